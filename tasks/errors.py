@@ -1,0 +1,19 @@
+"""The error that users see without a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+MOST_LISTED = 12
+
+
+class InputError(ValueError):
+    """Something that the user can mend. The message names the cause and the remedy."""
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A sentence that points from a wrong word to the nearest right one, or lists them."""
+    by_folded = {choice.casefold(): choice for choice in choices}
+    if close := get_close_matches(word.casefold(), by_folded, n=1):
+        return f"Did you mean {by_folded[close[0]]!r}?"
+    listed = ", ".join(list(by_folded.values())[:MOST_LISTED])
+    return f"Choose from: {listed}{', ...' if len(by_folded) > MOST_LISTED else '.'}"
