@@ -1,0 +1,80 @@
+"""Checks that turn a caller's labels, scores and weights into plain arrays."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from threshold.measures import Flags, Floats
+
+
+class DataError(ValueError):
+    """Labels, scores, weights or costs that cannot be used."""
+
+
+def read_labels(y_true: ArrayLike) -> Flags:
+    """Which rows are positive, from booleans, 0 and 1, or -1 and 1."""
+    labels = np.asarray(y_true)
+    if labels.ndim != 1 or not labels.size:
+        raise DataError(f"y_true must hold one label a row, but its shape is {labels.shape}.")
+    if labels.dtype == np.bool_:
+        return labels
+    advice = "Labels must be 0 and 1, -1 and 1, or booleans such as `labels == 'fraud'`."
+    try:
+        positive: Flags = labels == 1
+        known = positive | (labels == 0)
+    except TypeError as error:  # pandas' missing value refuses to be compared
+        raise DataError(f"y_true has a missing label. {advice}") from error
+    if not (known.all() or (positive | (labels == -1)).all()):
+        refuse_rows("y_true", labels, ~known, advice)
+    return positive
+
+
+def read_numbers(name: str, values: ArrayLike, rows: int | None = None) -> Floats:
+    try:
+        numbers = np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise DataError(f"{name} must hold numbers: {error}.") from error
+    if numbers.ndim != 1 or not numbers.size:
+        raise DataError(f"{name} must hold one number a row, but its shape is {numbers.shape}.")
+    if rows is not None and numbers.size != rows:
+        raise DataError(f"{name} has {numbers.size:,} rows, but y_true has {rows:,}.")
+    return numbers
+
+
+def read_scores(name: str, values: ArrayLike, rows: int | None = None) -> Floats:
+    scores = read_numbers(name, values, rows)
+    refuse_rows(name, scores, ~np.isfinite(scores), "Give every row a finite score, or leave the row out.")
+    return scores
+
+
+def read_weights(sample_weight: ArrayLike, rows: int) -> Floats:
+    weights = read_numbers("sample_weight", sample_weight, rows)
+    refuse_rows("sample_weight", weights, ~is_amount(weights), "Weights must be finite and at least 0.")
+    if not weights.any():
+        raise DataError("Every sample_weight is zero. Give some rows a weight above zero.")
+    return weights
+
+
+def is_amount(values: Floats) -> Flags:
+    return np.isfinite(values) & (values >= 0)
+
+
+def refuse_rows(name: str, values: ArrayLike, bad: Flags, advice: str) -> None:
+    if bad.any():
+        first, *others = np.flatnonzero(bad)
+        more = f", and {len(others):,} more cannot be used" if others else ""
+        value = np.asarray(values).item(first)
+        raise DataError(f"{name} is {value!r} in row {first} (counting from 0){more}. {advice}")
+
+
+def prevalence_weights(
+    y_true: ArrayLike, prevalence: float, sample_weight: ArrayLike | None = None
+) -> Floats:
+    """Row weights with the negatives rescaled, so that positives make up `prevalence` of the total."""
+    if not 0 < prevalence < 1:
+        raise DataError(f"prevalence must lie between 0 and 1, such as 0.002 for 0.2%, not {prevalence}.")
+    positive = read_labels(y_true)
+    weights = np.ones(positive.size) if sample_weight is None else read_weights(sample_weight, positive.size)
+    positives, negatives = weights[positive].sum(), weights[~positive].sum()
+    if not (positives and negatives):
+        raise DataError("The rows hold one class only, so no weights can give them a prevalence.")
+    return np.where(positive, weights, weights * (positives * (1 - prevalence) / (prevalence * negatives)))

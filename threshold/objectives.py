@@ -1,0 +1,104 @@
+"""What a search makes as good as it can: a measure, a cost or a Python function."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from threshold.measures import ROUNDING, Counts, Floats, Measure
+from threshold.ranking import Cuts
+
+CountsFunction = Callable[[Counts], ArrayLike]
+
+
+class Objective(ABC):
+    name: str
+    minimizes: bool
+    # True if one more true positive, or one false positive fewer, never makes it worse.
+    monotone: bool
+    columns: tuple[str, ...] = ()
+    may_flag_nothing = False
+
+    @abstractmethod
+    def values(self, cuts: Cuts) -> Floats: ...
+
+    def merit(self, cuts: Cuts) -> Floats:
+        """The values, signed so that higher is better."""
+        return -self.values(cuts) if self.minimizes else self.values(cuts)
+
+    def rounding(self, value: float) -> float:
+        """How far rounding may have moved a value."""
+        return ROUNDING * abs(value) if np.isfinite(value) else 0.0
+
+    def exact(self, counts: Counts) -> list[Fraction] | None:
+        """Numbers in the exact order of the values at these integer counts, if that can be known."""
+        return None
+
+
+class MeasureObjective(Objective):
+    def __init__(self, measure: Measure) -> None:
+        self.measure = measure
+        self.name = measure.name
+        self.minimizes = measure.name in ("fpr", "fnr", "flagged")
+        self.monotone = measure.name != "flagged"
+
+    def values(self, cuts: Cuts) -> Floats:
+        return cuts.measure(self.measure)
+
+    def rounding(self, value: float) -> float:
+        return ROUNDING
+
+    def exact(self, counts: Counts) -> list[Fraction]:
+        return list(map(Fraction, *self.measure.signed_square(counts)))
+
+
+@dataclass
+class Cost(Objective):
+    """The mean cost a row. Each kind of error costs a constant, or what a named column says."""
+
+    fp: Fraction | str
+    fn: Fraction | str
+    name = "cost"
+    minimizes = monotone = may_flag_nothing = True
+
+    def __post_init__(self) -> None:
+        self.columns = tuple(dict.fromkeys(price for price in (self.fp, self.fn) if isinstance(price, str)))
+
+    def values(self, cuts: Cuts) -> Floats:
+        ranking = cuts.ranking
+        if isinstance(self.fp, str):
+            _, alarms = ranking.negatives.column_totals(self.fp, ranking.columns).split(cuts.negatives)
+        else:
+            alarms = float(self.fp) * cuts.counts.fp
+        if isinstance(self.fn, str):
+            misses, _ = ranking.positives.column_totals(self.fn, ranking.columns).split(cuts.positives)
+        else:
+            misses = float(self.fn) * cuts.counts.fn
+        return (alarms + misses) / ranking.total
+
+    def exact(self, counts: Counts) -> list[Fraction] | None:
+        if isinstance(self.fp, str) or isinstance(self.fn, str):
+            return None
+        return [self.fp * int(fp) + self.fn * int(fn) for fp, fn in zip(counts.fp, counts.fn, strict=True)]
+
+
+@dataclass
+class FunctionObjective(Objective):
+    name: str
+    function: CountsFunction
+    minimizes: bool
+    monotone = False
+
+    def values(self, cuts: Cuts) -> Floats:
+        # Floats cannot overflow in the function's products, and its 0/0 only rules a candidate out.
+        counts = Counts(*(np.array(cell, dtype=np.float64, ndmin=1) for cell in cuts.counts))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            values = np.asarray(self.function(counts), dtype=np.float64)
+        if values.shape != counts.tp.shape:
+            raise ValueError(
+                f"{self.name} must return one value a threshold, shape {counts.tp.shape}, not {values.shape}."
+            )
+        return values.reshape(np.shape(cuts.positives))

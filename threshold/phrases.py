@@ -1,0 +1,208 @@
+"""The grammar of techniques. A phrase is parsed, never evaluated as code."""
+
+from collections.abc import Callable
+from fractions import Fraction
+from functools import lru_cache
+
+from threshold.constraints import Constraint, Side
+from threshold.measures import MEASURES, SPELLINGS, Measure, f_beta
+from threshold.objectives import Cost, CountsFunction, FunctionObjective, MeasureObjective, Objective
+from threshold.techniques import Default, Fixed, Ghost, Guarantee, Optimum, Prior, Technique, Zou
+from threshold.tokens import TechniqueError, Tokens, spell
+
+TechniqueLike = str | float | Technique | CountsFunction
+
+MAX_LENGTH = 300
+MAX_BETA = 1000
+MAX_COST = 1e100
+USUAL_CONFIDENCE = Fraction(95, 100)
+_MEASURE_WORDS = (*SPELLINGS, "f_beta")
+_SIGNED_MEASURES = ("mcc", "balanced_mcc", "kappa", "youden")
+
+
+@lru_cache(maxsize=1024)
+def parse(text: str) -> Technique:
+    """Read a phrase such as `precision if recall >= 0.9`."""
+    _check_length(text)
+    tokens = Tokens(text)
+    technique = _technique(tokens)
+    if tokens.next.keyword == "if" and not technique.constraints:
+        tokens.fail(f"{technique.name!r} takes no 'if'. Only a measure or a cost can have constraints.")
+    _finish(tokens)
+    _check_length(technique.name)
+    return technique
+
+
+def custom(
+    function: CountsFunction, *, name: str | None = None, where: str = "", minimize: bool = False
+) -> Technique:
+    """A technique that optimizes `function(counts)`, under constraints such as `where="tpr >= 0.9"`."""
+    _check_length(where)
+    tokens = Tokens(where)
+    constraints = _constraints(tokens) if where else ()
+    _finish(tokens)
+    name = name or str(getattr(function, "__name__", getattr(function, "name", "custom")))
+    return _optimum(name, FunctionObjective(name, function, minimize), constraints)
+
+
+def as_technique(technique: TechniqueLike) -> Technique:
+    if isinstance(technique, Technique):
+        return technique
+    if isinstance(technique, Measure):
+        return parse(technique.name)
+    return custom(technique) if callable(technique) else parse(str(technique))
+
+
+def _check_length(text: str) -> None:
+    if len(text) > MAX_LENGTH:
+        raise TechniqueError(f"The technique {text[:40]!r}... is longer than {MAX_LENGTH} characters.")
+
+
+def _finish(tokens: Tokens) -> None:
+    if tokens.next.kind != "end":
+        example = "precision if recall >= 0.9 and fpr <= 0.01"
+        tokens.unexpected("the end of the phrase", f"Write one technique at a time, like {example!r}.")
+
+
+def _technique(tokens: Tokens) -> Technique:
+    if tokens.next.kind == "number":
+        return _fixed_at(tokens.number("0.3"))
+    word = tokens.choice("a technique", (*_MEASURE_WORDS, "cost", *_RULES))
+    if word in _RULES:
+        return _RULES[word](tokens)
+    objective: Objective
+    if word == "cost":
+        text, objective = _cost(tokens)
+    else:
+        text, measure = _measure(word, tokens)
+        objective = MeasureObjective(measure)
+    return _optimum(text, objective, _constraints(tokens) if tokens.accept("if") else ())
+
+
+def _optimum(text: str, objective: Objective, constraints: tuple[Constraint, ...]) -> Technique:
+    name = f"{text} if {' and '.join(map(str, constraints))}" if constraints else text
+    return Optimum(name, objective, constraints)
+
+
+def _measure(word: str, tokens: Tokens) -> tuple[str, Measure]:
+    if word != "f_beta":
+        return word, SPELLINGS[word]
+    tokens.expect("(", "f_beta(2)")
+    measure = _f_beta(tokens, "f_beta(2)")
+    return measure.name, measure
+
+
+def _f_beta(tokens: Tokens, example: str) -> Measure:
+    if tokens.accept("beta"):
+        tokens.expect("=", example)
+    beta = tokens.number(example)
+    if not Fraction(1, MAX_BETA) <= beta <= MAX_BETA:
+        tokens.fail(f"beta must lie between {1 / MAX_BETA} and {MAX_BETA}, not {spell(beta)}.")
+    tokens.expect(")", example)
+    return f_beta(f"f_beta({spell(beta)})", beta)
+
+
+def _constraints(tokens: Tokens) -> tuple[Constraint, ...]:
+    constraints = [_constraint(tokens)]
+    while tokens.accept("and"):
+        constraints.append(_constraint(tokens))
+    return tuple(constraints)
+
+
+def _constraint(tokens: Tokens) -> Constraint:
+    left_text, left = _side(tokens)
+    sign = tokens.choice("a comparison", (">=", "<=", ">", "<"))
+    right_text, right = _side(tokens)
+    text = f"{left_text} {sign} {right_text}"
+    measure, other = (left, right) if isinstance(left, Measure) else (right, left)
+    if not isinstance(measure, Measure):
+        tokens.fail(f"{text!r} names no measure. Write it like 'recall >= 0.9'.")
+    lowest = -1 if measure.name in _SIGNED_MEASURES else 0
+    if isinstance(other, Fraction) and not lowest <= other <= 1:
+        tokens.fail(f"the bound in {text!r} must lie between {lowest} and 1. Write 90% as 0.9.")
+    greater, lesser = (left, right) if sign.startswith(">") else (right, left)
+    return Constraint(text, greater, lesser, strict="=" not in sign)
+
+
+def _side(tokens: Tokens) -> tuple[str, Side]:
+    if tokens.next.kind == "number":
+        number = tokens.number("recall >= 0.9")
+        return spell(number), number
+    return _measure(tokens.choice("a measure or a number", _MEASURE_WORDS), tokens)
+
+
+def _cost(tokens: Tokens) -> tuple[str, Cost]:
+    example = 'cost(fp=5, fn="Claim amount")'
+    prices: dict[str, Fraction | str] = {}
+    for opening in "(,":
+        tokens.expect(opening, example)
+        error = tokens.choice("a kind of error", [kind for kind in ("fp", "fn") if kind not in prices])
+        tokens.expect("=", example)
+        price = prices[error] = tokens.number(example) if tokens.next.kind == "number" else tokens.column()
+        if isinstance(price, Fraction) and not 0 <= price <= MAX_COST:
+            tokens.fail(f"a cost must lie between 0 and {MAX_COST:g}, not {spell(price)}.")
+    tokens.expect(")", example)
+    if not any(prices.values()):
+        tokens.fail("at least one cost must be above 0.")
+    return f"cost(fp={spell(prices['fp'])}, fn={spell(prices['fn'])})", Cost(prices["fp"], prices["fn"])
+
+
+def _fixed(tokens: Tokens) -> Technique:
+    tokens.expect("(", "fixed(0.3)")
+    value = tokens.number("fixed(0.3)")
+    tokens.expect(")", "fixed(0.3)")
+    return _fixed_at(value)
+
+
+def _fixed_at(value: Fraction) -> Technique:
+    return Fixed(f"fixed({spell(value)})", float(value))
+
+
+def _zou(tokens: Tokens) -> Technique:
+    measure = _f_beta(tokens, "zou(2)") if tokens.accept("(") else MEASURES["f_measure"]
+    return Zou(
+        "zou" + measure.name.removeprefix("f_measure").removeprefix("f_beta"), MeasureObjective(measure)
+    )
+
+
+def _guarantee(tokens: Tokens) -> Technique:
+    example = "guarantee(fpr <= 0.05, confidence=0.99)"
+    tokens.expect("(", example)
+    bound = _constraint(tokens)
+    confidence, setting = USUAL_CONFIDENCE, ""
+    if tokens.accept(","):
+        tokens.expect("confidence", example)
+        tokens.expect("=", example)
+        confidence = tokens.number(example)
+        setting = f", confidence={spell(confidence)}"
+    tokens.expect(")", example)
+    match bound:
+        case Constraint(greater=Fraction() as cap, lesser=Measure(name="fpr" | "fnr" as rate), strict=False):
+            error_rate = cap
+        case Constraint(
+            greater=Measure(name="tpr" | "tnr" as rate), lesser=Fraction() as floor, strict=False
+        ):
+            error_rate = 1 - floor
+        case _:
+            tokens.fail(f"{bound.text!r} cannot be guaranteed. Write 'fpr <= 0.05' or 'recall >= 0.9'.")
+    if not 0 < error_rate < 1:
+        tokens.fail(f"no sample can guarantee {bound.text!r}. The bound must be above 0 and below 1.")
+    if not Fraction(1, 2) <= confidence < 1:
+        tokens.fail(f"confidence must be at least 0.5 and below 1, not {spell(confidence)}.")
+    return Guarantee(
+        f"guarantee({bound}{setting})",
+        bound,
+        on_negatives=rate in ("fpr", "tnr"),
+        error_rate=error_rate,
+        confidence=confidence,
+    )
+
+
+_RULES: dict[str, Callable[[Tokens], Technique]] = {
+    "prior": lambda _: Prior("prior"),
+    "default": lambda _: Default("default"),
+    "fixed": _fixed,
+    "ghost": lambda _: Ghost(),
+    "zou": _zou,
+    "guarantee": _guarantee,
+}

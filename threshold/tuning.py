@@ -1,0 +1,95 @@
+"""Choose thresholds for labelled scores."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from math import isfinite
+
+from numpy.typing import ArrayLike
+
+from threshold.curve import Curve, OperatingPoint
+from threshold.inputs import DataError
+from threshold.phrases import TechniqueLike, as_technique
+from threshold.techniques import Technique, Tuning
+from threshold.tokens import TechniqueError
+
+
+def optimize_all(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    techniques: Iterable[TechniqueLike],
+    *,
+    sample_weight: ArrayLike | None = None,
+    columns: Mapping[str, ArrayLike] | None = None,
+    prior: float | None = None,
+    default: float | None = None,
+    target_score: ArrayLike | None = None,
+    seed: int = 0,
+) -> dict[str, OperatingPoint]:
+    """Each technique's threshold, from one sort. A row is flagged when `score >= threshold`.
+
+    Args:
+        y_true: Booleans, 0 and 1, or -1 and 1.
+        y_score: Finite numbers, higher for rows more likely to be positive.
+        techniques: Phrases, `Technique`s or functions of the counts. The result is keyed by
+            each phrase as given, and by the name of anything else.
+        sample_weight: How many rows each row stands for.
+        columns: The per-row costs that `cost(...)` names.
+        prior: The threshold of `prior`. Unset, it is the positives' share, for scores within [0, 1].
+        default: The threshold of `default`. Unset, it is 0.5, for scores within [0, 1].
+        target_score: The batch whose range `zou` maps its threshold to. Its counts stay those of
+            the tuning rows, before the mapping.
+        seed: Seeds the subsets of `ghost`.
+    """
+    named = name_techniques(techniques)
+    for name, value in (("prior", prior), ("default", default)):
+        if value is not None and not isfinite(value):
+            raise DataError(f"{name} must be a finite threshold, not {value}.")
+    curve = Curve(y_true, y_score, sample_weight=sample_weight, columns=columns)
+    curve.require_both_classes()
+    tuning = Tuning(curve, prior, default, seed)
+    points = {}
+    for key, technique in named.items():
+        point = curve.point(technique.choose(tuning), technique)
+        if point.threshold is not None and target_score is not None:
+            moved = technique.carry_over(point.threshold, curve.score_range, target_score)
+            point = replace(point, threshold=moved)
+        points[key] = point
+    return points
+
+
+def optimize(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    technique: TechniqueLike = "f_measure",
+    *,
+    sample_weight: ArrayLike | None = None,
+    columns: Mapping[str, ArrayLike] | None = None,
+    prior: float | None = None,
+    default: float | None = None,
+    target_score: ArrayLike | None = None,
+    seed: int = 0,
+) -> OperatingPoint:
+    """One technique's threshold. The arguments are those of `optimize_all`."""
+    (point,) = optimize_all(
+        y_true,
+        y_score,
+        [technique],
+        sample_weight=sample_weight,
+        columns=columns,
+        prior=prior,
+        default=default,
+        target_score=target_score,
+        seed=seed,
+    ).values()
+    return point
+
+
+def name_techniques(techniques: Iterable[TechniqueLike]) -> dict[str, Technique]:
+    if isinstance(techniques, str):
+        raise TechniqueError(f"Give a list of techniques: [{techniques!r}].")
+    given: dict[str, TechniqueLike] = {}
+    for technique in techniques:
+        key = technique if isinstance(technique, str) else as_technique(technique).name
+        if given.setdefault(key, technique) != technique:
+            raise TechniqueError(f"Two techniques are named {key!r}. Name each: custom(function, name=...).")
+    return {key: as_technique(technique) for key, technique in given.items()}
