@@ -1,13 +1,19 @@
 """Exact decision thresholds for rare events. A row is flagged when `score >= threshold`."""
 
+from typing import TYPE_CHECKING
+
 from threshold.constraints import Constraint
 from threshold.curve import Curve, OperatingPoint
 from threshold.inputs import DataError, prevalence_weights
+from threshold.intervals import Estimate, Interval, bootstrap
 from threshold.measures import MEASURES, Counts
 from threshold.phrases import custom, parse
 from threshold.techniques import Technique
 from threshold.tokens import TechniqueError
 from threshold.tuning import optimize, optimize_all
+
+if TYPE_CHECKING:
+    from threshold.classifier import ThresholdClassifier
 
 __all__ = [
     "MEASURES",
@@ -15,12 +21,25 @@ __all__ = [
     "Counts",
     "Curve",
     "DataError",
+    "Estimate",
+    "Interval",
     "OperatingPoint",
     "Technique",
     "TechniqueError",
+    "ThresholdClassifier",
+    "bootstrap",
     "custom",
     "optimize",
     "optimize_all",
     "parse",
     "prevalence_weights",
 ]
+
+
+def __getattr__(name: str) -> "type[ThresholdClassifier]":
+    # scikit-learn takes a second to import, and only the estimator needs it.
+    if name != "ThresholdClassifier":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from threshold.classifier import ThresholdClassifier
+
+    return ThresholdClassifier

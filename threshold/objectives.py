@@ -38,12 +38,14 @@ class Objective(ABC):
         return None
 
 
+@dataclass
 class MeasureObjective(Objective):
-    def __init__(self, measure: Measure) -> None:
-        self.measure = measure
-        self.name = measure.name
-        self.minimizes = measure.name in ("fpr", "fnr", "flagged")
-        self.monotone = measure.name != "flagged"
+    measure: Measure
+
+    def __post_init__(self) -> None:
+        self.name = self.measure.name
+        self.minimizes = self.name in ("fpr", "fnr", "flagged")
+        self.monotone = self.name != "flagged"
 
     def values(self, cuts: Cuts) -> Floats:
         return cuts.measure(self.measure)

@@ -41,7 +41,7 @@ def custom(
     tokens = Tokens(where)
     constraints = _constraints(tokens) if where else ()
     _finish(tokens)
-    name = name or str(getattr(function, "__name__", getattr(function, "name", "custom")))
+    name = name or str(getattr(function, "__name__", "custom"))
     return _optimum(name, FunctionObjective(name, function, minimize), constraints)
 
 

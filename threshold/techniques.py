@@ -43,6 +43,12 @@ class Technique(ABC):
     ) -> None:
         self.name, self.objective, self.constraints = name, objective, constraints
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Technique) and (self.name, self.objective) == (other.name, other.objective)
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
     def __repr__(self) -> str:
         return f"Technique({self.name!r})"
 

@@ -87,9 +87,10 @@ def optimize(
 def name_techniques(techniques: Iterable[TechniqueLike]) -> dict[str, Technique]:
     if isinstance(techniques, str):
         raise TechniqueError(f"Give a list of techniques: [{techniques!r}].")
-    given: dict[str, TechniqueLike] = {}
-    for technique in techniques:
-        key = technique if isinstance(technique, str) else as_technique(technique).name
-        if given.setdefault(key, technique) != technique:
+    named: dict[str, Technique] = {}
+    for given in techniques:
+        technique = as_technique(given)
+        key = given if isinstance(given, str) else technique.name
+        if named.setdefault(key, technique) != technique:
             raise TechniqueError(f"Two techniques are named {key!r}. Name each: custom(function, name=...).")
-    return {key: as_technique(technique) for key, technique in given.items()}
+    return named

@@ -1,0 +1,233 @@
+"""A scikit-learn classifier that tunes its own threshold."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from math import inf, nextafter
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.model_selection import (
+    GroupShuffleSplit,
+    StratifiedGroupKFold,
+    StratifiedKFold,
+    StratifiedShuffleSplit,
+    check_cv,
+)
+from sklearn.utils import _safe_indexing, check_random_state, get_tags, indexable
+from sklearn.utils.multiclass import type_of_target
+from sklearn.utils.validation import check_is_fitted, column_or_1d, has_fit_parameter
+
+from threshold.curve import OperatingPoint
+from threshold.inputs import DataError, prevalence_weights, read_numbers, read_scores, read_weights
+from threshold.measures import Floats, Indices
+from threshold.phrases import TechniqueLike, as_technique
+from threshold.tokens import TechniqueError
+from threshold.tuning import optimize
+
+Split = tuple[Indices, Indices]
+
+
+@dataclass
+class _Training:
+    """The arguments of a fit, of which any rows can be taken."""
+
+    X: Any
+    y: NDArray[Any]
+    params: dict[str, Any]
+
+    def fit(self, estimator: Any, rows: Indices | None = None) -> Any:
+        if rows is None:
+            return clone(estimator).fit(self.X, self.y, **self.params)
+        params = {name: self._take(value, rows) for name, value in self.params.items()}
+        return clone(estimator).fit(_safe_indexing(self.X, rows), self.y[rows], **params)
+
+    def _take(self, value: Any, rows: Indices) -> Any:
+        shape = (len(value),) if isinstance(value, list) else getattr(value, "shape", ())
+        return _safe_indexing(value, rows) if shape[:1] == self.y.shape else value
+
+    def share_fitted(self, estimator: Any, label: Any) -> float:
+        """The label's share of the rows that reach the learner, past any sampler in a pipeline."""
+        steps = [step for _, step in getattr(estimator, "steps", [])[:-1] if hasattr(step, "fit")]
+        X, y = self.X, self.y
+        for step in map(clone, steps):
+            X, y = step.fit_resample(X, y) if hasattr(step, "fit_resample") else (step.fit_transform(X, y), y)
+        return float(np.average(y == label, weights=self.params.get("sample_weight")))
+
+
+class ThresholdClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
+    """Predicts the positive class when the estimator's `score >= threshold_`.
+
+    The threshold is tuned on out-of-fold scores, and the estimator is then fitted on all rows.
+    A guarantee is tuned on a holdout instead, and keeps the very model that scored it.
+
+    Args:
+        estimator: A binary classifier or pipeline with `predict_proba` or `decision_function`.
+        technique: A phrase such as "precision if recall >= 0.9", or a function of the counts.
+        cv: A number of shuffled stratified folds, or any scikit-learn splitter.
+        holdout: The share of rows set aside for a guarantee.
+        pos_label: The positive class. Unset, it is 1 among 0 and 1 or -1 and 1, and otherwise the rarer.
+        prevalence: The positives' share of the population, if the rows are a sample with another.
+        random_state: Seeds the folds, the holdout and `ghost`.
+
+    Attributes:
+        estimator_: The fitted estimator.
+        threshold_: The threshold on its score for `pos_label_`.
+        point_: The `OperatingPoint` on the tuning scores.
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        technique: TechniqueLike = "f_measure",
+        *,
+        cv: Any = 5,
+        holdout: float = 0.3,
+        pos_label: Any = None,
+        prevalence: float | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.technique = technique
+        self.cv = cv
+        self.holdout = holdout
+        self.pos_label = pos_label
+        self.prevalence = prevalence
+        self.random_state = random_state
+
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+        columns: Mapping[str, ArrayLike] | None = None,
+        **fit_params: Any,
+    ) -> Self:
+        """Tune the threshold and fit the estimator.
+
+        `sample_weight` weighs the tuning, and the fits too if the estimator's `fit` names it. No group is
+        ever on both sides of a split. Per-row costs come from `columns`, or else from a DataFrame `X`.
+        """
+        technique = as_technique(self.technique)
+        X, labels = indexable(X, self._read_classes(y))
+        positive = labels == self.pos_label_
+        weights = None if sample_weight is None else read_weights(sample_weight, labels.size)
+        if weights is not None and has_fit_parameter(self.estimator, "sample_weight"):
+            fit_params["sample_weight"] = weights
+        if self.prevalence is not None:
+            weights = prevalence_weights(positive, self.prevalence, weights)
+        costs = _cost_columns(technique.columns, X, columns, labels.size)
+        training = _Training(X, labels, fit_params)
+        prior = self._prior(training) if technique.needs_probabilities else None
+        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+
+        splits = (self._holdout if technique.needs_holdout else self._folds)(X, labels, groups, seed)
+        scored = []
+        for train, test in splits:
+            model = training.fit(self.estimator, train)
+            scored.append(self._score(model, _safe_indexing(X, test)))
+        rows, scores = np.concatenate([test for _, test in splits]), np.concatenate(scored)
+        self.point_: OperatingPoint = optimize(
+            positive[rows],
+            scores,
+            technique,
+            sample_weight=None if weights is None else weights[rows],
+            columns={name: cost[rows] for name, cost in costs.items()},
+            prior=prior,
+            default=0.5 if hasattr(model, "predict_proba") else 0.0,
+            seed=seed,
+        )
+        if self.point_.threshold is None:
+            raise DataError(
+                f"No threshold meets {technique.name!r} on the {rows.size:,} tuning rows. "
+                "Loosen the constraint, or use more rows or a better model."
+            )
+        self.threshold_, self._tuning_range = self.point_.threshold, (scores.min(), scores.max())
+        self._technique = technique
+        self.estimator_ = model if technique.needs_holdout else training.fit(self.estimator)
+        return self
+
+    def decision_function(self, X: Any) -> Floats:
+        """The score's distance from the threshold, above 0 where `classes_[1]` is predicted."""
+        check_is_fitted(self, "estimator_")
+        scores = self._score(self.estimator_, X)
+        threshold = self._technique.carry_over(self.threshold_, self._tuning_range, scores)
+        if self.pos_label_ == self.classes_[0]:
+            return threshold - scores
+        return scores - nextafter(threshold, -inf)  # a score at the threshold is flagged
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        second = self.decision_function(X) > 0
+        return self.classes_[second.astype(np.intp)]
+
+    @property
+    def n_features_in_(self) -> int:
+        return int(self.estimator_.n_features_in_)
+
+    @property
+    def feature_names_in_(self) -> Any:
+        return self.estimator_.feature_names_in_
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        tags.input_tags = get_tags(self.estimator).input_tags
+        return tags
+
+    def _read_classes(self, y: ArrayLike) -> NDArray[Any]:
+        labels: NDArray[Any] = column_or_1d(y, warn=True)
+        if (kind := type_of_target(labels, input_name="y", raise_unknown=True)) != "binary":
+            raise DataError(f"Only binary classification is supported. The type of the target is {kind}.")
+        classes, sizes = np.unique(labels, return_counts=True)
+        if classes.size < 2:
+            raise DataError("y holds one class or none. Choosing a threshold takes rows of both classes.")
+        names = classes.tolist()
+        if self.pos_label is not None and self.pos_label not in names:
+            raise DataError(f"pos_label is {self.pos_label!r}, but the classes are {names}.")
+        first_is_positive = sizes[0] < sizes[1] and names not in ([0, 1], [-1, 1])
+        self.classes_: NDArray[Any] = classes
+        self.pos_label_ = names[0 if first_is_positive else 1] if self.pos_label is None else self.pos_label
+        return labels
+
+    def _prior(self, training: _Training) -> float:
+        if not hasattr(self.estimator, "predict_proba"):
+            raise TechniqueError(
+                f"'prior' is a threshold for probabilities, and {type(self.estimator).__name__} has no "
+                "predict_proba. Choose a threshold from the data, such as 'g_mean'."
+            )
+        return training.share_fitted(self.estimator, self.pos_label_)
+
+    def _folds(self, X: Any, y: NDArray[Any], groups: ArrayLike | None, seed: int) -> list[Split]:
+        splitter = self.cv
+        if isinstance(splitter, int | np.integer):
+            rarest = int(np.unique(y, return_counts=True)[1].min())
+            if rarest < 2:
+                raise DataError("One class has 1 sample. Out-of-fold tuning takes at least 2 of each class.")
+            kind = StratifiedKFold if groups is None else StratifiedGroupKFold
+            splitter = kind(min(splitter, rarest), shuffle=True, random_state=seed)
+        return list(check_cv(splitter, y, classifier=True).split(X, y, groups))
+
+    def _holdout(self, X: Any, y: NDArray[Any], groups: ArrayLike | None, seed: int) -> list[Split]:
+        if not 0 < self.holdout < 1:
+            raise DataError(f"holdout must be a share of the rows, between 0 and 1, not {self.holdout}.")
+        kind = StratifiedShuffleSplit if groups is None else GroupShuffleSplit
+        return list(kind(1, test_size=self.holdout, random_state=seed).split(X, y, groups))
+
+    def _score(self, model: Any, X: Any) -> Floats:
+        if len(model.classes_) < 2:
+            raise DataError("A training split holds one class only. Use fewer folds, or another `cv`.")
+        column = model.classes_.tolist().index(self.pos_label_)
+        if hasattr(model, "predict_proba"):
+            return read_scores("The estimator's score", model.predict_proba(X)[:, column])
+        return read_scores("The estimator's score", model.decision_function(X)) * (1 if column else -1)
+
+
+def _cost_columns(names: tuple[str, ...], X: Any, columns: Any, rows: int) -> dict[str, Floats]:
+    table = columns if columns is not None else X if hasattr(X, "columns") else {}
+    for name in names:
+        if name not in table:
+            raise DataError(f"The cost needs the column {name!r}: in a DataFrame X, or in fit(columns=...).")
+    return {name: read_numbers(f"The cost column {name!r}", table[name], rows) for name in names}

@@ -1,0 +1,186 @@
+"""Bootstrap intervals: how far a threshold, and what it achieves, depend on the rows at hand."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from math import nan
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from threshold.curve import Curve, OperatingPoint
+from threshold.inputs import DataError, read_labels
+from threshold.measures import MEASURES, Counts, Floats, Indices
+from threshold.phrases import TechniqueLike
+from threshold.techniques import Technique, Tuning
+from threshold.tuning import name_techniques, optimize_all
+
+MAX_RESAMPLES = 100_000
+
+
+class Interval(NamedTuple):
+    """NaN at both ends if no resample gave a value."""
+
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A technique's answer with its uncertainty. The mappings are keyed by measure, and by "objective".
+
+    Attributes:
+        point: The answer on all rows. Its measures flatter a threshold that was chosen on them.
+        threshold: The interval of the thresholds chosen on the resamples.
+        measures: Intervals on the rows that chose each threshold, so just as flattering as `point`.
+        held_out: Intervals on the rows that each resample left out. These are about 37% of all rows,
+            which makes the intervals wide.
+        expected: Means on the rows left out: what to expect on new rows.
+        resamples: How many were drawn.
+        infeasible: How many had no feasible threshold. Intervals and means describe only the others.
+    """
+
+    point: OperatingPoint
+    threshold: Interval
+    measures: Mapping[str, Interval]
+    held_out: Mapping[str, Interval]
+    expected: Mapping[str, float]
+    resamples: int
+    infeasible: int
+
+
+def bootstrap(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    techniques: Iterable[TechniqueLike],
+    *,
+    resamples: int = 1000,
+    confidence: float = 0.95,
+    seed: int = 0,
+    sample_weight: ArrayLike | None = None,
+    columns: Mapping[str, ArrayLike] | None = None,
+    prior: float | None = None,
+    default: float | None = None,
+    target_score: ArrayLike | None = None,
+) -> dict[str, Estimate]:
+    """Percentile intervals, from tuning anew on rows drawn with replacement within each class.
+
+    The other arguments, and the result's keys, are those of `optimize_all`.
+    """
+    if not 2 <= resamples <= MAX_RESAMPLES:
+        raise DataError(f"resamples must lie between 2 and {MAX_RESAMPLES:,}, not {resamples:,}.")
+    if not 0 < confidence < 1:
+        raise DataError(f"confidence must lie between 0 and 1, such as 0.95, not {confidence}.")
+    named = name_techniques(techniques)
+    points = optimize_all(
+        y_true,
+        y_score,
+        named.values(),
+        sample_weight=sample_weight,
+        columns=columns,
+        prior=prior,
+        default=default,
+        target_score=target_score,
+        seed=seed,
+    )
+    needed = [name for technique in named.values() for name in technique.columns]
+    used = {} if columns is None else {name: columns[name] for name in needed}
+    rows = _Rows(y_true, y_score, sample_weight, used)
+    trials = {key: _Trials(technique, target_score) for key, technique in named.items()}
+    rng = np.random.default_rng(seed)
+    for _ in range(resamples):
+        drawn, left_out = rows.resample(rng)
+        tuning = Tuning(drawn, prior, default, seed=int(rng.integers(2**63)))
+        for trial in trials.values():
+            trial.record(trial.technique.choose(tuning), drawn, left_out)
+    return {
+        key: trial.estimate(points[trial.technique.name], resamples, confidence)
+        for key, trial in trials.items()
+    }
+
+
+class _Rows:
+    """The rows that count, by class and then by score, so that their order in the file plays no part."""
+
+    def __init__(
+        self,
+        y_true: ArrayLike,
+        y_score: ArrayLike,
+        sample_weight: ArrayLike | None,
+        columns: Mapping[str, ArrayLike],
+    ) -> None:
+        labels, scores = read_labels(y_true), np.asarray(y_score, dtype=np.float64)
+        order = np.lexsort((scores, labels))
+        self._weights = None
+        if sample_weight is not None:
+            weights = np.asarray(sample_weight, dtype=np.float64)
+            order = order[weights[order] > 0]
+            self._weights = weights[order]
+        self._labels, self._scores = labels[order], scores[order]
+        self._columns = {name: np.asarray(cost, dtype=np.float64)[order] for name, cost in columns.items()}
+
+    def resample(self, rng: np.random.Generator) -> tuple[Curve, Curve | None]:
+        """The rows drawn, and those left out unless they lack a class."""
+        size = self._labels.size
+        negatives = size - np.count_nonzero(self._labels)
+        drawn = np.concatenate(
+            [rng.integers(low, high, high - low) for low, high in ((0, negatives), (negatives, size))]
+        )
+        unseen = np.ones(size, dtype=np.bool_)
+        unseen[drawn] = False
+        has_both_classes = unseen[:negatives].any() and unseen[negatives:].any()
+        return self._curve(drawn), self._curve(np.flatnonzero(unseen)) if has_both_classes else None
+
+    def _curve(self, rows: Indices) -> Curve:
+        return Curve(
+            self._labels[rows],
+            self._scores[rows],
+            sample_weight=None if self._weights is None else self._weights[rows],
+            columns={name: cost[rows] for name, cost in self._columns.items()},
+        )
+
+
+@dataclass
+class _Trials:
+    """What one technique gave on the resamples."""
+
+    technique: Technique
+    target_score: ArrayLike | None
+    thresholds: list[float] = field(default_factory=list)
+    tuned: list[OperatingPoint] = field(default_factory=list)
+    held_out: list[OperatingPoint] = field(default_factory=list)
+
+    def record(self, threshold: float | None, drawn: Curve, left_out: Curve | None) -> None:
+        if threshold is None:
+            return
+        self.tuned.append(drawn.point(threshold, self.technique))
+        if left_out is not None:
+            self.held_out.append(left_out.point(threshold, self.technique))
+        if self.target_score is not None:
+            threshold = self.technique.carry_over(threshold, drawn.score_range, self.target_score)
+        self.thresholds.append(threshold)
+
+    def estimate(self, point: OperatingPoint, resamples: int, confidence: float) -> Estimate:
+        tuned, held_out = _by_measure(self.tuned), _by_measure(self.held_out)
+        return Estimate(
+            point,
+            threshold=_interval(np.array(self.thresholds), confidence),
+            measures={name: _interval(values, confidence) for name, values in tuned.items()},
+            held_out={name: _interval(values, confidence) for name, values in held_out.items()},
+            expected={name: float(seen.mean()) if seen.size else nan for name, seen in held_out.items()},
+            resamples=resamples,
+            infeasible=resamples - len(self.thresholds),
+        )
+
+
+def _by_measure(points: list[OperatingPoint]) -> dict[str, Floats]:
+    counts = Counts(*np.reshape([point.counts for point in points], (-1, 4)).T)
+    measured = {name: measure(counts) for name, measure in MEASURES.items()}
+    return measured | {"objective": np.array([point.objective for point in points])}
+
+
+def _interval(values: Floats, confidence: float) -> Interval:
+    if not values.size:
+        return Interval(nan, nan)
+    tail = (1 - confidence) / 2
+    return Interval(*np.quantile(values, [tail, 1 - tail]).tolist())
