@@ -1,43 +1,144 @@
 """From settings to a checked data set."""
 
-import lzma
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-import pyarrow.csv
+import pyarrow as pa
+from numpy.typing import NDArray
 
+from tasks.data import design
+from tasks.data.columns import ID, read_column
 from tasks.data.dataset import Dataset
-from tasks.data.schema import Feature, Schema
+from tasks.data.files import frame_table, read_table
+from tasks.data.labels import label_column
+from tasks.data.numbers import Floats
+from tasks.data.schema import Column, Kind, Schema
 from tasks.data.settings import DataSettings
-from tasks.errors import InputError, suggest
+from tasks.data.table import Table
+from tasks.errors import InputError
+
+MOST_CELLS = 500_000_000  # rows times columns after one-hot coding: 4 GB as float64
+KINDS: dict[str, Kind] = {"numeric": "numeric", "categorical": "categorical", "dates": "date"}
 
 
 def prepare(
     settings: DataSettings, *, cost_columns: Sequence[str] = (), frame: pd.DataFrame | None = None
 ) -> Dataset:
-    if frame is None:
-        path = settings.path
-        if path is None:
-            raise InputError("There is no data: set `path`.")
-        if path.suffix == ".parquet":
-            frame = pd.read_parquet(path)
-        else:
-            with lzma.open(path) if path.suffix == ".xz" else path.open("rb") as file:
-                frame = pyarrow.csv.read_csv(file).to_pandas()
-    for name in (settings.label, *settings.drop, *cost_columns):
-        if name not in frame:
-            raise InputError(f"There is no column {name!r}. {suggest(name, frame.columns)}")
-    text = frame[settings.label].astype(str)
-    classes = list(text.value_counts().index)
-    if len(classes) != 2:
-        raise InputError(f"The label {settings.label!r} needs two values, and has {len(classes)}.")
-    negative, positive = classes[::-1] if str(settings.positive) == classes[0] else classes
-    names = [name for name in frame.columns if name not in (settings.label, *settings.drop)]
-    features = tuple(Feature(name=name, column=name) for name in names)
-    return Dataset(
-        schema=Schema(label=settings.label, positive=positive, negative=negative, features=features),
-        features=np.asfortranarray(frame[names].to_numpy(np.float64)),
-        labels=(text == positive).to_numpy(),
-        extras=frame[list(dict.fromkeys([*cost_columns, *settings.report_by]))],
+    """Rows stay in file order, followed by those of `test_path`."""
+    table = _load(settings, frame)
+    left_out = _set_aside(table, settings)
+    labels = label_column(table, settings.label, settings.positive, settings.negative)
+    columns, values, rejected = _read_features(table, settings, left_out, labels.values)
+    left_out |= rejected
+    _check_size(table, columns, left_out)
+    features = np.array(values).T
+    del values
+    ids = (*settings.ids, *(name for name, why in rejected.items() if why == ID))
+    schema = Schema(
+        label=labels.column,
+        positive=labels.positive,
+        negative=labels.negative,
+        ids=ids,
+        features=tuple(feature for column in columns for feature in column.features),
+        columns=tuple(columns),
+        left_out=tuple((name, left_out[name]) for name in table.columns if left_out.get(name)),
+        markers=settings.missing,
+        positions=() if table.named else tuple(table.columns),
+        notes=(*table.notes, labels.describe()),
     )
+    dataset = Dataset(
+        schema=schema,
+        features=features,
+        labels=labels.values,
+        extras=design.read_extras(table, settings, ids, cost_columns),
+        weights=design.read_weights(table, settings, labels.values),
+        groups=design.read_groups(table, settings, features),
+        times=design.read_times(table, settings),
+        is_test=design.read_test_rows(table, settings),
+    )
+    del table
+    pa.default_memory_pool().release_unused()  # the caller lives as long as the study
+    return dataset
+
+
+def _load(settings: DataSettings, frame: pd.DataFrame | None) -> Table:
+    if frame is not None:
+        table = frame_table(frame, settings)
+    elif settings.path is not None:
+        table = read_table(settings.path, settings)
+    else:
+        raise InputError("There is no data: give a file as `path`.")
+    if settings.test_path is not None:
+        unused = [name for name, why in _set_aside(table, settings).items() if why.endswith("`features`")]
+        optional = [*unused, *(table.find(name, "drop") for name in settings.drop)]
+        table = table.append(read_table(settings.test_path, settings), optional)
+    if settings.skip_unlabelled:
+        labelled = np.asarray(table.text(table.find(settings.label, "label")).is_valid())
+        if labelled.any() and not labelled.all():
+            note = f"Rows without a label, left out: {(~labelled).sum():,}."
+            table = replace(table.keep(labelled), notes=(*table.notes, note))
+    return table
+
+
+def _set_aside(table: Table, settings: DataSettings) -> dict[str, str]:
+    """The columns that the settings keep from being features, each with its reason. The label has none."""
+    label = table.find(settings.label, "label")
+    wanted = {table.find(name, "features") for name in settings.features or ()}
+    if label in wanted:
+        raise InputError(f"The label {label!r} cannot be a feature. Take it out of `features`.")
+    for name in settings.standardize or ():
+        table.find(name, "standardize")
+    reasons = {} if settings.features is None else dict.fromkeys(table.columns, "not in `features`")
+    for key in ("weight", "group", "time", "test_column"):
+        if (name := getattr(settings, key)) is not None:
+            if table.find(name, key) == label:
+                raise InputError(f"`{key}` and `label` both name the column {label!r}. Change one of them.")
+            reasons[table.find(name, key)] = f"used as `{key}`"
+    reasons |= {table.find(name, "ids"): "in `ids`" for name in settings.ids}
+    reasons = {name: why for name, why in reasons.items() if name not in wanted}
+    return reasons | {table.find(name, "drop"): "in `drop`" for name in settings.drop} | {label: ""}
+
+
+def _given_kinds(table: Table, settings: DataSettings) -> dict[str, Kind]:
+    kinds: dict[str, Kind] = {}
+    for key, kind in KINDS.items():
+        for name in getattr(settings, key):
+            if kinds.setdefault(table.find(name, key), kind) != kind:
+                raise InputError(f"List {name!r} in just one of `numeric`, `categorical` and `dates`.")
+    return kinds
+
+
+def _read_features(
+    table: Table, settings: DataSettings, set_aside: dict[str, str], labels: NDArray[np.bool_]
+) -> tuple[list[Column], list[Floats], dict[str, str]]:
+    kinds = _given_kinds(table, settings)
+    names = [name for name in table.columns if name not in set_aside]
+    _check_cells(table, len(names), "")
+    columns, values, rejected = [], [], {}
+    for name in names:
+        reading = read_column(table, name, kinds.get(name), labels, wanted=settings.features is not None)
+        if isinstance(reading, str):
+            rejected[name] = reading
+        else:
+            columns.append(reading[0])
+            values += reading[1]
+    return columns, values, rejected
+
+
+def _check_size(table: Table, columns: Sequence[Column], left_out: dict[str, str]) -> None:
+    if not columns:
+        reasons = "".join(f" {name!r} is {why}." for name, why in list(left_out.items())[:12] if why)
+        raise InputError(f"{table.source} has no column left to learn from.{reasons}")
+    widths = {column.name: len(column.levels or column.features) for column in columns}
+    widest = max(widths, key=widths.__getitem__)
+    _check_cells(table, sum(widths.values()), f" after one-hot coding ({widths[widest]:,} from {widest!r})")
+
+
+def _check_cells(table: Table, width: int, detail: str) -> None:
+    if len(table) * width > MOST_CELLS:
+        raise InputError(
+            f"{table.source} has {len(table):,} rows and {width:,} columns{detail}, and the limit is "
+            f"{MOST_CELLS:,} cells. Leave columns out with `drop`, or use a sample and state `prevalence`."
+        )

@@ -1,6 +1,14 @@
 """How each column of a file was read: enough to say so, and to read new rows the same way."""
 
+from collections.abc import Sequence
+from typing import Literal
+
 from pydantic import BaseModel, ConfigDict
+
+from tasks.data.settings import Mark, Value
+
+Kind = Literal["numeric", "categorical", "date"]
+MOST_NAMED = 40
 
 
 class _Frozen(BaseModel):
@@ -15,6 +23,35 @@ class Feature(_Frozen):
     levels: tuple[str, ...] | None = None
 
 
+class Column(_Frozen):
+    """A column of the file that gives features: one, or one for each part of a date."""
+
+    name: str
+    kind: Kind
+    missing: int = 0
+    decimal: Mark = "."
+    levels: tuple[str, ...] | None = None
+    date_format: str | None = None  # None: ISO 8601
+    parts: tuple[str, ...] = ()
+
+    @property
+    def features(self) -> list[Feature]:
+        names = [f"{self.name} ({part})" for part in self.parts] or [self.name]
+        return [Feature(name=name, column=self.name, levels=self.levels) for name in names]
+
+    def describe(self) -> str:
+        details = []
+        if self.levels is not None:
+            details.append(f"{len(self.levels):,} level{'s' * (len(self.levels) != 1)}")
+        if self.kind == "date":
+            details.append(f"{self.date_format or 'ISO 8601'} as {', '.join(self.parts)}")
+        if self.decimal == ",":
+            details.append("decimal comma")
+        if self.missing:
+            details.append(f"{self.missing:,} missing")
+        return f"{self.name} ({'; '.join(details)})" if details else self.name
+
+
 class Schema(_Frozen):
     label: str
     positive: str
@@ -22,5 +59,34 @@ class Schema(_Frozen):
     ids: tuple[str, ...] = ()
     features: tuple[Feature, ...]
 
+    columns: tuple[Column, ...] = ()
+    left_out: tuple[tuple[str, str], ...] = ()  # (column, why)
+    markers: tuple[Value, ...] = ()  # the `missing` setting
+    positions: tuple[str, ...] = ()  # every column in order, if the file had no header
+    notes: tuple[str, ...] = ()
+
     def describe(self) -> list[str]:
-        return [f"Label {self.label}: positive is {self.positive}", f"Numeric: {len(self.features)} columns"]
+        """Plain text, in which no name from the file can steer a terminal."""
+        lines = list(self.notes)
+        for kind in ("numeric", "categorical", "date"):
+            if columns := [column for column in self.columns if column.kind == kind]:
+                lines.append(f"{kind.capitalize()} ({len(columns):,}): {self._list(columns)}")
+        for why in dict.fromkeys(why for _, why in self.left_out):
+            names = [name for name, reason in self.left_out if reason == why]
+            lines.append(f"Left out, {why}: {_shorten(names)}")
+        return ["".join(char if char.isprintable() else " " for char in line) for line in lines]
+
+    @staticmethod
+    def _list(columns: Sequence[Column]) -> str:
+        if len(columns) <= MOST_NAMED:
+            return ", ".join(column.describe() for column in columns)
+        listed = _shorten([column.name for column in columns])
+        if gaps := [column.missing for column in columns if column.missing]:
+            listed += f"; {len(gaps):,} have missing cells, at most {max(gaps):,}"
+        if commas := sum(column.decimal == "," for column in columns):
+            listed += f"; {commas:,} have a decimal comma"
+        return listed
+
+
+def _shorten(names: Sequence[str]) -> str:
+    return ", ".join(names if len(names) <= MOST_NAMED else [*names[:8], "...", *names[-2:]])

@@ -1,33 +1,64 @@
 """The `[data]` table of a study file, which is also each `[datasets.NAME]` table."""
 
 from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from tasks.settings import Settings
 
+
+def _as_list(given: Any) -> Any:
+    return [given] if isinstance(given, str | int | float) else given
+
+
 Value = str | bool | int | float
+Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
+Values = Annotated[tuple[Value, ...], BeforeValidator(_as_list)]
+Mark = Literal[".", ","]
 
 
 class FileSettings(Settings):
     """How to read a file, for the few things that it cannot say itself."""
 
     header: bool = True
+    header_row: int | None = Field(default=None, ge=1, le=1000)
+    separator: str | None = None
+    encoding: str = "utf-8"
+    sheet: str | None = Field(default=None, coerce_numbers_to_str=True)
+    decimal: Mark | None = None
+    date_format: str | None = None
+    missing: Values = ()
+
+    @field_validator("separator")
+    @classmethod
+    def _one_character(cls, given: str | None) -> str | None:
+        separator = "\t" if given in ("tab", r"\t") else given
+        if separator is not None and (len(separator.encode()) != 1 or separator in '"\r\n\0'):
+            raise ValueError(f'give one character, such as ";", or "tab", not {given!r}')
+        return separator
 
 
 class DataSettings(FileSettings):
     path: Path | None = None  # None when the rows come from a DataFrame
     label: str
     positive: Value | None = None
-    drop: tuple[str, ...] = ()
-    features: tuple[str, ...] | None = None
-    ids: tuple[str, ...] = ()
-    standardize: tuple[str, ...] | None = None  # None: every numeric feature
+    negative: Values = ()
+    skip_unlabelled: bool = False
+
+    drop: Names = ()
+    features: Names | None = None
+    ids: Names = ()
+    numeric: Names = ()
+    categorical: Names = ()
+    dates: Names = ()
+    standardize: Names | None = None  # None: every numeric feature
 
     weight: str | None = None
     prevalence: float | None = Field(default=None, gt=0, lt=1)
 
     group: str | None = None
+    group_identical: bool = False
     time: str | None = None
     test_column: str | None = None
     test_value: Value = "test"
@@ -36,3 +67,23 @@ class DataSettings(FileSettings):
 
     report_by: dict[str, tuple[float, ...]] = Field(default_factory=dict)  # column -> bin edges, or ()
     note: str | None = None
+
+    @field_validator("report_by", mode="before")
+    @classmethod
+    def _names_need_no_edges(cls, given: Any) -> Any:
+        names = _as_list(given)
+        return {str(name): () for name in names} if isinstance(names, list | tuple) else given
+
+    @field_validator("report_by")
+    @classmethod
+    def _edges_rise(cls, given: dict[str, tuple[float, ...]]) -> dict[str, tuple[float, ...]]:
+        for name, edges in given.items():
+            if list(edges) != sorted(set(edges)):
+                raise ValueError(f"the bin edges of {name!r} must rise, and are {list(edges)}")
+        return given
+
+    @model_validator(mode="after")
+    def _one_test_set(self) -> Self:
+        if self.test_column is not None and self.test_path is not None:
+            raise ValueError("give `test_column` or `test_path`, not both")
+        return self

@@ -1,0 +1,115 @@
+"""The columns that shape a study without being features: weights, groups, times, the test set, subgroups."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from tasks.data import dates
+from tasks.data.categories import read_categories
+from tasks.data.columns import guess_kind
+from tasks.data.labels import level_index
+from tasks.data.numbers import Floats, looks_numeric, numeric_column, read_numbers
+from tasks.data.settings import DataSettings
+from tasks.data.table import Table
+from tasks.errors import InputError
+
+Codes = NDArray[np.int64]
+
+
+def read_weights(table: Table, settings: DataSettings, labels: NDArray[np.bool_]) -> Floats | None:
+    if settings.weight is None:
+        return None
+    weights = _amounts(table, settings.weight, "weight")
+    if not (weights[labels].any() and weights[~labels].any()):
+        raise InputError(f"{table.source}: {settings.weight!r} is 0 for a whole class. Check `weight`.")
+    return weights
+
+
+def read_groups(table: Table, settings: DataSettings, features: Floats) -> Codes | None:
+    groups = None
+    if settings.group is not None:
+        name = table.find(settings.group, "group")
+        found = read_categories(table, name)
+        table.refuse(name, found.missing, "names no `group`", "Give the row a group, even one of its own.")
+        groups = found.codes
+    if settings.group_identical:
+        twins = identical_rows(features)
+        groups = twins if groups is None else _join(groups, twins)
+    return None if groups is None else pd.factorize(groups)[0].astype(np.int64)
+
+
+def identical_rows(features: Floats) -> Codes:
+    """One code for all rows with the same features, going by a 64-bit hash."""
+    hashes = np.zeros(len(features), dtype=np.uint64)
+    for values in features.T:
+        plain = np.where(np.isnan(values), np.nan, values + 0.0)  # one NaN and one zero
+        hashes = pd.util.hash_array(hashes ^ plain.view(np.uint64))
+    return pd.factorize(hashes)[0].astype(np.int64)
+
+
+def read_times(table: Table, settings: DataSettings) -> Codes | None:
+    if settings.time is None:
+        return None
+    name = table.find(settings.time, "time")
+    moments: NDArray[np.float64 | np.datetime64]
+    is_date = name in map(table.match, settings.dates) or dates.given_format(table, name)
+    if looks_numeric(table, name) and not is_date:
+        moments, _ = read_numbers(table, name, "Mend the cell.")
+    else:
+        moments = dates.read_dates(table, name, dates.find_format(table, name))
+    table.refuse(name, np.isnan(moments), "gives no `time`", "Fill it in, or remove the row.")
+    return np.unique(moments, return_inverse=True)[1].astype(np.int64)
+
+
+def read_test_rows(table: Table, settings: DataSettings) -> NDArray[np.bool_] | None:
+    if table.appended is not None:
+        return np.arange(len(table)) >= table.appended[0]
+    if settings.test_column is None:
+        return None
+    name = table.find(settings.test_column, "test_column")
+    sides = read_categories(table, name)
+    table.refuse(name, sides.missing, "puts its row on neither side of `test_column`", "Fill it in.")
+    if len(sides.levels) == 1:
+        raise InputError(f"{table.source}: {name!r} is the same in every row. Check `test_column`.")
+    return np.asarray(sides.codes == level_index(table, name, sides, settings.test_value, "test_value"))
+
+
+def read_extras(
+    table: Table, settings: DataSettings, ids: Sequence[str], cost_columns: Sequence[str]
+) -> pd.DataFrame:
+    """Keyed by the names as the user gave them."""
+    written = [*ids, *([] if settings.group is None else [settings.group])]
+    extras = {name: table.written(table.find(name)).to_pandas() for name in written}
+    for name, edges in settings.report_by.items():
+        if edges or name not in ids:
+            extras[name] = _subgroups(table, settings, table.find(name, "report_by"), binned=bool(edges))
+    for name in cost_columns:
+        extras[name] = _amounts(table, name, "cost")
+    return pd.DataFrame(extras, index=pd.RangeIndex(len(table)))
+
+
+def _subgroups(table: Table, settings: DataSettings, name: str, binned: bool) -> object:
+    is_text = name in map(table.match, settings.categorical) or guess_kind(table, name) != "numeric"
+    if binned or name in map(table.match, settings.numeric) or not is_text:
+        remedy = "Mend the cell, set {missing}, or list the column in `categorical` and give it no bin edges."
+        return read_numbers(table, name, remedy)[0]
+    found = read_categories(table, name)
+    return pd.array(np.array([*found.levels, None], dtype=object)[found.codes], dtype="str")
+
+
+def _amounts(table: Table, name: str, role: str) -> Floats:
+    values = numeric_column(table, name, role)
+    table.refuse(table.find(name), values < 0, "is negative", f"A {role} is 0 or more: mend the cell.")
+    return values
+
+
+def _join(first: Codes, second: Codes) -> Codes:
+    """The smallest groups that split neither grouping."""
+    offset = first.max() + 1
+    size = offset + second.max() + 1
+    links = coo_array((np.ones(len(first), dtype=bool), (first, second + offset)), shape=(size, size))
+    return np.asarray(connected_components(links, directed=False)[1][first], dtype=np.int64)

@@ -1,0 +1,126 @@
+"""The label column: which rows are positive, and why."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tasks.data.categories import Categories, fold, read_categories
+from tasks.data.settings import Value
+from tasks.data.table import Table, quote, setting
+from tasks.errors import InputError, suggest
+
+YES = ("1", "true", "yes", "y", "t")
+NO = ("0", "false", "no", "n", "f")
+MOST_LISTED = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    values: NDArray[np.bool_]
+    column: str
+    positive: str  # in the file's own spelling
+    negative: str
+    why: str
+
+    def describe(self) -> str:
+        positives, rows = int(self.values.sum()), len(self.values)
+        return (
+            f"Label {self.column}: {quote(self.positive)} is positive ({self.why}), in {positives:,} of "
+            f"{rows:,} rows ({100 * positives / rows:.3g}%); {quote(self.negative)} is negative."
+        )
+
+
+def label_column(
+    table: Table, name: str, positive: Value | None = None, negative: Sequence[Value] | None = None
+) -> Labels:
+    """The rarer class is positive unless one is given.
+
+    `negative` is the setting of that name. Leave it None where the user has no `[data]` table, and messages
+    will not point to its settings.
+    """
+    name = table.find(name, "label")
+    classes = read_categories(table, name)
+    skip = "" if negative is None else f", or leave such rows out with {setting('skip_unlabelled', True)}"
+    table.refuse(name, classes.missing, "is no label", f"Fill it in or remove the row{skip}.")
+    if len(classes.levels) == 1:
+        raise InputError(
+            f"{table.source}: the label {name!r} is {quote(classes.levels[0])} in every row. Both classes "
+            "are needed: check `label`."
+        )
+    chosen = None if positive is None else level_index(table, name, classes, positive, "positive")
+    negatives = {level_index(table, name, classes, value, "negative") for value in negative or ()}
+    if chosen in negatives or len(negatives) == len(classes.levels):
+        raise InputError(f"`negative` includes the positive class of {name!r}. Take it out.")
+    _refuse_other_classes(table, name, classes, chosen, negatives, can_merge=negative is not None)
+    why = "as given"
+    if negatives:
+        (chosen,) = set(range(len(classes.levels))) - negatives
+    elif chosen is None:
+        chosen, why = _rarer(name, classes)
+    others = [level for index, level in enumerate(classes.levels) if index != chosen]
+    spelling = classes.levels[chosen]
+    return Labels(
+        classes.codes == chosen, name, spelling, others[0] if len(others) == 1 else f"not {spelling}", why
+    )
+
+
+def level_index(table: Table, name: str, values: Categories, wanted: Value, key: str) -> int:
+    """The level that a setting means: `true` finds 1 or yes where the column has no true."""
+    keys = [_meaning(level) for level in values.levels]
+    meant = _meaning(wanted)
+    synonyms = next((words for words in (YES, NO) if meant in words[:3]), ())
+    for word in (meant, *synonyms):
+        if word in keys:
+            return keys.index(word)
+    raise InputError(
+        f"{table.source}: no row of column {name!r} is {str(wanted)!r} (the value of `{key}`). "
+        f"{suggest(str(wanted), map(_printable, values.levels))}"
+    )
+
+
+def _printable(level: str) -> str:
+    return quote(level)[1:-1]
+
+
+def _meaning(value: Value) -> str:
+    text = fold(value)
+    try:
+        return fold(float(text)) if "e" in text else text
+    except ValueError:
+        return text
+
+
+def _rarer(name: str, classes: Categories) -> tuple[int, str]:
+    counts = classes.counts()
+    if counts[0] != counts[1]:
+        return int(counts.argmin()), "the rarer class"
+    for index, level in enumerate(classes.levels):
+        if _meaning(level) in YES:
+            return index, "by convention, as neither class is rarer"
+    raise InputError(
+        f"The classes of {name!r}, {quote(classes.levels[0])} and {quote(classes.levels[1])}, are equally "
+        f"common. Name the positive one with --positive, or {setting('positive', classes.levels[1])}."
+    )
+
+
+def _refuse_other_classes(
+    table: Table, name: str, classes: Categories, chosen: int | None, negatives: set[int], can_merge: bool
+) -> None:
+    counts = classes.counts()
+    by_size = [int(index) for index in np.argsort(-counts, kind="stable")]
+    rest = [index for index in by_size if index != chosen and index not in negatives]
+    strays = rest[(chosen is None) + (not negatives) :]
+    if not strays:
+        return
+    listed = ", ".join(f"{quote(classes.levels[i])} ({counts[i]:,})" for i in by_size[:MOST_LISTED])
+    remedy = f"The label has {len(counts):,} values: {listed}{', ...' * (len(counts) > MOST_LISTED)}. "
+    if len(counts) > MOST_LISTED:
+        remedy += "Check that `label` names the right column."
+    elif can_merge:
+        merged = [classes.levels[i] for i in by_size if i != (by_size[1] if chosen is None else chosen)]
+        remedy += f"Mend the cell, or list what counts as negative, as in {setting('negative', merged)}."
+    else:
+        remedy += "Mend the cell."
+    table.refuse(name, np.isin(classes.codes, strays), "is a third class", remedy)

@@ -1,0 +1,178 @@
+"""The cells of a file, not yet interpreted, and where a user would find each row."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from tasks.data.settings import FileSettings
+from tasks.errors import InputError, suggest
+
+Cells = Any  # a pyarrow ChunkedArray or Array
+MISSING = ("", "?", "na", "n/a", "nan", "nat", "null", "#n/a", "<na>", "\\n")
+LONGEST_QUOTE = 60
+
+
+def setting(key: str, value: object) -> str:
+    """A setting as it is written in a study file, for a message."""
+    return f"`{key} = {json.dumps(value, ensure_ascii=False)}`"
+
+
+def quote(cell: object) -> str:
+    text = str(cell)
+    return repr(text if len(text) <= LONGEST_QUOTE else text[:LONGEST_QUOTE] + "...")
+
+
+def unnamed(position: int) -> str:
+    return f"column_{position + 1}"
+
+
+def is_text(cells: Cells) -> bool:
+    kind = cells.type
+    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_dictionary(kind))
+
+
+def matches(text: Cells, pattern: str) -> NDArray[np.bool_]:
+    """Which cells the pattern covers from end to end. A missing cell matches nothing."""
+    return np.asarray(pc.match_substring_regex(text, f"^(?:{pattern})$").fill_null(False))
+
+
+def blank_out(text: Cells, markers: Sequence[str]) -> Cells:
+    return pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(markers, pa.string())), None, text)
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Columns are text, or typed where the file says so. A dictionary type declares categories."""
+
+    source: str
+    columns: dict[str, Cells]
+    rows: NDArray[np.int64]  # each row's number in its file
+    settings: FileSettings
+    named: bool = True  # False: the file has no header, and the names are positions
+    separator: str | None = None
+    notes: tuple[str, ...] = ()
+    appended: tuple[int, str] | None = None  # the first row that came from a second file, and that file
+    memo: dict[str, Any] = field(default_factory=dict, init=False)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def match(self, name: str) -> str | None:
+        """The column that a user means by `name`, if there is just one."""
+        if name in self.columns:
+            return name
+        folded = _fold(name)
+        if alike := [column for column in self.columns if _fold(column) == folded]:
+            return alike[0] if len(alike) == 1 else None
+        names = list(self.columns)
+        return {"first": names[0], "last": names[-1]}.get(folded)
+
+    def find(self, name: str, key: str | None = None) -> str:
+        """As `match`, but refuses a name that is not there. `key` is the setting that gave the name."""
+        if (column := self.match(name)) is not None:
+            return column
+        asked = f" (named in `{key}`)" if key else ""
+        read = "".join(f" {note}" for note in self.notes)
+        raise InputError(f"{self.source} has no column {name!r}{asked}. {suggest(name, self.columns)}{read}")
+
+    def written(self, name: str) -> Cells:
+        """A column as the text that the file holds."""
+        try:
+            return self.columns[name].cast(pa.string())
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            raise InputError(
+                f"{self.source}: column {name!r} holds {self.columns[name].type}, which is not text, a "
+                f"number or a date. Leave it out with {setting('drop', [name])}."
+            ) from None
+
+    def text(self, name: str) -> Cells:
+        """A column as trimmed text, null where missing."""
+        markers = [*MISSING, *(str(marker).strip().lower() for marker in self.settings.missing)]
+        return blank_out(pc.utf8_trim_whitespace(self.written(name)), markers)
+
+    def refuse(self, name: str, bad: NDArray[np.bool_], problem: str, remedy: str) -> None:
+        """Raise for the first bad cell, if there is one."""
+        if not bad.any():
+            return
+        first, others = int(bad.argmax()), int(bad.sum()) - 1
+        source = self.appended[1] if self.appended and first >= self.appended[0] else self.source
+        cell = self.cell(name, first)
+        more = f" (and {others:,} more row{'s' * (others > 1)})" if others else ""
+        raise InputError(
+            f"{source}, row {self.rows[first]}, column {name!r}: "
+            f"{quote(cell) if cell else 'an empty cell'} {problem}{more}. {remedy}"
+        )
+
+    def cell(self, name: str, row: int) -> str:
+        return str(self.written(name)[row].as_py() or "").strip()
+
+    def keep(self, wanted: NDArray[np.bool_]) -> "Table":
+        if wanted.all():
+            return self
+        mask = pa.array(wanted)
+        columns = {name: cells.filter(mask) for name, cells in self.columns.items()}
+        appended = self.appended and (int(wanted[: self.appended[0]].sum()), self.appended[1])
+        return replace(self, columns=columns, rows=self.rows[wanted], appended=appended)
+
+    def append(self, other: "Table", optional: Sequence[str]) -> "Table":
+        """The rows of both tables. `other` needs every column but the optional ones."""
+        columns = {}
+        for name, cells in self.columns.items():
+            if name in optional and other.match(name) is None:
+                parts = [cells, pa.chunked_array([pa.nulls(len(other), cells.type)])]
+            else:
+                parts = [cells, other.columns[other.find(name)]]
+                if parts[0].type != parts[1].type:
+                    parts = [self.written(name), other.written(other.find(name))]
+            columns[name] = pa.chunked_array([chunk for part in parts for chunk in part.chunks])
+        rows = np.concatenate([self.rows, other.rows])
+        notes = self.notes + other.notes
+        return replace(self, columns=columns, rows=rows, notes=notes, appended=(len(self), other.source))
+
+
+def build(
+    source: str,
+    names: Sequence[str] | None,
+    columns: Sequence[Cells],
+    rows: NDArray[np.int64],
+    settings: FileSettings,
+) -> Table:
+    """A table without its blank rows, nor the blank columns that spreadsheets leave around it."""
+    titles = [" ".join(name.split()) for name in names] if names is not None else [""] * len(columns)
+    kept = {
+        position: cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])
+        for position, cells in enumerate(columns)
+        if names is None or titles[position] or _filled(cells).any()
+    }
+    filled = np.zeros(len(rows), dtype=bool)
+    for cells in kept.values():
+        if not filled.all():
+            filled |= _filled(cells)
+    if not filled.any():
+        raise InputError(f"{source} has no rows of data.")
+    titles = [titles[position] or unnamed(position) for position in kept]
+    title, count = Counter(titles).most_common(1)[0]
+    if count > 1:
+        raise InputError(
+            f"{source} has {count} columns named {title!r}. Rename them, or, if that row is not the header, "
+            f"set `header_row` or {setting('header', False)}."
+        )
+    table = Table(source, dict(zip(titles, kept.values(), strict=True)), rows, settings, names is not None)
+    return table.keep(filled)
+
+
+def _filled(cells: Cells) -> NDArray[np.bool_]:
+    if pa.types.is_string(cells.type):
+        return np.asarray(pc.not_equal(pc.utf8_trim_whitespace(cells), "").fill_null(False))
+    return np.asarray(cells.is_valid())
+
+
+def _fold(name: str) -> str:
+    return " ".join(name.split()).casefold()
