@@ -1,4 +1,4 @@
-"""The error that users see without a traceback."""
+"""The errors that users see without a traceback."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -8,6 +8,10 @@ MOST_LISTED = 12
 
 class InputError(ValueError):
     """Something that the user can mend. The message names the cause and the remedy."""
+
+
+class RunStopped(RuntimeError):
+    """The run cannot go on for now. Finished units are safe, and the same command resumes it."""
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

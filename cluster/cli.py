@@ -1,0 +1,38 @@
+"""The `threshgrid` command."""
+
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+from typer import Exit, Option, Typer
+
+from cluster.commands import run
+from cluster.terminal import say
+from tasks.errors import InputError, RunStopped
+
+app = Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for command in (run.run,):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"threshgrid {version('threshgrid')}")
+        raise Exit
+
+
+@app.callback()
+def threshgrid(
+    _: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Find the classifier, sampling ratio and decision threshold for a rare event."""
+
+
+def main() -> None:
+    try:
+        app()
+    except (InputError, RunStopped) as error:
+        say(f"Error: {error}", style="red")
+        sys.exit(2 if isinstance(error, InputError) else 1)

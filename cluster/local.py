@@ -1,0 +1,62 @@
+"""Workers on this machine: one single-threaded process a core."""
+
+import logging
+import signal
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from multiprocessing import resource_tracker
+
+import dask
+from dask.system import CPU_COUNT
+from distributed import Client, LocalCluster
+from distributed.system import MEMORY_LIMIT
+
+from cluster.pool import Pool
+from cluster.worker import DASK_SETTINGS
+from tasks.planning.backlog import Backlog
+
+USABLE_MEMORY = 0.85
+
+
+class LocalPool(Pool):
+    one_machine = True
+
+
+def worker_count(backlog: Backlog, cores: int = CPU_COUNT, memory: int = MEMORY_LIMIT) -> int:
+    """As many as fit in what this process is granted. Dask's limits heed affinity, cgroups and rlimits."""
+    return max(1, min(cores, int(memory * USABLE_MEMORY / max(backlog.worker_memory(), 1))))
+
+
+@contextmanager
+def local_pool(workers: int) -> Iterator[Pool]:
+    with ExitStack() as stack:
+        stack.enter_context(dask.config.set(DASK_SETTINGS))
+        scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="threshgrid-"))
+        with _ctrl_c_kept_from_children():
+            cluster = stack.enter_context(
+                LocalCluster(
+                    n_workers=workers,
+                    threads_per_worker=1,
+                    host="127.0.0.1",
+                    dashboard_address="127.0.0.1:0",
+                    worker_dashboard_address="127.0.0.1:0",
+                    memory_limit=0,  # Dask would count the mapped data once for each worker
+                    local_directory=scratch,
+                    silence_logs=logging.CRITICAL,
+                    preload=["cluster.worker"],
+                )
+            )
+            client = stack.enter_context(Client(cluster, set_as_default=False))
+        yield LocalPool(client)
+
+
+@contextmanager
+def _ctrl_c_kept_from_children() -> Iterator[None]:
+    """A terminal interrupts the whole process group. Workers inherit this mask, so only the driver reacts."""
+    resource_tracker.ensure_running()  # starting it would lift the mask
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)

@@ -1,0 +1,24 @@
+"""How every worker that we start is set up. Dask preloads this module."""
+
+import ctypes
+import signal
+import sys
+
+PR_SET_PDEATHSIG = 1
+
+DASK_SETTINGS = {
+    "distributed.scheduler.allowed-failures": 0,  # the dispatcher counts attempts itself
+    "distributed.scheduler.work-stealing": False,  # and places every task
+    "distributed.scheduler.worker-ttl": None,  # a fit may hold the GIL for minutes
+    "distributed.worker.daemon": False,  # so that an estimator may start processes
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.limit": "1h",
+    # Dask's low default has malloc hand every large array back to the system, and fault it in again.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
+}
+
+
+def dask_setup(worker: object) -> None:
+    """Dies with its parent. Dask's own watch needs the GIL, which a long fit may hold."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)

@@ -1,0 +1,1 @@
+"""From training rows to a model that scores: splits, encoding, sampling and the learners."""

@@ -1,0 +1,102 @@
+"""The fitted part of preprocessing: filling gaps, standardizing and one-hot coding."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tasks.data.dataset import Dataset
+from tasks.fitting.splits import Rows
+
+Column = NDArray[np.float64]
+Matrix = NDArray[np.floating]
+MISSING_LEVEL = -2.0  # -1 is a level that the data set never had
+
+
+@dataclass(frozen=True)
+class Number:
+    name: str
+    fill: float
+    centre: float
+    scale: float
+    marks_missing: bool
+
+    @classmethod
+    def fit(cls, name: str, values: Column, standardize: bool) -> Self:
+        known = values[~np.isnan(values)]
+        if not len(known):
+            return cls(name, 0.0, 0.0, 1.0, marks_missing=False)
+        has_gaps = len(known) < len(values)
+        mean = float(known.mean())
+        centre, scale = (mean, float(known.std()) or 1.0) if standardize else (0.0, 1.0)
+        return cls(name, float(np.median(known)) if has_gaps else mean, centre, scale, has_gaps)
+
+    @property
+    def names(self) -> list[str]:
+        return [self.name, f"{self.name} is missing"] if self.marks_missing else [self.name]
+
+    def encode(self, values: Column) -> Iterator[Column | NDArray[np.bool_]]:
+        missing = np.isnan(values)
+        yield (np.where(missing, self.fill, values) - self.centre) / self.scale
+        if self.marks_missing:
+            yield missing
+
+
+@dataclass(frozen=True)
+class Category:
+    """One column for each level seen in training. A missing value is a level; an unseen one is all zeros."""
+
+    name: str
+    codes: tuple[float, ...]
+    levels: tuple[str, ...]
+
+    @classmethod
+    def fit(cls, name: str, values: Column, levels: tuple[str, ...]) -> Self:
+        codes = np.unique(np.nan_to_num(values, nan=MISSING_LEVEL)).tolist()
+        return cls(name, tuple(codes), tuple(levels[int(code)] if code >= 0 else "missing" for code in codes))
+
+    @property
+    def names(self) -> list[str]:
+        return [f"{self.name} is {level}" for level in self.levels]
+
+    def encode(self, values: Column) -> Iterator[NDArray[np.bool_]]:
+        values = np.nan_to_num(values, nan=MISSING_LEVEL)
+        return (values == code for code in self.codes)
+
+
+@dataclass(frozen=True)
+class Encoder:
+    features: tuple[Number | Category, ...]
+
+    @classmethod
+    def fit(cls, dataset: Dataset, rows: Rows, standardize: tuple[str, ...] | None) -> Self:
+        """Learns from `rows` alone. `standardize` names columns; None means every numeric one."""
+        named = {name.strip().casefold() for name in standardize or ()}
+        fitted: list[Number | Category] = []
+        for feature, column in zip(dataset.schema.features, dataset.features.T, strict=True):
+            if feature.levels is None:
+                scaled = standardize is None or feature.column.casefold() in named
+                fitted.append(Number.fit(feature.name, column[rows], scaled))
+            else:
+                fitted.append(Category.fit(feature.name, column[rows], feature.levels))
+        return cls(tuple(fitted))
+
+    @property
+    def names(self) -> list[str]:
+        return [name for feature in self.features for name in feature.names]
+
+    def transform(
+        self, features: NDArray[np.float64], rows: Rows, dtype: type[np.floating], order: Literal["C", "F"]
+    ) -> Matrix:
+        """Writes straight into the layout that the learner wants, so it makes no copy of its own."""
+        matrix = np.empty((len(rows), len(self.names)), dtype=dtype, order=order)
+        encoded = (
+            output
+            for feature, column in zip(self.features, features.T, strict=True)
+            for output in feature.encode(column[rows])
+        )
+        for index, output in enumerate(encoded):
+            matrix[:, index] = output
+        return matrix

@@ -1,0 +1,62 @@
+"""Classes named by import path, and the checks that apply to any of them."""
+
+import inspect
+import sys
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+from tasks.digest import digest
+from tasks.errors import InputError, suggest
+
+
+def search_also(home: Path) -> None:
+    """Makes modules beside the study importable. Last in line, so that they can shadow nothing."""
+    if str(home) not in sys.path:
+        sys.path.append(str(home))
+
+
+@cache
+def import_class(path: str) -> Any:
+    try:
+        found = resolve_name(path)
+    except Exception as error:  # importing runs the user's module, which may raise anything
+        raise InputError(
+            f"Cannot import {path!r}: {error}. Check the spelling, and that its package is installed "
+            "or its file is beside the study file."
+        ) from None
+    if not callable(found):
+        raise InputError(f"{path!r} is not a class. Name one, as in 'sklearn.svm.LinearSVC'.")
+    return found
+
+
+@cache
+def version_of(path: str) -> str:
+    """The library's version. Code that has none stands for itself, so an edit cannot reuse old scores."""
+    found = import_class(path)
+    package = path.partition(".")[0]
+    if version := getattr(sys.modules[package], "__version__", None):
+        return f"{package} {version}"
+    own = [part for part in getattr(found, "__mro__", [found]) if part.__module__.startswith(package)]
+    try:
+        return f"source {digest([inspect.getsource(part) for part in own])}"
+    except (OSError, TypeError):  # compiled, or typed at a prompt
+        return package
+
+
+def parameters_of(path: str) -> set[str]:
+    found = import_class(path)
+    signature = inspect.signature(found).parameters.values()
+    named = {parameter.name for parameter in signature if parameter.kind is not parameter.VAR_KEYWORD}
+    # XGBoost takes most of its parameters as **kwargs, and ignores the ones that it does not know.
+    takes_more = len(named) < len(signature)
+    return named | set(found().get_params()) if takes_more else named
+
+
+def refuse_unknown_parameters(path: str, given: Iterable[str]) -> None:
+    known = parameters_of(path)
+    for name in given:
+        if name not in known:
+            raise InputError(f"{path} has no parameter {name!r}. {suggest(name, sorted(known))}")

@@ -1,0 +1,91 @@
+"""Fitting one model on some rows, and scoring others with it."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tasks.data.dataset import Dataset
+from tasks.digest import derive_seed
+from tasks.fitting.encoder import Encoder, Matrix
+from tasks.fitting.learners import Learner, learner_for
+from tasks.fitting.recipe import Recipe
+from tasks.fitting.samplers import SYNTHETIC, Labels, Sample, TrainingRows, draw_sample
+from tasks.fitting.splits import Rows
+
+CHUNK_ROWS = 16_384  # small enough to stay in cache while every tree walks it
+
+Values = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Model:
+    learner: Learner
+    encoder: Encoder
+    estimator: Any
+    prior: float  # the positives' share of what it was fitted on
+
+    @property
+    def chosen_column(self) -> str | None:
+        column = getattr(self.estimator, "column_", None)
+        return self.encoder.names[column] if isinstance(column, int) else None
+
+    def score(self, features: NDArray[np.float64], rows: Rows) -> Values:
+        encode = partial(self.encoder.transform, features, dtype=self.learner.dtype, order="C")
+        return np.concatenate([self._score_chunk(encode(rows[chunk])) for chunk in _chunks(len(rows))])
+
+    def score_encoded(self, matrix: Matrix) -> Values:
+        return np.concatenate([self._score_chunk(matrix[chunk]) for chunk in _chunks(len(matrix))])
+
+    def _score_chunk(self, matrix: Matrix) -> Values:
+        if not hasattr(self.estimator, "predict_proba"):
+            return np.asarray(self.estimator.decision_function(matrix), dtype=np.float64)
+        # CatBoost alone takes its threads with each call.
+        one_thread = {"thread_count": 1} if self.learner.thread_parameter == "thread_count" else {}
+        return np.asarray(self.estimator.predict_proba(matrix, **one_thread)[:, 1], dtype=np.float64)
+
+
+def train(
+    dataset: Dataset, recipe: Recipe, rows: Rows, coordinates: tuple[object, ...], threads: int = 1
+) -> tuple[Model, Sample]:
+    """Encodes, samples and fits, from `rows` alone. Randomness follows from the seed and `coordinates`."""
+    learner = learner_for(recipe.learner)
+    encoder = Encoder.fit(dataset, rows, recipe.standardize)
+    encode = partial(encoder.transform, dataset.features, dtype=learner.dtype, order=learner.order)
+    # No classifier in this seed: all of them are compared on the same sample.
+    sample_seed = derive_seed(recipe.seed, "sample", recipe.ratio, *coordinates)
+    sample = draw_sample(
+        TrainingRows(rows, dataset.labels[rows], encoder, encode), recipe.sampler, recipe.ratio, sample_seed
+    )
+
+    row_weights = None if dataset.weights is None else values_at(dataset.weights, sample.rows, sample.labels)
+    all_weights = np.where(sample.labels, sample.positive_weight, 1.0)
+    if row_weights is not None:
+        all_weights *= row_weights
+    if sample.positive_weight != 1 and not learner.weight_parameter:
+        row_weights = all_weights
+
+    model_seed = derive_seed(recipe.seed, "model", *coordinates)
+    estimator = learner.build(recipe.learner.params, model_seed, threads, sample.positive_weight)
+    weighting = {} if row_weights is None else {"sample_weight": row_weights}
+    estimator.fit(sample.matrix, sample.labels.astype(np.int64), **weighting)
+    if learner.thread_parameter == "n_jobs" and threads > 1:
+        estimator.n_jobs = 1  # threads would add up the trees' votes in any order
+    prior = float(all_weights[sample.labels].sum() / all_weights.sum())
+    return Model(learner, encoder, estimator, prior), sample
+
+
+def values_at(column: Values, rows: NDArray[np.integer], labels: Labels) -> Values:
+    """A weight or cost for each row. A synthetic row takes the mean of the real ones of its class."""
+    values = column[rows]
+    if (synthetic := rows == SYNTHETIC).any():
+        for members in (labels, ~labels):
+            real = values[members & ~synthetic]
+            values[members & synthetic] = real.mean() if len(real) else values[~synthetic].mean()
+    return values
+
+
+def _chunks(rows: int) -> list[slice]:
+    return [slice(start, start + CHUNK_ROWS) for start in range(0, rows, CHUNK_ROWS)]

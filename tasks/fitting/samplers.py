@@ -1,0 +1,157 @@
+"""The remedies for imbalance. Each sees training rows only, and goes as far as the ratio says."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tasks.fitting.encoder import Category, Encoder, Matrix
+from tasks.fitting.imports import import_class, parameters_of
+from tasks.fitting.recipe import Component
+from tasks.fitting.splits import Rows
+from tasks.study.ratio import ORIGINAL, negatives_per_positive
+
+SYNTHETIC = -1  # stands in for the row number of a row that is not in the data
+NEIGHBOURS = 5
+
+PATHS = {
+    "undersample": "imblearn.under_sampling.RandomUnderSampler",
+    "oversample": "imblearn.over_sampling.RandomOverSampler",
+    "smote": "imblearn.over_sampling.SMOTE",
+}
+Labels = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Sample:
+    """What a model is fitted on."""
+
+    rows: Rows
+    labels: Labels
+    matrix: Matrix
+    positive_weight: float = 1.0
+
+
+@dataclass(frozen=True)
+class TrainingRows:
+    """What a sampler starts from. Rows are encoded on demand, since undersampling needs few of them."""
+
+    rows: Rows
+    labels: Labels
+    encoder: Encoder
+    encode: Callable[[Rows], Matrix]
+
+    def pick(self, positions: Rows | slice = slice(None), positive_weight: float = 1.0) -> Sample:
+        rows = self.rows[positions]
+        return Sample(rows, self.labels[positions], self.encode(rows), positive_weight)
+
+
+def sampler_path(name: str) -> str | None:
+    """None for class weighting, which leaves the rows alone."""
+    return None if name == "class_weight" else PATHS.get(name, name)
+
+
+def sampling_type(name: str) -> str | None:
+    """imbalanced-learn's own word for it, such as "under-sampling"."""
+    path = sampler_path(name)
+    return getattr(import_class(path), "_sampling_type", None) if path else None
+
+
+def takes_ratio(name: str) -> bool:
+    """Cleaning samplers, such as Tomek links, decide for themselves how much to remove."""
+    return sampling_type(name) != "clean-sampling"
+
+
+def sampled_counts(name: str, ratio: str, positives: int, negatives: int) -> tuple[int, int]:
+    """Positives and negatives after sampling, in whole rows."""
+    if ratio == ORIGINAL or name == "class_weight":
+        return positives, negatives
+    wanted = negatives_per_positive(ratio)
+    if sampling_type(name) == "under-sampling":
+        return positives, min(negatives, round(positives * wanted))
+    return max(positives, round(negatives / wanted)), negatives
+
+
+def draw_sample(training: TrainingRows, sampler: Component | None, ratio: str, seed: int) -> Sample:
+    if sampler is None:
+        return training.pick()
+    positives = int(training.labels.sum())
+    negatives = len(training.labels) - positives
+    if sampler.name == "class_weight":
+        return training.pick(positive_weight=max(1.0, negatives / negatives_per_positive(ratio) / positives))
+
+    params: dict[str, Any] = dict(sampler.params)
+    if takes_ratio(sampler.name):
+        wanted = sampled_counts(sampler.name, ratio, positives, negatives)
+        if wanted == (positives, negatives):
+            return training.pick()
+        params["sampling_strategy"] = {1: wanted[0]} if wanted[0] > positives else {0: wanted[1]}
+    path = PATHS.get(sampler.name, sampler.name)
+    if "random_state" in parameters_of(path):
+        params.setdefault("random_state", seed)
+
+    if sampler.name == "smote":
+        return _smote(training, {"k_neighbors": min(NEIGHBOURS, positives - 1)} | params)
+    resampler = import_class(path)(**params)
+    if sampler.name in PATHS:  # random samplers look at labels only
+        resampler.fit_resample(training.rows[:, None], training.labels.astype(np.int8))
+        return training.pick(np.sort(resampler.sample_indices_))
+    return _resample(training, resampler)
+
+
+def _resample(training: TrainingRows, resampler: Any) -> Sample:
+    whole = training.pick()
+    matrix, labels = resampler.fit_resample(whole.matrix, whole.labels.astype(np.int8))
+    if hasattr(resampler, "sample_indices_"):
+        rows = whole.rows[resampler.sample_indices_]
+    else:
+        row_of = {values.tobytes(): row for values, row in zip(whole.matrix, whole.rows, strict=True)}
+        matrix = matrix.astype(whole.matrix.dtype, copy=False)
+        rows = np.array([row_of.get(values.tobytes(), SYNTHETIC) for values in matrix])
+    return Sample(rows, labels.astype(bool), matrix)
+
+
+def _smote(training: TrainingRows, params: dict[str, Any]) -> Sample:
+    """A synthetic row lies between two positives in its numbers, and takes real levels in its categories."""
+    from imblearn.over_sampling import SMOTE, SMOTEN, SMOTENC
+
+    whole = training.pick()
+    blocks = _discrete_blocks(training.encoder)
+    numeric = np.setdiff1d(np.arange(whole.matrix.shape[1]), [index for block in blocks for index in block])
+    levels = [_level_in(whole.matrix[:, block]) for block in blocks]
+    compact = np.column_stack([whole.matrix[:, numeric].astype(np.float64), *levels])
+
+    if not blocks:
+        smote = SMOTE(**params)
+    elif len(numeric):
+        smote = SMOTENC(list(range(len(numeric), compact.shape[1])), **params)
+    else:
+        smote = SMOTEN(**params)
+    made = smote.fit_resample(compact, whole.labels.astype(np.int8))[0][len(compact) :]
+
+    synthetic = np.empty((len(made), whole.matrix.shape[1]), dtype=whole.matrix.dtype)
+    synthetic[:, numeric] = made[:, : len(numeric)]
+    for block, level in zip(blocks, made[:, len(numeric) :].T, strict=True):
+        synthetic[:, block] = level[:, None] == np.arange(1, len(block) + 1)
+    return Sample(
+        np.concatenate([whole.rows, np.full(len(made), SYNTHETIC)]),
+        np.concatenate([whole.labels, np.ones(len(made), dtype=bool)]),
+        np.concatenate([whole.matrix, synthetic]),
+    )
+
+
+def _discrete_blocks(encoder: Encoder) -> list[list[int]]:
+    """The encoded columns that must not be interpolated: each category's, and each mark for a gap."""
+    blocks, start = [], 0
+    for feature in encoder.features:
+        end = start + len(feature.names)
+        blocks.append(list(range(start if isinstance(feature, Category) else start + 1, end)))
+        start = end
+    return [block for block in blocks if block]
+
+
+def _level_in(block: Matrix) -> NDArray[np.intp]:
+    """Which column is set, counted from 1; 0 for none."""
+    return np.where(block.any(axis=1), block.argmax(axis=1) + 1, 0)

@@ -1,0 +1,88 @@
+"""Checking classifiers and samplers against their libraries, so that a mistake costs seconds, not a run."""
+
+import inspect
+from typing import Any
+
+import numpy as np
+
+from tasks.errors import InputError
+from tasks.fitting.imports import import_class, refuse_unknown_parameters, version_of
+from tasks.fitting.learners import BUILT_IN, THREAD_PARAMETERS, WEIGHT_PARAMETERS, Learner, learner_for
+from tasks.fitting.recipe import Component
+from tasks.fitting.samplers import PATHS, sampler_path, sampling_type
+from tasks.study.model import BASELINE, ClassifierSettings, Params, SamplerSettings
+
+TREE_COUNTS = ("n_estimators", "iterations", "num_boost_round", "num_trees")
+
+
+def learner_component(name: str, settings: ClassifierSettings, params: Params) -> Component:
+    component = Component(name=settings.estimator or name, params=params, engine=settings.engine)
+    if component.name == BASELINE:  # our own code, which the recipe version covers
+        return component
+    return component.model_copy(update={"version": version_of(learner_for(component).path)})
+
+
+def check_learner(component: Component, *, row_weights: bool, class_weights: bool) -> bool:
+    """Whether it gives probabilities."""
+    learner = learner_for(component)
+    refuse_unknown_parameters(learner.path, component.params)
+    for name in component.params.keys() & THREAD_PARAMETERS:
+        raise InputError(f"remove {name!r}: threshgrid shares out the cores itself (see --workers).")
+    for name in component.params.keys() & WEIGHT_PARAMETERS if class_weights else ():
+        raise InputError(f"remove {name!r}: the class_weight sampler sets it from the ratio.")
+
+    estimator = _build(learner, component.params)
+    probabilities = hasattr(estimator, "predict_proba")
+    if not hasattr(estimator, "fit") or not (probabilities or hasattr(estimator, "decision_function")):
+        raise InputError(
+            f"{learner.path} is not a classifier: it needs fit, and predict_proba or decision_function."
+        )
+    if (row_weights or (class_weights and not learner.weight_parameter)) and not _takes_weights(estimator):
+        cause = "the data's weight column" if row_weights else "the class_weight sampler"
+        raise InputError(
+            f"{learner.path} takes no sample_weight, which {cause} needs. Leave one of them out."
+        )
+    return probabilities
+
+
+def sampler_component(name: str, settings: SamplerSettings) -> Component:
+    component = Component(name=settings.sampler or name, params=settings.params)
+    path = sampler_path(component.name)
+    if path is None:
+        if component.params:
+            raise InputError("class_weight takes no params: the ratio sets the weight.")
+        return component
+    if not hasattr(import_class(path), "fit_resample") or not sampling_type(component.name):
+        raise InputError(f"{path} is not an imbalanced-learn sampler.")
+    refuse_unknown_parameters(path, component.params)
+    if "sampling_strategy" in component.params:
+        raise InputError("remove 'sampling_strategy': ratios says how far to sample.")
+    _build(Learner(path), component.params)
+    return (
+        component if component.name in PATHS else component.model_copy(update={"version": version_of(path)})
+    )
+
+
+def _build(learner: Learner, params: Params) -> Any:
+    try:
+        estimator = learner.build(params, seed=0)
+        if learner in (BUILT_IN["xgboost"], BUILT_IN["catboost"]):
+            _fit_one_tree(learner, params)
+        elif hasattr(estimator, "_parameter_constraints"):
+            estimator._validate_params()
+    except Exception as error:  # each library has its own
+        reason = str(error).strip().split("Stack trace")[0].strip()
+        raise InputError(f"{learner.path} refuses its params: {reason}") from None
+    return estimator
+
+
+def _fit_one_tree(learner: Learner, params: Params) -> None:
+    """The boosters check values only once they fit. Lists are left out: they may refer to real columns."""
+    plain = {name: value for name, value in params.items() if not isinstance(value, list | dict)}
+    trees = {name: 1 for name in TREE_COUNTS if isinstance(plain.get(name), int)} or {"n_estimators": 1}
+    rows = np.arange(40.0)
+    learner.build(plain | trees, seed=0).fit(rows[:, None], (rows % 2).astype(int))
+
+
+def _takes_weights(estimator: Any) -> bool:
+    return "sample_weight" in inspect.signature(estimator.fit).parameters

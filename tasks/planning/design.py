@@ -1,0 +1,121 @@
+"""Choosing a data set's splits, and refusing those that would leave a fit or a test without a class."""
+
+from collections.abc import Iterator
+from hashlib import sha256
+from itertools import count
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+import threshold
+from tasks.data.dataset import Dataset
+from tasks.errors import InputError
+from tasks.fitting.recipe import Splits
+from tasks.fitting.splits import Rows, Split, Splitter
+from tasks.store.manifest import Design
+from tasks.study.model import Study
+
+LEAST_TO_FIT = 2  # rows of each class; SMOTE needs a neighbour
+MOST_WASTED_DRAWS = 200
+
+REMEDIES = {
+    "stratified": "Use fewer folds (--folds), or more rows of that class.",
+    "grouped": "Too few groups hold that class. Use fewer folds (--folds), or a finer group column.",
+    "time": "That class is missing from a stretch of time. Use fewer folds (--folds).",
+    "fixed": "Put rows of both classes on both sides of the split.",
+}
+
+
+class ClassCounts(NamedTuple):
+    positives: int
+    negatives: int
+
+
+def design_splits(study: Study, name: str, dataset: Dataset) -> tuple[Design, list[ClassCounts]]:
+    """The design, and the class counts of its training folds."""
+    kind = _kind(dataset)
+    folds = 1 if kind == "fixed" else study.datasets[name].folds or study.folds
+    splits = Splits(kind=kind, folds=folds, inner_folds=study.inner_folds, holdout=study.holdout)
+    splitter = Splitter(dataset, splits, study.seed)
+    # Only groups make the class counts differ from one iteration to the next.
+    draws = _distinct_draws(study, name, splitter) if kind == "grouped" else None
+
+    counts = []
+    for draw in draws or (0,):
+        for fold in range(folds):
+            outer = splitter.outer(draw, fold)
+            _refuse_thin_parts(study, name, splitter, outer, draw, fold)
+            counts.append(_count(dataset, outer.train))
+    return Design(splits=splits, draws=draws), counts
+
+
+def _kind(dataset: Dataset) -> Literal["stratified", "grouped", "time", "fixed"]:
+    if dataset.is_test is not None:
+        return "fixed"
+    if dataset.times is not None:
+        return "time"
+    return "stratified" if dataset.groups is None else "grouped"
+
+
+def _distinct_draws(study: Study, name: str, splitter: Splitter) -> tuple[int, ...]:
+    """Few groups allow few partitions. A repeated one would add work and false certainty, nothing else."""
+    draws: dict[frozenset[str], int] = {}
+    wasted = 0
+    for draw in count():
+        tests = [splitter.outer(draw, fold).test for fold in range(splitter.splits.folds)]
+        partition = frozenset(sha256(test.tobytes()).hexdigest() for test in tests)
+        if partition not in draws and all(min(_count(splitter.dataset, test)) for test in tests):
+            draws[partition], wasted = draw, 0
+        else:
+            wasted += 1
+        if len(draws) == study.iterations or wasted == MOST_WASTED_DRAWS:
+            break
+    if 0 < len(draws) < study.iterations:
+        raise InputError(
+            f"{name}: its groups give only {len(draws)} different partition(s) into {splitter.splits.folds} "
+            f"folds, so {study.iterations} iterations would repeat them. Use --iterations {len(draws)}."
+        )
+    return tuple(draws.values()) or (0,)  # the check of each part then says what is missing
+
+
+def _refuse_thin_parts(
+    study: Study, name: str, splitter: Splitter, outer: Split, draw: int, fold: int
+) -> None:
+    dataset = splitter.dataset
+    for part, rows, least, other_remedy in _parts(study, splitter, outer, draw, fold):
+        counts = _count(dataset, rows)
+        if min(counts) < least:
+            lacking = "positive" if counts.positives < least else "negative"
+            whole = _count(dataset, slice(None))
+            raise InputError(
+                f"{name}: too few {lacking} rows for {splitter.splits.folds} fold(s). {part} would have "
+                f"{min(counts)} and needs {least}; the data has {whole.positives:,} positives and "
+                f"{whole.negatives:,} negatives. {REMEDIES[splitter.splits.kind]} {other_remedy}".strip()
+            )
+
+
+def _parts(
+    study: Study, splitter: Splitter, outer: Split, draw: int, fold: int
+) -> Iterator[tuple[str, Rows, int, str]]:
+    """Each set of rows that the study will use: its name, and how many of each class it needs."""
+    yield "A test fold", outer.test, 1, ""
+    yield "A training fold", outer.train, LEAST_TO_FIT, ""
+    if "out_of_fold" in study.tune_on:
+        remedy = "Or do without inner folds: --tune-on training_fold."
+        inner = splitter.inner(outer.train, draw, fold)
+        for split in inner:
+            yield "An inner training fold", split.train, LEAST_TO_FIT, remedy
+        yield "The inner test folds", np.concatenate([split.test for split in inner]), 1, remedy
+    if "holdout" in study.tune_on or any(threshold.parse(name).needs_holdout for name in study.techniques):
+        kept, set_aside = splitter.holdout(outer.train, draw, fold)
+        yield "A holdout", set_aside, 1, "Or raise holdout."
+        yield "What a holdout leaves", kept, LEAST_TO_FIT, "Or lower holdout."
+
+
+def _count(dataset: Dataset, rows: Rows | slice) -> ClassCounts:
+    """A row of weight 0 is as good as absent."""
+    labels = dataset.labels[rows]
+    if dataset.weights is not None:
+        labels = labels[dataset.weights[rows] > 0]
+    positives = int(labels.sum())
+    return ClassCounts(positives, len(labels) - positives)

@@ -1,0 +1,130 @@
+"""From a study to its arms."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from tasks.digest import digest
+from tasks.errors import InputError
+from tasks.fitting.imports import search_also
+from tasks.fitting.recipe import RECIPE_VERSION, Component, Recipe
+from tasks.fitting.samplers import sampled_counts, takes_ratio
+from tasks.planning.components import check_learner, learner_component, sampler_component
+from tasks.planning.design import ClassCounts
+from tasks.store.manifest import Arm, DataRecord, Design
+from tasks.study.model import UNSAMPLED, Study
+from tasks.study.ratio import ORIGINAL, negatives_per_positive
+
+MOST_ARMS = 5_000
+MOST_UNITS = 1_000_000
+MOST_RESULT_ROWS = 20_000_000
+
+
+class Remedy(NamedTuple):
+    sampler: str
+    ratio: str
+    component: Component | None
+
+
+class Grid:
+    """Checks the classifiers and samplers, which needs no data, then crosses them with each data set."""
+
+    def __init__(self, study: Study) -> None:
+        _refuse_oversize(study)
+        search_also(study.home)
+        self._study = study
+        self._remedies = list(_remedies(study))
+        self._probabilities: dict[str, bool] = {}
+        for name, settings in study.classifiers.items():
+            for ratio in (*study.ratios, *settings.by_ratio):
+                with _within(f"classifiers.{name}"):
+                    self._check(self._learner(name, ratio))
+
+    def arms(self, name: str, record: DataRecord, design: Design, counts: list[ClassCounts]) -> Iterator[Arm]:
+        standardize = self._study.datasets[name].standardize
+        for classifier in self._study.classifiers:
+            for remedy in self._remedies:
+                learner = self._learner(classifier, remedy.ratio)
+                recipe = Recipe(
+                    recipe_version=RECIPE_VERSION,
+                    seed=self._study.seed,
+                    data=record.identity,
+                    standardize=standardize and tuple(sorted(standardize)),
+                    splits=design.splits,
+                    sampler=remedy.component,
+                    ratio=remedy.ratio,
+                    learner=learner,
+                )
+                yield Arm(
+                    dataset=name,
+                    classifier=classifier,
+                    sampler=remedy.sampler,
+                    ratio=remedy.ratio,
+                    recipe=recipe,
+                    probabilities=self._check(learner),
+                    fitted_rows=max(_fitted_rows(remedy, fold) for fold in counts),
+                    skipped=_out_of_reach(remedy.ratio, counts),
+                )
+
+    def _learner(self, name: str, ratio: str) -> Component:
+        settings = self._study.classifiers[name]
+        return learner_component(name, settings, settings.params_at(ratio))
+
+    def _check(self, learner: Component) -> bool:
+        key = digest(learner.model_dump())
+        if key not in self._probabilities:
+            samplers = {remedy.component.name for remedy in self._remedies if remedy.component}
+            self._probabilities[key] = check_learner(
+                learner,
+                row_weights=any(data.weight for data in self._study.datasets.values()),
+                class_weights="class_weight" in samplers,
+            )
+        return self._probabilities[key]
+
+
+def _remedies(study: Study) -> Iterator[Remedy]:
+    ratios = sorted(set(study.ratios) - {ORIGINAL}, key=negatives_per_positive)
+    for name, settings in study.samplers.items():
+        with _within(f"samplers.{name}"):
+            component = sampler_component(name, settings)
+        for ratio in ratios if takes_ratio(component.name) else [ORIGINAL]:
+            yield Remedy(name, ratio, component)
+    if ORIGINAL in study.ratios:
+        yield Remedy(UNSAMPLED, ORIGINAL, None)
+
+
+def _fitted_rows(remedy: Remedy, counts: ClassCounts) -> int:
+    return sum(sampled_counts(remedy.component.name, remedy.ratio, *counts) if remedy.component else counts)
+
+
+def _out_of_reach(ratio: str, counts: list[ClassCounts]) -> str | None:
+    present = min(fold.negatives / fold.positives for fold in counts)
+    if ratio != ORIGINAL and negatives_per_positive(ratio) > present:
+        return f"a training fold is already at 1:{present:.3g}"
+    return None
+
+
+def _refuse_oversize(study: Study) -> None:
+    arms_a_dataset = len(study.classifiers) * (
+        len(study.samplers) * len(set(study.ratios) - {ORIGINAL}) + (ORIGINAL in study.ratios)
+    )
+    folds = sum(data.folds or study.folds for data in study.datasets.values())
+    units = arms_a_dataset * folds * study.iterations
+    for what, size, limit in (
+        ("arms", arms_a_dataset * len(study.datasets), MOST_ARMS),
+        ("units", units, MOST_UNITS),
+        ("result rows", units * len(study.tune_on) * len(study.techniques), MOST_RESULT_ROWS),
+    ):
+        if size > limit:
+            raise InputError(
+                f"This study has {size:,} {what}, and the limit is {limit:,}. "
+                "Use fewer iterations, ratios, classifiers or techniques, or split it into several studies."
+            )
+
+
+@contextmanager
+def _within(table: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{table}: {error}") from None

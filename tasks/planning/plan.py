@@ -1,0 +1,126 @@
+"""A study checked against its data and its folder. Making a plan writes nothing."""
+
+import platform
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from importlib.metadata import PackageNotFoundError, version
+
+import pandas as pd
+
+import threshold
+from tasks.data.dataset import Dataset
+from tasks.errors import InputError
+from tasks.planning.backlog import Backlog
+from tasks.planning.continuity import arms_with_units, refuse_changes
+from tasks.planning.design import design_splits
+from tasks.planning.grid import Grid
+from tasks.planning.reading import read_dataset
+from tasks.store.folder import PACK_BYTES, RunFolder
+from tasks.store.ledger import Ledger
+from tasks.store.manifest import Arm, Manifest
+from tasks.study.model import Study
+from tasks.words import amount, size
+
+LIBRARIES = (
+    *("threshgrid", "numpy", "scipy", "pandas", "pyarrow", "dask", "distributed"),
+    *("scikit-learn", "imbalanced-learn", "xgboost", "catboost", "scikit-learn-intelex"),
+)
+BYTES_FOR_OUTPUTS = 2**20
+
+
+@dataclass(frozen=True)
+class Plan:
+    folder: RunFolder
+    manifest: Manifest
+    datasets: dict[str, Dataset]
+    ledger: Ledger
+    backlog: Backlog
+
+    def disk_bytes(self) -> float:
+        """What the run will add to the folder."""
+        records = self.manifest.data
+        unsaved = [data for name, data in self.datasets.items() if not self.folder.has_dataset(records[name])]
+        return self.backlog.disk_bytes() + sum(data.features.nbytes for data in unsaved) + BYTES_FOR_OUTPUTS
+
+    def refuse_if_disk_is_short(self) -> None:
+        # While a pack is written, its units are on disk twice.
+        needed = self.disk_bytes() + min(self.backlog.disk_bytes(), PACK_BYTES)
+        if needed > (free := self.folder.free_bytes()):
+            raise InputError(
+                f"This run needs about {size(needed)} of disk in {self.folder.path}, and {size(free)} is free. "
+                "Free some space, choose another --out, or set keep_scores = false (--no-keep-scores)."
+            )
+
+    def save(self) -> None:
+        self.folder.write_manifest(self.manifest)
+        for name, dataset in self.datasets.items():
+            self.folder.save_dataset(self.manifest.data[name], dataset)
+
+    def notices(self) -> Iterator[str]:
+        """Where the run differs from a plain reading of the study."""
+        study, arms = self.manifest.study, self.manifest.arms
+        for dataset, ratio, why in dict.fromkeys((a.dataset, a.ratio, a.skipped) for a in arms if a.skipped):
+            yield f"Ratio {ratio} is skipped for {dataset}: {why}."
+        for name in dict.fromkeys(arm.classifier for arm in arms if not arm.probabilities):
+            if {"prior", "default"} & set(study.techniques):
+                yield f"{name} gives no probabilities: `default` cuts its scores at 0, and `prior` is left out."
+        for name in study.techniques:
+            if threshold.parse(name).needs_holdout and study.tune_on != ("holdout",):
+                yield f"`{name}` holds only on a holdout, so it is tuned there, with a model of its own."
+        if refits := self.backlog.refits:
+            yield f"{amount(refits, 'finished unit')} did not keep the scores now needed; only those are fitted."
+        if outside := self._units_outside_grid():
+            yield f"{amount(outside, 'finished unit')} outside this grid: kept in the folder, not in the tables."
+
+    def _units_outside_grid(self) -> int:
+        recipes, iterations = {arm.recipe.key for arm in self.manifest.arms}, self.manifest.study.iterations
+        finished = self.ledger.finished_units
+        return sum(unit.recipe not in recipes or unit.iteration >= iterations for unit in finished)
+
+
+def make_plan(study: Study, folder: RunFolder, frames: Mapping[str, pd.DataFrame] | None = None) -> Plan:
+    grid = Grid(study)
+    earlier = folder.read_manifest() if folder.exists() else None
+    records, datasets, designs = {}, {}, {}
+    arms: list[Arm] = []
+    for name in study.datasets:
+        records[name], datasets[name] = read_dataset(study, name, folder, earlier, (frames or {}).get(name))
+        designs[name], counts = design_splits(study, name, datasets[name])
+        arms += grid.arms(name, records[name], designs[name], counts)
+
+    ledger = folder.read_ledger()
+    finished = arms_with_units(earlier, ledger)
+    refuse_changes(folder.path, finished, arms)
+    present = {arm.coordinates for arm in arms}
+    manifest = Manifest(
+        study=study,
+        data=records,
+        designs=designs,
+        arms=tuple(arms),
+        earlier_arms=tuple(arm for arm in finished if arm.coordinates not in present),
+        versions=_versions(),
+    )
+    _refuse_empty(manifest)
+    return Plan(folder, manifest, datasets, ledger, Backlog(manifest, ledger))
+
+
+def _refuse_empty(manifest: Manifest) -> None:
+    if not manifest.runnable_arms:
+        raise InputError(
+            f'No ratio can be reached: {manifest.arms[0].skipped}. Use a smaller ratio, or "original".'
+        )
+    for arm in manifest.runnable_arms:
+        if not manifest.questions(arm):
+            raise InputError(
+                f"{arm.classifier} gives no probabilities, so `prior` means nothing for it. Add a technique."
+            )
+
+
+def _versions() -> dict[str, str]:
+    found = {"python": platform.python_version()}
+    for library in LIBRARIES:
+        try:
+            found[library] = version(library)
+        except PackageNotFoundError:
+            continue
+    return found

@@ -1,0 +1,67 @@
+"""Getting each data set once: from the run folder if it already holds this very reading, else from its file."""
+
+import hashlib
+from importlib.metadata import version
+from pathlib import Path
+
+import pandas as pd
+
+from tasks.data.checks import advice
+from tasks.data.dataset import Dataset
+from tasks.data.prepare import prepare
+from tasks.digest import digest
+from tasks.errors import InputError
+from tasks.store.arrays import identify, identify_extras
+from tasks.store.folder import RunFolder
+from tasks.store.manifest import DataRecord, Manifest
+from tasks.study.fetch import DOWNLOADS, fetch
+from tasks.study.model import Study
+
+
+def read_dataset(
+    study: Study, name: str, folder: RunFolder, earlier: Manifest | None, frame: pd.DataFrame | None
+) -> tuple[DataRecord, Dataset]:
+    settings = study.datasets[name]
+    if frame is None and settings.path is None:
+        settings = settings.model_copy(update={"path": _download(name)})
+    folds = settings.folds or study.folds
+
+    file_sha256 = _sha256(settings.path) if frame is None else None
+    how = settings.model_dump(mode="json", exclude={"path", "test_path", "note"})
+    reading = digest(
+        file_sha256, _sha256(settings.test_path), how, study.cost_columns, folds, version("threshgrid")
+    )
+    for record in earlier.data.values() if earlier and file_sha256 else ():
+        if record.reading == reading and folder.has_dataset(record):
+            return record, folder.load_dataset(record)
+
+    dataset = prepare(settings, cost_columns=study.cost_columns, frame=frame)
+    record = DataRecord(
+        reading=reading,
+        file_sha256=file_sha256,
+        identity=identify(dataset),
+        extras=identify_extras(dataset),
+        columns=dataset.schema,
+        rows=len(dataset.labels),
+        positives=int(dataset.labels.sum()),
+        advice=tuple(advice(dataset, settings, folds)),
+    )
+    return record, dataset
+
+
+def _download(name: str) -> Path:
+    if name not in DOWNLOADS:
+        raise InputError(
+            f"The data set {name!r} has no file. Set its path in the study, or pass --data FILE."
+        )
+    return fetch(DOWNLOADS[name])
+
+
+def _sha256(path: Path | None) -> str | None:
+    if path is None:
+        return None
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the data file's path.") from None

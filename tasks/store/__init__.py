@@ -1,0 +1,1 @@
+"""The run folder: the only state that a run has."""

@@ -1,0 +1,84 @@
+"""A prepared data set on disk. Workers map its arrays, so a node holds one copy however many it runs."""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from tasks.data.dataset import Dataset
+from tasks.digest import digest
+from tasks.fitting.recipe import DataIdentity
+from tasks.store.files import atomic
+from tasks.store.manifest import DataRecord
+
+ARRAYS = ("features", "labels", "weights", "groups", "times", "is_test")
+
+
+def identify(dataset: Dataset) -> DataIdentity:
+    """By content, so the same rows give the same identity from any file format or path."""
+    content = {name: _hash(array) for name in ARRAYS if (array := getattr(dataset, name)) is not None}
+    levels = [feature.levels for feature in dataset.schema.features]
+    if any(levels):
+        content["levels"] = digest(levels)
+    features = tuple(feature.name for feature in dataset.schema.features)
+    return DataIdentity(label=dataset.schema.label, features=features, content=content)
+
+
+def identify_extras(dataset: Dataset) -> dict[str, str]:
+    return {
+        str(name): _hash(pd.util.hash_pandas_object(column, index=False).to_numpy())
+        for name, column in dataset.extras.items()
+    }
+
+
+def files_of(folder: Path, record: DataRecord) -> dict[str, Path]:
+    """Files are named after their content, so changed data can never overwrite or pass for the old."""
+    content = record.identity.content
+    arrays = {name: folder / f"{name}-{content[name]}.npy" for name in ARRAYS if name in content}
+    extras = {"extras": folder / f"extras-{digest(record.extras)}.parquet"} if record.extras else {}
+    return arrays | extras
+
+
+def save_dataset(folder: Path, record: DataRecord, dataset: Dataset) -> None:
+    for name, path in files_of(folder, record).items():
+        if _is_readable(path):
+            continue
+        with atomic(path, durable=True) as partial, partial.open("wb") as file:
+            if name == "extras":
+                dataset.extras.to_parquet(file, index=False)
+            else:
+                _write_array(file, getattr(dataset, name))
+
+
+def has_dataset(folder: Path, record: DataRecord) -> bool:
+    return all(map(_is_readable, files_of(folder, record).values()))
+
+
+def load_dataset(folder: Path, record: DataRecord, extras: list[str] | None = None) -> Dataset:
+    """`extras` names the extra columns to load; None loads all."""
+    files = files_of(folder, record)
+    frame = pd.read_parquet(files.pop("extras"), columns=extras) if record.extras else pd.DataFrame()
+    arrays = {name: np.asarray(np.load(path, mmap_mode="r")) for name, path in files.items()}
+    return Dataset(schema=record.columns, extras=frame, **arrays)
+
+
+def _hash(array: NDArray[Any]) -> str:
+    return hashlib.sha256(np.asfortranarray(array).T.data).hexdigest()[:16]
+
+
+def _write_array(file: Any, array: NDArray[Any]) -> None:
+    """numpy.save would do, but it hides why a write failed, and a full disk must be recognized."""
+    array = np.asfortranarray(array)
+    np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(array))
+    file.write(array.T.data)
+
+
+def _is_readable(path: Path) -> bool:
+    try:
+        pd.read_parquet(path, columns=[]) if path.suffix == ".parquet" else np.load(path, mmap_mode="r")
+    except (OSError, ValueError, EOFError):
+        return False
+    return True

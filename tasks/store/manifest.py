@@ -1,0 +1,104 @@
+"""`run.json`: the resolved study, the data it read, and the arms that follow from both."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import threshold
+from tasks.data.schema import Schema
+from tasks.digest import digest
+from tasks.fitting.recipe import DataIdentity, Recipe, Splits
+from tasks.settings import Settings
+from tasks.study.model import UNSAMPLED, Study, TuneOn
+
+FORMAT_VERSION = 1
+ANSWER_VERSION = 1  # raise it when the same scores start to give other answers
+
+
+class Unit(NamedTuple):
+    recipe: str  # its key; arms with equal recipes share their units
+    iteration: int
+    fold: int
+
+
+class Question(NamedTuple):
+    """One row of the results, asked of every unit of an arm."""
+
+    key: str  # covers all that decides the answer, given the scores
+    tune_on: TuneOn
+    technique: str
+
+
+class DataRecord(Settings):
+    """One data set, as it was read."""
+
+    reading: str  # a hash of the files and of the settings that they were read with
+    file_sha256: str | None  # None for a DataFrame
+    identity: DataIdentity
+    extras: dict[str, str]  # a hash for each column kept beside the features
+    columns: Schema
+    rows: int
+    positives: int
+    advice: tuple[str, ...]
+
+
+class Design(Settings):
+    """How one data set is split."""
+
+    splits: Splits
+    draws: tuple[int, ...] | None = None  # each iteration's partition, if some repeats had to be passed over
+
+    def draw(self, iteration: int) -> int:
+        return iteration if self.draws is None else self.draws[iteration]
+
+
+class Arm(Settings):
+    dataset: str
+    classifier: str
+    sampler: str
+    ratio: str
+    recipe: Recipe
+    probabilities: bool  # False for a learner that has only decision_function
+    fitted_rows: int  # in the largest training fold, after sampling
+    skipped: str | None = None  # why it cannot run
+
+    @property
+    def coordinates(self) -> tuple[str, str, str, str]:
+        return self.dataset, self.classifier, self.sampler, self.ratio
+
+    @property
+    def title(self) -> str:
+        remedy = "" if self.sampler in (UNSAMPLED, "undersample") else f" {self.sampler}"
+        return f"{self.classifier}{remedy} {self.ratio}"
+
+
+class Manifest(Settings):
+    format_version: int = FORMAT_VERSION
+    study: Study
+    data: dict[str, DataRecord]
+    designs: dict[str, Design]
+    arms: tuple[Arm, ...]
+    earlier_arms: tuple[Arm, ...] = ()  # outside the present grid, but with units in the folder
+    versions: dict[str, str]
+
+    @cached_property
+    def runnable_arms(self) -> list[Arm]:
+        return [arm for arm in self.arms if not arm.skipped]
+
+    def units(self, arm: Arm) -> list[Unit]:
+        iterations, folds = range(self.study.iterations), range(arm.recipe.splits.folds)
+        return [Unit(arm.recipe.key, iteration, fold) for iteration in iterations for fold in folds]
+
+    def questions(self, arm: Arm) -> tuple[Question, ...]:
+        """A guarantee holds on a holdout only, so it gets one. `prior` means nothing without probabilities."""
+        prevalence = self.study.datasets[arm.dataset].prevalence
+        extras = self.data[arm.dataset].extras
+        questions = []
+        for technique in map(threshold.parse, self.study.techniques):
+            if technique.needs_probabilities and not arm.probabilities:
+                continue
+            costs = [extras[column] for column in technique.columns]
+            sources: tuple[TuneOn, ...] = ("holdout",) if technique.needs_holdout else self.study.tune_on
+            for tune_on in sources:
+                key = digest(ANSWER_VERSION, tune_on, technique.name, prevalence, costs)
+                questions.append(Question(key, tune_on, technique.name))
+        return tuple(questions)

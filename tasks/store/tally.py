@@ -1,0 +1,61 @@
+"""How far a run has come, by classifier."""
+
+from dataclasses import dataclass, field
+
+from tasks.store.ledger import Ledger
+from tasks.store.manifest import Arm, Manifest, Unit
+
+
+@dataclass(frozen=True)
+class Failure:
+    arm: Arm
+    unit: Unit
+    error: str
+
+    @property
+    def title(self) -> str:
+        return (
+            f"{self.arm.title} on {self.arm.dataset}, iteration {self.unit.iteration}, fold {self.unit.fold}"
+        )
+
+
+@dataclass
+class Tally:
+    done: int = 0
+    left: int = 0
+    failures: list[Failure] = field(default_factory=list)
+
+    @property
+    def failed(self) -> int:
+        return len(self.failures)
+
+    @property
+    def total(self) -> int:
+        return self.done + self.failed + self.left
+
+    @property
+    def complete(self) -> bool:
+        return self.done == self.total
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(self.done + other.done, self.left + other.left, self.failures + other.failures)
+
+
+def tally_by_classifier(manifest: Manifest, ledger: Ledger) -> dict[str, Tally]:
+    tallies = {name: Tally() for name in manifest.study.classifiers}
+    for arm in manifest.runnable_arms:
+        tally = tallies[arm.classifier]
+        questions = frozenset(question.key for question in manifest.questions(arm))
+        for unit in manifest.units(arm):
+            standing = ledger[unit]
+            if standing.is_done(questions, manifest.study.keep_scores):
+                tally.done += 1
+            elif standing.error:
+                tally.failures.append(Failure(arm, unit, standing.error))
+            else:
+                tally.left += 1
+    return tallies
+
+
+def tally_all(manifest: Manifest, ledger: Ledger) -> Tally:
+    return sum(tally_by_classifier(manifest, ledger).values(), Tally())

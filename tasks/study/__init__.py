@@ -1,0 +1,1 @@
+"""What the user asks for: the study file, its defaults, and the built-in studies."""

@@ -1,0 +1,132 @@
+"""From what the user typed, a built-in name, a study file or a data file, to a validated Study."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from tasks.errors import InputError, suggest
+from tasks.study.model import Study
+
+BUILTIN_FOLDER = Path(__file__).parent / "builtin"
+BUILTIN_STUDIES = ("demo", "paper")
+FILE_KEYS = ("path", "test_path")
+
+Table = dict[str, Any]
+
+
+def load_study(
+    source: str | Path | Mapping[str, Any],
+    options: Mapping[str, Any] | None = None,
+    data_options: Mapping[str, Any] | None = None,
+) -> Study:
+    """The study that `source` stands for. `options` replace its keys, and `data_options` its `[data]` keys."""
+    table, origin = _table_of(source)
+    data_options = _anchored(data_options or {}, Path.cwd())
+    if source == "demo" and "path" in data_options:
+        raise InputError("demo runs on its own sample. For your file: threshgrid run FILE --label COLUMN")
+    table = _with_options(table, options or {})
+    short_form = "datasets" not in table
+    table = _with_datasets(table, data_options, origin)
+    try:
+        return Study.model_validate(table)
+    except ValidationError as error:
+        problems = (_describe(problem, short_form) for problem in error.errors())
+        raise InputError(f"{origin}: " + "\n  ".join(problems)) from None
+
+
+def _table_of(source: str | Path | Mapping[str, Any]) -> tuple[Table, str]:
+    """The study's keys with absolute paths, and what to call it in a message."""
+    if isinstance(source, Mapping):
+        return _anchored(source, Path.cwd()), "The study"
+    if source in BUILTIN_STUDIES:
+        return _read_toml(BUILTIN_FOLDER / f"{source}.toml"), str(source)
+    path = Path(source).expanduser().absolute()
+    if not path.is_file():
+        nearby = [file.name for file in path.parent.glob("*.*")]
+        raise InputError(f"There is no file {source}. {suggest(path.name, [*BUILTIN_STUDIES, *nearby])}")
+    if path.suffix.lower() == ".toml":
+        return {"home": path.parent} | _read_toml(path), str(source)
+    return {"name": _stem(path), "data": {"path": path}}, str(source)
+
+
+def _read_toml(path: Path) -> Table:
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(
+            f"{path} is not valid TOML: {error}. `threshgrid init` writes a valid example."
+        ) from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    return _anchored({"name": path.stem} | table, path.parent)
+
+
+def _anchored(table: Mapping[str, Any], folder: Path) -> Table:
+    """A copy whose relative data paths start at `folder`."""
+    anchored = dict(table)
+    for key in FILE_KEYS:
+        if isinstance(table.get(key), str | Path):
+            anchored[key] = (folder / Path(table[key]).expanduser()).resolve()
+    if isinstance(table.get("data"), Mapping):
+        anchored["data"] = _anchored(table["data"], folder)
+    if isinstance(table.get("datasets"), Mapping):
+        anchored["datasets"] = {
+            name: _anchored(data, folder) if isinstance(data, Mapping) else data
+            for name, data in table["datasets"].items()
+        }
+    return anchored
+
+
+def _with_options(table: Table, options: Mapping[str, Any]) -> Table:
+    changed = table | dict(options)
+    for key in ("classifiers", "samplers"):
+        # Picking some by name keeps the settings that the study gives them.
+        if key in options and isinstance(table.get(key), dict):
+            changed[key] = {name: table[key].get(name, {}) for name in options[key]}
+    return changed
+
+
+def _with_datasets(table: Table, data_options: Table, origin: str) -> Table:
+    """Spells `[data]` out as the one entry of `[datasets]`, named after its file."""
+    table = dict(table)
+    if "data" in table and "datasets" in table:
+        raise InputError(f"{origin} has both [data] and [datasets.NAME]. Use [datasets.NAME] for each.")
+    datasets = table.get("datasets", {None: table.pop("data", {})})
+    if not isinstance(datasets, dict) or not all(isinstance(data, dict) for data in datasets.values()):
+        raise InputError(f"{origin}: write a [data] table, or one [datasets.NAME] table for each data set.")
+    if data_options and len(datasets) > 1:
+        raise InputError(
+            f"{origin} has several data sets, so it is unclear which one {', '.join(data_options)} is for. "
+            "Set it in the study file."
+        )
+    table["datasets"] = {}
+    for name, data in datasets.items():
+        data = data | data_options
+        if "label" not in data and name is None and set(data) <= {"path", *data_options}:
+            raise InputError(
+                f"{origin}: which column holds the label? Pass --label COLUMN, or set label under [data]."
+            )
+        table["datasets"][name or _stem(Path(str(data.get("path", "data"))))] = data
+    return table
+
+
+def _stem(path: Path) -> str:
+    """claims.2024.csv.gz gives claims.2024."""
+    compressed = path.suffix.lower() in {".gz", ".bz2", ".xz", ".zip", ".zst"}
+    return (path.with_suffix("") if compressed else path).stem
+
+
+def _describe(problem: Mapping[str, Any], short_form: bool) -> str:
+    place = [str(part) for part in problem["loc"] if not isinstance(part, int) and part != "[key]"]
+    if short_form and place[:1] == ["datasets"]:
+        place[:2] = ["data"]
+    if problem["type"] == "value_error":
+        message = str(problem["ctx"]["error"])
+    elif problem["type"] == "missing":
+        message = "this key is needed."
+    else:
+        message = f"{problem['msg'].replace('Input should', 'should')}, not {problem['input']!r}."
+    return f"{'.'.join(place)}: {message}" if place else message

@@ -1,0 +1,115 @@
+"""A study: which data, which grid of arms, and which questions to ask of each."""
+
+from collections.abc import Hashable
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, field_validator, model_validator
+
+import threshold
+from tasks.data.settings import DataSettings
+from tasks.errors import suggest
+from tasks.settings import Settings
+from tasks.study.ratio import ORIGINAL, Ratio
+from tasks.study.slurm import SlurmSettings
+
+TuneOn = Literal["fitted", "training_fold", "out_of_fold", "holdout"]
+Engine = Literal["onedal"]
+Params = dict[str, JsonValue]
+Item = TypeVar("Item", bound=Hashable)
+
+CLASSIFIERS = ("logistic_regression", "random_forest", "extra_trees", "xgboost", "catboost", "best_column")
+SAMPLERS = ("undersample", "oversample", "smote", "class_weight")
+BASELINE = "best_column"
+UNSAMPLED = "none"
+
+
+def _as_list(given: Any) -> Any:
+    return [given] if isinstance(given, str) else given
+
+
+def _as_table(given: Any) -> Any:
+    """Lets a list of names stand for a table of empty tables."""
+    names = _as_list(given)
+    return {str(name): {} for name in names} if isinstance(names, list | tuple) else names
+
+
+Distinct = Annotated[
+    tuple[Item, ...],
+    Field(min_length=1),
+    BeforeValidator(_as_list),
+    AfterValidator(lambda items: tuple(dict.fromkeys(items))),
+]
+TechniqueName = Annotated[str, BeforeValidator(lambda phrase: threshold.parse(str(phrase)).name)]
+
+
+class ClassifierSettings(Settings):
+    estimator: str | None = None  # a built-in name or an import path; None: the table's own name
+    engine: Engine | None = None
+    params: Params = Field(default_factory=dict)
+    by_ratio: dict[Ratio, Params] = Field(default_factory=dict)
+
+    def params_at(self, ratio: str) -> Params:
+        return self.params | self.by_ratio.get(ratio, {})
+
+
+class SamplerSettings(Settings):
+    sampler: str | None = None  # a built-in name or an import path; None: the table's own name
+    params: Params = Field(default_factory=dict)
+
+
+class Study(Settings):
+    name: str = Field(default="study", min_length=1)
+    home: Path = Field(default_factory=Path.cwd)  # where the user's own estimators are looked for
+
+    seed: int = 0
+    iterations: int = Field(default=3, ge=1)
+    folds: int = Field(default=5, ge=2, le=100)
+    inner_folds: int = Field(default=3, ge=2, le=20)
+    holdout: float = Field(default=0.25, gt=0, lt=1)
+
+    classifiers: Annotated[dict[str, ClassifierSettings], BeforeValidator(_as_table)] = Field(
+        default={name: ClassifierSettings() for name in CLASSIFIERS}, min_length=1
+    )
+    samplers: Annotated[dict[str, SamplerSettings], BeforeValidator(_as_table)] = Field(
+        default={"undersample": SamplerSettings()}, min_length=1
+    )
+    ratios: Distinct[Ratio] = ("1:1", "1:9", ORIGINAL)
+
+    tune_on: Distinct[TuneOn] = ("out_of_fold",)
+    techniques: Distinct[TechniqueName] = ("f_measure", "g_mean", "mcc", "prior", "default")
+    rank_by: str = "f_measure"
+    margin: float = Field(default=0.02, gt=0)
+    keep_scores: bool = True
+
+    datasets: dict[str, DataSettings] = Field(min_length=1)
+    slurm: SlurmSettings = SlurmSettings()
+
+    @field_validator("rank_by")
+    @classmethod
+    def _known_measure(cls, name: str) -> str:
+        if name not in threshold.MEASURES:
+            raise ValueError(f"{name!r} is not a measure. {suggest(name, threshold.MEASURES)}")
+        return name
+
+    @model_validator(mode="after")
+    def _known_names(self) -> Self:
+        for name, classifier in self.classifiers.items():
+            _refuse_unknown("classifier", classifier.estimator or name, CLASSIFIERS, "estimator")
+        for name, sampler in self.samplers.items():
+            if name == UNSAMPLED:
+                raise ValueError(f'{name!r} is not a sampler. For no sampling, put "{ORIGINAL}" in ratios.')
+            _refuse_unknown("sampler", sampler.sampler or name, SAMPLERS, "sampler")
+        return self
+
+    @property
+    def cost_columns(self) -> list[str]:
+        return sorted({column for name in self.techniques for column in threshold.parse(name).columns})
+
+
+def _refuse_unknown(kind: str, name: str, built_in: tuple[str, ...], key: str) -> None:
+    if name not in built_in and "." not in name:
+        raise ValueError(
+            f"{name!r} is not a built-in {kind}. {suggest(name, built_in)} "
+            f'For one of your own, give its import path: {key} = "module.Class".'
+        )

@@ -1,0 +1,65 @@
+"""The gather: the answers that belong to the present study, as one table with names and measures."""
+
+import numpy as np
+import pandas as pd
+
+import threshold
+from tasks.store.folder import RunFolder
+from tasks.store.manifest import Manifest, Unit
+from tasks.store.records import AREAS, COUNTS
+
+ARM = ["dataset", "classifier", "sampler", "ratio"]
+FOLD = ["iteration", "fold"]
+QUESTION = ["tune_on", "technique"]
+MEASURES = ["tpr", "fpr", "fnr", "tnr", "f_measure", "g_mean", "mcc", "precision"]
+RESULT_COLUMNS = [
+    *(*ARM, *FOLD, *QUESTION, "threshold", *COUNTS, *MEASURES, *AREAS),
+    *("objective", "constraints_met", "degenerate", "prior", "chosen_column"),
+    *(f"tune_{name}" for name in (*COUNTS, "objective")),
+]
+UNIT = list(Unit._fields)
+
+
+def gather_results(folder: RunFolder, manifest: Manifest) -> pd.DataFrame:
+    """One row for each finished unit and question, in the study's order. Names are categorical, in that order."""
+    asked = pd.DataFrame(
+        [
+            (arm.recipe.key, question.key, place, *arm.coordinates, question.tune_on, question.technique)
+            for place, arm in enumerate(manifest.arms)
+            for question in manifest.questions(arm)
+        ],
+        columns=["recipe", "question", "place", *ARM, *QUESTION],
+    )
+    asked = _in_given_order(asked, [*ARM, *QUESTION])
+    answers = folder.read_table("answers").drop_columns(QUESTION).to_pandas(strings_to_categorical=True)
+    answers = answers[answers["iteration"] < manifest.study.iterations].drop_duplicates([*UNIT, "question"])
+    results = answers.merge(asked, on=["recipe", "question"])
+    results = results.sort_values(["place", *FOLD, *QUESTION], ignore_index=True)
+
+    counts = threshold.Counts(*(results[name].to_numpy(np.float64) for name in COUNTS))
+    results = results.assign(**{name: threshold.MEASURES[name](counts) for name in MEASURES})
+    return results[RESULT_COLUMNS].astype({"constraints_met": "boolean", "chosen_column": "string"})
+
+
+def gather_units(folder: RunFolder, manifest: Manifest) -> pd.DataFrame:
+    """One row for each unit that has run: what all its visits used, and the error of the latest, if any."""
+    arms = pd.DataFrame(
+        [(arm.recipe.key, *arm.coordinates) for arm in manifest.arms], columns=["recipe", *ARM]
+    )
+    visits = folder.read_table("visits").drop_columns(["questions", "computed", "kept"]).to_pandas()
+    visits = visits[visits["iteration"] < manifest.study.iterations].drop_duplicates([*UNIT, "finished_at"])
+    by_unit = visits.sort_values("finished_at").groupby(UNIT)
+    units = pd.concat(
+        [
+            by_unit[["seconds", "cpu_seconds", "fit_seconds"]].sum(min_count=1),
+            by_unit[["threads", "peak_memory"]].max(),
+            by_unit[["warnings"]].last(),
+            by_unit[["error"]].last(skipna=False),
+        ],
+        axis=1,
+    )
+    return _in_given_order(arms, ARM).merge(units.reset_index(), on="recipe").drop(columns="recipe")
+
+
+def _in_given_order(frame: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
+    return frame.astype({name: pd.CategoricalDtype(frame[name].unique()) for name in columns})

@@ -1,0 +1,93 @@
+"""From scores to answers: thresholds are chosen on tuning rows, then measured on test rows."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+import threshold
+from tasks.data.dataset import Dataset
+from tasks.fitting.model import Values, values_at
+from tasks.store.manifest import Arm, Question
+from tasks.store.records import AREAS, COUNTS, Scores, ScoreSet
+from tasks.units.scoring import sets_for
+from threshold import Curve, OperatingPoint
+
+
+@dataclass(frozen=True)
+class Examiner:
+    """Knows what each row weighs and costs."""
+
+    dataset: Dataset
+    prevalence: float | None
+    cost_columns: Sequence[str] = ()
+
+    def weights(self, scores: Scores) -> Values | None:
+        given = self.dataset.weights
+        weights = None if given is None else values_at(given, scores.rows, scores.labels)
+        if self.prevalence is None:
+            return weights
+        return threshold.prevalence_weights(scores.labels, self.prevalence, weights)
+
+    def curve(self, scores: Scores) -> Curve:
+        return Curve(scores.labels, scores.values, **self._row_values(scores))
+
+    def choose(
+        self, arm: Arm, tuning: Scores, techniques: Sequence[str], *, prior: float | None, target: Values
+    ) -> dict[str, OperatingPoint]:
+        """`target` holds the scores that the thresholds are meant for. Their labels stay out of reach."""
+        return threshold.optimize_all(
+            tuning.labels,
+            tuning.values,
+            techniques,
+            prior=prior,
+            default=0.5 if arm.probabilities else 0.0,
+            target_score=target,
+            seed=arm.recipe.seed % 2**32,
+            **self._row_values(tuning),
+        )
+
+    def answer(
+        self, arm: Arm, questions: Sequence[Question], scores: Mapping[ScoreSet, Scores]
+    ) -> Iterator[dict[str, Any]]:
+        curve_of = cache(lambda name: self.curve(scores[name]))
+        by_sets: dict[tuple[ScoreSet, ScoreSet], list[Question]] = {}
+        for question in questions:
+            by_sets.setdefault(sets_for(arm.recipe, question.tune_on), []).append(question)
+
+        for (tuning_set, test_set), asked in by_sets.items():
+            test, curve = scores[test_set], curve_of(test_set)
+            techniques = list(dict.fromkeys(question.technique for question in asked))
+            chosen = self.choose(arm, scores[tuning_set], techniques, prior=test.prior, target=test.values)
+            of_model = {area: getattr(curve, area) for area in AREAS}
+            of_model |= {"prior": test.prior, "chosen_column": test.chosen_column}
+            for question in asked:
+                yield _answer(question, chosen[question.technique], curve) | of_model
+
+    def _row_values(self, scores: Scores) -> dict[str, Any]:
+        costs = {
+            name: values_at(self.dataset.extras[name].to_numpy(np.float64), scores.rows, scores.labels)
+            for name in self.cost_columns
+        }
+        return {"sample_weight": self.weights(scores), "columns": costs}
+
+
+def _answer(question: Question, tuned: OperatingPoint, test: Curve) -> dict[str, Any]:
+    answer: dict[str, Any] = {
+        "question": question.key,
+        "tune_on": question.tune_on,
+        "technique": question.technique,
+        "threshold": tuned.threshold,
+        "degenerate": tuned.degenerate,
+    }
+    if not tuned.feasible:
+        return answer
+    technique = threshold.parse(question.technique)
+    tested = test.point(tuned.threshold, technique)
+    for name in (*COUNTS, "objective"):
+        answer[name], answer[f"tune_{name}"] = getattr(tested, name), getattr(tuned, name)
+    if technique.constraints:
+        answer["constraints_met"] = all(bool(rule.holds(tested.counts)) for rule in technique.constraints)
+    return answer

@@ -1,0 +1,86 @@
+"""The score sets of one unit, and the models that make them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from tasks.data.dataset import Dataset
+from tasks.fitting.model import Model, train
+from tasks.fitting.recipe import Recipe
+from tasks.fitting.samplers import Sample
+from tasks.fitting.splits import Rows, Split, Splitter
+from tasks.store.manifest import Question
+from tasks.store.records import Scores, ScoreSet
+from tasks.study.model import TuneOn
+
+OUTER_SETS: frozenset[ScoreSet] = frozenset({"test", "fitted", "training_fold"})
+HOLDOUT_SETS: frozenset[ScoreSet] = frozenset({"holdout", "holdout_test"})
+
+
+def sets_for(recipe: Recipe, tune_on: TuneOn) -> tuple[ScoreSet, ScoreSet]:
+    """The set that a threshold is chosen on, and the set that it is measured on."""
+    if tune_on == "holdout":
+        return "holdout", "holdout_test"
+    if tune_on == "fitted" and recipe.sampler is None:
+        return "training_fold", "test"  # the same rows, so they are scored and stored once
+    return tune_on, "test"
+
+
+def sets_needed(recipe: Recipe, questions: Iterable[Question]) -> frozenset[ScoreSet]:
+    return frozenset(name for question in questions for name in sets_for(recipe, question.tune_on))
+
+
+@dataclass(frozen=True)
+class Scorer:
+    dataset: Dataset
+    recipe: Recipe
+    iteration: int
+    fold: int
+    draw: int
+    threads: int = 1
+
+    def compute(self, names: frozenset[ScoreSet]) -> dict[ScoreSet, Scores]:
+        """Fits only the models that `names` need. A set comes out the same whatever is asked with it."""
+        if not names:
+            return {}
+        splitter = Splitter(self.dataset, self.recipe.splits, self.recipe.seed)
+        outer = splitter.outer(self.draw, self.fold)
+        scores: dict[ScoreSet, Scores] = {}
+        if names & OUTER_SETS:
+            scores |= self._outer(outer, names)
+        if "out_of_fold" in names:
+            scores["out_of_fold"] = self._out_of_fold(splitter.inner(outer.train, self.draw, self.fold))
+        if names & HOLDOUT_SETS:
+            kept, set_aside = splitter.holdout(outer.train, self.draw, self.fold)
+            model, _ = self._train(kept, "holdout")
+            scores["holdout"] = self._score(model, set_aside)
+            scores["holdout_test"] = self._score(model, outer.test)
+        return scores
+
+    def _outer(self, outer: Split, names: frozenset[ScoreSet]) -> dict[ScoreSet, Scores]:
+        model, sample = self._train(outer.train, "outer")
+        scores: dict[ScoreSet, Scores] = {}
+        if "test" in names:
+            scores["test"] = self._score(model, outer.test)
+        if "training_fold" in names:
+            scores["training_fold"] = self._score(model, outer.train)
+        if "fitted" in names:
+            scores["fitted"] = Scores(sample.rows, sample.labels, model.score_encoded(sample.matrix))
+        return scores
+
+    def _out_of_fold(self, inner: list[Split]) -> Scores:
+        values = [
+            self._train(split.train, "inner", index)[0].score(self.dataset.features, split.test)
+            for index, split in enumerate(inner)
+        ]
+        rows = np.concatenate([split.test for split in inner])
+        order = np.argsort(rows)
+        return Scores(rows[order], self.dataset.labels[rows[order]], np.concatenate(values)[order])
+
+    def _train(self, rows: Rows, *role: object) -> tuple[Model, Sample]:
+        return train(self.dataset, self.recipe, rows, (self.iteration, self.fold, *role), self.threads)
+
+    def _score(self, model: Model, rows: Rows) -> Scores:
+        values = model.score(self.dataset.features, rows)
+        return Scores(rows, self.dataset.labels[rows], values, model.prior, model.chosen_column)
