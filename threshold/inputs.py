@@ -20,11 +20,12 @@ def read_labels(y_true: ArrayLike) -> Flags:
     advice = "Labels must be 0 and 1, -1 and 1, or booleans such as `labels == 'fraud'`."
     try:
         positive: Flags = labels == 1
-        known = positive | (labels == 0)
+        negative = labels == 0
     except TypeError as error:  # pandas' missing value refuses to be compared
         raise DataError(f"y_true has a missing label. {advice}") from error
-    if not (known.all() or (positive | (labels == -1)).all()):
-        refuse_rows("y_true", labels, ~known, advice)
+    if not negative.any():
+        negative = labels == -1
+    refuse_rows("y_true", labels, ~(positive | negative), advice)
     return positive
 
 
@@ -60,8 +61,8 @@ def is_amount(values: Floats) -> Flags:
 
 def refuse_rows(name: str, values: ArrayLike, bad: Flags, advice: str) -> None:
     if bad.any():
-        first, *others = np.flatnonzero(bad)
-        more = f", and {len(others):,} more cannot be used" if others else ""
+        first, others = int(bad.argmax()), np.count_nonzero(bad) - 1
+        more = f", and {others:,} more cannot be used" if others else ""
         value = np.asarray(values).item(first)
         raise DataError(f"{name} is {value!r} in row {first} (counting from 0){more}. {advice}")
 

@@ -1,7 +1,7 @@
 """Confusion counts and the measures computed from them."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial
 from types import MappingProxyType
@@ -46,7 +46,7 @@ class Measure:
     """
 
     name: str
-    quotient: Callable[[Counts], Quotient] = field(compare=False, repr=False)
+    quotient: Callable[[Counts], Quotient]
     rooted: bool = False  # the measure is the quotient's square root, with its sign
     undefined: float = 0.0  # its value where the denominator is 0
 

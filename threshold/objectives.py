@@ -38,12 +38,12 @@ class Objective(ABC):
         return None
 
 
-@dataclass
+@dataclass(init=False)
 class MeasureObjective(Objective):
-    measure: Measure
+    name: str
 
-    def __post_init__(self) -> None:
-        self.name = self.measure.name
+    def __init__(self, measure: Measure) -> None:
+        self.measure, self.name = measure, measure.name
         self.minimizes = self.name in ("fpr", "fnr", "flagged")
         self.monotone = self.name != "flagged"
 

@@ -26,7 +26,7 @@ class Search:
     def __init__(self, ranking: Ranking) -> None:
         self._ranking = ranking
         classes = ranking.positives.scores, ranking.negatives.scores
-        strides = [max(1, scores.size // max(MIN_POSTS, 4 * isqrt(scores.size))) for scores in classes]
+        strides = [_stride(scores.size) for scores in classes]
         spaced = [scores[::stride] for scores, stride in zip(classes, strides, strict=True)]
         top = ranking.score_range[1]
         self._has_gaps = max(strides) > 1
@@ -77,6 +77,11 @@ class Search:
             *(self._ranking.positives.scores[start:stop] for start, stop in positives[[0, 1]].T),
             *(self._ranking.negatives.scores[start:stop] for start, stop in negatives[[1, 0]].T),
         ]
+
+
+def _stride(rows: int) -> int:
+    """Rows from one post to the next. The square root balances measuring posts against opening gaps."""
+    return max(1, rows // max(MIN_POSTS, 4 * isqrt(rows)))
 
 
 def _feasible_merit(cuts: Cuts, objective: Objective, constraints: Sequence[Constraint]) -> Floats:
