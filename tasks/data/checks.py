@@ -8,14 +8,12 @@ from numpy.typing import NDArray
 
 from tasks.data.dataset import Dataset
 from tasks.data.design import Codes, identical_rows
-from tasks.data.identifiers import FEW, NEARLY_PERFECT, are_whole, separation, words
+from tasks.data.identifiers import FEW, NEARLY_PERFECT, are_whole, names_an_entity, separation
 from tasks.data.numbers import Floats
 from tasks.data.settings import DataSettings
 from tasks.data.table import setting
 
 FEWEST_POSITIVES = 20  # in a test fold; below this, one row moves recall by more than 0.05
-ENTITIES = {"account", "card", "client", "customer", "device", "household", "machine", "member", "patient"}
-ENTITIES |= {"person", "subject", "user", "id"}
 MOST_OF_A_KIND = 3
 
 
@@ -75,16 +73,15 @@ def _identical_rows(dataset: Dataset) -> Iterator[str]:
 def _counters(dataset: Dataset) -> Iterator[str]:
     if dataset.times is not None or dataset.is_test is not None:
         return
-    dated = {column.name for column in dataset.schema.columns if column.kind == "date"}
     for feature, values in zip(dataset.schema.features, dataset.features.T, strict=True):
-        if feature.levels is None and _runs_one_way(values[:1000]) and _runs_one_way(values):
+        in_order = feature.levels is None and _runs_one_way(values[:1000]) and _runs_one_way(values)
+        if in_order and np.count_nonzero(np.diff(values)) > FEW:
             name = feature.column
-            if np.count_nonzero(np.diff(values)) > FEW:
-                yield (
-                    f"{name!r} follows the order of the rows, like a {'clock' if name in dated else 'counter or a clock'}. "
-                    f"To test on later rows than the model has seen, set {setting('time', name)}; to leave it "
-                    f"out, {setting('drop', [name])}."
-                )
+            yield (
+                f"{name!r} follows the order of the rows, like a counter or a clock. To test on later rows "
+                f"than the model has seen, set {setting('time', name)}; to leave it out, "
+                f"{setting('drop', [name])}."
+            )
 
 
 def _runs_one_way(values: Floats) -> bool:
@@ -104,14 +101,12 @@ def _group_ids(dataset: Dataset, settings: DataSettings) -> Iterator[str]:
         known = codes >= 0
         distinct = int(codes.max()) + 1
         if FEW / 2 <= distinct <= 0.9 * known.sum() and (
-            name in schema.ids
-            or ENTITIES.intersection(words(name)[-1:])
-            or _labels_cluster(codes[known], labels[known])
+            name in schema.ids or names_an_entity(name) or _labels_cluster(codes[known], labels[known])
         ):
             yield (
-                f"{name!r} looks like a group id: {distinct:,} values, {known.sum() / distinct:.1f} rows each. "
-                f"If rows that share one belong together, set {setting('group', name)}, or the test scores "
-                "will be too good."
+                f"{name!r} looks like a group id: {distinct:,} values, {known.sum() / distinct:.1f} rows "
+                f"each. If rows that share one belong together, set {setting('group', name)}, or the test "
+                "scores will be too good."
             )
 
 

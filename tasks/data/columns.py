@@ -7,16 +7,15 @@ from numpy.typing import NDArray
 
 from tasks.data import dates, identifiers
 from tasks.data.categories import read_categories
-from tasks.data.numbers import Floats, looks_numeric, read_numbers
+from tasks.data.numbers import SAMPLE, Floats, looks_numeric, read_numbers
 from tasks.data.schema import Column, Kind
 from tasks.data.table import Table, is_text, matches, setting
 from tasks.errors import InputError
 
 MOST_LEVELS = 1000
-ID = "like an id, a counter or free text (`features`, `numeric` or `categorical` keeps one)"
+ID = "taken for an id, a counter or free text (list it in `numeric` or `categorical` to keep it)"
 EMPTY = "empty"
 CONSTANT = "constant"
-PADDED = r"0\d+"
 WITH_UNIT = r"(?:[A-Z]{3} )?[-+]?\d[\d.,]* ?(?:[\pL%°/]+[23]?)?"
 
 
@@ -49,10 +48,17 @@ def read_column(
 
 def _are_codes(table: Table, name: str) -> bool:
     """Digits padded with zeros to one width, such as postal codes."""
-    if not matches(table.columns[name], rf"\s*{PADDED}\s*").any():
+    written = table.written(name)
+    if not pc.any(pc.starts_with(pc.utf8_ltrim_whitespace(written), "0")).as_py():
         return False
-    text = table.text(name).drop_null()
-    return len(pc.utf8_length(text).unique()) == 1
+    for cells in (written[:SAMPLE], written):
+        digits = pc.utf8_trim_whitespace(cells)
+        digits = digits.filter(pc.utf8_is_decimal(digits))
+        widths = pc.utf8_length(digits).unique().to_pylist()
+        if len(widths) > 1 or widths == [1]:
+            return False
+    padded = pc.any(pc.starts_with(digits, "0")).as_py()
+    return bool(padded) and 2 * len(digits) > len(table.text(name).drop_null())
 
 
 def _refuse_units(table: Table, name: str) -> None:

@@ -29,7 +29,7 @@ SAMPLE = 100
 PARTS: dict[str, Callable[[pd.DatetimeIndex], object]] = {
     "days": lambda stamps: (stamps.to_numpy() - np.datetime64("1970-01-01")) / np.timedelta64(1, "D"),
     "month": lambda stamps: stamps.month,
-    "weekday": lambda stamps: stamps.weekday,
+    "weekday": lambda stamps: stamps.day_of_week,
     "hour": lambda stamps: stamps.hour,
 }
 
@@ -44,7 +44,7 @@ def looks_like_dates(table: Table, name: str) -> bool:
 
 
 def given_format(table: Table, name: str) -> str | None:
-    """The `date_format` setting, if it is about this column. A file's other dates may be written otherwise."""
+    """The `date_format` setting, if it fits this column. A file's other dates may be written otherwise."""
     form = table.settings.date_format
     if form is None:
         return None
@@ -55,7 +55,7 @@ def given_format(table: Table, name: str) -> str | None:
 
 
 def find_format(table: Table, name: str) -> str | None:
-    """The format that reads most of a column; None for ISO 8601. Two that read it differently are refused."""
+    """The format that reads most of a column, or None for ISO 8601. A tie between readings is refused."""
     if _is_typed(table.columns[name]):
         return None
     formats = _formats(table, name) or [table.settings.date_format or "%Y%m%d"]
@@ -139,11 +139,12 @@ def _parse(text: Cells, form: str | None) -> Stamps:
     for attempt, eligible in attempts:
         if (unread := eligible & np.isnat(stamps)).any():
             stamps[unread] = _strptime(words[unread], attempt)
-    return stamps[np.asarray(pc.index_in(text, distinct))]
+    return np.asarray(stamps[np.asarray(pc.index_in(text, distinct))])
 
 
 def _strptime(words: NDArray[np.object_], form: str) -> Stamps:
     try:
-        return pd.to_datetime(words, format=form, errors="coerce", utc=True).tz_localize(None).to_numpy()
+        stamps = pd.to_datetime(pd.Index(words), format=form, errors="coerce", utc=True)
     except (ValueError, re.error) as error:
         raise InputError(f"{setting('date_format', form)} is not a strptime format: {error}.") from None
+    return np.asarray(stamps.tz_localize(None))

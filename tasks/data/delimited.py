@@ -11,12 +11,13 @@ from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from tasks.data import header
 from tasks.data.header import Row
 from tasks.data.settings import FileSettings
-from tasks.data.table import Table, build, quote, setting
+from tasks.data.table import Table, build, is_text, matches, quote
 from tasks.errors import InputError
 
 Opener = Callable[[], IO[bytes]]
@@ -44,12 +45,9 @@ def read_delimited(source: str, open_bytes: Opener, settings: FileSettings) -> T
     head = _split(lines, separator)
     start = header.find_start(source, head, settings)
     skip = start + settings.header
-    width = _usual_width(head[skip:]) or len(head[start])
-    if max(width, len(head[start])) == 1 and settings.separator is None:
-        raise InputError(
-            f"{source} reads as one column, {quote(head[start][0])}. Name what separates its columns, "
-            f"as in {setting('separator', ' ')}."
-        )
+    width = _usual_width(head[skip:])
+    if width == 0:
+        raise InputError(f"{source} has no rows of data.")
     layout = Layout(separator, skip, width, _measured(head[skip:]))
     try:
         columns, rows = _parse(source, open_bytes, settings, layout)
@@ -57,7 +55,11 @@ def read_delimited(source: str, open_bytes: Opener, settings: FileSettings) -> T
         columns, rows = _parse(source, open_bytes, settings, replace(layout, measured=frozenset()))
     names = _names(source, head[start], head[skip:], width) if settings.header else None
     table = build(source, names, columns, rows, settings)
-    return replace(table, separator=separator, notes=header.skipped(source, head, start))
+    _refuse_open_quotes(table, layout)
+    notes = header.skipped(source, head, start)
+    if width == 1:
+        notes += (f"{source} reads as one column. If it has more, set `separator`.",)
+    return replace(table, separator=separator, notes=notes)
 
 
 def _split(lines: Sequence[str], separator: str) -> list[list[str]]:
@@ -136,6 +138,17 @@ def _parse(source: str, open_bytes: Opener, settings: FileSettings, layout: Layo
         raise
     numbers = np.arange(len(cells) + len(blank)) + layout.skip + 1
     return cells.columns, numbers[~np.isin(numbers, blank)]
+
+
+def _refuse_open_quotes(table: Table, layout: Layout) -> None:
+    """A quote that is never closed swallows the rows below it, and leaves a table that looks whole."""
+    separator = rf"\x{ord(layout.separator):02x}"
+    whole_row = rf"(?s).*\n(?:[^\n{separator}]*{separator}){{{min(layout.width - 1, 100)}}}[^\n]*\n.*"
+    for name, cells in table.columns.items():
+        if is_text(cells) and pc.any(pc.match_substring(cells, "\n")).as_py():
+            table.refuse(
+                name, matches(cells, whole_row), "runs over whole rows", "Close or remove its quote."
+            )
 
 
 def _is_comment(row: Any) -> bool:

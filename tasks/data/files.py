@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 from xml.etree.ElementTree import ParseError
 
 import numpy as np
@@ -35,6 +35,8 @@ def read_table(path: Path, settings: FileSettings) -> Table:
         siblings = [file.name for file in path.parent.glob("*") if file.is_file() and file.name[0] != "."]
         hint = f" {suggest(path.name, siblings)}" if siblings and not path.exists() else ""
         raise InputError(f"There is no file {str(path)!r}.{hint}")
+    if path.stat().st_size == 0:
+        raise InputError(f"{path.name} is empty.")
     try:
         "".encode(settings.encoding)
     except LookupError:
@@ -101,7 +103,7 @@ def _open_zip(path: Path) -> IO[bytes]:
 
 
 _open_plain = partial(pa.input_stream, compression="detect")
-UNPACKERS: dict[str, Callable[[Path], IO[bytes]]] = {
+UNPACKERS: dict[str, Callable[[Path], Any]] = {
     ".gz": gzip.open,
     ".bz2": bz2.open,
     ".xz": lzma.open,

@@ -8,6 +8,10 @@ from numpy.typing import NDArray
 ID_WORDS = {"id", "uuid", "guid", "identifier"}
 SERIAL_WORDS = {"no", "nr", "num", "number", "ref", "reference", "key", "serial", "index", "idx", "row"}
 SERIAL_WORDS |= {"unnamed", "rownames", "code"}
+ENTITY = re.compile(
+    "(account|card|claim|client|cust|customer|device|household|member|patient|policy|subject|user)"
+    "(id|no|nr|num|number|key)|customer|client|patient|subject|user"
+)
 FEW = 20  # an id with no more values than this names a kind of thing, as product_type_id does
 NEARLY_PERFECT = 0.99
 
@@ -17,12 +21,17 @@ def words(name: str) -> list[str]:
 
 
 def named_as_id(name: str, distinct: int, rows: int) -> bool:
-    parts = words(name)
-    if not parts:
-        return name == "#"
-    if {parts[0], parts[-1]} & ID_WORDS:
+    """Whether the name says id, and there are enough values to believe it."""
+    if names_an_entity(name):
         return distinct > FEW or distinct == rows
+    parts = words(name) or ["index" if name == "#" else ""]
     return (parts[-1] in SERIAL_WORDS or parts[0] == "index") and distinct >= 0.9 * rows
+
+
+def names_an_entity(name: str) -> bool:
+    """As claim_id, userid, AccountNumber and patient do."""
+    parts = words(name)
+    return bool(ID_WORDS.intersection(parts[:1] + parts[-1:]) or ENTITY.fullmatch("".join(parts)))
 
 
 def text_is_id(name: str, distinct: int, rows: int) -> bool:
@@ -40,10 +49,13 @@ def numbers_are_id(name: str, values: NDArray[np.float64], labels: NDArray[np.bo
     distinct, rows = np.unique(known), len(known)
     if named_as_id(name, len(distinct), rows):
         return True
-    if len(distinct) < max(FEW / 2, rows / 2):
+    if len(distinct) < FEW / 2:
         return False
     steps = np.diff(known)
-    if max((steps > 0).mean(), (steps < 0).mean()) >= 0.95:
+    rises, falls = (steps > 0).mean(), (steps < 0).mean()
+    if max(rises, falls) >= 0.95 and len(distinct) >= rows / 2:
+        return True
+    if min(rises, falls) == 0 and separation(values, labels) >= NEARLY_PERFECT:
         return True
     if len(distinct) < max(FEW, 0.9 * rows):
         return False

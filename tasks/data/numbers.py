@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tasks.data.settings import Mark
-from tasks.data.table import Cells, Table, blank_out, is_text, matches, setting
+from tasks.data.table import MISSING, Cells, Table, blank_out, is_text, matches, setting
 
 Floats = NDArray[np.float64]
 NO_NUMBER = ("none", "-", "--", "\N{EN DASH}", "\N{EM DASH}", ".")  # among text, these may be categories
@@ -18,7 +18,9 @@ SAMPLE = 1000
 
 
 def _pattern(mark: str, thousands: str) -> str:
-    whole = rf"\d+|[1-9]\d{{0,2}}(?:[{thousands}{SPACES}]\d{{3}})+|[1-9]\d?(?:[{thousands}]\d\d)+[{thousands}]\d{{3}}"
+    western = rf"[1-9]\d{{0,2}}(?:[{thousands}{SPACES}]\d{{3}})+"
+    indian = rf"[1-9]\d?(?:[{thousands}]\d\d)+[{thousands}]\d{{3}}"
+    whole = rf"\d+|{western}|{indian}"
     return rf"[-+]?(?:(?:(?:{whole})(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?|(?i:inf|infinity))"
 
 
@@ -81,9 +83,10 @@ def _typed(cells: Cells) -> Floats | None:
 def _plain(cells: Cells) -> Floats | None:
     """The quick way, for a column that holds nothing but numbers as programs write them."""
     try:
-        cells[:SAMPLE].cast(pa.float64())  # a cast that fails is slow, so fail early
-        return np.asarray(cells.cast(pa.float64()))
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        for part in (cells[:SAMPLE], cells):  # a cast that fails is slow, so fail early
+            values = pc.if_else(pc.is_in(part, pa.array(["", "?", "NA"])), None, part).cast(pa.float64())
+        return np.asarray(values)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError):
         return None
 
 
@@ -140,9 +143,12 @@ def _votes(text: Cells) -> tuple[int, int]:
 
 def _find_mark(table: Table, name: str) -> Mark:
     """The column's own evidence decides, then that of the rest of the file: 1,234 has two readings."""
-    text = _tidy(table.text(name))
-    for cells in (text[:SAMPLE], text):
-        points, commas = _votes(cells)
+    written = table.written(name)
+    if not any(pc.any(pc.match_substring(written, mark)).as_py() for mark in PATTERNS):
+        return _file_mark(table) or "."
+    for cells in (written[:SAMPLE], written):
+        text = _tidy(blank_out(pc.utf8_trim_whitespace(cells), MISSING))
+        points, commas = _votes(text)
         if points or commas:
             return "." if points >= commas else ","
     if mark := _file_mark(table):

@@ -89,7 +89,8 @@ def _set_aside(table: Table, settings: DataSettings) -> dict[str, str]:
     if label in wanted:
         raise InputError(f"The label {label!r} cannot be a feature. Take it out of `features`.")
     for name in settings.standardize or ():
-        table.find(name, "standardize")
+        if (column := table.find(name, "standardize")).casefold() != name.strip().casefold():
+            raise InputError(f"In `standardize`, write {name!r} as {column!r}.")
     reasons = {} if settings.features is None else dict.fromkeys(table.columns, "not in `features`")
     for key in ("weight", "group", "time", "test_column"):
         if (name := getattr(settings, key)) is not None:

@@ -34,8 +34,7 @@ def unnamed(position: int) -> str:
 
 
 def is_text(cells: Cells) -> bool:
-    kind = cells.type
-    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_dictionary(kind))
+    return bool(pa.types.is_string(cells.type) or pa.types.is_dictionary(cells.type))
 
 
 def matches(text: Cells, pattern: str) -> NDArray[np.bool_]:
@@ -147,7 +146,7 @@ def build(
     """A table without its blank rows, nor the blank columns that spreadsheets leave around it."""
     titles = [" ".join(name.split()) for name in names] if names is not None else [""] * len(columns)
     kept = {
-        position: cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])
+        position: _chunked(cells)
         for position, cells in enumerate(columns)
         if names is None or titles[position] or _filled(cells).any()
     }
@@ -166,6 +165,12 @@ def build(
         )
     table = Table(source, dict(zip(titles, kept.values(), strict=True)), rows, settings, names is not None)
     return table.keep(filled)
+
+
+def _chunked(cells: Cells) -> Cells:
+    if pa.types.is_string_view(cells.type) or pa.types.is_large_string(cells.type):
+        cells = cells.cast(pa.string())
+    return cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])
 
 
 def _filled(cells: Cells) -> NDArray[np.bool_]:
