@@ -6,12 +6,18 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer
 
-from cluster.commands import run
+from cluster.commands import fetch, init, plan, run, status
 from cluster.terminal import say
 from tasks.errors import InputError, RunStopped
 
 app = Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (run.run,):
+for command in (
+    run.run,
+    plan.plan,
+    status.status,
+    init.init,
+    fetch.fetch,
+):
     app.command()(command)
 
 
@@ -33,6 +39,14 @@ def threshgrid(
 def main() -> None:
     try:
         app()
-    except (InputError, RunStopped) as error:
-        say(f"Error: {error}", style="red")
-        sys.exit(2 if isinstance(error, InputError) else 1)
+    except InputError as error:
+        _fail(str(error), 2)
+    except RunStopped as error:
+        _fail(str(error), 1)
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
+        _fail(f"{error.filename}: {error.strerror}. Check that path.", 2)
+
+
+def _fail(message: str, status: int) -> None:
+    say(f"Error: {message}", style="red")
+    sys.exit(status)

@@ -28,7 +28,7 @@ class Job:
     started: float = field(default_factory=time.monotonic)
 
     def most_at_once(self, cores: int) -> int:
-        """A unit may have died for lack of memory, so it gets fewer neighbours each time, and at last none."""
+        """It may have died for lack of memory, so it gets fewer neighbours each time, and at last none."""
         return 1 if self.deaths == ATTEMPTS - 1 else max(1, cores // 2**self.deaths)
 
 

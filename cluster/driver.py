@@ -82,6 +82,7 @@ def drive(study: Study, folder: RunFolder, open_pool: OpenPool, frames: Frames |
     # A new folder is made only once the plan holds, so that bad input leaves nothing behind.
     plan = None if folder.exists() else _checked_plan(study, folder, frames)
     with folder.lock():
+        folder.driver_path.unlink(missing_ok=True)  # an earlier driver's
         if plan is None or folder.exists():
             folder.pack()  # tasks refer to stored scores by file, and only packs stay put
             plan = _checked_plan(study, folder, frames)

@@ -28,7 +28,7 @@ class Pool:
         return dict(self.client.nthreads())
 
     def tend(self, waiting: int, busy: Collection[str]) -> None:
-        """Called about once a second, with the count of units not yet started and the workers that have work."""
+        """Called about once a second, with how many units have not started and which workers have work."""
 
     def explain(self, worker: str, seconds: float) -> Death | None:
         """Why a worker vanished `seconds` into a batch, or None to be asked again shortly."""

@@ -13,7 +13,11 @@ def run(options: StudyOptions) -> None:
     study = options.study()
     from cluster.driver import drive, folder_for, on_this_machine
 
-    finished = drive(study, folder_for(study, options.out), on_this_machine(options.workers))
+    try:
+        finished = drive(study, folder_for(study, options.out), on_this_machine(options.workers))
+    except KeyboardInterrupt:
+        say("Interrupted. Finished units are kept; the same command goes on from them.")
+        raise Exit(130) from None
     say(f"Results: {finished.folder.path}")
     if not finished.complete:
         missing = amount(finished.tally.total - finished.tally.done, "unit")

@@ -1,4 +1,4 @@
-"""Which rows train and which test. Outer folds, inner folds and the holdout all follow the data set's rule."""
+"""Which rows train and which test. Outer folds, inner folds and the holdout follow one rule."""
 
 from dataclasses import dataclass
 from functools import lru_cache

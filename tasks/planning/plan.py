@@ -47,7 +47,7 @@ class Plan:
         needed = self.disk_bytes() + min(self.backlog.disk_bytes(), PACK_BYTES)
         if needed > (free := self.folder.free_bytes()):
             raise InputError(
-                f"This run needs about {size(needed)} of disk in {self.folder.path}, and {size(free)} is free. "
+                f"{self.folder.path} needs about {size(needed)} of disk, and {size(free)} is free. "
                 "Free some space, choose another --out, or set keep_scores = false (--no-keep-scores)."
             )
 
@@ -59,18 +59,17 @@ class Plan:
     def notices(self) -> Iterator[str]:
         """Where the run differs from a plain reading of the study."""
         study, arms = self.manifest.study, self.manifest.arms
-        for dataset, ratio, why in dict.fromkeys((a.dataset, a.ratio, a.skipped) for a in arms if a.skipped):
-            yield f"Ratio {ratio} is skipped for {dataset}: {why}."
+        yield from self.manifest.skip_notices
         for name in dict.fromkeys(arm.classifier for arm in arms if not arm.probabilities):
             if {"prior", "default"} & set(study.techniques):
-                yield f"{name} gives no probabilities: `default` cuts its scores at 0, and `prior` is left out."
+                yield f"{name} gives no probabilities: `default` cuts at 0, and `prior` is left out."
         for name in study.techniques:
             if threshold.parse(name).needs_holdout and study.tune_on != ("holdout",):
                 yield f"`{name}` holds only on a holdout, so it is tuned there, with a model of its own."
         if refits := self.backlog.refits:
-            yield f"{amount(refits, 'finished unit')} did not keep the scores now needed; only those are fitted."
+            yield f"{amount(refits, 'unit')} did not keep scores that are now needed: fitting for those."
         if outside := self._units_outside_grid():
-            yield f"{amount(outside, 'finished unit')} outside this grid: kept in the folder, not in the tables."
+            yield f"{amount(outside, 'finished unit')} outside this grid: kept, but not in the tables."
 
     def _units_outside_grid(self) -> int:
         recipes, iterations = {arm.recipe.key for arm in self.manifest.arms}, self.manifest.study.iterations

@@ -1,4 +1,4 @@
-"""Getting each data set once: from the run folder if it already holds this very reading, else from its file."""
+"""Getting each data set once: from the run folder if that holds this very reading, else from its file."""
 
 import hashlib
 from importlib.metadata import version

@@ -127,7 +127,7 @@ class RunFolder:
 
     def _in_use_error(self) -> InputError:
         return InputError(
-            f"{self.path} is in use by another run. Wait for it (see threshgrid status), or choose another --out."
+            f"{self.path} is in use by another run. Wait for it to end, or choose another --out."
         )
 
     def free_bytes(self) -> int:

@@ -84,12 +84,19 @@ class Manifest(Settings):
     def runnable_arms(self) -> list[Arm]:
         return [arm for arm in self.arms if not arm.skipped]
 
+    @property
+    def skip_notices(self) -> list[str]:
+        skipped = (arm for arm in self.arms if arm.skipped)
+        return list(
+            dict.fromkeys(f"Ratio {a.ratio} is skipped for {a.dataset}: {a.skipped}." for a in skipped)
+        )
+
     def units(self, arm: Arm) -> list[Unit]:
         iterations, folds = range(self.study.iterations), range(arm.recipe.splits.folds)
         return [Unit(arm.recipe.key, iteration, fold) for iteration in iterations for fold in folds]
 
     def questions(self, arm: Arm) -> tuple[Question, ...]:
-        """A guarantee holds on a holdout only, so it gets one. `prior` means nothing without probabilities."""
+        """A guarantee holds only on a holdout, so it gets one. `prior` needs probabilities."""
         prevalence = self.study.datasets[arm.dataset].prevalence
         extras = self.data[arm.dataset].extras
         questions = []

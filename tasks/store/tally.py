@@ -12,12 +12,6 @@ class Failure:
     unit: Unit
     error: str
 
-    @property
-    def title(self) -> str:
-        return (
-            f"{self.arm.title} on {self.arm.dataset}, iteration {self.unit.iteration}, fold {self.unit.fold}"
-        )
-
 
 @dataclass
 class Tally:

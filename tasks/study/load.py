@@ -22,7 +22,7 @@ def load_study(
     options: Mapping[str, Any] | None = None,
     data_options: Mapping[str, Any] | None = None,
 ) -> Study:
-    """The study that `source` stands for. `options` replace its keys, and `data_options` its `[data]` keys."""
+    """The study that `source` stands for. `options` replace its keys, and `data_options` its data's."""
     table, origin = _table_of(source)
     data_options = _anchored(data_options or {}, Path.cwd())
     if source == "demo" and "path" in data_options:

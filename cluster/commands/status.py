@@ -1,0 +1,20 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+
+def status(
+    directory: Annotated[Path, Argument(metavar="DIR", help="The run folder.")],
+    as_json: Annotated[bool, Option("--json", help="Print it all as JSON.")] = False,
+) -> None:
+    """Show how far a run has come, and why units failed. Exits 0 only if it is complete."""
+    from cluster.status import read_status, show_status
+    from tasks.store.folder import RunFolder
+
+    found = read_status(RunFolder(directory))
+    if as_json:
+        print(found.model_dump_json(indent=2))
+    else:
+        show_status(found)
+    raise Exit(0 if found.state == "complete" else 1)

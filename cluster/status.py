@@ -1,0 +1,120 @@
+"""The state of a run, read from its folder alone, so that it works with the driver alive or dead."""
+
+from typing import Literal, Self
+
+from pydantic import BaseModel
+from rich.table import Column, Table
+
+from cluster.terminal import results
+from tasks.store.folder import RunFolder
+from tasks.store.heartbeat import read_heartbeat
+from tasks.store.tally import Failure, Tally, tally_by_classifier
+from tasks.words import amount, duration
+
+MOST_TRACEBACKS = 5
+
+State = Literal["running", "complete", "failed", "stopped"]
+ADVICE: dict[State, str] = {
+    "failed": "Run the same command again to retry the failed units.",
+    "stopped": "Run the same command again to go on.",
+}
+
+
+class Units(BaseModel):
+    total: int
+    done: int
+    failed: int
+    left: int
+
+    @classmethod
+    def of(cls, tally: Tally) -> Self:
+        return cls(total=tally.total, done=tally.done, failed=tally.failed, left=tally.left)
+
+
+class FailedUnit(BaseModel):
+    dataset: str
+    classifier: str
+    sampler: str
+    ratio: str
+    iteration: int
+    fold: int
+    error: str
+
+    @classmethod
+    def of(cls, failure: Failure) -> Self:
+        arm = failure.arm.model_dump(include=set(cls.model_fields))
+        return cls(**arm, iteration=failure.unit.iteration, fold=failure.unit.fold, error=failure.error)
+
+
+class Status(BaseModel):
+    study: str
+    state: State
+    units: Units
+    classifiers: dict[str, Units]
+    failures: list[FailedUnit]
+    skipped: list[str]
+    seconds_left: float | None = None
+    dashboard: str | None = None
+
+
+def read_status(folder: RunFolder) -> Status:
+    manifest = folder.read_manifest()
+    running = folder.is_in_use()
+    tallies = tally_by_classifier(manifest, folder.read_ledger())
+    whole = sum(tallies.values(), Tally())
+    heartbeat = read_heartbeat(folder) if running else None
+    return Status(
+        study=manifest.study.name,
+        state=_state(whole, running),
+        units=Units.of(whole),
+        classifiers={name: Units.of(tally) for name, tally in tallies.items()},
+        failures=[FailedUnit.of(failure) for failure in whole.failures],
+        skipped=manifest.skip_notices,
+        seconds_left=heartbeat.seconds_left if heartbeat else None,
+        dashboard=heartbeat.dashboard if heartbeat else None,
+    )
+
+
+def show_status(status: Status) -> None:
+    left = "" if status.seconds_left is None else f", about {duration(status.seconds_left)} left"
+    _print(f"{status.study}: {status.state}{left}", style="bold")
+    counts = ("done", "failed", "left")
+    table = Table("classifier", *(Column(name, justify="right") for name in counts), box=None)
+    for name, units in (*status.classifiers.items(), ("all", status.units)):
+        table.add_row(name, *(f"{getattr(units, count):,}" for count in counts))
+    results.print(table)
+    for notice in status.skipped:
+        _print(notice)
+    if status.dashboard:
+        _print(f"Dashboard: {status.dashboard}")
+    _show_failures(status.failures)
+    if status.state in ADVICE:
+        _print(ADVICE[status.state])
+
+
+def _state(tally: Tally, running: bool) -> State:
+    if running:
+        return "running"
+    if tally.complete:
+        return "complete"
+    return "stopped" if tally.left else "failed"
+
+
+def _show_failures(failures: list[FailedUnit]) -> None:
+    by_error: dict[str, list[FailedUnit]] = {}
+    for failure in failures:
+        by_error.setdefault(failure.error, []).append(failure)
+    for error, (first, *others) in list(by_error.items())[:MOST_TRACEBACKS]:
+        likewise = f" (and {amount(len(others), 'other unit')})" if others else ""
+        _print(
+            f"\n{first.dataset}, {first.classifier}, {first.sampler} {first.ratio}, "
+            f"iteration {first.iteration}, fold {first.fold}{likewise}:",
+            style="red",
+        )
+        _print(error.rstrip())
+    if len(by_error) > MOST_TRACEBACKS:
+        _print(f"\n--json lists all {len(by_error):,} errors.")
+
+
+def _print(text: str, style: str | None = None) -> None:
+    results.print(text, style=style, soft_wrap=True)

@@ -1,0 +1,105 @@
+"""Small studies, and ways to run them: in this process, or as the real command."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from tasks import outputs
+from tasks.planning.plan import make_plan
+from tasks.store.folder import RunFolder
+from tasks.study.load import load_study
+from tasks.tables.gather import gather_results
+from tasks.units.work import Batch, run_batch
+
+ROOT = Path(__file__).parents[2]
+SHARED = ROOT.parent / "shared"
+THRESHGRID = str(Path(sys.executable).with_name("threshgrid"))
+PATIENCE_SECONDS = 180
+
+
+def rare_events(rows=600, positives=60, seed=0):
+    """Three informative columns and one of noise."""
+    random = np.random.default_rng(seed)
+    label = random.permutation(rows) < positives
+    values = random.normal(size=(rows, 4)) + np.outer(label, [1.5, 1.0, 0.5, 0.0])
+    return pd.DataFrame(values, columns=list("abcd")).assign(y=label.astype(int))
+
+
+def small_study(**changes):
+    return {
+        "iterations": 1,
+        "folds": 3,
+        "ratios": ["1:1", "original"],
+        "tune_on": ["training_fold"],
+        "techniques": ["f_measure", "default"],
+        "classifiers": ["logistic_regression"],
+        "data": {"label": "y"},
+    } | changes
+
+
+def plan_of(study, out, frame):
+    study = load_study(study)
+    return make_plan(
+        study, RunFolder(out), dict.fromkeys(study.datasets, frame) if frame is not None else None
+    )
+
+
+def run_here(study, out, frame=None, *, write_outputs=False):
+    """Runs a study's units in this process, without Dask, and returns its results."""
+    plan = plan_of(study, out, frame)
+    plan.save()
+    folder = plan.folder
+    for lane in plan.backlog.lanes:
+        for outcome in run_batch(
+            Batch(str(folder.path), folder.manifest_key(), lane.arm_index, tuple(lane.orders))
+        ):
+            assert outcome.error is None, outcome.error
+    folder.pack()
+    if write_outputs:
+        outputs.write_all(folder)
+    return gather_results(folder, plan.manifest)
+
+
+def write_study(folder, study, frame=None):
+    """Writes study.toml and data.csv."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (rare_events() if frame is None else frame).to_csv(folder / "data.csv", index=False)
+    study = study | {"data": study["data"] | {"path": "data.csv"}}
+    (folder / "study.toml").write_text("\n".join(f"{key} = {_toml(value)}" for key, value in study.items()))
+    return folder / "study.toml"
+
+
+def _toml(value):
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{json.dumps(key)} = {_toml(item)}" for key, item in value.items()) + "}"
+    return json.dumps(value)
+
+
+def environment(**changes):
+    """Lets a command import the estimators in this folder."""
+    return os.environ | {"PYTHONPATH": str(Path(__file__).parent)} | changes
+
+
+def threshgrid(*arguments, cwd=None, env=None):
+    return subprocess.run(
+        [THRESHGRID, *map(str, arguments)],
+        cwd=cwd,
+        env=env or environment(),
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE_SECONDS,
+    )
+
+
+def wait_until(condition, what, seconds=PATIENCE_SECONDS):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.05)
+    return found
