@@ -54,7 +54,7 @@ def bootstrap(
     y_score: ArrayLike,
     techniques: Iterable[TechniqueLike],
     *,
-    resamples: int = 1000,
+    resamples: int = 500,
     confidence: float = 0.95,
     seed: int = 0,
     sample_weight: ArrayLike | None = None,

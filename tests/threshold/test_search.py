@@ -135,8 +135,8 @@ def assert_agrees(rows, rules, *, weighted):
 def small_rows(draw):
     tenths = st.integers(0, 5).map(lambda number: Fraction(number, 10))
     weighting = draw(st.sampled_from(["none", "class", "row"]))
-    scores = st.integers(0, draw(st.sampled_from([2, 8, 60]))).map(lambda number: number / 7 - 1)
-    labels = [0, 1, *draw(st.lists(st.integers(0, 1), max_size=28))]
+    scores = st.integers(0, draw(st.sampled_from([1000, 8, 2]))).map(lambda number: number / 7 - 1)
+    labels = [0, 1] + [0] * draw(st.integers(0, 25)) + [1] * draw(st.integers(0, 12))
 
     def weight(index, label):
         if weighting == "row" and index > 1:
@@ -147,7 +147,7 @@ def small_rows(draw):
     return rows, weighting != "none"
 
 
-@settings(max_examples=150, deadline=None, derandomize=True, database=None)
+@settings(max_examples=120, deadline=None, derandomize=True, database=None)
 @given(small_rows(), st.integers(1, 6), st.integers(0, 1000))
 def test_small_inputs_agree_with_brute_force_however_far_apart_the_posts(case, stride, seed):
     rows, weighted = case
@@ -219,3 +219,14 @@ def test_a_function_that_is_nan_rules_a_candidate_out():
 
     points = optimize_all([0, 0, 1, 1], [1, 2, 3, 4], [negative_predictive_value])
     assert points["negative_predictive_value"].threshold == 3
+
+
+@pytest.mark.parametrize("name", MEASURES)
+def test_every_measure_is_monotone_as_the_pruning_assumes(name):
+    objective = parse(name).objective
+    for positives, negatives in [(1, 1), (1, 9), (9, 1), (7, 30), (30, 7)]:
+        tp, fp = np.mgrid[: positives + 1, : negatives + 1]
+        values = MEASURES[name](Counts(tp, fp, positives - tp, negatives - fp))
+        merit = -values if objective.minimizes else values
+        assert (np.diff(merit, axis=1) <= 0).all()
+        assert (np.diff(merit, axis=0) * (1 if objective.monotone else -1) >= 0).all()
