@@ -22,23 +22,17 @@ UNIT = list(Unit._fields)
 
 def gather_results(folder: RunFolder, manifest: Manifest) -> pd.DataFrame:
     """One row for each finished unit and question, in the study's order. Names are categorical, in that order."""
-    asked = pd.DataFrame(
-        [
-            (arm.recipe.key, question.key, place, *arm.coordinates, question.tune_on, question.technique)
-            for place, arm in enumerate(manifest.arms)
-            for question in manifest.questions(arm)
-        ],
-        columns=["recipe", "question", "place", *ARM, *QUESTION],
-    )
-    asked = _in_given_order(asked, [*ARM, *QUESTION])
     answers = folder.read_table("answers").drop_columns(QUESTION).to_pandas(strings_to_categorical=True)
     answers = answers[answers["iteration"] < manifest.study.iterations].drop_duplicates([*UNIT, "question"])
-    results = answers.merge(asked, on=["recipe", "question"])
+    results = answers.merge(asked_questions(manifest), on=["recipe", "question"])
     results = results.sort_values(["place", *FOLD, *QUESTION], ignore_index=True)
 
-    counts = threshold.Counts(*(results[name].to_numpy(np.float64) for name in COUNTS))
+    counts = counts_of(results)
     results = results.assign(**{name: threshold.MEASURES[name](counts) for name in MEASURES})
-    return results[RESULT_COLUMNS].astype({"constraints_met": "boolean", "chosen_column": "string"})
+    types = {"constraints_met": "boolean", "chosen_column": "string"}
+    if not any(is_weighted(manifest, dataset) for dataset in manifest.data):
+        types |= {prefix + name: "Int64" for prefix in ("", "tune_") for name in COUNTS}
+    return results[RESULT_COLUMNS].astype(types)
 
 
 def gather_units(folder: RunFolder, manifest: Manifest) -> pd.DataFrame:
@@ -59,6 +53,28 @@ def gather_units(folder: RunFolder, manifest: Manifest) -> pd.DataFrame:
         axis=1,
     )
     return _in_given_order(arms, ARM).merge(units.reset_index(), on="recipe").drop(columns="recipe")
+
+
+def asked_questions(manifest: Manifest) -> pd.DataFrame:
+    """One row for each arm and question, whether or not it has an answer."""
+    asked = pd.DataFrame(
+        [
+            (arm.recipe.key, key, place, *arm.coordinates, tune_on, technique, arm.skipped)
+            for place, arm in enumerate(manifest.arms)
+            for key, tune_on, technique in manifest.questions(arm)
+        ],
+        columns=["recipe", "question", "place", *ARM, *QUESTION, "skipped"],
+    )
+    return _in_given_order(asked, [*ARM, *QUESTION])
+
+
+def counts_of(rows: pd.DataFrame, prefix: str = "") -> threshold.Counts:
+    return threshold.Counts(*(rows[prefix + name].to_numpy(np.float64, na_value=np.nan) for name in COUNTS))
+
+
+def is_weighted(manifest: Manifest, dataset: str) -> bool:
+    settings = manifest.study.datasets[dataset]
+    return settings.weight is not None or settings.prevalence is not None
 
 
 def _in_given_order(frame: pd.DataFrame, columns: list[str]) -> pd.DataFrame:

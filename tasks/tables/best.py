@@ -1,0 +1,26 @@
+"""The arm to use."""
+
+import pandas as pd
+
+from tasks.store.manifest import Arm, Manifest
+from tasks.tables.constraints import constraint_table
+from tasks.tables.gather import ARM
+from tasks.tables.standings import fold_scores, rank_arms
+
+# Thresholds tuned on rows that the model never saw carry over to new rows best.
+BY_TRUST = ("out_of_fold", "holdout", "training_fold", "fitted")
+
+
+def best_arm(
+    manifest: Manifest, results: pd.DataFrame, dataset: str, tune_on: str, technique: str
+) -> Arm | None:
+    """The first in the standings, or None if no arm has a threshold for this question."""
+    rows = results[
+        (results["dataset"] == dataset)
+        & (results["tune_on"] == tune_on)
+        & (results["technique"] == technique)
+    ]
+    ranked = rank_arms(manifest, fold_scores(manifest.study, rows), constraint_table(manifest, rows))
+    if ranked.empty or ranked["folds"].iloc[0] == 0:
+        return None
+    return next(arm for arm in manifest.arms if arm.coordinates == tuple(ranked[ARM].iloc[0]))
