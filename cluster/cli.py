@@ -6,15 +6,20 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer
 
-from cluster.commands import fetch, init, plan, run, status
+from cluster.commands import deploy, fetch, init, plan, run, status, tune
 from cluster.terminal import say
 from tasks.errors import InputError, RunStopped
+from threshold import DataError, TechniqueError
 
 app = Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
     run.run,
     plan.plan,
     status.status,
+    deploy.export,
+    deploy.fit,
+    deploy.predict,
+    tune.tune,
     init.init,
     fetch.fetch,
 ):
@@ -39,7 +44,7 @@ def threshgrid(
 def main() -> None:
     try:
         app()
-    except InputError as error:
+    except (InputError, DataError, TechniqueError) as error:
         _fail(str(error), 2)
     except RunStopped as error:
         _fail(str(error), 1)

@@ -8,3 +8,7 @@ messages = Console(markup=False, highlight=False, emoji=False, stderr=True)
 
 def say(text: str = "", style: str | None = None) -> None:
     messages.print(text, style=style, soft_wrap=True)
+
+
+def tell(text: str, style: str | None = None) -> None:
+    results.print(text, style=style, soft_wrap=True)

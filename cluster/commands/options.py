@@ -1,4 +1,4 @@
-"""The options that `run` and `plan` share."""
+"""The options that commands share."""
 
 import inspect
 import tomllib
@@ -13,7 +13,14 @@ from typer import Argument, Option
 from tasks.errors import InputError
 
 if TYPE_CHECKING:
+    from tasks.data.settings import FileSettings
     from tasks.study.model import Study
+
+RunArgument = Annotated[Path, Argument(metavar="DIR", help="The run folder.")]
+NoHeaderOption = Annotated[bool, Option("--no-header", help="The first row is data.")]
+FileOption = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="How to read the file, such as decimal=','.")
+]
 
 
 def _grid(text: str, metavar: str, *names: str) -> Any:
@@ -24,10 +31,20 @@ def _data(text: str, metavar: str, *names: str) -> Any:
     return Option(*names, help=text, metavar=metavar, rich_help_panel="Data")
 
 
+def _slurm(text: str, metavar: str, *names: str) -> Any:
+    return Option(*names, help=text, metavar=metavar, rich_help_panel="SLURM (replaces the study's own)")
+
+
 @dataclass(frozen=True)
 class StudyOptions:
     source: Annotated[
-        str, Argument(metavar="STUDY", help="demo, paper, a study file (.toml) or a data file.")
+        str,
+        Argument(
+            metavar="STUDY",
+            help="demo, paper, a study file (.toml) or a data file.",
+            envvar="THRESHGRID_STUDY",  # how launch.sh names its default
+            show_envvar=False,
+        ),
     ]
     out: Annotated[
         Path | None, Option(metavar="DIR", help="The run folder.", show_default="runs/<study>")
@@ -69,34 +86,70 @@ class StudyOptions:
         list[str] | None, _data("Any other data setting. Repeatable.", "KEY=VALUE", "--set")
     ] = None
 
+    nodes: Annotated[int | None, _slurm("The most worker jobs at once, one node each.", "N")] = None
+    cores: Annotated[int | None, _slurm("Cores a job.", "N")] = None
+    processes: Annotated[int | None, _slurm("Worker processes a job; otherwise one a core.", "N")] = None
+    memory: Annotated[str | None, _slurm("Memory a job, such as 30G.", "SIZE")] = None
+    walltime: Annotated[str | None, _slurm("A job's time limit, such as 2:00:00.", "TIME")] = None
+    partition: Annotated[str | None, _slurm("Where worker jobs run.", "NAME")] = None
+    account: Annotated[str | None, _slurm("Who pays for them.", "NAME")] = None
+    qos: Annotated[str | None, _slurm("Their quality of service.", "NAME")] = None
+    interface: Annotated[str | None, _slurm("The network between nodes, such as ib0.", "NAME")] = None
+    setup: Annotated[list[str] | None, _slurm("A shell line to run first. Repeatable.", "LINE")] = None
+    directive: Annotated[list[str] | None, _slurm("Another sbatch option. Repeatable.", "OPTION")] = None
+    skip_directive: Annotated[list[str] | None, _slurm("One to leave out, such as mem.", "NAME")] = None
+
     def study(self) -> "Study":
         from tasks.study.load import load_study
 
         options = {
-            "classifiers": _list(self.classifiers),
-            "samplers": _list(self.samplers),
-            "ratios": _list(self.ratios),
+            "classifiers": comma_list(self.classifiers),
+            "samplers": comma_list(self.samplers),
+            "ratios": comma_list(self.ratios),
             "iterations": self.iterations,
             "folds": self.folds,
             "seed": self.seed,
             "techniques": self.technique or None,
-            "tune_on": _list(self.tune_on),
+            "tune_on": comma_list(self.tune_on),
             "keep_scores": False if self.no_keep_scores else None,
         }
         data_options = {
             "path": self.data,
             "label": self.label,
             "positive": self.positive,
-            "drop": _list(self.drop),
-            "ids": _list(self.ids),
+            "drop": comma_list(self.drop),
+            "ids": comma_list(self.ids),
             "group": self.group,
             "time": self.time,
             "weight": self.weight,
             "prevalence": self.prevalence,
-            "report_by": _list(self.report_by),
+            "report_by": comma_list(self.report_by),
             "header": False if self.no_header else None,
         }
-        return load_study(self.source, _given(options), _given(data_options) | parse_settings(self.settings))
+        options, data_options = _given(options), _given(data_options) | parse_settings(self.settings)
+        study = load_study(self.source, options, data_options)
+        if changes := self._slurm_changes():
+            table = study.slurm.model_dump(exclude_unset=True) | changes
+            return load_study(self.source, options | {"slurm": table}, data_options)
+        return study
+
+    def _slurm_changes(self) -> dict[str, Any]:
+        keys = (
+            "nodes",
+            "cores",
+            "processes",
+            "memory",
+            "walltime",
+            "partition",
+            "account",
+            "qos",
+            "interface",
+        )
+        lists = {"setup": self.setup, "directives": self.directive, "skip_directives": self.skip_directive}
+        changes = _given({key: getattr(self, key) for key in keys} | lists)
+        if changes and not self.slurm:
+            raise InputError(f"Setting {', '.join(changes)} means nothing on this machine. Add --slurm.")
+        return changes
 
 
 def with_study_options(command: Callable[[StudyOptions], None]) -> Callable[..., None]:
@@ -109,6 +162,15 @@ def with_study_options(command: Callable[[StudyOptions], None]) -> Callable[...,
     wrapper.__signature__ = inspect.signature(StudyOptions)  # type: ignore[attr-defined]
     wrapper.__annotations__ = StudyOptions.__annotations__
     return wrapper
+
+
+def file_settings(
+    pairs: list[str] | None, no_header: bool, base: "FileSettings | None" = None
+) -> "FileSettings":
+    from tasks.data.settings import FileSettings
+
+    given = (base.model_dump() if base else {}) | ({"header": False} if no_header else {})
+    return FileSettings.from_table(given | parse_settings(pairs), "--set")
 
 
 def parse_settings(pairs: list[str] | None) -> dict[str, Any]:
@@ -125,7 +187,7 @@ def parse_settings(pairs: list[str] | None) -> dict[str, Any]:
     return settings
 
 
-def _list(text: str | None) -> list[str] | None:
+def comma_list(text: str | None) -> list[str] | None:
     return None if text is None else [item.strip() for item in text.split(",") if item.strip()]
 
 

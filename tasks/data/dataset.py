@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 from tasks.data.schema import Schema
 
+POSITION = " position"  # an extra column, if rows were left out; no file's column starts with a space
+
 
 @dataclass(frozen=True, eq=False)
 class Dataset:

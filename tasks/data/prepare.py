@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tasks.data import design
 from tasks.data.columns import ID, read_column
-from tasks.data.dataset import Dataset
+from tasks.data.dataset import POSITION, Dataset
 from tasks.data.files import frame_table, read_table
 from tasks.data.labels import label_column
 from tasks.data.numbers import Floats
@@ -27,7 +27,7 @@ def prepare(
     settings: DataSettings, *, cost_columns: Sequence[str] = (), frame: pd.DataFrame | None = None
 ) -> Dataset:
     """Rows stay in file order, followed by those of `test_path`."""
-    table = _load(settings, frame)
+    table, positions = _labelled(_load(settings, frame), settings)
     left_out = _set_aside(table, settings)
     labels = label_column(table, settings.label, settings.positive, settings.negative)
     columns, values, rejected = _read_features(table, settings, left_out, labels.values)
@@ -52,7 +52,7 @@ def prepare(
         schema=schema,
         features=features,
         labels=labels.values,
-        extras=design.read_extras(table, settings, ids, cost_columns),
+        extras=design.read_extras(table, settings, ids, cost_columns).assign(**positions),
         weights=design.read_weights(table, settings, labels.values),
         groups=design.read_groups(table, settings, features),
         times=design.read_times(table, settings),
@@ -74,12 +74,18 @@ def _load(settings: DataSettings, frame: pd.DataFrame | None) -> Table:
         unused = [name for name, why in _set_aside(table, settings).items() if why.endswith("`features`")]
         optional = [*unused, *(table.find(name, "drop") for name in settings.drop)]
         table = table.append(read_table(settings.test_path, settings), optional)
+    return table
+
+
+def _labelled(table: Table, settings: DataSettings) -> tuple[Table, dict[str, NDArray[np.intp]]]:
+    """The rows to use and, if that is not all of them, where each stood."""
     if settings.skip_unlabelled:
         labelled = np.asarray(table.text(table.find(settings.label, "label")).is_valid())
         if labelled.any() and not labelled.all():
             note = f"Rows without a label, left out: {(~labelled).sum():,}."
-            table = replace(table.keep(labelled), notes=(*table.notes, note))
-    return table
+            kept = replace(table.keep(labelled), notes=(*table.notes, note))
+            return kept, {POSITION: np.flatnonzero(labelled)}
+    return table, {}
 
 
 def _set_aside(table: Table, settings: DataSettings) -> dict[str, str]:

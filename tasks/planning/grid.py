@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+import threshold
 from tasks.digest import digest
 from tasks.errors import InputError
 from tasks.fitting.imports import search_also
@@ -31,6 +32,7 @@ class Grid:
 
     def __init__(self, study: Study) -> None:
         _refuse_oversize(study)
+        _refuse_weighted_guarantee(study)
         search_also(study.home)
         self._study = study
         self._remedies = list(_remedies(study))
@@ -119,6 +121,15 @@ def _refuse_oversize(study: Study) -> None:
             raise InputError(
                 f"This study has {size:,} {what}, and the limit is {limit:,}. "
                 "Use fewer iterations, ratios, classifiers or techniques, or split it into several studies."
+            )
+
+
+def _refuse_weighted_guarantee(study: Study) -> None:
+    for technique in map(threshold.parse, study.techniques):
+        if technique.needs_holdout and any(data.weight for data in study.datasets.values()):
+            raise InputError(
+                f"`{technique}` holds only for rows of equal weight. Leave out `weight`, or use a plain "
+                f"constraint: `{technique.objective_name} if {technique.constraints[0]}`."
             )
 
 

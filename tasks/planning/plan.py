@@ -97,7 +97,7 @@ def make_plan(study: Study, folder: RunFolder, frames: Mapping[str, pd.DataFrame
         designs=designs,
         arms=tuple(arms),
         earlier_arms=tuple(arm for arm in finished if arm.coordinates not in present),
-        versions=_versions(),
+        versions=library_versions(),
     )
     _refuse_empty(manifest)
     return Plan(folder, manifest, datasets, ledger, Backlog(manifest, ledger))
@@ -115,7 +115,7 @@ def _refuse_empty(manifest: Manifest) -> None:
             )
 
 
-def _versions() -> dict[str, str]:
+def library_versions() -> dict[str, str]:
     found = {"python": platform.python_version()}
     for library in LIBRARIES:
         try:

@@ -5,8 +5,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
 from tasks.errors import InputError, suggest
 from tasks.study.model import Study
 
@@ -30,11 +28,9 @@ def load_study(
     table = _with_options(table, options or {})
     short_form = "datasets" not in table
     table = _with_datasets(table, data_options, origin)
-    try:
-        return Study.model_validate(table)
-    except ValidationError as error:
-        problems = (_describe(problem, short_form) for problem in error.errors())
-        raise InputError(f"{origin}: " + "\n  ".join(problems)) from None
+    # Messages name the table that the user wrote.
+    renames = {f"datasets.{name}": "data" for name in table["datasets"] if short_form}
+    return Study.from_table(table, origin, renames)
 
 
 def _table_of(source: str | Path | Mapping[str, Any]) -> tuple[Table, str]:
@@ -117,16 +113,3 @@ def _stem(path: Path) -> str:
     """claims.2024.csv.gz gives claims.2024."""
     compressed = path.suffix.lower() in {".gz", ".bz2", ".xz", ".zip", ".zst"}
     return (path.with_suffix("") if compressed else path).stem
-
-
-def _describe(problem: Mapping[str, Any], short_form: bool) -> str:
-    place = [str(part) for part in problem["loc"] if not isinstance(part, int) and part != "[key]"]
-    if short_form and place[:1] == ["datasets"]:
-        place[:2] = ["data"]
-    if problem["type"] == "value_error":
-        message = str(problem["ctx"]["error"])
-    elif problem["type"] == "missing":
-        message = "this key is needed."
-    else:
-        message = f"{problem['msg'].replace('Input should', 'should')}, not {problem['input']!r}."
-    return f"{'.'.join(place)}: {message}" if place else message

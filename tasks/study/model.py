@@ -20,6 +20,7 @@ Item = TypeVar("Item", bound=Hashable)
 
 CLASSIFIERS = ("logistic_regression", "random_forest", "extra_trees", "xgboost", "catboost", "best_column")
 SAMPLERS = ("undersample", "oversample", "smote", "class_weight")
+MOST_TRUSTED_FIRST = ("out_of_fold", "holdout", "training_fold", "fitted")
 BASELINE = "best_column"
 UNSAMPLED = "none"
 

@@ -5,20 +5,22 @@ from typing import Annotated
 
 from pydantic import BeforeValidator
 
+from tasks.errors import InputError
+
 ORIGINAL = "original"
 
 
-def _canonical(given: object) -> str:
+def parse_ratio(given: object) -> str:
     text = str(given).strip().lower()
     if text == ORIGINAL:
         return text
     match = re.fullmatch(r"1\s*:\s*(\d{1,9}(?:\.\d{1,4})?)", text)
     if not match or float(match[1]) < 1:
-        raise ValueError(f'{given!r} is not a ratio. Write "1:N" with N of 1 or more, or "{ORIGINAL}".')
+        raise InputError(f'{given!r} is not a ratio. Write "1:N" with N of 1 or more, or "{ORIGINAL}".')
     return f"1:{float(match[1]):.13g}"
 
 
-Ratio = Annotated[str, BeforeValidator(_canonical)]
+Ratio = Annotated[str, BeforeValidator(parse_ratio)]
 
 
 def negatives_per_positive(ratio: str) -> float:

@@ -58,6 +58,19 @@ class Scorer:
             scores["holdout_test"] = self._score(model, outer.test)
         return scores
 
+    def deploy(self, tune_on: TuneOn) -> tuple[Model, Scores]:
+        """A model of all the rows, and the scores to tune it on. It is a unit with no test fold."""
+        splitter = Splitter(self.dataset, self.recipe.splits, self.recipe.seed)
+        rows = np.arange(len(self.dataset.labels))
+        if tune_on == "holdout":
+            kept, set_aside = splitter.holdout(rows, self.draw, self.fold)
+            model, _ = self._train(kept, "holdout")
+            return model, self._score(model, set_aside)
+        model, sample = self._train(rows, "outer")
+        if tune_on == "out_of_fold":
+            return model, self._out_of_fold(splitter.inner(rows, self.draw, self.fold))
+        return model, _score_sample(model, sample) if tune_on == "fitted" else self._score(model, rows)
+
     def _outer(self, outer: Split, names: frozenset[ScoreSet]) -> dict[ScoreSet, Scores]:
         model, sample = self._train(outer.train, "outer")
         scores: dict[ScoreSet, Scores] = {}
@@ -66,7 +79,7 @@ class Scorer:
         if "training_fold" in names:
             scores["training_fold"] = self._score(model, outer.train)
         if "fitted" in names:
-            scores["fitted"] = Scores(sample.rows, sample.labels, model.score_encoded(sample.matrix))
+            scores["fitted"] = _score_sample(model, sample)
         return scores
 
     def _out_of_fold(self, inner: list[Split]) -> Scores:
@@ -84,3 +97,7 @@ class Scorer:
     def _score(self, model: Model, rows: Rows) -> Scores:
         values = model.score(self.dataset.features, rows)
         return Scores(rows, self.dataset.labels[rows], values, model.prior, model.chosen_column)
+
+
+def _score_sample(model: Model, sample: Sample) -> Scores:
+    return Scores(sample.rows, sample.labels, model.score_encoded(sample.matrix))

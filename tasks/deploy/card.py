@@ -1,0 +1,65 @@
+"""`card.json`: what a saved model is, where it cuts, and what to expect of it."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from tasks.data.schema import Schema
+from tasks.data.settings import FileSettings
+from tasks.fitting.encoder import Encoder
+from tasks.study.model import Params
+
+FORMAT_VERSION = 1
+NOT_A_RISK = "A score ranks rows. It is not the probability that a row is positive."
+
+Format = Literal["xgboost", "catboost", "skops", "pickle"]
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Expected(_Part):
+    """From the study's test folds, each with a model and a threshold of its own."""
+
+    folds: int
+    folds_without_threshold: int
+    best_of_arms: int  # above 1, these means are slightly optimistic
+    means: dict[str, float]
+    constraints_met_in_folds: int | None
+
+
+class Source(_Part):
+    name: str
+    rows: int
+    positives: int
+    prevalence: float | None
+    file_sha256: str | None
+    content: dict[str, str]
+
+
+class Card(_Part):
+    format_version: int = FORMAT_VERSION
+    threshold: float
+    rule: str
+    about_scores: str = NOT_A_RISK
+    technique: str
+    tune_on: str
+    expected: Expected
+    classifier: str
+    params: Params
+    sampler: str
+    ratio: str
+    seed: int
+    data: Source
+    versions: dict[str, str]
+
+    # What `predict` needs besides the threshold
+    model_format: Format
+    runs_code_on_loading: bool
+    precision: Literal["float32", "float64"]
+    prior: float
+    tuning_score_range: tuple[float, float]
+    file: FileSettings
+    columns: Schema
+    encoder: Encoder
