@@ -12,6 +12,7 @@ from tasks.fitting.imports import import_class, parameters_of
 from tasks.fitting.recipe import Component
 
 THREAD_PARAMETERS = ("n_jobs", "nthread", "thread_count")
+TREE_PARAMETERS = ("n_estimators", "iterations", "num_boost_round", "num_trees")
 WEIGHT_PARAMETERS = ("scale_pos_weight", "class_weight")
 
 

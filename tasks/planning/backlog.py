@@ -43,6 +43,11 @@ class Backlog:
     def seconds_left(self) -> float:
         return sum(self.unit_seconds(lane) * len(lane.orders) for lane in self.lanes)
 
+    def wall_seconds(self, cores: int) -> float:
+        """Longest first, the run ends about when the average core does, or with its longest unit."""
+        longest = max((self.unit_seconds(lane) for lane in self.lanes if lane.orders), default=0.0)
+        return max(self.seconds_left() / cores, longest)
+
     def disk_bytes(self) -> float:
         return sum(
             len(lane.orders) * self.costs.disk_bytes(lane.arm, lane.sets, len(lane.orders[0].questions))

@@ -7,12 +7,17 @@ import numpy as np
 
 from tasks.errors import InputError
 from tasks.fitting.imports import import_class, refuse_unknown_parameters, version_of
-from tasks.fitting.learners import BUILT_IN, THREAD_PARAMETERS, WEIGHT_PARAMETERS, Learner, learner_for
+from tasks.fitting.learners import (
+    BUILT_IN,
+    THREAD_PARAMETERS,
+    TREE_PARAMETERS,
+    WEIGHT_PARAMETERS,
+    Learner,
+    learner_for,
+)
 from tasks.fitting.recipe import Component
 from tasks.fitting.samplers import PATHS, sampler_path, sampling_type
 from tasks.study.model import BASELINE, ClassifierSettings, Params, SamplerSettings
-
-TREE_COUNTS = ("n_estimators", "iterations", "num_boost_round", "num_trees")
 
 
 def learner_component(name: str, settings: ClassifierSettings, params: Params) -> Component:
@@ -79,7 +84,7 @@ def _build(learner: Learner, params: Params) -> Any:
 def _fit_one_tree(learner: Learner, params: Params) -> None:
     """The boosters check values only once they fit. Lists are left out: they may refer to real columns."""
     plain = {name: value for name, value in params.items() if not isinstance(value, list | dict)}
-    trees = {name: 1 for name in TREE_COUNTS if isinstance(plain.get(name), int)} or {"n_estimators": 1}
+    trees = {name: 1 for name in TREE_PARAMETERS if isinstance(plain.get(name), int)} or {"n_estimators": 1}
     rows = np.arange(40.0)
     learner.build(plain | trees, seed=0).fit(rows[:, None], (rows % 2).astype(int))
 

@@ -57,6 +57,7 @@ class CostModel:
 
     def set_pace(self, arm: Arm, pace: Pace) -> None:
         self._paces[arm.recipe.key] = pace
+        self._guesses.clear()
 
     def observe(self, arm: Arm, sets: Sets, seconds: float) -> None:
         for kin in self._kin(arm, sets):
@@ -68,7 +69,8 @@ class CostModel:
 
     def seconds(self, arm: Arm, sets: Sets) -> float:
         """Core-seconds for one unit that has to compute `sets`, scaled by its nearest measured kin."""
-        for kin in self._kin(arm, sets):
+        piloted = arm.recipe.key in self._paces
+        for kin in () if piloted and sets else self._kin(arm, sets):
             if tally := self._tallies.get(kin):
                 return self._guess(arm, sets) * tally.measured / tally.guessed
         return self._guess(arm, sets)

@@ -34,6 +34,7 @@ class ClassCounts(NamedTuple):
 def design_splits(study: Study, name: str, dataset: Dataset) -> tuple[Design, list[ClassCounts]]:
     """The design, and the class counts of its training folds."""
     kind = _kind(dataset)
+    _refuse_leaky_fixed_split(name, dataset)
     folds = 1 if kind == "fixed" else study.datasets[name].folds or study.folds
     splits = Splits(kind=kind, folds=folds, inner_folds=study.inner_folds, holdout=study.holdout)
     splitter = Splitter(dataset, splits, study.seed)
@@ -55,6 +56,24 @@ def _kind(dataset: Dataset) -> Literal["stratified", "grouped", "time", "fixed"]
     if dataset.times is not None:
         return "time"
     return "stratified" if dataset.groups is None else "grouped"
+
+
+def _refuse_leaky_fixed_split(name: str, dataset: Dataset) -> None:
+    if (tested := dataset.is_test) is None or tested.all() or not tested.any():
+        return
+    if (
+        dataset.groups is not None
+        and (both := np.intersect1d(dataset.groups[tested], dataset.groups[~tested])).size
+    ):
+        raise InputError(
+            f"{name}: {both.size:,} group(s) have rows on both sides of the fixed split. "
+            "Move each to one side, or leave out `group`."
+        )
+    if dataset.times is not None and dataset.times[~tested].max() > dataset.times[tested].min():
+        raise InputError(
+            f"{name}: the fixed split has training rows that are later than test rows. "
+            "Split by time, or leave out `time`."
+        )
 
 
 def _distinct_draws(study: Study, name: str, splitter: Splitter) -> tuple[int, ...]:
