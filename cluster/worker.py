@@ -12,7 +12,10 @@ DASK_SETTINGS = {
     "distributed.scheduler.worker-ttl": None,  # a fit may hold the GIL for minutes
     "distributed.worker.daemon": False,  # so that an estimator may start processes
     "distributed.worker.profile.enabled": False,
+    # Dask's self-checks wake every process 50 times a second, which is time taken from the fits.
+    "distributed.admin.tick.interval": "1s",
     "distributed.admin.tick.limit": "1h",
+    "distributed.admin.system-monitor.interval": "2s",
     # Dask's low default has malloc hand every large array back to the system, and fault it in again.
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
 }
