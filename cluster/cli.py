@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer
 
-from cluster.commands import deploy, fetch, init, plan, run, status, tune
+from cluster.commands import deploy, fetch, init, plan, report, run, status, tune
 from cluster.terminal import say
 from tasks.errors import InputError, RunStopped
 from threshold import DataError, TechniqueError
@@ -16,6 +16,7 @@ for command in (
     run.run,
     plan.plan,
     status.status,
+    report.report,
     deploy.export,
     deploy.fit,
     deploy.predict,

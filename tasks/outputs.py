@@ -1,11 +1,10 @@
-"""The steps that follow the units. Each reads the folder and writes to it, and none minds missing units."""
+"""The steps that follow the units. Each takes what the one before returns, and none minds missing units."""
 
-import pandas as pd
-
+from tasks.report.page import is_page_of, write_page
 from tasks.store.files import atomic, write_text
 from tasks.store.folder import RunFolder
 from tasks.tables.gather import gather_results, gather_units
-from tasks.tables.means import ranking_means, threshold_means
+from tasks.tables.reduction import Tables
 
 
 def gather(folder: RunFolder) -> RunFolder:
@@ -17,10 +16,20 @@ def gather(folder: RunFolder) -> RunFolder:
     return folder
 
 
-def reduce(folder: RunFolder) -> RunFolder:
-    results = pd.read_parquet(folder.results_path)
-    write_text(folder.tables_path / "thresholds.csv", threshold_means(results).to_csv(index=False))
-    write_text(folder.tables_path / "ranking.csv", ranking_means(results).to_csv(index=False))
+def reduce(folder: RunFolder) -> Tables:
+    tables = Tables.read(folder)
+    tables.write()
+    return tables
+
+
+def report(tables: Tables, *, manuscript: bool = False) -> RunFolder:
+    """A manuscript's files take seconds to draw. They wait to be asked for, and are then kept up to date."""
+    folder = tables.folder
+    write_page(tables, folder.state_key())
+    if manuscript or (folder.tables_path / "manuscript").exists():
+        from tasks.report.manuscript import write_manuscript
+
+        write_manuscript(tables)
     return folder
 
 
@@ -29,15 +38,26 @@ def stamp(folder: RunFolder) -> RunFolder:
     return folder
 
 
-STEPS = (gather, reduce, stamp)
+STEPS = (gather, reduce, report, stamp)
 
 
-def write_all(folder: RunFolder) -> None:
-    for step in STEPS:
-        step(folder)
+def write_all(folder: RunFolder, *, manuscript: bool = False) -> Tables:
+    tables = reduce(gather(folder))
+    stamp(report(tables, manuscript=manuscript))
+    return tables
+
+
+def write_preview(folder: RunFolder) -> Tables:
+    """For a folder that a live run holds: the page alone, in a form that never passes for current."""
+    tables = Tables.so_far(folder)
+    write_page(tables, None, unless=lambda: are_current(folder))
+    return tables
 
 
 def are_current(folder: RunFolder) -> bool:
     """Whether the outputs were all written, and since the last change to the study or its units."""
     paths = (folder.stamp_path, folder.results_path, folder.units_path, folder.tables_path / "thresholds.csv")
-    return all(path.exists() for path in paths) and folder.stamp_path.read_text() == folder.state_key()
+    if not all(path.exists() for path in (*paths, folder.report_path)):
+        return False
+    state = folder.state_key()
+    return folder.stamp_path.read_text() == state and is_page_of(folder.report_path, state)

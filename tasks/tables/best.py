@@ -4,7 +4,7 @@ import pandas as pd
 
 from tasks.store.manifest import Arm, Manifest
 from tasks.tables.constraints import constraint_table
-from tasks.tables.gather import ARM
+from tasks.tables.gather import ARM, rows_where
 from tasks.tables.standings import fold_scores, rank_arms
 
 # Thresholds tuned on rows that the model never saw carry over to new rows best.
@@ -15,11 +15,7 @@ def best_arm(
     manifest: Manifest, results: pd.DataFrame, dataset: str, tune_on: str, technique: str
 ) -> Arm | None:
     """The first in the standings, or None if no arm has a threshold for this question."""
-    rows = results[
-        (results["dataset"] == dataset)
-        & (results["tune_on"] == tune_on)
-        & (results["technique"] == technique)
-    ]
+    rows = rows_where(results, dataset=dataset, tune_on=tune_on, technique=technique)
     ranked = rank_arms(manifest, fold_scores(manifest.study, rows), constraint_table(manifest, rows))
     if ranked.empty or ranked["folds"].iloc[0] == 0:
         return None

@@ -68,6 +68,22 @@ def asked_questions(manifest: Manifest) -> pd.DataFrame:
     return _in_given_order(asked, [*ARM, *QUESTION])
 
 
+def in_study_order(table: pd.DataFrame, manifest: Manifest) -> pd.DataFrame:
+    """Parquet keeps only the names that occur, and an unfinished run lacks some."""
+    asked = asked_questions(manifest)
+    names = [name for name in (*ARM, *QUESTION) if name in table]
+    return table.assign(
+        **{
+            name: table[name].astype("category").cat.set_categories(asked[name].cat.categories)
+            for name in names
+        }
+    )
+
+
+def rows_where(table: pd.DataFrame, **wanted: object) -> pd.DataFrame:
+    return table[np.logical_and.reduce([(table[name] == value).to_numpy() for name, value in wanted.items()])]
+
+
 def counts_of(rows: pd.DataFrame, prefix: str = "") -> threshold.Counts:
     return threshold.Counts(*(rows[prefix + name].to_numpy(np.float64, na_value=np.nan) for name in COUNTS))
 

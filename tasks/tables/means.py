@@ -1,20 +1,82 @@
-"""The reduction: means over folds, with their spread and how many folds they rest on."""
+"""Means over folds, with their spread and how many folds they rest on."""
 
+import numpy as np
 import pandas as pd
 
-from tasks.store.records import AREAS
-from tasks.tables.gather import ARM, FOLD, MEASURES, QUESTION
+from tasks.store.manifest import Manifest
+from tasks.store.records import AREAS, COUNTS
+from tasks.tables.constraints import KEYS
+from tasks.tables.gather import ARM, FOLD, MEASURES, asked_questions
 
 
-def threshold_means(results: pd.DataFrame) -> pd.DataFrame:
-    return _means(results, [*ARM, *QUESTION], ["threshold", *MEASURES])
+def threshold_means(manifest: Manifest, results: pd.DataFrame, units: pd.DataFrame) -> pd.DataFrame:
+    """A row for every arm and question. Infeasible folds are counted, and are in no mean."""
+    columns = ["threshold", *MEASURES, "objective", "tune_objective", *COUNTS]
+    rows = results[[*KEYS, *columns, "degenerate"]].astype(dict.fromkeys(COUNTS, np.float64))
+    groups = rows.assign(infeasible=rows["threshold"].isna()).groupby(KEYS, observed=True)
+    spread = groups[["threshold", *MEASURES, "objective"]].std().add_suffix("_std")
+    flags = groups[["infeasible", "degenerate"]].sum()
+    extremes = groups["threshold"].agg(["min", "max"]).add_prefix("threshold_")
+    asked = asked_questions(manifest)[[*KEYS, "skipped"]].sort_values(KEYS)
+    counted = _fold_counts(manifest, asked, KEYS, results, units)
+    table = counted.join(pd.concat([flags, groups[columns].mean(), spread, extremes], axis=1), on=KEYS)
+    table[list(flags)] = table[list(flags)].fillna(0).astype(int)
+    return _skipped_last(table)
 
 
-def ranking_means(results: pd.DataFrame) -> pd.DataFrame:
-    return _means(results.drop_duplicates([*ARM, *FOLD]), ARM, list(AREAS))
+def ranking_means(manifest: Manifest, results: pd.DataFrame, units: pd.DataFrame) -> pd.DataFrame:
+    rows = by_model(results)
+    groups = rows.groupby(ARM, observed=True)
+    means = pd.concat(
+        [groups[[*AREAS, "prior"]].mean(), groups[list(AREAS)].std().add_suffix("_std")], axis=1
+    )
+    arms = asked_questions(manifest)[[*ARM, "skipped"]].drop_duplicates(ARM).sort_values(ARM)
+    return _skipped_last(_fold_counts(manifest, arms, ARM, rows, units).join(means, on=ARM))
 
 
-def _means(rows: pd.DataFrame, keys: list[str], columns: list[str]) -> pd.DataFrame:
-    groups = rows.groupby(keys, observed=True)
-    parts = [groups.size().rename("folds"), groups[columns].mean(), groups[columns].std().add_suffix("_std")]
-    return pd.concat(parts, axis=1).reset_index()
+def by_model(results: pd.DataFrame) -> pd.DataFrame:
+    """One row a unit. A holdout's model saw fewer rows, so it stands in only where there is no other."""
+    rows = results[[*ARM, *FOLD, *AREAS, "prior", "chosen_column"]]
+    order = np.argsort((results["tune_on"] == "holdout").to_numpy(), kind="stable")
+    return rows.iloc[order].drop_duplicates([*ARM, *FOLD])
+
+
+def chosen_columns(results: pd.DataFrame) -> pd.DataFrame:
+    """The columns that the baseline chose, and in how many folds."""
+    rows = by_model(results[results["chosen_column"].notna()])
+    table = rows.groupby([*ARM, "chosen_column"], observed=True).size().rename("folds").reset_index()
+    return table.sort_values([*ARM, "folds"], ascending=[*[True] * len(ARM), False], ignore_index=True)
+
+
+def time_means(units: pd.DataFrame) -> pd.DataFrame:
+    groups = units[units["error"].isna()].groupby(ARM, observed=True)
+    return groups.agg(
+        folds=("seconds", "size"),
+        fit_seconds=("fit_seconds", "mean"),
+        seconds=("seconds", "mean"),
+        cpu_seconds=("cpu_seconds", "mean"),
+        peak_memory=("peak_memory", "max"),
+    ).reset_index()
+
+
+def _fold_counts(
+    manifest: Manifest, table: pd.DataFrame, keys: list[str], answered: pd.DataFrame, units: pd.DataFrame
+) -> pd.DataFrame:
+    """Of the folds planned for each row of `table`: how many are answered, failed, or yet to run."""
+    broken = table[keys].merge(units.loc[units["error"].notna(), [*ARM, *FOLD]], on=ARM)
+    # A unit that fails on a later question keeps its earlier answers.
+    failed = broken.merge(answered[[*keys, *FOLD]], how="left_anti", on=[*keys, *FOLD])
+    index = pd.MultiIndex.from_frame(table[keys])
+    folds, failures = (
+        rows.groupby(keys, observed=True).size().reindex(index, fill_value=0).to_numpy(int)
+        for rows in (answered, failed)
+    )
+    a_dataset = {name: design.splits.folds for name, design in manifest.designs.items()}
+    planned = (
+        table["dataset"].astype(str).map(a_dataset) * manifest.study.iterations * table["skipped"].isna()
+    )
+    return table.assign(folds=folds, failed=failures, pending=planned - folds - failures)
+
+
+def _skipped_last(table: pd.DataFrame) -> pd.DataFrame:
+    return table[[*table.columns.drop("skipped"), "skipped"]].reset_index(drop=True)

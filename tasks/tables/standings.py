@@ -62,13 +62,14 @@ def rank_arms(manifest: Manifest, scores: pd.DataFrame, constraints: pd.DataFram
     """Best first within each contest. Equal means keep the study's order."""
     table, score = Means.by(scores, KEYS, "score", manifest)
     table = with_yardsticks(manifest.study, table)
-    floor, ceiling = np.reshape([bounds(measure) for measure in table["measure"]], (-1, 2)).T
+    limits = np.reshape([bounds(measure) for measure in table["measure"]], (-1, 2))
+    low, high = score.interval_within(*limits.T)
     short = constraints.loc[constraints["verdict"] == "short", KEYS]
     table = table.assign(
         folds=score.folds.astype(int),
         score=score.mean,
-        score_low=np.maximum(score.low, floor),
-        score_high=np.minimum(score.high, ceiling),
+        score_low=low,
+        score_high=high,
         short=pd.MultiIndex.from_frame(table[KEYS]).isin(pd.MultiIndex.from_frame(short)),
         loss=-table["sign"] * score.mean,
     )

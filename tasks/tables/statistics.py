@@ -68,6 +68,11 @@ class Means:
     def high(self) -> Floats:
         return self.mean + self.half_width
 
+    def interval_within(self, floor: ArrayLike, ceiling: ArrayLike) -> tuple[Floats, Floats]:
+        """For a bounded measure. Folds that all agree, as at a bound, say nothing of its spread."""
+        known = np.where(self.std > 0, 1, np.nan)
+        return known * np.maximum(self.low, floor), known * np.minimum(self.high, ceiling)
+
     @property
     def p_value(self) -> Floats:
         """Two-sided, against a true mean of 0."""

@@ -1,0 +1,1 @@
+"""What the tables say: the verdict, the paper's claims, and the figures that show them."""

@@ -1,0 +1,229 @@
+"""For each question: the arm to use, how well it does, and how sure that is."""
+
+from collections import Counter
+from dataclasses import dataclass
+from math import isnan
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+import threshold
+from tasks.analysis.wording import listed, measure_title, number, percent, remedy, threshold_text
+from tasks.store.manifest import Arm
+from tasks.store.records import COUNTS
+from tasks.study.model import BASELINE
+from tasks.tables.best import BY_TRUST
+from tasks.tables.constraints import KEYS
+from tasks.tables.gather import ARM, rows_where
+from tasks.tables.reduction import Tables
+from tasks.tables.standings import CONTEST, bounds
+from tasks.tables.statistics import Means, overlaps
+from tasks.words import amount
+
+Row = dict[str, Any]  # an arm's rows of the standings, thresholds and times, and the `arm` itself
+
+CHEAPER = 2 / 3  # of the best arm's time; smaller savings are within the noise of timing
+OPTIMISM = "The winner was picked on the same folds that score it, so its figures are slightly optimistic."
+RIVAL_VERDICTS = {
+    "worse": "worse",
+    "short": "short of the constraint",
+    "equivalent": "equivalent",
+    "inconclusive": "inconclusive",
+    "too few folds": "measured on too few folds",
+    "no threshold": "without a threshold",
+}
+
+
+class Estimate(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+    @property
+    def interval(self) -> str:
+        return "" if isnan(self.low) else f"{number(self.low)} to {number(self.high)}"
+
+
+@dataclass(frozen=True)
+class Finding:
+    dataset: str
+    tune_on: str
+    technique: str
+    rows: list[Row]  # best first
+    tables: Tables
+
+    @property
+    def best(self) -> Row:
+        return self.rows[0]
+
+    @property
+    def arm(self) -> Arm:
+        arm: Arm = self.best["arm"]
+        return arm
+
+    @property
+    def has_winner(self) -> bool:
+        return bool(self.rows and self.best["folds"])
+
+    @property
+    def question(self) -> dict[str, str]:
+        return {"dataset": self.dataset, "tune_on": self.tune_on, "technique": self.technique}
+
+    @property
+    def coordinates(self) -> dict[str, str]:
+        return dict(zip(ARM, self.arm.coordinates, strict=True))
+
+    @property
+    def score(self) -> Estimate:
+        return Estimate(self.best["score"], self.best["score_low"], self.best["score_high"])
+
+    @property
+    def measure(self) -> str:
+        return measure_title(self.best["measure"])
+
+    @property
+    def caught(self) -> str:
+        """Of 100 positives."""
+        return percent(self.best["tpr"])
+
+    @property
+    def false_alarms(self) -> str:
+        """In 10,000 rows."""
+        return number(10_000 * self.best["fp"] / sum(self.best[name] for name in COUNTS), 2)
+
+    @property
+    def tally(self) -> Counter[str]:
+        return Counter(row["verdict"] for row in self.rows[1:])
+
+    def estimate(self, measure: str) -> Estimate:
+        parts = (self.best[measure], self.best[f"{measure}_std"], self.best["folds"], self._overlap)
+        means = Means(*map(np.asarray, parts))
+        return Estimate(self.best[measure], *map(float, means.interval_within(*bounds(measure))))
+
+    @property
+    def headline(self) -> str:
+        if not self.rows:
+            return f"No fold has an answer for {self.technique}."
+        if not self.has_winner:
+            return f"No arm found a threshold for {self.technique}."
+        choice = f"{self.arm.classifier} {remedy(self.arm)}"
+        choice += f", at a threshold of {'about ' * self._varies}{threshold_text(self.best['threshold'])}"
+        if self.best["short"]:
+            return f"Every arm falls short of the constraint. The best of them is {choice}."
+        return f"Best so far: {choice}." if self.tables.thresholds["pending"].any() else f"Use {choice}."
+
+    @property
+    def plain_words(self) -> str:
+        return (
+            f"Of 100 positives it catches {self.caught}, at {self.false_alarms} false alarms in 10,000 rows."
+        )
+
+    @property
+    def remarks(self) -> list[str]:
+        parts = (self._rivals, self._cheaper, self._baseline, self._constraints, self._flaws)
+        return [remark for part in parts if (remark := part())]
+
+    @property
+    def _overlap(self) -> float:
+        return overlaps(self.tables.manifest)[self.dataset]
+
+    @property
+    def _varies(self) -> bool:
+        return bool(self.best["threshold_min"] < self.best["threshold_max"])
+
+    def _rivals(self) -> str:
+        if isnan(self._overlap):
+            kind = self.tables.manifest.designs[self.dataset].splits.kind
+            design = "Time folds give" if kind == "time" else "A single split gives"
+            return f"{design} no valid interval, so no arm is called worse or equivalent."
+        if len(self.rows) == 1:
+            return ""
+        words = RIVAL_VERDICTS | {"equivalent": f"equivalent (within {self.best['margin']:.3g})"}
+        tally, others = self.tally, amount(len(self.rows) - 1, "other arm")
+        if set(tally) == {"inconclusive"}:
+            return f"Against the {others} the comparison is inconclusive: the lead may be chance."
+        counts = [
+            f"{tally[name]} {'is' if tally[name] == 1 else 'are'} {word}"
+            for name, word in words.items()
+            if tally[name]
+        ]
+        return f"Of the {others}, {listed(counts)}."
+
+    def _cheaper(self) -> str:
+        seconds = self.best["fit_seconds"]
+        quicker = [
+            r for r in self.rows if r["verdict"] == "equivalent" and r["fit_seconds"] < CHEAPER * seconds
+        ]
+        if not quicker:
+            return ""
+        row = min(quicker, key=lambda row: row["fit_seconds"])
+        times = f"{number(row['fit_seconds'], 2)} s a fold against {number(seconds, 2)} s"
+        return f"Equivalent and cheaper: {row['arm'].title}, {times}."
+
+    def _baseline(self) -> str:
+        row = next((r for r in self.rows if r["arm"].recipe.learner.name == BASELINE and r["folds"]), None)
+        if row is None:
+            return ""
+        chosen = rows_where(self.tables.chosen_columns, **{name: row[name] for name in ARM})
+        column = f"{'mostly ' * (len(chosen) > 1)}{chosen['chosen_column'].iloc[0]}"
+        if row is self.best:
+            return f"No model beats the one-column baseline ({column})."
+        against = f"{self.measure} {number(row['score'])}: {RIVAL_VERDICTS[row['verdict']]}"
+        return f"The one-column baseline ({column}) reaches {against}."
+
+    def _constraints(self) -> str:
+        if not threshold.parse(self.technique).constraints:
+            return ""
+        rows = records(rows_where(self.tables.constraints, **self.coordinates | self.question))
+        fared = [f"{row['constraint']} held in {row['folds_met']:,} of {row['folds']:,}" for row in rows]
+        return f"On the test folds, {listed(fared)}."
+
+    def _flaws(self) -> str:
+        kinds = {
+            "failed": "failed",
+            "infeasible": "had no threshold",
+            "degenerate": "flagged all rows or none",
+        }
+        flaws = [
+            f"{amount(self.best[kind], 'fold')} {what}" for kind, what in kinds.items() if self.best[kind]
+        ]
+        return f"For this arm, {listed(flaws)}." if flaws else ""
+
+
+def findings(tables: Tables) -> dict[str, list[Finding]]:
+    """By data set: each technique on its most trustworthy `tune_on`, and then on the others."""
+    study, arms = tables.manifest.study, {arm.coordinates: arm for arm in tables.manifest.arms}
+    table = tables.standings.merge(tables.thresholds.drop(columns="folds"), on=KEYS)
+    table = table.merge(tables.times[[*ARM, "fit_seconds"]], on=ARM, how="left")
+    contests: dict[tuple[str, ...], list[Row]] = {}
+    for row in records(table):
+        row["arm"] = arms[tuple(row[name] for name in ARM)]  # type: ignore[index]
+        contests.setdefault(tuple(row[name] for name in CONTEST), []).append(row)
+
+    trusted = [tune_on for tune_on in BY_TRUST if tune_on in study.tune_on]
+    questions = dict.fromkeys(
+        ("holdout" if threshold.parse(technique).needs_holdout else tune_on, technique)
+        for tune_on in trusted
+        for technique in study.techniques
+    )
+    return {
+        name: [Finding(name, *asked, contests.get((name, *asked), []), tables) for asked in questions]
+        for name in study.datasets
+    }
+
+
+def progress_notice(tables: Tables) -> str:
+    """Empty if every unit has all its answers."""
+    arms = tables.thresholds.groupby(ARM, observed=True)
+    done, failed = int(arms["folds"].min().sum()), int(arms["failed"].max().sum())
+    total = int(arms[["folds", "failed", "pending"]].first().to_numpy().sum())
+    if done == total:
+        return ""
+    state = "Unfinished run" if done + failed < total else "Incomplete run"
+    failures = f", and {failed:,} failed" if failed else ""
+    return f"{state}: {done:,} of {amount(total, 'unit')} finished{failures}. The verdict may change."
+
+
+def records(table: pd.DataFrame) -> list[Row]:
+    return [dict(zip(map(str, table), row, strict=True)) for row in table.itertuples(index=False, name=None)]

@@ -1,0 +1,64 @@
+"""Numbers, measures and arms as the verdict writes them."""
+
+from collections.abc import Sequence
+from math import floor, isfinite, isnan, log10
+
+from tasks.store.manifest import Arm
+from tasks.study.model import UNSAMPLED
+from tasks.study.ratio import ORIGINAL
+
+MEASURE_TITLES = {
+    **{name: name.upper() for name in ("tpr", "fpr", "fnr", "tnr", "mcc", "auc", "auprc", "auc50")},
+    "f_measure": "F-measure",
+    "g_mean": "G-mean",
+    "balanced_mcc": "balanced MCC",
+    "balanced_accuracy": "balanced accuracy",
+    "youden": "Youden's J",
+    "flagged": "share flagged",
+    "cost": "cost a row",
+}
+TUNING_ROWS = {
+    "out_of_fold": "out-of-fold scores",
+    "holdout": "a holdout",
+    "training_fold": "the whole training fold",
+    "fitted": "the fitted rows",
+}
+
+
+def measure_title(name: str) -> str:
+    return MEASURE_TITLES.get(name, name)
+
+
+def number(value: float, digits: int = 3) -> str:
+    """Significant digits, with an exponent only for the very small or large."""
+    if isnan(value):
+        return "n/a"
+    if not value or not isfinite(value) or not 1e-6 <= abs(value) < 1e9:
+        return f"{value:.{digits}g}"
+    rounded = float(f"{value:.{digits}g}")
+    return f"{value:,.{max(digits - 1 - floor(log10(abs(rounded))), 0)}f}"
+
+
+def threshold_text(value: float) -> str:
+    """Near 1, the distance from 1 is what matters."""
+    if 0.99 < value < 1:
+        return f"{value:.{min(1 - floor(log10(1 - value)), 16)}f}"
+    return number(value).rstrip("0").rstrip(".") if 1e-6 <= abs(value) < 10 else number(value)
+
+
+def percent(share: float) -> str:
+    """Never rounds some to none, or most to all."""
+    whole = f"{100 * share:.0f}"
+    return f"{100 * share:.1f}" if whole in ("0", "100") and 0 < share < 1 else whole
+
+
+def remedy(arm: Arm) -> str:
+    if arm.sampler == UNSAMPLED:
+        return "with no sampling"
+    if arm.sampler == "undersample":
+        return f"undersampled to {arm.ratio}"
+    return f"with {arm.sampler}" + ("" if arm.ratio == ORIGINAL else f" at {arm.ratio}")
+
+
+def listed(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))

@@ -1,0 +1,1 @@
+"""The report for a browser, and the tables and figures for a manuscript."""

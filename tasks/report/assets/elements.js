@@ -1,0 +1,46 @@
+// Building elements and writing numbers. Text only ever enters the page as text nodes.
+
+const DATA = JSON.parse(document.getElementById("data").textContent);
+
+function fill(node, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (typeof value === "function") node.addEventListener(name, value);
+    else if (value != null) node.setAttribute(name, value);
+  }
+  node.append(...children.flat().filter((child) => child != null));
+  return node;
+}
+
+const html = (tag, attributes = {}, ...children) => fill(document.createElement(tag), attributes, children);
+const svg = (tag, attributes = {}, ...children) =>
+  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+
+const distinct = (values) => [...new Set(values)];
+const grouped = (value, decimals) => value.toLocaleString("en-US", { maximumFractionDigits: decimals });
+
+function decimal(value) {
+  const size = Math.abs(value);
+  if (size >= 100) return grouped(value, 1);
+  if (size && size < 1e-6) return value.toExponential(1);
+  return size && size < 0.001 ? value.toPrecision(2) : value.toFixed(4);
+}
+
+// Near 1, the distance from 1 is what matters.
+const thresholdText = (value) =>
+  value > 0.999 && value < 1 ? value.toFixed(1 - Math.floor(Math.log10(1 - value))) : decimal(value);
+
+function choice(label, options, selected, change) {
+  const items = options.map(([value, text]) => html("option", { value }, text));
+  const select = html("select", { name: label, change: () => change(select.value) }, items);
+  select.value = selected;
+  return html("label", {}, label, select);
+}
+
+// Draws once the node is visible, and again whenever its width changes.
+function whenSized(node, draw) {
+  let drawn = 0;
+  new ResizeObserver(() => {
+    if (node.clientWidth && node.clientWidth !== drawn) requestAnimationFrame(() => draw(drawn));
+    drawn = node.clientWidth || drawn;
+  }).observe(node);
+}

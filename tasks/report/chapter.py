@@ -1,0 +1,65 @@
+"""All that the report has to say about one data set."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from tasks.analysis import figures
+from tasks.analysis.claims import Claim, claims, remaining_loss
+from tasks.analysis.curves import FoldCurve, fold_curves
+from tasks.analysis.figure import Figure
+from tasks.analysis.grid import Grid
+from tasks.analysis.verdict import Finding, records
+from tasks.analysis.wording import number
+from tasks.tables.gather import is_weighted
+
+FIGURES = (
+    figures.areas_by_ratio,
+    figures.remedies,
+    figures.threshold_by_prior,
+    figures.threshold_spread,
+    figures.tuning_gap,
+    figures.tune_on_compared,
+    figures.subgroup_rates,
+)
+
+
+@dataclass(frozen=True)
+class Chapter:
+    name: str
+    findings: list[Finding]
+
+    @property
+    def lead(self) -> Finding:
+        return self.findings[0]
+
+    @property
+    def weighted(self) -> bool:
+        return is_weighted(self.lead.tables.manifest, self.name)
+
+    @cached_property
+    def claims(self) -> list[Claim]:
+        """The paper's, and last the question that it leaves open."""
+        grid = Grid(self.lead.tables, self.name)
+        return [*claims(grid), remaining_loss(grid)]
+
+    @cached_property
+    def figures(self) -> dict[str, Figure]:
+        drawn = [*(draw(self.lead) for draw in FIGURES), *(claim.figure for claim in self.claims)]
+        return {figure.name: figure for figure in drawn if figure}
+
+    @cached_property
+    def curves(self) -> list[FoldCurve]:
+        return fold_curves(self.lead)
+
+    @property
+    def weakest_subgroup(self) -> str:
+        """Named only if its whole interval lies below the recall over all rows."""
+        rows = records(figures.lead_subgroups(self.lead))
+        weak = [row for row in rows if row["tpr_high"] < self.lead.best["tpr"]]
+        if not weak:
+            return ""
+        row = min(weak, key=lambda row: row["tpr_high"])
+        return (
+            f"Where {row['column']} is {row['subgroup']}, recall is only {number(row['tpr'], 2)} "
+            f"({row['positives']:,} positives)."
+        )

@@ -1,0 +1,71 @@
+"""Does a remedy help? Each arm's paired difference from the same classifier with no sampling."""
+
+import numpy as np
+import pandas as pd
+
+from tasks.store.manifest import Manifest
+from tasks.study.model import UNSAMPLED
+from tasks.tables.constraints import KEYS
+from tasks.tables.gather import FOLD
+from tasks.tables.means import by_model
+from tasks.tables.standings import difference_columns, with_yardsticks
+from tasks.tables.statistics import ALPHA, Means, holm, sign_test
+
+OVER_ALL = "(all)"
+FEWEST_DATASETS = 6  # a sign test on fewer cannot reach 5%, even if all agree
+FAMILY = ["dataset", "tune_on", "technique", "measure"]
+COLUMNS = [
+    *(*KEYS, "measure", "folds", "difference", "difference_low", "difference_high"),
+    *("datasets", "datasets_better", "datasets_worse", "p_value", "p_holm", "verdict"),
+]
+
+
+def difference_table(manifest: Manifest, results: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
+    models = by_model(results)
+    parts = [with_yardsticks(manifest.study, _paired(manifest, scores, KEYS, "score"))]
+    for area in ("auprc", "auc"):
+        part = _paired(manifest, models, KEYS[:-2], area)
+        parts.append(part.assign(tune_on="", technique="", measure=area, sign=1))
+    table = pd.concat(parts, ignore_index=True).astype(dict.fromkeys(KEYS, str))
+    table["gain"] = table["sign"] * table["difference"]
+    if len(manifest.data) > 1:
+        table = pd.concat([table, _over_all(table)], ignore_index=True)
+    table = table.reindex(columns=[*COLUMNS, "gain"])
+    table["p_holm"] = holm(table["p_value"], table.groupby(FAMILY).ngroup())
+    clear = table["p_holm"] < ALPHA
+    table["verdict"] = np.select(
+        [table["datasets"] < FEWEST_DATASETS, clear & (table["gain"] > 0), clear & (table["gain"] < 0)],
+        ["too few data sets", "better", "worse"],
+        "inconclusive",
+    )
+    counts = ["folds", "datasets", "datasets_better", "datasets_worse"]
+    return table[COLUMNS].astype(dict.fromkeys(counts, "Int64"))
+
+
+def _paired(manifest: Manifest, rows: pd.DataFrame, keys: list[str], column: str) -> pd.DataFrame:
+    shared = [*(key for key in keys if key not in ("sampler", "ratio")), *FOLD]
+    unsampled = rows["sampler"] == UNSAMPLED
+    reference = rows.loc[unsampled, [*shared, column]].rename(columns={column: "reference"})
+    paired = rows.loc[~unsampled, [*keys, *FOLD, column]].merge(reference, on=shared)
+    paired["difference"] = paired[column] - paired["reference"]
+    arms, difference = Means.by(paired, keys, "difference", manifest)
+    return arms.assign(folds=difference.folds, **difference_columns(difference))
+
+
+def _over_all(table: pd.DataFrame) -> pd.DataFrame:
+    """Each data set is one observation, however many folds it has."""
+    rows = table.assign(better=table["gain"] > 0, worse=table["gain"] < 0)
+    groups = rows.groupby([*KEYS[1:], "measure"], sort=False)
+    over_all = groups.agg(
+        difference=("difference", "mean"),
+        datasets=("difference", "count"),
+        datasets_better=("better", "sum"),
+        datasets_worse=("worse", "sum"),
+    ).reset_index()
+    better, worse = over_all["datasets_better"], over_all["datasets_worse"]
+    return over_all.assign(
+        dataset=OVER_ALL,
+        gain=better - worse,
+        difference=over_all["difference"].mask(over_all["measure"] == "cost"),  # each has its own currency
+        p_value=np.where(over_all["datasets"] >= FEWEST_DATASETS, sign_test(better, worse), np.nan),
+    )

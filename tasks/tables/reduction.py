@@ -1,0 +1,95 @@
+"""All of a run's tables, each computed when it is first asked for."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import pandas as pd
+
+from tasks.store.files import write_text
+from tasks.store.folder import RunFolder
+from tasks.store.manifest import Manifest
+from tasks.store.spreadsheet import as_text
+from tasks.tables.constraints import constraint_table
+from tasks.tables.differences import difference_table
+from tasks.tables.gather import gather_results, gather_units, in_study_order
+from tasks.tables.means import chosen_columns, ranking_means, threshold_means, time_means
+from tasks.tables.standings import fold_scores, standings_table
+from tasks.tables.stored import StoredScores
+from tasks.tables.subgroups import subgroup_table
+
+ALWAYS = ("thresholds", "ranking")
+IF_ANY_ROWS = ("standings", "constraints", "differences", "subgroups", "chosen_columns", "times")
+
+
+@dataclass(eq=False)
+class Tables:
+    folder: RunFolder
+    manifest: Manifest
+    results: pd.DataFrame
+    units: pd.DataFrame
+
+    @classmethod
+    def read(cls, folder: RunFolder) -> Self:
+        """From the files that the gather wrote."""
+        results, units = map(pd.read_parquet, (folder.results_path, folder.units_path))
+        manifest = folder.read_manifest()
+        return cls(folder, manifest, in_study_order(results, manifest), in_study_order(units, manifest))
+
+    @classmethod
+    def so_far(cls, folder: RunFolder) -> Self:
+        """From the units themselves, without writing anything."""
+        manifest = folder.read_manifest()
+        return cls(folder, manifest, gather_results(folder, manifest), gather_units(folder, manifest))
+
+    def write(self) -> None:
+        for name in (*ALWAYS, *IF_ANY_ROWS):
+            table, path = getattr(self, name), self.folder.tables_path / f"{name}.csv"
+            if len(table) or name in ALWAYS:
+                write_text(path, as_csv(table))
+            else:
+                path.unlink(missing_ok=True)  # an earlier study's
+
+    @cached_property
+    def stored(self) -> StoredScores:
+        return StoredScores(self.folder, self.manifest)
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        return fold_scores(self.manifest.study, self.results)
+
+    @cached_property
+    def thresholds(self) -> pd.DataFrame:
+        return threshold_means(self.manifest, self.results, self.units)
+
+    @cached_property
+    def ranking(self) -> pd.DataFrame:
+        return ranking_means(self.manifest, self.results, self.units)
+
+    @cached_property
+    def constraints(self) -> pd.DataFrame:
+        return constraint_table(self.manifest, self.results)
+
+    @cached_property
+    def standings(self) -> pd.DataFrame:
+        return standings_table(self.manifest, self.scores, self.constraints)
+
+    @cached_property
+    def differences(self) -> pd.DataFrame:
+        return difference_table(self.manifest, self.results, self.scores)
+
+    @cached_property
+    def subgroups(self) -> pd.DataFrame:
+        return subgroup_table(self.folder, self.manifest, self.results, self.stored)
+
+    @cached_property
+    def chosen_columns(self) -> pd.DataFrame:
+        return chosen_columns(self.results)
+
+    @cached_property
+    def times(self) -> pd.DataFrame:
+        return time_means(self.units)
+
+
+def as_csv(table: pd.DataFrame) -> str:
+    return as_text(table).to_csv(index=False, lineterminator="\n")

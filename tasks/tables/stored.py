@@ -1,0 +1,40 @@
+"""The test scores that units kept, next to the thresholds that were measured on them."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import pandas as pd
+
+from tasks.store.folder import RunFolder
+from tasks.store.ledger import Ledger
+from tasks.store.manifest import Arm, Manifest, Unit
+from tasks.store.records import Scores, ScoreSet
+from tasks.tables.gather import ARM, FOLD
+
+
+class TestedFold(NamedTuple):
+    arm: Arm
+    unit: Unit
+    scores: Scores
+    answers: pd.DataFrame  # its rows of the results
+
+
+class StoredScores:
+    def __init__(self, folder: RunFolder, manifest: Manifest) -> None:
+        self._folder = folder
+        self._arms = {arm.coordinates: arm for arm in manifest.arms}
+
+    @cached_property
+    def _ledger(self) -> Ledger:
+        return self._folder.read_ledger()
+
+    def behind(self, results: pd.DataFrame) -> Iterator[TestedFold]:
+        """The test scores behind these results, where they were kept. A holdout's model has its own."""
+        groups = results.groupby([*ARM, *FOLD, results["tune_on"] == "holdout"], observed=True)
+        for (*coordinates, iteration, fold, by_holdout), answers in groups:
+            arm = self._arms[tuple(coordinates)]  # type: ignore[index]
+            unit = Unit(arm.recipe.key, int(str(iteration)), int(str(fold)))
+            name: ScoreSet = "holdout_test" if by_holdout else "test"
+            if scores := self._folder.read_scores(unit, name, self._ledger[unit].kept):
+                yield TestedFold(arm, unit, scores, answers)
