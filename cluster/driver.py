@@ -109,12 +109,14 @@ def _fan_out(pool: Pool, plan: Plan) -> None:
     folder, dashboard = plan.folder, pool.dashboard
     if dashboard:
         say(f"Dashboard: {dashboard}")
+    if pool.tunnel:
+        say(f"  To open it from your own machine, first run there: {pool.tunnel}")
     dispatcher = Dispatcher(pool, folder, plan.backlog)
     with progress_display(dispatcher, plan.backlog.total) as show, ThreadPoolExecutor(1) as packer:
         packing = packer.submit(folder.pack, everything=False)
         for _ in dispatcher.ticks():
             show()
-            write_heartbeat(folder, _heartbeat(dispatcher, dashboard))
+            write_heartbeat(folder, _heartbeat(dispatcher, pool))
             if packing.done():
                 packing.result()
                 packing = packer.submit(folder.pack, everything=False)
@@ -123,12 +125,14 @@ def _fan_out(pool: Pool, plan: Plan) -> None:
     folder.pack()
 
 
-def _heartbeat(dispatcher: Dispatcher, dashboard: str | None) -> Heartbeat:
+def _heartbeat(dispatcher: Dispatcher, pool: Pool) -> Heartbeat:
     return Heartbeat(
         host=socket.gethostname(),
         pid=os.getpid(),
         written_at=time.time(),
-        dashboard=dashboard,
+        dashboard=pool.dashboard,
+        tunnel=pool.tunnel,
+        jobs=pool.jobs(),
         cores=dispatcher.cores,
         running=dispatcher.running,
         seconds_left=dispatcher.seconds_left(),
@@ -137,6 +141,8 @@ def _heartbeat(dispatcher: Dispatcher, dashboard: str | None) -> Heartbeat:
 
 def _reduce_on(pool: Pool, folder: RunFolder) -> None:
     """The tail of the graph. If the pool has no worker to the end, the driver does it."""
+    if pool.workers():
+        pool.tend(waiting=1, busy=())  # one is enough from here
     stage: Any = folder
     for step in outputs.STEPS:
         stage = pool.client.submit(step, stage, key=f"{step.__name__}-{uuid4().hex}")

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from distributed import Client
 
+from tasks.store.heartbeat import Job
+
 
 class Death(NamedTuple):
     reason: str
@@ -22,6 +24,14 @@ class Pool:
     @property
     def dashboard(self) -> str | None:
         return str(self.client.dashboard_link) or None
+
+    @property
+    def tunnel(self) -> str | None:
+        """The command that brings the dashboard to the user's own machine, if it is elsewhere."""
+        return None
+
+    def jobs(self) -> list[Job]:
+        return []
 
     def workers(self) -> dict[str, int]:
         """The threads of each worker that may be given work, by address."""

@@ -5,16 +5,18 @@ from typing import Literal, Self
 from pydantic import BaseModel
 from rich.table import Column, Table
 
+from cluster.slurm.queue import jobs_now
 from cluster.terminal import results
 from tasks.store.folder import RunFolder
-from tasks.store.heartbeat import read_heartbeat
+from tasks.store.heartbeat import Job, read_heartbeat
 from tasks.store.tally import Failure, Tally, tally_by_classifier
 from tasks.words import amount, duration
 
 MOST_TRACEBACKS = 5
 
-State = Literal["running", "complete", "failed", "stopped"]
+State = Literal["running", "queued", "complete", "failed", "stopped"]
 ADVICE: dict[State, str] = {
+    "queued": "The driver's job is back in SLURM's queue, and will go on by itself.",
     "failed": "Run the same command again to retry the failed units.",
     "stopped": "Run the same command again to go on.",
 }
@@ -55,6 +57,8 @@ class Status(BaseModel):
     skipped: list[str]
     seconds_left: float | None = None
     dashboard: str | None = None
+    tunnel: str | None = None
+    jobs: list[Job] = []
 
 
 def read_status(folder: RunFolder) -> Status:
@@ -62,16 +66,23 @@ def read_status(folder: RunFolder) -> Status:
     running = folder.is_in_use()
     tallies = tally_by_classifier(manifest, folder.read_ledger())
     whole = sum(tallies.values(), Tally())
-    heartbeat = read_heartbeat(folder) if running else None
+    last = read_heartbeat(folder)
+    heartbeat = last if running else None
+    jobs = last.jobs if last and (running or not whole.complete) else []
+    if not running:
+        jobs = jobs_now(jobs)
+    requeued = any(job.role == "driver" and job.state == "PENDING" for job in jobs)
     return Status(
         study=manifest.study.name,
-        state=_state(whole, running),
+        state="queued" if requeued else _state(whole, running),
         units=Units.of(whole),
         classifiers={name: Units.of(tally) for name, tally in tallies.items()},
         failures=[FailedUnit.of(failure) for failure in whole.failures],
         skipped=manifest.skip_notices,
         seconds_left=heartbeat.seconds_left if heartbeat else None,
         dashboard=heartbeat.dashboard if heartbeat else None,
+        tunnel=heartbeat.tunnel if heartbeat else None,
+        jobs=jobs,
     )
 
 
@@ -85,8 +96,12 @@ def show_status(status: Status) -> None:
     results.print(table)
     for notice in status.skipped:
         _print(notice)
+    if status.jobs:
+        _show_jobs(status.jobs)
     if status.dashboard:
         _print(f"Dashboard: {status.dashboard}")
+    if status.tunnel:
+        _print(f"  To open it from your own machine, first run there: {status.tunnel}")
     _show_failures(status.failures)
     if status.state in ADVICE:
         _print(ADVICE[status.state])
@@ -98,6 +113,14 @@ def _state(tally: Tally, running: bool) -> State:
     if tally.complete:
         return "complete"
     return "stopped" if tally.left else "failed"
+
+
+def _show_jobs(jobs: list[Job]) -> None:
+    table = Table("job", "role", "state", "node or reason", box=None)
+    for job in jobs:
+        table.add_row(job.id, job.role, job.state, job.node or job.reason)
+    results.print()
+    results.print(table)
 
 
 def _show_failures(failures: list[FailedUnit]) -> None:

@@ -1,3 +1,4 @@
+import shlex
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -6,24 +7,39 @@ from typer import Argument, Option
 from cluster.terminal import say
 from tasks.errors import InputError
 
+LAUNCHER = Path(__file__).parents[1] / "slurm" / "launch.sh"
+
 
 def init(
     study: Annotated[Literal["paper"] | None, Argument(help="Start from the paper's study.")] = None,
     out: Annotated[
         Path | None, Option(metavar="FILE", help="Where to write it.", show_default="study.toml")
     ] = None,
+    slurm: Annotated[bool, Option("--slurm", help="Also write launch.sh, for sbatch.")] = False,
 ) -> None:
     """Write a commented study file to edit."""
     from tasks.study.load import BUILTIN_FOLDER
 
     path = out or Path(f"{study or 'study'}.toml")
-    _write_new(path, (BUILTIN_FOLDER / f"{study or 'template'}.toml").read_text(encoding="utf-8"))
-    say(f"Wrote {path}. Edit it, then: threshgrid run {path}")
+    launcher = path.with_name(LAUNCHER.name)
+    if slurm:
+        _write_new(launcher, LAUNCHER, "Use it, or move it.")
+        say(f"Wrote {launcher}.")
+    command = shlex.join(["sbatch", str(launcher), str(path)] if slurm else ["threshgrid", "run", str(path)])
+    if slurm and path.exists():
+        say(f"Kept {path}. To run it: {command}")
+    else:
+        _write_new(
+            path,
+            BUILTIN_FOLDER / f"{study or 'template'}.toml",
+            "Move it, or choose another name with --out.",
+        )
+        say(f"Wrote {path}. Edit it, then: {command}")
 
 
-def _write_new(path: Path, text: str) -> None:
+def _write_new(path: Path, source: Path, remedy: str) -> None:
     try:
         with path.open("x", encoding="utf-8") as file:
-            file.write(text)
+            file.write(source.read_text(encoding="utf-8"))
     except FileExistsError:
-        raise InputError(f"{path} already exists. Move it, or choose another name with --out.") from None
+        raise InputError(f"{path} already exists. {remedy}") from None

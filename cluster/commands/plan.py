@@ -13,4 +13,8 @@ def plan(options: StudyOptions) -> None:
     planned = make_plan(study, folder_for(study, options.out))
     brief(planned)
     show_forecast(planned, options.workers)
+    if options.slurm:
+        from cluster.slurm.request import show_request
+
+        show_request(planned)
     planned.refuse_if_disk_is_short()

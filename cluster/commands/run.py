@@ -1,23 +1,29 @@
 import shlex
+from functools import partial
+from typing import TYPE_CHECKING
 
 from typer import Exit
 
 from cluster.commands.options import StudyOptions, with_study_options
+from cluster.slurm.signals import heeding_slurm
 from cluster.terminal import say
 from tasks.words import amount
+
+if TYPE_CHECKING:
+    from cluster.driver import Run
 
 
 @with_study_options
 def run(options: StudyOptions) -> None:
     """Run a study, or go on with one that was begun."""
-    study = options.study()
-    from cluster.driver import drive, folder_for, on_this_machine
-
     try:
-        finished = drive(study, folder_for(study, options.out), on_this_machine(options.workers))
+        finished = _on_slurm(options) if options.slurm else _here(options)
     except KeyboardInterrupt:
         say("Interrupted. Finished units are kept; the same command goes on from them.")
         raise Exit(130) from None
+    from cluster.verdict import show_verdict
+
+    show_verdict(finished.folder)
     say(f"Results: {finished.folder.path}")
     if not finished.complete:
         missing = amount(finished.tally.total - finished.tally.done, "unit")
@@ -26,3 +32,23 @@ def run(options: StudyOptions) -> None:
             style="red",
         )
         raise Exit(1)
+
+
+def _here(options: StudyOptions) -> "Run":
+    study = options.study()
+    from cluster.driver import drive, folder_for, on_this_machine
+
+    return drive(study, folder_for(study, options.out), on_this_machine(options.workers))
+
+
+def _on_slurm(options: StudyOptions) -> "Run":
+    with heeding_slurm():
+        study = options.study()
+        from cluster.driver import drive, folder_for
+        from cluster.slurm.pool import slurm_pool
+        from cluster.slurm.request import checked
+
+        if options.workers:
+            say("--workers is for local runs. On SLURM, --nodes and --processes count.", style="yellow")
+        folder = folder_for(study, options.out)
+        return drive(study, folder, partial(slurm_pool, checked(study.slurm, folder)))

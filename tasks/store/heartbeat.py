@@ -1,9 +1,31 @@
 """`driver.json`: what a live driver tells `status`, and the last that a dead one said."""
 
+from typing import Literal
+
 from pydantic import BaseModel, ValidationError
 
 from tasks.store.files import write_text
 from tasks.store.folder import RunFolder
+
+ENDED = (
+    *("COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "OUT_OF_MEMORY"),
+    *("PREEMPTED", "NODE_FAIL", "BOOT_FAIL", "DEADLINE", "FORGOTTEN"),
+)
+
+
+class Job(BaseModel):
+    """A SLURM job, in squeue's words."""
+
+    id: str
+    name: str
+    role: Literal["driver", "worker"] = "worker"
+    state: str
+    reason: str = ""
+    node: str = ""
+
+    @property
+    def is_live(self) -> bool:
+        return self.state not in ENDED
 
 
 class Heartbeat(BaseModel):
@@ -14,6 +36,8 @@ class Heartbeat(BaseModel):
     cores: int
     running: int
     seconds_left: float | None
+    tunnel: str | None = None
+    jobs: list[Job] = []
 
 
 def write_heartbeat(folder: RunFolder, heartbeat: Heartbeat) -> None:

@@ -1,10 +1,97 @@
 """The `[slurm]` table of a study file."""
 
-from pydantic import Field
+import datetime
+import re
+from typing import Annotated, Any, Self
 
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from tasks.errors import suggest
 from tasks.settings import Settings
+
+MEGABYTES_A_CORE = 1750  # a node sold with 2 GB a core offers a little less to jobs
+MEGABYTES = {"M": 1, "G": 2**10, "T": 2**20}
+SKIPPABLE = ("--nodes", "--ntasks", "--cpus-per-task", "--mem", "--time", "--partition", "--account", "--qos")
+RESERVED = {
+    ("--job-name", "-J"): "the run finds its jobs by their name",
+    ("--output", "-o", "--error", "-e"): "the run reads its jobs' logs from the run folder",
+    ("--array", "-a", "--nodes", "-N"): "set nodes instead",
+    ("--cpus-per-task", "-c"): "set cores instead",
+    ("--wait", "-W"): "it would block the run",
+}
+
+
+def _name(given: Any) -> str:
+    if not re.fullmatch(r"[\w.,:@+/-]+", str(given)):
+        raise ValueError(f"{given!r} is not a name. Give one word, with no space or quote.")
+    return str(given)
+
+
+def _memory(given: Any) -> str:
+    """In SLURM's spelling, and in its sense: G, GB and GiB are all 1024 M."""
+    found = re.fullmatch(r"(\d+(?:\.\d+)?) *([MGT])(?:I?B)?", str(given).strip().upper())
+    megabytes = round(float(found[1]) * MEGABYTES[found[2]]) if found else 0
+    if not megabytes:
+        raise ValueError(f'{given!r} is not an amount of memory. Give it with a unit, as in "30G".')
+    return f"{megabytes}M" if megabytes % MEGABYTES["G"] else f"{megabytes // MEGABYTES['G']}G"
+
+
+def _walltime(given: Any) -> str:
+    text = given.strftime("%H:%M:%S") if isinstance(given, datetime.time) else str(given).strip()
+    if not re.fullmatch(r"(\d+-)?\d+(:\d+){0,2}", text):
+        raise ValueError(f'{given!r} is not a SLURM time. Write "2:00:00" for two hours, "1-00" for a day.')
+    return text
+
+
+def _directive(given: str) -> str:
+    text = given.strip().removeprefix("#SBATCH").strip()
+    option = re.match(r"--[\w-]+|-\w", text)
+    if not option or not text.isprintable():
+        raise ValueError(f'{given!r} is not an sbatch option on one line, such as "--constraint=avx2".')
+    for spellings, why in RESERVED.items():
+        if option[0] in spellings:
+            raise ValueError(f"{option[0]} cannot be set here: {why}.")
+    return text
+
+
+def _skippable(given: str) -> str:
+    option = "--" + given.strip(" -=")
+    if option not in SKIPPABLE:
+        raise ValueError(f"{given!r} is not a directive that can be skipped. {suggest(option, SKIPPABLE)}")
+    return option
+
+
+Name = Annotated[str, BeforeValidator(_name)]
+OneOrMore = BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
 
 
 class SlurmSettings(Settings):
-    nodes: int = Field(default=4, ge=1)
-    cores: int = Field(default=16, ge=1)
+    """Each worker job is one node. All but `nodes` describes one job."""
+
+    nodes: int = Field(default=4, ge=1, le=1000)
+    cores: int = Field(default=16, ge=1, le=1024)
+    processes: int | None = Field(default=None, ge=1)  # None: one a core, as far as memory allows
+    memory: Annotated[str, BeforeValidator(_memory)] | None = None
+    walltime: Annotated[str, BeforeValidator(_walltime)] = "2:00:00"
+
+    partition: Name | None = None
+    account: Name | None = None
+    qos: Name | None = None
+    interface: Name | None = None
+
+    setup: Annotated[tuple[str, ...], OneOrMore] = ()
+    directives: Annotated[tuple[Annotated[str, AfterValidator(_directive)], ...], OneOrMore] = ()
+    skip_directives: Annotated[tuple[Annotated[str, AfterValidator(_skippable)], ...], OneOrMore] = ()
+    startup_seconds: int = Field(default=300, ge=1)  # how long a job may run without a worker
+
+    @model_validator(mode="after")
+    def _one_core_a_process(self) -> Self:
+        if self.processes and self.processes > self.cores:
+            raise ValueError(f"{self.processes} processes do not fit on {self.cores} cores. Lower processes.")
+        return self
+
+    @property
+    def megabytes(self) -> int:
+        if self.memory is None:
+            return self.cores * MEGABYTES_A_CORE
+        return int(self.memory[:-1]) * MEGABYTES[self.memory[-1]]

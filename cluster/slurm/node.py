@@ -1,0 +1,60 @@
+"""What a worker job runs: `python -P -m cluster.slurm.node KEYS PROCESSES [INTERFACE]`."""
+
+import os
+import socket
+import sys
+import tempfile
+from pathlib import Path
+
+import dask
+from distributed.cli import dask_worker
+from distributed.comm import get_address_host_port
+from distributed.utils import get_ip_interface
+
+from cluster.slurm.keys import Keys
+from cluster.worker import DASK_SETTINGS
+
+CONNECT_SECONDS = 20
+
+
+def main(keys_path: str, processes: str, interface: str | None = None) -> None:
+    keys, node = Keys(Path(keys_path)), os.environ["SLURMD_NODENAME"]
+    address = _reachable_scheduler(keys, node, interface)
+    dask.config.set(DASK_SETTINGS | {"distributed.comm.require-encryption": True})
+    with tempfile.TemporaryDirectory(prefix="threshgrid-") as scratch:
+        options = {
+            "name": f"{os.environ['SLURM_JOB_ID']}-{node}",  # tells the driver which job a worker is from
+            "nworkers": processes,
+            "nthreads": 1,
+            "memory-limit": 0,  # Dask would count the mapped data once for each worker
+            "local-directory": scratch,
+            "preload": "cluster.worker",
+            "dashboard-address": "127.0.0.1:0",  # there is an HTTP server even with no dashboard
+            "tls-ca-file": keys.certificate_path,
+            "tls-cert": keys.certificate_path,
+            "tls-key": keys.key_path,
+            **({"interface": interface} if interface else {}),
+        }
+        dask_worker.main([address, "--no-dashboard", *(f"--{key}={value}" for key, value in options.items())])
+
+
+def _reachable_scheduler(keys: Keys, node: str, interface: str | None) -> str:
+    """Dask would retry for a while and end with a traceback. The driver shows these lines to the user."""
+    try:
+        address = keys.address_path.read_text()
+    except OSError:
+        sys.exit(f"{node} cannot see {keys.path}. Give --out a folder that all nodes share.")
+    try:
+        if interface:
+            get_ip_interface(interface)
+        socket.create_connection(get_address_host_port(address), CONNECT_SECONDS).close()
+    except (ValueError, OSError) as error:
+        sys.exit(
+            f"{node} cannot reach the driver at {address}: {error}.\n"
+            "Set interface under [slurm] to a network that both are on; `ip -brief address` lists them."
+        )
+    return address
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

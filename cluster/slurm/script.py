@@ -1,0 +1,93 @@
+"""The text of the jobs that a run submits."""
+
+import os
+import shlex
+import sys
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from tasks.digest import digest
+from tasks.errors import InputError
+from tasks.store.folder import RunFolder
+from tasks.study.slurm import SlurmSettings
+
+ONE_THREAD = "export OMP_NUM_THREADS=1 MKL_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1"
+STOP_ON_ERROR = (
+    """trap 'echo "This line failed: $BASH_COMMAND"; echo "Change setup under [slurm]."; exit 1' ERR"""
+)
+
+
+def job_name(folder: RunFolder) -> str:
+    """The same for every driver of a run, so that each can find what the one before left."""
+    return f"threshgrid-{digest(str(folder.path.resolve()))[:10]}"
+
+
+def keys_path(folder: RunFolder) -> Path:
+    return folder.slurm_path / "keys"
+
+
+def log_path(folder: RunFolder, job_id: str) -> Path:
+    return folder.slurm_path / f"worker-{job_id}.log"
+
+
+def worker_script(settings: SlurmSettings, folder: RunFolder, processes: int) -> str:
+    """The same for every job: workers read the scheduler's address from the run folder."""
+    own = {
+        "--job-name": job_name(folder),
+        "--output": _log_pattern(folder),
+        "--nodes": 1,
+        "--ntasks": 1,
+        "--cpus-per-task": settings.cores,
+        "--mem": settings.memory or f"{settings.megabytes}M",
+        "--time": settings.walltime,
+        **placement(settings),
+    }
+    extras = [*_site_defaults(), *settings.directives]
+    if any(extra.startswith("--mem-per-") for extra in extras):  # sbatch takes only one of them
+        del own["--mem"]
+    # -P keeps the working folder off the import path, where a user's tasks.py would shadow ours.
+    command = [sys.executable, "-P", "-m", "cluster.slurm.node", str(keys_path(folder)), str(processes)]
+    return batch_script(
+        [*directives(own, settings.skip_directives), "--no-requeue", *extras],
+        [
+            *([STOP_ON_ERROR, *settings.setup] if settings.setup else []),
+            ONE_THREAD,
+            f"exec {shlex.join([*command, *filter(None, [settings.interface])])}",
+        ],
+    )
+
+
+def placement(settings: SlurmSettings) -> dict[str, str | None]:
+    """A setting comes first, then what the driver's own job was given, then the user's sbatch defaults."""
+    chosen = {"partition": settings.partition, "account": settings.account, "qos": settings.qos}
+    return {
+        f"--{key}": value or os.getenv(f"SLURM_JOB_{key.upper()}") or os.getenv(f"SBATCH_{key.upper()}")
+        for key, value in chosen.items()
+    }
+
+
+def directives(options: Mapping[str, object], skipped: Iterable[str]) -> list[str]:
+    return [f"{option}={value}" for option, value in options.items() if value and option not in skipped]
+
+
+def batch_script(header: Iterable[str], body: Iterable[str]) -> str:
+    return "\n".join(["#!/usr/bin/env bash", *(f"#SBATCH {line}" for line in header), "", *body, ""])
+
+
+def _site_defaults() -> list[str]:
+    """The other sbatch variables that say where a job may run, and not what it is."""
+    found = {key: os.getenv(f"SBATCH_{key.upper()}") for key in ("reservation", "constraint", "wckey")}
+    return [f"--{key}={_quoted(value)}" for key, value in found.items() if value]
+
+
+def _log_pattern(folder: RunFolder) -> str:
+    if "\\" in str(folder.path) or "\n" in str(folder.path):
+        raise InputError(
+            f"SLURM cannot log to {str(folder.path)!r}. Give --out a path with no backslash or line break."
+        )
+    return _quoted(f"{str(folder.slurm_path).replace('%', '%%')}/{log_path(folder, '%j').name}")
+
+
+def _quoted(text: str) -> str:
+    """For sbatch, which reads its directives without a shell."""
+    return '"' + text.replace('"', '\\"') + '"'

@@ -1,0 +1,49 @@
+"""How the driver answers SLURM's signals. Quick to import, so that it is in place before one comes."""
+
+import os
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from cluster.slurm.shell import SlurmError, call, own_job
+from cluster.terminal import say
+from tasks.errors import RunStopped
+
+MOST_REQUEUES = 20
+GO_ON = "Finished units are kept. Submit it again to go on, with more time: sbatch --time=..."
+
+
+class OutOfTime(BaseException):
+    """Like KeyboardInterrupt, it passes every `except Exception` on its way out."""
+
+
+@contextmanager
+def heeding_slurm() -> Iterator[None]:
+    """SIGTERM interrupts as Ctrl-C does. SIGUSR1, which launch.sh orders for near its walltime, requeues."""
+    job = own_job()
+    heeded = (signal.SIGTERM, signal.SIGUSR1) if job else (signal.SIGTERM,)
+
+    def leave(number: int, _: object) -> None:
+        for each in heeded:
+            signal.signal(each, lambda *_: None)  # a second signal must not cut the clean-up short
+        raise OutOfTime if number == signal.SIGUSR1 else KeyboardInterrupt
+
+    for each in heeded:
+        signal.signal(each, leave)
+    try:
+        yield
+    except OutOfTime:
+        _requeue(str(job))
+        raise SystemExit(1) from None
+
+
+def _requeue(job: str) -> None:
+    if int(os.getenv("SLURM_RESTART_COUNT", "0")) >= MOST_REQUEUES:
+        raise RunStopped(
+            f"The driver is out of time, and was requeued {MOST_REQUEUES} times already. {GO_ON}"
+        )
+    say(f"The driver is near its walltime. Job {job} goes back in the queue, and will go on from here.")
+    try:
+        call("scontrol", "requeue", job)
+    except SlurmError as error:
+        raise RunStopped(f"SLURM would not requeue it: {error}. {GO_ON}") from None
