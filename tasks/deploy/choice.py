@@ -67,7 +67,7 @@ def choose(folder: RunFolder, wishes: Wishes) -> Choice:
     if arm is None:
         raise InputError(f"No fold found a threshold for `{technique}`. Loosen it, or choose another.")
     (question,) = (q for q in manifest.questions(arm) if (q.tune_on, q.technique) == (tune_on, technique))
-    folds = results[(results[ARM] == arm.coordinates).all(axis=1)]
+    folds = results[(results[ARM] == list(arm.coordinates)).all(axis=1)]
     return Choice(manifest, arm, question, folds, rivals=len(results[ARM].drop_duplicates()))
 
 

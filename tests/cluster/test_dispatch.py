@@ -27,7 +27,7 @@ def client():
         "worker_dashboard_address": "127.0.0.1:0",
     }
     with (
-        LocalCluster(n_workers=4, threads_per_worker=1, processes=False, **loopback) as workers,
+        LocalCluster(n_workers=4, threads_per_worker=1, processes=False, protocol="tcp", **loopback) as workers,
         Client(workers, set_as_default=False) as client,
     ):
         yield client

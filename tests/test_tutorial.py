@@ -1,0 +1,33 @@
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pandas as pd
+from sklearn.metrics import roc_auc_score
+from studies import ROOT, THRESHGRID
+
+
+def test_the_tutorial_runs_as_written(tmp_path):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    for name in ("tasks", "cluster", "threshold"):
+        (tmp_path / f"{name}.py").write_text("raise SystemExit('the user\\'s own module was imported')")
+    script = "\n".join(re.findall(r"```sh\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL))
+    path = os.pathsep.join([str(Path(THRESHGRID).parent), os.environ["PATH"]])
+    done = subprocess.run(
+        ["bash", "-ec", script], cwd=tmp_path, env=os.environ | {"PATH": path}, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    assert "30 to answer from stored scores, 0 to fit" in done.stderr
+    assert "Kind: 1 row with a category that the model never saw" in done.stderr
+    assert (tmp_path / "runs/claims/report.html").is_file()
+
+    held_out = pd.read_csv(tmp_path / "runs/held-out.csv")
+    assert roc_auc_score(held_out.label.str.lower() == "yes", held_out.score) > 0.8
+    assert 0.08 < (held_out.decision == "yes").mean() < 0.12
+    decisions = pd.read_csv(tmp_path / "runs/decisions.csv")
+    assert list(decisions["Claim ID"]) == list(
+        pd.read_csv(ROOT / "examples/new-claims.csv", sep=";")["Claim ID"]
+    )
+    assert set(decisions.decision) <= {"yes", "no"}
