@@ -1,0 +1,1 @@
+"""Speed, scale and rivals, each measured side by side."""

@@ -1,0 +1,69 @@
+"""Simulated: the paper's recorded unit times, as sleeps, through the real dispatcher and real Dask."""
+
+import logging
+import time
+from functools import cache
+from pathlib import Path
+
+import dask
+import pandas as pd
+from distributed import Client, LocalCluster
+
+from benchmarks.common import ROOT, finding
+from cluster.dispatch import Dispatcher
+from cluster.pool import Pool
+from cluster.worker import DASK_SETTINGS
+from tasks.planning.plan import make_plan
+from tasks.store.folder import RunFolder
+from tasks.study.load import load_study
+from tasks.units.work import Batch, Outcome
+
+CORES_A_NODE = 16
+SCALES = {4: 0.5, 16: 1.0}  # nodes, and sleep for each recorded second; the driver's own time is not scaled
+
+
+@cache
+def recorded_seconds() -> dict[tuple[int, int, int], float]:
+    units = pd.read_csv(ROOT / "paper/reproduction/units.csv")
+    units["arm"] = units.groupby(["classifier", "ratio"], sort=False).ngroup()
+    return units.set_index(["arm", "iteration", "fold"]).cpu_seconds.to_dict()
+
+
+class Sleeper:
+    def __init__(self, scale: float) -> None:
+        self.scale = scale
+
+    def __call__(self, batch: Batch) -> list[Outcome]:
+        times = [recorded_seconds()[batch.arm_index, *order.unit[1:]] for order in batch.orders]
+        time.sleep(sum(times) * self.scale)
+        return [Outcome(seconds) for seconds in times]
+
+
+def main(data: Path, scratch: Path) -> None:
+    study, folder = load_study("paper", {}, {"path": data}), RunFolder(scratch / "replay")
+    times = recorded_seconds().values()
+    for nodes, scale in SCALES.items():
+        plan = make_plan(study, folder)
+        plan.save()
+        cores = nodes * CORES_A_NODE
+        with dask.config.set(DASK_SETTINGS), _nodes(nodes) as cluster, Client(cluster) as client:
+            started = time.perf_counter()
+            list(Dispatcher(Pool(client), folder, plan.backlog, Sleeper(scale)).ticks())
+            finish = (time.perf_counter() - started) / scale
+        best = max(sum(times) / cores, *times)  # no schedule can beat either
+        measured = f"{finish:.1f} s against {best:.1f} s at best, {finish / best - 1:+.1%}"
+        finding(f"{nodes} nodes (simulated)", measured, "within 10%", finish <= 1.1 * best)
+
+
+def _nodes(count: int) -> LocalCluster:
+    return LocalCluster(
+        n_workers=count,
+        threads_per_worker=CORES_A_NODE,
+        processes=False,
+        protocol="tcp",
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        worker_dashboard_address="127.0.0.1:0",
+        memory_limit=0,
+        silence_logs=logging.ERROR,
+    )
