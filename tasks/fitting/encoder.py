@@ -30,7 +30,7 @@ class Number:
             return cls(name, 0.0, 0.0, 1.0, marks_missing=False)
         has_gaps = len(known) < len(values)
         mean = float(known.mean())
-        centre, scale = (mean, float(known.std()) or 1.0) if standardize else (0.0, 1.0)
+        centre, scale = (mean, _spread(known)) if standardize else (0.0, 1.0)
         return cls(name, float(np.median(known)) if has_gaps else mean, centre, scale, has_gaps)
 
     @property
@@ -100,3 +100,8 @@ class Encoder:
         for index, output in enumerate(encoded):
             matrix[:, index] = output
         return matrix
+
+
+def _spread(values: Column) -> float:
+    """Rounding can give a constant column a tiny deviation, and dividing by it would blow new values up."""
+    return float(values.std()) if values.min() < values.max() else 1.0

@@ -39,7 +39,8 @@ def version_of(path: str) -> str:
     package = path.partition(".")[0]
     if version := getattr(sys.modules[package], "__version__", None):
         return f"{package} {version}"
-    own = [part for part in getattr(found, "__mro__", [found]) if part.__module__.startswith(package)]
+    home = found.__module__.partition(".")[0]  # a worker knows the main script by another name
+    own = [part for part in getattr(found, "__mro__", [found]) if part.__module__.partition(".")[0] == home]
     try:
         return f"source {digest([inspect.getsource(part) for part in own])}"
     except (OSError, TypeError):  # compiled, or typed at a prompt

@@ -47,6 +47,13 @@ def test_encoding_equals_scikit_learns(tmp_path):
     np.testing.assert_allclose(ours, theirs.transform(frame.iloc[TESTING]), atol=1e-12)
 
 
+def test_a_column_that_is_constant_in_training_is_not_blown_up(tmp_path):
+    frame = rare_events().assign(e=np.where(np.arange(600) < 400, 0.3, 1.3))
+    dataset = plan_of(small_study(), tmp_path, frame).datasets["data"]
+    encoded = Encoder.fit(dataset, TRAINING, None).transform(dataset.features, TESTING, np.float64, "C")
+    np.testing.assert_allclose(encoded[:, -1], 1)
+
+
 def test_only_the_named_columns_are_standardized(tmp_path):
     frame = rare_events()
     _, sample, _ = fit(tmp_path, frame, ratios=["original"], data={"label": "y", "standardize": ["A"]})
