@@ -48,8 +48,11 @@ def _lead(lead: Finding, prefix: str) -> None:
     interval = f" (95% interval {lead.score.interval})" if lead.score.interval else ""
     score = f"test {lead.measure} {number(lead.score.value)}{interval}"
     tuning = f"With {lead.technique}, tuned on {TUNING_ROWS[lead.tune_on]}: {score}."
-    for sentence in (tuning, lead.plain_words, *lead.remarks):
+    for sentence in (tuning, lead.plain_words, lead.weakest_subgroup, *lead.remarks):
         _paragraph(sentence, indent="  ")
+    study = lead.tables.manifest.study
+    if study.datasets[lead.dataset].report_by and not study.keep_scores:
+        _paragraph("Scores were not kept, and subgroups need them: set keep_scores = true.", indent="  ")
 
 
 def _table(found: list[Finding]) -> None:

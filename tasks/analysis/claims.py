@@ -87,11 +87,15 @@ def thresholds_follow_prior(grid: Grid) -> Claim:
         ]
         axes = Axis.fitting("positive prior", priors.ravel()), Axis.fitting("threshold", thresholds.ravel())
         panels.append(Panel(title, *axes, series))
-    return Claim(statement, needs, checks, _figure(grid, "prior", statement, "Mean thresholds.", panels))
+    caption = f"Mean thresholds, tuned for each measure on {TUNING_ROWS[grid.tune_on]}."
+    return Claim(statement, needs, checks, Figure("claim-prior", statement, caption, panels))
 
 
 def unsampled_is_best(grid: Grid) -> Claim:
-    statement, needs = "No undersampling is best.", "the original ratio and one other"
+    statement, needs = (
+        "No undersampling is best: the original ratio wins.",
+        "the original ratio and one other",
+    )
     if ORIGINAL not in grid.ratios or len(grid.ratios) < 2:
         return Claim(statement, needs)
     values = {area: grid.of_models(area) for area in ("auc", "auprc")}
@@ -125,7 +129,7 @@ def default_fails_imbalance(grid: Grid) -> Claim:
     outcomes = np.select([gaps.low >= -margin, clear & (gaps.mean < 0)], ["fails", "holds"], "unclear")
     checks, panels = [], []
     for index, title in enumerate(map(measure_title, grid.measures)):
-        evidence = f"With no sampling, 0.5 less the tuned threshold: {_difference(gaps, index)}."
+        evidence = f"With no sampling, 0.5 minus the tuned threshold: {_difference(gaps, index)}."
         checks.append(Check(title, str(outcomes[index]), evidence))
         series = [
             Series(name, list(each), list(range(len(each))), "dots")
@@ -144,7 +148,7 @@ def remaining_loss(grid: Grid) -> Claim:
         return Claim(statement, needs)
     checks, panels = [], []
     for measure in grid.measures:
-        changes = {}
+        changes: dict[str, Means] = {}
         for tune_on in dict.fromkeys([grid.trusted, grid.tune_on]):
             values = grid.tuned(measure, tune_on)
             changes[tune_on] = grid.over_classifiers(values[:, :-1] - values[:, -1:])
@@ -164,12 +168,12 @@ def remaining_loss(grid: Grid) -> Claim:
 
 def _loss_check(grid: Grid, title: str, changes: dict[str, Means]) -> Check:
     change = changes[grid.trusted]
-    evidence = f"{grid.ratios[0]} less no sampling, tuned on {grid.trusted}: {_difference(change, 0)}."
+    evidence = f"{grid.ratios[0]} minus no sampling, tuned on {grid.trusted}: {_difference(change, 0)}."
     if "fitted" in changes:
         before = changes["fitted"].mean[0]
         evidence += f" Tuned on fitted: {before:+.3f}"
         lost = before < -grid.study.margin
-        evidence += f", so {max(change.mean[0] / before, 0):.0%} of that loss remains." if lost else "."
+        evidence += f", so {max(0, change.mean[0] / before):.0%} of that loss remains." if lost else "."
     if change.low[0] >= -grid.study.margin:
         return Check(title, "fails", evidence)
     return Check(title, "holds" if change.high[0] < 0 else "unclear", evidence)
@@ -191,7 +195,7 @@ def _leads(grid: Grid, title: str, values: Floats, ratio: str, *, lowest: bool =
     wins = ((means[:, place] >= means.max(axis=1)) & np.isfinite(means[:, place])).sum()
     evidence = (
         f"{'Lowest' if lowest else 'Highest'} at {ratio} for {wins} of {len(means)} classifiers. "
-        f"{ratio.capitalize()} less {others[rival]}: {_difference(gaps, rival)}."
+        f"{ratio.capitalize()} minus {others[rival]}: {_difference(gaps, rival)}."
     )
     return Check(title, outcome, evidence)
 

@@ -45,7 +45,8 @@ def fold_curves(lead: Finding) -> list[FoldCurve]:
     rows = rows_where(tables.results, dataset=lead.dataset, iteration=0)[
         [*ARM, *FOLD, *QUESTION, "threshold"]
     ]
-    room = max(MOST_CURVES // len(manifest.data) // (1 + (rows["tune_on"] == "holdout").any()), 1)
+    models_an_arm = 2 if (rows["tune_on"] == "holdout").any() else 1
+    room = max(MOST_CURVES // len(manifest.data) // models_an_arm, 1)
     arms = [row["arm"] for row in lead.rows[:room]]
     if not arms or not tables.folder.has_dataset(manifest.data[lead.dataset]):
         return []

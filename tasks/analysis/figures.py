@@ -82,7 +82,8 @@ def tuning_gap(lead: Finding) -> Figure | None:
     for technique in _featured(lead, rows):
         own = rows_where(rows, technique=technique)
         values = own[["objective", "tune_objective"]].to_numpy()
-        ends = [values.min(), values.max()]
+        room = 0.03 * abs(values).max()  # so that a tiny gap does not fill the panel
+        ends = [values.min() - room, values.max() + room]
         series = [
             Series(
                 name,
@@ -107,6 +108,8 @@ def tune_on_compared(lead: Finding) -> Figure | None:
     series = [_on_rows(name, part, _titles(lead, part), names, "score") for name, part in by(rows, "tune_on")]
     panel = Panel("", Axis(f"test {lead.measure}"), Axis(names=names), series)
     caption = f"{lead.technique}, for the leading arms. Means over folds."
+    if threshold.parse(lead.technique).constraints:
+        caption += " A better score may come from missing the constraint."
     return Figure("tune-on", "Which rows to tune on", caption, [panel])
 
 
@@ -119,14 +122,14 @@ def remedies(lead: Finding) -> Figure | None:
     zero = guide([0, 0], [-0.5, len(names) - 0.5])
     panel = Panel("", Axis(f"difference in {lead.measure}"), Axis(names=names), [zero, dots])
     caption = (
-        f"Each arm less the same classifier with no sampling, for {lead.technique} tuned on "
+        f"Each arm minus the same classifier with no sampling, for {lead.technique} tuned on "
         f"{TUNING_ROWS[lead.tune_on]}. Bars are 95% intervals, where the folds allow them."
     )
     return Figure("remedies", "Does sampling help?", caption, [panel])
 
 
 def subgroup_rates(lead: Finding) -> Figure | None:
-    rows = lead_subgroups(lead)
+    rows = lead.subgroups
     if rows.empty:
         return None
     names = list(rows["column"] + ": " + rows["subgroup"])
@@ -136,11 +139,6 @@ def subgroup_rates(lead: Finding) -> Figure | None:
     ]
     caption = f"{lead.arm.title} with {lead.technique}. Bars are 95% intervals that count each row once."
     return Figure("subgroups", "One threshold, subgroup by subgroup", caption, panels)
-
-
-def lead_subgroups(lead: Finding) -> pd.DataFrame:
-    table = lead.tables.subgroups
-    return rows_where(table, **lead.coordinates | lead.question) if lead.has_winner else table.head(0)
 
 
 def by(rows: pd.DataFrame, column: str) -> list[tuple[str, pd.DataFrame]]:

@@ -25,12 +25,14 @@ class Grid:
         self._folds = manifest.designs[dataset].splits.folds
         finished = rows_where(tables.ranking, dataset=dataset).dropna(subset="auprc")
         started = set(finished[ARM].itertuples(index=False, name=None))
+        samplers = self.study.samplers.items()
+        undersamplers = [name for name, given in samplers if (given.sampler or name) == "undersample"]
         self._arms = [
             arm
             for arm in manifest.arms
             if arm.coordinates in started
             and arm.recipe.learner.name != BASELINE
-            and (arm.recipe.sampler.name == "undersample" if arm.recipe.sampler else arm.sampler == UNSAMPLED)
+            and arm.sampler in (UNSAMPLED, *undersamplers[:1])
         ]
         self.classifiers = list(dict.fromkeys(arm.classifier for arm in self._arms))
         self.ratios = sorted({arm.ratio for arm in self._arms}, key=negatives_per_positive)

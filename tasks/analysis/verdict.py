@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 from math import isnan
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ from tasks.tables.gather import ARM, rows_where
 from tasks.tables.reduction import Tables
 from tasks.tables.standings import CONTEST, bounds
 from tasks.tables.statistics import Means, overlaps
+from tasks.tables.subgroups import subgroup_table
 from tasks.words import amount
 
 Row = dict[str, Any]  # an arm's rows of the standings, thresholds and times, and the `arm` itself
@@ -96,6 +98,28 @@ class Finding:
     def tally(self) -> Counter[str]:
         return Counter(row["verdict"] for row in self.rows[1:])
 
+    @cached_property
+    def subgroups(self) -> pd.DataFrame:
+        """The best arm's alone, which takes far less reading than the whole table."""
+        tables = self.tables
+        wanted = self.has_winner and tables.manifest.study.datasets[self.dataset].report_by
+        rows = (
+            rows_where(tables.results, **self.coordinates | self.question) if wanted else tables.results[:0]
+        )
+        return subgroup_table(tables.folder, tables.manifest, rows, tables.stored)
+
+    @property
+    def weakest_subgroup(self) -> str:
+        """Named only if its whole interval lies below the recall over all rows."""
+        weak = [row for row in records(self.subgroups) if row["tpr_high"] < self.best["tpr"]]
+        if not weak:
+            return ""
+        row = min(weak, key=lambda row: row["tpr_high"])
+        return (
+            f"Where {row['column']} is {row['subgroup']}, recall is only {number(row['tpr'], 2)} "
+            f"({amount(row['positives'], 'positive')})."
+        )
+
     def estimate(self, measure: str) -> Estimate:
         parts = (self.best[measure], self.best[f"{measure}_std"], self.best["folds"], self._overlap)
         means = Means(*map(np.asarray, parts))
@@ -140,9 +164,12 @@ class Finding:
         if len(self.rows) == 1:
             return ""
         words = RIVAL_VERDICTS | {"equivalent": f"equivalent (within {self.best['margin']:.3g})"}
-        tally, others = self.tally, amount(len(self.rows) - 1, "other arm")
+        tally = self.tally
+        others = "other arm" if len(self.rows) == 2 else f"{len(self.rows) - 1:,} other arms"
         if set(tally) == {"inconclusive"}:
             return f"Against the {others} the comparison is inconclusive: the lead may be chance."
+        if len(self.rows) == 2:
+            return f"The other arm is {words[self.rows[1]['verdict']]}."
         counts = [
             f"{tally[name]} {'is' if tally[name] == 1 else 'are'} {word}"
             for name, word in words.items()
@@ -198,7 +225,7 @@ def findings(tables: Tables) -> dict[str, list[Finding]]:
     table = table.merge(tables.times[[*ARM, "fit_seconds"]], on=ARM, how="left")
     contests: dict[tuple[str, ...], list[Row]] = {}
     for row in records(table):
-        row["arm"] = arms[tuple(row[name] for name in ARM)]  # type: ignore[index]
+        row["arm"] = arms[tuple(row[name] for name in ARM)]
         contests.setdefault(tuple(row[name] for name in CONTEST), []).append(row)
 
     trusted = [tune_on for tune_on in BY_TRUST if tune_on in study.tune_on]

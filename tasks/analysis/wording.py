@@ -35,14 +35,14 @@ def number(value: float, digits: int = 3) -> str:
         return "n/a"
     if not value or not isfinite(value) or not 1e-6 <= abs(value) < 1e9:
         return f"{value:.{digits}g}"
+    if 0.999 < value < 1:  # its distance from 1 is what matters
+        return f"{value:.{min(1 - floor(log10(1 - value)), 16)}f}"
     rounded = float(f"{value:.{digits}g}")
     return f"{value:,.{max(digits - 1 - floor(log10(abs(rounded))), 0)}f}"
 
 
 def threshold_text(value: float) -> str:
-    """Near 1, the distance from 1 is what matters."""
-    if 0.99 < value < 1:
-        return f"{value:.{min(1 - floor(log10(1 - value)), 16)}f}"
+    """With no trailing zeros, so that 0.5 stays 0.5."""
     return number(value).rstrip("0").rstrip(".") if 1e-6 <= abs(value) < 10 else number(value)
 
 

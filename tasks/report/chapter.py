@@ -8,8 +8,7 @@ from tasks.analysis.claims import Claim, claims, remaining_loss
 from tasks.analysis.curves import FoldCurve, fold_curves
 from tasks.analysis.figure import Figure
 from tasks.analysis.grid import Grid
-from tasks.analysis.verdict import Finding, records
-from tasks.analysis.wording import number
+from tasks.analysis.verdict import Finding
 from tasks.tables.gather import is_weighted
 
 FIGURES = (
@@ -50,16 +49,3 @@ class Chapter:
     @cached_property
     def curves(self) -> list[FoldCurve]:
         return fold_curves(self.lead)
-
-    @property
-    def weakest_subgroup(self) -> str:
-        """Named only if its whole interval lies below the recall over all rows."""
-        rows = records(figures.lead_subgroups(self.lead))
-        weak = [row for row in rows if row["tpr_high"] < self.lead.best["tpr"]]
-        if not weak:
-            return ""
-        row = min(weak, key=lambda row: row["tpr_high"])
-        return (
-            f"Where {row['column']} is {row['subgroup']}, recall is only {number(row['tpr'], 2)} "
-            f"({row['positives']:,} positives)."
-        )

@@ -35,7 +35,8 @@ def listings(lead: Finding) -> dict[str, Listing]:
     means = own(tables.thresholds).assign(gap=lambda rows: rows["objective"] - rows["tune_objective"])
     measured = means[means["folds"] > 0]
     flaws = ["failed", "infeasible", "degenerate"]
-    keys, question = [*NAMES, *QUESTION], {"tune_on": lead.tune_on, "technique": lead.technique}
+    keys, tuning = [*NAMES, *QUESTION], {"tune_on": lead.tune_on}
+    question = tuning | {"technique": lead.technique}
     of_winner = {name: lead.coordinates[name] for name in NAMES} if lead.has_winner else {}
     spread = ["threshold", "threshold_std", "threshold_min", "threshold_max"]
     compared = [*_interval("difference"), "p_holm", "verdict"]
@@ -43,11 +44,11 @@ def listings(lead: Finding) -> dict[str, Listing]:
     chosen = {
         "thresholds": (
             measured[[*keys, "threshold", *MEASURES, "folds"]],
-            of_winner | {"tune_on": lead.tune_on},
+            of_winner | tuning,
         ),
         "ranking": (own(tables.ranking).query("folds > 0")[[*NAMES, *areas, "folds"]], {}),
         "standings": (own(tables.standings)[["rank", *keys, *_interval("score"), *compared]], question),
-        "constraints": (own(tables.constraints).drop(columns="dataset"), of_winner),
+        "constraints": (own(tables.constraints).drop(columns="dataset"), of_winner | tuning),
         "stability": (measured[[*keys, *spread, "tune_objective", "objective", "gap"]], question),
         "tune_on": (_side_by_side(own(tables.standings)), {"technique": lead.technique}),
         "differences": (own(tables.differences)[[*keys, "measure", *compared]], question),
@@ -125,4 +126,6 @@ def _title(name: str) -> str:
 def _kind(column: pd.Series) -> str:
     if str(column.name) in ("threshold", "threshold_min", "threshold_max"):
         return "threshold"
+    if column.name in COUNTS:
+        return "count"
     return {"f": "number", "i": "count"}.get(column.dtype.kind, "text")

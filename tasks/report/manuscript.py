@@ -93,7 +93,12 @@ def _verdicts(chapters: list[Chapter]) -> tuple[pd.DataFrame, list[Sheet]]:
 
 def _verdict_cells(finding: Finding) -> list[str]:
     arm = finding.arm.title + (" (all short)" if finding.best["short"] else "")
-    numbers = [threshold_text(finding.best["threshold"]), _cell(finding.score.value), finding.score.interval]
+    score, low, high = map(_cell, finding.score)
+    numbers = [
+        threshold_text(finding.best["threshold"]),
+        score,
+        finding.score.interval and f"{low} to {high}",
+    ]
     return [finding.technique, arm, finding.measure, *numbers]
 
 

@@ -21,10 +21,10 @@ UNIT = list(Unit._fields)
 
 
 def gather_results(folder: RunFolder, manifest: Manifest) -> pd.DataFrame:
-    """One row for each finished unit and question, in the study's order. Names are categorical, in that order."""
+    """One row for each finished unit and question. Rows and categories are in the study's order."""
     answers = folder.read_table("answers").drop_columns(QUESTION).to_pandas(strings_to_categorical=True)
     answers = answers[answers["iteration"] < manifest.study.iterations].drop_duplicates([*UNIT, "question"])
-    results = answers.merge(asked_questions(manifest), on=["recipe", "question"])
+    results: pd.DataFrame = answers.merge(asked_questions(manifest), on=["recipe", "question"])
     results = results.sort_values(["place", *FOLD, *QUESTION], ignore_index=True)
 
     counts = counts_of(results)

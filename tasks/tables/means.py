@@ -20,7 +20,7 @@ def threshold_means(manifest: Manifest, results: pd.DataFrame, units: pd.DataFra
     asked = asked_questions(manifest)[[*KEYS, "skipped"]].sort_values(KEYS)
     counted = _fold_counts(manifest, asked, KEYS, results, units)
     table = counted.join(pd.concat([flags, groups[columns].mean(), spread, extremes], axis=1), on=KEYS)
-    table[list(flags)] = table[list(flags)].fillna(0).astype(int)
+    table[flags.columns] = table[flags.columns].fillna(0).astype(int)
     return _skipped_last(table)
 
 

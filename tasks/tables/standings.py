@@ -122,4 +122,6 @@ def _verdicts(table: pd.DataFrame, best_is_short: pd.Series) -> list[str]:
         "equivalent": np.maximum(-table["difference_low"], table["difference_high"]) <= table["margin"],
         "worse": (table["p_holm"] < ALPHA) & (table["sign"] * table["difference"] < 0),
     }
-    return list(np.select([case.to_numpy(bool) for case in cases.values()], list(cases), "inconclusive"))
+    return list(
+        np.select(list(map(np.asarray, cases.values())), list(map(np.asarray, cases)), "inconclusive")
+    )

@@ -49,7 +49,7 @@ class Means:
         groups = summary.index.to_frame(index=False)
         overlap = groups["dataset"].astype(str).map(overlaps(manifest))
         parts = (summary["mean"], summary["std"], summary["count"], overlap)
-        return groups, cls(*(part.to_numpy(np.float64) for part in parts))
+        return groups, cls(*(np.asarray(part, dtype=np.float64) for part in parts))
 
     @property
     def error(self) -> Floats:

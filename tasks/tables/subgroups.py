@@ -34,12 +34,12 @@ def subgroup_table(
 ) -> pd.DataFrame:
     parts = []
     for name, settings in manifest.study.datasets.items():
-        if not settings.report_by:
+        wanted = (results["dataset"] == name) & (results["iteration"] < MOST_ITERATIONS)
+        if not (settings.report_by and wanted.any()):
             continue
         dataset = folder.load_dataset(manifest.data[name], list(settings.report_by))
         examiner = Examiner(dataset, settings.prevalence)
         groupings = [grouping(dataset.extras[column], edges) for column, edges in settings.report_by.items()]
-        wanted = (results["dataset"] == name) & (results["iteration"] < MOST_ITERATIONS)
         rows = results.loc[wanted & results["threshold"].notna(), [*KEYS, *FOLD, "threshold"]]
         for coordinates, folds in groupby(stored.behind(rows), key=lambda fold: fold.arm.coordinates):
             part = _arm_table(folds, groupings, examiner)

@@ -49,7 +49,7 @@ function frameFor(panel, width, withNames) {
   const y = scaleFor(panel.y, along("y", rows ? [] : reach), 5);
   const letters = withNames ? Math.min(Math.max(...y.ticks.map(([, text]) => text.length)), (width * 0.55) / LETTER) : 0;
   const left = letters * LETTER + 10 + (panel.y.label ? 18 : 0);
-  const x = scaleFor(panel.x, along("x", rows ? reach : []), Math.max((width - left) / 75, 3));
+  const x = scaleFor(panel.x, along("x", rows ? reach : []), Math.max((width - left) / 70, 4));
   const top = panel.title ? 26 : 6;
   const bottom = top + (rows ? rows.length * 22 : Math.min(Math.max(width * 0.6, 170), 250));
   const right = width - 12;

@@ -84,7 +84,7 @@ function showExplorer(node, curves) {
       load();
       controls.querySelector(`[name=${key}]`).focus();
     });
-    return values.length ? [control] : [];
+    return values.length > 1 ? [control] : [];
   }
 
   function load() {
@@ -118,7 +118,7 @@ function showExplorer(node, curves) {
   node.append(
     controls,
     buttons,
-    html("div", { class: "slider" }, output, slider),
+    html("div", { class: "slider" }, html("div", {}, html("small", {}, "threshold"), output), slider),
     html("div", { class: "explored" }, html("div", {}, confusion, measures), charts),
   );
   load();

@@ -1,7 +1,7 @@
 // A table that can be sorted and filtered.
 
 const MOST_SHOWN = 300;
-const WRITERS = { text: String, count: (value) => grouped(value, 0), number: decimal, threshold: thresholdText };
+const WRITERS = { text: String, count: (value) => grouped(value, 1), number: decimal, threshold: thresholdText };
 const collator = new Intl.Collator("en", { numeric: true });
 
 function showListing(node, { columns, rows, filters, left_out }) {
@@ -27,11 +27,15 @@ function showListing(node, { columns, rows, filters, left_out }) {
   function refresh() {
     const found = rows.filter(matches);
     if (order) found.sort(compare);
-    const cell = (value, at) =>
-      html("td", { class: alignment(columns[at]) }, value == null ? "" : WRITERS[columns[at].kind](value));
+    // A column that is filtered down to one value only takes room from the numbers.
+    const hidden = (at) => (wanted.get(at) ? "" : null);
+    const text = (value, at) => (value == null ? "" : WRITERS[columns[at].kind](value));
+    const cell = (value, at) => html("td", { class: alignment(columns[at]), hidden: hidden(at) }, text(value, at));
+    headings.forEach((heading, at) => (heading.hidden = hidden(at) !== null));
     body.replaceChildren(...found.slice(0, MOST_SHOWN).map((row) => html("tr", {}, row.map(cell))));
     const cut = found.length > MOST_SHOWN ? ` The first ${MOST_SHOWN} are shown.` : "";
     const more = left_out ? ` The CSV file has ${grouped(left_out, 0)} more.` : "";
+    count.hidden = found.length === rows.length && !cut && !more;
     count.textContent = `${grouped(found.length, 0)} of ${grouped(rows.length, 0)} rows.${cut}${more}`;
   }
 
