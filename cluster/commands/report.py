@@ -21,6 +21,7 @@ def report(directory: Annotated[Path, Argument(metavar="DIR", help="The run fold
             say(f"Report: {folder.report_path}")
             say("The run is still going, so only the page was written.")
             return
+    say("Rebuilding the tables and drawing the figures.")
     with folder.lock():
         tables = outputs.write_all(folder, manuscript=True)
     show_findings(tables)

@@ -149,7 +149,7 @@ def remaining_loss(grid: Grid) -> Claim:
     checks, panels = [], []
     for measure in grid.measures:
         changes: dict[str, Means] = {}
-        for tune_on in dict.fromkeys([grid.trusted, grid.tune_on]):
+        for tune_on in (name for name in grid.study.tune_on if name in (grid.trusted, grid.tune_on)):
             values = grid.tuned(measure, tune_on)
             changes[tune_on] = grid.over_classifiers(values[:, :-1] - values[:, -1:])
         checks.append(_loss_check(grid, measure_title(measure), changes))

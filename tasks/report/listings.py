@@ -8,12 +8,14 @@ import pandas as pd
 from tasks.analysis.verdict import Finding
 from tasks.analysis.wording import MEASURE_TITLES
 from tasks.store.records import AREAS, COUNTS
+from tasks.study.model import UNSAMPLED
 from tasks.tables.differences import OVER_ALL
 from tasks.tables.gather import ARM, MEASURES, QUESTION, rows_where
 
 MOST_ROWS = 8_000  # of one kind of table, over all data sets
 FILTERS = ("classifier", "sampler", "ratio", "tune_on", "technique", "measure", "column", "verdict")
 NAMES = ARM[1:]
+PLAIN_SAMPLERS = {"undersample", UNSAMPLED}  # the ratio tells these apart
 TITLES = MEASURE_TITLES | {"p_holm": "p (Holm)", "tune_on": "tune_on", "threshold_std": "threshold SD"}
 TITLES |= {f"{area}_std": "SD" for area in AREAS} | {name: name.upper() for name in COUNTS}
 
@@ -58,7 +60,7 @@ def listings(lead: Finding) -> dict[str, Listing]:
         "times": (_times(own(tables.times)), {}),
     }
     room = MOST_ROWS // len(tables.manifest.data)
-    return {name: _listing(table, first, room) for name, (table, first) in chosen.items() if len(table)}
+    return {name: _listing(lead, table, first, room) for name, (table, first) in chosen.items() if len(table)}
 
 
 def across_datasets(lead: Finding) -> Listing | None:
@@ -75,7 +77,7 @@ def across_datasets(lead: Finding) -> Listing | None:
     summary = over_all[["difference", "datasets_better", "datasets_worse", "p_holm", "verdict"]]
     summary = summary.rename(columns={"difference": "mean"}).reset_index(drop=True)
     first = {"tune_on": lead.tune_on, "technique": lead.technique}
-    return _listing(pd.concat([wide, summary], axis=1), first, MOST_ROWS)
+    return _listing(lead, pd.concat([wide, summary], axis=1), first, MOST_ROWS)
 
 
 def _interval(column: str) -> list[str]:
@@ -93,19 +95,23 @@ def _times(times: pd.DataFrame) -> pd.DataFrame:
     return table.drop(columns=["dataset", "peak_memory"])
 
 
-def _listing(table: pd.DataFrame, first: dict[str, str], room: int) -> Listing:
+def _listing(lead: Finding, table: pd.DataFrame, first: dict[str, str], room: int) -> Listing:
     left_out = max(len(table) - room, 0)
     if left_out:  # the rows that the reader sees first are kept first
         misses = table[list(first)].astype(str).ne(pd.Series(first)).sum(axis=1).reset_index(drop=True)
         table = table.iloc[misses.nsmallest(room).index.sort_values()]
-    constant = [name for name in ("tune_on", "measure") if name in table and table[name].nunique() == 1]
-    if set(table["sampler"]) <= {"undersample", "none"}:  # the ratio says it all
-        constant.append("sampler")
-    table = table.drop(columns=constant).dropna(axis="columns", how="all")
+    table = table.drop(columns=_obvious(lead), errors="ignore").dropna(axis="columns", how="all")
     filters = {name: first.get(name, "") for name in FILTERS if name in table and table[name].nunique() > 1}
     columns = [{"key": name, "title": _title(name), "kind": _kind(table[name])} for name in table.columns]
     values = [_cells(table[name]) for name in table.columns]
     return Listing(columns, [list(row) for row in zip(*values, strict=True)], filters, left_out)
+
+
+def _obvious(lead: Finding) -> list[str]:
+    """Columns that tell the reader of this study nothing."""
+    means = lead.tables.thresholds
+    by_name = {"tune_on": means["tune_on"].nunique() == 1, "sampler": set(means["sampler"]) <= PLAIN_SAMPLERS}
+    return [name for name, obvious in by_name.items() if obvious]
 
 
 def _cells(column: pd.Series) -> list[Any]:

@@ -48,7 +48,7 @@ def save_figure(figure: Figure, folder: Path, stem: str, notice: str) -> list[Pa
 
 def _draw(figure: Figure, notice: str) -> Canvas:
     count, names = len(figure.panels), figure.panels[0].y.names
-    columns = 2 if count == 4 else min(count, 3)
+    columns = 3 if count == 3 and names else min(count, 2)
     rows = ceil(count / columns)
     height = rows * (0.7 + 0.17 * len(names) if names else 2.2) + 0.18 * ceil(len(figure.legend) / 3)
     canvas = Canvas(figsize=(WIDTH_INCHES, height), layout="constrained")

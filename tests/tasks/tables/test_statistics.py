@@ -60,17 +60,18 @@ def cross_validate_equal_arms(random, arms):
     return np.hstack(tp), np.hstack(fp)
 
 
-def test_equal_arms_are_seldom_called_different():
-    random, studies = np.random.default_rng(0), 200
+@pytest.mark.parametrize(("arms", "studies"), [(2, 200), (8, 100)])
+def test_equal_arms_are_seldom_called_different(arms, studies):
+    random = np.random.default_rng(0)
     folds = [
         {"dataset": f"d{study}", "classifier": f"c{arm}", "technique": "g_mean", "tp": tp, "fp": fp}
         for study in range(studies)
-        for arm, (tp, fp) in enumerate(zip(*cross_validate_equal_arms(random, 2), strict=True))
+        for arm, (tp, fp) in enumerate(zip(*cross_validate_equal_arms(random, arms), strict=True))
     ]
     tables = made_up_tables(folds, margin=1e-9)
-    corrected = (tables.standings["verdict"] == "worse").sum()
-    scores = tables.scores["score"].to_numpy().reshape(studies, 2, 50)
+    corrected = tables.standings.query("verdict == 'worse'")["dataset"].nunique()
+    scores = tables.scores["score"].to_numpy().reshape(studies, arms, 50)
     naive = (stats.ttest_rel(scores[:, 0], scores[:, 1], axis=1).pvalue < 0.05).sum()
-    print(f"Of {studies} studies, corrected: {corrected}, naive: {naive}")
+    print(f"Of {studies} studies of {arms} arms, corrected: {corrected}; naive, for one pair: {naive}")
     assert stats.binomtest(corrected, studies, 0.05, alternative="greater").pvalue > 0.05
     assert naive > studies / 3
