@@ -85,7 +85,8 @@ class Dispatcher:
         return bool(self._running or self._suspects or self._unexplained or len(self._backlog))
 
     def _look_around(self) -> None:
-        waiting = len(self._backlog) + len(self._suspects) + len(self._unexplained)
+        alone = sum(job.deaths == ATTEMPTS - 1 for job in self._suspects)  # these need one core between them
+        waiting = len(self._backlog) + len(self._unexplained) + len(self._suspects) - max(0, alone - 1)
         self._pool.tend(waiting, {job.worker for job in self._running.values()})
         self._workers = self._pool.workers()
         for future, job in list(self._running.items()):
