@@ -1,0 +1,152 @@
+"""Worker jobs on a real SLURM."""
+
+import stat
+import urllib.error
+import urllib.request
+
+import psutil
+import pytest
+from distributed import Client, Security
+from studies import threshgrid, wait_until
+
+from cluster.slurm.keys import Keys
+from cluster.slurm.script import keys_path
+
+pytestmark = [pytest.mark.slurm, pytest.mark.xdist_group("slurm")]
+
+HOSTILE = {
+    "SBATCH_JOB_NAME": "other",
+    "SBATCH_MEM_PER_NODE": "1G",
+    "SBATCH_TIMELIMIT": "30",
+    "SQUEUE_STATES": "FAILED",
+    "SQUEUE_PARTITION": "other",
+    "SCANCEL_STATE": "SUSPENDED",
+}
+
+
+def test_jobs_that_are_cancelled_or_reach_their_walltime_are_replaced(project, slurm):
+    project.write(nodes=1, processes=2, memory="30GB", walltime="45")
+    project.hold_after(0)
+    driver = project.sbatch(**HOSTILE)
+
+    project.wait_for_fits(2)
+    (first,) = project.workers()
+    assert slurm.field(first, "%C %m %l") == "16 30G 45:00"
+    slurm.end_time_of(first)
+
+    for fits in (4, 6):  # three losses in all, as many as a unit has attempts
+        project.wait_for_fits(fits)
+        (job,) = project.workers("RUNNING")
+        slurm("scancel", job)
+    wait_until(lambda: job not in project.workers(), "the job to end")
+    project.release()
+
+    project.assert_equals_local_run()
+    assert (project.log().count("ended (TIMEOUT)"), project.log().count("ended (CANCELLED)")) == (1, 2)
+    assert slurm.field(driver, "%T") == "COMPLETED"
+
+
+def test_plan_prints_the_very_script_that_is_submitted(project, slurm):
+    project.write(nodes=1, directives="--begin=now+1hour", setup="module load python")
+    project.start_on_login_node()
+    planned = threshgrid("plan", project.study, "--slurm", "--out", project.folder.path).stdout
+    (job,) = wait_until(project.workers, "a job")
+    submitted = slurm("scontrol", "write", "batch_script", job, "-")
+    assert submitted.startswith("#!") and planned.endswith(submitted + "\n")
+
+
+def test_a_unit_that_never_fits_in_the_walltime_fails_and_says_so(project, slurm):
+    project.write(nodes=1)
+    project.run_all_but_one_here()
+    project.hold_after(0)
+    driver = project.start_on_login_node()
+
+    for attempt in (1, 2, 3):
+        project.wait_for_fits(attempt)
+        slurm.end_time_of(*project.workers("RUNNING"))
+
+    assert driver.wait(timeout=180) == 1
+    project.assert_nothing_is_left()
+    status = project.status()
+    assert status["units"] == {"total": 6, "done": 5, "failed": 1, "left": 0}
+    assert "Raise walltime" in status["failures"][0]["error"]
+
+
+def test_a_run_is_private_shows_in_status_and_gives_idle_nodes_back(project):
+    project.write(nodes=2)
+    project.hold_after(0)
+    driver = project.sbatch()
+    project.wait_for_fits(2)
+    workers = project.workers("RUNNING")
+    wait_until(lambda: [job.state for job in project.heartbeat().jobs] == ["RUNNING"] * 3, "a heartbeat")
+
+    keys = Keys(keys_path(project.folder))
+    assert_only_the_user_gets_in(keys)
+    assert_http_stays_on_loopback(keys, project)
+
+    status = project.status()
+    assert (status["state"], status["units"]["left"]) == ("running", 6)
+    assert [(job["id"], job["role"]) for job in status["jobs"]] == [
+        (driver, "driver"),
+        *((job, "worker") for job in workers),
+    ]
+    port = status["dashboard"].split(":")[2].removesuffix("/status")
+    assert status["tunnel"].startswith(f"ssh -N -L {port}:127.0.0.1:{port} ")
+    assert status["tunnel"] in project.log()
+    assert status["tunnel"] in threshgrid("status", project.folder.path).stdout
+
+    project.hold_after(5)  # all but the last
+    wait_until(lambda: len(project.workers()) == 1 and project.fits() == 6, "the idle node to be given back")
+    project.release()
+    project.assert_equals_local_run()
+    assert project.log().count("Submitted worker job") == 2
+
+
+def assert_only_the_user_gets_in(keys):
+    assert stat.S_IMODE(keys.path.stat().st_mode) == 0o700
+    assert {stat.S_IMODE(path.stat().st_mode) for path in keys.path.iterdir()} == {0o600}
+    address = keys.address_path.read_text()
+    assert address.startswith("tls://127.")
+
+    stranger = Security.temporary()
+    stranger.tls_ca_file = str(keys.certificate_path)  # trusts the scheduler, which must not trust it
+    for target, security in ((address.replace("tls", "tcp"), None), (address, stranger)):
+        with pytest.raises(OSError):
+            Client(target, security=security, timeout=1, set_as_default=False)
+
+
+def assert_http_stays_on_loopback(keys, project):
+    heartbeat = project.heartbeat()
+    with Client(keys.address_path.read_text(), security=keys.security(), set_as_default=False) as client:
+        workers = client.scheduler_info()["workers"]
+    assert all(address.startswith("tls://") for address in workers)
+    assert [worker["nthreads"] for worker in workers.values()] == [1, 1]
+
+    fitting = project.fitting_processes()
+    pids = {heartbeat.pid, *(each.pid for each in fitting), *(each.ppid() for each in fitting)}
+    listening = [
+        each.laddr for each in psutil.net_connections() if each.pid in pids and each.status == "LISTEN"
+    ]
+    assert len(listening) == 2 + 3 * len(workers)  # TLS and HTTP for each, and TLS for each worker's nanny
+    assert all(address.ip.startswith("127.") for address in listening)
+
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    assert b"Bokeh" in direct.open(heartbeat.dashboard).read()
+    with pytest.raises(urllib.error.HTTPError, match="404"):
+        direct.open(heartbeat.dashboard.replace("/status", "/proxy/1/127.0.0.1/status"))
+
+
+def test_a_one_node_partition_holds_the_driver_and_a_worker_that_crashes(project, small_partition):
+    project.write()
+    project.run_all_but_one_here()
+    project.hold_after(0)
+    project.sbatch(f"--partition={small_partition}")
+
+    project.wait_for_fits(1)
+    (job,) = project.workers()  # one unit needs one of the four nodes allowed
+    assert project.slurm.field(job, "%P %C") == "small 15"
+    project.fitting_processes()[0].kill()
+    project.wait_for_fits(2)
+    assert project.workers() == [job]
+    project.release()
+    project.assert_equals_local_run()
