@@ -5,9 +5,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from tasks.study.model import BASELINE, UNSAMPLED
+from tasks.study.model import BASELINE, MOST_TRUSTED_FIRST, UNSAMPLED
 from tasks.study.ratio import negatives_per_positive
-from tasks.tables.best import BY_TRUST
 from tasks.tables.gather import ARM, FOLD, QUESTION, rows_where
 from tasks.tables.means import by_model
 from tasks.tables.reduction import Tables
@@ -36,7 +35,7 @@ class Grid:
         ]
         self.classifiers = list(dict.fromkeys(arm.classifier for arm in self._arms))
         self.ratios = sorted({arm.ratio for arm in self._arms}, key=negatives_per_positive)
-        self.trusted = next(name for name in BY_TRUST if name in self.study.tune_on)
+        self.trusted = next(name for name in MOST_TRUSTED_FIRST if name in self.study.tune_on)
         self.tune_on = "fitted" if "fitted" in self.study.tune_on else self.trusted
         self.measures = [name for name in PAPERS_MEASURES if name in self.study.techniques]
 

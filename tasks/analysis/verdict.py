@@ -13,8 +13,7 @@ import threshold
 from tasks.analysis.wording import listed, measure_title, number, percent, remedy, threshold_text
 from tasks.store.manifest import Arm
 from tasks.store.records import COUNTS
-from tasks.study.model import BASELINE
-from tasks.tables.best import BY_TRUST
+from tasks.study.model import BASELINE, MOST_TRUSTED_FIRST
 from tasks.tables.constraints import KEYS
 from tasks.tables.gather import ARM, rows_where
 from tasks.tables.reduction import Tables
@@ -228,7 +227,7 @@ def findings(tables: Tables) -> dict[str, list[Finding]]:
         row["arm"] = arms[tuple(row[name] for name in ARM)]
         contests.setdefault(tuple(row[name] for name in CONTEST), []).append(row)
 
-    trusted = [tune_on for tune_on in BY_TRUST if tune_on in study.tune_on]
+    trusted = [tune_on for tune_on in MOST_TRUSTED_FIRST if tune_on in study.tune_on]
     questions = dict.fromkeys(
         ("holdout" if threshold.parse(technique).needs_holdout else tune_on, technique)
         for tune_on in trusted

@@ -7,9 +7,6 @@ from tasks.tables.constraints import constraint_table
 from tasks.tables.gather import ARM, rows_where
 from tasks.tables.standings import fold_scores, rank_arms
 
-# Thresholds tuned on rows that the model never saw carry over to new rows best.
-BY_TRUST = ("out_of_fold", "holdout", "training_fold", "fitted")
-
 
 def best_arm(
     manifest: Manifest, results: pd.DataFrame, dataset: str, tune_on: str, technique: str
