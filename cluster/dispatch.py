@@ -12,6 +12,8 @@ from distributed import Future, KilledWorker
 from cluster.pool import Pool
 from tasks.planning.backlog import Backlog, Lane
 from tasks.store.folder import RunFolder
+from tasks.store.manifest import Arm
+from tasks.study.ratio import ORIGINAL
 from tasks.units.work import Batch, Order, Outcome, record_failure, run_batch
 
 TICK_SECONDS = 1.0
@@ -30,6 +32,12 @@ class Job:
     def most_at_once(self, cores: int) -> int:
         """It may have died for lack of memory, so it gets fewer neighbours each time, and at last none."""
         return 1 if self.deaths == ATTEMPTS - 1 else max(1, cores // 2**self.deaths)
+
+
+def _dashboard_name(arm: Arm) -> str:
+    """The dashboard shows what stands before the first hyphen, and in its bars only 12 characters of that."""
+    name = f"{arm.ratio.replace(ORIGINAL, 'orig')} {arm.title.removesuffix(arm.ratio)}"
+    return name.strip().replace("-", "_")
 
 
 class Dispatcher:
@@ -125,8 +133,7 @@ class Dispatcher:
 
     def _submit(self, job: Job) -> None:
         batch = Batch(str(self._folder.path), self._manifest_key, job.lane.arm_index, job.orders, job.threads)
-        # The dashboard names a task by what stands before the first hyphen.
-        key = f"{job.lane.arm.title.replace('-', '_')}-{uuid4().hex}"
+        key = f"{_dashboard_name(job.lane.arm)}-{uuid4().hex}"
         future = self._pool.client.submit(self._task, batch, key=key, workers=[job.worker])
         self._running[future] = replace(job, started=time.monotonic())
         future.add_done_callback(self._finished.put)
