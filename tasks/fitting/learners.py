@@ -97,10 +97,11 @@ def _imported(path: str) -> Learner:
     def first_taken(names: tuple[str, ...]) -> str | None:
         return next((name for name in names if name in _parameters(path)), None)
 
+    # scikit-learn's own default is one thread, and it is retiring n_jobs here and there.
+    from_sklearn = getattr(import_class(path).__init__, "__module__", "").startswith("sklearn.")
     return Learner(
         path,
-        # scikit-learn's own default is one thread, and it is retiring n_jobs here and there.
-        thread_parameter=None if path.startswith("sklearn.") else first_taken(THREAD_PARAMETERS),
+        thread_parameter=None if from_sklearn else first_taken(THREAD_PARAMETERS),
         weight_parameter=first_taken(WEIGHT_PARAMETERS),
     )
 
