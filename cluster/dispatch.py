@@ -53,8 +53,8 @@ class Dispatcher:
         self._pool, self._folder, self._backlog, self._task = pool, folder, backlog, task
         self._manifest_key = folder.manifest_key() or ""
         self._workers: dict[str, int] = {}
-        self._running: dict[Future, Job] = {}
-        self._finished: SimpleQueue[Future] = SimpleQueue()
+        self._running: dict[Future[list[Outcome]], Job] = {}
+        self._finished: SimpleQueue[Future[list[Outcome]]] = SimpleQueue()
         self._unexplained: list[tuple[Job, float]] = []
         self._suspects: list[Job] = []
 
@@ -165,7 +165,7 @@ class Dispatcher:
             else:
                 self.failed += 1
 
-    def _lose(self, future: Future) -> None:
+    def _lose(self, future: Future[list[Outcome]]) -> None:
         job = self._running.pop(future)
         future.release()
         self._workers.pop(job.worker, None)

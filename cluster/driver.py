@@ -143,9 +143,11 @@ def _reduce_on(pool: Pool, folder: RunFolder) -> None:
     """The tail of the graph. If the pool has no worker to the end, the driver does it."""
     if pool.workers():
         pool.tend(waiting=1, busy=())  # one is enough from here
+    kept = list(pool.workers())  # Dask may not have missed the others yet
     stage: Any = folder
     for step in outputs.STEPS:
-        stage = pool.client.submit(step, stage, key=f"{step.__name__}-{uuid4().hex}")
+        key = f"{step.__name__}-{uuid4().hex}"
+        stage = pool.client.submit(step, stage, key=key, workers=kept, allow_other_workers=True)
     while pool.workers():
         try:
             stage.result(timeout=1)

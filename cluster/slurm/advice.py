@@ -31,13 +31,13 @@ def is_hopeless(reason: str) -> bool:
 
 
 def remedy(words: str) -> str:
-    if "command not found" in words:
-        return "Run this on a SLURM cluster's login node, or leave out --slurm."
     matches = (setting for pattern, setting in SETTINGS.items() if re.search(pattern, words, re.IGNORECASE))
     return f"Change {next(matches, 'directives')} under [slurm] or on the command line."
 
 
 def refusal(words: str) -> str:
+    if words.endswith("command not found"):
+        return f"{words}. Run this on a SLURM cluster's login node, or leave out --slurm."
     return f"SLURM refused the worker job:\n{_indented(words.splitlines())}\n{remedy(words)}"
 
 

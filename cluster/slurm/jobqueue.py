@@ -13,6 +13,7 @@ from distributed.deploy.spec import ProcessInterface
 
 from cluster.slurm import queue
 from cluster.slurm.shell import SlurmError
+from tasks.study.slurm import SlurmSettings
 
 
 @contextmanager
@@ -26,11 +27,11 @@ with _ctrl_c_kept():  # the import installs a handler that exits with status 0
     from dask_jobqueue.slurm import SLURMCluster, SLURMJob
 
 
-class ScriptedJob(SLURMJob):  # type: ignore[misc]
+class ScriptedJob(SLURMJob):
     """The stock job joins paths without quoting them, and lets SBATCH_* variables beat its directives."""
 
     def __init__(self, *args: Any, script: str, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
+        super().__init__(*args, **kwargs)  # type: ignore[no-untyped-call]
         self._script = script
 
     def job_script(self) -> str:
@@ -46,40 +47,49 @@ class ScriptedJob(SLURMJob):  # type: ignore[misc]
         await ProcessInterface.close(self)
 
 
-class JobCluster(SLURMCluster):  # type: ignore[misc]
+def open_cluster(script: str, settings: SlurmSettings, host: str, security: Security) -> SLURMCluster:
+    return SLURMCluster(
+        job_cls=ScriptedJob,  # type: ignore[arg-type]  # annotated as an instance by mistake
+        script=script,
+        cores=settings.cores,
+        memory=f"{settings.megabytes}MiB",
+        security=security,
+        scheduler_options={"host": host, "dashboard_address": "127.0.0.1:0"},
+        silence_logs=logging.CRITICAL,
+    )
+
+
+class Jobs:
     """`scale` and `adapt` neither notice a lost job of several processes nor pass sbatch's errors on."""
 
-    job_cls = ScriptedJob
+    def __init__(self, cluster: SLURMCluster) -> None:
+        self._cluster = cluster
+        self._scheduler: Any = cluster.scheduler
 
-    def __init__(self, script: str, cores: int, megabytes: int, host: str, security: Security) -> None:
-        super().__init__(
-            script=script,
-            cores=cores,
-            memory=f"{megabytes}MiB",
-            security=security,
-            scheduler_options={"host": host, "dashboard_address": "127.0.0.1:0"},
-            silence_logs=logging.CRITICAL,
-        )
+    @property
+    def dashboard_port(self) -> int:
+        return int(self._scheduler.http_server.port)
 
     def start_job(self) -> str:
-        return str(self.sync(self._start_job))
+        return str(self._cluster.sync(self._start_job))
 
     def stop_job(self, job_id: str) -> None:
-        self.sync(self.scale_down, [name for name, job in self.workers.items() if job.job_id == job_id])
+        names = [name for name, job in self._cluster.workers.items() if job.job_id == job_id]
+        self._cluster.sync(self._cluster.scale_down, names)
 
     def worker_names(self) -> dict[str, str]:
         """By address."""
-        return dict(self.sync(self._worker_names))
+        return dict(self._cluster.sync(self._worker_names))
 
     async def _start_job(self) -> str:
-        name = uuid4().hex
-        self.worker_spec[name] = self.new_spec
+        cluster, name = self._cluster, uuid4().hex
+        cluster.worker_spec[name] = cluster.new_spec
         try:
-            await self
+            await cluster  # starts what its spec has gained
         except SlurmError:
-            await self.scale_down([name])
+            await cluster.scale_down([name])
             raise
-        return str(self.workers[name].job_id)
+        return str(cluster.workers[name].job_id)
 
     async def _worker_names(self) -> dict[str, str]:
-        return {worker.address: str(worker.name) for worker in self.scheduler.running}
+        return {worker.address: str(worker.name) for worker in self._scheduler.running}

@@ -15,10 +15,10 @@ class Keys:
 
     def create(self) -> Security:
         """New for each driver, so that a copy of an earlier one's opens nothing."""
-        security: Security = Security.temporary()
+        fresh = Security.temporary().get_tls_config_for_role("worker")
         self.path.mkdir(mode=0o700)
-        _write_private(self.certificate_path, security.tls_worker_cert)
-        _write_private(self.key_path, security.tls_worker_key)
+        _write_private(self.certificate_path, fresh["cert"])
+        _write_private(self.key_path, fresh["key"])
         return self.security()
 
     def publish(self, address: str) -> None:

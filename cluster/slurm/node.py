@@ -8,7 +8,7 @@ from pathlib import Path
 
 import dask
 from distributed.cli import dask_worker
-from distributed.comm import get_address_host_port
+from distributed.comm.addressing import get_address_host_port
 from distributed.utils import get_ip_interface
 
 from cluster.slurm.keys import Keys

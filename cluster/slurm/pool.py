@@ -14,7 +14,7 @@ from distributed import Client
 
 from cluster.pool import Death, Pool
 from cluster.slurm.fleet import Fleet
-from cluster.slurm.jobqueue import JobCluster
+from cluster.slurm.jobqueue import Jobs, open_cluster
 from cluster.slurm.keys import Keys
 from cluster.slurm.request import jobs_for, processes_a_job, scheduler_host
 from cluster.slurm.script import keys_path, worker_script
@@ -44,12 +44,12 @@ class Sighting:
 
 class SlurmPool(Pool):
     def __init__(
-        self, client: Client, cluster: JobCluster, settings: SlurmSettings, folder: RunFolder, processes: int
+        self, client: Client, jobs: Jobs, settings: SlurmSettings, folder: RunFolder, processes: int
     ) -> None:
         super().__init__(client)
-        self._cluster, self._settings, self._processes = cluster, settings, processes
-        self._fleet = Fleet(cluster, settings, folder)
-        self._port = cluster.scheduler.http_server.port
+        self._jobs, self._settings, self._processes = jobs, settings, processes
+        self._fleet = Fleet(jobs, settings, folder)
+        self._port = jobs.dashboard_port
         self._seen: dict[str, Sighting] = {}
         self._fewest_left = float("inf")
 
@@ -74,7 +74,7 @@ class SlurmPool(Pool):
         return [Job(id=driver, name=name, role="driver", state="RUNNING", node=node), *workers]
 
     def workers(self) -> dict[str, int]:
-        now, present = time.monotonic(), self._cluster.worker_names()
+        now, present = time.monotonic(), self._jobs.worker_names()
         for address, name in present.items():
             self._seen.setdefault(address, Sighting(name, now, now)).last = now
         return {address: 1 for address in present if self._seen[address].job_id in self._fleet.members}
@@ -126,9 +126,7 @@ def slurm_pool(settings: SlurmSettings, plan: Plan) -> Iterator[Pool]:
         )
         stack.enter_context(swept(folder, settings))
         security = keys.create()
-        cluster = stack.enter_context(
-            JobCluster(script, settings.cores, settings.megabytes, scheduler_host(settings), security)
-        )
+        cluster = stack.enter_context(open_cluster(script, settings, scheduler_host(settings), security))
         keys.publish(cluster.scheduler_address)
         client = stack.enter_context(Client(cluster, security=security, set_as_default=False))
-        yield SlurmPool(client, cluster, settings, folder, processes)
+        yield SlurmPool(client, Jobs(cluster), settings, folder, processes)
