@@ -42,6 +42,14 @@ def test_an_impossible_request_is_refused_before_anything_is_written(project, se
     assert not project.folder.path.exists()
 
 
+def test_a_refusal_that_comes_only_with_the_real_submission(project):
+    project.write(partition="nowhere")
+    study = load_study(project.study)
+    with pytest.raises(InputError, match="invalid partition specified"):
+        drive(study, project.folder, partial(slurm_pool, study.slurm))
+    project.assert_nothing_is_left()
+
+
 def test_a_walltime_past_the_partitions_limit(project, small_partition):
     message = refusal(project, partition=small_partition, walltime="1-00")
     assert "PartitionTimeLimit" in message and "Change walltime" in message
