@@ -111,6 +111,11 @@ class Project:
     def fits(self):
         return len(list(self.cues.glob("fits/*")))
 
+    def units_begun(self):
+        """In order, each known by its seed and its number of rows."""
+        fits = sorted(self.cues.glob("fits/*"), key=lambda fit: fit.stat().st_mtime)
+        return [tuple(fit.name.split("-")[:2]) for fit in fits]
+
     def fitting_processes(self):
         return [psutil.Process(int(fit.name.split("-")[2])) for fit in self.cues.glob("fits/*")]
 

@@ -34,11 +34,13 @@ def test_jobs_that_are_cancelled_or_reach_their_walltime_are_replaced(project, s
     assert slurm.field(first, "%C %m %l") == "16 30G 45:00"
     slurm.end_time_of(first)
 
-    for fits in (4, 6):  # three losses in all, as many as a unit has attempts
+    for fits in (4, 6):
         project.wait_for_fits(fits)
         (job,) = project.workers("RUNNING")
         slurm("scancel", job)
     wait_until(lambda: job not in project.workers(), "the job to end")
+    begun = project.units_begun()
+    assert set(begun[2:4]) == set(begun[4:6])  # a unit that was blamed would wait behind all the others
     project.release()
 
     project.assert_equals_local_run()
