@@ -12,7 +12,6 @@ from typing import Any
 import ghostml
 import numpy as np
 import pandas as pd
-from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import cohen_kappa_score, f1_score
 from sklearn.model_selection import StratifiedKFold, TunedThresholdClassifierCV, cross_val_predict
 from threadpoolctl import threadpool_limits
@@ -28,13 +27,13 @@ FILES = {
     "sick.arff": {"label": "Class"},
     "eighthr.data": {"label": "last", "header": False, "drop": ["first"]},
 }
-MODELS = {
-    "logistic_regression": lambda: LogisticRegression(max_iter=1000),
-    "xgboost": lambda: XGBClassifier(n_estimators=30, max_depth=2, base_score=0.5, n_jobs=1),
-}
 GHOST_GRID = np.round(np.arange(0.05, 0.55, 0.05), 2)  # the one that ghostml's authors use
 INNER = StratifiedKFold(3, shuffle=True, random_state=0)
 FOLDS = 5
+
+
+def model() -> XGBClassifier:
+    return XGBClassifier(n_estimators=30, max_depth=3, base_score=0.5, n_jobs=1)
 
 
 def timed(work: Callable[[], Any]) -> tuple[Any, float]:
@@ -42,7 +41,7 @@ def timed(work: Callable[[], Any]) -> tuple[Any, float]:
     return work(), time.process_time() - started
 
 
-def one_fold(model: Callable, X, y, X_test, y_test) -> Iterator[dict]:
+def one_fold(X, y, X_test, y_test) -> Iterator[dict]:
     """F-measure times count the fits, which both sides do. GHOST times count the search alone."""
     inner, inner_seconds = timed(
         lambda: cross_val_predict(model(), X, y, cv=INNER, method="predict_proba")[:, 1]
@@ -80,9 +79,8 @@ def all_folds(settings: DataSettings) -> Iterator[dict]:
     for train, test in StratifiedKFold(FOLDS, shuffle=True, random_state=0).split(y, y):
         encoder = Encoder.fit(dataset, train, None)
         X, X_test = (encoder.transform(dataset.features, rows, np.float64, "C") for rows in (train, test))
-        for name, model in MODELS.items():
-            for row in one_fold(model, X, y[train], X_test, y[test]):
-                yield {"data": settings.path.name.partition(".")[0], "model": name} | row
+        for row in one_fold(X, y[train], X_test, y[test]):
+            yield {"data": settings.path.name.partition(".")[0]} | row
 
 
 def main(data: Path) -> None:
@@ -93,7 +91,7 @@ def main(data: Path) -> None:
         folds = pd.DataFrame(
             row for path, keys in files.items() for row in all_folds(DataSettings(path=path, **keys))
         )
-    groups = folds.assign(gain=folds.ours - folds.theirs).groupby(["rival", "data", "model"], sort=False)
+    groups = folds.assign(gain=folds.ours - folds.theirs).groupby(["rival", "data"], sort=False)
     table = groups[["ours", "theirs", "gain"]].mean().assign(gain_std=groups.gain.std())
     table["times_faster"] = groups.their_seconds.sum() / groups.our_seconds.sum()
     print(table.sort_index(level="rival", sort_remaining=False).round(3).to_string())

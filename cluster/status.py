@@ -6,7 +6,7 @@ from pydantic import BaseModel
 from rich.table import Column, Table
 
 from cluster.slurm.queue import jobs_now
-from cluster.terminal import results
+from cluster.terminal import results, tell
 from tasks.store.folder import RunFolder
 from tasks.store.heartbeat import Job, read_heartbeat
 from tasks.store.tally import Failure, Tally, tally_by_classifier
@@ -88,23 +88,23 @@ def read_status(folder: RunFolder) -> Status:
 
 def show_status(status: Status) -> None:
     left = "" if status.seconds_left is None else f", about {duration(status.seconds_left)} left"
-    _print(f"{status.study}: {status.state}{left}", style="bold")
+    tell(f"{status.study}: {status.state}{left}", style="bold")
     counts = ("done", "failed", "left")
     table = Table("classifier", *(Column(name, justify="right") for name in counts), box=None)
     for name, units in (*status.classifiers.items(), ("all", status.units)):
         table.add_row(name, *(f"{getattr(units, count):,}" for count in counts))
     results.print(table)
     for notice in status.skipped:
-        _print(notice)
+        tell(notice)
     if status.jobs:
         _show_jobs(status.jobs)
     if status.dashboard:
-        _print(f"Dashboard: {status.dashboard}")
+        tell(f"Dashboard: {status.dashboard}")
     if status.tunnel:
-        _print(f"  To open it from your own machine, first run there: {status.tunnel}")
+        tell(f"  To open it from your own machine, first run there: {status.tunnel}")
     _show_failures(status.failures)
     if status.state in ADVICE:
-        _print(ADVICE[status.state])
+        tell(ADVICE[status.state])
 
 
 def _state(tally: Tally, running: bool) -> State:
@@ -129,15 +129,11 @@ def _show_failures(failures: list[FailedUnit]) -> None:
         by_error.setdefault(failure.error, []).append(failure)
     for error, (first, *others) in list(by_error.items())[:MOST_TRACEBACKS]:
         likewise = f" (and {amount(len(others), 'other unit')})" if others else ""
-        _print(
+        tell(
             f"\n{first.dataset}, {first.classifier}, {first.sampler} {first.ratio}, "
             f"iteration {first.iteration}, fold {first.fold}{likewise}:",
             style="red",
         )
-        _print(error.rstrip())
+        tell(error.rstrip())
     if len(by_error) > MOST_TRACEBACKS:
-        _print(f"\n--json lists all {len(by_error):,} errors.")
-
-
-def _print(text: str, style: str | None = None) -> None:
-    results.print(text, style=style, soft_wrap=True)
+        tell(f"\n--json lists all {len(by_error):,} errors.")

@@ -10,6 +10,12 @@ DASK_SETTINGS = {
     "distributed.scheduler.allowed-failures": 0,  # the dispatcher counts attempts itself
     "distributed.scheduler.work-stealing": False,  # and places every task
     "distributed.scheduler.worker-ttl": None,  # a fit may hold the GIL for minutes
+    # Dask's own list also has a proxy, through which anyone on the machine could reach the workers' pages.
+    "distributed.scheduler.http.routes": [
+        "distributed.http.scheduler.info",
+        "distributed.http.health",
+        "distributed.http.statics",
+    ],
     "distributed.worker.daemon": False,  # so that an estimator may start processes
     "distributed.worker.profile.enabled": False,
     # Dask's self-checks wake every process 50 times a second, which is time taken from the fits.

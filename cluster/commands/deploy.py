@@ -1,6 +1,5 @@
 """`export`, `fit` and `predict`: from a run to rows."""
 
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -62,6 +61,8 @@ def fit(
     tune_on: Name = None,
 ) -> None:
     """Refit an arm on all the data, and save it with its threshold."""
+    from dask.system import CPU_COUNT
+
     from tasks.deploy.choice import Wishes, choose
     from tasks.deploy.fit import fit_model
     from tasks.deploy.model_folder import ModelFolder
@@ -71,7 +72,7 @@ def fit(
     model.refuse_to_overwrite(force)
     choice = choose(folder, Wishes(dataset, classifier, sampler, ratio, technique, tune_on))
     tell(f"Fitting {choice.describe()}.")
-    card, estimator = fit_model(folder, choice, threads=os.cpu_count() or 1)
+    card, estimator = fit_model(folder, choice, threads=CPU_COUNT)
     model.save(card, estimator)
     _describe(card)
     tell(f"Saved to {out}; its card.json has the details.")
@@ -106,12 +107,15 @@ def predict(
 
 
 def _describe(card: "Card") -> None:
+    from tasks.analysis.wording import number, percent
+
     expected, means = card.expected, card.expected.means
     folds = amount(expected.folds - expected.folds_without_threshold, "test fold")
+    likely = f" ({' to '.join(map(percent, expected.recall_interval))})" if expected.recall_interval else ""
     tell(f"Threshold: {card.threshold:.6g}. {card.about_scores}")
     tell(
-        f"Expect it to catch {100 * means['tpr']:.0f} of 100 positives, with {10_000 * means['fpr']:,.1f} "
-        f"false alarms in 10,000 negatives, at precision {means['precision']:.2f} (means of {folds})."
+        f"Going by {folds}, of 100 positives it catches {percent(means['tpr'])}{likely}, "
+        f"at {number(expected.false_alarms_in_10000_rows, 2)} false alarms in 10,000 rows."
     )
     if expected.constraints_met_in_folds is not None:
         tell(f"The constraint held on {expected.constraints_met_in_folds} of those folds.")

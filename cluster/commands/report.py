@@ -1,12 +1,8 @@
-from pathlib import Path
-from typing import Annotated
-
-from typer import Argument
-
+from cluster.commands.options import RunArgument
 from cluster.terminal import say
 
 
-def report(directory: Annotated[Path, Argument(metavar="DIR", help="The run folder.")]) -> None:
+def report(directory: RunArgument) -> None:
     """Rebuild a run's tables and report, and write its tables and figures for a manuscript."""
     from cluster.verdict import show_findings
     from tasks import outputs

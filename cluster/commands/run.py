@@ -1,4 +1,5 @@
 import shlex
+import signal
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -35,6 +36,7 @@ def run(options: StudyOptions) -> None:
 
 
 def _here(options: StudyOptions) -> "Run":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # `kill` ends it as tidily as Ctrl-C
     study = options.study()
     from cluster.driver import drive, folder_for, on_this_machine
 

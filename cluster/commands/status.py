@@ -1,11 +1,12 @@
-from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Exit, Option
+
+from cluster.commands.options import RunArgument
 
 
 def status(
-    directory: Annotated[Path, Argument(metavar="DIR", help="The run folder.")],
+    directory: RunArgument,
     as_json: Annotated[bool, Option("--json", help="Print it all as JSON.")] = False,
 ) -> None:
     """Show how far a run has come, and why units failed. Exits 0 only if it is complete."""

@@ -27,8 +27,6 @@ from tasks.store.heartbeat import Job
 from tasks.study.slurm import SlurmSettings
 
 WHOLE_LIFE = 0.9  # a batch that had this share of its worker's life would fare no better on a new one
-# Dask's own list also has a proxy, through which anyone on the driver's node could reach the workers' pages.
-HTTP_ROUTES = ["distributed.http.scheduler.info", "distributed.http.health", "distributed.http.statics"]
 
 
 @dataclass
@@ -121,9 +119,7 @@ def slurm_pool(settings: SlurmSettings, plan: Plan) -> Iterator[Pool]:
     script = worker_script(settings, folder, processes)
     folder.slurm_path.mkdir(exist_ok=True)
     with ExitStack() as stack:
-        stack.enter_context(
-            dask.config.set(DASK_SETTINGS | {"distributed.scheduler.http.routes": HTTP_ROUTES})
-        )
+        stack.enter_context(dask.config.set(DASK_SETTINGS))
         stack.enter_context(swept(folder, settings))
         security = keys.create()
         cluster = stack.enter_context(open_cluster(script, settings, scheduler_host(settings), security))

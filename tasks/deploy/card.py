@@ -26,6 +26,8 @@ class Expected(_Part):
     folds_without_threshold: int
     best_of_arms: int  # above 1, these means are slightly optimistic
     means: dict[str, float]
+    recall_interval: tuple[float, float] | None  # 95%; None where the folds allow none
+    false_alarms_in_10000_rows: float
     constraints_met_in_folds: int | None
 
 

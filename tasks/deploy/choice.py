@@ -35,9 +35,11 @@ class Choice:
 
     def describe(self) -> str:
         best = f", the best of {self.rivals} arms" if self.rivals > 1 else ""
+        planned = len(self.manifest.units(self.arm))
+        partial = f" (only {len(self.folds)} of its {planned} folds finished)" * (len(self.folds) < planned)
         return (
             f"{self.arm.title} on {self.arm.dataset}{best}, "
-            f"with `{self.question.technique}` tuned on {self.question.tune_on}"
+            f"with `{self.question.technique}` tuned on {self.question.tune_on}{partial}"
         )
 
 

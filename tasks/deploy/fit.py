@@ -13,7 +13,8 @@ from tasks.errors import InputError
 from tasks.fitting.imports import search_also
 from tasks.planning.plan import library_versions
 from tasks.store.folder import RunFolder
-from tasks.tables.gather import MEASURES
+from tasks.tables.gather import MEASURES, counts_of
+from tasks.tables.statistics import Means, overlaps
 from tasks.units.answers import Examiner
 from tasks.units.scoring import Scorer
 
@@ -73,10 +74,15 @@ def _expected(choice: Choice) -> Expected:
     feasible = choice.folds.dropna(subset="threshold")
     met = feasible["constraints_met"].dropna()
     means = feasible[[*MEASURES, "auc", "auprc"]].mean()
+    overlap = overlaps(choice.manifest)[choice.arm.dataset]
+    low, high = map(float, Means.of(feasible["tpr"], overlap).interval_within(0, 1))
+    counts = counts_of(feasible)
     return Expected(
         folds=len(choice.folds),
         folds_without_threshold=len(choice.folds) - len(feasible),
         best_of_arms=choice.rivals,
         means={str(name): round(mean, 6) for name, mean in means.items()},
+        recall_interval=None if np.isnan(low) else (round(low, 6), round(high, 6)),
+        false_alarms_in_10000_rows=round(10_000 * np.sum(counts.fp) / np.sum(counts), 3),
         constraints_met_in_folds=int(met.sum()) if len(met) else None,
     )

@@ -79,7 +79,7 @@ def train(
 
 def values_at(column: Values, rows: NDArray[np.integer], labels: Labels) -> Values:
     """A weight or cost for each row. A synthetic row takes the mean of the real ones of its class."""
-    values = column[rows]
+    values: Values = column[rows]
     if (synthetic := rows == SYNTHETIC).any():
         for members in (labels, ~labels):
             real = values[members & ~synthetic]

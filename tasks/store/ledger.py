@@ -41,7 +41,7 @@ class Ledger:
         standing.error = visit["error"]
         if standing.error is None:
             standing.answered = _union(standing.answered, _words(visit["questions"]))
-            standing.kept |= dict.fromkeys(_words(visit["kept"]), visit["bundle"])
+            standing.kept |= dict.fromkeys(_words(visit["kept"]), str(visit["bundle"]))
             self.timings.append((unit.recipe, _words(visit["computed"]), visit["seconds"] * visit["threads"]))
 
 

@@ -61,7 +61,7 @@ def fetch(download: Download) -> Path:
                 f"Could not download {download.file_name}:",
                 *failures,
                 f"Download it on a machine with internet access and put it at {download.path},",
-                "or pass --data FILE.",
+                "or pass --data FILE. On a cluster, run `threshgrid fetch creditcard` on the login node.",
             ]
         )
     )

@@ -22,12 +22,13 @@ under_way, seen, lock = set(), [], threading.Lock()
 @pytest.fixture(scope="module")
 def client():
     loopback = {
+        "protocol": "tcp",
         "host": "127.0.0.1",
         "dashboard_address": "127.0.0.1:0",
         "worker_dashboard_address": "127.0.0.1:0",
     }
     with (
-        LocalCluster(n_workers=4, threads_per_worker=1, processes=False, protocol="tcp", **loopback) as workers,
+        LocalCluster(n_workers=4, threads_per_worker=1, processes=False, **loopback) as workers,
         Client(workers, set_as_default=False) as client,
     ):
         yield client
@@ -87,7 +88,7 @@ def test_a_dataframe_runs_on_any_client_with_named_tasks(client, tmp_path):
         run.results, run_here(small_study(), tmp_path / "plain", FRAME), check_exact=True
     )
     names = client.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.task_prefixes))
-    assert {"logistic_regression 1:1", "logistic_regression original", "gather", "reduce"} <= set(names)
+    assert {"1:1 logistic_regression", "orig logistic_regression", "gather", "reduce"} <= set(names)
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     assert b"Bokeh" in direct.open(client.dashboard_link).read()
 
