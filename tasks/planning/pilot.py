@@ -6,13 +6,14 @@ from math import log
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from tasks.data.dataset import Dataset
 from tasks.digest import digest
 from tasks.fitting.learners import TREE_PARAMETERS
 from tasks.fitting.model import train
-from tasks.fitting.recipe import Component, Recipe
+from tasks.fitting.recipe import Recipe
 from tasks.fitting.splits import Rows
 from tasks.planning.costs import Pace
 from tasks.planning.plan import Plan
@@ -21,8 +22,9 @@ from tasks.study.ratio import ORIGINAL
 FEWEST_ROWS = 500
 MOST_ROWS = 32_000
 GROWTH = 8
-ENOUGH_SECONDS = 0.3
-SHARE_OF_TREES = 20  # trees cost the same one after another, so a pilot grows one in twenty
+ENOUGH_SECONDS = 0.5
+FEWEST_TREES = 6
+TREES_FOR_EACH_GROWN = 20
 TREES = {"random_forest": 100, "extra_trees": 100, "xgboost": 100, "catboost": 1000}
 
 
@@ -42,31 +44,47 @@ def run_pilots(plan: Plan) -> None:
 
 
 def _pace(dataset: Dataset, recipe: Recipe, width: int, fitted_rows: int) -> Pace:
-    learner, scale = _with_fewer_trees(recipe.learner)
-    recipe = recipe.model_copy(update={"learner": learner, "sampler": None, "ratio": ORIGINAL})
+    """A line through a tiny fit and the largest that is still quick."""
+    recipe = recipe.model_copy(update={"sampler": None, "ratio": ORIGINAL})
     most = min(MOST_ROWS, len(dataset.labels))
-    sizes = [min(FEWEST_ROWS, most // 2)]
-    _time(dataset, recipe, sizes[0])  # the first fit pays for imports
-    times = [_time(dataset, recipe, sizes[0])]
-    while sizes[-1] < most and (len(sizes) < 2 or times[-1][0] < ENOUGH_SECONDS):
-        sizes.append(min(most, sizes[-1] * GROWTH))
-        times.append(_time(dataset, recipe, sizes[-1]))
+    fewest = rows = min(FEWEST_ROWS, most // 2)
+    _seconds(dataset, recipe, rows)  # the first fit pays for imports
+    small_fit, _ = _seconds(dataset, recipe, rows)
+    while rows < most:
+        rows, started = min(most, rows * GROWTH), time.process_time()
+        large_fit, scoring = _seconds(dataset, recipe, rows)
+        if time.process_time() - started > ENOUGH_SECONDS:
+            break
 
-    (small_fit, _), (large_fit, scoring) = times[0], times[-1]
-    small, large = sizes[0] * width / 1e6, sizes[-1] * width / 1e6
+    small, large = fewest * width / 1e6, rows * width / 1e6
     slope = max(large_fit - small_fit, 0) / (large - small)
-    sorting = log(max(fitted_rows, sizes[-1])) / log(sizes[-1])  # fits grow about as n log n
-    return Pace(scale * max(small_fit - slope * small, 0), scale * slope * sorting, scoring / large)
+    sorting = log(max(fitted_rows, rows)) / log(rows)  # fits grow about as n log n
+    return Pace(max(small_fit - slope * small, 0), slope * sorting, scoring / large)
 
 
-def _time(dataset: Dataset, recipe: Recipe, size: int) -> tuple[float, float]:
-    """Seconds to fit on that many rows, and to score them."""
-    rows = _some_rows(dataset, size)
+def _seconds(dataset: Dataset, recipe: Recipe, size: int) -> NDArray[np.float64]:
+    """To fit on that many rows, and to score them. After a set-up, each tree costs as much as the last."""
+    learner, rows = recipe.learner, _some_rows(dataset, size)
+    if learner.name not in TREES:
+        return _timed(dataset, recipe, rows)
+    key = next((name for name in TREE_PARAMETERS if name in learner.params), "n_estimators")
+    trees: Any = learner.params.get(key, TREES[learner.name])
+    more = max(FEWEST_TREES, trees // TREES_FOR_EACH_GROWN)
+
+    def with_trees(count: int) -> NDArray[np.float64]:
+        lighter = learner.model_copy(update={"params": learner.params | {key: count}})
+        return _timed(dataset, recipe.model_copy(update={"learner": lighter}), rows)
+
+    one = with_trees(1)
+    return np.asarray(one + np.maximum(with_trees(1 + more) - one, 0) * (trees - 1) / more)
+
+
+def _timed(dataset: Dataset, recipe: Recipe, rows: Rows) -> NDArray[np.float64]:
     started = time.process_time()
     model, _ = train(dataset, recipe, rows, ("pilot",))
     fitted = time.process_time()
     model.score(dataset.features, rows)
-    return fitted - started, time.process_time() - fitted
+    return np.array([fitted - started, time.process_time() - fitted])
 
 
 def _some_rows(dataset: Dataset, size: int) -> Rows:
@@ -76,13 +94,3 @@ def _some_rows(dataset: Dataset, size: int) -> Rows:
     return np.sort(
         np.r_[random.permutation(positives)[:wanted], random.permutation(negatives)[: size - wanted]]
     )
-
-
-def _with_fewer_trees(learner: Component) -> tuple[Component, float]:
-    """The lighter learner, and how many times longer the real one takes."""
-    if learner.name not in TREES:
-        return learner, 1.0
-    name = next((name for name in TREE_PARAMETERS if name in learner.params), "n_estimators")
-    trees: Any = learner.params.get(name, TREES[learner.name])
-    fewer = min(trees, max(5, trees // SHARE_OF_TREES))
-    return learner.model_copy(update={"params": learner.params | {name: fewer}}), trees / fewer
