@@ -6,8 +6,9 @@ from sklearn.impute import SimpleImputer
 from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
-from studies import plan_of, rare_events, small_study
+from studies import plan_of, rare_events, run_here, small_study
 
+from tasks.errors import InputError
 from tasks.fitting.encoder import Encoder
 from tasks.fitting.model import train
 from tasks.fitting.samplers import SYNTHETIC
@@ -137,3 +138,20 @@ def test_the_baseline_ranks_by_its_column_in_either_direction(tmp_path):
     model, _, scores = fit(tmp_path, frame, classifiers=["best_column"], ratios=["original"])
     assert model.chosen_column == "a"
     assert list(np.argsort(scores)) == list(np.argsort(-frame.a[TESTING].to_numpy()))
+
+
+@pytest.mark.parametrize("name", ["random_forest", "extra_trees"])
+def test_a_onedal_forest_is_repeatable_and_another_model(tmp_path, name):
+    pytest.importorskip("sklearnex", reason="needs the onedal extra")
+    frame, settings = rare_events(), {"params": {"n_estimators": 30, "max_depth": 3}}
+    fast = {"classifiers": {name: settings | {"engine": "onedal"}}}
+    (model, _, scores), (_, _, again) = (fit(tmp_path, frame, **fast) for _ in range(2))
+    assert type(model.estimator).__module__.startswith("sklearnex")
+    np.testing.assert_array_equal(scores, again)
+    _, _, plain = fit(tmp_path, frame, classifiers={name: settings})
+    areas = [roc_auc_score(frame.y[TESTING], each) for each in (scores, plain)]
+    assert areas[0] == pytest.approx(areas[1], abs=0.05)
+
+    run_here(small_study(classifiers={name: settings}), tmp_path, frame)
+    with pytest.raises(InputError, match=r"learner\.engine: was unset, is now 'onedal'"):
+        plan_of(small_study(**fast), tmp_path, frame)
