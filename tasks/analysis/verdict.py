@@ -169,6 +169,8 @@ class Finding:
             return f"Against the {others} the comparison is inconclusive: the lead may be chance."
         if len(self.rows) == 2:
             return f"The other arm is {words[self.rows[1]['verdict']]}."
+        if len(tally) == 1:
+            return f"All {others} are {words[self.rows[1]['verdict']]}."
         counts = [
             f"{tally[name]} {'is' if tally[name] == 1 else 'are'} {word}"
             for name, word in words.items()
