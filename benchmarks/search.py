@@ -40,7 +40,3 @@ def main() -> None:
     for share, target in TARGETS.items():
         ours, theirs = compare(share)
         print(f"{share:>8.2%} {ours:>13.3f} {theirs:>10.3f} {theirs / ours:>8.1f}x {target:>6}x")
-
-
-if __name__ == "__main__":
-    main()
