@@ -11,7 +11,7 @@ from tasks.data.dataset import Dataset
 from tasks.data.prepare import prepare
 from tasks.digest import digest
 from tasks.errors import InputError
-from tasks.store.arrays import identify, identify_extras
+from tasks.planning.identity import identify, identify_extras
 from tasks.store.folder import RunFolder
 from tasks.store.manifest import DataRecord, Manifest
 from tasks.study.fetch import DOWNLOADS, fetch

@@ -1,37 +1,19 @@
 """A prepared data set on disk. Workers map its arrays, so a node holds one copy however many it runs."""
 
-import hashlib
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from tasks.data.dataset import Dataset
 from tasks.digest import digest
-from tasks.fitting.recipe import DataIdentity
 from tasks.store.files import atomic
 from tasks.store.manifest import DataRecord
 
 ARRAYS = ("features", "labels", "weights", "groups", "times", "is_test")
-
-
-def identify(dataset: Dataset) -> DataIdentity:
-    """By content, so the same rows give the same identity from any file format or path."""
-    content = {name: _hash(array) for name in ARRAYS if (array := getattr(dataset, name)) is not None}
-    levels = [feature.levels for feature in dataset.schema.features]
-    if any(levels):
-        content["levels"] = digest(levels)
-    features = tuple(feature.name for feature in dataset.schema.features)
-    return DataIdentity(label=dataset.schema.label, features=features, content=content)
-
-
-def identify_extras(dataset: Dataset) -> dict[str, str]:
-    return {
-        str(name): _hash(pd.util.hash_pandas_object(column, index=False).to_numpy())
-        for name, column in dataset.extras.items()
-    }
 
 
 def files_of(folder: Path, record: DataRecord) -> dict[str, Path]:
@@ -60,13 +42,9 @@ def has_dataset(folder: Path, record: DataRecord) -> bool:
 def load_dataset(folder: Path, record: DataRecord, extras: list[str] | None = None) -> Dataset:
     """`extras` names the extra columns to load; None loads all."""
     files = files_of(folder, record)
-    frame = pd.read_parquet(files.pop("extras"), columns=extras) if record.extras else pd.DataFrame()
+    table = pq.read_table(files.pop("extras"), columns=extras) if record.extras else pa.table({})
     arrays = {name: np.asarray(np.load(path, mmap_mode="r")) for name, path in files.items()}
-    return Dataset(schema=record.columns, extras=frame, **arrays)
-
-
-def _hash(array: NDArray[Any]) -> str:
-    return hashlib.sha256(np.asfortranarray(array).T.data).hexdigest()[:16]
+    return Dataset(schema=record.columns, extras=table.to_pandas(), **arrays)
 
 
 def _write_array(file: Any, array: NDArray[Any]) -> None:
@@ -78,7 +56,7 @@ def _write_array(file: Any, array: NDArray[Any]) -> None:
 
 def _is_readable(path: Path) -> bool:
     try:
-        pd.read_parquet(path, columns=[]) if path.suffix == ".parquet" else np.load(path, mmap_mode="r")
+        pq.read_metadata(path) if path.suffix == ".parquet" else np.load(path, mmap_mode="r")
     except (OSError, ValueError, EOFError):
         return False
     return True

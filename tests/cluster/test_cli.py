@@ -10,7 +10,7 @@ from cluster.cli import app
 from tasks.errors import InputError
 from tasks.study.load import load_study
 
-HEAVY = {"dask", "distributed", "sklearn", "xgboost", "catboost", "imblearn", "matplotlib", "scipy"}
+HEAVY = {"dask", "distributed", "sklearn", "xgboost", "catboost", "imblearn", "matplotlib", "scipy", "pandas"}
 
 
 def command(*arguments):
