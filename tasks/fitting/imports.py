@@ -47,13 +47,14 @@ def version_of(path: str) -> str:
         return package
 
 
-def parameters_of(path: str) -> set[str]:
+@cache
+def parameters_of(path: str) -> frozenset[str]:
     found = import_class(path)
     signature = inspect.signature(found).parameters.values()
     named = {parameter.name for parameter in signature if parameter.kind is not parameter.VAR_KEYWORD}
     # XGBoost takes most of its parameters as **kwargs, and ignores the ones that it does not know.
     takes_more = len(named) < len(signature)
-    return named | set(found().get_params()) if takes_more else named
+    return frozenset(named.union(found().get_params()) if takes_more else named)
 
 
 def refuse_unknown_parameters(path: str, given: Iterable[str]) -> None:

@@ -1,7 +1,6 @@
 """The classifiers, and how each spells seeds, threads and class weights."""
 
 from dataclasses import dataclass, field, replace
-from functools import cache
 from importlib.util import find_spec
 from typing import Any, Literal
 
@@ -33,7 +32,7 @@ class Learner:
         if self.weight_parameter and positive_weight != 1:
             by_class = self.weight_parameter == "class_weight"
             params[self.weight_parameter] = {0: 1.0, 1: positive_weight} if by_class else positive_weight
-        if "random_state" in _parameters(self.path) and "random_seed" not in params:
+        if "random_state" in parameters_of(self.path) and "random_seed" not in params:
             params.setdefault("random_state", seed)
         return _seed_parts(import_class(self.path)(**params), seed)
 
@@ -72,8 +71,6 @@ ONEDAL_FORESTS = {
     "extra_trees": "sklearnex.ensemble.ExtraTreesClassifier",
 }
 
-_parameters = cache(parameters_of)
-
 
 def learner_for(component: Component) -> Learner:
     if component.engine:
@@ -95,7 +92,7 @@ def _imported(path: str) -> Learner:
             return learner
 
     def first_taken(names: tuple[str, ...]) -> str | None:
-        return next((name for name in names if name in _parameters(path)), None)
+        return next((name for name in names if name in parameters_of(path)), None)
 
     # scikit-learn's own default is one thread, and it is retiring n_jobs here and there.
     from_sklearn = getattr(import_class(path).__init__, "__module__", "").startswith("sklearn.")
