@@ -9,8 +9,9 @@ import pandas as pd
 from tasks.store.folder import RunFolder
 from tasks.store.ledger import Ledger
 from tasks.store.manifest import Arm, Manifest, Unit
-from tasks.store.records import Scores, ScoreSet
+from tasks.store.records import Scores
 from tasks.tables.gather import ARM, FOLD
+from tasks.units.scoring import sets_for
 
 
 class TestedFold(NamedTuple):
@@ -32,9 +33,9 @@ class StoredScores:
     def behind(self, results: pd.DataFrame) -> Iterator[TestedFold]:
         """The test scores behind these results, where they were kept. A holdout's model has its own."""
         groups = results.groupby([*ARM, *FOLD, results["tune_on"] == "holdout"], observed=True)
-        for (*coordinates, iteration, fold, by_holdout), answers in groups:
+        for (*coordinates, iteration, fold, _), answers in groups:
             arm = self._arms[tuple(coordinates)]  # type: ignore[index]
             unit = Unit(arm.recipe.key, int(str(iteration)), int(str(fold)))
-            name: ScoreSet = "holdout_test" if by_holdout else "test"
+            _, name = sets_for(arm.recipe, answers["tune_on"].iloc[0])
             if scores := self._folder.read_scores(unit, name, self._ledger[unit].kept):
                 yield TestedFold(arm, unit, scores, answers)
