@@ -20,7 +20,14 @@ from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted, column_or_1d, has_fit_parameter
 
 from threshold.curve import OperatingPoint
-from threshold.inputs import DataError, prevalence_weights, read_numbers, read_scores, read_weights
+from threshold.inputs import (
+    CLEARLY_RARER,
+    DataError,
+    prevalence_weights,
+    read_numbers,
+    read_scores,
+    read_weights,
+)
 from threshold.measures import Floats, Indices
 from threshold.phrases import TechniqueLike, as_technique
 from threshold.tokens import TechniqueError
@@ -136,6 +143,7 @@ class ThresholdClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  
             technique,
             sample_weight=None if weights is None else weights[rows],
             columns={name: cost[rows] for name, cost in costs.items()},
+            groups=None if groups is None else np.asarray(groups)[rows],
             prior=prior,
             default=0.5 if hasattr(model, "predict_proba") else 0.0,
             seed=seed,
@@ -187,7 +195,12 @@ class ThresholdClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  
         names = classes.tolist()
         if self.pos_label is not None and self.pos_label not in names:
             raise DataError(f"pos_label is {self.pos_label!r}, but the classes are {names}.")
-        first_is_positive = sizes[0] < sizes[1] and names not in ([0, 1], [-1, 1])
+        by_size = self.pos_label is None and names not in ([0, 1], [-1, 1])
+        if by_size and self.prevalence is not None and sizes.min() >= CLEARLY_RARER * sizes.sum():
+            raise DataError(
+                f"With a prevalence, the sizes of the classes {names} do not tell which is positive. Set pos_label."
+            )
+        first_is_positive = by_size and sizes[0] < sizes[1]
         self.classes_: NDArray[Any] = classes
         self.pos_label_ = names[0 if first_is_positive else 1] if self.pos_label is None else self.pos_label
         return labels

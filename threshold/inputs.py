@@ -3,7 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from threshold.measures import Flags, Floats
+from threshold.measures import Flags, Floats, Indices
+
+CLEARLY_RARER = 0.25  # of a sample's rows. A class above this share may have been drawn to match the other
 
 
 class DataError(ValueError):
@@ -53,6 +55,22 @@ def read_weights(sample_weight: ArrayLike, rows: int) -> Floats:
     if not weights.any():
         raise DataError("Every sample_weight is zero. Give some rows a weight above zero.")
     return weights
+
+
+def read_groups(groups: ArrayLike, rows: int) -> Indices:
+    """Each row's group, numbered from 0."""
+    names = np.asarray(groups)
+    if names.shape != (rows,):
+        raise DataError(
+            f"groups must name one group for each of {rows:,} rows, but its shape is {names.shape}."
+        )
+    return np.unique(names, return_inverse=True)[1]
+
+
+def effective_rows(weights: ArrayLike) -> float:
+    """Kish's sample size: how many rows of equal weight would measure a share as precisely."""
+    values = np.asarray(weights, dtype=np.float64)
+    return float(values.sum() ** 2 / (values**2).sum()) if values.any() else 0.0
 
 
 def is_amount(values: Floats) -> Flags:

@@ -5,9 +5,10 @@ from fractions import Fraction
 from functools import lru_cache
 
 from threshold.constraints import Constraint, Side
+from threshold.guarantees import Guarantee, Rate
 from threshold.measures import MEASURES, SPELLINGS, Measure, f_beta
 from threshold.objectives import Cost, CountsFunction, FunctionObjective, MeasureObjective, Objective
-from threshold.techniques import Default, Fixed, Ghost, Guarantee, Optimum, Prior, Technique, Zou
+from threshold.techniques import Default, Fixed, Ghost, Optimum, Prior, Technique, Zou
 from threshold.tokens import TechniqueError, Tokens, spell
 
 TechniqueLike = str | float | Technique | CountsFunction
@@ -18,6 +19,9 @@ MAX_COST = 1e100
 USUAL_CONFIDENCE = Fraction(95, 100)
 _MEASURE_WORDS = (*SPELLINGS, "f_beta")
 _SIGNED_MEASURES = ("mcc", "balanced_mcc", "kappa", "youden")
+# The rate that a guarantee keeps low, by the measure that its bound names.
+_CAPS: dict[str, Rate] = {"fpr": "fpr", "fnr": "fnr", "flagged": "flagged"}
+_FLOORS: dict[str, Rate] = {"tnr": "fpr", "tpr": "fnr"}
 
 
 @lru_cache(maxsize=1024)
@@ -177,25 +181,21 @@ def _guarantee(tokens: Tokens) -> Technique:
         setting = f", confidence={spell(confidence)}"
     tokens.expect(")", example)
     match bound:
-        case Constraint(greater=Fraction() as cap, lesser=Measure(name="fpr" | "fnr" as rate), strict=False):
-            error_rate = cap
-        case Constraint(
-            greater=Measure(name="tpr" | "tnr" as rate), lesser=Fraction() as floor, strict=False
+        case Constraint(greater=Fraction() as cap, lesser=Measure(name=name), strict=False) if name in _CAPS:
+            rate = _CAPS[name]
+        case Constraint(greater=Measure(name=name), lesser=Fraction() as floor, strict=False) if (
+            name in _FLOORS
         ):
-            error_rate = 1 - floor
+            rate, cap = _FLOORS[name], 1 - floor
         case _:
-            tokens.fail(f"{bound.text!r} cannot be guaranteed. Write 'fpr <= 0.05' or 'recall >= 0.9'.")
-    if not 0 < error_rate < 1:
+            tokens.fail(
+                f"{bound.text!r} cannot be guaranteed. Write 'fpr <= 0.05', 'recall >= 0.9' or 'flagged <= 0.01'."
+            )
+    if not 0 < cap < 1:
         tokens.fail(f"no sample can guarantee {bound.text!r}. The bound must be above 0 and below 1.")
     if not Fraction(1, 2) <= confidence < 1:
         tokens.fail(f"confidence must be at least 0.5 and below 1, not {spell(confidence)}.")
-    return Guarantee(
-        f"guarantee({bound}{setting})",
-        bound,
-        on_negatives=rate in ("fpr", "tnr"),
-        error_rate=error_rate,
-        confidence=confidence,
-    )
+    return Guarantee(f"guarantee({bound}{setting})", bound, rate, cap, confidence)
 
 
 _RULES: dict[str, Callable[[Tokens], Technique]] = {

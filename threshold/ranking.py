@@ -36,7 +36,7 @@ class RankedClass:
     """The rows of one class, by rising score. A position in it is a number of rows left unflagged."""
 
     def __init__(self, member: Flags, scores: Floats, weights: Floats | None) -> None:
-        self._member, self._all_scores = member, scores
+        self.member, self._all_scores = member, scores
         self._columns: dict[str, RunningTotals] = {}
         self.row_weight: float = 1  # shared by every row, unless `weights` is set
         self.weights: Floats | None = None
@@ -54,7 +54,7 @@ class RankedClass:
 
     @cached_property
     def _order(self) -> Indices:
-        return np.argsort(self._all_scores[self._member])
+        return np.argsort(self._all_scores[self.member])
 
     @cached_property
     def _weight_totals(self) -> RunningTotals | None:
@@ -79,11 +79,9 @@ class RankedClass:
                 given = ", ".join(map(repr, columns)) or "none"
                 raise DataError(f"The cost needs the column {name!r}. The columns given are: {given}.")
             label = f"The cost column {name!r}"
-            costs = read_numbers(label, columns[name], self._member.size)
-            refuse_rows(
-                label, costs, self._member & ~is_amount(costs), "Costs must be finite and at least 0."
-            )
-            self._columns[name] = RunningTotals(self.weigh(costs[self._member][self._order]))
+            costs = read_numbers(label, columns[name], self.member.size)
+            refuse_rows(label, costs, self.member & ~is_amount(costs), "Costs must be finite and at least 0.")
+            self._columns[name] = RunningTotals(self.weigh(costs[self.member][self._order]))
         return self._columns[name]
 
 

@@ -1,18 +1,16 @@
 """The ways to choose a threshold."""
 
 from abc import ABC, abstractmethod
-from bisect import bisect_right
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
-from math import inf, nextafter
 
 from numpy.typing import ArrayLike
 
 from threshold.constraints import Constraint
 from threshold.ghost import ghost_threshold
 from threshold.inputs import DataError, read_scores
-from threshold.measures import MEASURES, ROUNDING
+from threshold.measures import MEASURES, Indices
 from threshold.objectives import MeasureObjective, Objective
 from threshold.ranking import Ranking
 from threshold.search import Search
@@ -26,6 +24,7 @@ class Tuning:
     prior: float | None
     default: float | None
     seed: int
+    groups: Indices | None = None
 
     @cached_property
     def search(self) -> Search:
@@ -137,34 +136,3 @@ def _require_probabilities(name: str, ranking: Ranking) -> None:
             "State the threshold that you mean, such as 'fixed(0)', or choose one from the data, "
             "such as 'f_measure'."
         )
-
-
-class Guarantee(Technique):
-    """The Neyman-Pearson bound on the true share of one class that is misjudged."""
-
-    needs_holdout = True
-
-    def __init__(
-        self, name: str, bound: Constraint, *, on_negatives: bool, error_rate: Fraction, confidence: Fraction
-    ) -> None:
-        super().__init__(name, MeasureObjective(MEASURES["tpr" if on_negatives else "fpr"]), (bound,))
-        self.on_negatives, self.error_rate, self.confidence = on_negatives, error_rate, confidence
-
-    def choose(self, tuning: Tuning) -> float | None:
-        rows = tuning.ranking.negatives if self.on_negatives else tuning.ranking.positives
-        if rows.weights is not None:
-            raise DataError(
-                f"{self.name!r} holds only for rows of equal weight within a class. "
-                f"Leave the weights out, or use a plain constraint: '... if {self.constraints[0]}'."
-            )
-        errors = self._errors_allowed(rows.size)
-        if errors < 0:
-            return None
-        return nextafter(rows.scores[-1 - errors], inf) if self.on_negatives else float(rows.scores[errors])
-
-    def _errors_allowed(self, rows: int) -> int:
-        """The largest `e` with `P[Binomial(rows, error_rate) <= e] <= 1 - confidence`, or -1."""
-        from scipy.special import bdtr  # here, so that `import threshold` needs numpy alone
-
-        rate, risk = float(self.error_rate), float(1 - self.confidence) * (1 + ROUNDING)
-        return bisect_right(range(rows), risk, key=lambda errors: bdtr(errors, rows, rate)) - 1

@@ -7,7 +7,7 @@ from math import isfinite
 from numpy.typing import ArrayLike
 
 from threshold.curve import Curve, OperatingPoint
-from threshold.inputs import DataError
+from threshold.inputs import DataError, read_groups
 from threshold.phrases import TechniqueLike, as_technique
 from threshold.techniques import Technique, Tuning
 from threshold.tokens import TechniqueError
@@ -20,6 +20,7 @@ def optimize_all(
     *,
     sample_weight: ArrayLike | None = None,
     columns: Mapping[str, ArrayLike] | None = None,
+    groups: ArrayLike | None = None,
     prior: float | None = None,
     default: float | None = None,
     target_score: ArrayLike | None = None,
@@ -34,6 +35,7 @@ def optimize_all(
             each phrase as given, and by the name of anything else.
         sample_weight: How many rows each row stands for.
         columns: The per-row costs that `cost(...)` names.
+        groups: Each row's customer, patient or the like. A guarantee then counts groups, not rows.
         prior: The threshold of `prior`. Unset, it is the positives' share, for scores within [0, 1].
         default: The threshold of `default`. Unset, it is 0.5, for scores within [0, 1].
         target_score: The batch whose range `zou` maps its threshold to. Its counts stay those of
@@ -46,7 +48,9 @@ def optimize_all(
             raise DataError(f"{name} must be a finite threshold, not {value}.")
     curve = Curve(y_true, y_score, sample_weight=sample_weight, columns=columns)
     curve.require_both_classes()
-    tuning = Tuning(curve, prior, default, seed)
+    tuning = Tuning(
+        curve, prior, default, seed, None if groups is None else read_groups(groups, np.size(y_true))
+    )
     points = {}
     for key, technique in named.items():
         point = curve.point(technique.choose(tuning), technique)
@@ -64,6 +68,7 @@ def optimize(
     *,
     sample_weight: ArrayLike | None = None,
     columns: Mapping[str, ArrayLike] | None = None,
+    groups: ArrayLike | None = None,
     prior: float | None = None,
     default: float | None = None,
     target_score: ArrayLike | None = None,
@@ -76,6 +81,7 @@ def optimize(
         [technique],
         sample_weight=sample_weight,
         columns=columns,
+        groups=groups,
         prior=prior,
         default=default,
         target_score=target_score,

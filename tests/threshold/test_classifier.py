@@ -144,3 +144,9 @@ def test_zou_follows_the_batch():
 def test_an_infeasible_rule_fails_the_fit():
     with pytest.raises(DataError, match="No threshold meets"):
         ThresholdClassifier(GaussianNB(), "mcc if recall >= 1 and fpr <= 0").fit(X, Y)
+
+
+def test_a_prevalence_never_lets_an_even_sample_choose_the_positive_class():
+    words = np.where(np.arange(len(Y)) % 25 < 13, "yes", "no")
+    with pytest.raises(DataError, match="Set pos_label"):
+        ThresholdClassifier(GaussianNB(), prevalence=0.01).fit(X, words)

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from scipy.stats import binom, norm
 
-from threshold import Curve, DataError, TechniqueError, optimize, optimize_all
+from threshold import Curve, DataError, TechniqueError, optimize, optimize_all, parse, prevalence_weights
 
 
 def sample(rows=1000, share=0.2, seed=0):
@@ -179,3 +179,31 @@ def test_the_import_needs_numpy_alone():
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "numpy" in loaded.split()
     assert not {"scipy", "sklearn", "pandas", "dask", "xgboost", "catboost"} & set(loaded.split())
+
+
+@pytest.mark.parametrize("prevalence", [None, 0.01])
+def test_a_guaranteed_budget_holds_as_often_as_promised(prevalence):
+    random, held, used = np.random.default_rng(0), [], []
+    share = prevalence or 0.1
+    for _ in range(400):
+        y = random.random(2000) < 0.1
+        weights = prevalence and prevalence_weights(y, prevalence)
+        score = random.normal(2.0 * y)
+        cut = optimize(y, score, "guarantee(flagged <= 0.05)", sample_weight=weights).threshold
+        flagged = share * norm.sf(cut - 2) + (1 - share) * norm.sf(cut)
+        held.append(flagged <= 0.05)
+        used.append(flagged)
+    assert np.mean(held) >= 0.93
+    assert np.mean(used) > 0.035
+
+
+def test_a_guarantee_counts_groups_and_not_their_rows():
+    random = np.random.default_rng(0)
+    y, score = np.arange(400) < 100, random.normal(size=400)
+    technique, groups = "guarantee(recall >= 0.9)", np.repeat(np.arange(400), 6)
+    once = optimize(y, score, technique).threshold
+    assert optimize(y[groups], score[groups], technique, groups=groups).threshold == once
+    assert optimize(y[groups], score[groups], technique).threshold > once
+    few = groups[groups >= 72]  # 28 positive groups, and the bound takes 29
+    assert optimize(y[few], score[few], technique, groups=few).threshold is None
+    assert parse(technique).rows_needed == 29
