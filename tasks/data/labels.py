@@ -10,6 +10,7 @@ from tasks.data.categories import Categories, fold, read_categories
 from tasks.data.settings import Value
 from tasks.data.table import Table, quote, setting
 from tasks.errors import InputError, suggest
+from threshold.inputs import CLEARLY_RARER
 
 YES = ("1", "true", "yes", "y", "t")
 NO = ("0", "false", "no", "n", "f")
@@ -33,12 +34,17 @@ class Labels:
 
 
 def label_column(
-    table: Table, name: str, positive: Value | None = None, negative: Sequence[Value] | None = None
+    table: Table,
+    name: str,
+    positive: Value | None = None,
+    negative: Sequence[Value] | None = None,
+    *,
+    is_sample: bool = False,
 ) -> Labels:
     """The rarer class is positive unless one is given.
 
     `negative` is the setting of that name. Leave it None where the user has no `[data]` table, and messages
-    will not point to its settings.
+    will not point to its settings. `is_sample` says that the class mix is not the population's.
     """
     name = table.find(name, "label")
     classes = read_categories(table, name)
@@ -58,7 +64,7 @@ def label_column(
     if negatives:
         (chosen,) = set(range(len(classes.levels))) - negatives
     elif chosen is None:
-        chosen, why = _rarer(name, classes)
+        chosen, why = _likely_positive(name, classes, is_sample)
     others = [level for index, level in enumerate(classes.levels) if index != chosen]
     spelling = classes.levels[chosen]
     return Labels(
@@ -92,16 +98,24 @@ def _meaning(value: Value) -> str:
         return text
 
 
-def _rarer(name: str, classes: Categories) -> tuple[int, str]:
+def _likely_positive(name: str, classes: Categories, is_sample: bool) -> tuple[int, str]:
+    """The rarer class, or else the one that says yes. In a sample, whoever drew it chose the sizes."""
     counts = classes.counts()
-    if counts[0] != counts[1]:
-        return int(counts.argmin()), "the rarer class"
-    for index, level in enumerate(classes.levels):
-        if _meaning(level) in YES:
-            return index, "by convention, as neither class is rarer"
+    rarer = int(counts.argmin())
+    says_yes = next((index for index, level in enumerate(classes.levels) if _meaning(level) in YES), None)
+    about_even = counts[rarer] >= (CLEARLY_RARER if is_sample else 0.5) * counts.sum()
+    if about_even and says_yes is not None:
+        return says_yes, "by convention"
+    if not about_even and not (is_sample and says_yes not in (None, rarer)):
+        return rarer, "the rarer class"
+    doubt = (
+        "are a sample, as `prevalence` is set, so their sizes say little"
+        if is_sample
+        else "are equally common"
+    )
     raise InputError(
-        f"The classes of {name!r}, {quote(classes.levels[0])} and {quote(classes.levels[1])}, are equally "
-        f"common. Name the positive one with --positive, or {setting('positive', classes.levels[1])}."
+        f"The classes of {name!r}, {quote(classes.levels[0])} and {quote(classes.levels[1])}, {doubt}. "
+        f"Name the positive one with --positive, or {setting('positive', classes.levels[1])}."
     )
 
 

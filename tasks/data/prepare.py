@@ -29,7 +29,8 @@ def prepare(
     """Rows stay in file order, followed by those of `test_path`."""
     table, positions = _labelled(_load(settings, frame), settings)
     left_out = _set_aside(table, settings)
-    labels = label_column(table, settings.label, settings.positive, settings.negative)
+    is_sample = settings.prevalence is not None
+    labels = label_column(table, settings.label, settings.positive, settings.negative, is_sample=is_sample)
     columns, values, rejected = _read_features(table, settings, left_out, labels.values)
     left_out |= rejected
     _check_size(table, columns, left_out)

@@ -39,7 +39,7 @@ def tune(
     seed: int,
 ) -> Tuned:
     parsed = list(dict.fromkeys(map(threshold.parse, techniques)))
-    labels = label_column(table, label, positive)
+    labels = label_column(table, label, positive, is_sample=prevalence is not None)
     scores = numeric_column(table, score, "--score")
     if table.find(score) == labels.column:
         raise InputError(f"--label and --score both name the column {labels.column!r}. Change one of them.")

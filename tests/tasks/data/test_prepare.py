@@ -23,6 +23,8 @@ def labelled(*labels):
         (["no", "yes", "yes"], {"positive": 1}, ("yes", "no"), [0, 1, 1]),
         (["0.0e+00", "1.0e+00", "1.0e+00"], {"positive": "1"}, ("1.0e+00", "0.0e+00"), [0, 1, 1]),
         (["1", "0"], {}, ("1", "0"), [1, 0]),
+        (["yes", "no", "yes"], {"prevalence": 0.01}, ("yes", "no"), [1, 0, 1]),
+        (["bad", *["ok"] * 4], {"prevalence": 0.01}, ("bad", "ok"), [1, 0, 0, 0, 0]),
         (["a", "b", "c"], {"negative": ["a", "c"]}, ("b", "not b"), [0, 1, 0]),
         (["0", "1", "?", "0"], {"skip_unlabelled": True}, ("1", "0"), [0, 1, 0]),
     ],
@@ -43,6 +45,8 @@ def test_labels(load, labels, settings, spellings, expected):
         (["no", "yes", "no", "maybe"], {"positive": "yes"}, "row 5"),
         (["no", "yes", "no"], {"positive": "yess"}, "Did you mean 'yes'"),
         (["cat", "dog"], {}, "equally common.*positive"),
+        (["bad", "ok", "bad"], {"prevalence": 0.01}, "are a sample.*--positive"),
+        (["no", *["yes"] * 4], {"prevalence": 0.01}, "are a sample.*--positive"),
         (["a", "b", "b"], {"positive": "a", "negative": "a"}, "includes the positive"),
     ],
 )
