@@ -2,6 +2,7 @@
 
 from cluster.terminal import say
 from tasks.planning.plan import Plan
+from tasks.screening.findings import describe_leaks, leak_remedy
 from tasks.words import amount
 
 
@@ -13,7 +14,11 @@ def brief(plan: Plan) -> None:
         note = manifest.study.datasets[name].note
         for line in (*record.columns.describe(), *([note] if note else [])):
             say(f"  {line}")
-        for line in record.advice:
+        findings, leaks = record.findings, manifest.open_leaks(name)
+        say(f"  {findings.split.describe()} {findings.split.override()}".rstrip())
+        if leaks:
+            say(f"  {describe_leaks(leaks)} {leak_remedy(leaks)}", style="yellow")
+        for line in filter(None, (findings.outdated_split(), *findings.advice)):
             say(f"  Check: {line}", style="yellow")
     for notice in plan.notices():
         say(notice)

@@ -9,8 +9,8 @@ from textwrap import wrap
 from rich.cells import cell_len
 
 from cluster.terminal import results, say
-from tasks.analysis.verdict import OPTIMISM, Finding, findings, progress_notice
-from tasks.analysis.wording import TUNING_ROWS, number, threshold_text
+from tasks.analysis.verdict import Finding, findings, progress_notice
+from tasks.analysis.wording import TUNING_ROWS, interval, number, threshold_text
 from tasks.store.folder import RunFolder
 from tasks.tables.reduction import Tables
 
@@ -36,19 +36,19 @@ def show_findings(tables: Tables) -> None:
         each_technique = found[: len(tables.manifest.study.techniques)]
         if len(by_dataset) == 1 < len(each_technique) and any(one.has_winner for one in each_technique):
             _table(each_technique)
-    if any(one.has_winner and len(one.rows) > 1 for found in by_dataset.values() for one in found):
-        _paragraph(OPTIMISM, "dim")
     results.print()
 
 
 def _lead(lead: Finding, prefix: str) -> None:
     _paragraph(prefix + lead.headline, "bold")
+    for caution in lead.cautions:
+        _paragraph(caution, "yellow", indent="  ")
     if not lead.has_winner:
         return
-    interval = f" (95% interval {lead.score.interval})" if lead.score.interval else ""
-    score = f"test {lead.measure} {number(lead.score.value)}{interval}"
+    likely = f" (95% interval {interval(lead.score)})" if interval(lead.score) else ""
+    score = f"expect {lead.measure} {number(lead.score.value)}{likely} on new rows"
     tuning = f"With {lead.technique}, tuned on {TUNING_ROWS[lead.tune_on]}: {score}."
-    for sentence in (tuning, lead.plain_words, lead.weakest_subgroup, *lead.remarks):
+    for sentence in (tuning, lead.plain_words, lead.split, lead.weakest_subgroup, *lead.remarks):
         _paragraph(sentence, indent="  ")
     study = lead.tables.manifest.study
     if study.datasets[lead.dataset].report_by and not study.keep_scores:
@@ -80,7 +80,7 @@ def _table(found: list[Finding]) -> None:
             _line(*lines(_name(finding), cells.get(finding.technique, ())))
     results.print()
     key = (
-        f"score: the test objective (else {found[0].tables.manifest.study.rank_by}) ± its 95% interval. "
+        f"score: the objective (else {found[0].tables.manifest.study.rank_by}) ± its 95% interval. "
         "caught: of 100 positives. alarms: false, in 10,000 rows. rivals: worse/equivalent/inconclusive."
     )
     if any(one.has_winner and one.best["short"] for one in found):
@@ -94,6 +94,7 @@ def _name(finding: Finding) -> str:
 
 def _cells(finding: Finding) -> tuple[str, ...]:
     score, tally = finding.score, finding.tally
+    behind = tally["worse"] + tally["short"] + tally["too coarse"]
     reach = max(score.high - score.value, score.value - score.low)
     decimals = len(number(score.value).partition(".")[2])
     return (
@@ -101,7 +102,7 @@ def _cells(finding: Finding) -> tuple[str, ...]:
         number(score.value) + ("" if isnan(reach) else f"±{reach:,.{decimals}f}"),
         finding.caught,
         finding.false_alarms,
-        f"{tally['worse'] + tally['short']}/{tally['equivalent']}/{tally['inconclusive']}",
+        f"{behind}/{tally['equivalent']}/{tally['inconclusive']}",
     )
 
 

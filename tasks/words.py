@@ -1,4 +1,7 @@
-"""Amounts, sizes and durations as people say them."""
+"""Amounts, sizes, durations, lists and settings as messages write them."""
+
+import json
+from collections.abc import Sequence
 
 
 def amount(count: int, noun: str) -> str:
@@ -13,3 +16,12 @@ def duration(seconds: float) -> str:
     if seconds < 90:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 90 * 60 else f"{seconds / 3600:,.1f} h"
+
+
+def listed(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def setting(key: str, value: object) -> str:
+    """A setting as it is written in a study file."""
+    return f"`{key} = {json.dumps(value, ensure_ascii=False)}`"

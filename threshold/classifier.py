@@ -198,7 +198,8 @@ class ThresholdClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  
         by_size = self.pos_label is None and names not in ([0, 1], [-1, 1])
         if by_size and self.prevalence is not None and sizes.min() >= CLEARLY_RARER * sizes.sum():
             raise DataError(
-                f"With a prevalence, the sizes of the classes {names} do not tell which is positive. Set pos_label."
+                f"With a prevalence, the sizes of the classes {names} do not tell which is positive. "
+                "Set pos_label."
             )
         first_is_positive = by_size and sizes[0] < sizes[1]
         self.classes_: NDArray[Any] = classes

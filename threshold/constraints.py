@@ -28,6 +28,12 @@ class Constraint:
     def is_alert_budget(self) -> bool:
         return isinstance(self.lesser, Measure) and self.lesser.name == "flagged"
 
+    @property
+    def cap_on_alerts(self) -> float:
+        """The bound of `flagged <= x` or `fpr <= x`, and 0 for any other constraint."""
+        is_cap = isinstance(self.lesser, Measure) and self.lesser.name in ("flagged", "fpr")
+        return float(self.greater) if is_cap and isinstance(self.greater, Fraction) else 0.0
+
     def holds(self, counts: Counts) -> Flags:
         """Where the inequality holds: exactly for integer counts, and never for NaN."""
         return self._decide(self._gap(lambda measure: measure(counts)), counts)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from math import isnan, nan
+from math import inf, isnan, nan
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +11,7 @@ from threshold.inputs import DataError
 from threshold.measures import MEASURES, SPELLINGS, Counts
 from threshold.phrases import TechniqueLike, as_technique
 from threshold.ranking import Cuts, Ranking
+from threshold.search import Search
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,20 @@ class Curve(Ranking):
         objective = None if technique is None else as_technique(technique).objective
         value = float(objective.values(cut)) if objective else nan
         return OperatingPoint(float(threshold), Counts(*(cell.item() for cell in cut.counts)), value)
+
+    def credit(self, point: OperatingPoint, technique: TechniqueLike) -> float:
+        """The point's objective, less what it gained by breaking the technique's constraints on these rows.
+
+        That is at most the best objective of a threshold that keeps them, or the worst if none does.
+        """
+        technique = as_technique(technique)
+        objective, rules = technique.objective, technique.constraints
+        if objective is None or all(rule.holds(point.counts) for rule in rules):
+            return point.objective
+        best = Search(self).best(objective, rules)
+        cuts = self.cut([-inf, inf] if best is None else [best])
+        values = [point.objective, *objective.values(cuts)]
+        return float(max(values) if objective.minimizes else min(values))
 
     @cached_property
     def auc(self) -> float:

@@ -189,7 +189,8 @@ def _guarantee(tokens: Tokens) -> Technique:
             rate, cap = _FLOORS[name], 1 - floor
         case _:
             tokens.fail(
-                f"{bound.text!r} cannot be guaranteed. Write 'fpr <= 0.05', 'recall >= 0.9' or 'flagged <= 0.01'."
+                f"{bound.text!r} cannot be guaranteed. "
+                "Write 'fpr <= 0.05', 'recall >= 0.9' or 'flagged <= 0.01'."
             )
     if not 0 < cap < 1:
         tokens.fail(f"no sample can guarantee {bound.text!r}. The bound must be above 0 and below 1.")

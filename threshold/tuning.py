@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from math import isfinite
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from threshold.curve import Curve, OperatingPoint

@@ -53,6 +53,9 @@ def fit(
     directory: RunArgument,
     out: Annotated[Path, Option(metavar="MODEL", help="The folder to save the model in.")],
     force: Annotated[bool, Option("--force", help="Replace a model that is already there.")] = False,
+    known: Annotated[
+        str | None, Option(metavar="A,B", help="Likely leaks that are known when the decision is made.")
+    ] = None,
     dataset: Dataset = None,
     classifier: Name = None,
     sampler: Name = None,
@@ -64,13 +67,14 @@ def fit(
     from dask.system import CPU_COUNT
 
     from tasks.deploy.choice import Wishes, choose
-    from tasks.deploy.fit import fit_model
+    from tasks.deploy.fit import fit_model, refuse_leaks
     from tasks.deploy.model_folder import ModelFolder
     from tasks.store.folder import RunFolder
 
     folder, model = RunFolder(directory), ModelFolder(out)
     model.refuse_to_overwrite(force)
     choice = choose(folder, Wishes(dataset, classifier, sampler, ratio, technique, tune_on))
+    refuse_leaks(choice, comma_list(known) or ())
     tell(f"Fitting {choice.describe()}.")
     card, estimator = fit_model(folder, choice, threads=CPU_COUNT)
     model.save(card, estimator)
@@ -119,7 +123,15 @@ def _describe(card: "Card") -> None:
     )
     if expected.constraints_met_in_folds is not None:
         tell(f"The constraint held on {expected.constraints_met_in_folds} of those folds.")
-    if expected.best_of_arms > 1:
-        tell("The arm was picked on the same folds, so this is slightly optimistic.")
+    if card.split:
+        tell(card.split)
+    if card.tuned_threshold is not None:
+        tell(
+            f"The threshold moved from {card.tuned_threshold:.6g}, as the refit scores on another scale."
+        )
+    if card.flags != "some rows":
+        tell(f"This model flags {card.flags}.", style="yellow")
+    if not expected.beats_chance:
+        tell("It does not beat chance.", style="yellow")
     if card.runs_code_on_loading:
         tell("This estimator is saved as a pickle, which can run code on loading: predict needs --trust.")

@@ -74,6 +74,7 @@ class StudyOptions:
     positive: Annotated[str | None, _data("The label to detect; otherwise the rarer.", "VALUE")] = None
     drop: Annotated[str | None, _data("Columns that must not be features.", "A,B")] = None
     ids: Annotated[str | None, _data("Columns that name a row; copied to exports.", "A,B")] = None
+    known: Annotated[str | None, _data("Likely leaks that are known at decision time.", "A,B")] = None
     group: Annotated[str | None, _data("Keep each group on one side of every split.", "COLUMN")] = None
     time: Annotated[str | None, _data("Train on the past, test on the future.", "COLUMN")] = None
     weight: Annotated[str | None, _data("Each row's weight.", "COLUMN")] = None
@@ -119,6 +120,7 @@ class StudyOptions:
             "positive": self.positive,
             "drop": comma_list(self.drop),
             "ids": comma_list(self.ids),
+            "known": comma_list(self.known),
             "group": self.group,
             "time": self.time,
             "weight": self.weight,

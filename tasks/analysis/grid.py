@@ -20,8 +20,9 @@ class Grid:
 
     def __init__(self, tables: Tables, dataset: str) -> None:
         manifest, self._results = tables.manifest, tables.results
-        self.study, self.overlap = manifest.study, overlaps(manifest)[dataset]
-        self._folds = manifest.designs[dataset].splits.folds
+        self.study, splits = manifest.study, manifest.designs[dataset].splits
+        repeats_rows = not splits.is_random and self.study.iterations > 1
+        self.overlap, self._folds = np.nan if repeats_rows else overlaps(manifest)[dataset], splits.folds
         finished = rows_where(tables.ranking, dataset=dataset).dropna(subset="auprc")
         started = set(finished[ARM].itertuples(index=False, name=None))
         samplers = self.study.samplers.items()

@@ -3,47 +3,36 @@
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
-from math import isnan
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
 import threshold
-from tasks.analysis.wording import listed, measure_title, number, percent, remedy, threshold_text
+from tasks.analysis.wording import measure_title, no_threshold_remedy, number, percent, remedy, threshold_text
+from tasks.screening.findings import Findings, describe_leaks, leak_remedy
 from tasks.store.manifest import Arm
-from tasks.store.records import COUNTS
 from tasks.study.model import BASELINE, MOST_TRUSTED_FIRST
-from tasks.tables.constraints import KEYS
-from tasks.tables.gather import ARM, rows_where
+from tasks.tables.gather import ARM, KEYS, rows_where
+from tasks.tables.promise import Estimate, Promise
 from tasks.tables.reduction import Tables
-from tasks.tables.standings import CONTEST, bounds
-from tasks.tables.statistics import Means, overlaps
+from tasks.tables.selection import select
+from tasks.tables.standings import CONTEST
 from tasks.tables.subgroups import subgroup_table
-from tasks.words import amount
+from tasks.words import amount, listed
 
 Row = dict[str, Any]  # an arm's rows of the standings, thresholds and times, and the `arm` itself
 
 CHEAPER = 2 / 3  # of the best arm's time; smaller savings are within the noise of timing
-OPTIMISM = "The winner was picked on the same folds that score it, so its figures are slightly optimistic."
+MAX_NAMED = 2  # arms in a headline
 RIVAL_VERDICTS = {
     "worse": "worse",
     "short": "short of the constraint",
+    "too coarse": "too coarse to use the budget",
     "equivalent": "equivalent",
     "inconclusive": "inconclusive",
     "too few folds": "measured on too few folds",
     "no threshold": "without a threshold",
 }
-
-
-class Estimate(NamedTuple):
-    value: float
-    low: float
-    high: float
-
-    @property
-    def interval(self) -> str:
-        return "" if isnan(self.low) else f"{number(self.low)} to {number(self.high)}"
 
 
 @dataclass(frozen=True)
@@ -75,9 +64,15 @@ class Finding:
     def coordinates(self) -> dict[str, str]:
         return dict(zip(ARM, self.arm.coordinates, strict=True))
 
+    @cached_property
+    def promise(self) -> Promise:
+        selection = select(self.tables, self.dataset, self.tune_on, self.technique)
+        assert selection, "only a finding with a winner has a promise"
+        return selection.promise
+
     @property
     def score(self) -> Estimate:
-        return Estimate(self.best["score"], self.best["score_low"], self.best["score_high"])
+        return self.promise.score
 
     @property
     def measure(self) -> str:
@@ -86,12 +81,12 @@ class Finding:
     @property
     def caught(self) -> str:
         """Of 100 positives."""
-        return percent(self.best["tpr"])
+        return percent(self.promise.measures["tpr"].value)
 
     @property
     def false_alarms(self) -> str:
         """In 10,000 rows."""
-        return number(10_000 * self.best["fp"] / sum(self.best[name] for name in COUNTS), 2)
+        return number(10_000 * self.promise.false_alarms, 2)
 
     @property
     def tally(self) -> Counter[str]:
@@ -119,22 +114,39 @@ class Finding:
             f"({amount(row['positives'], 'positive')})."
         )
 
-    def estimate(self, measure: str) -> Estimate:
-        parts = (self.best[measure], self.best[f"{measure}_std"], self.best["folds"], self._overlap)
-        means = Means(*map(np.asarray, parts))
-        return Estimate(self.best[measure], *map(float, means.interval_within(*bounds(measure))))
-
     @property
     def headline(self) -> str:
+        if leaks := self.tables.manifest.open_leaks(self.dataset):
+            return f"{describe_leaks(leaks)} Until that is settled, trust no figure here."
         if not self.rows:
             return f"No fold has an answer for {self.technique}."
         if not self.has_winner:
-            return f"No arm found a threshold for {self.technique}."
-        choice = f"{self.arm.classifier} {remedy(self.arm)}"
-        choice += f", at a threshold of {'about ' * self._varies}{threshold_text(self.best['threshold'])}"
+            return f"No arm found a threshold for {self.technique}. {no_threshold_remedy(self.technique)}"
+        if self.tables.thresholds["pending"].any():
+            return f"Best so far: {self._choice}."
+        if not self.promise.beats_chance:
+            return "No arm beats chance: the data does not show that these columns predict the label."
         if self.best["short"]:
-            return f"Every arm falls short of the constraint. The best of them is {choice}."
-        return f"Best so far: {choice}." if self.tables.thresholds["pending"].any() else f"Use {choice}."
+            return f"Every arm falls short of the constraint. The best of them is {self._choice}."
+        if level := [row["arm"].title for row in self.rows if row["verdict"] == "inconclusive"]:
+            more = [amount(len(level) - MAX_NAMED, "more arm")] * (len(level) > MAX_NAMED)
+            return (
+                f"Use {self._choice}. The data cannot tell it apart from {listed(level[:MAX_NAMED] + more)}."
+            )
+        return f"Use {self._choice}."
+
+    @property
+    def cautions(self) -> list[str]:
+        """What must be read before the figures."""
+        leaks = self.tables.manifest.open_leaks(self.dataset)
+        cautions = [leak_remedy(leaks) if leaks else "", self._screening.outdated_split()]
+        if self.has_winner and self._choice not in self.headline:
+            cautions.append(f"The figures are those of {self._choice}.")
+        return list(filter(None, cautions))
+
+    @property
+    def split(self) -> str:
+        return self._screening.split.describe()
 
     @property
     def plain_words(self) -> str:
@@ -144,22 +156,35 @@ class Finding:
 
     @property
     def remarks(self) -> list[str]:
-        parts = (self._rivals, self._cheaper, self._baseline, self._constraints, self._flaws)
+        parts = (
+            self._correction,
+            self._rivals,
+            self._cheaper,
+            self._baseline,
+            self._constraints,
+            self._flaws,
+        )
         return [remark for part in parts if (remark := part())]
 
     @property
-    def _overlap(self) -> float:
-        return overlaps(self.tables.manifest)[self.dataset]
+    def _screening(self) -> Findings:
+        return self.tables.manifest.data[self.dataset].findings
 
     @property
-    def _varies(self) -> bool:
-        return bool(self.best["threshold_min"] < self.best["threshold_max"])
+    def _choice(self) -> str:
+        about = "about " * bool(self.best["threshold_min"] < self.best["threshold_max"])
+        cut = threshold_text(self.best["threshold"])
+        return f"{self.arm.classifier} {remedy(self.arm)}, at a threshold of {about}{cut}"
+
+    def _correction(self) -> str:
+        own = number(self.best["score"])
+        if own == number(self.score.value):
+            return ""
+        return (
+            f"These figures allow for the luck of picking a winner. Its own mean, as in the tables, is {own}."
+        )
 
     def _rivals(self) -> str:
-        if isnan(self._overlap):
-            kind = self.tables.manifest.designs[self.dataset].splits.kind
-            design = "Time folds give" if kind == "time" else "A single split gives"
-            return f"{design} no valid interval, so no arm is called worse or equivalent."
         if len(self.rows) == 1:
             return ""
         words = RIVAL_VERDICTS | {"equivalent": f"equivalent (within {self.best['margin']:.3g})"}

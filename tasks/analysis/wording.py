@@ -1,11 +1,13 @@
 """Numbers, measures and arms as the verdict writes them."""
 
-from collections.abc import Sequence
 from math import floor, isfinite, isnan, log10
 
+import threshold
 from tasks.store.manifest import Arm
 from tasks.study.model import UNSAMPLED
 from tasks.study.ratio import ORIGINAL
+from tasks.tables.promise import Estimate
+from threshold.guarantees import Guarantee
 
 MEASURE_TITLES = {
     **{name: name.upper() for name in ("tpr", "fpr", "fnr", "tnr", "mcc", "auc", "auprc", "auc50")},
@@ -41,6 +43,11 @@ def number(value: float, digits: int = 3) -> str:
     return f"{value:,.{max(digits - 1 - floor(log10(abs(rounded))), 0)}f}"
 
 
+def interval(estimate: Estimate) -> str:
+    """Empty if there is none."""
+    return "" if isnan(estimate.low) else f"{number(estimate.low)} to {number(estimate.high)}"
+
+
 def threshold_text(value: float) -> str:
     """With no trailing zeros, so that 0.5 stays 0.5."""
     return number(value).rstrip("0").rstrip(".") if 1e-6 <= abs(value) < 10 else number(value)
@@ -60,5 +67,13 @@ def remedy(arm: Arm) -> str:
     return f"with {arm.sampler}" + ("" if arm.ratio == ORIGINAL else f" at {arm.ratio}")
 
 
-def listed(words: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+def no_threshold_remedy(technique: str) -> str:
+    rule = threshold.parse(technique)
+    if not isinstance(rule, Guarantee):
+        return "Loosen the constraint."
+    kind = {"fpr": "negatives", "fnr": "positives", "flagged": "rows"}[rule.rate]
+    return (
+        f"This guarantee takes {rule.rows_needed:,} {kind} in the holdout, and the rows of one group count "
+        f"as one. Raise `holdout`, lower the confidence, or ask for `{rule.objective_name} if "
+        f"{rule.constraints[0]}`."
+    )

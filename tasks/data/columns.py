@@ -7,12 +7,13 @@ from numpy.typing import NDArray
 
 from tasks.data import dates, identifiers
 from tasks.data.categories import read_categories
-from tasks.data.numbers import SAMPLE, Floats, looks_numeric, read_numbers
+from tasks.data.dataset import Floats
+from tasks.data.numbers import SAMPLE, looks_numeric, read_numbers
 from tasks.data.schema import Column, Kind
-from tasks.data.table import Table, is_text, matches, setting
+from tasks.data.table import Table, is_text, matches
 from tasks.errors import InputError
+from tasks.words import setting
 
-MOST_LEVELS = 1000
 ID = "taken for an id, a counter or free text (list it in `numeric` or `categorical` to keep it)"
 EMPTY = "empty"
 CONSTANT = "constant"
@@ -121,12 +122,6 @@ def _categories(table: Table, name: str, may_be_id: bool) -> tuple[Column, list[
     distinct = len(pc.utf8_lower(present.unique()).unique())
     if may_be_id and distinct > 1 and identifiers.text_is_id(name, distinct, len(present)):
         return ID
-    if distinct > MOST_LEVELS:
-        raise InputError(
-            f"{table.source}: column {name!r} has {distinct:,} categories, and the limit is {MOST_LEVELS:,}. "
-            f"Merge the rare ones, or set {setting('drop', [name])}, or {setting('group', name)} if it says "
-            "which rows belong together."
-        )
     found = read_categories(table, name)
     values = np.where(found.missing, np.nan, found.codes)
     column = Column(name=name, kind="categorical", missing=int(found.missing.sum()), levels=found.levels)

@@ -1,16 +1,23 @@
 """A data set as units see it: arrays, and the schema that made them."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tasks.data.schema import Schema
+from tasks.data.schema import Feature, Schema
 
 if TYPE_CHECKING:  # `status` imports this module, and should not wait for pandas
     import pandas as pd
 
+Floats = NDArray[np.float64]
+Codes = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+
+ARRAYS = ("features", "labels", "weights", "groups", "times", "is_test")
+UNDATED = -1  # in place of a time
 POSITION = " position"  # an extra column, if rows were left out; no file's column starts with a space
 
 
@@ -19,10 +26,15 @@ class Dataset:
     """Nothing in here is fitted: scaling, filling and one-hot coding happen inside each fold."""
 
     schema: Schema
-    features: NDArray[np.float64]  # column-major; NaN where missing; a category is its level's index
-    labels: NDArray[np.bool_]
+    features: Floats  # column-major; NaN where missing; a category is its level's index
+    labels: Flags
     extras: "pd.DataFrame"  # columns kept beside the features: ids, subgroups and costs
-    weights: NDArray[np.float64] | None = None
-    groups: NDArray[np.int64] | None = None  # 0, 1, 2, ... in order of first appearance
-    times: NDArray[np.int64] | None = None  # dense ranks: equal times share one
-    is_test: NDArray[np.bool_] | None = None
+    weights: Floats | None = None
+    groups: Codes | None = None  # 0, 1, 2, ... in order of first appearance
+    times: Codes | None = None  # dense ranks: equal times share one
+    is_test: Flags | None = None
+    # Columns in `drop` whose names say that they tie rows together. Never stored.
+    dropped_ids: "dict[str, pd.Series]" = field(default_factory=dict)
+
+    def columns(self) -> Iterator[tuple[Feature, Floats]]:
+        return zip(self.schema.features, self.features.T, strict=True)

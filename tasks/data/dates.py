@@ -10,8 +10,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tasks.data.numbers import NO_NUMBER
-from tasks.data.table import Cells, Table, blank_out, matches, setting
+from tasks.data.table import Cells, Table, blank_out, matches
 from tasks.errors import InputError
+from tasks.words import setting
 
 Stamps = NDArray[np.datetime64]
 ISO = r"\d{4}-\d\d(?:-\d\d(?:[T ].*)?)?"

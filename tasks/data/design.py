@@ -1,6 +1,6 @@
 """The columns that shape a study without being features: weights, groups, times, the test set, subgroups."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -11,13 +11,14 @@ from scipy.sparse.csgraph import connected_components
 from tasks.data import dates
 from tasks.data.categories import read_categories
 from tasks.data.columns import guess_kind
+from tasks.data.dataset import UNDATED, Codes, Floats
 from tasks.data.labels import level_index
-from tasks.data.numbers import Floats, looks_numeric, numeric_column, read_numbers
+from tasks.data.numbers import looks_numeric, numeric_column, read_numbers
 from tasks.data.settings import DataSettings
-from tasks.data.table import Table
+from tasks.data.table import MISSING, Table
 from tasks.errors import InputError
 
-Codes = NDArray[np.int64]
+MAX_UNDATED = 0.3  # a date that more rows lack, such as a closing date, does not say when each happened
 
 
 def read_weights(table: Table, settings: DataSettings, labels: NDArray[np.bool_]) -> Floats | None:
@@ -37,18 +38,29 @@ def read_groups(table: Table, settings: DataSettings, features: Floats) -> Codes
         table.refuse(name, found.missing, "names no `group`", "Give the row a group, even one of its own.")
         groups = found.codes
     if settings.group_identical:
-        twins = identical_rows(features)
-        groups = twins if groups is None else _join(groups, twins)
-    return None if groups is None else pd.factorize(groups)[0].astype(np.int64)
+        twins = identical_rows(features.T)
+        groups = twins if groups is None else join_groups(groups, twins)
+    return None if groups is None else renumber(groups)
 
 
-def identical_rows(features: Floats) -> Codes:
-    """One code for all rows with the same features, going by a 64-bit hash."""
-    hashes = np.zeros(len(features), dtype=np.uint64)
-    for values in features.T:
+def identical_rows(columns: Iterable[Floats]) -> Codes:
+    """One code for all rows with the same values, going by a 64-bit hash."""
+    hashes = np.zeros(1, dtype=np.uint64)
+    for values in columns:
         plain = np.where(np.isnan(values), np.nan, values + 0.0)  # one NaN and one zero
         hashes = pd.util.hash_array(hashes ^ plain.view(np.uint64))
-    return pd.factorize(hashes)[0].astype(np.int64)
+    return renumber(hashes)
+
+
+def renumber(codes: NDArray[np.integer]) -> Codes:
+    """From 0, in order of first appearance."""
+    return pd.factorize(codes)[0].astype(np.int64)
+
+
+def text_codes(cells: pd.Series) -> Codes:
+    """One code for each value, whatever its letter case, and -1 where it is missing."""
+    folded = cells.astype("str").str.strip().str.lower()
+    return pd.factorize(folded.mask(folded.isin(MISSING)))[0].astype(np.int64)
 
 
 def read_times(table: Table, settings: DataSettings) -> Codes | None:
@@ -61,8 +73,13 @@ def read_times(table: Table, settings: DataSettings) -> Codes | None:
         moments, _ = read_numbers(table, name, "Mend the cell.")
     else:
         moments = dates.read_dates(table, name, dates.find_format(table, name))
-    table.refuse(name, np.isnan(moments), "gives no `time`", "Fill it in, or remove the row.")
-    return np.unique(moments, return_inverse=True)[1].astype(np.int64)
+    if np.isnan(moments).mean() > MAX_UNDATED:
+        table.refuse(name, np.isnan(moments), "gives no `time`", "Fill it in, or name another column.")
+    return time_ranks(moments)
+
+
+def time_ranks(moments: NDArray[np.float64 | np.datetime64]) -> Codes:
+    return np.where(np.isnan(moments), UNDATED, np.unique(moments, return_inverse=True)[1]).astype(np.int64)
 
 
 def read_test_rows(table: Table, settings: DataSettings) -> NDArray[np.bool_] | None:
@@ -107,7 +124,7 @@ def _amounts(table: Table, name: str, role: str) -> Floats:
     return values
 
 
-def _join(first: Codes, second: Codes) -> Codes:
+def join_groups(first: Codes, second: Codes) -> Codes:
     """The smallest groups that split neither grouping."""
     offset = first.max() + 1
     size = offset + second.max() + 1

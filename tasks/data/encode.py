@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from tasks.data.categories import read_categories
+from tasks.data.dataset import Floats
 from tasks.data.dates import date_part, given_format, read_dates
-from tasks.data.numbers import Floats, read_numbers
+from tasks.data.numbers import read_numbers
 from tasks.data.schema import Column, Schema
 from tasks.data.table import Table
 from tasks.errors import InputError, suggest

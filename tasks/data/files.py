@@ -21,8 +21,9 @@ import pyarrow.parquet
 from tasks.data.arff import read_arff
 from tasks.data.delimited import read_delimited
 from tasks.data.settings import FileSettings
-from tasks.data.table import Cells, Table, build, setting
+from tasks.data.table import Cells, Table, build
 from tasks.errors import InputError, suggest
+from tasks.words import setting
 
 UNSUPPORTED = (".xls", ".xlsb", ".ods", ".numbers", ".json", ".jsonl", ".pkl", ".feather", ".tar", ".7z")
 DAMAGE = (EOFError, ParseError, csv.Error, lzma.LZMAError, pa.ArrowException, zipfile.BadZipFile, zlib.error)

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from tasks.data.settings import FileSettings
-from tasks.data.table import MISSING, setting
+from tasks.data.table import MISSING
 from tasks.errors import InputError
+from tasks.words import setting
 
 Row = Sequence[str]
 NUMBER = re.compile(r"\s*[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?\s*")

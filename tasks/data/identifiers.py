@@ -5,6 +5,8 @@ import re
 import numpy as np
 from numpy.typing import NDArray
 
+from tasks.data.names import words
+
 ID_WORDS = {"id", "uuid", "guid", "identifier"}
 SERIAL_WORDS = {"no", "nr", "num", "number", "ref", "reference", "key", "serial", "index", "idx", "row"}
 SERIAL_WORDS |= {"unnamed", "rownames", "code"}
@@ -16,19 +18,15 @@ FEW = 20  # an id with no more values than this names a kind of thing, as produc
 NEARLY_PERFECT = 0.99
 
 
-def words(name: str) -> list[str]:
-    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
-
-
 def named_as_id(name: str, distinct: int, rows: int) -> bool:
     """Whether the name says id, and there are enough values to believe it."""
-    if names_an_entity(name):
+    if _says_id(name):
         return distinct > FEW or distinct == rows
     parts = words(name) or ["index" if name == "#" else ""]
     return (parts[-1] in SERIAL_WORDS or parts[0] == "index") and distinct >= 0.9 * rows
 
 
-def names_an_entity(name: str) -> bool:
+def _says_id(name: str) -> bool:
     """As claim_id, userid, AccountNumber and patient do."""
     parts = words(name)
     return bool(ID_WORDS.intersection(parts[:1] + parts[-1:]) or ENTITY.fullmatch("".join(parts)))
@@ -51,15 +49,15 @@ def numbers_are_id(name: str, values: NDArray[np.float64], labels: NDArray[np.bo
         return True
     if len(distinct) < FEW / 2:
         return False
-    steps = np.diff(known)
-    rises, falls = (steps > 0).mean(), (steps < 0).mean()
-    if max(rises, falls) >= 0.95 and len(distinct) >= rows / 2:
+    steps, gaps = np.diff(known), np.diff(distinct)
+    rises, falls, gap = (steps > 0).mean(), (steps < 0).mean(), np.median(gaps)
+    # A file may be sorted by an amount, but only a counter goes in even steps.
+    if max(rises, falls) >= 0.95 and len(distinct) >= rows / 2 and (gaps == gap).mean() >= 0.9:
         return True
     if min(rises, falls) == 0 and separation(values, labels) >= NEARLY_PERFECT:
         return True
     if len(distinct) < max(FEW, 0.9 * rows):
         return False
-    gap = np.median(np.diff(distinct))
     if len(distinct) < rows:
         return bool(gap == 1 and rows > 2 * FEW)
     # Measured values this close together would have met somewhere.

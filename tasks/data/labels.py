@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from tasks.data.categories import Categories, fold, read_categories
 from tasks.data.settings import Value
-from tasks.data.table import Table, quote, setting
+from tasks.data.table import Table, quote
 from tasks.errors import InputError, suggest
+from tasks.words import setting
 from threshold.inputs import CLEARLY_RARER
 
 YES = ("1", "true", "yes", "y", "t")

@@ -10,30 +10,30 @@ from numpy.typing import NDArray
 
 from tasks.data import design
 from tasks.data.columns import ID, read_column
-from tasks.data.dataset import POSITION, Dataset
+from tasks.data.dataset import POSITION, Dataset, Floats
 from tasks.data.files import frame_table, read_table
 from tasks.data.labels import label_column
-from tasks.data.numbers import Floats
+from tasks.data.limits import refuse_no_features, refuse_too_many_cells
+from tasks.data.names import names_an_entity
 from tasks.data.schema import Column, Kind, Schema
 from tasks.data.settings import DataSettings
 from tasks.data.table import Table
 from tasks.errors import InputError
 
-MOST_CELLS = 500_000_000  # rows times columns after one-hot coding: 4 GB as float64
+NOT_LISTED = "not in `features`"
 KINDS: dict[str, Kind] = {"numeric": "numeric", "categorical": "categorical", "dates": "date"}
 
 
 def prepare(
     settings: DataSettings, *, cost_columns: Sequence[str] = (), frame: pd.DataFrame | None = None
 ) -> Dataset:
-    """Rows stay in file order, followed by those of `test_path`."""
+    """The data as the settings state it. Rows stay in file order, followed by those of `test_path`."""
     table, positions = _labelled(_load(settings, frame), settings)
     left_out = _set_aside(table, settings)
     is_sample = settings.prevalence is not None
     labels = label_column(table, settings.label, settings.positive, settings.negative, is_sample=is_sample)
     columns, values, rejected = _read_features(table, settings, left_out, labels.values)
     left_out |= rejected
-    _check_size(table, columns, left_out)
     features = np.array(values).T
     del values
     ids = (*settings.ids, *(name for name, why in rejected.items() if why == ID))
@@ -49,6 +49,7 @@ def prepare(
         positions=() if table.named else tuple(table.columns),
         notes=(*table.notes, labels.describe()),
     )
+    refuse_no_features(table.source, schema)
     dataset = Dataset(
         schema=schema,
         features=features,
@@ -58,6 +59,7 @@ def prepare(
         groups=design.read_groups(table, settings, features),
         times=design.read_times(table, settings),
         is_test=design.read_test_rows(table, settings),
+        dropped_ids=_dropped_ids(table, settings),
     )
     del table
     pa.default_memory_pool().release_unused()  # the caller lives as long as the study
@@ -72,7 +74,7 @@ def _load(settings: DataSettings, frame: pd.DataFrame | None) -> Table:
     else:
         raise InputError("There is no data: give a file as `path`.")
     if settings.test_path is not None:
-        unused = [name for name, why in _set_aside(table, settings).items() if why.endswith("`features`")]
+        unused = [name for name, why in _set_aside(table, settings).items() if why == NOT_LISTED]
         optional = [*unused, *(table.find(name, "drop") for name in settings.drop)]
         table = table.append(read_table(settings.test_path, settings), optional)
     return table
@@ -95,10 +97,12 @@ def _set_aside(table: Table, settings: DataSettings) -> dict[str, str]:
     wanted = {table.find(name, "features") for name in settings.features or ()}
     if label in wanted:
         raise InputError(f"The label {label!r} cannot be a feature. Take it out of `features`.")
+    for name in settings.known:
+        table.find(name, "known")
     for name in settings.standardize or ():
         if (column := table.find(name, "standardize")).casefold() != name.strip().casefold():
             raise InputError(f"In `standardize`, write {name!r} as {column!r}.")
-    reasons = {} if settings.features is None else dict.fromkeys(table.columns, "not in `features`")
+    reasons = {} if settings.features is None else dict.fromkeys(table.columns, NOT_LISTED)
     for key in ("weight", "group", "time", "test_column"):
         if (name := getattr(settings, key)) is not None:
             if table.find(name, key) == label:
@@ -107,6 +111,11 @@ def _set_aside(table: Table, settings: DataSettings) -> dict[str, str]:
     reasons |= {table.find(name, "ids"): "in `ids`" for name in settings.ids}
     reasons = {name: why for name, why in reasons.items() if name not in wanted}
     return reasons | {table.find(name, "drop"): "in `drop`" for name in settings.drop} | {label: ""}
+
+
+def _dropped_ids(table: Table, settings: DataSettings) -> dict[str, pd.Series]:
+    dropped = (table.find(name) for name in settings.drop)
+    return {name: table.written(name).to_pandas() for name in dropped if names_an_entity(name)}
 
 
 def _given_kinds(table: Table, settings: DataSettings) -> dict[str, Kind]:
@@ -123,7 +132,7 @@ def _read_features(
 ) -> tuple[list[Column], list[Floats], dict[str, str]]:
     kinds = _given_kinds(table, settings)
     names = [name for name in table.columns if name not in set_aside]
-    _check_cells(table, len(names), "")
+    refuse_too_many_cells(table.source, len(table), len(names))
     columns, values, rejected = [], [], {}
     for name in names:
         reading = read_column(table, name, kinds.get(name), labels, wanted=settings.features is not None)
@@ -133,20 +142,3 @@ def _read_features(
             columns.append(reading[0])
             values += reading[1]
     return columns, values, rejected
-
-
-def _check_size(table: Table, columns: Sequence[Column], left_out: dict[str, str]) -> None:
-    if not columns:
-        reasons = "".join(f" {name!r} is {why}." for name, why in list(left_out.items())[:12] if why)
-        raise InputError(f"{table.source} has no column left to learn from.{reasons}")
-    widths = {column.name: len(column.levels or column.features) for column in columns}
-    widest = max(widths, key=widths.__getitem__)
-    _check_cells(table, sum(widths.values()), f" after one-hot coding ({widths[widest]:,} from {widest!r})")
-
-
-def _check_cells(table: Table, width: int, detail: str) -> None:
-    if len(table) * width > MOST_CELLS:
-        raise InputError(
-            f"{table.source} has {len(table):,} rows and {width:,} columns{detail}, and the limit is "
-            f"{MOST_CELLS:,} cells. Leave columns out with `drop`, or use a sample and state `prevalence`."
-        )

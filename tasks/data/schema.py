@@ -22,6 +22,11 @@ class Feature(_Frozen):
     column: str
     levels: tuple[str, ...] | None = None
 
+    @property
+    def is_whole_column(self) -> bool:
+        """False for a part of a date that comes round again, such as its month."""
+        return self.name in (self.column, f"{self.column} (days)")
+
 
 class Column(_Frozen):
     """A column of the file that gives features: one, or one for each part of a date."""
@@ -64,6 +69,12 @@ class Schema(_Frozen):
     markers: tuple[Value, ...] = ()  # the `missing` setting
     positions: tuple[str, ...] = ()  # every column in order, if the file had no header
     notes: tuple[str, ...] = ()
+
+    def match(self, name: str) -> str | None:
+        """The feature column or id that a user means by `name`."""
+        by_folded = {one.casefold(): one for one in (*self.ids, *(column.name for column in self.columns))}
+        places = {"first": self.positions[0], "last": self.positions[-1]} if self.positions else {}
+        return (places | by_folded).get(" ".join(name.split()).casefold())
 
     def describe(self) -> list[str]:
         """Plain text, in which no name from the file can steer a terminal."""

@@ -57,8 +57,11 @@ class DataSettings(FileSettings):
     weight: str | None = None
     prevalence: float | None = Field(default=None, gt=0, lt=1)
 
+    known: Names = ()  # columns that look like leaks, but are known when the decision is made
+
+    auto_split: bool = True
     group: str | None = None
-    group_identical: bool = False
+    group_identical: bool | None = None  # None: if they are copies
     time: str | None = None
     test_column: str | None = None
     test_value: Value = "test"

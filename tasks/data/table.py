@@ -1,6 +1,5 @@
 """The cells of a file, not yet interpreted, and where a user would find each row."""
 
-import json
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -13,15 +12,11 @@ from numpy.typing import NDArray
 
 from tasks.data.settings import FileSettings
 from tasks.errors import InputError, suggest
+from tasks.words import setting
 
 Cells = Any  # a pyarrow ChunkedArray or Array
 MISSING = ("", "?", "na", "n/a", "nan", "nat", "null", "#n/a", "<na>", "\\n")
 LONGEST_QUOTE = 60
-
-
-def setting(key: str, value: object) -> str:
-    """A setting as it is written in a study file, for a message."""
-    return f"`{key} = {json.dumps(value, ensure_ascii=False)}`"
 
 
 def quote(cell: object) -> str:

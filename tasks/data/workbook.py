@@ -12,8 +12,9 @@ import pyarrow as pa
 
 from tasks.data import header
 from tasks.data.settings import FileSettings
-from tasks.data.table import Cells, Table, build, setting
+from tasks.data.table import Cells, Table, build
 from tasks.errors import InputError, suggest
+from tasks.words import setting
 
 HEAD_ROWS = 200
 

@@ -2,17 +2,18 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from tasks.data.schema import Schema
 from tasks.data.settings import FileSettings
 from tasks.fitting.encoder import Encoder
 from tasks.study.model import Params
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 NOT_A_RISK = "A score ranks rows. It is not the probability that a row is positive."
 
 Format = Literal["xgboost", "catboost", "skops", "pickle"]
+Flagging = Literal["some rows", "no row", "every row"]
 
 
 class _Part(BaseModel):
@@ -24,8 +25,11 @@ class Expected(_Part):
 
     folds: int
     folds_without_threshold: int
-    best_of_arms: int  # above 1, these means are slightly optimistic
+    best_of_arms: int
+    corrected: bool = False  # for picking the best of those arms; format 1 was not
+    beats_chance: bool | None = None
     means: dict[str, float]
+    intervals: dict[str, tuple[float, float]] = Field(default_factory=dict)  # 95%, by measure
     recall_interval: tuple[float, float] | None  # 95%; None where the folds allow none
     false_alarms_in_10000_rows: float
     constraints_met_in_folds: int | None
@@ -44,10 +48,14 @@ class Card(_Part):
     format_version: int = FORMAT_VERSION
     threshold: float
     rule: str
+    flags: Flagging | None = None  # of the rows that it was fitted on
     about_scores: str = NOT_A_RISK
     technique: str
     tune_on: str
+    tuned_threshold: float | None = None  # if the refitted model needed another
     expected: Expected
+    split: str | None = None  # how the study split the rows
+    known: tuple[str, ...] = ()  # likely leaks that the user called known at decision time
     classifier: str
     params: Params
     sampler: str

@@ -6,13 +6,15 @@ from dataclasses import dataclass
 import pandas as pd
 
 import threshold
+from tasks.analysis.wording import no_threshold_remedy
 from tasks.errors import InputError, suggest
 from tasks.store.folder import RunFolder
-from tasks.store.manifest import Arm, Manifest, Question
+from tasks.store.manifest import Manifest
 from tasks.study.model import MOST_TRUSTED_FIRST
 from tasks.study.ratio import parse_ratio
-from tasks.tables.best import best_arm
-from tasks.tables.gather import ARM, gather_results
+from tasks.tables.gather import ARM
+from tasks.tables.reduction import Tables
+from tasks.tables.selection import Selection, select
 
 
 @dataclass(frozen=True)
@@ -28,23 +30,22 @@ class Wishes:
 @dataclass(frozen=True, eq=False)
 class Choice:
     manifest: Manifest
-    arm: Arm
-    question: Question
-    folds: pd.DataFrame  # its rows of the results
-    rivals: int  # how many arms it was the best of
+    selection: Selection
 
     def describe(self) -> str:
-        best = f", the best of {self.rivals} arms" if self.rivals > 1 else ""
-        planned = len(self.manifest.units(self.arm))
-        partial = f" (only {len(self.folds)} of its {planned} folds finished)" * (len(self.folds) < planned)
+        chosen = self.selection
+        best = f", the best of {chosen.best_of} arms" if chosen.best_of > 1 else ""
+        finished, planned = len(chosen.folds), len(self.manifest.units(chosen.arm))
+        partial = f" (only {finished} of its {planned} folds finished)" * (finished < planned)
         return (
-            f"{self.arm.title} on {self.arm.dataset}{best}, "
-            f"with `{self.question.technique}` tuned on {self.question.tune_on}{partial}"
+            f"{chosen.arm.title} on {chosen.arm.dataset}{best}, "
+            f"with `{chosen.technique}` tuned on {chosen.tune_on}{partial}"
         )
 
 
 def choose(folder: RunFolder, wishes: Wishes) -> Choice:
-    manifest = folder.read_manifest()
+    tables = Tables.so_far(folder)
+    manifest, results = tables.manifest, tables.results
     study = manifest.study
     if wishes.dataset is None and len(study.datasets) > 1:
         raise InputError(f"Name a data set with --dataset. {suggest('', study.datasets)}")
@@ -55,7 +56,6 @@ def choose(folder: RunFolder, wishes: Wishes) -> Choice:
             "run the study again with --technique."
         )
 
-    results = gather_results(folder, manifest)
     if results.empty:
         raise InputError(f"{folder.path} has no finished unit yet. See threshgrid status.")
     ratio = wishes.ratio and parse_ratio(wishes.ratio)
@@ -65,12 +65,13 @@ def choose(folder: RunFolder, wishes: Wishes) -> Choice:
     results = _narrow(results, "tune_on", wishes.tune_on or _most_trusted(results["tune_on"]))
 
     dataset, tune_on = results["dataset"].iloc[0], results["tune_on"].iloc[0]
-    arm = best_arm(manifest, results, dataset, tune_on, technique)
-    if arm is None:
-        raise InputError(f"No fold found a threshold for `{technique}`. Loosen it, or choose another.")
-    (question,) = (q for q in manifest.questions(arm) if (q.tune_on, q.technique) == (tune_on, technique))
-    folds = results[(results[ARM] == list(arm.coordinates)).all(axis=1)]
-    return Choice(manifest, arm, question, folds, rivals=len(results[ARM].drop_duplicates()))
+    named = set(results[ARM].itertuples(index=False, name=None))
+    selection = select(
+        tables, dataset, tune_on, technique, [a for a in manifest.arms if a.coordinates in named]
+    )
+    if selection is None:
+        raise InputError(f"No fold found a threshold for `{technique}`. {no_threshold_remedy(technique)}")
+    return Choice(manifest, selection)
 
 
 def _narrow(results: pd.DataFrame, column: str, wanted: str | None) -> pd.DataFrame:

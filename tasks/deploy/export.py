@@ -14,13 +14,15 @@ from tasks.units.scoring import sets_for
 
 def held_out_rows(folder: RunFolder, choice: Choice) -> pd.DataFrame:
     """Each row appears once an iteration. A fold that found no threshold has no decisions."""
-    arm, ledger = choice.arm, folder.read_ledger()
+    arm, ledger = choice.selection.arm, folder.read_ledger()
     record = choice.manifest.data[arm.dataset]
     names = np.array([record.columns.negative, record.columns.positive], dtype=object)
-    _, test_set = sets_for(arm.recipe, choice.question.tune_on)
+    _, test_set = sets_for(arm.recipe, choice.selection.tune_on)
 
     parts = []
-    for iteration, fold, cut in choice.folds[["iteration", "fold", "threshold"]].itertuples(index=False):
+    for iteration, fold, cut in choice.selection.folds[["iteration", "fold", "threshold"]].itertuples(
+        index=False
+    ):
         unit = Unit(arm.recipe.key, iteration, fold)
         scores = folder.read_scores(unit, test_set, ledger[unit].kept)
         if scores is None:

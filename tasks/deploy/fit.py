@@ -1,49 +1,79 @@
 """Refitting one arm on all the data, and choosing the threshold that goes with it."""
 
+from collections.abc import Sequence
+from math import isnan
 from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+import threshold
+from tasks.analysis.wording import no_threshold_remedy
+from tasks.data.dataset import Floats
 from tasks.data.settings import FileSettings
-from tasks.deploy.card import Card, Expected, Source
+from tasks.deploy.card import Card, Expected, Flagging, Source
 from tasks.deploy.choice import Choice
 from tasks.deploy.model_folder import format_for
-from tasks.errors import InputError
+from tasks.deploy.refit import matching_threshold
+from tasks.errors import InputError, suggest
 from tasks.fitting.imports import search_also
 from tasks.planning.plan import library_versions
+from tasks.screening.findings import describe_leaks, leak_remedy, unconfirmed
 from tasks.store.folder import RunFolder
 from tasks.tables.gather import MEASURES, counts_of
-from tasks.tables.statistics import Means, overlaps
+from tasks.tables.selection import Selection
 from tasks.units.answers import Examiner
-from tasks.units.scoring import Scorer
+from tasks.units.scoring import Deployment, Scorer
 
 NO_FOLD = -1  # the coordinates of the model that sees every row
 
 
+def refuse_leaks(choice: Choice, known: Sequence[str]) -> None:
+    """`known` adds to the columns that the study itself calls known at decision time."""
+    dataset = choice.selection.arm.dataset
+    schema = choice.manifest.data[dataset].columns
+    for name in known:
+        if schema.match(name) is None:
+            hint = suggest(name, (column.name for column in schema.columns))
+            raise InputError(f"The model has no column {name!r} (named in --known). {hint}")
+    if leaks := unconfirmed(choice.manifest.open_leaks(dataset), known):
+        raise InputError(f"{describe_leaks(leaks)} No model was saved. {leak_remedy(leaks)}")
+
+
 def fit_model(folder: RunFolder, choice: Choice, threads: int = 1) -> tuple[Card, Any]:
     """The threshold is found the way that the study found each fold's, so its test results apply."""
-    manifest, arm, question = choice.manifest, choice.arm, choice.question
+    manifest, selection, arm = choice.manifest, choice.selection, choice.selection.arm
     study, record, settings = manifest.study, manifest.data[arm.dataset], manifest.study.datasets[arm.dataset]
     search_also(study.home)
     dataset = folder.load_dataset(record)
     with threadpool_limits(1):
-        scorer = Scorer(dataset, arm.recipe, NO_FOLD, NO_FOLD, NO_FOLD, threads)
-        model, tuning = scorer.deploy(question.tune_on)
+        deployment = Scorer(dataset, arm.recipe, NO_FOLD, NO_FOLD, NO_FOLD, threads).deploy(selection.tune_on)
+        model, tuning, technique = deployment.model, deployment.tuning, selection.technique
+        scores = model.score(dataset.features, np.arange(record.rows))
 
     examiner = Examiner(dataset, settings.prevalence, study.cost_columns)
-    chosen = examiner.choose(arm, tuning, [question.technique], prior=model.prior, target=tuning.values)
-    cut = chosen[question.technique].threshold
-    if cut is None:
-        raise InputError(f"On all the data, no threshold meets `{question.technique}`. Loosen it.")
+    tuned = examiner.choose(arm, tuning, [technique], prior=model.prior, target=tuning.values)[
+        technique
+    ].threshold
+    if tuned is None:
+        raise InputError(
+            f"On all the data, no threshold meets `{technique}`. {no_threshold_remedy(technique)}"
+        )
+    cut = _carried_to_refit(tuned, selection, deployment, scores)
+    flags: Flagging = "every row" if scores.min() >= cut else "no row" if scores.max() < cut else "some rows"
 
+    rule = f"{record.columns.label} is {record.columns.positive!r} where score >= threshold"
     model_format = format_for(model.learner, model.estimator)
     card = Card(
         threshold=cut,
-        rule=f"{record.columns.label} is {record.columns.positive!r} where score >= threshold",
-        technique=question.technique,
-        tune_on=question.tune_on,
-        expected=_expected(choice),
+        rule=rule if flags == "some rows" else f"{rule}, which flags {flags}",
+        flags=flags,
+        technique=technique,
+        tune_on=selection.tune_on,
+        tuned_threshold=None if cut == tuned else tuned,
+        expected=_expected(selection, flags),
+        split=f"{record.findings.split.describe()} {record.findings.outdated_split()}".strip(),
+        known=tuple(leak.column for leak in record.findings.leaks),
         classifier=arm.classifier,
         params=arm.recipe.learner.params,
         sampler=arm.sampler,
@@ -70,19 +100,47 @@ def fit_model(folder: RunFolder, choice: Choice, threads: int = 1) -> tuple[Card
     return card, model.estimator
 
 
-def _expected(choice: Choice) -> Expected:
-    feasible = choice.folds.dropna(subset="threshold")
-    met = feasible["constraints_met"].dropna()
-    means = feasible[[*MEASURES, "auc", "auprc"]].mean()
-    overlap = overlaps(choice.manifest)[choice.arm.dataset]
-    low, high = map(float, Means.of(feasible["tpr"], overlap).interval_within(0, 1))
-    counts = counts_of(feasible)
+def _carried_to_refit(tuned: float, selection: Selection, deployment: Deployment, scores: Floats) -> float:
+    """A threshold that the user fixed stays, and so does one that was tuned on this very model's scores."""
+    if not deployment.stand_ins or threshold.parse(selection.technique).objective is None:
+        return tuned
+    before = np.concatenate([part.values for part in deployment.stand_ins])
+    after = np.concatenate([scores[part.rows] for part in deployment.stand_ins])
+    if (cut := matching_threshold(tuned, before, after)) is None:
+        raise InputError(
+            f"Refitted on all rows, {selection.arm.title} flags {np.mean(after >= tuned):.1%} of them at its "
+            f"tuned threshold, not {np.mean(before >= tuned):.1%}, and its scores have too few values to come "
+            "nearer. No model was saved. Choose another arm with --classifier."
+        )
+    return cut
+
+
+def _expected(selection: Selection, flags: Flagging) -> Expected:
+    promise, feasible = selection.promise, selection.folds.dropna(subset="threshold")
+    means = {name: estimate.value for name, estimate in promise.measures.items()}
+    ends = {name: (low, high) for name, (_, low, high) in promise.measures.items() if not isnan(low)}
+    false_alarms, met = promise.false_alarms, feasible["constraints_met"].dropna()
+    if flags != "some rows":  # then the folds do not matter: the class mix says it all
+        tp, fp, fn, tn = map(np.sum, counts_of(feasible))
+        counts = threshold.Counts(
+            *((tp + fn, fp + tn, 0, 0) if flags == "every row" else (0, 0, tp + fn, fp + tn))
+        )
+        means = {name: float(threshold.MEASURES[name](counts)) for name in MEASURES}
+        ends = {name: (min(low, means[name]), max(high, means[name])) for name, (low, high) in ends.items()}
+        false_alarms = counts.fp / sum(counts)
+    intervals = {name: (round(low, 6), round(high, 6)) for name, (low, high) in ends.items()}
     return Expected(
-        folds=len(choice.folds),
-        folds_without_threshold=len(choice.folds) - len(feasible),
-        best_of_arms=choice.rivals,
-        means={str(name): round(mean, 6) for name, mean in means.items()},
-        recall_interval=None if np.isnan(low) else (round(low, 6), round(high, 6)),
-        false_alarms_in_10000_rows=round(10_000 * np.sum(counts.fp) / np.sum(counts), 3),
+        folds=len(selection.folds),
+        folds_without_threshold=len(selection.folds) - len(feasible),
+        best_of_arms=selection.best_of,
+        corrected=True,
+        beats_chance=promise.beats_chance,
+        means={
+            name: round(mean, 6)
+            for name, mean in (means | {"auc": promise.auc, "auprc": promise.auprc}).items()
+        },
+        intervals=intervals,
+        recall_interval=intervals.get("tpr"),
+        false_alarms_in_10000_rows=round(10_000 * false_alarms, 3),
         constraints_met_in_folds=int(met.sum()) if len(met) else None,
     )

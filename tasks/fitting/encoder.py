@@ -75,7 +75,7 @@ class Encoder:
         """Learns from `rows` alone. `standardize` names columns; None means every numeric one."""
         named = {name.strip().casefold() for name in standardize or ()}
         fitted: list[Number | Category] = []
-        for feature, column in zip(dataset.schema.features, dataset.features.T, strict=True):
+        for feature, column in dataset.columns():
             if feature.levels is None:
                 scaled = standardize is None or feature.column.casefold() in named
                 fitted.append(Number.fit(feature.name, column[rows], scaled))

@@ -61,6 +61,8 @@ def train(
     )
 
     row_weights = None if dataset.weights is None else values_at(dataset.weights, sample.rows, sample.labels)
+    if row_weights is not None and recipe.recipe_version > 1:
+        row_weights /= row_weights.mean()  # learners weigh their penalties against the sum of the weights
     all_weights = np.where(sample.labels, sample.positive_weight, 1.0)
     if row_weights is not None:
         all_weights *= row_weights

@@ -9,7 +9,9 @@ from tasks.digest import digest
 from tasks.settings import Settings
 from tasks.study.model import Engine, Params
 
-RECIPE_VERSION = 1  # raise it only when the same settings start to give other scores
+# Raise it when the same settings start to give other results. A data set keeps the one it began with.
+# From version 2, fits get weights of mean 1, and a guarantee counts groups.
+RECIPE_VERSION = 2
 
 
 class DataIdentity(Settings):
@@ -23,6 +25,12 @@ class Splits(Settings):
     folds: int
     inner_folds: int
     holdout: float
+    starts: tuple[int, ...] | None = None  # the first time of each tested period; None: equally many rows
+
+    @property
+    def is_random(self) -> bool:
+        """Whether each iteration is a new partition of the rows."""
+        return self.kind in ("stratified", "grouped")
 
 
 class Component(Settings):

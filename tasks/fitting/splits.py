@@ -8,13 +8,16 @@ import numpy as np
 from numpy.random import RandomState  # unlike Generator, its stream never changes between releases
 from numpy.typing import NDArray
 
-from tasks.data.dataset import Dataset
+from tasks.data.dataset import UNDATED, Dataset
 from tasks.digest import derive_seed
 from tasks.fitting.recipe import Splits
 
 Rows = NDArray[np.intp]
 Parts = NDArray[np.int8]
 Shares = NDArray[np.float64]
+
+MIN_TO_FIT = 2  # rows of each class; SMOTE needs a neighbour
+NO_PART = 127  # later than every part, so never tested and never in the past
 
 
 class Split(NamedTuple):
@@ -33,39 +36,43 @@ class Splitter:
         if (is_test := self.dataset.is_test) is not None:
             return Split(np.flatnonzero(~is_test), np.flatnonzero(is_test))
         parts = _outer_parts(self, draw)
-        return self._split(np.arange(len(parts)), parts, fold + self._lead_in)
+        rows = np.arange(len(parts))
+        if self.dataset.times is None:
+            return Split(rows[parts != fold], rows[parts == fold])
+        return self._forward(rows, parts, fold + 1)
 
     def inner(self, rows: Rows, *coordinates: int) -> list[Split]:
         folds = self.splits.inner_folds
-        parts = self._deal(rows, self._even_shares(folds), "inner", *coordinates)
-        return [self._split(rows, parts, fold + self._lead_in) for fold in range(folds)]
+        if forward := self._forward_splits(rows, _even_shares(folds + 1)):
+            return forward
+        parts = self._deal(rows, _even_shares(folds), "inner", *coordinates)
+        return [Split(rows[parts != fold], rows[parts == fold]) for fold in range(folds)]
 
     def holdout(self, rows: Rows, *coordinates: int) -> Split:
         shares = np.array([1 - self.splits.holdout, self.splits.holdout])
-        return self._split(rows, self._deal(rows, shares, "holdout", *coordinates), 1)
-
-    @property
-    def _lead_in(self) -> int:
-        """In time order the earliest part has no past, so it only ever trains."""
-        return int(self.dataset.times is not None)
-
-    def _even_shares(self, folds: int) -> Shares:
-        parts = folds + self._lead_in
-        return np.full(parts, 1 / parts)
+        if forward := self._forward_splits(rows, shares):
+            return forward[0]
+        parts = self._deal(rows, shares, "holdout", *coordinates)
+        return Split(rows[parts == 0], rows[parts == 1])
 
     def _deal(self, rows: Rows, shares: Shares, *coordinates: object) -> Parts:
-        if self.dataset.times is not None:
-            return _deal_by_time(self.dataset.times[rows], shares)
         random = RandomState(derive_seed(self.seed, *coordinates))
         if self.dataset.groups is not None:
             return _deal_by_group(self.dataset.groups[rows], self.dataset.labels[rows], shares, random)
         return _deal_by_class(self.dataset.labels[rows], shares, random)
 
-    def _split(self, rows: Rows, parts: Parts, part: int) -> Split:
-        test = rows[parts == part]
+    def _forward_splits(self, rows: Rows, shares: Shares) -> list[Split]:
+        """Those that can be fitted. There is none if the rows are all of one time, or have no times."""
         if self.dataset.times is None:
-            return Split(rows[parts != part], test)
-        past = rows[parts < part]
+            return []
+        labels, parts = self.dataset.labels, _deal_by_time(self.dataset.times[rows], shares)
+        splits = [self._forward(rows, parts, part) for part in range(1, len(shares))]
+        splits = [one for one in splits if len(one.test) and _rarer_count(labels[one.train]) >= MIN_TO_FIT]
+        return splits if splits and _rarer_count(np.concatenate([labels[one.test] for one in splits])) else []
+
+    def _forward(self, rows: Rows, parts: Parts, part: int) -> Split:
+        """The earliest part has no past, so it only ever trains."""
+        test, past = rows[parts == part], rows[parts < part]
         if (groups := self.dataset.groups) is not None:
             past = past[~np.isin(groups[past], groups[test])]
         return Split(past, test)
@@ -73,8 +80,22 @@ class Splitter:
 
 @lru_cache(maxsize=16)
 def _outer_parts(splitter: Splitter, draw: int) -> Parts:
-    rows = np.arange(len(splitter.dataset.labels))
-    return splitter._deal(rows, splitter._even_shares(splitter.splits.folds), "outer", draw)
+    times, splits = splitter.dataset.times, splitter.splits
+    if times is None:
+        return splitter._deal(
+            np.arange(len(splitter.dataset.labels)), _even_shares(splits.folds), "outer", draw
+        )
+    if splits.starts is None:
+        return _deal_by_time(times, _even_shares(splits.folds + 1))
+    return np.where(times == UNDATED, NO_PART, np.searchsorted(splits.starts, times, "right")).astype(np.int8)
+
+
+def _even_shares(parts: int) -> Shares:
+    return np.full(parts, 1 / parts)
+
+
+def _rarer_count(labels: NDArray[np.bool_]) -> int:
+    return int(np.bincount(labels, minlength=2).min())
 
 
 def _cut(positions: NDArray[np.number], total: float, shares: Shares) -> Parts:
@@ -91,8 +112,11 @@ def _deal_by_class(labels: NDArray[np.bool_], shares: Shares, random: RandomStat
 
 
 def _deal_by_time(times: NDArray[np.int64], shares: Shares) -> Parts:
-    earlier_rows = np.searchsorted(np.sort(times), times)  # equal times stay together
-    return _cut(earlier_rows, len(times), shares)
+    dated = np.sort(times[times != UNDATED])
+    parts = _cut(np.searchsorted(dated, times), len(dated), shares)  # equal times stay together
+    parts[times == times.max()] = len(shares) - 1  # however many rows the latest time has, it is tested
+    parts[times == UNDATED] = NO_PART
+    return parts
 
 
 def _deal_by_group(

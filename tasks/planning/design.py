@@ -8,14 +8,16 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 import threshold
-from tasks.data.dataset import Dataset
+from tasks.data.dataset import UNDATED, Dataset
 from tasks.errors import InputError
+from tasks.fitting.periods import period_starts
 from tasks.fitting.recipe import Splits
-from tasks.fitting.splits import Rows, Split, Splitter
-from tasks.store.manifest import Design
+from tasks.fitting.splits import MIN_TO_FIT, Rows, Split, Splitter
+from tasks.screening.findings import SplitChoice
+from tasks.store.manifest import ClassSizes, Design
 from tasks.study.model import Study
+from threshold.inputs import effective_rows
 
-LEAST_TO_FIT = 2  # rows of each class; SMOTE needs a neighbour
 MOST_WASTED_DRAWS = 200
 
 REMEDIES = {
@@ -31,12 +33,62 @@ class ClassCounts(NamedTuple):
     negatives: int
 
 
-def design_splits(study: Study, name: str, dataset: Dataset) -> tuple[Design, list[ClassCounts]]:
-    """The design, and the class counts of its training folds."""
-    kind = _kind(dataset)
+def design_splits(
+    study: Study, name: str, dataset: Dataset, choice: SplitChoice
+) -> tuple[Design, list[ClassCounts]]:
+    """The first design that gives every fit and test both classes, and its training folds' class counts."""
     _refuse_leaky_fixed_split(name, dataset)
-    folds = 1 if kind == "fixed" else study.datasets[name].folds or study.folds
-    splits = Splits(kind=kind, folds=folds, inner_folds=study.inner_folds, holdout=study.holdout)
+    refusals = []
+    for splits in _possible_splits(study, name, dataset, choice):
+        try:
+            return _checked_design(study, name, dataset, splits)
+        except InputError as error:
+            refusals.append(error)
+    raise (
+        InputError(f"{refusals[0]} {choice.describe()} {choice.override()}")
+        if choice.is_inferred
+        else refusals[0]
+    )
+
+
+def tested_rows(dataset: Dataset, splits: Splits) -> ClassSizes:
+    """How many rows of equal weight one iteration's test rows are worth."""
+    rows = np.concatenate([Splitter(dataset, splits, 0).outer(0, fold).test for fold in range(splits.folds)])
+    weights = np.ones(len(rows)) if dataset.weights is None else dataset.weights[rows]
+    # The spread of several folds shows how alike a group's rows are. One split must assume the worst.
+    owners = dataset.groups[rows] if splits.folds == 1 and dataset.groups is not None else rows
+    classes = dataset.labels[rows], ~dataset.labels[rows]
+    return ClassSizes(*(effective_rows(np.bincount(owners[side], weights[side])) for side in classes))
+
+
+def _possible_splits(study: Study, name: str, dataset: Dataset, choice: SplitChoice) -> Iterator[Splits]:
+    """As the study asks, and then with fewer folds if the user did not ask for both them and the rule."""
+    kind, stated_folds = _kind(dataset), study.datasets[name].folds
+    folds = 1 if kind == "fixed" else stated_folds or study.folds
+    asked = Splits(kind=kind, folds=folds, inner_folds=study.inner_folds, holdout=study.holdout)
+    if kind != "time" or dataset.times is None:
+        fewest = 2 if kind == "grouped" and choice.is_inferred else folds
+        yield from (asked.model_copy(update={"folds": count}) for count in range(folds, fewest - 1, -1))
+        return
+    is_stated = choice.clock is not None and choice.clock.evidence == "stated"
+    if is_stated:
+        yield asked
+    must_keep_folds = is_stated and (stated_folds or "folds" in study.model_fields_set)
+    starts = period_starts(dataset.times, dataset.labels, folds)
+    if starts and (len(starts) == folds or not must_keep_folds):
+        yield asked.model_copy(update={"folds": len(starts), "starts": starts})
+
+
+def _checked_design(
+    study: Study, name: str, dataset: Dataset, splits: Splits
+) -> tuple[Design, list[ClassCounts]]:
+    kind, folds = splits.kind, splits.folds
+    if kind == "time" and dataset.times is not None and (times := int(dataset.times.max()) + 1) <= folds:
+        remedy = f"Use --folds {times - 1}." if times > 2 else "Leave out `folds`, or name a finer `time`."
+        raise InputError(
+            f"{name}: {folds} folds forward in time take {folds + 1} distinct times, and it has {times}. "
+            f"{remedy}"
+        )
     splitter = Splitter(dataset, splits, study.seed)
     # Only groups make the class counts differ from one iteration to the next.
     draws = _distinct_draws(study, name, splitter) if kind == "grouped" else None
@@ -47,7 +99,7 @@ def design_splits(study: Study, name: str, dataset: Dataset) -> tuple[Design, li
             outer = splitter.outer(draw, fold)
             _refuse_thin_parts(study, name, splitter, outer, draw, fold)
             counts.append(_count(dataset, outer.train))
-    return Design(splits=splits, draws=draws), counts
+    return Design(splits=splits, draws=draws, tested=tested_rows(dataset, splits)), counts
 
 
 def _kind(dataset: Dataset) -> Literal["stratified", "grouped", "time", "fixed"]:
@@ -69,7 +121,9 @@ def _refuse_leaky_fixed_split(name: str, dataset: Dataset) -> None:
             f"{name}: {both.size:,} group(s) have rows on both sides of the fixed split. "
             "Move each to one side, or leave out `group`."
         )
-    if dataset.times is not None and dataset.times[~tested].max() > dataset.times[tested].min():
+    if dataset.times is not None and dataset.times[~tested].max() > dataset.times[tested].min(
+        where=dataset.times[tested] != UNDATED, initial=dataset.times.max()
+    ):
         raise InputError(
             f"{name}: the fixed split has training rows that are later than test rows. "
             "Split by time, or leave out `time`."
@@ -118,17 +172,17 @@ def _parts(
 ) -> Iterator[tuple[str, Rows, int, str]]:
     """Each set of rows that the study will use: its name, and how many of each class it needs."""
     yield "A test fold", outer.test, 1, ""
-    yield "A training fold", outer.train, LEAST_TO_FIT, ""
+    yield "A training fold", outer.train, MIN_TO_FIT, ""
     if "out_of_fold" in study.tune_on:
         remedy = "Or do without inner folds: --tune-on training_fold."
         inner = splitter.inner(outer.train, draw, fold)
         for split in inner:
-            yield "An inner training fold", split.train, LEAST_TO_FIT, remedy
+            yield "An inner training fold", split.train, MIN_TO_FIT, remedy
         yield "The inner test folds", np.concatenate([split.test for split in inner]), 1, remedy
     if "holdout" in study.tune_on or any(threshold.parse(name).needs_holdout for name in study.techniques):
         kept, set_aside = splitter.holdout(outer.train, draw, fold)
         yield "A holdout", set_aside, 1, "Or raise holdout."
-        yield "What a holdout leaves", kept, LEAST_TO_FIT, "Or lower holdout."
+        yield "What a holdout leaves", kept, MIN_TO_FIT, "Or lower holdout."
 
 
 def _count(dataset: Dataset, rows: Rows | slice) -> ClassCounts:

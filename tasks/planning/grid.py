@@ -8,7 +8,7 @@ import threshold
 from tasks.digest import digest
 from tasks.errors import InputError
 from tasks.fitting.imports import search_also
-from tasks.fitting.recipe import RECIPE_VERSION, Component, Recipe
+from tasks.fitting.recipe import Component, Recipe
 from tasks.fitting.samplers import sampled_counts, takes_ratio
 from tasks.planning.components import check_learner, learner_component, sampler_component
 from tasks.planning.design import ClassCounts
@@ -48,7 +48,7 @@ class Grid:
             for remedy in self._remedies:
                 learner = self._learner(classifier, remedy.ratio)
                 recipe = Recipe(
-                    recipe_version=RECIPE_VERSION,
+                    recipe_version=record.recipe_version,
                     seed=self._study.seed,
                     data=record.identity,
                     standardize=standardize and tuple(sorted(standardize)),

@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tasks.data.dataset import Dataset
+from tasks.data.dataset import ARRAYS, Dataset
 from tasks.digest import digest
 from tasks.fitting.recipe import DataIdentity
-from tasks.store.arrays import ARRAYS
 
 
 def identify(dataset: Dataset) -> DataIdentity:

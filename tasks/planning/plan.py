@@ -17,7 +17,7 @@ from tasks.planning.grid import Grid
 from tasks.planning.reading import read_dataset
 from tasks.store.folder import PACK_BYTES, RunFolder
 from tasks.store.ledger import Ledger
-from tasks.store.manifest import Arm, Manifest
+from tasks.store.manifest import Arm, DataRecord, Design, Manifest
 from tasks.study.model import Study
 from tasks.words import amount, size
 
@@ -60,6 +60,10 @@ class Plan:
         """Where the run differs from a plain reading of the study."""
         study, arms = self.manifest.study, self.manifest.arms
         yield from self.manifest.skip_notices
+        for name, design in self.manifest.designs.items():
+            asked = study.datasets[name].folds or study.folds
+            if design.splits.kind != "fixed" and design.splits.folds < asked:
+                yield f"The rows of {name} allow {amount(design.splits.folds, 'fold')}, not {asked}."
         for name in dict.fromkeys(arm.classifier for arm in arms if not arm.probabilities):
             if {"prior", "default"} & set(study.techniques):
                 yield f"{name} gives no probabilities: `default` cuts at 0, and `prior` is left out."
@@ -84,8 +88,11 @@ def make_plan(study: Study, folder: RunFolder, frames: Mapping[str, pd.DataFrame
     arms: list[Arm] = []
     for name in study.datasets:
         records[name], datasets[name] = read_dataset(study, name, folder, earlier, (frames or {}).get(name))
-        designs[name], counts = design_splits(study, name, datasets[name])
+        designs[name], counts = design_splits(study, name, datasets[name], records[name].findings.split)
         arms += grid.arms(name, records[name], designs[name], counts)
+
+    if _has_one_partition(records, designs) and "iterations" not in study.model_fields_set:
+        study = study.model_copy(update={"iterations": 1})
 
     ledger = folder.read_ledger()
     finished = arms_with_units(earlier, ledger)
@@ -101,6 +108,12 @@ def make_plan(study: Study, folder: RunFolder, frames: Mapping[str, pd.DataFrame
     )
     _refuse_empty(manifest)
     return Plan(folder, manifest, datasets, ledger, Backlog(manifest, ledger))
+
+
+def _has_one_partition(records: Mapping[str, DataRecord], designs: Mapping[str, Design]) -> bool:
+    """Whether more iterations would only test the same rows again. An older folder keeps its own."""
+    is_new = all(record.recipe_version > 1 for record in records.values())
+    return is_new and not any(design.splits.is_random for design in designs.values())
 
 
 def _refuse_empty(manifest: Manifest) -> None:

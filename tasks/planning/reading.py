@@ -6,12 +6,15 @@ from pathlib import Path
 
 import pandas as pd
 
-from tasks.data.checks import advice
 from tasks.data.dataset import Dataset
+from tasks.data.limits import refuse_no_features, refuse_too_wide
 from tasks.data.prepare import prepare
 from tasks.digest import digest
 from tasks.errors import InputError
+from tasks.fitting.recipe import RECIPE_VERSION
 from tasks.planning.identity import identify, identify_extras
+from tasks.planning.migration import begun_by_release_1
+from tasks.screening.screen import screen
 from tasks.store.folder import RunFolder
 from tasks.store.manifest import DataRecord, Manifest
 from tasks.study.fetch import DOWNLOADS, fetch
@@ -24,18 +27,24 @@ def read_dataset(
     settings = study.datasets[name]
     if frame is None and settings.path is None:
         settings = settings.model_copy(update={"path": _download(name)})
-    folds = settings.folds or study.folds
-
     file_sha256 = _sha256(settings.path) if frame is None else None
     how = settings.model_dump(mode="json", exclude={"path", "test_path", "note"})
-    reading = digest(
-        file_sha256, _sha256(settings.test_path), how, study.cost_columns, folds, version("threshgrid")
-    )
+    reading = digest(file_sha256, _sha256(settings.test_path), how, study.cost_columns, version("threshgrid"))
     for record in earlier.data.values() if earlier and file_sha256 else ():
         if record.reading == reading and folder.has_dataset(record):
             return record, folder.load_dataset(record)
 
-    dataset = prepare(settings, cost_columns=study.cost_columns, frame=frame)
+    begun = earlier and begun_by_release_1(earlier, name, file_sha256)
+    dataset = prepare(
+        begun.pin(settings) if begun else settings, cost_columns=study.cost_columns, frame=frame
+    )
+    if begun:
+        dataset, findings = begun.screen(dataset, settings)
+    else:
+        dataset, findings = screen(dataset, settings)
+    source = settings.path.name if frame is None and settings.path else "The DataFrame"
+    refuse_no_features(source, dataset.schema)
+    refuse_too_wide(source, dataset)
     record = DataRecord(
         reading=reading,
         file_sha256=file_sha256,
@@ -44,7 +53,8 @@ def read_dataset(
         columns=dataset.schema,
         rows=len(dataset.labels),
         positives=int(dataset.labels.sum()),
-        advice=tuple(advice(dataset, settings, folds)),
+        recipe_version=1 if begun else RECIPE_VERSION,
+        findings=findings,
     )
     return record, dataset
 

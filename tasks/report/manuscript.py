@@ -9,7 +9,7 @@ import pandas as pd
 
 from tasks.analysis.curves import curve_figure
 from tasks.analysis.verdict import Finding, findings, progress_notice, records
-from tasks.analysis.wording import TUNING_ROWS, measure_title, remedy, threshold_text
+from tasks.analysis.wording import TUNING_ROWS, interval, measure_title, remedy, threshold_text
 from tasks.report.chapter import Chapter
 from tasks.report.plots import save_figure
 from tasks.report.typeset import Sheet, as_latex, as_markdown
@@ -80,7 +80,8 @@ def _verdicts(chapters: list[Chapter]) -> tuple[pd.DataFrame, list[Sheet]]:
     headings = _headings("technique", "best arm", "measure", "threshold", "score", "95% interval")
     sheets = [
         Sheet(
-            f"{dataset}: the best arm for each technique, tuned on {TUNING_ROWS[tune_on]}.",
+            f"{dataset}: the best arm for each technique, tuned on {TUNING_ROWS[tune_on]}. "
+            "Scores are corrected for picking the best.",
             headings,
             [_verdict_cells(finding) for finding in found],
             3,
@@ -88,7 +89,9 @@ def _verdicts(chapters: list[Chapter]) -> tuple[pd.DataFrame, list[Sheet]]:
         for (dataset, tune_on), found in groups.items()
     ]
     columns = [*ARM, *QUESTION, "measure", "threshold", "score", "score_low", "score_high", "short"]
-    return pd.DataFrame([finding.best for finding in winners], columns=columns), sheets
+    promised = ("score", "score_low", "score_high")
+    rows = [finding.best | dict(zip(promised, finding.score, strict=True)) for finding in winners]
+    return pd.DataFrame(rows, columns=columns), sheets
 
 
 def _verdict_cells(finding: Finding) -> list[str]:
@@ -97,7 +100,7 @@ def _verdict_cells(finding: Finding) -> list[str]:
     numbers = [
         threshold_text(finding.best["threshold"]),
         score,
-        finding.score.interval and f"{low} to {high}",
+        interval(finding.score) and f"{low} to {high}",
     ]
     return [finding.technique, arm, finding.measure, *numbers]
 

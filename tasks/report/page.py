@@ -11,10 +11,11 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 from markupsafe import Markup
 from pydantic_core import to_json
 
+import threshold
 from tasks import words
 from tasks.analysis import wording
 from tasks.analysis.figure import COLOURS, SHAPES
-from tasks.analysis.verdict import OPTIMISM, RIVAL_VERDICTS, Finding, findings, progress_notice
+from tasks.analysis.verdict import RIVAL_VERDICTS, Finding, findings, progress_notice
 from tasks.report.chapter import Chapter
 from tasks.report.listings import across_datasets, listings
 from tasks.report.provenance import commonest, study_file
@@ -77,6 +78,7 @@ def league(finding: Finding) -> dict[str, Any]:
         return round(3 + 94 * (value - low) / span, 1) if isfinite(value) else None
 
     return {
+        "constrained": bool(threshold.parse(finding.technique).constraints),
         "band": [place(value) for value in (-margin, 0, margin)],
         "rows": [(row, *(place(row[key]) for key in keys)) for row in rows],
     }
@@ -99,7 +101,6 @@ def _template() -> Template:
         "league": league,
         "MEASURES": MEASURES,
         "MOST_ITERATIONS": MOST_ITERATIONS,
-        "OPTIMISM": OPTIMISM,
         "RIVAL_VERDICTS": RIVAL_VERDICTS,
     }
     return environment.get_template("page.html")

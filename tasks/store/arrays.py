@@ -8,12 +8,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from tasks.data.dataset import Dataset
+from tasks.data.dataset import ARRAYS, Dataset
 from tasks.digest import digest
 from tasks.store.files import atomic
 from tasks.store.manifest import DataRecord
-
-ARRAYS = ("features", "labels", "weights", "groups", "times", "is_test")
 
 
 def files_of(folder: Path, record: DataRecord) -> dict[str, Path]:
@@ -43,7 +41,7 @@ def load_dataset(folder: Path, record: DataRecord, extras: list[str] | None = No
     """`extras` names the extra columns to load; None loads all."""
     files = files_of(folder, record)
     table = pq.read_table(files.pop("extras"), columns=extras) if record.extras else pa.table({})
-    arrays = {name: np.asarray(np.load(path, mmap_mode="r")) for name, path in files.items()}
+    arrays: dict[str, Any] = {name: np.asarray(np.load(path, mmap_mode="r")) for name, path in files.items()}
     return Dataset(schema=record.columns, extras=table.to_pandas(), **arrays)
 
 

@@ -11,10 +11,10 @@ import pyarrow as pa
 
 from tasks.store.files import atomic
 from tasks.store.manifest import Unit
-from tasks.store.records import Scores, ScoreSet
+from tasks.store.records import ANSWERS, VISITS, Scores, ScoreSet
 
 TableName = Literal["visits", "answers"]
-TABLES: tuple[TableName, ...] = ("visits", "answers")
+SCHEMAS: dict[TableName, pa.Schema] = {"visits": VISITS, "answers": ANSWERS}
 
 # What reading a truncated, corrupted or vanished bundle raises.
 UNREADABLE = (BadZipFile, zlib.error, EOFError, KeyError, FileNotFoundError, pa.ArrowInvalid)
@@ -34,12 +34,12 @@ def write_bundle(path: Path, tables: dict[TableName, pa.Table], scores: Iterable
 
 def merge_bundles(path: Path, sources: Iterable[Path]) -> None:
     """Damaged sources are left out, so their units count as not done."""
-    tables: dict[TableName, list[pa.Table]] = {name: [] for name in TABLES}
+    tables: dict[TableName, list[pa.Table]] = {name: [] for name in SCHEMAS}
     with atomic(path, durable=True) as partial, ZipFile(partial, "w") as merged:
         for source_tables, scores in _read_whole(sources):
             for member in scores.keys() - merged.NameToInfo.keys():
                 merged.writestr(member, scores[member])
-            for name in TABLES:
+            for name in SCHEMAS:
                 tables[name].append(source_tables[name])
         for name, parts in tables.items():
             if parts:
@@ -50,7 +50,7 @@ def read_tables(path: Path) -> dict[TableName, pa.Table] | None:
     """Both tables or, if either is damaged, neither: a visit must not vouch for lost answers."""
     try:
         with ZipFile(path) as bundle:
-            return {name: _read_table(bundle, name) for name in TABLES}
+            return {name: _read_table(bundle, name) for name in SCHEMAS}
     except UNREADABLE:
         return None
 
@@ -72,7 +72,7 @@ def _read_whole(paths: Iterable[Path]) -> Iterator[tuple[dict[TableName, pa.Tabl
     for path in paths:
         try:
             with ZipFile(path) as bundle:
-                tables = {name: _read_table(bundle, name) for name in TABLES}
+                tables = {name: _read_table(bundle, name) for name in SCHEMAS}
                 scores = {name: bundle.read(name) for name in bundle.namelist() if name.startswith("scores/")}
         except UNREADABLE:
             continue
@@ -87,4 +87,6 @@ def _write_table(bundle: ZipFile, name: TableName, table: pa.Table) -> None:
 
 
 def _read_table(bundle: ZipFile, name: TableName) -> pa.Table:
-    return pa.ipc.open_stream(bundle.read(f"{name}.arrows")).read_all()
+    """Columns that were added after the bundle was written are null."""
+    stored = pa.ipc.open_stream(bundle.read(f"{name}.arrows")).read_all()
+    return pa.concat_tables([SCHEMAS[name].empty_table(), stored], promote_options="default")

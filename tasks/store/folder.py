@@ -65,6 +65,9 @@ class RunFolder:
             content = json.loads(self.manifest_path.read_bytes())
             if content["format_version"] > FORMAT_VERSION:
                 raise InputError(f"{self.path} was written by a newer threshgrid. Upgrade to open it.")
+            if content["format_version"] == 1:
+                for record in content["data"].values():
+                    del record["advice"]  # `planning.migration` finds it anew
             return Manifest.model_validate(content)
         except (json.JSONDecodeError, KeyError, TypeError, ValidationError):
             raise InputError(
@@ -179,7 +182,7 @@ class RunFolder:
 
     def read_table(self, name: bundle.TableName) -> pa.Table:
         parts = [tables[name] for _, tables in self._read_bundles()]
-        return pa.concat_tables(parts) if parts else (VISITS if name == "visits" else ANSWERS).empty_table()
+        return pa.concat_tables(parts) if parts else bundle.SCHEMAS[name].empty_table()
 
     def state_key(self) -> str:
         """Changes whenever the study or its units do."""

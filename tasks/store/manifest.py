@@ -7,10 +7,11 @@ import threshold
 from tasks.data.schema import Schema
 from tasks.digest import digest
 from tasks.fitting.recipe import DataIdentity, Recipe, Splits
+from tasks.screening.findings import Findings, Leak, unconfirmed
 from tasks.settings import Settings
 from tasks.study.model import UNSAMPLED, Study, TuneOn
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 ANSWER_VERSION = 1  # raise it when the same scores start to give other answers
 
 
@@ -38,7 +39,16 @@ class DataRecord(Settings):
     columns: Schema
     rows: int
     positives: int
-    advice: tuple[str, ...]
+    recipe_version: int = 1
+    findings: Findings = Findings()
+
+
+class ClassSizes(NamedTuple):
+    positives: float
+    negatives: float
+
+    def split_into(self, parts: int) -> "ClassSizes":
+        return ClassSizes(self.positives / parts, self.negatives / parts)
 
 
 class Design(Settings):
@@ -46,6 +56,7 @@ class Design(Settings):
 
     splits: Splits
     draws: tuple[int, ...] | None = None  # each iteration's partition, if some repeats had to be passed over
+    tested: ClassSizes | None = None  # how many independent rows one iteration tests
 
     def draw(self, iteration: int) -> int:
         return iteration if self.draws is None else self.draws[iteration]
@@ -90,6 +101,13 @@ class Manifest(Settings):
         return list(
             dict.fromkeys(f"Ratio {a.ratio} is skipped for {a.dataset}: {a.skipped}." for a in skipped)
         )
+
+    def tested(self, dataset: str) -> ClassSizes:
+        record = self.data[dataset]
+        return self.designs[dataset].tested or ClassSizes(record.positives, record.rows - record.positives)
+
+    def open_leaks(self, dataset: str) -> list[Leak]:
+        return unconfirmed(self.data[dataset].findings.leaks, self.study.datasets[dataset].known)
 
     def units(self, arm: Arm) -> list[Unit]:
         iterations, folds = range(self.study.iterations), range(arm.recipe.splits.folds)

@@ -38,6 +38,7 @@ ANSWERS = pa.schema(
     | dict.fromkeys(["threshold", *COUNTS, "objective", *AREAS, "prior"], pa.float64())
     | dict.fromkeys([f"tune_{name}" for name in (*COUNTS, "objective")], pa.float64())
     | {"degenerate": pa.bool_(), "constraints_met": pa.bool_(), "chosen_column": pa.string()}
+    | {"credit": pa.float64()}  # under a constraint: the objective, less what breaking it gained
 )
 
 ScoreSet = Literal["test", "fitted", "training_fold", "out_of_fold", "holdout", "holdout_test"]

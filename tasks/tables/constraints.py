@@ -1,26 +1,24 @@
 """How each constraint, which held on the tuning rows, fared on the test folds."""
 
-from itertools import product
-
 import numpy as np
 import pandas as pd
 
 import threshold
-from tasks.store.manifest import Manifest
+from tasks.store.manifest import ClassSizes, Manifest
 from tasks.store.records import COUNTS
-from tasks.tables.gather import ARM, QUESTION, counts_of
-from tasks.tables.statistics import Floats, Means, divide, overlaps, wilson
+from tasks.tables.gather import FOLD, KEYS, counts_of
+from tasks.tables.statistics import Means, Z, row_error
 
-KEYS = [*ARM, *QUESTION]
 COLUMNS = [
     *(*KEYS, "constraint", "folds", "folds_met"),
     *("tuning_slack", "slack", "slack_low", "slack_high", "verdict"),
 ]
+MIN_USE = 2 / 3  # of a cap on alerts; an arm that cannot come nearer on its tuning rows is too coarse
 
 
 def constraint_table(manifest: Manifest, results: pd.DataFrame) -> pd.DataFrame:
-    """Slack is by how much the inequality holds. An arm is `short` if its whole interval is below 0."""
-    counts = results[[*KEYS, "iteration", *COUNTS, *(f"tune_{name}" for name in COUNTS)]]
+    """Slack is by how much the inequality holds. An arm is `short` if it is clearly below 0."""
+    counts = results[[*KEYS, *FOLD, *COUNTS, *(f"tune_{name}" for name in COUNTS)]]
     parts = [
         _fare(manifest, counts[(results["technique"] == name) & results["threshold"].notna()], constraint)
         for name in manifest.study.techniques
@@ -36,54 +34,42 @@ def _fare(manifest: Manifest, rows: pd.DataFrame, constraint: threshold.Constrai
         tuning_slack=constraint.margin(counts_of(rows, "tune_")),
         met=constraint.holds(counts_of(rows)),
     )
-    table, slack = Means.by(rows, KEYS, "slack", manifest)
-    low, high = slack.low, slack.high
-    if np.isnan(list(overlaps(manifest).values())).any():
-        by_rows = _interval_by_rows(manifest, rows, constraint)
-        low, high = np.where(np.isnan(slack.overlap), by_rows, (low, high))
     groups = rows.groupby(KEYS, observed=True)
+    pooled = groups[list(COUNTS)].mean()
+    sizes = np.reshape([manifest.tested(name) for name in pooled.index.get_level_values("dataset")], (-1, 2))
+    error = row_error(constraint.margin, counts_of(pooled), ClassSizes(*sizes.T))
+    table, slack = Means.by(rows, KEYS, "slack", manifest, error[groups.ngroup()])
+    # The sampling of rows is all that can excuse a shortfall. A wide spread between folds is the arm's own.
+    is_short = slack.mean + Z * error < 0
     return table.assign(
         constraint=constraint.text,
-        folds=slack.folds.astype(int),
         folds_met=groups["met"].sum().to_numpy(),
         tuning_slack=groups["tuning_slack"].mean().to_numpy(),
         slack=slack.mean,
-        slack_low=low,
-        slack_high=high,
-        verdict=np.select([high < 0, low >= 0], ["short", "met"], "unclear"),
+        slack_low=slack.low,
+        slack_high=slack.high,
+        verdict=np.select([is_short, slack.low >= 0], ["short", "met"], "unclear"),
     )
 
 
-def _interval_by_rows(
-    manifest: Manifest, rows: pd.DataFrame, constraint: threshold.Constraint
-) -> tuple[Floats, Floats]:
-    """For time folds and a fixed split: the slack's range over Wilson's intervals for the two rates."""
-    groups = rows.groupby(KEYS, observed=True)
-    once = groups[list(COUNTS)].sum().div(groups["iteration"].nunique(), axis=0)
-    tp, fp, fn, tn = counts_of(once)
-    positives, negatives = tp + fn, fp + tn
-    sizes = [
-        _tested_rows(manifest, name, *totals)
-        for name, *totals in zip(once.index.get_level_values("dataset"), positives, negatives, strict=True)
-    ]
-    positive_rows, negative_rows = np.reshape(sizes, (-1, 2)).T
-    corners = [
-        constraint.margin(
-            threshold.Counts(tpr * positives, fpr * negatives, (1 - tpr) * positives, (1 - fpr) * negatives)
+def coarse_arms(manifest: Manifest, results: pd.DataFrame) -> pd.DataFrame:
+    """The arms and questions whose scores have too few values to spend a cap on alerts."""
+    parts = [results[KEYS].head(0)]
+    for technique in map(threshold.parse, manifest.study.techniques):
+        caps = [rule for rule in technique.constraints if rule.cap_on_alerts]
+        if (
+            not caps
+            or technique.objective_name != "tpr"
+            or technique.needs_holdout
+            or len(caps) < len(technique.constraints)
+        ):
+            continue
+        rows = results[(results["technique"] == technique.name) & results["threshold"].notna()]
+        tuning = counts_of(rows, "tune_")
+        used = [1 - rule.margin(tuning) / rule.cap_on_alerts for rule in caps]
+        # An arm that catches every positive has no need of more alerts.
+        use = (
+            rows[KEYS].assign(use=np.max([*used, tuning.fn == 0], axis=0)).groupby(KEYS, observed=True).mean()
         )
-        for tpr, fpr in product(
-            wilson(divide(tp, positives), positive_rows), wilson(divide(fp, negatives), negative_rows)
-        )
-    ]
-    known = np.where(np.isnan(positive_rows), np.nan, 1)
-    return known * np.min(corners, axis=0), known * np.max(corners, axis=0)
-
-
-def _tested_rows(manifest: Manifest, dataset: str, positives: float, negatives: float) -> tuple[float, float]:
-    """How many rows of each class stand behind the counts. Sums of a weight column do not tell."""
-    settings, record = manifest.study.datasets[dataset], manifest.data[dataset]
-    if settings.weight is not None:
-        return np.nan, np.nan
-    if settings.prevalence is not None:
-        return positives, positives * (record.rows - record.positives) / record.positives
-    return positives, negatives
+        parts.append(use[use["use"] < MIN_USE].reset_index()[KEYS])
+    return pd.concat(parts)

@@ -5,11 +5,11 @@ import pandas as pd
 
 from tasks.store.manifest import Manifest
 from tasks.study.model import UNSAMPLED
-from tasks.tables.constraints import KEYS
-from tasks.tables.gather import FOLD
+from tasks.tables.gather import FOLD, KEYS
 from tasks.tables.means import by_model
-from tasks.tables.standings import difference_columns, with_yardsticks
+from tasks.tables.standings import difference_columns, least_difference_error
 from tasks.tables.statistics import ALPHA, Means, holm, sign_test
+from tasks.tables.yardstick import with_yardsticks
 
 OVER_ALL = "(all)"
 FEWEST_DATASETS = 6  # a sign test on fewer cannot reach 5%, even if all agree
@@ -45,11 +45,15 @@ def difference_table(manifest: Manifest, results: pd.DataFrame, scores: pd.DataF
 def _paired(manifest: Manifest, rows: pd.DataFrame, keys: list[str], column: str) -> pd.DataFrame:
     shared = [*(key for key in keys if key not in ("sampler", "ratio")), *FOLD]
     unsampled = rows["sampler"] == UNSAMPLED
-    reference = rows.loc[unsampled, [*shared, column]].rename(columns={column: "reference"})
-    paired = rows.loc[~unsampled, [*keys, *FOLD, column]].merge(reference, on=shared)
-    paired["difference"] = paired[column] - paired["reference"]
-    arms, difference = Means.by(paired, keys, "difference", manifest)
-    return arms.assign(folds=difference.folds, **difference_columns(difference))
+    values = [name for name in (column, "row_error") if name in rows]
+    paired = rows.loc[~unsampled, [*keys, *FOLD, *values]].merge(
+        rows.loc[unsampled, [*shared, *values]], on=shared, suffixes=("", "_other")
+    )
+    reference = paired[f"{column}_other"]
+    paired["difference"] = paired[column] - reference
+    least_error = least_difference_error(manifest, paired, reference) if "row_error" in rows else 0
+    arms, difference = Means.by(paired, keys, "difference", manifest, least_error)
+    return arms.assign(**difference_columns(difference))
 
 
 def _over_all(table: pd.DataFrame) -> pd.DataFrame:

@@ -11,6 +11,7 @@ from tasks.store.records import AREAS, COUNTS
 ARM = ["dataset", "classifier", "sampler", "ratio"]
 FOLD = ["iteration", "fold"]
 QUESTION = ["tune_on", "technique"]
+KEYS = [*ARM, *QUESTION]
 MEASURES = ["tpr", "fpr", "fnr", "tnr", "f_measure", "g_mean", "mcc", "precision"]
 RESULT_COLUMNS = [
     *(*ARM, *FOLD, *QUESTION, "threshold", *COUNTS, *MEASURES, *AREAS),
@@ -22,17 +23,28 @@ UNIT = list(Unit._fields)
 
 def gather_results(folder: RunFolder, manifest: Manifest) -> pd.DataFrame:
     """One row for each finished unit and question. Rows and categories are in the study's order."""
-    answers = folder.read_table("answers").drop_columns(QUESTION).to_pandas(strings_to_categorical=True)
-    answers = answers[answers["iteration"] < manifest.study.iterations].drop_duplicates([*UNIT, "question"])
-    results: pd.DataFrame = answers.merge(asked_questions(manifest), on=["recipe", "question"])
-    results = results.sort_values(["place", *FOLD, *QUESTION], ignore_index=True)
-
+    results = _answers(folder, manifest)
     counts = counts_of(results)
     results = results.assign(**{name: threshold.MEASURES[name](counts) for name in MEASURES})
     types = {"constraints_met": "boolean", "chosen_column": "string"}
     if not any(is_weighted(manifest, dataset) for dataset in manifest.data):
         types |= {prefix + name: "Int64" for prefix in ("", "tune_") for name in COUNTS}
     return results[RESULT_COLUMNS].astype(types)
+
+
+def gather_credits(folder: RunFolder, manifest: Manifest, results: pd.DataFrame) -> pd.Series:
+    """For each row of `results`, its objective less what breaking a constraint gained, or NaN."""
+    if not any(threshold.parse(name).constraints for name in manifest.study.techniques):
+        return pd.Series(np.nan, index=results.index)
+    credits = _answers(folder, manifest)[[*KEYS, *FOLD, "credit"]]
+    return results[[*KEYS, *FOLD]].merge(credits, how="left")["credit"]
+
+
+def _answers(folder: RunFolder, manifest: Manifest) -> pd.DataFrame:
+    answers = folder.read_table("answers").drop_columns(QUESTION).to_pandas(strings_to_categorical=True)
+    answers = answers[answers["iteration"] < manifest.study.iterations].drop_duplicates([*UNIT, "question"])
+    named: pd.DataFrame = answers.merge(asked_questions(manifest), on=["recipe", "question"])
+    return named.sort_values(["place", *FOLD, *QUESTION], ignore_index=True)
 
 
 def gather_units(folder: RunFolder, manifest: Manifest) -> pd.DataFrame:

@@ -5,8 +5,7 @@ import pandas as pd
 
 from tasks.store.manifest import Manifest
 from tasks.store.records import AREAS, COUNTS
-from tasks.tables.constraints import KEYS
-from tasks.tables.gather import ARM, FOLD, MEASURES, asked_questions
+from tasks.tables.gather import ARM, FOLD, KEYS, MEASURES, asked_questions
 
 
 def threshold_means(manifest: Manifest, results: pd.DataFrame, units: pd.DataFrame) -> pd.DataFrame:

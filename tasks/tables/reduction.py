@@ -2,21 +2,23 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import pandas as pd
 
+from tasks.planning.migration import read_upgraded
 from tasks.store.files import write_text
 from tasks.store.folder import RunFolder
 from tasks.store.manifest import Manifest
 from tasks.store.spreadsheet import as_text
-from tasks.tables.constraints import constraint_table
+from tasks.tables.constraints import coarse_arms, constraint_table
 from tasks.tables.differences import difference_table
-from tasks.tables.gather import gather_results, gather_units, in_study_order
+from tasks.tables.gather import gather_credits, gather_results, gather_units, in_study_order
 from tasks.tables.means import chosen_columns, ranking_means, threshold_means, time_means
-from tasks.tables.standings import fold_scores, standings_table
+from tasks.tables.standings import CONTEST, rank_arms, standings_table
 from tasks.tables.stored import StoredScores
 from tasks.tables.subgroups import subgroup_table
+from tasks.tables.yardstick import fold_scores
 
 ALWAYS = ("thresholds", "ranking")
 IF_ANY_ROWS = ("standings", "constraints", "differences", "subgroups", "chosen_columns", "times")
@@ -33,13 +35,13 @@ class Tables:
     def read(cls, folder: RunFolder) -> Self:
         """From the files that the gather wrote."""
         results, units = map(pd.read_parquet, (folder.results_path, folder.units_path))
-        manifest = folder.read_manifest()
+        manifest = read_upgraded(folder)
         return cls(folder, manifest, in_study_order(results, manifest), in_study_order(units, manifest))
 
     @classmethod
     def so_far(cls, folder: RunFolder) -> Self:
         """From the units themselves, without writing anything."""
-        manifest = folder.read_manifest()
+        manifest = read_upgraded(folder)
         return cls(folder, manifest, gather_results(folder, manifest), gather_units(folder, manifest))
 
     def write(self) -> None:
@@ -54,9 +56,28 @@ class Tables:
     def stored(self) -> StoredScores:
         return StoredScores(self.folder, self.manifest)
 
+    def contest(self, dataset: str, tune_on: str, technique: str) -> pd.DataFrame:
+        """Every arm's results for one question, with their `credit`."""
+        places = self._contests[dataset, tune_on, technique]
+        return self.results.take(places).assign(credit=self.scores["credit"].take(places))
+
+    @cached_property
+    def _contests(self) -> dict[Any, Any]:
+        return self.results.groupby(CONTEST, observed=True).indices
+
+    @cached_property
+    def credits(self) -> pd.Series:
+        return gather_credits(self.folder, self.manifest, self.results)
+
     @cached_property
     def scores(self) -> pd.DataFrame:
-        return fold_scores(self.manifest.study, self.results)
+        return fold_scores(self.manifest, self.results, self.credits)
+
+    @cached_property
+    def ranked(self) -> pd.DataFrame:
+        return rank_arms(
+            self.manifest, self.scores, self.constraints, coarse_arms(self.manifest, self.results)
+        )
 
     @cached_property
     def thresholds(self) -> pd.DataFrame:
@@ -72,7 +93,7 @@ class Tables:
 
     @cached_property
     def standings(self) -> pd.DataFrame:
-        return standings_table(self.manifest, self.scores, self.constraints)
+        return standings_table(self.manifest, self.scores, self.ranked)
 
     @cached_property
     def differences(self) -> pd.DataFrame:

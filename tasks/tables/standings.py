@@ -1,107 +1,78 @@
 """The ranking of arms for each question, and how each arm compares with the best."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
 
-import threshold
 from tasks.store.manifest import Manifest
-from tasks.study.model import Study
-from tasks.tables.constraints import KEYS
-from tasks.tables.gather import FOLD, QUESTION, counts_of
-from tasks.tables.statistics import ALPHA, Floats, Means, holm
-from threshold.objectives import MeasureObjective
+from tasks.tables.gather import FOLD, KEYS, QUESTION
+from tasks.tables.statistics import ALPHA, Floats, Means, Z, holm
+from tasks.tables.yardstick import bounds, with_yardsticks
 
 CONTEST = ["dataset", *QUESTION]
-SIGNED = ("mcc", "balanced_mcc", "kappa", "youden")
+HANDICAPS = ["few_folds", "short", "coarse"]  # the gravest first; each ranks an arm below those without it
+UNSEEN = 3  # rows: with 95% confidence, two arms that agree on n rows differ on under 3 in n new ones
 
 
-@dataclass(frozen=True)
-class Yardstick:
-    """What one technique's arms are ranked by."""
-
-    measure: str
-    minimizes: bool
-
-    @classmethod
-    def of(cls, study: Study, technique: str) -> "Yardstick":
-        objective = threshold.parse(technique).objective
-        objective = objective or MeasureObjective(threshold.MEASURES[study.rank_by])
-        return cls(objective.name, objective.minimizes)
-
-    @property
-    def is_relative(self) -> bool:
-        """Costs have their own unit, and these shares are tiny, so their margin is a share of the best."""
-        return self.measure in ("cost", "fpr", "flagged")
-
-
-def bounds(measure: str) -> tuple[float, float]:
-    return -1 if measure in SIGNED else 0, np.inf if measure == "cost" else 1
-
-
-def fold_scores(study: Study, results: pd.DataFrame) -> pd.DataFrame:
-    """Each fold's test value of its technique's yardstick."""
-    without_objective = [name for name in study.techniques if threshold.parse(name).objective is None]
-    by_default = threshold.MEASURES[study.rank_by](counts_of(results))
-    score = results["objective"].mask(results["technique"].isin(without_objective), by_default)
-    return results[[*KEYS, *FOLD]].assign(score=score)
-
-
-def with_yardsticks(study: Study, table: pd.DataFrame) -> pd.DataFrame:
-    """Adds `measure`, and `sign`, which is -1 where lower is better."""
-    sticks = {name: Yardstick.of(study, name) for name in study.techniques}
-    of_rows = [sticks[name] for name in table["technique"]]
-    return table.assign(
-        measure=[stick.measure for stick in of_rows],
-        sign=np.array([-1 if stick.minimizes else 1 for stick in of_rows], dtype=int),
-    )
-
-
-def rank_arms(manifest: Manifest, scores: pd.DataFrame, constraints: pd.DataFrame) -> pd.DataFrame:
-    """Best first within each contest. Equal means keep the study's order."""
-    table, score = Means.by(scores, KEYS, "score", manifest)
+def rank_arms(
+    manifest: Manifest, scores: pd.DataFrame, constraints: pd.DataFrame, coarse: pd.DataFrame
+) -> pd.DataFrame:
+    """Best first within each contest, by mean credit. Equal means keep the study's order."""
+    table, score = Means.by(scores, KEYS, "score", manifest, scores["row_error"])
     table = with_yardsticks(manifest.study, table)
     limits = np.reshape([bounds(measure) for measure in table["measure"]], (-1, 2))
     low, high = score.interval_within(*limits.T)
-    short = constraints.loc[constraints["verdict"] == "short", KEYS]
+    credit = Means.by(scores, KEYS, "credit", manifest)[1].mean
+    keys = pd.MultiIndex.from_frame(table[KEYS])
     table = table.assign(
-        folds=score.folds.astype(int),
         score=score.mean,
         score_low=low,
         score_high=high,
-        short=pd.MultiIndex.from_frame(table[KEYS]).isin(pd.MultiIndex.from_frame(short)),
-        loss=-table["sign"] * score.mean,
+        credit=credit,
+        loss=-table["sign"] * credit,
+        # A mean over the few folds that happened to finish, or to be feasible, must not win.
+        few_folds=2 * table["folds"] < table.groupby(CONTEST, observed=True)["folds"].transform("max"),
+        short=keys.isin(pd.MultiIndex.from_frame(constraints.loc[constraints["verdict"] == "short", KEYS])),
+        coarse=keys.isin(pd.MultiIndex.from_frame(coarse)),
     )
-    # A mean over the few folds that happened to finish, or to be feasible, must not win.
-    most = table.groupby(CONTEST, observed=True)["folds"].transform("max")
-    table = table.assign(few_folds=2 * table["folds"] < most)
-    table = table.sort_values([*CONTEST, "few_folds", "short", "loss"], kind="stable", ignore_index=True)
+    table = table.sort_values([*CONTEST, *HANDICAPS, "loss"], kind="stable", ignore_index=True)
     return table.assign(rank=table.groupby(CONTEST, observed=True).cumcount() + 1)
 
 
-def standings_table(manifest: Manifest, scores: pd.DataFrame, constraints: pd.DataFrame) -> pd.DataFrame:
-    table = rank_arms(manifest, scores, constraints)
-    leaders = scores.merge(table.loc[table["rank"] == 1, KEYS])[[*CONTEST, *FOLD, "score"]]
-    paired = scores.merge(leaders, on=[*CONTEST, *FOLD], how="left", suffixes=("", "_best"))
-    paired["difference"] = paired["score"] - paired["score_best"]
-    arms, difference = Means.by(paired, KEYS, "difference", manifest)
-    table = table.merge(arms.assign(**difference_columns(difference)), on=KEYS)
+def standings_table(manifest: Manifest, scores: pd.DataFrame, ranked: pd.DataFrame) -> pd.DataFrame:
+    leaders = scores.merge(ranked.loc[ranked["rank"] == 1, KEYS])[[*CONTEST, *FOLD, "credit", "row_error"]]
+    paired = scores.merge(leaders, on=[*CONTEST, *FOLD], how="left", suffixes=("", "_other"))
+    paired["difference"] = paired["credit"] - paired["credit_other"]
+    least_error = least_difference_error(manifest, paired, paired["credit_other"])
+    arms, difference = Means.by(paired, KEYS, "difference", manifest, least_error)
+    table = ranked.merge(arms[KEYS].assign(**difference_columns(difference)), on=KEYS)
     table.loc[table["rank"] == 1, ["difference_low", "difference_high", "p_value"]] = np.nan
 
     contests = table.groupby(CONTEST, observed=True)
-    relative = [name for name in manifest.study.techniques if Yardstick.of(manifest.study, name).is_relative]
-    scale = contests["score"].transform("first").where(table["technique"].isin(relative), 1)
+    scale = contests["score"].transform("first").where(table["relative"], 1)
     table = table.assign(
         p_holm=holm(table["p_value"], contests.ngroup()), margin=manifest.study.margin * scale
     )
-    table["verdict"] = _verdicts(table, best_is_short=contests["short"].transform("first"))
+    table["verdict"] = _verdicts(table, best=contests[HANDICAPS].transform("first"))
     return table[
         [
             *(*KEYS, "measure", "rank", "folds", "score", "score_low", "score_high", "short"),
             *("difference", "difference_low", "difference_high", "p_value", "p_holm", "margin", "verdict"),
+            "credit",
         ]
     ]
+
+
+def least_difference_error(manifest: Manifest, paired: pd.DataFrame, level: pd.Series) -> Floats:
+    """The least standard error of a paired difference. `level` is the value that it is a difference from.
+
+    A few positives cannot show a small difference. One split has no spread, so it gets both arms' own errors.
+    """
+    datasets = paired["dataset"].astype(str)
+    positives = datasets.map({name: manifest.tested(name).positives for name in manifest.designs})
+    scale = level.where(with_yardsticks(manifest.study, paired)["relative"], 1)
+    is_single = datasets.map({name: design.splits.folds == 1 for name, design in manifest.designs.items()})
+    unpaired = np.hypot(paired["row_error"], paired["row_error_other"])
+    return np.where(is_single.astype(bool), unpaired, scale * UNSEEN / Z / positives.astype(float))
 
 
 def difference_columns(difference: Means) -> dict[str, Floats]:
@@ -113,12 +84,13 @@ def difference_columns(difference: Means) -> dict[str, Floats]:
     }
 
 
-def _verdicts(table: pd.DataFrame, best_is_short: pd.Series) -> list[str]:
+def _verdicts(table: pd.DataFrame, best: pd.DataFrame) -> list[str]:
     cases = {
         "no threshold": table["folds"] == 0,
         "best": table["rank"] == 1,
         "too few folds": table["few_folds"],
-        "short": table["short"] & ~best_is_short,
+        "short": table["short"] & ~best["short"],
+        "too coarse": table["coarse"] & ~best["coarse"],
         "equivalent": np.maximum(-table["difference_low"], table["difference_high"]) <= table["margin"],
         "worse": (table["p_holm"] < ALPHA) & (table["sign"] * table["difference"] < 0),
     }

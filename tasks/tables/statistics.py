@@ -1,64 +1,84 @@
 """Intervals and tests for means over folds, and for shares of rows. All work on whole arrays."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import bdtr, ndtri, stdtr, stdtrit
+from scipy.special import bdtr, ndtr, ndtri, stdtr, stdtrit
 
-from tasks.store.manifest import Manifest
+from tasks.store.manifest import ClassSizes, Manifest
+from threshold import Counts
 
 ALPHA = 0.05
+Z = float(ndtri(1 - ALPHA / 2))
 Floats = NDArray[np.float64]
 
 
 def overlaps(manifest: Manifest) -> dict[str, float]:
-    """Test rows to a training row, by data set. NaN where folds are no random partition of the rows."""
+    """By data set, the share of one fold's variance that no number of folds averages away.
+
+    Random folds share training rows (Nadeau and Bengio). A new period differs as much as the tested ones did.
+    """
     return {
-        name: 1 / (design.splits.folds - 1) if design.splits.kind in ("stratified", "grouped") else np.nan
+        name: 1 / (design.splits.folds - 1) if design.splits.is_random else 1.0
         for name, design in manifest.designs.items()
     }
 
 
 @dataclass(frozen=True)
 class Means:
-    """Means over folds, with Nadeau and Bengio's correction for the training rows that folds share."""
+    """Means over folds. Their standard error is at least `least_error`, however well the folds agree."""
 
     mean: Floats
     std: Floats
-    folds: Floats
+    count: Floats
     overlap: Floats
+    least_error: Floats
 
     @classmethod
-    def of(cls, values: ArrayLike, overlap: float) -> Self:
+    def of(cls, values: ArrayLike, overlap: float, least_error: float = 0) -> Self:
         """Along the last axis. NaN stands for a fold with no value."""
         values = np.asarray(values, dtype=np.float64)
-        folds = (~np.isnan(values)).sum(axis=-1).astype(np.float64)
-        mean = divide(np.nansum(values, axis=-1), folds)
+        count = (~np.isnan(values)).sum(axis=-1).astype(np.float64)
+        mean = divide(np.nansum(values, axis=-1), count)
         squares = np.nansum((values - mean[..., None]) ** 2, axis=-1)
-        return cls(mean, np.sqrt(divide(squares, folds - 1)), folds, np.asarray(overlap))
+        return cls(
+            mean, np.sqrt(divide(squares, count - 1)), count, np.asarray(overlap), np.asarray(least_error)
+        )
 
     @classmethod
     def by(
-        cls, rows: pd.DataFrame, keys: list[str], column: str, manifest: Manifest
+        cls, rows: pd.DataFrame, keys: list[str], column: str, manifest: Manifest, least_error: ArrayLike = 0
     ) -> tuple[pd.DataFrame, Self]:
-        """The groups that `keys` form, one of which is the data set, and the column's mean in each."""
-        summary = rows.groupby(keys, observed=True)[column].agg(["mean", "std", "count"])
-        groups = summary.index.to_frame(index=False)
-        overlap = groups["dataset"].astype(str).map(overlaps(manifest))
-        parts = (summary["mean"], summary["std"], summary["count"], overlap)
-        return groups, cls(*(np.asarray(part, dtype=np.float64) for part in parts))
+        """The groups that `keys` form, with their number of `folds`, and the column's mean in each.
+
+        One key is the data set. Iterations that test the very same rows count once.
+        """
+        random = [name for name, design in manifest.designs.items() if design.splits.is_random]
+        rows = rows[[*keys, "fold", column]].assign(
+            partition=rows["iteration"].where(rows["dataset"].isin(random), 0),
+            least=np.where(rows[column].isna(), np.nan, np.square(least_error)),
+        )
+        groups = rows.groupby(keys, observed=True).agg(folds=(column, "count"), least=("least", "mean"))
+        once = rows.groupby([*keys, "partition", "fold"], observed=True)[column].mean()
+        summary = once.groupby(keys, observed=True).agg(["mean", "std", "count"])
+        table = groups["folds"].reset_index()
+        overlap = table["dataset"].astype(str).map(overlaps(manifest))
+        parts = (summary["mean"], summary["std"], summary["count"], overlap, np.sqrt(groups["least"]))
+        return table, cls(*(np.asarray(part, dtype=np.float64) for part in parts))
 
     @property
     def error(self) -> Floats:
-        return np.asarray(self.std * np.sqrt(divide(1, self.folds) + self.overlap))
+        """From the spread between folds alone."""
+        return np.asarray(self.std * np.sqrt(divide(1, self.count) + self.overlap))
 
     @property
     def half_width(self) -> Floats:
-        degrees, places = np.unique(self.folds - 1, return_inverse=True)  # the quantile is slow to find
-        return np.asarray(stdtrit(degrees, 1 - ALPHA / 2)[places] * self.error)
+        degrees, places = np.unique(self.count - 1, return_inverse=True)  # the quantile is slow to find
+        return np.asarray(np.fmax(stdtrit(degrees, 1 - ALPHA / 2)[places] * self.error, Z * self._floor))
 
     @property
     def low(self) -> Floats:
@@ -70,7 +90,7 @@ class Means:
 
     def interval_within(self, floor: ArrayLike, ceiling: ArrayLike) -> tuple[Floats, Floats]:
         """For a bounded measure. Folds that all agree, as at a bound, say nothing of its spread."""
-        known = np.where(self.std > 0, 1, np.nan)
+        known = np.where((self.std > 0) | (self.least_error > 0), 1, np.nan)
         return known * np.maximum(self.low, floor), known * np.minimum(self.high, ceiling)
 
     @property
@@ -78,7 +98,28 @@ class Means:
         """Two-sided, against a true mean of 0."""
         with np.errstate(divide="ignore", invalid="ignore"):
             t = np.where((self.mean == 0) & (self.error == 0), 0, self.mean / self.error)
-        return np.asarray(2 * stdtr(self.folds - 1, -np.abs(t)))
+        by_rows = ndtr(-np.abs(self.mean / self._floor))
+        return np.asarray(2 * np.fmax(stdtr(self.count - 1, -np.abs(t)), by_rows))
+
+    @property
+    def _floor(self) -> Floats:
+        return np.where(self.least_error > 0, self.least_error, np.nan)
+
+
+def row_error(measure: Callable[[Counts], Floats], counts: Counts, sizes: ClassSizes) -> Floats:
+    """A measure's standard error on that many rows, from Wilson's intervals for the two rates."""
+    tp, fp, fn, tn = counts
+    positives, negatives = tp + fn, fp + tn
+    by_hits = [
+        measure(Counts(tpr * positives, fp, (1 - tpr) * positives, tn))
+        for tpr in wilson(divide(tp, positives), sizes.positives)
+    ]
+    by_alarms = [
+        measure(Counts(tp, fpr * negatives, fn, (1 - fpr) * negatives))
+        for fpr in wilson(divide(fp, negatives), sizes.negatives)
+    ]
+    reaches = (np.abs(np.subtract(ends, measure(counts))).max(axis=0) for ends in (by_hits, by_alarms))
+    return np.asarray(np.hypot(*reaches) / Z)
 
 
 def holm(p_values: ArrayLike, families: ArrayLike = 0) -> Floats:
@@ -97,7 +138,7 @@ def sign_test(wins: ArrayLike, losses: ArrayLike) -> Floats:
 
 def wilson(share: Any, rows: Any) -> tuple[Floats, Floats]:
     """Wilson's interval for a share of independent rows."""
-    pull = divide(ndtri(1 - ALPHA / 2) ** 2, rows)
+    pull = divide(Z**2, rows)
     centre, reach = share + pull / 2, np.sqrt(pull * share * (1 - share) + pull**2 / 4)
     return np.clip((centre - reach) / (1 + pull), 0, share), np.clip((centre + reach) / (1 + pull), share, 1)
 

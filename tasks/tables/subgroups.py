@@ -1,9 +1,10 @@
 """Recall, false alarms and precision by subgroup, at the one threshold that all subgroups share."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import groupby, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,8 +12,7 @@ from numpy.typing import NDArray
 
 from tasks.store.folder import RunFolder
 from tasks.store.manifest import Manifest
-from tasks.tables.constraints import KEYS
-from tasks.tables.gather import ARM, FOLD, QUESTION
+from tasks.tables.gather import ARM, FOLD, KEYS, QUESTION
 from tasks.tables.statistics import Floats, divide, wilson
 from tasks.tables.stored import StoredScores, TestedFold
 from tasks.units.answers import Examiner
@@ -27,6 +27,16 @@ class Grouping(NamedTuple):
     column: str
     names: list[str]
     codes: NDArray[np.intp]  # each row's place in `names`
+
+
+class Sums(NamedTuple):
+    flagged: Floats
+    weight: Floats
+    rows: Floats
+    row_squares: Floats  # of each row's weight
+    cluster_squares: Floats  # of each cluster's weight
+    products: Floats  # of each cluster's weight and flagged weight
+    flagged_squares: Floats  # of each cluster's flagged weight
 
 
 def subgroup_table(
@@ -79,31 +89,49 @@ def _arm_table(folds: Iterator[TestedFold], groupings: list[Grouping], examiner:
 
 
 def _count(fold: TestedFold, groupings: list[Grouping], examiner: Examiner) -> Floats:
-    """By question, sum, subgroup and class. The sums are flagged weight, weight, squared weight and rows."""
-    scores, weights = fold.scores, examiner.weights(fold.scores)
+    """By question, sum, subgroup and class. The sums are those of `Sums`."""
+    scores, weights, groups = fold.scores, examiner.weights(fold.scores), examiner.dataset.groups
     weights = np.ones(len(scores.rows)) if weights is None else weights
-    cuts, place = np.unique(fold.answers["threshold"].to_numpy(), return_inverse=True)
-    reached = np.searchsorted(cuts, scores.values, side="right")  # how many thresholds flag each row
+    owners = scores.rows if groups is None else groups[scores.rows]
     parts = []
     for group in groupings:
         cells, size = 2 * group.codes[scores.rows] + scores.labels, 2 * len(group.names)
-        by_reach = np.bincount(reached * size + cells, weights, (len(cuts) + 1) * size).reshape(-1, size)
-        at_least = np.cumsum(by_reach[::-1], axis=0)[::-1]
-        totals = [at_least[0], *(np.bincount(cells, each, size) for each in (weights**2, weights > 0))]
-        parts.append(np.stack(np.broadcast_arrays(at_least[place + 1], *totals), axis=1))
-    return np.concatenate(parts, axis=-1).reshape(len(place), 4, -1, 2)
+        # A cluster is one group's rows within one subgroup and class.
+        clusters, keys = pd.factorize(owners.astype(np.int64) * size + cells)
+        in_cells: Callable[[Any], Any] = partial(np.bincount, keys % size, minlength=size)
+        whole = np.bincount(clusters, weights)
+        fixed = [in_cells(np.bincount(clusters, each)) for each in (weights, weights > 0, weights**2)]
+        flagged = (
+            np.bincount(clusters, weights * (scores.values >= cut)) for cut in fold.answers["threshold"]
+        )
+        parts.append(
+            [
+                Sums(in_cells(part), *fixed, *map(in_cells, (whole**2, part * whole, part**2)))
+                for part in flagged
+            ]
+        )
+    return np.concatenate(parts, axis=-1).reshape(len(fold.answers), len(Sums._fields), -1, 2)
 
 
 def _once(by_iteration: Floats) -> Floats:
-    """The share flagged in all iterations, beside the sums of the fullest one, which has each row once."""
-    flagged, weight = by_iteration.sum(axis=0)[:2]
-    fullest = by_iteration[by_iteration[:, 3].sum(axis=(1, 2)).argmax()]
-    return np.stack([divide(flagged, weight), *fullest[1:]])
+    """The mean sums of one pass over the rows. An unfinished iteration counts for the rows that it has."""
+    total = Sums(*by_iteration.sum(axis=0))
+    fullest = Sums(*by_iteration[by_iteration[:, Sums._fields.index("rows")].sum(axis=(1, 2)).argmax()])
+    return np.nan_to_num(np.stack(total) * divide(fullest.rows, total.rows))
+
+
+def _effective_rows(sums: Sums) -> Floats:
+    """As many independent rows as would measure the flagged share as precisely."""
+    share = divide(sums.flagged, sums.weight)
+    scatter = sums.flagged_squares - 2 * share * sums.products + share**2 * sums.cluster_squares
+    fewest, most = (divide(sums.weight**2, squares) for squares in (sums.cluster_squares, sums.row_squares))
+    return np.clip(np.nan_to_num(divide(share * (1 - share) * sums.weight**2, scatter)), fewest, most)
 
 
 def _rates(merged: Floats) -> dict[str, NDArray[np.number]]:
-    share, weight, squares, rows = (part.T for part in merged)  # each holds negatives, then positives
-    effective = divide(weight**2, squares)  # Kish's sample size
+    sums = Sums(*(part.T for part in merged))  # each holds negatives, then positives
+    share, weight, rows = divide(sums.flagged, sums.weight), sums.weight, sums.rows.round()
+    effective = _effective_rows(sums)
     low, high = wilson(share, effective)
     fp, tp = np.nan_to_num(share * weight)
     # Precision's interval is found among effective rows, and then carried over to their weights.

@@ -38,10 +38,13 @@ class Examiner:
         self, arm: Arm, tuning: Scores, techniques: Sequence[str], *, prior: float | None, target: Values
     ) -> dict[str, OperatingPoint]:
         """`target` holds the scores that the thresholds are meant for. Their labels stay out of reach."""
+        groups = self.dataset.groups if arm.recipe.recipe_version > 1 else None
+        is_guarantee = any(threshold.parse(name).needs_holdout for name in techniques)
         return threshold.optimize_all(
             tuning.labels,
             tuning.values,
             techniques,
+            groups=groups[tuning.rows] if is_guarantee and groups is not None else None,
             prior=prior,
             default=0.5 if arm.probabilities else 0.0,
             target_score=target,
@@ -90,4 +93,5 @@ def _answer(question: Question, tuned: OperatingPoint, test: Curve) -> dict[str,
         answer[name], answer[f"tune_{name}"] = getattr(tested, name), getattr(tuned, name)
     if technique.constraints:
         answer["constraints_met"] = all(bool(rule.holds(tested.counts)) for rule in technique.constraints)
+        answer["credit"] = test.credit(tested, technique)
     return answer

@@ -1,7 +1,8 @@
 """The score sets of one unit, and the models that make them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,6 +32,12 @@ def sets_needed(recipe: Recipe, questions: Iterable[Question]) -> frozenset[Scor
     return frozenset(name for question in questions for name in sets_for(recipe, question.tune_on))
 
 
+class Deployment(NamedTuple):
+    model: Model
+    tuning: Scores
+    stand_ins: list[Scores]  # if other models gave the tuning scores: each one's scores of its training rows
+
+
 @dataclass(frozen=True)
 class Scorer:
     dataset: Dataset
@@ -50,7 +57,9 @@ class Scorer:
         if names & OUTER_SETS:
             scores |= self._outer(outer, names)
         if "out_of_fold" in names:
-            scores["out_of_fold"] = self._out_of_fold(splitter.inner(outer.train, self.draw, self.fold))
+            scores["out_of_fold"] = _pooled(
+                [self._score(model, split.test) for model, split in self._inner(splitter, outer.train)]
+            )
         if names & HOLDOUT_SETS:
             kept, set_aside = splitter.holdout(outer.train, self.draw, self.fold)
             model, _ = self._train(kept, "holdout")
@@ -58,18 +67,22 @@ class Scorer:
             scores["holdout_test"] = self._score(model, outer.test)
         return scores
 
-    def deploy(self, tune_on: TuneOn) -> tuple[Model, Scores]:
+    def deploy(self, tune_on: TuneOn) -> Deployment:
         """A model of all the rows, and the scores to tune it on. It is a unit with no test fold."""
         splitter = Splitter(self.dataset, self.recipe.splits, self.recipe.seed)
         rows = np.arange(len(self.dataset.labels))
         if tune_on == "holdout":
             kept, set_aside = splitter.holdout(rows, self.draw, self.fold)
             model, _ = self._train(kept, "holdout")
-            return model, self._score(model, set_aside)
+            return Deployment(model, self._score(model, set_aside), [])
         model, sample = self._train(rows, "outer")
         if tune_on == "out_of_fold":
-            return model, self._out_of_fold(splitter.inner(rows, self.draw, self.fold))
-        return model, _score_sample(model, sample) if tune_on == "fitted" else self._score(model, rows)
+            scored = [
+                [self._score(inner, part) for part in split] for inner, split in self._inner(splitter, rows)
+            ]
+            return Deployment(model, _pooled([test for _, test in scored]), [train for train, _ in scored])
+        tuning = _score_sample(model, sample) if tune_on == "fitted" else self._score(model, rows)
+        return Deployment(model, tuning, [])
 
     def _outer(self, outer: Split, names: frozenset[ScoreSet]) -> dict[ScoreSet, Scores]:
         model, sample = self._train(outer.train, "outer")
@@ -82,14 +95,9 @@ class Scorer:
             scores["fitted"] = _score_sample(model, sample)
         return scores
 
-    def _out_of_fold(self, inner: list[Split]) -> Scores:
-        values = [
-            self._train(split.train, "inner", index)[0].score(self.dataset.features, split.test)
-            for index, split in enumerate(inner)
-        ]
-        rows = np.concatenate([split.test for split in inner])
-        order = np.argsort(rows)
-        return Scores(rows[order], self.dataset.labels[rows[order]], np.concatenate(values)[order])
+    def _inner(self, splitter: Splitter, rows: Rows) -> Iterator[tuple[Model, Split]]:
+        for index, split in enumerate(splitter.inner(rows, self.draw, self.fold)):
+            yield self._train(split.train, "inner", index)[0], split
 
     def _train(self, rows: Rows, *role: object) -> tuple[Model, Sample]:
         return train(self.dataset, self.recipe, rows, (self.iteration, self.fold, *role), self.threads)
@@ -101,3 +109,13 @@ class Scorer:
 
 def _score_sample(model: Model, sample: Sample) -> Scores:
     return Scores(sample.rows, sample.labels, model.score_encoded(sample.matrix))
+
+
+def _pooled(parts: list[Scores]) -> Scores:
+    rows = np.concatenate([part.rows for part in parts])
+    order = np.argsort(rows)
+    labels, values = (
+        np.concatenate([part.labels for part in parts]),
+        np.concatenate([part.values for part in parts]),
+    )
+    return Scores(rows[order], labels[order], values[order])

@@ -38,7 +38,9 @@ def made_up_tables(folds, *, kind="stratified", seconds=None, **settings):
     units = results[[*ARM, *FOLD]].drop_duplicates().assign(error=None, peak_memory=1)
     took = units["classifier"].astype(str).map(seconds or {}).fillna(1.0)
     units = units.assign(seconds=took, cpu_seconds=took, fit_seconds=took)
-    return Tables(None, manifest, results, units)
+    tables = Tables(None, manifest, results, units)
+    tables.credits = rows.reindex(columns=["credit"])["credit"].reset_index(drop=True)
+    return tables
 
 
 def noisy(centre, spread, seed, folds=50):
@@ -80,5 +82,8 @@ def _manifest(rows, kind, settings):
         study=study,
         arms=tuple(arms),
         designs=dict.fromkeys(study.datasets, Design(splits=splits)),
-        data=dict.fromkeys(study.datasets, DataRecord.model_construct(extras={})),
+        data=dict.fromkeys(
+            study.datasets,
+            DataRecord.model_construct(extras={}, positives=5 * POSITIVES, rows=5 * (POSITIVES + NEGATIVES)),
+        ),
     )

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tasks.data.limits import refuse_too_wide
 from tasks.data.prepare import prepare
 from tasks.data.settings import DataSettings
 
@@ -30,7 +31,9 @@ def load(tmp_path):
     def load(data, *, name="claims.csv", cost_columns=(), **settings):
         settings = {"label": "fraud"} | settings
         if isinstance(data, pd.DataFrame):
-            return prepare(DataSettings(**settings), cost_columns=cost_columns, frame=data)
+            dataset = prepare(DataSettings(**settings), cost_columns=cost_columns, frame=data)
+            refuse_too_wide("The DataFrame", dataset)
+            return dataset
         if isinstance(data, str):
             (tmp_path / name).write_bytes(data.encode())
             data = tmp_path / name

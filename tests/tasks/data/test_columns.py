@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from tasks.data import prepare
+from tasks.data import limits
 from tasks.data.identifiers import separation
 from tasks.data.schema import Schema
 from tasks.errors import InputError
@@ -162,7 +162,7 @@ def test_limits(load, claims, monkeypatch):
     shops = pd.DataFrame({"shop": [f"s{row % 1001}x" for row in range(4000)], "fraud": np.arange(4000) < 99})
     with pytest.raises(InputError, match="'shop' has 1,001 categories, and the limit is 1,000"):
         load(shops)
-    monkeypatch.setattr(prepare, "MOST_CELLS", 60 * 9)
+    monkeypatch.setattr(limits, "MAX_CELLS", 60 * 9)
     with pytest.raises(InputError, match="60 rows and 10 columns after one-hot coding"):
         load(claims)
 

@@ -118,7 +118,7 @@ def test_identical_rows_join_their_groups(load):
         ({"cost_columns": ["debt"]}, "row 2.*negative"),
         ({"cost_columns": ["amount"]}, "row 6"),
         ({"group": "amount"}, "row 6.*`group`"),
-        ({"time": "amount"}, "row 6.*`time`"),
+        ({"time": "closed"}, "row 2.*`time`"),
         ({"time": "city"}, "row 2.*not a date"),
         ({"group": "fraud"}, "`group` and `label`"),
         ({"test_column": "city"}, "`test_value`"),
@@ -129,7 +129,9 @@ def test_identical_rows_join_their_groups(load):
     ],
 )
 def test_bad_designs(load, claims, settings, message):
-    text = claims.assign(debt=-1, honest=1 * (claims.fraud == "no")).to_csv(index=False)
+    text = claims.assign(debt=-1, closed=claims.filed[40:], honest=1 * (claims.fraud == "no")).to_csv(
+        index=False
+    )
     with pytest.raises(InputError, match=message):
         load(text, **settings)
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from made_up import made_up_tables, noisy
 
-from tasks.tables.best import best_arm
+from tasks.tables.selection import select
 
 FLOOR = "precision if recall >= 0.8"
 TP, FP = noisy(40, 3, 0), noisy(10, 3, 1)
@@ -19,10 +19,8 @@ def verdicts(tables):
 
 
 def winner(tables):
-    arm = best_arm(
-        tables.manifest, tables.results, "data", "out_of_fold", tables.manifest.study.techniques[0]
-    )
-    return arm and arm.classifier
+    selection = select(tables, "data", "out_of_fold", tables.manifest.study.techniques[0])
+    return selection and selection.arm.classifier
 
 
 def test_a_wide_interval_is_no_tie():

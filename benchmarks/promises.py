@@ -1,0 +1,101 @@
+"""What `fit` promises, against what its model then does on rows that the run never saw."""
+
+import tempfile
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import f1_score
+from sklearn.model_selection import train_test_split
+
+from benchmarks.common import finding
+from tasks.data.files import frame_table
+from tasks.deploy.choice import Wishes, choose
+from tasks.deploy.fit import fit_model
+from tasks.deploy.predict import predict
+from tasks.store.folder import RunFolder
+from tests.support import pairs
+from tests.support.studies import run_here
+
+SEEDS = 30
+BUDGET = "recall if flagged <= 0.03"
+STUDY = {
+    "classifiers": {
+        "logistic_regression": {},
+        "xgboost": {"params": {"n_estimators": 40, "max_depth": 4}},
+        "best_column": {},
+    },
+    "ratios": ["1:3", "original"],
+    "techniques": ["f_measure", BUDGET],
+    "keep_scores": False,
+}
+KINDS = {
+    **dict.fromkeys(["repeated_customer", "unnamed_patients", "merchants", "copied_rows", "oversampled"], {}),
+    **dict.fromkeys(["late_labels", "drift", "smooth_drift", "birth_dates", "sorted_by_amount", "noise"], {}),
+    "tiny_weights": {"weight": "w"},
+    "filled_afterwards": {"drop": "refund"},  # as `fit` tells the user to
+}
+
+
+def trial(source: str | Path, seed: int, out: Path) -> dict:
+    """`source` is a made-up kind, or a real file of which a third is kept back."""
+    if isinstance(source, Path):
+        rows = pd.read_parquet(source)
+        train, new = train_test_split(rows, test_size=1 / 3, stratify=rows["y"], random_state=seed)
+    else:
+        train, new = pairs.pair(getattr(pairs, source), seed)
+    settings = KINDS.get(source, {})
+    run_here(STUDY | {"seed": seed, "data": {"label": "y"} | settings}, out, train)
+    (card, flagged), (_, within_budget) = (_deploy(out, technique, new) for technique in STUDY["techniques"])
+    weights = new[settings["weight"]] if "weight" in settings else None
+    delivered = f1_score(new["y"], flagged, sample_weight=weights)
+    low, high = card.expected.intervals["f_measure"]
+    return {
+        "source": Path(source).stem,
+        "promised": card.expected.means["f_measure"],
+        "delivered": delivered,
+        "covered": low <= delivered <= high,
+        "width": high - low,
+        "flagged": np.average(within_budget, weights=weights),
+        "beats_chance": card.expected.beats_chance,
+    }
+
+
+def _deploy(out: Path, technique: str, new: pd.DataFrame) -> tuple:
+    folder = RunFolder(out)
+    card, estimator = fit_model(folder, choose(folder, Wishes(technique=technique)))
+    return card, predict(card, estimator, frame_table(new, card.file)).rows["decision"] == card.columns.positive
+
+
+def _in_scratch(source: str | Path, seed: int) -> dict:
+    with tempfile.TemporaryDirectory() as scratch:
+        return trial(source, seed, Path(scratch))
+
+
+def trials(sources: list) -> Iterator[dict]:
+    with ProcessPoolExecutor() as pool:
+        yield from pool.map(_in_scratch, *zip(*((one, seed) for one in sources for seed in range(SEEDS)), strict=True))
+
+
+def summary(results: pd.DataFrame) -> pd.DataFrame:
+    results = results.assign(gap=results.promised - results.delivered, in_budget=results.flagged.between(0.02, 0.04))
+    return results.groupby("source", sort=False).mean().round(3)
+
+
+def main(data: Path) -> None:
+    """The real files are those in a folder `suite` beside the credit card data, each labelled in `y`."""
+    made_up = pd.DataFrame(trials(list(KINDS)))
+    table = summary(made_up)
+    print(table.to_string())
+    covered = f"{made_up.covered.mean():.1%}; {table.covered.min():.0%} for the worst kind"
+    finding("95% intervals that cover what was delivered", covered, "90% for each kind", table.covered.min() >= 0.9)
+    shares = f"{table.flagged.min():.1%} to {table.flagged.max():.1%}"
+    finding("A 3% budget flags, by kind", shares, "2% to 4%", table.flagged.between(0.02, 0.04).all())
+    if files := sorted(data.with_name("suite").glob("*.parquet")):
+        real = pd.DataFrame(trials(files))
+        print(summary(real).to_string())
+        gaps = real.promised - real.delivered
+        mean = f"{gaps.mean():+.4f}, standard error {gaps.sem():.4f}"
+        finding("Promised less delivered F-measure", mean, "within 0.01", abs(gaps.mean()) <= 0.01)

@@ -1,0 +1,38 @@
+"""The most that a data set may hold."""
+
+from tasks.data.dataset import Dataset
+from tasks.data.schema import Schema
+from tasks.errors import InputError
+from tasks.words import setting
+
+MAX_CELLS = 500_000_000  # rows times columns after one-hot coding: 4 GB as float64
+MAX_LEVELS = 1000
+
+
+def refuse_no_features(source: str, schema: Schema) -> None:
+    if not schema.columns:
+        reasons = "".join(f" {name!r} is {why}." for name, why in schema.left_out[:12])
+        raise InputError(f"{source} has no column left to learn from.{reasons}")
+
+
+def refuse_too_wide(source: str, dataset: Dataset) -> None:
+    """Refuses a data set that one-hot coding would make too large."""
+    schema = dataset.schema
+    widths = {column.name: len(column.levels or column.features) for column in schema.columns}
+    widest = max(widths, key=widths.__getitem__)
+    if widths[widest] > MAX_LEVELS:
+        raise InputError(
+            f"{source}: column {widest!r} has {widths[widest]:,} categories, and the limit is "
+            f"{MAX_LEVELS:,}. Merge the rare ones, or set {setting('drop', [widest])}, or "
+            f"{setting('group', widest)} if it says which rows belong together."
+        )
+    detail = f" after one-hot coding ({widths[widest]:,} from {widest!r})"
+    refuse_too_many_cells(source, len(dataset.labels), sum(widths.values()), detail)
+
+
+def refuse_too_many_cells(source: str, rows: int, columns: int, detail: str = "") -> None:
+    if rows * columns > MAX_CELLS:
+        raise InputError(
+            f"{source} has {rows:,} rows and {columns:,} columns{detail}, and the limit is "
+            f"{MAX_CELLS:,} cells. Leave columns out with `drop`, or use a sample and state `prevalence`."
+        )

@@ -1,0 +1,76 @@
+"""What a column's name says about it."""
+
+import re
+
+# These name an entity alone, and those below only when a word for a number follows.
+PEOPLE = (
+    "customer|cust|client|patient|subject|user|member|person|participant|employee|student|borrower"
+    "|cardholder|policyholder|household|speaker|account|acct|machine"
+)
+THINGS = (
+    "card|cc|policy|device|engine|unit|vehicle|asset|equipment|sensor|serial|turbine|driver|player|company"
+    "|firm|family|claim|case|loan|order|session|visit|encounter|animal"
+)
+NUMBER = "id|no|nr|nbr|num|number|key|code|ref|hash|uuid|guid"
+ENTITY = re.compile(f"({PEOPLE})(name)?|id|mrn|ssn|vin|iban|email")
+ENTITY_ID = re.compile(f"({PEOPLE}|{THINGS})({NUMBER})|id({PEOPLE}|{THINGS})")
+
+CATEGORY = re.compile(
+    "merchant|store|shop|vendor|supplier|retailer|branch|product|sku|item|mcc|category|type|model|brand|make"
+    "|postcode|postal|post|zip|zipcode|city|town|county|district|region|state|country|diagnosis|icd"
+)
+MOMENT = re.compile(".*date|.*timestamp|datetime|time|ts|dt|year|yr|quarter|month|week|day|period|step|epoch")
+EVENT = re.compile(
+    "(transaction|trans|txn|tx|order|ordered|claim|filed|filing|created|event|visit|admission|admitted|report"
+    "|reported|record|recorded|purchase|payment|observed|observation|application|applied|submitted|sale"
+    "|booking|invoice|incident|accident|posted|received|logged|measured|sample|reading|fiscal|calendar)?"
+    "(date|datetime|time|timestamp|ts|dt|year|yr|quarter|month|week|day|period|step|epoch)?"
+)
+FILLER = re.compile("at|on|of|the|utc|local|unix|no|nr|num|number|id|index|key")
+TRAIT = re.compile(
+    "birth.*|.*birth|born|dob|yob|expir.*|signup|sign|joined|join|opened|open|opening|registered|registration"
+    "|hire|hired|built|manufactur.*|install.*|founded|since|ago|model|issued|licen[cs]ed?|tenure"
+    "|amount|amt|price|value|cost|fee|income|salary|balance|limit|total|age|score|rating|size|weight|height"
+    "|length|duration|distance|count|rate|ratio"
+)
+OWNER = re.compile("account|customer|member|policy|card|last|first|previous")
+
+
+def words(name: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
+
+
+def names_an_entity(name: str) -> bool:
+    """As customer, patient_nbr and hashed_card_id do, and merchant_id and customer_age do not."""
+    parts = words(name)
+    endings = ("".join(parts[start:]) for start in range(len(parts)))
+    return bool(ENTITY.fullmatch("".join(parts)) or any(map(ENTITY_ID.fullmatch, endings)))
+
+
+def names_a_category(name: str) -> bool:
+    """As merchant and postcode do: new rows will have the same values."""
+    return _has(CATEGORY, name)
+
+
+def names_time(name: str) -> bool:
+    return _has(MOMENT, name)
+
+
+def names_an_event(name: str) -> bool:
+    """Whether it says when the row happened and nothing else, as year, filed and created_at do."""
+    parts = [word for word in words(name) if not FILLER.fullmatch(word)]
+    return bool(parts) and all(map(EVENT.fullmatch, parts))
+
+
+def names_a_trait(name: str) -> bool:
+    """Whether it describes the row's subject, as birth_date, year_built and amount do."""
+    return _has(TRAIT, name)
+
+
+def names_a_subjects_date(name: str) -> bool:
+    """As account_created and last_visit do, if they hold dates."""
+    return _has(OWNER, name)
+
+
+def _has(kind: re.Pattern[str], name: str) -> bool:
+    return any(map(kind.fullmatch, words(name)))

@@ -1,0 +1,65 @@
+"""A data set with fewer rows or features, and a schema that says so."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from tasks.data.dataset import ARRAYS, POSITION, Dataset, Flags
+from tasks.data.labels import Labels
+
+
+def keep_rows(dataset: Dataset, wanted: Flags) -> Dataset:
+    """The rows remember where they stood in the file."""
+    if wanted.all():
+        return dataset
+    arrays = {name: array[wanted] for name in ARRAYS if (array := getattr(dataset, name)) is not None}
+    arrays["features"] = np.asfortranarray(arrays["features"])
+    extras = dataset.extras
+    if POSITION not in extras:
+        extras = extras.assign(**{POSITION: np.arange(len(wanted))})
+    dropped = {name: cells[wanted] for name, cells in dataset.dropped_ids.items()}
+    return replace(dataset, extras=extras[wanted].reset_index(drop=True), dropped_ids=dropped, **arrays)
+
+
+def without_features(dataset: Dataset, names: Collection[str], why: str) -> Dataset:
+    """`why` is given for each column that has no feature left."""
+    schema = dataset.schema
+    kept = [feature.name not in names for feature in schema.features]
+    if all(kept):
+        return dataset
+    columns, left_out = [], list(schema.left_out)
+    for column in schema.columns:
+        stays = [feature.name not in names for feature in column.features]
+        if any(stays):
+            parts = tuple(part for part, stay in zip(column.parts, stays, strict=False) if stay)
+            columns.append(column.model_copy(update={"parts": parts}))
+        else:
+            left_out.append((column.name, why))
+    features = tuple(feature for column in columns for feature in column.features)
+    update = {"features": features, "columns": tuple(columns), "left_out": tuple(left_out)}
+    return replace(dataset, schema=schema.model_copy(update=update), features=dataset.features.T[kept].T)
+
+
+def as_ids(dataset: Dataset, columns: Collection[str]) -> Dataset:
+    """The columns stop being features, and are kept beside the scores."""
+    texts = {}
+    for feature, values in dataset.columns():
+        if feature.name in columns:
+            levels = feature.levels
+            spell = "{:.15g}".format if levels is None else lambda code, levels=levels: levels[int(code)]
+            texts[feature.name] = pd.Series(values).map(spell, na_action="ignore").astype("str")
+    schema = dataset.schema.model_copy(update={"ids": (*dataset.schema.ids, *texts)})
+    extras = dataset.extras.assign(
+        **{name: text for name, text in texts.items() if name not in dataset.extras}
+    )
+    return without_features(replace(dataset, schema=schema, extras=extras), texts, "taken for an id")
+
+
+def swap_classes(dataset: Dataset, why: str) -> Dataset:
+    schema = dataset.schema
+    labels = Labels(~dataset.labels, schema.label, schema.negative, schema.positive, why)
+    notes = (*schema.notes[:-1], labels.describe())  # the label's note is the last
+    update = {"positive": labels.positive, "negative": labels.negative, "notes": notes}
+    return replace(dataset, schema=schema.model_copy(update=update), labels=labels.values)

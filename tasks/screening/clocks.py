@@ -1,0 +1,132 @@
+"""The column that says when a row happened, if there is one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.special import xlogy
+
+from tasks.data import names
+from tasks.data.dataset import UNDATED, Codes, Dataset, Flags
+from tasks.data.design import time_ranks
+from tasks.fitting.periods import period_starts
+from tasks.screening.findings import ClockEvidence
+from tasks.screening.moments import Moments, read_moments
+from tasks.screening.trial import Trial
+
+MIN_TIMES = 4
+MAX_YEARS = 25  # a date that spans more is likelier a birth than an event
+MAX_TRIALS = 3
+MIN_MISSING_POSITIVES = 6  # in the newest rows, before labels are taken to be late
+MAX_LATE_SHARE = 0.15  # of the rows, for late labels alone to make a column a clock
+
+
+@dataclass(frozen=True, eq=False)
+class FoundClock:
+    column: str
+    evidence: ClockEvidence
+    times: Codes
+    late: Flags  # the newest rows, whose positives are not all known yet
+    proxies: list[str]  # the column itself, and any other that tells the same time
+
+
+class Clocks:
+    """The columns of a data set that could be its clock."""
+
+    def __init__(self, dataset: Dataset, excluded: set[str]) -> None:
+        self._dataset = dataset
+        likely = (one for one in read_moments(dataset) if one.column not in excluded and _may_be_clock(one))
+        self._candidates = sorted(likely, key=lambda one: (not one.is_sorted, not one.is_date, -one.distinct))
+
+    def evident(self) -> FoundClock | None:
+        """One that shows by its name or its order, and gives at least one fold."""
+        for moments in self._candidates:
+            if (evidence := _evidence(moments)) and (found := self._found(moments, evidence)):
+                return found
+        return None
+
+    def measured(self, groups: Codes | None) -> FoundClock | None:
+        """One that the file cannot vouch for, but along which ordinary folds would promise too much."""
+        tried: set[str] = set()
+        for moments in self._candidates[:MAX_TRIALS]:
+            if moments.column in tried or not (found := self._found(moments, "drift")):
+                continue
+            if 0 < found.late.mean() <= MAX_LATE_SHARE and _is_steady(found, self._dataset.labels):
+                return self._found(moments, "late_labels")
+            if Trial(self._dataset, found.times, groups).drifts(without=found.proxies):
+                return found
+            tried |= set(found.proxies)
+        return None
+
+    def _found(self, moments: Moments, evidence: ClockEvidence) -> FoundClock | None:
+        times, labels = time_ranks(moments.values), self._dataset.labels
+        late = late_rows(times, labels)
+        if period_starts(times[~late], labels[~late], folds=1) is None:
+            return None
+        order = pd.Series(moments.values[:: len(times) // 10_000 + 1])
+        proxies = [
+            other.column
+            for other in self._candidates
+            if abs(order.corr(pd.Series(other.values[:: len(times) // 10_000 + 1]), method="spearman")) >= 0.8
+        ]
+        return FoundClock(moments.column, evidence, times, late, proxies)
+
+
+def _may_be_clock(moments: Moments) -> bool:
+    name = moments.column
+    if moments.distinct < 2 or names.names_a_trait(name):
+        return False
+    if moments.is_sorted:
+        return (
+            moments.is_date or names.names_time(name) or (moments.distinct >= MIN_TIMES and moments.is_even)
+        )
+    if moments.distinct < MIN_TIMES or names.names_a_subjects_date(name):
+        return False
+    if moments.years is not None and (moments.is_date or names.names_time(name) or moments.known[0] <= 2100):
+        return moments.years <= MAX_YEARS or (moments.is_date and names.names_an_event(name))
+    # A month, a day of the month or a week of the year comes round again.
+    return names.names_an_event(name) and names.names_time(name) and moments.known.max() > 53
+
+
+def _evidence(moments: Moments) -> ClockEvidence | None:
+    name = moments.column
+    if moments.distinct < MIN_TIMES or names.names_a_subjects_date(name):
+        return None
+    is_calendar = moments.is_date or (moments.years is not None and names.names_time(name))
+    says_date = not {"date", "datetime", "timestamp"}.isdisjoint(names.words(name))
+    if names.names_an_event(name) and (
+        is_calendar or says_date or (moments.is_sorted and names.names_time(name))
+    ):
+        return "name"
+    return "order" if is_calendar and moments.is_sorted and (moments.years or 0) <= MAX_YEARS else None
+
+
+def late_rows(times: Codes, labels: Flags) -> Flags:
+    """The newest rows, if they end with a longer wait for a positive than any before it.
+
+    Labels come in gradually, so the rows start where the share of positives is likeliest to have fallen.
+    """
+    dated = times != UNDATED
+    rows, positives = np.bincount(times[dated]).cumsum(), np.bincount(times[dated], labels[dated]).cumsum()
+    with_positives = np.flatnonzero(np.diff(positives, prepend=0))
+    none = np.zeros(len(times), dtype=bool)
+    if len(with_positives) < 2:
+        return none
+    last = with_positives[-1]
+    wait = rows[-1] - rows[last]
+    earlier_waits = rows[with_positives[1:] - 1] - rows[with_positives[:-1]]
+    missing = wait * positives[-1] / rows[last]
+    if wait <= earlier_waits.max() or missing < MIN_MISSING_POSITIVES or 2 * wait > rows[-1]:
+        return none
+    ends = np.flatnonzero(rows[: last + 1] >= max(rows[-1] - 3 * wait, rows[-1] / 2))
+    before, after = (positives[ends], rows[ends]), (positives[-1] - positives[ends], rows[-1] - rows[ends])
+    likelihood = sum(xlogy(found, found / among) for found, among in (before, after))
+    return np.asarray(times > ends[np.argmax(likelihood)])
+
+
+def _is_steady(clock: FoundClock, labels: Flags) -> bool:
+    """Whether positives are about as common in both halves of the rows before the late ones."""
+    kept = ~clock.late & (clock.times != UNDATED)
+    older = clock.times[kept] <= np.median(clock.times[kept])
+    first, second = labels[kept][older].mean(), labels[kept][~older].mean() if not older.all() else 0
+    return bool(max(first, second) <= 1.5 * min(first, second))

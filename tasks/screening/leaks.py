@@ -1,0 +1,69 @@
+"""Features that give the label away, as one that is filled in after the outcome does."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from scipy.special import bdtrc
+
+from tasks.data.dataset import Dataset, Flags, Floats
+from tasks.data.identifiers import FEW, NEARLY_PERFECT, separation
+from tasks.data.schema import Feature
+from tasks.screening.findings import Leak
+
+PURITY = 0.9  # of the marked rows are positive
+LIFT = 50  # times as large a share of the positives as of the negatives is marked
+CHANCE = 1e-3  # that any of a data set's marks falls so by luck
+
+
+def find_leaks(dataset: Dataset) -> tuple[Leak, ...]:
+    found: dict[str, str] = {}
+    for feature, values in dataset.columns():
+        if feature.column not in found and (evidence := _evidence(dataset, feature, values)):
+            found[feature.column] = evidence
+    return tuple(Leak(column=column, evidence=evidence) for column, evidence in found.items())
+
+
+def _evidence(dataset: Dataset, feature: Feature, values: Floats) -> str | None:
+    labels = dataset.labels
+    scores = values if feature.levels is None else _rates_in_other_half(values, labels)
+    if (auc := separation(scores, labels)) >= NEARLY_PERFECT:
+        return f"alone separates the classes (AUC {auc:.3f})"
+    for state, marked in _marks(feature, values):
+        if _marks_positives(dataset, marked):
+            return f"is {state} in {marked.sum():,} rows, of which {labels[marked].sum():,} are positive"
+    return None
+
+
+def _marks(feature: Feature, values: Floats) -> Iterator[tuple[str, Flags]]:
+    """The ways in which a column can single rows out."""
+    blank = np.isnan(values)
+    yield "filled", ~blank
+    yield "empty", blank
+    sample = pd.Series(values[:: len(values) // 10_000 + 1]).value_counts()
+    if len(sample):
+        yield "set", ~blank & (values != sample.index[0])
+    if feature.levels is not None and len(feature.levels) <= FEW:
+        yield from ((repr(level), values == code) for code, level in enumerate(feature.levels))
+    elif feature.levels is None and len(sample) <= FEW:
+        yield from ((f"{code:g}", values == code) for code in sample.index)
+
+
+def _marks_positives(dataset: Dataset, marked: Flags) -> bool:
+    labels = dataset.labels
+    rows, hits = int(marked.sum()), int((marked & labels).sum())
+    if not rows or hits < PURITY * rows or hits / labels.sum() < LIFT * (rows - hits) / (~labels).sum():
+        return False
+    if dataset.groups is not None:  # one customer's rows are one piece of evidence
+        hits, misses = (len(np.unique(dataset.groups[marked & side])) for side in (labels, ~labels))
+        rows = hits + misses
+    return bool(bdtrc(hits - 1, rows, labels.mean()) * len(dataset.schema.features) < CHANCE)
+
+
+def _rates_in_other_half(values: Floats, labels: Flags) -> Floats:
+    """Each row's category, scored on the other half of the rows, so that rare ones cannot memorize labels."""
+    codes = np.nan_to_num(values, nan=-1).astype(np.int64) + 1
+    half = np.where(labels, labels.cumsum(), (~labels).cumsum()) % 2
+    size = 2 * (codes.max() + 1)
+    positives, rows = (np.bincount(2 * codes + half, weights, size) for weights in (labels, None))
+    return np.asarray(((positives + labels.mean()) / (rows + 1))[2 * codes + 1 - half])

@@ -1,0 +1,119 @@
+"""The step that decides how rows are split: by the stated settings, and by the data where they are silent."""
+
+from dataclasses import replace
+from functools import reduce
+
+import numpy as np
+import pandas as pd
+
+from tasks.data.dataset import UNDATED, Codes, Dataset
+from tasks.data.design import join_groups, renumber
+from tasks.data.reshape import as_ids, keep_rows, swap_classes, without_features
+from tasks.data.settings import DataSettings
+from tasks.screening.clocks import Clocks, FoundClock
+from tasks.screening.copies import find_copies
+from tasks.screening.entities import FoundEntity, find_entities
+from tasks.screening.findings import Clock, Entity, SplitChoice
+from tasks.screening.trial import Trial
+
+
+def choose_split(dataset: Dataset, settings: DataSettings) -> tuple[Dataset, SplitChoice]:
+    """The data set with the rows, features, groups and times that the choice calls for, and the choice."""
+    choice = stated_split(settings)
+    if choice.clock and dataset.times is not None:
+        clock = choice.clock.model_copy(update={"undated": int((dataset.times == UNDATED).sum())})
+        choice = choice.model_copy(update={"clock": clock})
+    if not settings.auto_split:
+        return dataset, choice
+    twins = None
+    if settings.group_identical is None:
+        dataset, twins, oversampled = _count_copies_once(dataset, settings)
+        choice = choice.model_copy(update={"oversampled": oversampled})
+    if not (choice.fixed or choice.clock or choice.entities):
+        dataset, choice, twins = _follow_clock_or_entities(dataset, settings, choice, twins)
+    if twins is not None and (copies := len(twins) - len(np.unique(twins))):
+        dataset = replace(dataset, groups=_joined(dataset.groups, twins))
+        choice = choice.model_copy(update={"copies": copies})
+    return dataset, choice
+
+
+def stated_split(settings: DataSettings) -> SplitChoice:
+    return SplitChoice(
+        fixed=bool(settings.test_column or settings.test_path),
+        clock=None if settings.time is None else Clock(column=settings.time, evidence="stated"),
+        entities=() if settings.group is None else (Entity(columns=(settings.group,), evidence="stated"),),
+        group_identical=bool(settings.group_identical),
+    )
+
+
+def _count_copies_once(dataset: Dataset, settings: DataSettings) -> tuple[Dataset, Codes | None, int]:
+    """The data set without what oversampling added; its twins, if any are copies; and how many rows went."""
+    # Rows at other times, or on the other side of a fixed split, are the user's to keep apart.
+    apart = [array.astype(np.float64) for array in (dataset.times, dataset.is_test) if array is not None]
+    is_known = settings.positive is not None or bool(settings.negative)
+    copies = find_copies([*dataset.features.T, *apart], dataset.labels, positive_is_known=is_known)
+    if copies is None:
+        return dataset, None, 0
+    dataset = keep_rows(dataset, ~copies.surplus)
+    if copies.swaps_classes:
+        dataset = swap_classes(dataset, "the rarer class, once copies are left out")
+    return dataset, copies.twins[~copies.surplus], int(copies.surplus.sum())
+
+
+def _follow_clock_or_entities(
+    dataset: Dataset, settings: DataSettings, choice: SplitChoice, twins: Codes | None
+) -> tuple[Dataset, SplitChoice, Codes | None]:
+    plain = _columns_in(dataset, (*settings.numeric, *settings.categorical))
+    listed = _columns_in(dataset, settings.features or ())
+    clock = Clocks(dataset, excluded=plain).evident()
+
+    distinct = np.ones(len(dataset.labels), dtype=bool) if twins is None else ~pd.Index(twins).duplicated()
+    entities = find_entities(dataset, distinct, excluded=plain | set(clock.proxies if clock else ()))
+    groups = _joined(dataset.groups, *(found.groups for found in entities))
+    ids = _id_columns(entities)
+    dataset = as_ids(dataset, ids - listed)
+    clock = clock or Clocks(dataset, excluded=plain | ids).measured(_joined(groups, twins))
+    if clock is None:
+        update = {"entities": tuple(found.entity for found in entities)}
+        return replace(dataset, groups=groups), choice.model_copy(update=update), twins
+
+    dataset = keep_rows(replace(dataset, times=clock.times), ~clock.late)
+    dataset, helpful = _without_time_features(dataset, clock, listed)
+    found = Clock(
+        column=clock.column,
+        evidence=clock.evidence,
+        undated=int((clock.times == UNDATED).sum()),
+        unlabelled=int(clock.late.sum()),
+        helpful=tuple(helpful),
+    )
+    return dataset, choice.model_copy(update={"clock": found}), None if twins is None else twins[~clock.late]
+
+
+def _without_time_features(
+    dataset: Dataset, clock: FoundClock, listed: set[str]
+) -> tuple[Dataset, list[str]]:
+    """Also returns the features of time that stay, because they clearly help forward in time."""
+    of_time = [one for one in dataset.schema.features if one.column in set(clock.proxies) - listed]
+    if not of_time or dataset.times is None:
+        return dataset, []
+    trends = [one.name for one in of_time if one.is_whole_column]
+    cycles = [[one.name] for one in of_time if not one.is_whole_column]
+    helpful = Trial(dataset, dataset.times, None).helpful([*cycles, trends])
+    unhelpful = {one.name for one in of_time} - set(helpful)
+    return without_features(
+        dataset, unhelpful, "telling the time, which does not help on later rows"
+    ), helpful
+
+
+def _id_columns(entities: list[FoundEntity]) -> set[str]:
+    return {found.entity.columns[0] for found in entities if found.is_id}
+
+
+def _columns_in(dataset: Dataset, names: tuple[str, ...]) -> set[str]:
+    """The feature columns that a setting names."""
+    return {column for name in names if (column := dataset.schema.match(name))}
+
+
+def _joined(*groupings: Codes | None) -> Codes | None:
+    given = [groups for groups in groupings if groups is not None]
+    return renumber(reduce(join_groups, given)) if given else None

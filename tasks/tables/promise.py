@@ -1,0 +1,144 @@
+"""What an arm will do on new rows: its test results, less what it owes to having been picked on them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import brentq
+from scipy.special import ndtri
+
+import threshold
+from tasks.store.manifest import ClassSizes, Manifest
+from tasks.store.records import COUNTS
+from tasks.tables.gather import FOLD, MEASURES, counts_of
+from tasks.tables.statistics import Floats, Means, overlaps
+from tasks.tables.yardstick import Yardstick, bounds
+from threshold import Counts
+
+CHANCE_RISK = 0.01  # of calling an arm better than chance when it is not, in each of two tests
+FOLD_OVERLAP = 1.2  # folds train on each other's rows, which widens the spread of their mean by about this
+
+
+class Estimate(NamedTuple):
+    """A value and its 95% interval, whose ends are NaN if there is none."""
+
+    value: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Promise:
+    score: Estimate  # of the technique's yardstick
+    measures: dict[str, Estimate]
+    auc: float
+    auprc: float
+    false_alarms: float  # a share of all rows
+    beats_chance: bool
+
+
+def promise_of(manifest: Manifest, own: pd.DataFrame, contenders: pd.DataFrame) -> Promise:
+    """`own` holds the arm's results with their `credit`, and `contenders` those of all that it was best of.
+
+    Both have only folds with a threshold, and `contenders` is in the study's order of arms.
+    """
+    dataset, technique = str(own["dataset"].iloc[0]), threshold.parse(str(own["technique"].iloc[0]))
+    stick = Yardstick.of(manifest.study, technique.name)
+    picked = picked_elsewhere(contenders.merge(own[FOLD]), stick)
+    if stick.sign * stick.values(picked).mean() >= stick.sign * stick.values(own).mean():
+        promised = own
+    elif technique.constraints or stick.of_counts is None:
+        promised = picked  # the rule puts every arm at about the same point
+    else:
+        promised = _with_fewer_hits(own, stick.of_counts, stick.values(picked).mean())
+
+    def estimate(measure: Yardstick, *rivals: pd.DataFrame) -> Estimate:
+        value = float(measure.values(promised).mean())
+        reach = np.fmax.reduce([_reach(manifest, dataset, measure, rows) for rows in (own, *rivals)])
+        floor, ceiling = bounds(measure.measure)
+        return Estimate(
+            value, float(np.maximum(value - reach, floor)), float(np.minimum(value + reach, ceiling))
+        )
+
+    score = estimate(stick, picked)
+    measures = {name: estimate(Yardstick(name, False, threshold.MEASURES[name])) for name in MEASURES}
+    counts = counts_of(promised)
+    return Promise(
+        score=score,
+        measures=measures | ({stick.measure: score} if stick.measure in measures else {}),
+        auc=float(min(own["auc"].mean(), picked["auc"].mean())),
+        auprc=float(min(own["auprc"].mean(), picked["auprc"].mean())),
+        false_alarms=float(np.sum(counts.fp) / np.sum(counts)),
+        beats_chance=_beats_chance(picked, manifest.tested(dataset)),
+    )
+
+
+def picked_elsewhere(contenders: pd.DataFrame, stick: Yardstick) -> pd.DataFrame:
+    """For each fold, the result of the arm that did best on the other folds of the same iteration.
+
+    Other iterations test this fold's rows too, so they have no say. With no other fold, the tuning rows do.
+    """
+    credits = contenders.groupby(["classifier", "sampler", "ratio", "iteration"], observed=True)["credit"]
+    others = credits.transform("size") - 1
+    elsewhere = (credits.transform("sum") - contenders["credit"]) / others.where(others > 0)
+    has_others = elsewhere.notna().groupby([contenders[name] for name in FOLD]).transform("any")
+    merit = stick.sign * elsewhere.where(has_others, stick.values(contenders, "tune_"))
+    # Rounding, so that the order of a sum does not decide a tie.
+    best = merit.round(12).fillna(-np.inf).groupby([contenders[name] for name in FOLD]).idxmax()
+    return contenders.loc[best.to_numpy()]
+
+
+def _with_fewer_hits(own: pd.DataFrame, measure: Callable[[Counts], Floats], target: float) -> pd.DataFrame:
+    """As many alerts in each fold, with hits turned into false alarms until the mean is `target`."""
+    tp, fp, fn, tn = counts_of(own)
+
+    def after(share: float) -> Counts:
+        lost = np.minimum(share * tp, tn)
+        return Counts(tp - lost, fp + lost, fn + lost, tn - lost)
+
+    def excess(share: float) -> float:
+        return float(measure(after(share)).mean() - target)
+
+    share = (
+        brentq(excess, 0, 1) if excess(0) * excess(1) < 0 else min((0, 1), key=lambda end: abs(excess(end)))
+    )
+    return own.assign(**dict(zip(COUNTS, after(share), strict=True)))
+
+
+def _reach(manifest: Manifest, dataset: str, stick: Yardstick, rows: pd.DataFrame) -> float:
+    """Half the width of an interval that covers both the sampling of rows and the spread between folds."""
+    splits, sizes = manifest.designs[dataset].splits, manifest.tested(dataset)
+    values = stick.values(rows)
+    if splits.is_random:
+        error = FOLD_OVERLAP * _typical(stick.row_error(rows, sizes))
+    else:
+        values = np.asarray(pd.Series(values).groupby(rows["fold"].to_numpy()).mean(), dtype=np.float64)
+        error = _typical(stick.row_error(rows, sizes.split_into(splits.folds)))
+    if len(values) == 1 and rows["tune_on"].iloc[0] in ("out_of_fold", "holdout"):
+        # The only other period is that of the tuning rows.
+        change = abs(stick.values(rows, "tune_").mean() - values[0])
+        error = float(np.hypot(error, max(change - error, 0)))
+    return float(Means.of(values, overlaps(manifest)[dataset], error).half_width)
+
+
+def _typical(errors: Floats) -> float:
+    return float(np.sqrt(np.mean(errors**2)))
+
+
+def _beats_chance(picked: pd.DataFrame, sizes: ClassSizes) -> bool:
+    """Whether positives score higher than negatives, over all rows or among the flagged ones."""
+    counts = counts_of(picked)
+    flagged = threshold.MEASURES["flagged"](counts).mean()
+    scarcity = 1 / sizes.positives + 1 / sizes.negatives
+    tests = (
+        (picked["auc"].to_numpy(np.float64) - 0.5, scarcity / 12),
+        # Of a few alerts, one lucky hit is a large share, so a few more alerts are assumed.
+        (threshold.MEASURES["youden"](counts), scarcity * (flagged * (1 - flagged) + scarcity)),
+    )
+    folds = picked["fold"].nunique()
+    return any(
+        lifts.mean() > ndtri(1 - CHANCE_RISK) * np.sqrt(max(FOLD_OVERLAP**2 * variance, lifts.var() / folds))
+        for lifts, variance in tests
+    )

@@ -1,0 +1,83 @@
+"""What a technique's arms are ranked by, and each fold's value of it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import threshold
+from tasks.store.manifest import ClassSizes, Manifest
+from tasks.study.model import Study
+from tasks.tables.gather import FOLD, KEYS, counts_of
+from tasks.tables.statistics import Floats, row_error
+from threshold.measures import Measure
+from threshold.objectives import MeasureObjective
+
+SIGNED = ("mcc", "balanced_mcc", "kappa", "youden")
+
+
+@dataclass(frozen=True)
+class Yardstick:
+    measure: str
+    minimizes: bool
+    of_counts: Measure | None  # None for a cost, which may differ from row to row
+
+    @classmethod
+    def of(cls, study: Study, technique: str) -> "Yardstick":
+        objective = threshold.parse(technique).objective
+        objective = objective or MeasureObjective(threshold.MEASURES[study.rank_by])
+        measure = objective.measure if isinstance(objective, MeasureObjective) else None
+        return cls(objective.name, objective.minimizes, measure)
+
+    @property
+    def sign(self) -> int:
+        return -1 if self.minimizes else 1
+
+    @property
+    def is_relative(self) -> bool:
+        """Costs have their own unit, and these shares are tiny, so their margin is a share of the best."""
+        return self.measure in ("cost", "fpr", "flagged")
+
+    def values(self, results: pd.DataFrame, prefix: str = "") -> Floats:
+        """On the test rows or, with the prefix `tune_`, on the tuning rows."""
+        if self.of_counts is None:
+            return results[f"{prefix}objective"].to_numpy(np.float64)
+        return self.of_counts(counts_of(results, prefix))
+
+    def row_error(self, results: pd.DataFrame, sizes: ClassSizes) -> Floats:
+        """The standard error that each value has from the sampling of that many rows."""
+        if self.of_counts is None:  # a cost rests mostly on a few missed positives
+            return np.asarray(2 * self.values(results) / np.sqrt(sizes.positives))
+        return row_error(self.of_counts, counts_of(results), sizes)
+
+
+def bounds(measure: str) -> tuple[float, float]:
+    return -1 if measure in SIGNED else 0, np.inf if measure == "cost" else 1
+
+
+def fold_scores(manifest: Manifest, results: pd.DataFrame, credits: pd.Series) -> pd.DataFrame:
+    """Each fold's `score` by its yardstick, the `credit` that it gets for it, and the score's `row_error`.
+
+    Random folds show the sampling of rows in their own spread, so theirs is 0.
+    """
+    score, error = np.full(len(results), np.nan), np.zeros(len(results))
+    parts: dict[Any, Any] = results.groupby(["dataset", "technique"], observed=True).indices
+    for (dataset, technique), places in parts.items():
+        stick, rows = Yardstick.of(manifest.study, technique), results.iloc[places]
+        score[places] = stick.values(rows)
+        if not (splits := manifest.designs[dataset].splits).is_random:
+            error[places] = stick.row_error(rows, manifest.tested(dataset).split_into(splits.folds))
+    credit = np.where(credits.isna(), score, credits)
+    return results[[*KEYS, *FOLD]].assign(score=score, credit=credit, row_error=error)
+
+
+def with_yardsticks(study: Study, table: pd.DataFrame) -> pd.DataFrame:
+    """Adds `measure`, `sign`, which is -1 where lower is better, and `relative`."""
+    sticks = {name: Yardstick.of(study, name) for name in study.techniques}
+    of_rows = [sticks[name] for name in table["technique"]]
+    return table.assign(
+        measure=[stick.measure for stick in of_rows],
+        sign=np.array([stick.sign for stick in of_rows], dtype=int),
+        relative=np.array([stick.is_relative for stick in of_rows], dtype=bool),
+    )
