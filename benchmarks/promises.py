@@ -31,12 +31,19 @@ STUDY = {
     "techniques": ["f_measure", BUDGET],
     "keep_scores": False,
 }
-KINDS = {
-    **dict.fromkeys(["repeated_customer", "unnamed_patients", "merchants", "copied_rows", "oversampled"], {}),
-    **dict.fromkeys(["late_labels", "drift", "smooth_drift", "birth_dates", "sorted_by_amount", "noise"], {}),
-    "tiny_weights": {"weight": "w"},
-    "filled_afterwards": {"drop": "refund"},  # as `fit` tells the user to
-}
+KINDS = (
+    *(
+        "repeated_customer",
+        "unnamed_patients",
+        "merchants",
+        "copied_rows",
+        "oversampled",
+        "late_labels",
+        "drift",
+    ),
+    *("smooth_drift", "birth_dates", "sorted_by_amount", "tiny_weights", "filled_afterwards", "noise"),
+)
+SETTINGS = {"tiny_weights": {"weight": "w"}, "filled_afterwards": {"drop": "refund"}}  # as `fit` advises
 
 
 def trial(source: str | Path, seed: int, out: Path) -> dict:
@@ -46,7 +53,7 @@ def trial(source: str | Path, seed: int, out: Path) -> dict:
         train, new = train_test_split(rows, test_size=1 / 3, stratify=rows["y"], random_state=seed)
     else:
         train, new = pairs.pair(getattr(pairs, source), seed)
-    settings = KINDS.get(source, {})
+    settings = SETTINGS.get(source, {})
     run_here(STUDY | {"seed": seed, "data": {"label": "y"} | settings}, out, train)
     (card, flagged), (_, within_budget) = (_deploy(out, technique, new) for technique in STUDY["techniques"])
     weights = new[settings["weight"]] if "weight" in settings else None
@@ -66,7 +73,9 @@ def trial(source: str | Path, seed: int, out: Path) -> dict:
 def _deploy(out: Path, technique: str, new: pd.DataFrame) -> tuple:
     folder = RunFolder(out)
     card, estimator = fit_model(folder, choose(folder, Wishes(technique=technique)))
-    return card, predict(card, estimator, frame_table(new, card.file)).rows["decision"] == card.columns.positive
+    return card, predict(card, estimator, frame_table(new, card.file)).rows[
+        "decision"
+    ] == card.columns.positive
 
 
 def _in_scratch(source: str | Path, seed: int) -> dict:
@@ -76,11 +85,15 @@ def _in_scratch(source: str | Path, seed: int) -> dict:
 
 def trials(sources: list) -> Iterator[dict]:
     with ProcessPoolExecutor() as pool:
-        yield from pool.map(_in_scratch, *zip(*((one, seed) for one in sources for seed in range(SEEDS)), strict=True))
+        yield from pool.map(
+            _in_scratch, *zip(*((one, seed) for one in sources for seed in range(SEEDS)), strict=True)
+        )
 
 
 def summary(results: pd.DataFrame) -> pd.DataFrame:
-    results = results.assign(gap=results.promised - results.delivered, in_budget=results.flagged.between(0.02, 0.04))
+    results = results.assign(
+        gap=results.promised - results.delivered, in_budget=results.flagged.between(0.02, 0.04)
+    )
     return results.groupby("source", sort=False).mean().round(3)
 
 
@@ -90,7 +103,12 @@ def main(data: Path) -> None:
     table = summary(made_up)
     print(table.to_string())
     covered = f"{made_up.covered.mean():.1%}; {table.covered.min():.0%} for the worst kind"
-    finding("95% intervals that cover what was delivered", covered, "90% for each kind", table.covered.min() >= 0.9)
+    finding(
+        "95% intervals that cover what was delivered",
+        covered,
+        "90% for each kind",
+        table.covered.min() >= 0.9,
+    )
     shares = f"{table.flagged.min():.1%} to {table.flagged.max():.1%}"
     finding("A 3% budget flags, by kind", shares, "2% to 4%", table.flagged.between(0.02, 0.04).all())
     if files := sorted(data.with_name("suite").glob("*.parquet")):

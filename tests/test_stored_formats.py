@@ -1,23 +1,22 @@
 """What a release stored must open in every later one. Never regenerate these files: add a folder a format."""
 
+import json
 import shutil
+from pathlib import Path
 
 import pandas as pd
 import pytest
-from studies import ROOT, plan_of, run_here
-from typer.testing import CliRunner
+from studies import ROOT, command, plan_of, run_here
 
-from cluster.cli import app
+from tasks.analysis.verdict import findings
+from tasks.store.folder import RunFolder
 from tasks.study.load import load_study
+from tasks.tables.reduction import Tables
 
 
 @pytest.fixture(params=sorted((ROOT / "tests/stored").iterdir()), ids=lambda path: path.name)
 def stored(request, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(request.param, tmp_path / "stored"))
-
-
-def command(*arguments):
-    assert CliRunner().invoke(app, arguments, catch_exceptions=False).exit_code == 0
 
 
 def test_a_run_folder_opens_whole(stored):
@@ -39,3 +38,24 @@ def test_a_run_goes_on_without_a_fit(stored):
 def test_a_saved_model_gives_the_same_decisions(stored):
     command("predict", "model", "data.csv", "--out", "again.csv")
     pd.testing.assert_frame_equal(pd.read_csv("again.csv"), pd.read_csv("decisions.csv"))
+
+
+@pytest.mark.parametrize("goes_on", [False, True])
+def test_an_older_folder_keeps_its_splits_and_says_what_a_new_one_would_get(tmp_path, monkeypatch, goes_on):
+    monkeypatch.chdir(shutil.copytree(ROOT / "tests/stored/format-1-customers", tmp_path / "stored"))
+    if goes_on:
+        wider = load_study("study.toml", {"iterations": 2}, {"report_by": "a"}).model_dump()
+        assert len(plan_of(wider, "run", None).backlog) == 6
+        run_here(wider, "run")
+    else:
+        Path("data.csv").unlink()
+    (finding, _) = findings(Tables.so_far(RunFolder("run")))["data"]
+    assert finding.split == "Rows are split at random."
+    assert "Rows are split by 'customer'" in finding.cautions[0]
+    assert "Rows are split by 'customer'" in " ".join(command("fit", "run", "--out", "again").output.split())
+    old, new = (json.loads(Path(model, "card.json").read_text()) for model in ("model", "again"))
+    assert new["encoder"] == old["encoder"]
+
+
+def test_an_older_folder_that_would_be_split_alike_says_nothing():
+    assert findings(Tables.so_far(RunFolder(ROOT / "tests/stored/format-1/run")))["data"][0].cautions == []

@@ -126,9 +126,7 @@ def _describe(card: "Card") -> None:
     if card.split:
         tell(card.split)
     if card.tuned_threshold is not None:
-        tell(
-            f"The threshold moved from {card.tuned_threshold:.6g}, as the refit scores on another scale."
-        )
+        tell(f"The threshold moved from {card.tuned_threshold:.6g}, as the refit scores on another scale.")
     if card.flags != "some rows":
         tell(f"This model flags {card.flags}.", style="yellow")
     if not expected.beats_chance:

@@ -109,8 +109,8 @@ def _carried_to_refit(tuned: float, selection: Selection, deployment: Deployment
     if (cut := matching_threshold(tuned, before, after)) is None:
         raise InputError(
             f"Refitted on all rows, {selection.arm.title} flags {np.mean(after >= tuned):.1%} of them at its "
-            f"tuned threshold, not {np.mean(before >= tuned):.1%}, and its scores have too few values to come "
-            "nearer. No model was saved. Choose another arm with --classifier."
+            f"tuned threshold, not {np.mean(before >= tuned):.1%}, and its scores have too few values to "
+            "come nearer. No model was saved. Choose another arm with --classifier."
         )
     return cut
 

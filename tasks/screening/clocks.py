@@ -14,7 +14,7 @@ from tasks.screening.findings import ClockEvidence
 from tasks.screening.moments import Moments, read_moments
 from tasks.screening.trial import Trial
 
-MIN_TIMES = 4
+MIN_TIMES = 4  # with fewer, a column is a clock only if the file is sorted by it
 MAX_YEARS = 25  # a date that spans more is likelier a birth than an event
 MAX_TRIALS = 3
 MIN_MISSING_POSITIVES = 6  # in the newest rows, before labels are taken to be late
@@ -53,7 +53,7 @@ class Clocks:
                 continue
             if 0 < found.late.mean() <= MAX_LATE_SHARE and _is_steady(found, self._dataset.labels):
                 return self._found(moments, "late_labels")
-            if Trial(self._dataset, found.times, groups).drifts(without=found.proxies):
+            if Trial(self._dataset, found.times).drifts(found.proxies, groups):
                 return found
             tried |= set(found.proxies)
         return None
@@ -82,7 +82,7 @@ def _may_be_clock(moments: Moments) -> bool:
         )
     if moments.distinct < MIN_TIMES or names.names_a_subjects_date(name):
         return False
-    if moments.years is not None and (moments.is_date or names.names_time(name) or moments.known[0] <= 2100):
+    if moments.years is not None and (moments.is_date or names.names_time(name) or moments.is_calendar):
         return moments.years <= MAX_YEARS or (moments.is_date and names.names_an_event(name))
     # A month, a day of the month or a week of the year comes round again.
     return names.names_an_event(name) and names.names_time(name) and moments.known.max() > 53
@@ -90,7 +90,8 @@ def _may_be_clock(moments: Moments) -> bool:
 
 def _evidence(moments: Moments) -> ClockEvidence | None:
     name = moments.column
-    if moments.distinct < MIN_TIMES or names.names_a_subjects_date(name):
+    is_coarse = moments.distinct < MIN_TIMES
+    if names.names_a_subjects_date(name) or (is_coarse and not (moments.is_sorted and moments.is_balanced)):
         return None
     is_calendar = moments.is_date or (moments.years is not None and names.names_time(name))
     says_date = not {"date", "datetime", "timestamp"}.isdisjoint(names.words(name))

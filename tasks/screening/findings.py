@@ -10,7 +10,7 @@ CLOCK_EVIDENCE = {
     "stated": "as `time` says",
     "name": "whose name says when a row happened",
     "order": "a date by which the file is sorted",
-    "drift": "because a trial model did clearly worse forward in time than on ordinary folds",
+    "drift": "because a trial showed that what marks a positive changes along it",
     "late_labels": "because its newest rows have no positives yet",
 }
 ENTITY_EVIDENCE = {
@@ -77,7 +77,7 @@ class SplitChoice(Settings):
     def _details(self) -> Iterable[str]:
         if self.oversampled:
             yield (
-                f"The file was oversampled, so each row counts once: {amount(self.oversampled, 'copied row')} "
+                f"The file was oversampled, so each row counts once, and {self.oversampled:,} copies are "
                 "left out."
             )
         if self.group_identical:
@@ -86,7 +86,7 @@ class SplitChoice(Settings):
             yield f"A copied row stays on one side with its original ({self.copies:,} in all)."
         if clock := self.clock:
             if clock.unlabelled:
-                yield f"The newest {clock.unlabelled:,} rows are left out: their labels look incomplete."
+                yield f"The newest {clock.unlabelled:,} rows seem to lack labels yet, and are left out."
             if clock.undated:
                 yield f"The folds leave out {amount(clock.undated, 'row')} with no time."
             if clock.helpful:

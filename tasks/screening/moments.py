@@ -29,7 +29,7 @@ class Moments:
     column: str
     values: Floats  # larger is later; NaN where blank
     years: float | None = None  # how many it spans, if its values are those of a calendar
-    is_date: bool = False  # written as one, and not just a number that could be one
+    is_date: bool = False  # written as a date or a period, and not just a number that could be one
 
     @cached_property
     def known(self) -> Floats:
@@ -45,6 +45,19 @@ class Moments:
         steps = np.diff(self.known)
         rises, falls = (steps > 0).sum(), (steps < 0).sum()
         return bool(min(rises, falls) < 0.02 * max(rises, falls))
+
+    @property
+    def is_calendar(self) -> bool:
+        """Whether all its values are years, or all are months or days that exist, as 202412 is."""
+        values = np.unique(self.known)
+        digits = pd.Series(values[:: len(values) // 100 + 1]).map("{:.15g}".format)
+        forms = ("%Y", "%Y%m", "%Y%m%d")
+        return any(pd.to_datetime(digits, format=form, errors="coerce").notna().all() for form in forms)
+
+    @property
+    def is_balanced(self) -> bool:
+        """Whether every value has at least half of an equal share of the rows."""
+        return bool(np.unique(self.known, return_counts=True)[1].min() * 2 * self.distinct >= len(self.known))
 
     @property
     def is_even(self) -> bool:
@@ -65,7 +78,7 @@ def _ordered(dataset: Dataset) -> Iterator[Moments]:
         if feature.levels is not None:
             if periods := _periods(feature.levels):
                 years = np.array([*periods, np.nan])[np.nan_to_num(values, nan=-1).astype(int)]
-                yield Moments(name, years, max(periods) - min(periods))
+                yield Moments(name, years, max(periods) - min(periods), is_date=True)
         elif feature.name == name:
             yield _numbers(name, values)
         elif feature.is_whole_column and name not in times_of_day:

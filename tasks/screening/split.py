@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tasks.data.dataset import UNDATED, Codes, Dataset
-from tasks.data.design import join_groups, renumber
+from tasks.data.design import identical_rows, join_groups, renumber
 from tasks.data.reshape import as_ids, keep_rows, swap_classes, without_features
 from tasks.data.settings import DataSettings
 from tasks.screening.clocks import Clocks, FoundClock
@@ -67,7 +67,7 @@ def _follow_clock_or_entities(
     listed = _columns_in(dataset, settings.features or ())
     clock = Clocks(dataset, excluded=plain).evident()
 
-    distinct = np.ones(len(dataset.labels), dtype=bool) if twins is None else ~pd.Index(twins).duplicated()
+    distinct = ~pd.Index(identical_rows(dataset.features.T) if twins is None else twins).duplicated()
     entities = find_entities(dataset, distinct, excluded=plain | set(clock.proxies if clock else ()))
     groups = _joined(dataset.groups, *(found.groups for found in entities))
     ids = _id_columns(entities)
@@ -98,7 +98,7 @@ def _without_time_features(
         return dataset, []
     trends = [one.name for one in of_time if one.is_whole_column]
     cycles = [[one.name] for one in of_time if not one.is_whole_column]
-    helpful = Trial(dataset, dataset.times, None).helpful([*cycles, trends])
+    helpful = Trial(dataset, dataset.times).helpful([*cycles, trends])
     unhelpful = {one.name for one in of_time} - set(helpful)
     return without_features(
         dataset, unhelpful, "telling the time, which does not help on later rows"

@@ -3,94 +3,94 @@
 from collections.abc import Collection, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import logit
 
 from tasks.data.dataset import UNDATED, Codes, Dataset, Flags, Floats
 from tasks.fitting.periods import period_starts
 
 FOLDS = 3
+FINE_PERIODS = 8
 MAX_ROWS = 12_000
 MAX_CELLS = 600_000
-CLEAR = 3.0  # standard errors
-MIN_DRIFT = 0.15  # in the log of the false alarms that it takes to catch a positive
-MIN_HELP = 0.01  # of the log loss
+CLEAR = 2.75  # standard errors
+MIN_GAIN = 0.01  # of the log loss
 TREES = 40
-BOOSTER = {"objective": "binary:logistic", "base_score": 0.5, "max_depth": 4, "eta": 0.2, "max_bin": 64}
+BOOSTER = {"objective": "binary:logistic", "max_depth": 4, "eta": 0.2, "max_bin": 64, "nthread": 1}
 
 
 class Trial:
-    """A sample of a data set's dated rows, cut into periods. It is the same on every call."""
+    """A sample of a data set's dated rows. It is the same on every call."""
 
-    def __init__(self, dataset: Dataset, times: Codes, groups: Codes | None) -> None:
-        self._random = np.random.RandomState(0)
+    def __init__(self, dataset: Dataset, times: Codes) -> None:
+        random = np.random.RandomState(0)
         room = int(np.clip(MAX_CELLS // dataset.features.shape[1], 1000, MAX_ROWS))
-        shuffled = self._random.permutation(np.flatnonzero(times != UNDATED))
+        shuffled = random.permutation(np.flatnonzero(times != UNDATED))
         positives = shuffled[dataset.labels[shuffled]][: room // 3]
-        rows = np.sort(
-            np.concatenate([positives, shuffled[~dataset.labels[shuffled]][: room - len(positives)]])
-        )
-        self._features = dataset.schema.features
-        self._matrix, self._labels = dataset.features[rows], dataset.labels[rows]
-        self._groups = rows if groups is None else groups[rows]
-        starts = period_starts(times[rows], self._labels, FOLDS) or ()
-        self._periods = np.searchsorted(starts, times[rows], side="right")
+        negatives = shuffled[~dataset.labels[shuffled]][: room - len(positives)]
+        self._rows = np.sort(np.concatenate([positives, negatives]))
+        self._dataset, self._times, self._labels = dataset, times[self._rows], dataset.labels[self._rows]
 
-    def drifts(self, without: Collection[str]) -> bool:
-        """Whether a model of a period's past ranks it clearly worse than a model of as many random rows."""
-        columns = [index for index, feature in enumerate(self._features) if feature.column not in without]
-        if not columns:
+    def drifts(self, without: Collection[str], groups: Codes | None) -> bool:
+        """Whether what marks a positive changes over time: ordinary folds gain from knowing a row's period.
+
+        Both sides are told each period's share of positives, which any risk factor would change.
+        """
+        periods = self._periods(FINE_PERIODS - 1)
+        if not periods.any():
             return False
-        side = self._random.randint(2, size=self._groups.max() + 1)[self._groups]
-        losses = []
-        for period in range(1, self._periods.max() + 1):
-            now, past = self._periods == period, np.flatnonzero(self._periods < period)
-            forward = self._scores(past, columns)
-            for half in (0, 1):
-                test = now & (side == half)
-                others = np.flatnonzero(~np.isin(self._groups, self._groups[test]))
-                ordinary = self._scores(self._random.permutation(others)[: len(past)], columns)
-                losses.append(self._alarms(forward, test) - self._alarms(ordinary, test))
-        return _is_clear(losses, MIN_DRIFT)
+        start = logit(np.bincount(periods, self._labels) / np.bincount(periods))[periods]
+        owners = self._rows if groups is None else groups[self._rows]
+        folds = np.random.RandomState(0).randint(FOLDS, size=owners.max() + 1)[owners]
+        splits = [(folds != fold, folds == fold) for fold in range(FOLDS)]
+        left_out = {feature.name for feature in self._dataset.schema.features if feature.column in without}
+        return _gains(*(self._losses(left_out, splits, start, extra) for extra in (0 * periods, periods)))
 
     def helpful(self, choices: Sequence[Collection[str]]) -> list[str]:
-        """Of some sets of features, those that each clearly lower the log loss of later periods."""
-        doubtful = {name for choice in choices for name in choice}
+        """Of some sets of features, those that each clearly help a model of the past with the next period."""
+        periods = self._periods(FOLDS)
         kept: list[str] = []
-        if not self._periods.any():
-            return kept
-        losses = self._forward_losses(doubtful)
+        if not periods.any():
+            return []
+        splits = [(periods < period, periods == period) for period in range(1, periods.max() + 1)]
+        doubtful, zeros = {name for choice in choices for name in choice}, np.zeros(len(periods))
+        losses = self._losses(doubtful, splits, zeros, zeros)
         for choice in filter(None, choices):
-            with_choice = self._forward_losses(doubtful - {*kept, *choice})
-            if _is_clear([losses - with_choice], MIN_HELP * losses.mean()):
+            with_choice = self._losses(doubtful - {*kept, *choice}, splits, zeros, zeros)
+            if _gains(losses, with_choice):
                 kept, losses = [*kept, *choice], with_choice
         return kept
 
-    def _forward_losses(self, without: set[str]) -> Floats:
-        columns = [index for index, feature in enumerate(self._features) if feature.name not in without]
-        losses = []
-        for period in range(1, self._periods.max() + 1):
-            now = self._periods == period
-            margins = self._scores(np.flatnonzero(self._periods < period), columns)[now]
-            losses.append(np.logaddexp(0, np.where(self._labels[now], -margins, margins)))
-        return np.concatenate(losses)
+    def _periods(self, folds: int) -> Codes:
+        starts = np.array(period_starts(self._times, self._labels, folds) or ())
+        return np.asarray(starts.searchsorted(self._times, "right"))
 
-    def _scores(self, train: Codes, columns: list[int]) -> Floats:
-        """Every row's log odds, from a model of the `train` rows."""
+    def _losses(
+        self, without: set[str], splits: list[tuple[Flags, Flags]], start: Floats, extra: ArrayLike
+    ) -> Floats:
+        """Each tested row's log loss. Models begin at the log odds `start`, and get `extra` as a column."""
         import xgboost  # slow to import, and most files need no trial
 
-        kinds = ["q" if self._features[index].levels is None else "c" for index in columns] or ["q"]
+        used = [
+            (one, values[self._rows]) for one, values in self._dataset.columns() if one.name not in without
+        ]
         limit = np.finfo(np.float32).max
-        matrix = self._matrix[:, columns].clip(-limit, limit) if columns else np.zeros((len(self._labels), 1))
-        rows = xgboost.DMatrix(matrix, self._labels, feature_types=kinds, enable_categorical=True, nthread=1)
-        model = xgboost.train(BOOSTER | {"nthread": 1}, rows.slice(train), TREES)
-        return np.asarray(model.predict(rows, output_margin=True), dtype=np.float64)
+        rows = xgboost.DMatrix(
+            np.column_stack([extra, *(values for _, values in used)]).astype(np.float64).clip(-limit, limit),
+            self._labels,
+            base_margin=start,
+            feature_types=["q", *("q" if one.levels is None else "c" for one, _ in used)],
+            enable_categorical=True,
+            nthread=1,
+        )
+        losses = []
+        for train, test in splits:
+            model = xgboost.train(BOOSTER, rows.slice(np.flatnonzero(train)), TREES)
+            margins = model.predict(rows.slice(np.flatnonzero(test)), output_margin=True).astype(np.float64)
+            losses.append(np.logaddexp(0, np.where(self._labels[test], -margins, margins)))
+        return np.concatenate(losses)
 
-    def _alarms(self, scores: Floats, test: Flags) -> Floats:
-        """For each tested positive, the log of how many tested negatives score as high."""
-        negatives, positives = np.sort(scores[test & ~self._labels]), scores[test & self._labels]
-        below = (negatives.searchsorted(positives, "left") + negatives.searchsorted(positives, "right")) / 2
-        return np.asarray(np.log(len(negatives) - below + 1 + len(negatives) / 100))
 
-
-def _is_clear(parts: list[Floats], least: float) -> bool:
-    gains = np.concatenate([[], *parts])
-    return len(gains) > 1 and bool(gains.mean() >= max(least, CLEAR * gains.std() / np.sqrt(len(gains))))
+def _gains(before: Floats, after: Floats) -> bool:
+    gains = before - after
+    return bool(gains.mean() > max(MIN_GAIN * before.mean(), CLEAR * gains.std() / np.sqrt(len(gains))))

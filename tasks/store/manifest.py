@@ -103,8 +103,10 @@ class Manifest(Settings):
         )
 
     def tested(self, dataset: str) -> ClassSizes:
+        if sizes := self.designs[dataset].tested:
+            return sizes
         record = self.data[dataset]
-        return self.designs[dataset].tested or ClassSizes(record.positives, record.rows - record.positives)
+        return ClassSizes(record.positives, record.rows - record.positives)
 
     def open_leaks(self, dataset: str) -> list[Leak]:
         return unconfirmed(self.data[dataset].findings.leaks, self.study.datasets[dataset].known)

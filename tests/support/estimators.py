@@ -45,6 +45,17 @@ class Cued(ClassifierMixin, BaseEstimator):
         return self.model_.predict_proba(X)
 
 
+class Shrinking(ClassifierMixin, BaseEstimator):
+    """Logistic regression whose scores shrink as its rows grow."""
+
+    def fit(self, X, y):
+        self.model_, self.rows_ = LogisticRegression().fit(X, y), len(y)
+        return self
+
+    def decision_function(self, X):
+        return self.model_.predict_proba(X)[:, 1] * (100 / self.rows_) ** 4
+
+
 def _number(path):
     try:
         return int(path.read_text() or 0)

@@ -21,7 +21,7 @@ def made_up_tables(folds, *, kind="stratified", seconds=None, **settings):
     defaults = {"dataset": "data", "classifier": "model", "ratio": "original", "tune_on": "out_of_fold"}
     defaults |= {"technique": "f_measure", "threshold": 0.5, "prior": 0.01} | dict.fromkeys(AREAS, 0.5)
     rows = pd.concat([pd.DataFrame(defaults | given).reset_index(names="place") for given in folds])
-    rows["iteration"], rows["fold"] = np.divmod(rows["place"], 5)
+    rows["iteration"], rows["fold"] = np.divmod(rows["place"], _folds(kind))
     rows["sampler"] = np.where(rows["ratio"] == "original", "none", "undersample")
     rows["fn"], rows["tn"] = POSITIVES - rows["tp"], NEGATIVES - rows["fp"]
     rows["threshold"] = rows["threshold"].where(rows["tp"].notna())
@@ -48,6 +48,10 @@ def noisy(centre, spread, seed, folds=50):
     return np.random.default_rng(seed).normal(centre, spread, folds).round().clip(0)
 
 
+def _folds(kind):
+    return 1 if kind == "fixed" else 5
+
+
 def _manifest(rows, kind, settings):
     names = {key: list(rows[key].unique()) for key in (*ARM, *QUESTION)}
     study = Study(
@@ -57,7 +61,7 @@ def _manifest(rows, kind, settings):
         datasets={name: {"label": "y"} for name in names["dataset"]},
         **settings,
     )
-    splits = Splits(kind=kind, folds=5, inner_folds=3, holdout=0.25)
+    splits = Splits(kind=kind, folds=_folds(kind), inner_folds=3, holdout=0.25)
     identity = DataIdentity(label="y", features=(), content={})
     arms = [
         Arm(
@@ -81,9 +85,8 @@ def _manifest(rows, kind, settings):
     return Manifest.model_construct(
         study=study,
         arms=tuple(arms),
-        designs=dict.fromkeys(study.datasets, Design(splits=splits)),
-        data=dict.fromkeys(
-            study.datasets,
-            DataRecord.model_construct(extras={}, positives=5 * POSITIVES, rows=5 * (POSITIVES + NEGATIVES)),
+        designs=dict.fromkeys(
+            study.datasets, Design(splits=splits, tested=(splits.folds * POSITIVES, splits.folds * NEGATIVES))
         ),
+        data=dict.fromkeys(study.datasets, DataRecord.model_construct(extras={})),
     )

@@ -91,7 +91,9 @@ def unnamed_patients(rng, new):
     risk = traits[:, 0] + 1.2 * rng.normal(size=patients)
     who = rng.integers(0, patients, 5 * patients)
     rows = pd.DataFrame(traits[who], columns=list("abcd")).assign(pulse=rng.normal(70, 9, len(who)).round(1))
-    return rows.assign(k=[f"{'AB'[new]}{one:x}z" for one in who], y=risk[who] + rng.normal(size=len(who)) > 2.5)
+    return rows.assign(
+        k=[f"{'AB'[new]}{one:x}z" for one in who], y=risk[who] + rng.normal(size=len(who)) > 2.5
+    )
 
 
 def merchants(rng, new):

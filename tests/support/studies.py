@@ -9,7 +9,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from typer.testing import CliRunner
 
+from cluster.cli import app
 from tasks import outputs
 from tasks.planning.plan import make_plan
 from tasks.store.folder import RunFolder
@@ -84,6 +86,13 @@ def _toml(value):
 def environment(**changes):
     """Lets a command import the estimators in this folder."""
     return os.environ | {"PYTHONPATH": str(Path(__file__).parent)} | changes
+
+
+def command(*arguments):
+    """Runs a command in this process. Bad input raises."""
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result
 
 
 def threshgrid(*arguments, cwd=None, env=None):

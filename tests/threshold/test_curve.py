@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from threshold import MEASURES, Counts, Curve, DataError, optimize, prevalence_weights
+from threshold import MEASURES, Counts, Curve, DataError, optimize, parse, prevalence_weights
 
 
 @pytest.fixture(params=["unweighted", "by class", "by row"])
@@ -111,3 +111,19 @@ def test_prevalence_rescales_negatives_only():
     assert np.average(y, weights=prevalence_weights(y, 0.002)) == pytest.approx(0.002)
     with pytest.raises(DataError, match="between 0 and 1"):
         prevalence_weights(y, 2)
+
+
+@pytest.mark.parametrize(
+    "technique", ["recall if flagged <= 0.2", "precision if recall >= 0.7", "fpr if recall >= 0.7"]
+)
+def test_credit_is_no_more_than_the_best_threshold_that_keeps_the_rule(technique):
+    random = np.random.default_rng(0)
+    y = random.random(200) < 0.2
+    score = random.normal(y).round(1)
+    curve, (rule,) = Curve(y, score), parse(technique).constraints
+    points = [curve.point(cut, technique) for cut in np.unique(score)]
+    better, worse = (min, max) if parse(technique).minimizes else (max, min)
+    best = better(point.objective for point in points if rule.holds(point.counts))
+    assert [curve.credit(point, technique) for point in points] == [
+        worse(best, point.objective) for point in points
+    ]

@@ -1,4 +1,5 @@
 import io
+import re
 
 import numpy as np
 import pytest
@@ -51,6 +52,21 @@ def test_it_says_when_every_arm_falls_short():
     assert lead(folds).headline.startswith("Every arm falls short of the constraint.")
 
 
+def test_the_headline_says_when_the_data_cannot_tell_arms_apart():
+    folds = [{"classifier": f"m{seed}", "tp": noisy(40, 3, seed), "fp": FP} for seed in range(5)]
+    found = lead([*folds, {"classifier": "poor", "tp": TP - 20, "fp": FP}])
+    assert found.headline.startswith("Use m")
+    assert re.search(
+        r"The data cannot tell it apart from m. original, m. original and 2 more arms\.$", found.headline
+    )
+
+
+def test_an_arm_that_does_not_beat_chance_is_not_recommended():
+    headline = lead([{"tp": noisy(5, 2, 0), "fp": noisy(500, 20, 1)}]).headline
+    assert headline.startswith("No arm beats chance")
+    assert "Use" not in headline
+
+
 def test_the_baseline_and_its_column_are_named(tmp_path):
     frame = rare_events(1500, 150).rename(columns={"a": "age"})
     run_here(small_study(classifiers=["logistic_regression", "best_column"]), tmp_path, frame)
@@ -76,7 +92,7 @@ def test_the_papers_verdict_fits_a_small_terminal(monkeypatch):
     assert sum("0.000523" in line and "±" in line for line in lines) == len(study.techniques)
     assert "[red]forest[/]" in screen.getvalue()
     assert "\x1b" not in screen.getvalue()
-    assert "slightly optimistic" in " ".join(lines)
+    assert "optimistic" not in " ".join(lines)
 
 
 @pytest.mark.parametrize(

@@ -7,10 +7,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import confusion_matrix, f1_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from studies import rare_events, run_here, small_study
-from typer.testing import CliRunner
+from studies import command, rare_events, run_here, small_study
 
-from cluster.cli import app
 from tasks.errors import InputError
 from tasks.store.folder import RunFolder
 from tasks.tables.gather import gather_results
@@ -30,12 +28,6 @@ CLASSIFIERS = {
     "best_column": ({}, "model.skops"),
     "sklearn.svm.LinearSVC": ({}, "model.skops"),
 }
-
-
-def command(*arguments):
-    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == 0, result.output
-    return result
 
 
 def predict(model, frame, *options):

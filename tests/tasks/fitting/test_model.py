@@ -110,10 +110,22 @@ def test_a_weight_of_two_equals_a_repeated_row(tmp_path):
     frame = rare_events().assign(w=1 + np.arange(600) % 2)
     data = {"label": "y", "standardize": [], "features": list("abcd")}
     _, _, weighted = fit(tmp_path, frame, ratios=["original"], data=data | {"weight": "w"})
-    _, _, repeated = fit(
-        tmp_path, frame, np.repeat(TRAINING, frame.w[TRAINING]), ratios=["original"], data=data
-    )
+    # Half as many rows again weigh more against the penalty, which a smaller C makes up for.
+    same_penalty = {"logistic_regression": {"params": {"C": 1 / 1.5}}}
+    rows = np.repeat(TRAINING, frame.w[TRAINING])
+    _, _, repeated = fit(tmp_path, frame, rows, ratios=["original"], data=data, classifiers=same_penalty)
     np.testing.assert_allclose(weighted, repeated, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", QUICK)
+def test_the_scale_of_the_weights_changes_nothing(tmp_path, name):
+    study = {"classifiers": {name: QUICK[name]}, "data": {"label": "y", "weight": "w"}}
+    tiny, huge = (
+        fit(tmp_path, rare_events().assign(w=scale * (1 + np.arange(600) % 3)), **study)[2]
+        for scale in (1e-6, 1e4)
+    )
+    np.testing.assert_allclose(tiny, huge, atol=1e-6)
+    assert roc_auc_score(rare_events().y[TESTING], tiny) > 0.75
 
 
 @pytest.mark.parametrize("name", QUICK)

@@ -1,10 +1,13 @@
 import numpy as np
 import pytest
 from made_up import made_up_tables, noisy
+from scipy import stats
 
+from tasks.store.manifest import ClassSizes
 from tasks.tables.selection import select
 
 FLOOR = "precision if recall >= 0.8"
+BUDGET = "recall if flagged <= 0.03"
 TP, FP = noisy(40, 3, 0), noisy(10, 3, 1)
 
 
@@ -44,13 +47,60 @@ def test_an_arm_is_short_by_its_interval_and_not_by_counting_folds():
     assert fared.loc["near", "slack"] == pytest.approx(on_the_floor.mean() / 50 - 0.8)
 
 
-def test_time_folds_claim_nothing_about_arms_but_still_see_a_broken_constraint():
-    tp, fp = TP[:5], FP[:5]
-    tables = made_up_tables(
-        arms(FLOOR, short=(tp - 15, fp * 0), top=(tp, fp), poor=(tp, fp + 99)), kind="time"
+@pytest.mark.parametrize("kind", ["time", "fixed"])
+def test_time_folds_and_a_fixed_split_get_intervals_that_iterations_do_not_narrow(kind):
+    def standings(iterations):
+        folds = 5 if kind == "time" else 1
+        tp, fp = np.tile(TP[:folds], iterations), np.tile(FP[:folds], iterations)
+        counts = arms(FLOOR, short=(tp - 15, fp * 0), top=(tp, fp), poor=(tp, fp + 99))
+        return made_up_tables(counts, kind=kind).standings
+
+    once, thrice = standings(1), standings(3)
+    assert list(once["verdict"]) == ["best", "worse", "short"]
+    assert (once["score_low"] < once["score"]).all()
+    for column in ("score_low", "difference_low", "p_holm"):
+        np.testing.assert_allclose(thrice[column], once[column])
+
+
+def test_an_interval_over_time_is_one_for_the_next_period():
+    tp = np.array([45, 20, 38, 25, 33])
+    (row,) = made_up_tables(arms("recall", only=(tp, FP[:5])), kind="time").standings.itertuples()
+    reach = stats.t.ppf(0.975, 4) * np.std(tp / 50, ddof=1) * np.sqrt(1 + 1 / 5)
+    assert row.score_low == pytest.approx(tp.mean() / 50 - reach)
+
+
+def test_equal_scores_on_five_positives_are_no_proof_of_equivalence():
+    tables = made_up_tables(arms(one=(TP, FP), twin=(TP, FP)))
+    assert verdicts(tables)[1] == ("twin", "equivalent")
+    tables = made_up_tables(arms(one=(TP, FP), twin=(TP, FP)))
+    tables.manifest.designs["data"] = tables.manifest.designs["data"].model_copy(
+        update={"tested": ClassSizes(5, 96)}
     )
-    assert verdicts(tables) == [("top", "best"), ("poor", "inconclusive"), ("short", "short")]
-    assert tables.standings[["score_low", "difference_low", "p_holm"]].isna().all(axis=None)
+    assert verdicts(tables)[1] == ("twin", "inconclusive")
+
+
+def test_a_wide_spread_does_not_excuse_a_broken_budget():
+    erratic = np.tile([0, 0, 0, 48, 48], 2), np.tile([0, 0, 0, 3300, 3300], 2)
+    tables = made_up_tables(arms(BUDGET, erratic=erratic, steady=(np.full(10, 9), np.full(10, 140))))
+    assert verdicts(tables) == [("steady", "best"), ("erratic", "short")]
+
+
+def test_what_an_arm_gains_by_breaking_the_rule_does_not_count():
+    over, within = arms(
+        BUDGET, over=(np.full(10, 22), np.full(10, 133)), within=(np.full(10, 21), np.full(10, 130))
+    )
+    assert winner(made_up_tables([over, within])) == "over"
+    tables = made_up_tables([over | {"credit": 0.4}, within])
+    assert winner(tables) == "within"
+    assert list(tables.standings["score"]) == pytest.approx([0.42, 0.44])
+
+
+def test_an_arm_that_cannot_use_the_budget_loses_to_one_that_can():
+    counts = {"coarse": (np.full(10, 12), np.full(10, 40)), "fine": (np.full(10, 11), np.full(10, 139))}
+    assert verdicts(made_up_tables(arms(BUDGET, **counts))) == [("fine", "best"), ("coarse", "too coarse")]
+    assert (
+        winner(made_up_tables(arms(BUDGET, **counts, perfect=(np.full(10, 50), np.zeros(10))))) == "perfect"
+    )
 
 
 def test_a_few_lucky_folds_do_not_win():

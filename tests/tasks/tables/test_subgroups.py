@@ -84,3 +84,15 @@ def test_the_report_says_when_scores_were_not_kept(tmp_path):
 def test_grouping(values, edges, names):
     found = grouping(pd.Series(values), edges)
     assert [found.names[code] for code in found.codes] == names
+
+
+def test_the_rows_of_one_group_do_not_narrow_the_intervals(tmp_path):
+    once = patients().assign(patient=np.arange(900))
+    widths = []
+    for name, frame in (("once", once), ("sixfold", pd.concat([once] * 6))):
+        grouped = study({"age": [65]})
+        grouped["data"]["group"] = "patient"
+        run_here(grouped, tmp_path / name, frame)
+        row = Tables.so_far(RunFolder(tmp_path / name)).subgroups.iloc[0]
+        widths.append([row[f"{rate}_high"] - row[f"{rate}_low"] for rate in ("tpr", "fpr", "precision")])
+    assert widths[1] == pytest.approx(widths[0], rel=0.25)

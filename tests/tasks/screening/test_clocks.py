@@ -1,0 +1,141 @@
+import numpy as np
+import pairs
+import pandas as pd
+import pytest
+from studies import plan_of, small_study
+
+from tasks.errors import InputError
+from tasks.fitting.splits import Splitter
+
+DRIFT = pairs.pair(pairs.drift)[0]
+LATE = pairs.pair(pairs.late_labels)[0]
+
+
+def features(dataset):
+    return [feature.name for feature in dataset.schema.features]
+
+
+def steady(rows=3000, seed=0, effect=0):
+    """Nothing changes down the file, unless `effect` makes the risk rise."""
+    random = np.random.default_rng(seed)
+    frame = pd.DataFrame(random.normal(size=(rows, 4)).round(3), columns=list("abcd"))
+    risk = frame.a + frame.b * frame.c / 2 + effect * np.linspace(-1, 1, rows)
+    return frame.assign(y=risk + random.normal(size=rows) > 2.2)
+
+
+def days(numbers, start="2021-01-01"):
+    return pd.Timestamp(start) + pd.to_timedelta(np.asarray(numbers), "D")
+
+
+@pytest.mark.parametrize("order", ["oldest", "newest", "shuffled"])
+@pytest.mark.parametrize(
+    ("name", "spell"),
+    [
+        ("year", lambda year: year),
+        ("Fiscal Year", lambda year: year.map("FY{}".format)),
+        ("jahr", lambda year: year),
+        ("period", lambda year: (year - 2021).map(lambda quarter: f"Q{quarter + 1} 2023")),
+        ("yyyymm", lambda year: 202301 + year - 2021),
+        ("created_at", lambda year: days((year - 2021) * 365)),
+        ("eingang", lambda year: days((year - 2021) * 365).strftime("%d %b %Y")),
+        ("ts", lambda year: (year - 1970) * 31_557_600),
+    ],
+)
+def test_a_clock_is_found_however_it_is_written_and_sorted(screened, name, spell, order):
+    frame = DRIFT[::3].drop(columns="policy_no")
+    frame = {"oldest": frame, "newest": frame[::-1], "shuffled": frame.sample(frac=1, random_state=0)}[order]
+    dataset, findings = screened(frame.drop(columns="year").assign(**{name: spell(frame.year)}))
+    assert findings.split.clock.column == name
+    assert list(dataset.times) == list(frame.year - 2021)
+    assert features(dataset) == list("abcdef")
+
+
+@pytest.mark.parametrize("spell", [int, "P-{:05d}".format])
+def test_a_counter_is_a_clock_where_the_rows_drift_along_it(screened, spell):
+    frame = DRIFT[:4000].drop(columns="year").assign(policy_no=lambda rows: rows.policy_no.map(spell))
+    assert screened(frame)[1].split.clock.evidence == "drift"
+
+
+def test_two_years_are_a_clock_only_if_the_file_is_in_their_order(screened):
+    assert screened(DRIFT[:4000])[1].split.clock.column == "year"
+    assert screened(DRIFT[:4000].sample(frac=1, random_state=0))[1].split.clock is None
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_counter_of_steady_rows_is_no_clock(screened, seed):
+    assert not screened(steady(seed=seed).assign(n=np.arange(3000)))[1].split.is_inferred
+
+
+@pytest.mark.parametrize("effect", [-1.5, 1.5])
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("amount", lambda random: random.lognormal(11, 1, 3000).round()),
+        ("x", lambda random: random.lognormal(11, 1, 3000).round()),
+        ("x", lambda random: random.integers(0, 90_000, 3000)),
+        ("x", lambda random: random.random(3000)),
+        ("dob", lambda random: days(random.integers(0, 25_000, 3000), "1935-01-01")),
+        ("d", lambda random: days(random.integers(0, 25_000, 3000), "1935-01-01")),
+        ("account_opened", lambda random: days(random.integers(0, 3000, 3000))),
+        ("year_built", lambda random: random.integers(2000, 2020, 3000)),
+    ],
+)
+def test_a_column_by_which_the_file_happens_to_be_sorted_is_read_as_if_it_were_not(
+    screened, name, values, effect
+):
+    frame = steady(effect=effect).assign(**{name: np.sort(values(np.random.default_rng(1)))})
+    for rows in (frame, frame.sample(frac=1, random_state=0)):
+        dataset, findings = screened(rows)
+        assert not findings.split.is_inferred
+        assert dataset.schema.columns[-1].name == name
+
+
+@pytest.mark.parametrize("as_number", [False, True])
+def test_the_newest_rows_are_left_out_while_their_positives_are_unknown(screened, as_number):
+    day = (pd.to_datetime(LATE.filed) - pd.Timestamp("2023-01-01")).dt.days
+    dataset, findings = screened(LATE.drop(columns="filed").assign(t=day) if as_number else LATE)
+    assert (day > 709).sum() <= findings.split.clock.unlabelled <= (day > 650).sum()
+    assert (findings.split.clock.undated, features(dataset)) == (1, list("abc"))
+
+
+def test_a_quiet_season_is_not_taken_for_late_labels(screened):
+    frame = steady().assign(date=days(np.arange(3000) // 3))
+    frame["y"] &= frame.date.dt.month < 8
+    assert screened(frame)[1].split.clock.unlabelled == 0
+
+
+def test_the_part_of_a_date_that_helps_forward_in_time_stays(screened):
+    frame = steady().assign(date=days(np.arange(3000) // 4))
+    frame["y"] |= (frame.date.dt.day_of_week == 6) & (frame.d > 0)
+    assert features(screened(frame)[0])[4:] == ["date (weekday)"]
+    rising = steady(6000, effect=2).assign(date=days(np.arange(6000) // 8))
+    assert "date (days)" in features(screened(rising)[0])
+
+
+@pytest.mark.parametrize("settings", [{"drop": "filed"}, {"auto_split": False}, {"group": "c"}])
+def test_a_stated_setting_wins(screened, settings):
+    dataset, _ = screened(LATE, **settings)
+    assert (dataset.times, len(dataset.labels)) == (None, len(LATE))
+
+
+@pytest.mark.parametrize("data", [{}, {"time": "year", "folds": 3}])
+def test_four_years_give_three_folds_once(tmp_path, data):
+    frame = DRIFT[700:]
+    plan = plan_of({"classifiers": ["best_column"], "data": {"label": "y"} | data}, tmp_path, frame)
+    splitter = Splitter(plan.datasets["data"], plan.manifest.designs["data"].splits, 0)
+    assert (splitter.splits.folds, plan.manifest.study.iterations) == (3, 1)
+    for fold in range(3):
+        train, test = splitter.outer(0, fold)
+        assert (set(frame.year.iloc[test]), frame.year.iloc[train].max()) == ({2022 + fold}, 2021 + fold)
+        assert all({*inner.train, *inner.test} <= set(train) for inner in splitter.inner(train, 0))
+
+
+def test_more_folds_than_a_stated_time_allows_are_refused_for_that_reason(tmp_path):
+    with pytest.raises(InputError, match=r"take 6 distinct times, and it has 4\. Use --folds 3"):
+        plan_of(small_study(folds=5, data={"label": "y", "time": "year"}), tmp_path, DRIFT)
+
+
+def test_rows_with_no_time_are_in_no_fold(tmp_path):
+    plan = plan_of(small_study(data={"label": "y", "time": "filed"}), tmp_path, LATE)
+    splitter = Splitter(plan.datasets["data"], plan.manifest.designs["data"].splits, 0)
+    assert all(100 not in np.concatenate(splitter.outer(0, fold)) for fold in range(3))

@@ -1,0 +1,51 @@
+import numpy as np
+import pairs
+import pandas as pd
+import pytest
+
+from tasks.data.dataset import POSITION
+
+ONCE = pairs.pair(pairs.copied_rows)[0].drop_duplicates()
+
+
+def categories(rows, columns, levels, seed=0):
+    random = np.random.default_rng(seed)
+    codes = random.integers(0, levels, (rows, columns))
+    frame = pd.DataFrame(np.array(list("pqrstu"))[codes]).rename(columns="c{}".format)
+    return frame.assign(y=codes[:, :3].sum(axis=1) + random.normal(size=rows) > 2 * levels - 1)
+
+
+@pytest.mark.parametrize("frame", [ONCE, categories(2500, 8, 4)], ids=["numbers", "categories"])
+@pytest.mark.parametrize("share", [0.3, 1])
+def test_copies_share_a_group_and_each_still_counts(screened, frame, share):
+    copied = pd.concat([frame, frame.sample(frac=share, random_state=0)]).sample(frac=1, random_state=0)
+    dataset, findings = screened(copied.assign(row_id=np.arange(len(copied))))
+    assert (pd.Series(dataset.groups).groupby(copied.index.to_numpy()).nunique() == 1).all()
+    assert (len(dataset.labels), findings.split.oversampled) == (len(copied), 0)
+
+
+@pytest.mark.parametrize("extra", [100, 1200, 2600])
+def test_oversampled_positives_count_once_even_if_they_became_the_commoner_class(screened, extra):
+    frame = pd.concat([ONCE[ONCE.y == 1].sample(extra, replace=True, random_state=0), ONCE])
+    dataset, findings = screened(frame)
+    assert (len(dataset.labels), dataset.labels.sum()) == (len(ONCE), ONCE.y.sum())
+    assert (dataset.schema.positive, findings.split.oversampled) == ("1", extra)
+    np.testing.assert_array_equal(dataset.features[:, 0], frame.a.iloc[dataset.extras[POSITION]])
+
+
+def test_oversampling_is_seen_under_a_stated_split_too(screened):
+    frame = ONCE.assign(day=np.arange(len(ONCE)) // 10)
+    frame = pd.concat([frame, *[frame[frame.y == 1]] * 3])
+    assert screened(frame, time="day")[0].labels.sum() == ONCE.y.sum()
+
+
+@pytest.mark.parametrize(("columns", "levels"), [(3, 2), (5, 3), (6, 4), (12, 2)])
+def test_rows_that_coincide_are_no_copies(screened, columns, levels):
+    dataset, findings = screened(categories(3000, columns, levels))
+    assert (len(dataset.labels), dataset.groups, findings.split.is_inferred) == (3000, None, False)
+
+
+def test_a_stated_setting_wins(screened):
+    frame = pairs.pair(pairs.oversampled)[0]
+    assert screened(frame, group_identical=False)[0].groups is None
+    assert len(screened(frame, group_identical=True)[0].labels) == len(frame)

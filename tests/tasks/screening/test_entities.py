@@ -1,0 +1,125 @@
+import numpy as np
+import pairs
+import pandas as pd
+import pytest
+
+CUSTOMERS = pairs.pair(pairs.repeated_customer)[0]
+WHO = CUSTOMERS["customer_id"] - 100_000
+
+
+def features(dataset):
+    return [feature.name for feature in dataset.schema.features]
+
+
+def keeps_whole(dataset, owners):
+    return (
+        dataset.groups is not None
+        and (pd.Series(dataset.groups).groupby(np.asarray(owners)).nunique() == 1).all()
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "spell", "evidence"),
+    [
+        ("customer_id", lambda who: who, "name"),
+        ("PatientNbr", lambda who: who * 7919 % 100_003, "name"),
+        ("Machine", lambda who: who.map("M-{}".format), "name"),
+        ("hashed_card_id", lambda who: who.map("{:x}h".format), "name"),
+        ("k", lambda who: who, "label"),
+        ("kunde", lambda who: who * 7919 % 100_003, "label"),
+        ("ref", lambda who: who.map("x{}".format), "label"),
+        ("tag", lambda who: who.map("x{}".format).astype("category"), "label"),
+    ],
+)
+def test_an_entity_becomes_the_group_and_no_feature(screened, name, spell, evidence):
+    dataset, findings = screened(CUSTOMERS.drop(columns="customer_id").assign(**{name: spell(WHO)}))
+    assert [(one.columns, one.evidence) for one in findings.split.entities] == [((name,), evidence)]
+    assert keeps_whole(dataset, WHO)
+    assert features(dataset) == ["income", "tenure", "age", "limit", "rating", "amount"]
+    assert list(dataset.extras[name]) == list(spell(WHO).astype(str))
+
+
+def test_shared_values_show_an_entity_whose_label_varies(screened):
+    frame = pairs.pair(pairs.unnamed_patients)[0]
+    dataset, findings = screened(frame.assign(y=frame.y.sample(frac=1, random_state=0).to_numpy()))
+    assert findings.split.entities[0].evidence == "values"
+    assert keeps_whole(dataset, frame.k)
+
+
+def test_more_entities_than_the_limit_on_categories(screened):
+    frame = pairs.pair(pairs.unnamed_patients)[1]
+    assert keeps_whole(screened(frame)[0], frame.k)
+
+
+def test_whole_numbered_traits_stay_features(screened):
+    frame = CUSTOMERS.rename(columns={"customer_id": "k", "income": "p"})
+    dataset, _ = screened(frame.assign(p=(frame.p * 9000 + frame.tenure * 100 + 50_000).round()))
+    assert "p" in features(dataset)
+    assert "k" not in features(dataset)
+
+
+@pytest.mark.parametrize("change", [{"drop": "customer_id"}, None])
+def test_leaving_the_id_out_does_not_hide_the_customers(screened, change):
+    dataset, _ = screened(CUSTOMERS, **change) if change else screened(CUSTOMERS.drop(columns="customer_id"))
+    assert keeps_whole(dataset, WHO)
+    assert len(features(dataset)) == 6
+
+
+def test_rows_with_no_id_are_each_their_own_group(screened):
+    ids = WHO.astype(str).mask(WHO < 250, "guest").mask(WHO > 650)
+    dataset, _ = screened(CUSTOMERS.assign(customer_id=ids))
+    assert np.bincount(dataset.groups).max() == 6
+    assert len(set(dataset.groups)) > 1500
+
+
+def test_nested_entities_are_both_kept_whole(screened):
+    assert keeps_whole(screened(CUSTOMERS.assign(household=WHO // 3))[0], WHO // 3)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(
+    ("name", "count", "spell"),
+    [("seller", 40, "s{}".format), ("postcode", 500, "{:05d}".format), ("m", 150, int)],
+)
+def test_a_column_that_only_shifts_the_risk_stays_a_feature(screened, seed, name, count, spell):
+    random = np.random.default_rng(seed)
+    place, signal = random.integers(0, count, 4000), random.normal(size=4000)
+    label = signal + 1.3 * random.normal(size=count)[place] + random.logistic(size=4000) > 3.3
+    frame = pd.DataFrame(
+        {name: map(spell, place), "region": place % 7, "a": signal, "b": random.random(4000), "y": label}
+    )
+    dataset, findings = screened(frame)
+    assert not findings.split.is_inferred
+    assert name in features(dataset)
+
+
+def test_a_measurement_that_decides_other_columns_and_the_label_is_no_entity(screened):
+    random = np.random.default_rng(0)
+    x = random.integers(18, 90, 3000)
+    frame = pd.DataFrame({"x": x, "band": x // 10, "twice": 2 * x, "z": random.random(3000)})
+    assert not screened(frame.assign(y=x + random.normal(0, 3, 3000) > 82))[1].split.is_inferred
+
+
+@pytest.mark.parametrize(
+    "settings", [{"auto_split": False}, {"time": "amount"}, {"group": "rating"}, {"test_column": "side"}]
+)
+def test_a_stated_setting_wins(screened, settings):
+    frame = CUSTOMERS.assign(side=np.where(WHO < 100, "test", "train"))
+    split = screened(frame, group_identical=False, **settings)[1].split
+    assert not split.is_inferred
+
+
+def test_a_column_that_is_stated_to_be_a_category_is_one(screened):
+    frame = pairs.pair(pairs.merchants)[0].rename(columns={"seller": "client"})
+    assert "client" not in features(screened(frame)[0])
+    dataset, findings = screened(frame, categorical="Client")
+    assert "client" in features(dataset)
+    assert dataset.groups is None
+    assert findings.split.describe() == "Rows are split at random."
+
+
+def test_with_a_clock_too_the_clock_alone_decides(screened):
+    days = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(len(WHO)) // 10, "D")
+    dataset, findings = screened(CUSTOMERS.rename(columns={"customer_id": "k"}).assign(date=days))
+    assert (findings.split.clock.column, findings.split.entities, dataset.groups) == ("date", (), None)
+    assert "k" not in features(dataset)

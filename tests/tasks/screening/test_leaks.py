@@ -1,0 +1,63 @@
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from studies import SHARED, rare_events
+
+FRAME = rare_events(2000, 160)
+SOME = (FRAME.y == 1) & (FRAME.d > 0.8)  # a fifth of the positives
+REAL_FILES = sorted([*SHARED.glob("data/suite/*"), *SHARED.glob("data/keel/*")])
+
+
+@pytest.mark.parametrize(
+    "leak",
+    [
+        FRAME.d - 9 * FRAME.y,
+        np.where(FRAME.y, "b", np.where(FRAME.d > 0, "a", "c")),
+        FRAME.d.where(SOME),
+        FRAME.d.where(SOME | (FRAME.index == 0), 0),
+        FRAME.c.mask(SOME),
+        SOME,
+        np.where(SOME, "reversed", np.where(FRAME.c > 0, "open", "paid")),
+        np.where(SOME, 9, FRAME.index % 3),
+        pd.Series(pd.Timestamp("2024-01-01") + pd.to_timedelta(FRAME.index % 300, "D")).where(SOME),
+    ],
+)
+def test_a_likely_leak(screened, leak):
+    assert [one.column for one in screened(FRAME.assign(refund=leak))[1].leaks] == ["refund"]
+
+
+def test_every_leak_is_named(screened):
+    modes = {f"mode_{mode}": (FRAME.y == 1) & (FRAME.index % 6 == mode) for mode in range(6)}
+    assert [one.column for one in screened(FRAME.assign(**modes))[1].leaks] == list(modes)
+
+
+@pytest.mark.parametrize(
+    "honest", [FRAME.d + 2.8 * FRAME.y, FRAME.a + FRAME.b > 3, FRAME.index.isin(FRAME.index[SOME][:2])]
+)
+def test_a_strong_feature_or_a_lucky_one_is_none(screened, honest):
+    assert screened(FRAME.assign(x=honest))[1].leaks == ()
+
+
+@pytest.mark.skipif(not REAL_FILES, reason="needs the real data files")
+@pytest.mark.parametrize("path", REAL_FILES, ids=lambda path: path.stem)
+def test_no_real_file_is_stopped_or_loses_a_row(screened, tmp_path, path):
+    if path.suffix == ".dat":
+        path = shutil.copy(path, tmp_path / f"{path.stem}.arff")
+    _, findings = screened(path, label="last")
+    assert (findings.leaks, findings.split.oversampled, findings.split.clock) == ((), 0, None)
+    assert path.stem != "flare-F" or not findings.split.is_inferred
+
+
+def test_test_rows_that_repeat_training_rows_get_a_line(screened):
+    doubled = pd.concat([FRAME, FRAME[:7]]).assign(side=["train"] * 500 + ["test"] * 1507)
+    (line,) = screened(doubled, test_column="side")[1].advice
+    assert line.startswith("7 of the test rows")
+
+
+def test_few_positives_are_not_answered_with_fewer_folds(screened):
+    (line,) = screened(rare_events())[1].advice
+    assert "60 positives" in line
+    assert "folds" not in line
+    assert screened(FRAME)[1].advice == ()

@@ -1,0 +1,150 @@
+"""From a file, with no setting but the label, to decisions on new rows."""
+
+import json
+from typing import NamedTuple
+
+import numpy as np
+import pairs
+import pandas as pd
+import pytest
+from sklearn.metrics import f1_score, recall_score
+from studies import command, run_here
+
+from cluster.terminal import results as terminal
+from cluster.verdict import show_findings
+from tasks.errors import InputError
+from tasks.store.folder import RunFolder
+from tasks.tables.reduction import Tables
+
+ARMS = {"classifiers": ["logistic_regression", "xgboost"], "ratios": ["original"], "iterations": 1}
+
+
+class Outcome(NamedTuple):
+    card: dict
+    new: pd.DataFrame
+
+    @property
+    def promised(self):
+        return self.card["expected"]["means"]["f_measure"]
+
+    @property
+    def delivered(self):
+        return f1_score(self.new.y, self.new.decision)
+
+
+def run(folder, train, data=None, **changes):
+    folder.mkdir(exist_ok=True)
+    train.to_csv(folder / "train.csv", index=False)
+    data = {"path": folder / "train.csv", "label": "y"} | (data or {})
+    return run_here(ARMS | changes | {"data": data}, folder / "run")
+
+
+def deploy(folder, new, *options):
+    new.to_csv(folder / "new.csv", index=False)
+    command("fit", folder / "run", "--out", folder / "model", "--force", *options)
+    command("predict", folder / "model", folder / "new.csv", "--out", folder / "out.csv")
+    card = json.loads((folder / "model/card.json").read_text())
+    return Outcome(card, new.assign(decision=pd.read_csv(folder / "out.csv").decision.to_numpy()))
+
+
+def verdict(folder):
+    with terminal.capture() as shown:
+        show_findings(Tables.so_far(RunFolder(folder / "run")))
+    return " ".join(shown.get().split())
+
+
+@pytest.mark.parametrize(
+    ("kind", "split", "promised", "delivered"),
+    [
+        (pairs.repeated_customer, "by 'customer_id'", 0.30, 0.29),
+        (pairs.copied_rows, "A copied row stays on one side", 0.42, 0.42),
+        (pairs.oversampled, "each row counts once", 0.42, 0.42),
+        (pairs.late_labels, "forward in time by 'filed'", 0.73, 0.77),
+        (pairs.drift, "forward in time by 'year'", 0.16, 0.16),
+    ],
+)
+def test_the_promise_holds_on_new_rows(tmp_path, kind, split, promised, delivered):
+    train, new = pairs.pair(kind)
+    run(tmp_path, train)
+    outcome = deploy(tmp_path, new)
+    assert outcome.promised == pytest.approx(promised, abs=0.06)
+    assert outcome.delivered == pytest.approx(delivered, abs=0.05)
+    low, high = outcome.card["expected"]["intervals"]["f_measure"]
+    assert low < outcome.delivered < high
+    assert split in outcome.card["split"]
+    assert split in verdict(tmp_path)
+    assert f"expect F-measure {outcome.promised:.3f}" in verdict(tmp_path)
+
+
+def test_a_file_sorted_by_an_amount_does_as_well_as_when_shuffled(tmp_path):
+    train, new = pairs.pair(pairs.sorted_by_amount)
+    outcomes = []
+    for name, rows in (("sorted", train), ("shuffled", train.sample(frac=1, random_state=0))):
+        run(tmp_path / name, rows)
+        outcomes.append(deploy(tmp_path / name, new))
+    assert outcomes[0].promised == pytest.approx(outcomes[1].promised, abs=0.03)
+    assert outcomes[0].delivered == pytest.approx(outcomes[1].delivered, abs=0.02)
+    assert outcomes[0].delivered > 0.55
+
+
+def test_tiny_weights_do_as_well_as_weights_of_mean_one(tmp_path):
+    train, _ = pairs.pair(pairs.tiny_weights)
+    tiny, plain = (
+        run(tmp_path / str(scale), train.assign(w=scale * train.w), {"weight": "w"})
+        for scale in (1, len(train))
+    )
+    np.testing.assert_allclose(tiny["auc"], plain["auc"], atol=1e-3)
+    assert tiny.query("classifier == 'xgboost'")["auc"].mean() > 0.95
+
+
+def test_a_likely_leak_leads_the_verdict_and_stops_fit_until_it_is_settled(tmp_path):
+    train, new = pairs.pair(pairs.filled_afterwards)
+    run(tmp_path, train)
+    assert verdict(tmp_path).startswith("Likely leak: 'refund' is filled in 211 rows")
+    assert "Use " not in verdict(tmp_path)
+    with pytest.raises(InputError, match=r"'refund'.*--drop.*--known"):
+        deploy(tmp_path, new)
+    with pytest.raises(InputError, match="Did you mean 'refund'"):
+        deploy(tmp_path, new, "--known", "refnd")
+    assert not (tmp_path / "model").exists()
+    assert deploy(tmp_path, new, "--known", "Refund").card["known"] == ["refund"]
+
+    run(tmp_path, train, {"known": "refund"})
+    assert verdict(tmp_path).startswith("Use ")
+    run(tmp_path / "without", train, {"drop": "refund"})
+    outcome = deploy(tmp_path / "without", new)
+    assert outcome.promised == pytest.approx(outcome.delivered, abs=0.05)
+
+
+def test_noise_is_promised_no_more_than_chance(tmp_path):
+    arms = {"classifiers": ["logistic_regression", "sklearn.tree.ExtraTreeClassifier", "best_column"]}
+    arms |= {"ratios": ["1:1", "1:2", "1:4", "original"], "inner_folds": 2, "techniques": ["f_measure"]}
+    promised, claimed = [], []
+    for seed in range(6):
+        train, new = pairs.pair(pairs.noise, seed)
+        results = run(tmp_path / str(seed), train, **arms)
+        outcome = deploy(tmp_path / str(seed), new[:100])
+        promised.append(outcome.promised)
+        claimed.append(results.groupby(["classifier", "ratio"], observed=True)["f_measure"].mean().max())
+        assert verdict(tmp_path / str(seed)).startswith("No arm beats chance")
+    assert np.mean(promised) <= 0.15 < np.mean(claimed)
+    named = deploy(
+        tmp_path / "5",
+        new[:100],
+        "--classifier",
+        outcome.card["classifier"],
+        "--ratio",
+        outcome.card["ratio"],
+    )
+    assert named.card["expected"] == outcome.card["expected"]
+
+
+def test_a_guarantee_on_repeated_customers_holds_for_new_ones_or_is_refused(tmp_path):
+    few, many = pairs.pair(pairs.repeated_customer)
+    study = {"techniques": ["guarantee(recall >= 0.9)"], "classifiers": ["xgboost"]}
+    run(tmp_path / "many", many, **study)
+    outcome = deploy(tmp_path / "many", pairs.pair(pairs.repeated_customer, 1)[1])
+    assert recall_score(outcome.new.y, outcome.new.decision) >= 0.9
+    run(tmp_path / "few", few, **study)
+    with pytest.raises(InputError, match="takes 29 positives in the holdout"):
+        deploy(tmp_path / "few", many)
