@@ -9,12 +9,11 @@ from threadpoolctl import threadpool_limits
 
 import threshold
 from tasks.analysis.wording import no_threshold_remedy
-from tasks.data.dataset import Floats
 from tasks.data.settings import FileSettings
 from tasks.deploy.card import Card, Expected, Flagging, Source
 from tasks.deploy.choice import Choice
 from tasks.deploy.model_folder import format_for
-from tasks.deploy.refit import matching_threshold
+from tasks.deploy.refit import carry_to_refit
 from tasks.errors import InputError, suggest
 from tasks.fitting.imports import search_also
 from tasks.planning.plan import library_versions
@@ -23,7 +22,7 @@ from tasks.store.folder import RunFolder
 from tasks.tables.gather import MEASURES, counts_of
 from tasks.tables.selection import Selection
 from tasks.units.answers import Examiner
-from tasks.units.scoring import Deployment, Scorer
+from tasks.units.scoring import Scorer
 
 NO_FOLD = -1  # the coordinates of the model that sees every row
 
@@ -59,7 +58,8 @@ def fit_model(folder: RunFolder, choice: Choice, threads: int = 1) -> tuple[Card
         raise InputError(
             f"On all the data, no threshold meets `{technique}`. {no_threshold_remedy(technique)}"
         )
-    cut = _carried_to_refit(tuned, selection, deployment, scores)
+    with threadpool_limits(1):
+        cut = carry_to_refit(tuned, technique, deployment, dataset.features)
     flags: Flagging = "every row" if scores.min() >= cut else "no row" if scores.max() < cut else "some rows"
 
     rule = f"{record.columns.label} is {record.columns.positive!r} where score >= threshold"
@@ -98,21 +98,6 @@ def fit_model(folder: RunFolder, choice: Choice, threads: int = 1) -> tuple[Card
         encoder=model.encoder,
     )
     return card, model.estimator
-
-
-def _carried_to_refit(tuned: float, selection: Selection, deployment: Deployment, scores: Floats) -> float:
-    """A threshold that the user fixed stays, and so does one that was tuned on this very model's scores."""
-    if not deployment.stand_ins or threshold.parse(selection.technique).objective is None:
-        return tuned
-    before = np.concatenate([part.values for part in deployment.stand_ins])
-    after = np.concatenate([scores[part.rows] for part in deployment.stand_ins])
-    if (cut := matching_threshold(tuned, before, after)) is None:
-        raise InputError(
-            f"Refitted on all rows, {selection.arm.title} flags {np.mean(after >= tuned):.1%} of them at its "
-            f"tuned threshold, not {np.mean(before >= tuned):.1%}, and its scores have too few values to "
-            "come nearer. No model was saved. Choose another arm with --classifier."
-        )
-    return cut
 
 
 def _expected(selection: Selection, flags: Flagging) -> Expected:

@@ -71,7 +71,9 @@ def promise_of(manifest: Manifest, own: pd.DataFrame, contenders: pd.DataFrame) 
         auc=float(min(own["auc"].mean(), picked["auc"].mean())),
         auprc=float(min(own["auprc"].mean(), picked["auprc"].mean())),
         false_alarms=float(np.sum(counts.fp) / np.sum(counts)),
-        beats_chance=_beats_chance(picked, manifest.tested(dataset)),
+        beats_chance=_beats_chance(
+            picked, manifest.tested(dataset), manifest.designs[dataset].splits.is_random
+        ),
     )
 
 
@@ -127,7 +129,7 @@ def _typical(errors: Floats) -> float:
     return float(np.sqrt(np.mean(errors**2)))
 
 
-def _beats_chance(picked: pd.DataFrame, sizes: ClassSizes) -> bool:
+def _beats_chance(picked: pd.DataFrame, sizes: ClassSizes, is_random: bool) -> bool:
     """Whether positives score higher than negatives, over all rows or among the flagged ones."""
     counts = counts_of(picked)
     flagged = threshold.MEASURES["flagged"](counts).mean()
@@ -137,7 +139,8 @@ def _beats_chance(picked: pd.DataFrame, sizes: ClassSizes) -> bool:
         # Of a few alerts, one lucky hit is a large share, so a few more alerts are assumed.
         (threshold.MEASURES["youden"](counts), scarcity * (flagged * (1 - flagged) + scarcity)),
     )
-    folds = picked["fold"].nunique()
+    # Random folds differ by more than the rows explain if groups are alike. Periods may differ for real.
+    folds = picked["fold"].nunique() if is_random else np.inf
     return any(
         lifts.mean() > ndtri(1 - CHANCE_RISK) * np.sqrt(max(FOLD_OVERLAP**2 * variance, lifts.var() / folds))
         for lifts, variance in tests

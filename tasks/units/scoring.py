@@ -35,7 +35,7 @@ def sets_needed(recipe: Recipe, questions: Iterable[Question]) -> frozenset[Scor
 class Deployment(NamedTuple):
     model: Model
     tuning: Scores
-    stand_ins: list[Scores]  # if other models gave the tuning scores: each one's scores of its training rows
+    stand_ins: list[tuple[Model, Rows]]  # the other models that gave those scores, and their training rows
 
 
 @dataclass(frozen=True)
@@ -77,10 +77,9 @@ class Scorer:
             return Deployment(model, self._score(model, set_aside), [])
         model, sample = self._train(rows, "outer")
         if tune_on == "out_of_fold":
-            scored = [
-                [self._score(inner, part) for part in split] for inner, split in self._inner(splitter, rows)
-            ]
-            return Deployment(model, _pooled([test for _, test in scored]), [train for train, _ in scored])
+            inner = list(self._inner(splitter, rows))
+            pooled = _pooled([self._score(one, split.test) for one, split in inner])
+            return Deployment(model, pooled, [(one, split.train) for one, split in inner])
         tuning = _score_sample(model, sample) if tune_on == "fitted" else self._score(model, rows)
         return Deployment(model, tuning, [])
 

@@ -11,18 +11,20 @@ SCORES = np.linspace(0, 1, 1001)
 
 
 def test_a_threshold_that_means_about_the_same_stays():
-    assert matching_threshold(0.9, SCORES, SCORES + 0.03) == 0.9
+    assert matching_threshold(0.9, SCORES, SCORES + 0.03, 2) == 0.9
 
 
 @pytest.mark.parametrize("scale", [0.5, 20])
 def test_one_that_does_not_moves_to_flag_as_many(scale):
-    assert (scale * SCORES >= matching_threshold(0.9, SCORES, scale * SCORES)).sum() == (SCORES >= 0.9).sum()
+    assert (scale * SCORES >= matching_threshold(0.9, SCORES, scale * SCORES, 2)).sum() == (
+        SCORES >= 0.9
+    ).sum()
 
 
 def test_scores_with_two_values_cannot_always_be_matched():
     two_values = np.where(SCORES > 0.33, 0.8, 0.1)
-    assert matching_threshold(0.97, SCORES, two_values) is None
-    assert matching_threshold(0.75, two_values - 0.1, two_values) > 0.8
+    assert matching_threshold(0.97, SCORES, two_values, 2) is None
+    assert matching_threshold(0.75, two_values - 0.1, two_values, 2) > 0.8
 
 
 def fitted(tmp_path, frame, *options, **changes):
