@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,14 @@ UNDATED = -1  # in place of a time
 POSITION = " position"  # an extra column, if rows were left out; no file's column starts with a space
 
 
+class LeftOut(NamedTuple):
+    """A column that is no feature, but whose repeats may still tie rows together."""
+
+    codes: Codes  # -1 where missing
+    is_quantity: bool  # the codes then follow the order of the numbers
+    is_dropped: bool  # by name, and not just absent from `features`
+
+
 @dataclass(frozen=True, eq=False)
 class Dataset:
     """Nothing in here is fitted: scaling, filling and one-hot coding happen inside each fold."""
@@ -33,8 +41,7 @@ class Dataset:
     groups: Codes | None = None  # 0, 1, 2, ... in order of first appearance
     times: Codes | None = None  # dense ranks: equal times share one
     is_test: Flags | None = None
-    # Columns in `drop` whose names say that they tie rows together. Never stored.
-    dropped_ids: "dict[str, pd.Series]" = field(default_factory=dict)
+    left_out: dict[str, LeftOut] = field(default_factory=dict)  # by the settings; never stored
 
     def columns(self) -> Iterator[tuple[Feature, Floats]]:
         return zip(self.schema.features, self.features.T, strict=True)

@@ -1,9 +1,10 @@
 """The columns that shape a study without being features: weights, groups, times, the test set, subgroups."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
@@ -11,11 +12,13 @@ from scipy.sparse.csgraph import connected_components
 from tasks.data import dates
 from tasks.data.categories import read_categories
 from tasks.data.columns import guess_kind
-from tasks.data.dataset import UNDATED, Codes, Floats
+from tasks.data.dataset import UNDATED, Codes, Floats, LeftOut
 from tasks.data.labels import level_index
-from tasks.data.numbers import looks_numeric, numeric_column, read_numbers
+from tasks.data.names import names_an_entity
+from tasks.data.numbers import SAMPLE, looks_numeric, numeric_column, read_numbers
+from tasks.data.schema import DROPPED, NOT_LISTED
 from tasks.data.settings import DataSettings
-from tasks.data.table import MISSING, Table
+from tasks.data.table import MISSING, Table, is_text
 from tasks.errors import InputError
 
 MAX_UNDATED = 0.3  # a date that more rows lack, such as a closing date, does not say when each happened
@@ -61,6 +64,25 @@ def text_codes(cells: pd.Series) -> Codes:
     """One code for each value, whatever its letter case, and -1 where it is missing."""
     folded = cells.astype("str").str.strip().str.lower()
     return pd.factorize(folded.mask(folded.isin(MISSING)))[0].astype(np.int64)
+
+
+def read_left_out(table: Table, settings: DataSettings, reasons: Mapping[str, str]) -> dict[str, LeftOut]:
+    """The dropped and unlisted columns whose values repeat."""
+    found = {}
+    for name, why in reasons.items() if settings.auto_split else ():
+        cells = table.columns[name]
+        if why in (DROPPED, NOT_LISTED) and (is_text(cells) or pa.types.is_primitive(cells.type)):
+            text = table.text(name).to_pandas()
+            numbers = pd.to_numeric(text.dropna()[:SAMPLE], errors="coerce")
+            is_quantity = bool(numbers.notna().all()) and not names_an_entity(name)
+            codes = (
+                pd.factorize(pd.to_numeric(text, errors="coerce"), sort=True)[0]
+                if is_quantity
+                else text_codes(text)
+            )
+            if codes.max() < 0.99 * len(codes):
+                found[name] = LeftOut(codes.astype(np.int64), is_quantity, why == DROPPED)
+    return found
 
 
 def read_times(table: Table, settings: DataSettings) -> Codes | None:

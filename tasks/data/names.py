@@ -16,22 +16,26 @@ ENTITY = re.compile(f"({PEOPLE})(name)?|id|mrn|ssn|vin|iban|email")
 ENTITY_ID = re.compile(f"({PEOPLE}|{THINGS})({NUMBER})|id({PEOPLE}|{THINGS})")
 
 CATEGORY = re.compile(
-    "merchant|store|shop|vendor|supplier|retailer|branch|product|sku|item|mcc|category|type|model|brand|make"
-    "|postcode|postal|post|zip|zipcode|city|town|county|district|region|state|country|diagnosis|icd"
+    "merchant|store|shop|seller|vendor|supplier|retailer|branch|product|sku|item|mcc|category|type|model"
+    "|brand|make|postcode|postal|post|zip|zipcode|city|town|county|district|region|state|country|diagnosis"
+    "|icd"
 )
-MOMENT = re.compile(".*date|.*timestamp|datetime|time|ts|dt|year|yr|quarter|month|week|day|period|step|epoch")
+MOMENT = re.compile(
+    ".*date|.*stamp|datetime|time|when|t|ts|dt|years?|yr|fy|quarter|month|week|days?|period|step|epoch"
+)
 EVENT = re.compile(
     "(transaction|trans|txn|tx|order|ordered|claim|filed|filing|created|event|visit|admission|admitted|report"
     "|reported|record|recorded|purchase|payment|observed|observation|application|applied|submitted|sale"
     "|booking|invoice|incident|accident|posted|received|logged|measured|sample|reading|fiscal|calendar)?"
-    "(date|datetime|time|timestamp|ts|dt|year|yr|quarter|month|week|day|period|step|epoch)?"
+    "(date|datetime|time|timestamp|ts|dt|when|year|yr|fy|quarter|month|week|day|period|step|epoch)?"
 )
 FILLER = re.compile("at|on|of|the|utc|local|unix|no|nr|num|number|id|index|key")
+BIRTH = re.compile("birth.*|.*birth|born|dob|yob|age")
 TRAIT = re.compile(
-    "birth.*|.*birth|born|dob|yob|expir.*|signup|sign|joined|join|opened|open|opening|registered|registration"
+    "expir.*|signup|sign|joined|join|opened|open|opening|registered|registration"
     "|hire|hired|built|manufactur.*|install.*|founded|since|ago|model|issued|licen[cs]ed?|tenure"
-    "|amount|amt|price|value|cost|fee|income|salary|balance|limit|total|age|score|rating|size|weight|height"
-    "|length|duration|distance|count|rate|ratio"
+    "|amount|amt|price|value|cost|fee|income|salary|balance|limit|total|score|rating|size|weight|height"
+    "|length|duration|distance|count|rate|ratio|bmi|dose|fico"
 )
 OWNER = re.compile("account|customer|member|policy|card|last|first|previous")
 
@@ -64,7 +68,11 @@ def names_an_event(name: str) -> bool:
 
 def names_a_trait(name: str) -> bool:
     """Whether it describes the row's subject, as birth_date, year_built and amount do."""
-    return _has(TRAIT, name)
+    return _has(TRAIT, name) or names_a_birth(name)
+
+
+def names_a_birth(name: str) -> bool:
+    return _has(BIRTH, name)
 
 
 def names_a_subjects_date(name: str) -> bool:

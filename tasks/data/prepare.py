@@ -14,13 +14,11 @@ from tasks.data.dataset import POSITION, Dataset, Floats
 from tasks.data.files import frame_table, read_table
 from tasks.data.labels import label_column
 from tasks.data.limits import refuse_no_features, refuse_too_many_cells
-from tasks.data.names import names_an_entity
-from tasks.data.schema import Column, Kind, Schema
+from tasks.data.schema import DROPPED, NOT_LISTED, Column, Kind, Schema
 from tasks.data.settings import DataSettings
 from tasks.data.table import Table
 from tasks.errors import InputError
 
-NOT_LISTED = "not in `features`"
 KINDS: dict[str, Kind] = {"numeric": "numeric", "categorical": "categorical", "dates": "date"}
 
 
@@ -59,7 +57,7 @@ def prepare(
         groups=design.read_groups(table, settings, features),
         times=design.read_times(table, settings),
         is_test=design.read_test_rows(table, settings),
-        dropped_ids=_dropped_ids(table, settings),
+        left_out=design.read_left_out(table, settings, left_out),
     )
     del table
     pa.default_memory_pool().release_unused()  # the caller lives as long as the study
@@ -110,12 +108,7 @@ def _set_aside(table: Table, settings: DataSettings) -> dict[str, str]:
             reasons[table.find(name, key)] = f"used as `{key}`"
     reasons |= {table.find(name, "ids"): "in `ids`" for name in settings.ids}
     reasons = {name: why for name, why in reasons.items() if name not in wanted}
-    return reasons | {table.find(name, "drop"): "in `drop`" for name in settings.drop} | {label: ""}
-
-
-def _dropped_ids(table: Table, settings: DataSettings) -> dict[str, pd.Series]:
-    dropped = (table.find(name) for name in settings.drop)
-    return {name: table.written(name).to_pandas() for name in dropped if names_an_entity(name)}
+    return reasons | {table.find(name, "drop"): DROPPED for name in settings.drop} | {label: ""}
 
 
 def _given_kinds(table: Table, settings: DataSettings) -> dict[str, Kind]:

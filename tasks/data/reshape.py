@@ -19,8 +19,8 @@ def keep_rows(dataset: Dataset, wanted: Flags) -> Dataset:
     extras = dataset.extras
     if POSITION not in extras:
         extras = extras.assign(**{POSITION: np.arange(len(wanted))})
-    dropped = {name: cells[wanted] for name, cells in dataset.dropped_ids.items()}
-    return replace(dataset, extras=extras[wanted].reset_index(drop=True), dropped_ids=dropped, **arrays)
+    left_out = {name: one._replace(codes=one.codes[wanted]) for name, one in dataset.left_out.items()}
+    return replace(dataset, extras=extras[wanted].reset_index(drop=True), left_out=left_out, **arrays)
 
 
 def without_features(dataset: Dataset, names: Collection[str], why: str) -> Dataset:

@@ -9,6 +9,9 @@ from tasks.data.settings import Mark, Value
 
 Kind = Literal["numeric", "categorical", "date"]
 MOST_NAMED = 40
+# Why the settings leave a column out
+DROPPED = "in `drop`"
+NOT_LISTED = "not in `features`"
 
 
 class _Frozen(BaseModel):

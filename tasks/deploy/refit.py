@@ -63,8 +63,8 @@ def matching_threshold(tuned: float, before: Floats, after: Floats, max_change: 
 
 
 def _unseen_rows(features: Floats) -> Floats:
-    """Rows that no model was fitted on: each takes its values from two real ones. A budget needs no labels."""
+    """Rows that no model was fitted on: each takes its values from two real ones."""
     random = np.random.RandomState(0)
     count = min(PROBE_ROWS, MAX_PROBE_CELLS // features.shape[1])
     first, second = features[random.randint(len(features), size=(2, count))]
-    return np.where(random.rand(*first.shape) < 0.5, first, second)
+    return np.asarray(np.where(random.rand(*first.shape) < 0.5, first, second))

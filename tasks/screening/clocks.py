@@ -9,6 +9,7 @@ from scipy.special import xlogy
 from tasks.data import names
 from tasks.data.dataset import UNDATED, Codes, Dataset, Flags
 from tasks.data.design import time_ranks
+from tasks.data.identifiers import are_whole
 from tasks.fitting.periods import period_starts
 from tasks.screening.findings import ClockEvidence
 from tasks.screening.moments import Moments, read_moments
@@ -18,7 +19,7 @@ MIN_TIMES = 4  # with fewer, a column is a clock only if the file is sorted by i
 MAX_YEARS = 25  # a date that spans more is likelier a birth than an event
 MAX_TRIALS = 3
 MIN_MISSING_POSITIVES = 6  # in the newest rows, before labels are taken to be late
-MAX_LATE_SHARE = 0.15  # of the rows, for late labels alone to make a column a clock
+MAX_LATE_SHARE = 1 / 3  # of the rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +52,12 @@ class Clocks:
         for moments in self._candidates[:MAX_TRIALS]:
             if moments.column in tried or not (found := self._found(moments, "drift")):
                 continue
-            if 0 < found.late.mean() <= MAX_LATE_SHARE and _is_steady(found, self._dataset.labels):
+            is_counter = moments.column in self._dataset.schema.ids
+            if (
+                found.late.any()
+                and (is_counter or _looks_like_time(moments))
+                and not _describes_subject(moments.column)
+            ):
                 return self._found(moments, "late_labels")
             if Trial(self._dataset, found.times).drifts(found.proxies, groups):
                 return found
@@ -74,32 +80,45 @@ class Clocks:
 
 def _may_be_clock(moments: Moments) -> bool:
     name = moments.column
-    if moments.distinct < 2 or names.names_a_trait(name):
+    if moments.distinct < 2 or names.names_a_birth(name):
         return False
     if moments.is_sorted:
-        return (
-            moments.is_date or names.names_time(name) or (moments.distinct >= MIN_TIMES and moments.is_even)
-        )
-    if moments.distinct < MIN_TIMES or names.names_a_subjects_date(name):
+        counts = moments.distinct >= MIN_TIMES and moments.is_even and are_whole(moments.known)
+        return _looks_like_time(moments) or (counts and not names.names_a_trait(name))
+    if moments.distinct < MIN_TIMES or _describes_subject(name):
         return False
-    if moments.years is not None and (moments.is_date or names.names_time(name) or moments.is_calendar):
-        return moments.years <= MAX_YEARS or (moments.is_date and names.names_an_event(name))
+    if moments.years is not None and _looks_like_time(moments):
+        return moments.years <= MAX_YEARS or names.names_an_event(name)
     # A month, a day of the month or a week of the year comes round again.
-    return names.names_an_event(name) and names.names_time(name) and moments.known.max() > 53
+    is_cycle = moments.known.max() <= 53 and {"year", "yr", "fy"}.isdisjoint(names.words(name))
+    return names.names_an_event(name) and names.names_time(name) and not is_cycle
+
+
+def _looks_like_time(moments: Moments) -> bool:
+    return (
+        moments.is_date
+        or names.names_time(moments.column)
+        or (moments.years is not None and moments.is_calendar)
+    )
+
+
+def _describes_subject(name: str) -> bool:
+    return names.names_a_trait(name) or names.names_a_subjects_date(name)
 
 
 def _evidence(moments: Moments) -> ClockEvidence | None:
     name = moments.column
     is_coarse = moments.distinct < MIN_TIMES
-    if names.names_a_subjects_date(name) or (is_coarse and not (moments.is_sorted and moments.is_balanced)):
+    if _describes_subject(name) or (is_coarse and not (moments.is_sorted and moments.is_balanced)):
         return None
-    is_calendar = moments.is_date or (moments.years is not None and names.names_time(name))
+    is_recent = moments.years is not None and moments.years <= MAX_YEARS
+    is_calendar = moments.is_date or (is_recent and names.names_time(name))
     says_date = not {"date", "datetime", "timestamp"}.isdisjoint(names.words(name))
     if names.names_an_event(name) and (
         is_calendar or says_date or (moments.is_sorted and names.names_time(name))
     ):
         return "name"
-    return "order" if is_calendar and moments.is_sorted and (moments.years or 0) <= MAX_YEARS else None
+    return "order" if is_calendar and moments.is_sorted and is_recent else None
 
 
 def late_rows(times: Codes, labels: Flags) -> Flags:
@@ -117,17 +136,16 @@ def late_rows(times: Codes, labels: Flags) -> Flags:
     wait = rows[-1] - rows[last]
     earlier_waits = rows[with_positives[1:] - 1] - rows[with_positives[:-1]]
     missing = wait * positives[-1] / rows[last]
-    if wait <= earlier_waits.max() or missing < MIN_MISSING_POSITIVES or 2 * wait > rows[-1]:
+    if wait <= earlier_waits.max() or missing < MIN_MISSING_POSITIVES or wait > MAX_LATE_SHARE * rows[-1]:
         return none
-    ends = np.flatnonzero(rows[: last + 1] >= max(rows[-1] - 3 * wait, rows[-1] / 2))
+    ends = np.flatnonzero(rows[: last + 1] >= max(rows[-1] - 3 * wait, (1 - MAX_LATE_SHARE) * rows[-1]))
     before, after = (positives[ends], rows[ends]), (positives[-1] - positives[ends], rows[-1] - rows[ends])
     likelihood = sum(xlogy(found, found / among) for found, among in (before, after))
-    return np.asarray(times > ends[np.argmax(likelihood)])
-
-
-def _is_steady(clock: FoundClock, labels: Flags) -> bool:
-    """Whether positives are about as common in both halves of the rows before the late ones."""
-    kept = ~clock.late & (clock.times != UNDATED)
-    older = clock.times[kept] <= np.median(clock.times[kept])
-    first, second = labels[kept][older].mean(), labels[kept][~older].mean() if not older.all() else 0
-    return bool(max(first, second) <= 1.5 * min(first, second))
+    end = ends[np.argmax(likelihood)]
+    # A share that had been falling all along is a trend, and its last rows are as real as any.
+    middle = min(rows.searchsorted(rows[end] / 2), end - 1)
+    older, newer = (
+        positives[middle] / rows[middle],
+        (positives[end] - positives[middle]) / (rows[end] - rows[middle]),
+    )
+    return np.asarray(times > end) if newer >= older / 2 else none

@@ -1,54 +1,102 @@
 """Rows that were copied, as against rows that coincide because their columns have few values."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from tasks.data.dataset import Codes, Flags, Floats
-from tasks.data.design import identical_rows
+from tasks.data.design import identical_rows, renumber
 
 BEYOND_CHANCE = 3  # times as many rows with a twin as independent columns would give; real ones give more
+ROWS_PER_VALUE = 20  # columns that together have no more values than that allows are judged as one
+MAX_CONTRADICTED = 0.25  # of repeated positives' values, the share that negatives have too
+COMMONPLACE = 10  # times as many rows as is usual for a value, as an all-zero row may have
 OVERSAMPLED = 1.1  # times as many rows for each distinct one as the other class has
-MIN_COPIES = 5  # fewer are a slip, not oversampling
+MIN_COPIED = 5  # distinct rows; fewer are a slip, not oversampling
+MIN_DISTINCT = 20  # rows, to tell anything from how often each occurs
 
 
 @dataclass(frozen=True, eq=False)
 class Copies:
-    twins: Codes  # one code for all rows with the same values
+    twins: Codes  # one code for a row and its copies
     surplus: Flags  # the rows to leave out of an oversampled file
     swaps_classes: bool  # the class that was oversampled had become the commoner one
 
 
 def find_copies(columns: list[Floats], labels: Flags, *, positive_is_known: bool) -> Copies | None:
     """None if chance explains the rows that are alike."""
-    twins = identical_rows(columns)
-    repeats = pd.Index(2 * twins + labels).duplicated()
-    copied = [_are_copies(columns, twins, members) for members in (~labels, labels)]
-    if not any(copied):
+    twins = _without_commonplace(identical_rows(columns), labels)
+    sizes = [np.bincount(twins[members], minlength=twins.max() + 1) for members in (~labels, labels)]
+    if max(map(np.max, sizes)) == 1:
         return None
-    rows, distinct = np.bincount(labels), np.bincount(labels[~repeats])
+    distinct = [np.count_nonzero(size) for size in sizes]
     rare = int(positive_is_known or distinct[1] <= distinct[0])
-    growth = rows / distinct
-    oversampled = (
-        copied[rare]
-        and rows[rare] - distinct[rare] >= MIN_COPIES
-        and growth[rare] >= OVERSAMPLED * growth[1 - rare]
-    )
-    surplus = repeats & np.where(labels, copied[1], copied[0]) & oversampled
-    return Copies(twins, surplus, swaps_classes=bool(oversampled and not rare))
+    repeated = sizes[0] + sizes[1] > 1
+    # A copy has its original's label, and rows that merely coincide often differ in it.
+    contradicted = (repeated & (sizes[0] > 0) & (sizes[1] > 0)).sum()
+    is_coarse = contradicted > max(MAX_CONTRADICTED * (repeated & (sizes[rare] > 0)).sum(), MIN_COPIED)
+    copied = [not is_coarse and _exceed_chance(columns, twins, members) for members in (~labels, labels)]
+
+    growth = [size.sum() / count for size, count in zip(sizes, distinct, strict=True)]
+    stands_out = (sizes[rare] > 1).sum() >= MIN_COPIED and growth[rare] >= OVERSAMPLED * growth[1 - rare]
+    occurrence = pd.Series(twins).groupby(2 * twins + labels).cumcount().to_numpy()
+    if copied[rare] and stands_out:
+        surplus = (occurrence > 0) & np.where(labels, copied[1], copied[0])
+    elif (times := _times_repeated(sizes[rare], sizes[1 - rare])) > 1:
+        kept = np.maximum(np.round(sizes[rare] / times), 1)
+        surplus = (labels == rare) & (occurrence >= kept[twins])
+    else:
+        surplus = np.zeros(len(labels), dtype=bool)
+    if not any(copied):
+        twins = np.arange(len(twins))
+    return Copies(twins, surplus, bool(surplus.any() and not rare)) if any(copied) or surplus.any() else None
 
 
-def _are_copies(columns: Iterable[Floats], twins: Codes, members: Flags) -> bool:
+def _without_commonplace(twins: Codes, labels: Flags) -> Codes:
+    """Values that a great many rows have are what such rows look like, so each row gets a code of its own."""
+    sizes = np.bincount(twins)[twins]
+    usual = [np.median(np.bincount(renumber(twins[members]))) for members in (~labels, labels)]
+    is_common = sizes > COMMONPLACE * (1 + max(usual))
+    return renumber(np.where(is_common, len(twins) + np.arange(len(twins)), twins))
+
+
+def _exceed_chance(columns: list[Floats], twins: Codes, members: Flags) -> bool:
     sizes = np.bincount(twins[members])
     with_twin = int(sizes[sizes > 1].sum())
     if not with_twin:
         return False
-    # Each row's expected number of twins, were the columns drawn independently.
+    # Each row's expected number of twins, were the blocks drawn independently.
     expected = np.full(members.sum(), float(np.count_nonzero(sizes)))
-    for values in columns:
-        codes = pd.factorize(values[members], use_na_sentinel=False)[0]
+    for block in _blocks(columns):
+        codes = block[members]
         expected *= np.bincount(codes)[codes] / len(codes)
     by_chance = -np.expm1(-expected).sum()
     return bool(with_twin > BEYOND_CHANCE * (by_chance + np.sqrt(by_chance)))
+
+
+def _blocks(columns: list[Floats]) -> Iterator[Codes]:
+    """Neighbouring columns with few values as one, since one-hot and nested columns depend on each other."""
+    rows = len(columns[0])
+    block = np.zeros(rows, dtype=np.int64)
+    for values in columns:
+        codes = pd.factorize(values, use_na_sentinel=False)[0].astype(np.int64)
+        is_small = ROWS_PER_VALUE * max(block.max(), codes.max()) < rows
+        if is_small and ROWS_PER_VALUE * (joint := renumber(block * rows + codes)).max() < rows:
+            block = joint
+        else:
+            yield block
+            block = codes
+    yield block
+
+
+def _times_repeated(rare: Codes, common: Codes) -> float:
+    """For coarse columns: how often each rare row is there, going by how often each class has each value."""
+    rare, common = rare[rare > 0], common[common > 0]
+    if len(rare) < MIN_DISTINCT:
+        return 1
+    if (factor := np.gcd.reduce(rare) / np.gcd.reduce(common)) > 1:
+        return float(factor)
+    # Left to itself, the rarer class has more values that occur just once, not fewer.
+    return float(np.median(rare)) if (rare == 1).mean() <= 0.03 and (common == 1).mean() >= 0.3 else 1

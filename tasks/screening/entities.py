@@ -1,5 +1,6 @@
 """Columns whose repeats are one customer, patient or machine."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,9 +14,10 @@ from tasks.data.design import identical_rows, join_groups, text_codes
 from tasks.data.identifiers import are_whole
 from tasks.screening.findings import Entity, EntityEvidence
 
-MIN_NAMED = 8  # values, for a name to be believed: a column "customer" with three holds kinds of customer
-MIN_UNNAMED = 20
-MAX_SHARE = 0.25  # of the rows. A value with more, such as "guest", is not one entity
+MIN_NAMED = 4  # values; a column "customer" with three holds kinds of customer
+MIN_UNNAMED = 8
+MANY = 20  # values. Fewer are as likely to be categories, so they need more evidence
+MAX_SHARE = 0.3  # of the rows. A value with more, such as "guest", is not one entity
 SHARED_LABEL = (
     0.45  # of a positive's peers are positive too, beyond chance. A merchant's risk gives under 0.3
 )
@@ -38,6 +40,7 @@ class _Candidate:
     codes: Codes  # -1 where the row names no entity
     is_quantity: bool = False  # neighbouring codes may then be alike for an innocent reason
     may_be_id: bool = True
+    is_named: bool = False
 
     @cached_property
     def sizes(self) -> Codes:
@@ -57,7 +60,7 @@ def find_entities(dataset: Dataset, distinct: Flags, excluded: set[str]) -> list
         for candidate in _candidates(dataset, excluded)
         if len(candidate.sizes) >= MIN_NAMED and len(candidate.sizes) <= 0.99 * candidate.sizes.sum()
     ]
-    if named := [one for one in candidates if one.may_be_id and names.names_an_entity(one.columns[0])]:
+    if named := [one for one in candidates if one.is_named]:
         return _joinable([_found(candidate, "name") for candidate in named])
     # An entity's own traits repeat as it does. Its id is no quantity, or else has the most values.
     candidates.sort(
@@ -86,11 +89,13 @@ def _joinable(found: list[FoundEntity]) -> list[FoundEntity]:
 
 
 def _candidates(dataset: Dataset, excluded: set[str]) -> Iterator[_Candidate]:
-    for name, cells in dataset.dropped_ids.items():
-        yield _Candidate((name,), _without_placeholders(text_codes(cells)))
+    for name, column in dataset.left_out.items():
+        is_named = column.is_dropped and names.names_an_entity(name)
+        yield _Candidate((name,), _without_placeholders(column.codes), column.is_quantity, is_named=is_named)
     for name in dataset.schema.ids:
         if name not in excluded:
-            yield _Candidate((name,), _without_placeholders(text_codes(dataset.extras[name])))
+            codes = _without_placeholders(text_codes(dataset.extras[name]))
+            yield _Candidate((name,), codes, is_named=names.names_an_entity(name))
     repeating: list[tuple[int, str, Floats]] = []
     for feature, values in dataset.columns():
         name, is_number = feature.column, feature.levels is None
@@ -101,7 +106,14 @@ def _candidates(dataset: Dataset, excluded: set[str]) -> Iterator[_Candidate]:
             repeating.append((codes.max(), name, values))
         if feature.name == name and (not is_number or are_whole(values)):
             may_be_id = not (is_number and names.names_a_trait(name))
-            yield _Candidate((name,), _without_placeholders(codes), is_number, may_be_id)
+            # A few words under "subject" are school subjects, and a few numbers are people.
+            are_words = (
+                feature.levels and len(feature.levels) < MANY and not re.search(r"\d", feature.levels[0])
+            )
+            is_named = (
+                may_be_id and names.names_an_entity(name) and not (are_words and len(names.words(name)) == 1)
+            )
+            yield _Candidate((name,), _without_placeholders(codes), is_number, may_be_id, is_named)
     if len(repeating) >= 2:  # with no id, two measurements together may still tell entities apart
         _, columns, both = zip(*sorted(repeating, key=lambda column: -column[0])[:2], strict=True)
         codes = np.where(np.isnan(both).any(axis=0), -1, identical_rows(both))
@@ -127,17 +139,22 @@ def _evidence(dataset: Dataset, candidate: _Candidate, distinct: Flags) -> Entit
     sizes = np.bincount(codes)
     if len(sizes) < MIN_UNNAMED or sizes[sizes > 1].sum() < 0.3 * distinct.sum():
         return None
-    if candidate.may_be_id and _shares_label(codes, dataset.labels[rows], candidate.is_quantity):
+    if (
+        candidate.may_be_id
+        and len(sizes) >= MANY
+        and _shares_label(codes, dataset.labels[rows], candidate.is_quantity)
+    ):
         return "label"
     if any(map(names.names_a_category, candidate.columns)):
         return None
     shared, compared = _shared_columns(dataset, candidate, rows, codes)
     is_plain = 2 * shared >= compared or (candidate.may_be_id and sizes.mean() <= FEW_ROWS_EACH)
-    return "values" if shared >= 2 and is_plain else None
+    return "values" if shared >= (2 if len(sizes) >= MANY else 3) and is_plain else None
 
 
 def _shares_label(codes: Codes, labels: Flags, is_quantity: bool) -> bool:
     positives, rows = np.bincount(codes, labels), np.bincount(codes)
+    positives[positives.argmax()] = 0  # one value that marks positives is a leak or a risk, not an entity
     with_peers = positives[rows > 1].sum()
     if with_peers < 10 or (positives > 1).sum() < 3:
         return False

@@ -44,6 +44,7 @@ class SplitChoice(Settings):
     entities: tuple[Entity, ...] = ()
     copies: int = 0  # rows that repeat an earlier one, and stay on its side
     oversampled: int = 0  # copies that are left out, so that each row counts once
+    seen: int = 0  # rows of a fixed test set that are copies of training rows
     group_identical: bool = False  # as stated
 
     @property
@@ -84,6 +85,11 @@ class SplitChoice(Settings):
             yield "Identical rows stay on one side, as `group_identical` says."
         if self.copies:
             yield f"A copied row stays on one side with its original ({self.copies:,} in all)."
+        if self.seen:
+            yield (
+                f"Of the test rows, {self.seen:,} are copies of training rows, which flatters every figure. "
+                "Take them out of the test set."
+            )
         if clock := self.clock:
             if clock.unlabelled:
                 yield f"The newest {clock.unlabelled:,} rows seem to lack labels yet, and are left out."

@@ -11,8 +11,9 @@ from tasks.data.identifiers import FEW, NEARLY_PERFECT, separation
 from tasks.data.schema import Feature
 from tasks.screening.findings import Leak
 
-PURITY = 0.9  # of the marked rows are positive
-LIFT = 50  # times as large a share of the positives as of the negatives is marked
+# A mark is suspect if this share of its rows is positive, and positives have it that many times as often.
+PURITY_AND_LIFT = ((0.9, 50), (0.75, 300))
+MIN_SHARE = 0.2  # of the positives, for one value among many to be a mark
 CHANCE = 1e-3  # that any of a data set's marks falls so by luck
 
 
@@ -29,13 +30,13 @@ def _evidence(dataset: Dataset, feature: Feature, values: Floats) -> str | None:
     scores = values if feature.levels is None else _rates_in_other_half(values, labels)
     if (auc := separation(scores, labels)) >= NEARLY_PERFECT:
         return f"alone separates the classes (AUC {auc:.3f})"
-    for state, marked in _marks(feature, values):
+    for state, marked in _marks(feature, values, labels):
         if _marks_positives(dataset, marked):
             return f"is {state} in {marked.sum():,} rows, of which {labels[marked].sum():,} are positive"
     return None
 
 
-def _marks(feature: Feature, values: Floats) -> Iterator[tuple[str, Flags]]:
+def _marks(feature: Feature, values: Floats, labels: Flags) -> Iterator[tuple[str, Flags]]:
     """The ways in which a column can single rows out."""
     blank = np.isnan(values)
     yield "filled", ~blank
@@ -43,16 +44,16 @@ def _marks(feature: Feature, values: Floats) -> Iterator[tuple[str, Flags]]:
     sample = pd.Series(values[:: len(values) // 10_000 + 1]).value_counts()
     if len(sample):
         yield "set", ~blank & (values != sample.index[0])
-    if feature.levels is not None and len(feature.levels) <= FEW:
-        yield from ((repr(level), values == code) for code, level in enumerate(feature.levels))
-    elif feature.levels is None and len(sample) <= FEW:
-        yield from ((f"{code:g}", values == code) for code in sample.index)
+    among_positives = pd.Series(values[labels]).value_counts()[:FEW]
+    for value in among_positives.index[among_positives >= MIN_SHARE * labels.sum() * (len(sample) > FEW)]:
+        yield f"{value:g}" if feature.levels is None else repr(feature.levels[int(value)]), values == value
 
 
 def _marks_positives(dataset: Dataset, marked: Flags) -> bool:
     labels = dataset.labels
     rows, hits = int(marked.sum()), int((marked & labels).sum())
-    if not rows or hits < PURITY * rows or hits / labels.sum() < LIFT * (rows - hits) / (~labels).sum():
+    tpr, fpr = hits / labels.sum(), (rows - hits) / (~labels).sum()
+    if not hits or not any(hits >= purity * rows and tpr >= lift * fpr for purity, lift in PURITY_AND_LIFT):
         return False
     if dataset.groups is not None:  # one customer's rows are one piece of evidence
         hits, misses = (len(np.unique(dataset.groups[marked & side])) for side in (labels, ~labels))

@@ -13,7 +13,9 @@ from tasks.data.dates import CLOCKS
 from tasks.data.design import MAX_UNDATED
 
 YEAR = 365.25
-PERIOD = re.compile(r"(?:[QHWM](\d\d?)\W*)?(?:FY\W*)?((?:19|20)\d\d)(?:\W*[QHWM]?(\d\d?))?", re.IGNORECASE)
+PERIOD = re.compile(
+    r"(?:[QHWM](\d\d?)\W*)?(?:FY\W*)?((?:19|20|(?<=FY))\d\d)(?:\W*[QHWM]?(\d\d?))?", re.IGNORECASE
+)
 # How whole numbers spell a time: the lowest and highest value, and how much a year adds.
 CALENDARS = (
     (1900, 2100, 1),
@@ -42,9 +44,10 @@ class Moments:
     @cached_property
     def is_sorted(self) -> bool:
         """Oldest or newest first, but for a few rows."""
-        steps = np.diff(self.known)
+        sample = self.known[:: len(self.known) // 200 + 1]
+        steps = np.triu(sample - sample[:, None])
         rises, falls = (steps > 0).sum(), (steps < 0).sum()
-        return bool(min(rises, falls) < 0.02 * max(rises, falls))
+        return bool(min(rises, falls) < 0.04 * max(rises, falls) and rises + falls >= 10 * len(sample))
 
     @property
     def is_calendar(self) -> bool:
@@ -82,7 +85,7 @@ def _ordered(dataset: Dataset) -> Iterator[Moments]:
         elif feature.name == name:
             yield _numbers(name, values)
         elif feature.is_whole_column and name not in times_of_day:
-            yield Moments(name, values, (np.nanmax(values) - np.nanmin(values)) / YEAR, is_date=True)
+            yield Moments(name, values, _span(values) / YEAR, is_date=True)
     for name in dataset.schema.ids:
         # The digits of an id such as C-00017 count as a plain number does.
         digits = dataset.extras[name].astype("str").str.replace(r"^\D*(\d[\d.]*)$|^.*$", r"\1", regex=True)
@@ -95,6 +98,11 @@ def _periods(levels: tuple[str, ...]) -> list[float]:
     """Levels such as 2024Q1, Q1 2024, 2024-W05 and FY2024 as years, if all are of that kind."""
     found = [match for level in levels if (match := PERIOD.fullmatch(level))]
     return [int(m[2]) + int(m[1] or m[3] or 0) / 100 for m in found] if len(found) == len(levels) else []
+
+
+def _span(values: Floats) -> float:
+    """Without the ends, where a stand-in such as 1900-01-01 would lie."""
+    return float(np.ptp(np.nanquantile(values, [0.03, 0.97])))
 
 
 def _numbers(name: str, values: Floats) -> Moments:

@@ -31,6 +31,9 @@ def choose_split(dataset: Dataset, settings: DataSettings) -> tuple[Dataset, Spl
         choice = choice.model_copy(update={"oversampled": oversampled})
     if not (choice.fixed or choice.clock or choice.entities):
         dataset, choice, twins = _follow_clock_or_entities(dataset, settings, choice, twins)
+    if twins is not None and (tested := dataset.is_test) is not None:  # the stated sides stay as they are
+        choice = choice.model_copy(update={"seen": int(np.isin(twins[tested], twins[~tested]).sum())})
+        twins = 2 * twins + tested
     if twins is not None and (copies := len(twins) - len(np.unique(twins))):
         dataset = replace(dataset, groups=_joined(dataset.groups, twins))
         choice = choice.model_copy(update={"copies": copies})
@@ -48,8 +51,7 @@ def stated_split(settings: DataSettings) -> SplitChoice:
 
 def _count_copies_once(dataset: Dataset, settings: DataSettings) -> tuple[Dataset, Codes | None, int]:
     """The data set without what oversampling added; its twins, if any are copies; and how many rows went."""
-    # Rows at other times, or on the other side of a fixed split, are the user's to keep apart.
-    apart = [array.astype(np.float64) for array in (dataset.times, dataset.is_test) if array is not None]
+    apart = [] if dataset.times is None else [dataset.times.astype(np.float64)]  # a later row is a new one
     is_known = settings.positive is not None or bool(settings.negative)
     copies = find_copies([*dataset.features.T, *apart], dataset.labels, positive_is_known=is_known)
     if copies is None:

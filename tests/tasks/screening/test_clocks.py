@@ -33,6 +33,9 @@ def days(numbers, start="2021-01-01"):
     [
         ("year", lambda year: year),
         ("Fiscal Year", lambda year: year.map("FY{}".format)),
+        ("fy", lambda year: (year - 2000).map("FY{}".format)),
+        ("yr", lambda year: year - 2000),
+        ("month", lambda year: days((year - 2021) * 31).strftime("%b-%y")),
         ("jahr", lambda year: year),
         ("period", lambda year: (year - 2021).map(lambda quarter: f"Q{quarter + 1} 2023")),
         ("yyyymm", lambda year: 202301 + year - 2021),
@@ -96,6 +99,16 @@ def test_the_newest_rows_are_left_out_while_their_positives_are_unknown(screened
     dataset, findings = screened(LATE.drop(columns="filed").assign(t=day) if as_number else LATE)
     assert (day > 709).sum() <= findings.split.clock.unlabelled <= (day > 650).sum()
     assert (findings.split.clock.undated, features(dataset)) == (1, list("abc"))
+
+
+def test_a_risk_that_falls_all_along_loses_no_rows(screened):
+    assert len(screened(steady(effect=-4).assign(date=days(np.arange(3000) // 3)))[0].labels) == 3000
+
+
+def test_a_sorted_date_is_tried_whatever_its_name_and_despite_stand_ins(screened):
+    frame = DRIFT[::3].drop(columns="policy_no")
+    dates = pd.Series(days(frame.index // 6)).mask(np.arange(len(frame)) % 100 == 7, "1900-01-01")
+    assert screened(frame.drop(columns="year").assign(issued_at=dates.to_numpy()))[1].split.clock
 
 
 def test_a_quiet_season_is_not_taken_for_late_labels(screened):

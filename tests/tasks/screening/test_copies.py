@@ -49,3 +49,27 @@ def test_a_stated_setting_wins(screened):
     frame = pairs.pair(pairs.oversampled)[0]
     assert screened(frame, group_identical=False)[0].groups is None
     assert len(screened(frame, group_identical=True)[0].labels) == len(frame)
+
+
+@pytest.mark.parametrize(("columns", "levels"), [(3, 3), (6, 4)])
+def test_one_hot_columns_that_coincide_are_no_copies(screened, columns, levels):
+    assert not screened(pd.get_dummies(categories(3000, columns, levels)))[1].split.is_inferred
+
+
+def test_a_commonplace_row_is_no_copy(screened):
+    frame = ONCE.copy()
+    frame.loc[(frame.y == 1) & (frame.b > 0), list("abcdef")] = 0
+    assert not screened(frame)[1].split.is_inferred
+
+
+@pytest.mark.parametrize(("columns", "levels"), [(5, 3), (6, 4)])
+def test_oversampling_is_seen_in_coarse_columns(screened, columns, levels):
+    frame = categories(3000, columns, levels)
+    dataset, _ = screened(pd.concat([frame, *[frame[frame.y]] * 2]), positive=True)
+    assert dataset.labels.sum() == pytest.approx(frame.y.sum(), rel=0.1)
+
+
+def test_oversampled_rows_count_once_across_a_fixed_split(screened):
+    frame = pairs.pair(pairs.oversampled)[0]
+    dataset, _ = screened(frame.assign(side=["train", "test"] * (len(frame) // 2)), test_column="side")
+    assert dataset.labels.sum() == ONCE.y.sum()

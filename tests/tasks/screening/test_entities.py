@@ -123,3 +123,26 @@ def test_with_a_clock_too_the_clock_alone_decides(screened):
     dataset, findings = screened(CUSTOMERS.rename(columns={"customer_id": "k"}).assign(date=days))
     assert (findings.split.clock.column, findings.split.entities, dataset.groups) == ("date", (), None)
     assert "k" not in features(dataset)
+
+
+@pytest.mark.parametrize("settings", [{"drop": "k"}, {"features": ["a", "pulse"]}])
+def test_a_column_that_is_left_out_can_still_show_an_entity(screened, settings):
+    frame = pairs.pair(pairs.unnamed_patients)[0]
+    frame["y"] = frame.groupby("k")["y"].transform("first")
+    assert screened(frame, **settings)[1].split.entities[0].columns == ("k",)
+
+
+def test_a_few_large_entities(screened):
+    random = np.random.default_rng(0)
+    pump = random.integers(0, 16, 3000)
+    frame = pd.DataFrame(
+        random.normal(size=(16, 4))[pump] + random.normal(0, 0.1, (3000, 4)), columns=list("abcd")
+    )
+    frame["y"] = random.random(3000) < (pump % 4) / 12
+    assert keeps_whole(screened(frame.assign(pump=[f"p{one}" for one in pump]))[0], pump)
+    assert keeps_whole(screened(frame.assign(patient_id=pump % 7))[0], pump % 7)
+
+
+def test_a_few_words_under_a_bare_name_are_categories(screened):
+    frame = pairs.pair(pairs.tiny_weights)[0]
+    assert not screened(frame.assign(subject=np.resize(list("klmnopqrst"), len(frame))))[1].split.is_inferred

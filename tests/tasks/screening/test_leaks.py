@@ -19,6 +19,8 @@ REAL_FILES = sorted([*SHARED.glob("data/suite/*"), *SHARED.glob("data/keel/*")])
         FRAME.d.where(SOME | (FRAME.index == 0), 0),
         FRAME.c.mask(SOME),
         SOME,
+        FRAME.c.mask((FRAME.y == 1) & (FRAME.d > 0), -1),
+        np.where((FRAME.y == 1) & (FRAME.d > 0), "chargeback", FRAME.index.map(lambda row: f"s{row % 40}")),
         np.where(SOME, "reversed", np.where(FRAME.c > 0, "open", "paid")),
         np.where(SOME, 9, FRAME.index % 3),
         pd.Series(pd.Timestamp("2024-01-01") + pd.to_timedelta(FRAME.index % 300, "D")).where(SOME),
@@ -26,6 +28,12 @@ REAL_FILES = sorted([*SHARED.glob("data/suite/*"), *SHARED.glob("data/keel/*")])
 )
 def test_a_likely_leak(screened, leak):
     assert [one.column for one in screened(FRAME.assign(refund=leak))[1].leaks] == ["refund"]
+
+
+def test_a_few_stray_negatives_do_not_hide_a_leak_in_a_very_rare_class(screened):
+    frame = rare_events(20_000, 130)
+    filled = ((frame.y == 1) & (frame.d > -0.8)) | (frame.index < 25)
+    assert [one.column for one in screened(frame.assign(refund=frame.c.where(filled)))[1].leaks] == ["refund"]
 
 
 def test_every_leak_is_named(screened):
@@ -52,8 +60,7 @@ def test_no_real_file_is_stopped_or_loses_a_row(screened, tmp_path, path):
 
 def test_test_rows_that_repeat_training_rows_get_a_line(screened):
     doubled = pd.concat([FRAME, FRAME[:7]]).assign(side=["train"] * 500 + ["test"] * 1507)
-    (line,) = screened(doubled, test_column="side")[1].advice
-    assert line.startswith("7 of the test rows")
+    assert "Of the test rows, 7 are copies" in screened(doubled, test_column="side")[1].split.describe()
 
 
 def test_few_positives_are_not_answered_with_fewer_folds(screened):
