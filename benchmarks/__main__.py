@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchmarks import finished_study, iteration, many_rows, many_units, promises, replay, rivals, search
 from benchmarks.common import ROOT
-from tasks.study.fetch import DOWNLOADS, fetch
+from threshgrid.tasks.study.fetch import DOWNLOADS, fetch
 
 BENCHMARKS = {
     "search": lambda data, scratch: search.main(),

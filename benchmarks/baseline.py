@@ -19,7 +19,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score, roc_curve
 from sklearn.preprocessing import StandardScaler
 from xgboost import XGBClassifier
 
-from tasks.digest import derive_seed
+from threshgrid.tasks.digest import derive_seed
 
 CLASSIFIERS = ("catboost", "random_forest", "extra_trees", "xgboost", "logistic_regression")
 RATIOS = ("original", "1:81", "1:27", "1:9", "1:3", "1:1")  # slowest first, to be fair to joblib

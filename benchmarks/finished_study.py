@@ -8,10 +8,10 @@ from pathlib import Path
 import pandas as pd
 
 from benchmarks.common import ROOT, THRESHGRID, finding, measure
-from tasks.planning.pilot import run_pilots
-from tasks.planning.plan import make_plan
-from tasks.store.folder import RunFolder
-from tasks.study.load import load_study
+from threshgrid.tasks.planning.pilot import run_pilots
+from threshgrid.tasks.planning.plan import make_plan
+from threshgrid.tasks.store.folder import RunFolder
+from threshgrid.tasks.study.load import load_study
 
 FINISHED = ROOT / "runs/paper"
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from benchmarks.common import THRESHGRID, finding, measure
-from tasks.study.load import BUILTIN_FOLDER
+from threshgrid.tasks.study.load import BUILTIN_FOLDER
 
 UNIT = ["classifier", "ratio", "fold"]
 

@@ -11,13 +11,13 @@ from sklearn.metrics import f1_score
 from sklearn.model_selection import train_test_split
 
 from benchmarks.common import finding
-from tasks.data.files import frame_table
-from tasks.deploy.choice import Wishes, choose
-from tasks.deploy.fit import fit_model
-from tasks.deploy.predict import predict
-from tasks.store.folder import RunFolder
 from tests.support import pairs
 from tests.support.studies import run_here
+from threshgrid.deploy.choice import ArmFilter, choose
+from threshgrid.deploy.fit import fit_model
+from threshgrid.deploy.predict import predict
+from threshgrid.tasks.data.formats.files import frame_table
+from threshgrid.tasks.store.folder import RunFolder
 
 SEEDS = 30
 BUDGET = "recall if flagged <= 0.03"
@@ -72,7 +72,7 @@ def trial(source: str | Path, seed: int, out: Path) -> dict:
 
 def _deploy(out: Path, technique: str, new: pd.DataFrame) -> tuple:
     folder = RunFolder(out)
-    card, estimator = fit_model(folder, choose(folder, Wishes(technique=technique)))
+    card, estimator = fit_model(folder, choose(folder, ArmFilter(technique=technique)))
     return card, predict(card, estimator, frame_table(new, card.file)).rows[
         "decision"
     ] == card.columns.positive

@@ -10,15 +10,15 @@ import pandas as pd
 from distributed import Client, LocalCluster
 
 from benchmarks.common import ROOT, finding
-from cluster.dispatch import Dispatcher
-from cluster.pool import Pool
-from cluster.worker import DASK_SETTINGS
-from tasks.planning.plan import make_plan
-from tasks.store.folder import RunFolder
-from tasks.study.load import load_study
-from tasks.units.work import Batch, Outcome
+from threshgrid.cluster.dispatch import Dispatcher
+from threshgrid.cluster.pool import Pool
+from threshgrid.cluster.worker import DASK_SETTINGS
+from threshgrid.tasks.planning.plan import make_plan
+from threshgrid.tasks.store.folder import RunFolder
+from threshgrid.tasks.study.load import load_study
+from threshgrid.tasks.units.work import Batch, Outcome
 
-CORES_A_NODE = 16
+CORES_PER_NODE = 16
 SCALES = {4: 0.5, 16: 1.0}  # nodes, and sleep for each recorded second; the driver's own time is not scaled
 
 
@@ -34,7 +34,7 @@ class Sleeper:
         self.scale = scale
 
     def __call__(self, batch: Batch) -> list[Outcome]:
-        times = [recorded_seconds()[batch.arm_index, *order.unit[1:]] for order in batch.orders]
+        times = [recorded_seconds()[batch.arm_index, *request.unit[1:]] for request in batch.requests]
         time.sleep(sum(times) * self.scale)
         return [Outcome(seconds) for seconds in times]
 
@@ -45,7 +45,7 @@ def main(data: Path, scratch: Path) -> None:
     for nodes, scale in SCALES.items():
         plan = make_plan(study, folder)
         plan.save()
-        cores = nodes * CORES_A_NODE
+        cores = nodes * CORES_PER_NODE
         with dask.config.set(DASK_SETTINGS), _nodes(nodes) as cluster, Client(cluster) as client:
             started = time.perf_counter()
             list(Dispatcher(Pool(client), folder, plan.backlog, Sleeper(scale)).ticks())
@@ -58,7 +58,7 @@ def main(data: Path, scratch: Path) -> None:
 def _nodes(count: int) -> LocalCluster:
     return LocalCluster(
         n_workers=count,
-        threads_per_worker=CORES_A_NODE,
+        threads_per_worker=CORES_PER_NODE,
         processes=False,
         protocol="tcp",
         host="127.0.0.1",

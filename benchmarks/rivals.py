@@ -17,10 +17,10 @@ from sklearn.model_selection import StratifiedKFold, TunedThresholdClassifierCV,
 from threadpoolctl import threadpool_limits
 from xgboost import XGBClassifier
 
-import threshold
-from tasks.data.prepare import prepare
-from tasks.data.settings import DataSettings
-from tasks.fitting.encoder import Encoder
+from threshgrid import threshold
+from threshgrid.tasks.data.prepare import prepare
+from threshgrid.tasks.data.settings import DataSettings
+from threshgrid.tasks.fitting.encoder import Encoder
 
 FILES = {
     "bank-additional.csv": {"label": "y", "drop": ["duration"]},

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit
 from sklearn.metrics import roc_curve
 
-from threshold import optimize_all
+from threshgrid.threshold import optimize_all
 
 ROWS = 10_000_000
 REPEATS = 3

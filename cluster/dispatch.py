@@ -9,29 +9,29 @@ from uuid import uuid4
 
 from distributed import Future, KilledWorker
 
-from cluster.pool import Pool
-from tasks.planning.backlog import Backlog, Lane
-from tasks.store.folder import RunFolder
-from tasks.store.manifest import Arm
-from tasks.study.ratio import ORIGINAL
-from tasks.units.work import Batch, Order, Outcome, record_failure, run_batch
+from threshgrid.cluster.pool import Pool
+from threshgrid.tasks.planning.backlog import ArmQueue, Backlog
+from threshgrid.tasks.store.folder import RunFolder
+from threshgrid.tasks.store.manifest import Arm
+from threshgrid.tasks.study.ratio import ORIGINAL
+from threshgrid.tasks.units.work import Batch, Outcome, UnitRequest, record_failure, run_batch
 
 TICK_SECONDS = 1.0
-ATTEMPTS = 3
+MAX_ATTEMPTS = 3
 
 
 @dataclass(frozen=True)
-class Job:
-    lane: Lane
-    orders: tuple[Order, ...]
+class Assignment:
+    queue: ArmQueue
+    requests: tuple[UnitRequest, ...]
     deaths: int = 0
     worker: str = ""
     threads: int = 1
     started: float = field(default_factory=time.monotonic)
 
-    def most_at_once(self, cores: int) -> int:
+    def max_neighbours(self, cores: int) -> int:
         """It may have died for lack of memory, so it gets fewer neighbours each time, and at last none."""
-        return 1 if self.deaths == ATTEMPTS - 1 else max(1, cores // 2**self.deaths)
+        return 1 if self.deaths == MAX_ATTEMPTS - 1 else max(1, cores // 2**self.deaths)
 
 
 def _dashboard_name(arm: Arm) -> str:
@@ -53,10 +53,10 @@ class Dispatcher:
         self._pool, self._folder, self._backlog, self._task = pool, folder, backlog, task
         self._manifest_key = folder.manifest_key() or ""
         self._workers: dict[str, int] = {}
-        self._running: dict[Future[list[Outcome]], Job] = {}
+        self._running: dict[Future[list[Outcome]], Assignment] = {}
         self._finished: SimpleQueue[Future[list[Outcome]]] = SimpleQueue()
-        self._unexplained: list[tuple[Job, float]] = []
-        self._suspects: list[Job] = []
+        self._unexplained: list[tuple[Assignment, float]] = []
+        self._suspects: list[Assignment] = []
 
     @property
     def cores(self) -> int:
@@ -70,9 +70,12 @@ class Dispatcher:
         if not self.cores:
             return None
         now = time.monotonic()
-        jobs = [max(0.0, self._seconds(job) - (now - job.started)) for job in self._running.values()]
+        assignments = [
+            max(0.0, self._seconds(assignment) - (now - assignment.started))
+            for assignment in self._running.values()
+        ]
         waiting = self._backlog.seconds_left() + sum(map(self._seconds, self._suspects))
-        return max((waiting + sum(jobs)) / self.cores, *jobs, 0.0)
+        return max((waiting + sum(assignments)) / self.cores, *assignments, 0.0)
 
     def ticks(self) -> Iterator[None]:
         """Runs every unit, and yields about once a second so that the caller can report."""
@@ -93,49 +96,65 @@ class Dispatcher:
         return bool(self._running or self._suspects or self._unexplained or len(self._backlog))
 
     def _look_around(self) -> None:
-        alone = sum(job.deaths == ATTEMPTS - 1 for job in self._suspects)  # these need one core between them
+        alone = sum(
+            assignment.deaths == MAX_ATTEMPTS - 1 for assignment in self._suspects
+        )  # these need one core between them
         waiting = len(self._backlog) + len(self._unexplained) + len(self._suspects) - max(0, alone - 1)
-        self._pool.tend(waiting, {job.worker for job in self._running.values()})
+        self._pool.rescale(waiting, {assignment.worker for assignment in self._running.values()})
         self._workers = self._pool.workers()
-        for future, job in list(self._running.items()):
-            if job.worker not in self._workers:
+        for future, assignment in list(self._running.items()):
+            if assignment.worker not in self._workers:
                 self._lose(future)
 
         unexplained, self._unexplained = self._unexplained, []
-        for job, seconds in unexplained:
-            if death := self._pool.explain(job.worker, seconds):
-                self._retry(job, death.reason, death.blamed)
+        for assignment, seconds in unexplained:
+            if death := self._pool.explain(assignment.worker, seconds):
+                self._retry(assignment, death.reason, death.blamed)
             else:
-                self._unexplained.append((job, seconds))
+                self._unexplained.append((assignment, seconds))
 
     def _refill(self) -> None:
         free = list(
-            (Counter(self._workers) - Counter(job.worker for job in self._running.values())).elements()
+            (
+                Counter(self._workers) - Counter(assignment.worker for assignment in self._running.values())
+            ).elements()
         )
-        spare = self.cores - sum(job.threads for job in self._running.values())
-        jobs: list[Job] = []
-        while len(jobs) < min(len(free), spare) and (job := self._next_job(self.running + len(jobs))):
-            jobs.append(job)
-        # With nothing left to start, the last jobs may as well use the cores that would idle.
-        lend = jobs and self._pool.one_machine and not self._suspects and not len(self._backlog)
-        for job, worker in zip(jobs, free, strict=False):
-            self._submit(replace(job, worker=worker, threads=spare // len(jobs) if lend else 1))
+        spare = self.cores - sum(assignment.threads for assignment in self._running.values())
+        assignments: list[Assignment] = []
+        while len(assignments) < min(len(free), spare) and (
+            assignment := self._next_assignment(self.running + len(assignments))
+        ):
+            assignments.append(assignment)
+        # With nothing left to start, the last assignments may as well use the cores that would idle.
+        lend = assignments and self._pool.one_machine and not self._suspects and not len(self._backlog)
+        for assignment, worker in zip(assignments, free, strict=False):
+            self._submit(replace(assignment, worker=worker, threads=spare // len(assignments) if lend else 1))
 
-    def _next_job(self, at_once: int) -> Job | None:
-        if any(at_once >= job.most_at_once(self.cores) for job in self._running.values() if job.deaths):
+    def _next_assignment(self, at_once: int) -> Assignment | None:
+        if any(
+            at_once >= assignment.max_neighbours(self.cores)
+            for assignment in self._running.values()
+            if assignment.deaths
+        ):
             return None
         if taken := self._backlog.take(self.cores):
-            return Job(*taken)
-        self._suspects.sort(key=lambda job: -job.deaths)
-        if self._suspects and at_once < self._suspects[-1].most_at_once(self.cores):
+            return Assignment(*taken)
+        self._suspects.sort(key=lambda assignment: -assignment.deaths)
+        if self._suspects and at_once < self._suspects[-1].max_neighbours(self.cores):
             return self._suspects.pop()
         return None
 
-    def _submit(self, job: Job) -> None:
-        batch = Batch(str(self._folder.path), self._manifest_key, job.lane.arm_index, job.orders, job.threads)
-        key = f"{_dashboard_name(job.lane.arm)}-{uuid4().hex}"
-        future = self._pool.client.submit(self._task, batch, key=key, workers=[job.worker])
-        self._running[future] = replace(job, started=time.monotonic())
+    def _submit(self, assignment: Assignment) -> None:
+        batch = Batch(
+            str(self._folder.path),
+            self._manifest_key,
+            assignment.queue.arm_index,
+            assignment.requests,
+            assignment.threads,
+        )
+        key = f"{_dashboard_name(assignment.queue.arm)}-{uuid4().hex}"
+        future = self._pool.client.submit(self._task, batch, key=key, workers=[assignment.worker])
+        self._running[future] = replace(assignment, started=time.monotonic())
         future.add_done_callback(self._finished.put)
 
     def _collect(self, patience: float) -> None:
@@ -155,33 +174,41 @@ class Dispatcher:
             else:
                 self._settle(self._running.pop(future), outcomes)
 
-    def _settle(self, job: Job, outcomes: list[Outcome]) -> None:
-        for order, outcome in zip(job.orders, outcomes, strict=True):
+    def _settle(self, assignment: Assignment, outcomes: list[Outcome]) -> None:
+        for request, outcome in zip(assignment.requests, outcomes, strict=True):
             if outcome.error is None:
                 self.done += 1
-                self._backlog.costs.observe(job.lane.arm, job.lane.sets, outcome.seconds * job.threads)
+                self._backlog.costs.observe(
+                    assignment.queue.arm, assignment.queue.sets, outcome.seconds * assignment.threads
+                )
             elif outcome.out_of_memory:
-                self._retry(replace(job, orders=(order,)), f"it ran out of memory:\n{outcome.error}", True)
+                self._retry(
+                    replace(assignment, requests=(request,)), f"it ran out of memory:\n{outcome.error}", True
+                )
             else:
                 self.failed += 1
 
     def _lose(self, future: Future[list[Outcome]]) -> None:
-        job = self._running.pop(future)
+        assignment = self._running.pop(future)
         future.release()
-        self._workers.pop(job.worker, None)
-        self._unexplained.append((job, time.monotonic() - job.started))
+        self._workers.pop(assignment.worker, None)
+        self._unexplained.append((assignment, time.monotonic() - assignment.started))
 
-    def _retry(self, job: Job, reason: str, blamed: bool) -> None:
-        if not blamed and not job.deaths:
-            job.lane.orders.extendleft(reversed(job.orders))
-        elif len(job.orders) > 1:  # any of them may be the cause, so each runs by itself before one is blamed
-            self._suspects += [Job(job.lane, (order,)) for order in job.orders]
-        elif job.deaths + blamed < ATTEMPTS:
-            self._suspects.append(Job(job.lane, job.orders, job.deaths + blamed))
+    def _retry(self, assignment: Assignment, reason: str, blamed: bool) -> None:
+        if not blamed and not assignment.deaths:
+            assignment.queue.requests.extendleft(reversed(assignment.requests))
+        elif (
+            len(assignment.requests) > 1
+        ):  # any of them may be the cause, so each runs by itself before one is blamed
+            self._suspects += [Assignment(assignment.queue, (request,)) for request in assignment.requests]
+        elif assignment.deaths + blamed < MAX_ATTEMPTS:
+            self._suspects.append(
+                Assignment(assignment.queue, assignment.requests, assignment.deaths + blamed)
+            )
         else:
             self.failed += 1
-            error = f"The unit was tried {ATTEMPTS} times, at last alone, and {reason}"
-            record_failure(self._folder, job.orders[0].unit, error)
+            error = f"The unit was tried {MAX_ATTEMPTS} times, at last alone, and {reason}"
+            record_failure(self._folder, assignment.requests[0].unit, error)
 
-    def _seconds(self, job: Job) -> float:
-        return self._backlog.unit_seconds(job.lane) * len(job.orders) / job.threads
+    def _seconds(self, assignment: Assignment) -> float:
+        return self._backlog.unit_seconds(assignment.queue) * len(assignment.requests) / assignment.threads

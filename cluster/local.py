@@ -12,9 +12,9 @@ from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster
 from distributed.system import MEMORY_LIMIT
 
-from cluster.pool import Pool
-from cluster.worker import DASK_SETTINGS
-from tasks.planning.backlog import Backlog
+from threshgrid.cluster.pool import Pool
+from threshgrid.cluster.worker import DASK_SETTINGS
+from threshgrid.tasks.planning.backlog import Backlog
 
 USABLE_MEMORY = 0.85
 
@@ -44,7 +44,7 @@ def local_pool(workers: int) -> Iterator[Pool]:
                     memory_limit=0,  # Dask would count the mapped data once for each worker
                     local_directory=scratch,
                     silence_logs=logging.CRITICAL,
-                    preload=["cluster.worker"],
+                    preload=["threshgrid.cluster.worker"],
                 )
             )
             client = stack.enter_context(Client(cluster, set_as_default=False))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from distributed import Client
 
-from tasks.store.heartbeat import Job
+from threshgrid.tasks.store.heartbeat import SlurmJob
 
 
 class Death(NamedTuple):
@@ -30,14 +30,14 @@ class Pool:
         """The command that brings the dashboard to the user's own machine, if it is elsewhere."""
         return None
 
-    def jobs(self) -> list[Job]:
+    def jobs(self) -> list[SlurmJob]:
         return []
 
     def workers(self) -> dict[str, int]:
         """The threads of each worker that may be given work, by address."""
         return dict(self.client.nthreads())
 
-    def tend(self, waiting: int, busy: Collection[str]) -> None:
+    def rescale(self, waiting: int, busy: Collection[str]) -> None:
         """Called about once a second, with how many units have not started and which workers have work."""
 
     def explain(self, worker: str, seconds: float) -> Death | None:

@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_curve
 
-import threshold
-from tasks.store.folder import RunFolder
-from tasks.tables.gather import MEASURES
-from tasks.units.scoring import Scorer, sets_for
+from threshgrid import threshold
+from threshgrid.tasks.store.folder import RunFolder
+from threshgrid.tasks.tables.gather import MEASURES
+from threshgrid.tasks.units.scoring import Scorer, sets_for
 
 HERE = Path(__file__).parent
 PUBLISHED = pd.read_csv(HERE / "thresholds.csv")

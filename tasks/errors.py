@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-MOST_LISTED = 12
+MAX_LISTED = 12
 
 
 class InputError(ValueError):
@@ -19,5 +19,5 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     by_folded = {choice.casefold(): choice for choice in choices}
     if close := get_close_matches(word.casefold(), by_folded, n=1):
         return f"Did you mean {by_folded[close[0]]!r}?"
-    listed = ", ".join(list(by_folded.values())[:MOST_LISTED])
-    return f"Choose from: {listed}{', ...' if len(by_folded) > MOST_LISTED else '.'}"
+    listed = ", ".join(list(by_folded.values())[:MAX_LISTED])
+    return f"Choose from: {listed}{', ...' if len(by_folded) > MAX_LISTED else '.'}"

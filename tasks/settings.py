@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
-from tasks.errors import InputError, suggest
+from threshgrid.tasks.errors import InputError, suggest
 
 
 class Settings(BaseModel):

@@ -10,11 +10,11 @@ import pytest
 from sklearn.metrics import f1_score, recall_score
 from studies import command, run_here
 
-from cluster.terminal import results as terminal
-from cluster.verdict import show_findings
-from tasks.errors import InputError
-from tasks.store.folder import RunFolder
-from tasks.tables.reduction import Tables
+from threshgrid.tasks.errors import InputError
+from threshgrid.tasks.store.folder import RunFolder
+from threshgrid.tasks.tables.reduction import Tables
+from threshgrid.terminal.streams import stdout as terminal
+from threshgrid.terminal.verdict import show_findings
 
 ARMS = {"classifiers": ["logistic_regression", "xgboost"], "ratios": ["original"], "iterations": 1}
 

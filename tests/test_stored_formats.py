@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 from studies import ROOT, command, plan_of, run_here
 
-from tasks.analysis.verdict import findings
-from tasks.store.folder import RunFolder
-from tasks.study.load import load_study
-from tasks.tables.reduction import Tables
+from threshgrid.analysis.verdict import findings
+from threshgrid.tasks.store.folder import RunFolder
+from threshgrid.tasks.study.load import load_study
+from threshgrid.tasks.tables.reduction import Tables
 
 
 @pytest.fixture(params=sorted((ROOT / "tests/stored").iterdir()), ids=lambda path: path.name)
@@ -32,7 +32,7 @@ def test_a_run_folder_opens_whole(stored):
 def test_a_run_goes_on_without_a_fit(stored):
     assert len(plan_of("study.toml", "run", None).backlog) == 0
     wider = load_study("study.toml", {"techniques": ["kappa"]}).model_dump()
-    assert [lane.sets for lane in plan_of(wider, "run", None).backlog.lanes] == [frozenset()] * 2
+    assert [queue.sets for queue in plan_of(wider, "run", None).backlog.queues] == [frozenset()] * 2
 
 
 def test_a_saved_model_gives_the_same_decisions(stored):

@@ -2,18 +2,18 @@
 
 from typing import TYPE_CHECKING
 
-from threshold.constraints import Constraint
-from threshold.curve import Curve, OperatingPoint
-from threshold.inputs import DataError, prevalence_weights
-from threshold.intervals import Estimate, Interval, bootstrap
-from threshold.measures import MEASURES, Counts
-from threshold.phrases import custom, parse
-from threshold.techniques import Technique
-from threshold.tokens import TechniqueError
-from threshold.tuning import optimize, optimize_all
+from threshgrid.threshold.constraints import Constraint
+from threshgrid.threshold.curve import Curve, OperatingPoint
+from threshgrid.threshold.inputs import DataError, prevalence_weights
+from threshgrid.threshold.intervals import Estimate, Interval, bootstrap
+from threshgrid.threshold.measures import MEASURES, Counts
+from threshgrid.threshold.phrases import custom, parse
+from threshgrid.threshold.techniques import Technique
+from threshgrid.threshold.tokens import TechniqueError
+from threshgrid.threshold.tuning import optimize, optimize_all
 
 if TYPE_CHECKING:
-    from threshold.classifier import ThresholdClassifier
+    from threshgrid.threshold.classifier import ThresholdClassifier
 
 __all__ = [
     "MEASURES",
@@ -40,6 +40,6 @@ def __getattr__(name: str) -> "type[ThresholdClassifier]":
     # scikit-learn takes a second to import, and only the estimator needs it.
     if name != "ThresholdClassifier":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from threshold.classifier import ThresholdClassifier
+    from threshgrid.threshold.classifier import ThresholdClassifier
 
     return ThresholdClassifier

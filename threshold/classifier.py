@@ -19,8 +19,8 @@ from sklearn.utils import _safe_indexing, check_random_state, get_tags, indexabl
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted, column_or_1d, has_fit_parameter
 
-from threshold.curve import OperatingPoint
-from threshold.inputs import (
+from threshgrid.threshold.curve import OperatingPoint
+from threshgrid.threshold.inputs import (
     CLEARLY_RARER,
     DataError,
     prevalence_weights,
@@ -28,10 +28,10 @@ from threshold.inputs import (
     read_scores,
     read_weights,
 )
-from threshold.measures import Floats, Indices
-from threshold.phrases import TechniqueLike, as_technique
-from threshold.tokens import TechniqueError
-from threshold.tuning import optimize
+from threshgrid.threshold.measures import Floats, Indices
+from threshgrid.threshold.phrases import TechniqueLike, as_technique
+from threshgrid.threshold.tokens import TechniqueError
+from threshgrid.threshold.tuning import optimize
 
 Split = tuple[Indices, Indices]
 

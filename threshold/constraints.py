@@ -6,8 +6,8 @@ from fractions import Fraction
 
 import numpy as np
 
-from threshold.measures import ROUNDING, Counts, Flags, Floats, Measure, Quotient
-from threshold.ranking import Cuts
+from threshgrid.threshold.measures import ROUNDING, Counts, Flags, Floats, Measure, Quotient
+from threshgrid.threshold.ranking import Cuts
 
 Side = Measure | Fraction
 

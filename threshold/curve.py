@@ -7,11 +7,11 @@ from math import inf, isnan, nan
 import numpy as np
 from numpy.typing import ArrayLike
 
-from threshold.inputs import DataError
-from threshold.measures import MEASURES, SPELLINGS, Counts
-from threshold.phrases import TechniqueLike, as_technique
-from threshold.ranking import Cuts, Ranking
-from threshold.search import Search
+from threshgrid.threshold.inputs import DataError
+from threshgrid.threshold.measures import MEASURES, SPELLINGS, Counts
+from threshgrid.threshold.phrases import TechniqueLike, as_technique
+from threshgrid.threshold.ranking import Cuts, Ranking
+from threshgrid.threshold.search import Search
 
 
 @dataclass(frozen=True)

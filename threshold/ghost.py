@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from threshold.measures import MEASURES, ROUNDING, Counts, Indices
-from threshold.ranking import RankedClass, Ranking
-from threshold.search import undominated
+from threshgrid.threshold.measures import MEASURES, ROUNDING, Counts, Indices
+from threshgrid.threshold.ranking import RankedClass, Ranking
+from threshgrid.threshold.search import undominated
 
 SUBSETS = 100
 SUBSET_SHARE = 0.2

@@ -7,12 +7,12 @@ from typing import Literal
 
 import numpy as np
 
-from threshold.constraints import Constraint
-from threshold.inputs import DataError, effective_rows
-from threshold.measures import MEASURES, ROUNDING, Flags
-from threshold.objectives import MeasureObjective
-from threshold.ranking import RankedClass
-from threshold.techniques import Technique, Tuning
+from threshgrid.threshold.constraints import Constraint
+from threshgrid.threshold.inputs import DataError, effective_rows
+from threshgrid.threshold.measures import MEASURES, ROUNDING, Flags
+from threshgrid.threshold.objectives import MeasureObjective
+from threshgrid.threshold.ranking import RankedClass
+from threshgrid.threshold.techniques import Technique, Tuning
 
 Rate = Literal["fpr", "fnr", "flagged"]
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from threshold.measures import Flags, Floats, Indices
+from threshgrid.threshold.measures import Flags, Floats, Indices
 
 CLEARLY_RARER = 0.25  # of a sample's rows. A class above this share may have been drawn to match the other
 

@@ -8,8 +8,8 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import ArrayLike
 
-from threshold.measures import ROUNDING, Counts, Floats, Measure
-from threshold.ranking import Cuts
+from threshgrid.threshold.measures import ROUNDING, Counts, Floats, Measure
+from threshgrid.threshold.ranking import Cuts
 
 CountsFunction = Callable[[Counts], ArrayLike]
 

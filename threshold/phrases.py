@@ -4,12 +4,18 @@ from collections.abc import Callable
 from fractions import Fraction
 from functools import lru_cache
 
-from threshold.constraints import Constraint, Side
-from threshold.guarantees import Guarantee, Rate
-from threshold.measures import MEASURES, SPELLINGS, Measure, f_beta
-from threshold.objectives import Cost, CountsFunction, FunctionObjective, MeasureObjective, Objective
-from threshold.techniques import Default, Fixed, Ghost, Optimum, Prior, Technique, Zou
-from threshold.tokens import TechniqueError, Tokens, spell
+from threshgrid.threshold.constraints import Constraint, Side
+from threshgrid.threshold.guarantees import Guarantee, Rate
+from threshgrid.threshold.measures import MEASURES, SPELLINGS, Measure, f_beta
+from threshgrid.threshold.objectives import (
+    Cost,
+    CountsFunction,
+    FunctionObjective,
+    MeasureObjective,
+    Objective,
+)
+from threshgrid.threshold.techniques import Default, Fixed, Ghost, Optimum, Prior, Technique, Zou
+from threshgrid.threshold.tokens import TechniqueError, Tokens, spell
 
 TechniqueLike = str | float | Technique | CountsFunction
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from threshold.inputs import (
+from threshgrid.threshold.inputs import (
     DataError,
     is_amount,
     read_labels,
@@ -16,7 +16,7 @@ from threshold.inputs import (
     read_weights,
     refuse_rows,
 )
-from threshold.measures import Counts, Flags, Floats, Indices, Measure
+from threshgrid.threshold.measures import Counts, Flags, Floats, Indices, Measure
 
 
 class RunningTotals:

@@ -12,10 +12,10 @@ from math import inf, isqrt, nextafter
 
 import numpy as np
 
-from threshold.constraints import Constraint
-from threshold.measures import Flags, Floats, Indices
-from threshold.objectives import Objective
-from threshold.ranking import Cuts, Ranking
+from threshgrid.threshold.constraints import Constraint
+from threshgrid.threshold.measures import Flags, Floats, Indices
+from threshgrid.threshold.objectives import Objective
+from threshgrid.threshold.ranking import Cuts, Ranking
 
 MIN_POSTS = 512  # a class; with fewer, numpy's cost a call outweighs the candidates saved
 

@@ -7,13 +7,13 @@ from functools import cached_property
 
 from numpy.typing import ArrayLike
 
-from threshold.constraints import Constraint
-from threshold.ghost import ghost_threshold
-from threshold.inputs import DataError, read_scores
-from threshold.measures import MEASURES, Indices
-from threshold.objectives import MeasureObjective, Objective
-from threshold.ranking import Ranking
-from threshold.search import Search
+from threshgrid.threshold.constraints import Constraint
+from threshgrid.threshold.ghost import ghost_threshold
+from threshgrid.threshold.inputs import DataError, read_scores
+from threshgrid.threshold.measures import MEASURES, Indices
+from threshgrid.threshold.objectives import MeasureObjective, Objective
+from threshgrid.threshold.ranking import Ranking
+from threshgrid.threshold.search import Search
 
 
 @dataclass

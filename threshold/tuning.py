@@ -7,11 +7,11 @@ from math import isfinite
 import numpy as np
 from numpy.typing import ArrayLike
 
-from threshold.curve import Curve, OperatingPoint
-from threshold.inputs import DataError, read_groups
-from threshold.phrases import TechniqueLike, as_technique
-from threshold.techniques import Technique, Tuning
-from threshold.tokens import TechniqueError
+from threshgrid.threshold.curve import Curve, OperatingPoint
+from threshgrid.threshold.inputs import DataError, read_groups
+from threshgrid.threshold.phrases import TechniqueLike, as_technique
+from threshgrid.threshold.techniques import Technique, Tuning
+from threshgrid.threshold.tokens import TechniqueError
 
 
 def optimize_all(

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 LOG_LINES = 15
-PASSING = r"MaxSubmit|GrpSubmit|temporarily|timed out|Unable to contact"
+TRANSIENT = r"MaxSubmit|GrpSubmit|temporarily|timed out|Unable to contact"
 HOPELESS = (
     r"Partition(TimeLimit|NodeLimit|Config)|BadConstraints|Invalid(Account|QOS)|(Account|QOS)NotAllowed"
     r"|MaxMemPerLimit|(QOS|Assoc)Max\w*Per(Job|Node)|QOSMin"
@@ -20,9 +20,9 @@ SETTINGS = {  # the first match counts
 }
 
 
-def is_passing(refusal: str) -> bool:
+def is_transient(refusal: str) -> bool:
     """A cap on submitted jobs, or a busy controller."""
-    return bool(re.search(PASSING, refusal, re.IGNORECASE))
+    return bool(re.search(TRANSIENT, refusal, re.IGNORECASE))
 
 
 def is_hopeless(reason: str) -> bool:

@@ -1,23 +1,25 @@
 """The worker jobs of one driver: as many as are wanted, each watched until it ends."""
 
+import logging
 import time
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from cluster.slurm import advice, queue
-from cluster.slurm.script import job_name, log_path
-from cluster.slurm.shell import SlurmError
-from cluster.terminal import say
-from tasks.errors import InputError, RunStopped
-from tasks.store.folder import RunFolder
-from tasks.store.heartbeat import Job
-from tasks.study.slurm import SlurmSettings
+from threshgrid.cluster.slurm import advice, queue
+from threshgrid.cluster.slurm.script import job_name, log_path
+from threshgrid.cluster.slurm.shell import SlurmError
+from threshgrid.tasks.errors import InputError, RunStopped
+from threshgrid.tasks.store.folder import RunFolder
+from threshgrid.tasks.store.heartbeat import SlurmJob
+from threshgrid.tasks.study.slurm import SlurmSettings
+
+log = logging.getLogger(__name__)
 
 FAILED_STARTS = 2  # one may be a bad node's
-LOSSES_A_NODE = 3  # with no unit finished in between
-LONGEST_PAUSE_SECONDS = 300
-LONGEST_POLL_SECONDS = 30
+LOSSES_PER_NODE = 3  # with no unit finished in between
+MAX_PAUSE_SECONDS = 300
+MAX_POLL_SECONDS = 30
 TAKEN_AWAY = ("CANCELLED", "PREEMPTED", "NODE_FAIL", "BOOT_FAIL", "REQUEUED")
 SILENT = "SILENT"  # our own state, for a job that runs without a worker
 
@@ -29,7 +31,7 @@ class Launcher(Protocol):
 
 @dataclass
 class Member:
-    job: Job
+    job: SlurmJob
     joined: bool = False  # whether it ever had a worker
     heard_at: float = field(default_factory=time.monotonic)  # when it last had one, or an excuse
 
@@ -58,7 +60,7 @@ class Fleet:
             if not member.joined:
                 self._failed_starts = 0
             member.joined, member.heard_at = True, now
-        if now - self._polled_at >= min(max(1, (now - self._changed_at) / 10), LONGEST_POLL_SECONDS):
+        if now - self._polled_at >= min(max(1, (now - self._changed_at) / 10), MAX_POLL_SECONDS):
             self._polled_at = now
             self._poll()
 
@@ -67,7 +69,7 @@ class Fleet:
         idle = [member for job_id, member in reversed(self.members.items()) if job_id not in busy]
         idle.sort(key=lambda member: (member.job.id in self._staffed, member.job.state != "PENDING"))
         for member in idle[: max(0, len(self.members) - wanted)]:
-            say(f"Job {member.job.id} is no longer needed.")
+            log.info(f"Job {member.job.id} is no longer needed.")
             self._drop(member.job.id, "CANCELLED")
         while len(self.members) < wanted and time.monotonic() >= self._paused_until:
             self._submit()
@@ -76,19 +78,19 @@ class Fleet:
         try:
             job_id = self._launcher.start_job()
         except SlurmError as error:
-            if not self.members and not advice.is_passing(str(error)):
+            if not self.members and not advice.is_transient(str(error)):
                 raise InputError(advice.refusal(str(error))) from None
             if not self._refusals:
-                say(f"SLURM takes no more jobs for now, so the run goes on with fewer: {error}", "yellow")
+                log.warning(f"SLURM takes no more jobs for now, so the run goes on with fewer: {error}")
             self._refusals += 1
             self._pause(self._refusals)
         else:
-            say(f"Submitted worker job {job_id}.")
-            self.members[job_id] = Member(Job(id=job_id, name=self._name, state="PENDING"))
+            log.info(f"Submitted worker job {job_id}.")
+            self.members[job_id] = Member(SlurmJob(id=job_id, name=self._name, state="PENDING"))
             self._refusals, self._changed_at = 0, time.monotonic()
 
     def _pause(self, setbacks: int) -> None:
-        self._paused_until = time.monotonic() + min(2**setbacks, LONGEST_PAUSE_SECONDS)
+        self._paused_until = time.monotonic() + min(2**setbacks, MAX_PAUSE_SECONDS)
 
     def _poll(self) -> None:
         try:
@@ -102,7 +104,7 @@ class Fleet:
             self._update(member, listed.get(job_id) or member.job.model_copy(update={"state": "FORGOTTEN"}))
         self._stop_if_hopeless()
 
-    def _update(self, member: Member, job: Job) -> None:
+    def _update(self, member: Member, job: SlurmJob) -> None:
         before, member.job, now = member.job, job, time.monotonic()
         if job.state != before.state:
             self._changed_at = now
@@ -116,19 +118,19 @@ class Fleet:
         elif now - member.heard_at > self._settings.startup_seconds:
             self._lose(member, SILENT)
         elif job.state == "PENDING" and job.reason and job.reason != before.reason:
-            say(f"Job {job.id} waits in the queue: {job.reason}")
+            log.info(f"Job {job.id} waits in the queue: {job.reason}")
         elif job.state == "RUNNING" and before.state != "RUNNING":
-            say(f"Job {job.id} runs on {job.node}.")
+            log.info(f"Job {job.id} runs on {job.node}.")
 
     def _lose(self, member: Member, state: str) -> None:
         job_id = member.job.id
         self._drop(job_id, state)
         self._last_lost = job_id
         if member.joined or state in TAKEN_AWAY:
-            say(f"Job {job_id} ended ({state}). Its units will run again.", "yellow")
+            log.warning(f"Job {job_id} ended ({state}). Its units will run again.")
             self._losses += 1
         else:
-            say(f"Job {job_id} ended ({state}) before a worker joined.", "yellow")
+            log.warning(f"Job {job_id} ended ({state}) before a worker joined.")
             self._failed_starts += 1
             self._pause(self._failed_starts)
 
@@ -138,7 +140,7 @@ class Fleet:
         self.endings[job_id] = state
 
     def _stop_if_hopeless(self) -> None:
-        if self._losses > LOSSES_A_NODE * self._settings.nodes:
+        if self._losses > LOSSES_PER_NODE * self._settings.nodes:
             raise RunStopped(
                 f"{self._losses} worker jobs ended with no unit finished in between. {self._last_words()}"
             )

@@ -11,9 +11,9 @@ from uuid import uuid4
 from distributed import Security
 from distributed.deploy.spec import ProcessInterface
 
-from cluster.slurm import queue
-from cluster.slurm.shell import SlurmError
-from tasks.study.slurm import SlurmSettings
+from threshgrid.cluster.slurm import queue
+from threshgrid.cluster.slurm.shell import SlurmError
+from threshgrid.tasks.study.slurm import SlurmSettings
 
 
 @contextmanager

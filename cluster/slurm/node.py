@@ -1,4 +1,4 @@
-"""What a worker job runs: `python -P -m cluster.slurm.node KEYS PROCESSES [INTERFACE]`."""
+"""What a worker job runs: `python -P -m threshgrid.cluster.slurm.node KEYS PROCESSES [INTERFACE]`."""
 
 import os
 import socket
@@ -11,8 +11,8 @@ from distributed.cli import dask_worker
 from distributed.comm.addressing import get_address_host_port
 from distributed.utils import get_ip_interface
 
-from cluster.slurm.keys import Keys
-from cluster.worker import DASK_SETTINGS
+from threshgrid.cluster.slurm.keys import Keys
+from threshgrid.cluster.worker import DASK_SETTINGS
 
 CONNECT_SECONDS = 20
 
@@ -28,7 +28,7 @@ def main(keys_path: str, processes: str, interface: str | None = None) -> None:
             "nthreads": 1,
             "memory-limit": 0,  # Dask would count the mapped data once for each worker
             "local-directory": scratch,
-            "preload": "cluster.worker",
+            "preload": "threshgrid.cluster.worker",
             "dashboard-address": "127.0.0.1:0",  # there is an HTTP server even with no dashboard
             "tls-ca-file": keys.certificate_path,
             "tls-cert": keys.certificate_path,

@@ -12,19 +12,19 @@ from dataclasses import dataclass
 import dask
 from distributed import Client
 
-from cluster.pool import Death, Pool
-from cluster.slurm.fleet import Fleet
-from cluster.slurm.jobqueue import Jobs, open_cluster
-from cluster.slurm.keys import Keys
-from cluster.slurm.request import jobs_for, processes_a_job, scheduler_host
-from cluster.slurm.script import keys_path, worker_script
-from cluster.slurm.shell import own_job
-from cluster.slurm.sweep import swept
-from cluster.worker import DASK_SETTINGS
-from tasks.planning.plan import Plan
-from tasks.store.folder import RunFolder
-from tasks.store.heartbeat import Job
-from tasks.study.slurm import SlurmSettings
+from threshgrid.cluster.pool import Death, Pool
+from threshgrid.cluster.slurm.fleet import Fleet
+from threshgrid.cluster.slurm.jobqueue import Jobs, open_cluster
+from threshgrid.cluster.slurm.keys import Keys
+from threshgrid.cluster.slurm.request import jobs_for, processes_per_job, scheduler_host
+from threshgrid.cluster.slurm.script import keys_path, worker_script
+from threshgrid.cluster.slurm.shell import own_job
+from threshgrid.cluster.slurm.sweep import swept
+from threshgrid.cluster.worker import DASK_SETTINGS
+from threshgrid.tasks.planning.plan import Plan
+from threshgrid.tasks.store.folder import RunFolder
+from threshgrid.tasks.store.heartbeat import SlurmJob
+from threshgrid.tasks.study.slurm import SlurmSettings
 
 WHOLE_LIFE = 0.9  # a batch that had this share of its worker's life would fare no better on a new one
 
@@ -64,12 +64,12 @@ class SlurmPool(Pool):
             ["ssh", "-N", "-L", f"{self._port}:127.0.0.1:{self._port}", *jump, f"{user}@{host}"]
         )
 
-    def jobs(self) -> list[Job]:
+    def jobs(self) -> list[SlurmJob]:
         workers = [member.job for member in self._fleet.members.values()]
         if not (driver := own_job()):
             return workers
         name, node = os.getenv("SLURM_JOB_NAME", ""), os.getenv("SLURMD_NODENAME", "")
-        return [Job(id=driver, name=name, role="driver", state="RUNNING", node=node), *workers]
+        return [SlurmJob(id=driver, name=name, role="driver", state="RUNNING", node=node), *workers]
 
     def workers(self) -> dict[str, int]:
         now, present = time.monotonic(), self._jobs.worker_names()
@@ -77,7 +77,7 @@ class SlurmPool(Pool):
             self._seen.setdefault(address, Sighting(name, now, now)).last = now
         return {address: 1 for address in present if self._seen[address].job_id in self._fleet.members}
 
-    def tend(self, waiting: int, busy: Collection[str]) -> None:
+    def rescale(self, waiting: int, busy: Collection[str]) -> None:
         left = waiting + len(busy)
         if left < self._fewest_left:
             self._fewest_left = left
@@ -115,7 +115,7 @@ def death_with_job(ending: str, seconds: float, life: float) -> Death:
 @contextmanager
 def slurm_pool(settings: SlurmSettings, plan: Plan) -> Iterator[Pool]:
     folder, keys = plan.folder, Keys(keys_path(plan.folder))
-    processes = processes_a_job(settings, plan.backlog)
+    processes = processes_per_job(settings, plan.backlog)
     script = worker_script(settings, folder, processes)
     folder.slurm_path.mkdir(exist_ok=True)
     with ExitStack() as stack:

@@ -4,8 +4,8 @@ import os
 from contextlib import suppress
 from typing import NamedTuple
 
-from cluster.slurm.shell import SlurmError, call
-from tasks.store.heartbeat import Job
+from threshgrid.cluster.slurm.shell import SlurmError, call
+from threshgrid.tasks.store.heartbeat import SlurmJob
 
 PATIENCE_SECONDS = 15
 
@@ -25,12 +25,12 @@ def cancel(job_id: str) -> None:
         call("scancel", job_id)
 
 
-def jobs_named(*names: str) -> list[Job]:
+def jobs_named(*names: str) -> list[SlurmJob]:
     """This user's jobs, with those that ended in the last few minutes."""
     return _jobs(f"--user={os.getuid()}", f"--name={','.join(names)}")
 
 
-def jobs_now(earlier: list[Job]) -> list[Job]:
+def jobs_now(earlier: list[SlurmJob]) -> list[SlurmJob]:
     """What became of these jobs, as far as SLURM can be asked and remembers them."""
     roles = {(job.id, job.name): job.role for job in earlier}  # SLURM reuses ids in time
     try:
@@ -52,10 +52,10 @@ def nodes_in(partition: str | None) -> set[Node]:
     }
 
 
-def _jobs(*filters: str) -> list[Job]:
+def _jobs(*filters: str) -> list[SlurmJob]:
     rows = _rows("squeue", "--states=all", "--sort=i", "--format=%i|%T|%r|%N|%j", *filters, fields=5)
     return [
-        Job(id=job_id, name=name, state=state, reason="" if reason == "None" else reason, node=node)
+        SlurmJob(id=job_id, name=name, state=state, reason="" if reason == "None" else reason, node=node)
         for job_id, state, reason, node, name in rows
     ]
 

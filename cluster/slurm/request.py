@@ -1,37 +1,30 @@
 """What to ask SLURM for, and the checks that can be made before asking."""
 
+import logging
 import os
 import socket
 
 from distributed.utils import get_ip_interface
 
-from cluster.local import worker_count
-from cluster.slurm import advice, queue
-from cluster.slurm.script import placement, worker_script
-from cluster.slurm.shell import SlurmError, call, own_job
-from cluster.terminal import say
-from tasks.errors import InputError
-from tasks.planning.backlog import Backlog
-from tasks.planning.plan import Plan
-from tasks.store.folder import RunFolder
-from tasks.study.slurm import SlurmSettings
-from tasks.words import amount
+from threshgrid.cluster.local import worker_count
+from threshgrid.cluster.slurm import advice, queue
+from threshgrid.cluster.slurm.script import placement, worker_script
+from threshgrid.cluster.slurm.shell import SlurmError, call, own_job
+from threshgrid.tasks.errors import InputError
+from threshgrid.tasks.planning.backlog import Backlog
+from threshgrid.tasks.store.folder import RunFolder
+from threshgrid.tasks.study.slurm import SlurmSettings
+from threshgrid.tasks.words import amount
+
+log = logging.getLogger(__name__)
 
 
-def processes_a_job(settings: SlurmSettings, backlog: Backlog) -> int:
+def processes_per_job(settings: SlurmSettings, backlog: Backlog) -> int:
     return settings.processes or worker_count(backlog, settings.cores, settings.megabytes * 2**20)
 
 
 def jobs_for(units: int, settings: SlurmSettings, processes: int) -> int:
     return min(settings.nodes, -(-units // processes))
-
-
-def show_request(plan: Plan) -> None:
-    settings = plan.manifest.study.slurm
-    processes = processes_a_job(settings, plan.backlog)
-    jobs = amount(jobs_for(len(plan.backlog), settings, processes), "job")
-    say(f"\nThe driver would submit {jobs} with {amount(processes, 'worker')} each, from this script:")
-    print(worker_script(settings, plan.folder, processes), end="")
 
 
 def scheduler_host(settings: SlurmSettings) -> str:
@@ -53,7 +46,7 @@ def checked(settings: SlurmSettings, folder: RunFolder) -> SlurmSettings:
         settings = _beside_driver(settings) if own_job() else settings
         call("sbatch", "--test-only", script=worker_script(settings, folder, processes=1))
     except SlurmError as error:
-        if not advice.is_passing(str(error)):
+        if not advice.is_transient(str(error)):
             raise InputError(advice.refusal(str(error))) from None
     return settings
 
@@ -80,6 +73,8 @@ def _beside_driver(settings: SlurmSettings) -> SlurmSettings:
         )
     if (cores, megabytes) == (settings.cores, settings.megabytes):
         return settings
-    say(f"Workers share {node.name} with the driver, so they get {amount(cores, 'core')} and {megabytes}M.")
+    log.info(
+        f"Workers share {node.name} with the driver, so they get {amount(cores, 'core')} and {megabytes}M."
+    )
     processes = settings.processes and min(settings.processes, cores)
     return settings.model_copy(update={"cores": cores, "memory": f"{megabytes}M", "processes": processes})

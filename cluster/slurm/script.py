@@ -6,10 +6,10 @@ import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from tasks.digest import digest
-from tasks.errors import InputError
-from tasks.store.folder import RunFolder
-from tasks.study.slurm import SlurmSettings
+from threshgrid.tasks.digest import digest
+from threshgrid.tasks.errors import InputError
+from threshgrid.tasks.store.folder import RunFolder
+from threshgrid.tasks.study.slurm import SlurmSettings
 
 ONE_THREAD = "export OMP_NUM_THREADS=1 MKL_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1"
 STOP_ON_ERROR = (
@@ -45,8 +45,15 @@ def worker_script(settings: SlurmSettings, folder: RunFolder, processes: int) ->
     extras = [*_site_defaults(), *settings.directives]
     if any(extra.startswith("--mem-per-") for extra in extras):  # sbatch takes only one of them
         del own["--mem"]
-    # -P keeps the working folder off the import path, where a user's tasks.py would shadow ours.
-    command = [sys.executable, "-P", "-m", "cluster.slurm.node", str(keys_path(folder)), str(processes)]
+    # -P keeps the working folder off the import path, where a user's file could shadow a library.
+    command = [
+        sys.executable,
+        "-P",
+        "-m",
+        "threshgrid.cluster.slurm.node",
+        str(keys_path(folder)),
+        str(processes),
+    ]
     return batch_script(
         [*directives(own, settings.skip_directives), "--no-requeue", *extras],
         [

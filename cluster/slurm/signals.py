@@ -1,15 +1,17 @@
 """How the driver answers SLURM's signals. Quick to import, so that it is in place before one comes."""
 
+import logging
 import os
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from cluster.slurm.shell import SlurmError, call, own_job
-from cluster.terminal import say
-from tasks.errors import RunStopped
+from threshgrid.cluster.slurm.shell import SlurmError, call, own_job
+from threshgrid.tasks.errors import RunStopped
 
-MOST_REQUEUES = 20
+log = logging.getLogger(__name__)
+
+MAX_REQUEUES = 20
 GO_ON = "Finished units are kept. Submit it again to go on, with more time: sbatch --time=..."
 
 
@@ -38,11 +40,9 @@ def heeding_slurm() -> Iterator[None]:
 
 
 def _requeue(job: str) -> None:
-    if int(os.getenv("SLURM_RESTART_COUNT", "0")) >= MOST_REQUEUES:
-        raise RunStopped(
-            f"The driver is out of time, and was requeued {MOST_REQUEUES} times already. {GO_ON}"
-        )
-    say(f"The driver is near its walltime. Job {job} goes back in the queue, and will go on from here.")
+    if int(os.getenv("SLURM_RESTART_COUNT", "0")) >= MAX_REQUEUES:
+        raise RunStopped(f"The driver is out of time, and was requeued {MAX_REQUEUES} times already. {GO_ON}")
+    log.info(f"The driver is near its walltime. Job {job} goes back in the queue, and will go on from here.")
     try:
         call("scontrol", "requeue", job)
     except SlurmError as error:

@@ -4,6 +4,7 @@ One shell script does that. A child process runs it when the driver lets go of a
 does too. If the driver's whole job or node is lost, a small job that waits for that job runs it.
 """
 
+import logging
 import os
 import shlex
 import subprocess
@@ -11,12 +12,13 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from cluster.slurm import queue
-from cluster.slurm.script import batch_script, directives, job_name, keys_path, placement
-from cluster.slurm.shell import SlurmError, call, environment, own_job
-from cluster.terminal import say
-from tasks.store.folder import RunFolder
-from tasks.study.slurm import SlurmSettings
+from threshgrid.cluster.slurm import queue
+from threshgrid.cluster.slurm.script import batch_script, directives, job_name, keys_path, placement
+from threshgrid.cluster.slurm.shell import SlurmError, call, environment, own_job
+from threshgrid.tasks.store.folder import RunFolder
+from threshgrid.tasks.study.slurm import SlurmSettings
+
+log = logging.getLogger(__name__)
 
 PATIENCE_SECONDS = 60
 
@@ -70,8 +72,7 @@ def _sweep_after(driver: str, folder: RunFolder, settings: SlurmSettings) -> Non
     try:
         queue.submit(batch_script(directives(header, settings.skip_directives), [_commands(folder)]))
     except SlurmError as error:
-        say(
+        log.warning(
             f"SLURM refused the clean-up job ({error}). If this job is killed outright, "
-            f"cancel its workers with: scancel --name={job_name(folder)}",
-            style="yellow",
+            f"cancel its workers with: scancel --name={job_name(folder)}"
         )

@@ -5,14 +5,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tasks.data import dates, identifiers
-from tasks.data.categories import read_categories
-from tasks.data.dataset import Floats
-from tasks.data.numbers import SAMPLE, looks_numeric, read_numbers
-from tasks.data.schema import Column, Kind
-from tasks.data.table import Table, is_text, matches
-from tasks.errors import InputError
-from tasks.words import setting
+from threshgrid.tasks.data import dates, identifiers
+from threshgrid.tasks.data.categories import read_categories
+from threshgrid.tasks.data.dataset import Floats
+from threshgrid.tasks.data.numbers import SAMPLE, looks_numeric, read_numbers
+from threshgrid.tasks.data.schema import Column, Kind
+from threshgrid.tasks.data.table import Table, is_text, matches
+from threshgrid.tasks.errors import InputError
+from threshgrid.tasks.words import setting
 
 ID = "taken for an id, a counter or free text (list it in `numeric` or `categorical` to keep it)"
 EMPTY = "empty"

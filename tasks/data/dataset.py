@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tasks.data.schema import Feature, Schema
+from threshgrid.tasks.data.schema import Feature, Schema
 
 if TYPE_CHECKING:  # `status` imports this module, and should not wait for pandas
     import pandas as pd

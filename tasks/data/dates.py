@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tasks.data.numbers import NO_NUMBER
-from tasks.data.table import Cells, Table, blank_out, matches
-from tasks.errors import InputError
-from tasks.words import setting
+from threshgrid.tasks.data.numbers import NO_NUMBER
+from threshgrid.tasks.data.table import Cells, Table, blank_out, matches
+from threshgrid.tasks.errors import InputError
+from threshgrid.tasks.words import setting
 
 Stamps = NDArray[np.datetime64]
 ISO = r"\d{4}-\d\d(?:-\d\d(?:[T ].*)?)?"

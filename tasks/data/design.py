@@ -9,17 +9,17 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from tasks.data import dates
-from tasks.data.categories import read_categories
-from tasks.data.columns import guess_kind
-from tasks.data.dataset import UNDATED, Codes, Floats, LeftOut
-from tasks.data.labels import level_index
-from tasks.data.names import names_an_entity
-from tasks.data.numbers import SAMPLE, looks_numeric, numeric_column, read_numbers
-from tasks.data.schema import DROPPED, NOT_LISTED
-from tasks.data.settings import DataSettings
-from tasks.data.table import MISSING, Table, is_text
-from tasks.errors import InputError
+from threshgrid.tasks.data import dates
+from threshgrid.tasks.data.categories import read_categories
+from threshgrid.tasks.data.columns import guess_kind
+from threshgrid.tasks.data.dataset import UNDATED, Codes, Floats, LeftOut
+from threshgrid.tasks.data.labels import level_index
+from threshgrid.tasks.data.names import names_an_entity
+from threshgrid.tasks.data.numbers import SAMPLE, looks_numeric, numeric_column, read_numbers
+from threshgrid.tasks.data.schema import DROPPED, NOT_LISTED
+from threshgrid.tasks.data.settings import DataSettings
+from threshgrid.tasks.data.table import MISSING, Table, is_text
+from threshgrid.tasks.errors import InputError
 
 MAX_UNDATED = 0.3  # a date that more rows lack, such as a closing date, does not say when each happened
 

@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from tasks.data.categories import read_categories
-from tasks.data.dataset import Floats
-from tasks.data.dates import date_part, given_format, read_dates
-from tasks.data.numbers import read_numbers
-from tasks.data.schema import Column, Schema
-from tasks.data.table import Table
-from tasks.errors import InputError, suggest
+from threshgrid.tasks.data.categories import read_categories
+from threshgrid.tasks.data.dataset import Floats
+from threshgrid.tasks.data.dates import date_part, given_format, read_dates
+from threshgrid.tasks.data.numbers import read_numbers
+from threshgrid.tasks.data.schema import Column, Schema
+from threshgrid.tasks.data.table import Table
+from threshgrid.tasks.errors import InputError, suggest
 
 
 def encode(schema: Schema, table: Table) -> Floats:

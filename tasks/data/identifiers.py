@@ -5,7 +5,7 @@ import re
 import numpy as np
 from numpy.typing import NDArray
 
-from tasks.data.names import words
+from threshgrid.tasks.data.names import words
 
 ID_WORDS = {"id", "uuid", "guid", "identifier"}
 SERIAL_WORDS = {"no", "nr", "num", "number", "ref", "reference", "key", "serial", "index", "idx", "row"}

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from tasks.data.categories import Categories, fold, read_categories
-from tasks.data.settings import Value
-from tasks.data.table import Table, quote
-from tasks.errors import InputError, suggest
-from tasks.words import setting
-from threshold.inputs import CLEARLY_RARER
+from threshgrid.tasks.data.categories import Categories, fold, read_categories
+from threshgrid.tasks.data.settings import Value
+from threshgrid.tasks.data.table import Table, quote
+from threshgrid.tasks.errors import InputError, suggest
+from threshgrid.tasks.words import setting
+from threshgrid.threshold.inputs import CLEARLY_RARER
 
 YES = ("1", "true", "yes", "y", "t")
 NO = ("0", "false", "no", "n", "f")
-MOST_LISTED = 6
+MAX_LISTED = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,9 +129,9 @@ def _refuse_other_classes(
     strays = rest[(chosen is None) + (not negatives) :]
     if not strays:
         return
-    listed = ", ".join(f"{quote(classes.levels[i])} ({counts[i]:,})" for i in by_size[:MOST_LISTED])
-    remedy = f"The label has {len(counts):,} values: {listed}{', ...' * (len(counts) > MOST_LISTED)}. "
-    if len(counts) > MOST_LISTED:
+    listed = ", ".join(f"{quote(classes.levels[i])} ({counts[i]:,})" for i in by_size[:MAX_LISTED])
+    remedy = f"The label has {len(counts):,} values: {listed}{', ...' * (len(counts) > MAX_LISTED)}. "
+    if len(counts) > MAX_LISTED:
         remedy += "Check that `label` names the right column."
     elif can_merge:
         merged = [classes.levels[i] for i in by_size if i != (by_size[1] if chosen is None else chosen)]

@@ -1,9 +1,9 @@
 """The most that a data set may hold."""
 
-from tasks.data.dataset import Dataset
-from tasks.data.schema import Schema
-from tasks.errors import InputError
-from tasks.words import setting
+from threshgrid.tasks.data.dataset import Dataset
+from threshgrid.tasks.data.schema import Schema
+from threshgrid.tasks.errors import InputError
+from threshgrid.tasks.words import setting
 
 MAX_CELLS = 500_000_000  # rows times columns after one-hot coding: 4 GB as float64
 MAX_LEVELS = 1000

@@ -7,10 +7,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tasks.data.dataset import Floats
-from tasks.data.settings import Mark
-from tasks.data.table import MISSING, Cells, Table, blank_out, is_text, matches
-from tasks.words import setting
+from threshgrid.tasks.data.dataset import Floats
+from threshgrid.tasks.data.settings import Mark
+from threshgrid.tasks.data.table import MISSING, Cells, Table, blank_out, is_text, matches
+from threshgrid.tasks.words import setting
 
 NO_NUMBER = ("none", "-", "--", "\N{EN DASH}", "\N{EM DASH}", ".")  # among text, these may be categories
 SPACES = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}'\N{RIGHT SINGLE QUOTATION MARK}"

@@ -8,16 +8,16 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tasks.data import design
-from tasks.data.columns import ID, read_column
-from tasks.data.dataset import POSITION, Dataset, Floats
-from tasks.data.files import frame_table, read_table
-from tasks.data.labels import label_column
-from tasks.data.limits import refuse_no_features, refuse_too_many_cells
-from tasks.data.schema import DROPPED, NOT_LISTED, Column, Kind, Schema
-from tasks.data.settings import DataSettings
-from tasks.data.table import Table
-from tasks.errors import InputError
+from threshgrid.tasks.data import design
+from threshgrid.tasks.data.columns import ID, read_column
+from threshgrid.tasks.data.dataset import POSITION, Dataset, Floats
+from threshgrid.tasks.data.formats.files import frame_table, read_table
+from threshgrid.tasks.data.labels import label_column
+from threshgrid.tasks.data.limits import refuse_no_features, refuse_too_many_cells
+from threshgrid.tasks.data.schema import DROPPED, NOT_LISTED, Column, Kind, Schema
+from threshgrid.tasks.data.settings import DataSettings
+from threshgrid.tasks.data.table import Table
+from threshgrid.tasks.errors import InputError
 
 KINDS: dict[str, Kind] = {"numeric": "numeric", "categorical": "categorical", "dates": "date"}
 

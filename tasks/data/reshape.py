@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from tasks.data.dataset import ARRAYS, POSITION, Dataset, Flags
-from tasks.data.labels import Labels
+from threshgrid.tasks.data.dataset import ARRAYS, POSITION, Dataset, Flags
+from threshgrid.tasks.data.labels import Labels
 
 
 def keep_rows(dataset: Dataset, wanted: Flags) -> Dataset:

@@ -5,10 +5,10 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from tasks.data.settings import Mark, Value
+from threshgrid.tasks.data.settings import Mark, Value
 
 Kind = Literal["numeric", "categorical", "date"]
-MOST_NAMED = 40
+MAX_NAMED = 40
 # Why the settings leave a column out
 DROPPED = "in `drop`"
 NOT_LISTED = "not in `features`"
@@ -92,7 +92,7 @@ class Schema(_Frozen):
 
     @staticmethod
     def _list(columns: Sequence[Column]) -> str:
-        if len(columns) <= MOST_NAMED:
+        if len(columns) <= MAX_NAMED:
             return ", ".join(column.describe() for column in columns)
         listed = _shorten([column.name for column in columns])
         if gaps := [column.missing for column in columns if column.missing]:
@@ -103,4 +103,4 @@ class Schema(_Frozen):
 
 
 def _shorten(names: Sequence[str]) -> str:
-    return ", ".join(names if len(names) <= MOST_NAMED else [*names[:8], "...", *names[-2:]])
+    return ", ".join(names if len(names) <= MAX_NAMED else [*names[:8], "...", *names[-2:]])

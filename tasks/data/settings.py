@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from tasks.settings import Settings
+from threshgrid.tasks.settings import Settings
 
 
 def _as_list(given: Any) -> Any:

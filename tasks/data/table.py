@@ -1,6 +1,5 @@
 """The cells of a file, not yet interpreted, and where a user would find each row."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -10,22 +9,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tasks.data.settings import FileSettings
-from tasks.errors import InputError, suggest
-from tasks.words import setting
+from threshgrid.tasks.data.settings import FileSettings
+from threshgrid.tasks.errors import InputError, suggest
+from threshgrid.tasks.words import setting
 
 Cells = Any  # a pyarrow ChunkedArray or Array
 MISSING = ("", "?", "na", "n/a", "nan", "nat", "null", "#n/a", "<na>", "\\n")
-LONGEST_QUOTE = 60
+MAX_QUOTE_LENGTH = 60
 
 
 def quote(cell: object) -> str:
     text = str(cell)
-    return repr(text if len(text) <= LONGEST_QUOTE else text[:LONGEST_QUOTE] + "...")
-
-
-def unnamed(position: int) -> str:
-    return f"column_{position + 1}"
+    return repr(text if len(text) <= MAX_QUOTE_LENGTH else text[:MAX_QUOTE_LENGTH] + "...")
 
 
 def is_text(cells: Cells) -> bool:
@@ -129,49 +124,6 @@ class Table:
         rows = np.concatenate([self.rows, other.rows])
         notes = self.notes + other.notes
         return replace(self, columns=columns, rows=rows, notes=notes, appended=(len(self), other.source))
-
-
-def build(
-    source: str,
-    names: Sequence[str] | None,
-    columns: Sequence[Cells],
-    rows: NDArray[np.int64],
-    settings: FileSettings,
-) -> Table:
-    """A table without its blank rows, nor the blank columns that spreadsheets leave around it."""
-    titles = [" ".join(name.split()) for name in names] if names is not None else [""] * len(columns)
-    kept = {
-        position: _chunked(cells)
-        for position, cells in enumerate(columns)
-        if names is None or titles[position] or _filled(cells).any()
-    }
-    filled = np.zeros(len(rows), dtype=bool)
-    for cells in kept.values():
-        if not filled.all():
-            filled |= _filled(cells)
-    if not filled.any():
-        raise InputError(f"{source} has no rows of data.")
-    titles = [titles[position] or unnamed(position) for position in kept]
-    title, count = Counter(titles).most_common(1)[0]
-    if count > 1:
-        raise InputError(
-            f"{source} has {count} columns named {title!r}. Rename them, or, if that row is not the header, "
-            f"set `header_row` or {setting('header', False)}."
-        )
-    table = Table(source, dict(zip(titles, kept.values(), strict=True)), rows, settings, names is not None)
-    return table.keep(filled)
-
-
-def _chunked(cells: Cells) -> Cells:
-    if pa.types.is_string_view(cells.type) or pa.types.is_large_string(cells.type):
-        cells = cells.cast(pa.string())
-    return cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])
-
-
-def _filled(cells: Cells) -> NDArray[np.bool_]:
-    if pa.types.is_string(cells.type):
-        return np.asarray(pc.not_equal(pc.utf8_trim_whitespace(cells), "").fill_null(False))
-    return np.asarray(cells.is_valid())
 
 
 def _fold(name: str) -> str:

@@ -8,9 +8,9 @@ from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.linear_model import LogisticRegression
 
-from threshold import Curve
+from threshgrid.threshold import Curve
 
-LEAST_SLOPE = 1e-3
+MIN_SLOPE = 1e-3
 
 
 class BestColumn(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -28,7 +28,7 @@ class BestColumn(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.centre_ = float(np.median(column))
         self.scale_ = float(np.copysign(column.std() or 1.0, lifts[self.column_]))
         curve = LogisticRegression().fit(self._evidence(X)[:, None], y, sample_weight=sample_weight)
-        self.slope_ = max(float(curve.coef_[0, 0]), LEAST_SLOPE)  # outliers must not reverse the order
+        self.slope_ = max(float(curve.coef_[0, 0]), MIN_SLOPE)  # outliers must not reverse the order
         self.intercept_ = float(curve.intercept_[0])
         return self
 

@@ -7,8 +7,8 @@ from typing import Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from tasks.data.dataset import Dataset
-from tasks.fitting.splits import Rows
+from threshgrid.tasks.data.dataset import Dataset
+from threshgrid.tasks.fitting.splits import Rows
 
 Column = NDArray[np.float64]
 Matrix = NDArray[np.floating]

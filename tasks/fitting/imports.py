@@ -8,8 +8,11 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from tasks.digest import digest
-from tasks.errors import InputError, suggest
+from threshgrid.tasks.digest import digest
+from threshgrid.tasks.errors import InputError, suggest
+
+# Study files and run folders of release 0.1.0 may name the baseline by its path.
+MOVED = {"tasks.fitting.best_column.BestColumn": "threshgrid.tasks.fitting.best_column.BestColumn"}
 
 
 def search_also(home: Path) -> None:
@@ -21,7 +24,7 @@ def search_also(home: Path) -> None:
 @cache
 def import_class(path: str) -> Any:
     try:
-        found = resolve_name(path)
+        found = resolve_name(MOVED.get(path, path))
     except Exception as error:  # importing runs the user's module, which may raise anything
         raise InputError(
             f"Cannot import {path!r}: {error}. Check the spelling, and that its package is installed "
@@ -37,7 +40,7 @@ def version_of(path: str) -> str:
     """The library's version. Code that has none stands for itself, so an edit cannot reuse old scores."""
     found = import_class(path)
     package = path.partition(".")[0]
-    if version := getattr(sys.modules[package], "__version__", None):
+    if version := getattr(sys.modules.get(package), "__version__", None):
         return f"{package} {version}"
     home = found.__module__.partition(".")[0]  # a worker knows the main script by another name
     own = [part for part in getattr(found, "__mro__", [found]) if part.__module__.partition(".")[0] == home]

@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tasks.errors import InputError
-from tasks.fitting.imports import import_class, parameters_of
-from tasks.fitting.recipe import Component
+from threshgrid.tasks.errors import InputError
+from threshgrid.tasks.fitting.imports import MOVED, import_class, parameters_of
+from threshgrid.tasks.fitting.recipe import Component
 
 THREAD_PARAMETERS = ("n_jobs", "nthread", "thread_count")
 TREE_PARAMETERS = ("n_estimators", "iterations", "num_boost_round", "num_trees")
@@ -64,7 +64,7 @@ BUILT_IN = {
         threads_keep_scores=True,
         weight_parameter="scale_pos_weight",
     ),
-    "best_column": Learner("tasks.fitting.best_column.BestColumn", order="F"),
+    "best_column": Learner("threshgrid.tasks.fitting.best_column.BestColumn", order="F"),
 }
 ONEDAL_FORESTS = {
     "random_forest": "sklearnex.ensemble.RandomForestClassifier",
@@ -88,7 +88,7 @@ def _onedal(name: str) -> Learner:
 
 def _imported(path: str) -> Learner:
     for learner in BUILT_IN.values():
-        if learner.path == path:
+        if learner.path == MOVED.get(path, path):
             return learner
 
     def first_taken(names: tuple[str, ...]) -> str | None:

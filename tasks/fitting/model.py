@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tasks.data.dataset import Dataset
-from tasks.digest import derive_seed
-from tasks.fitting.encoder import Encoder, Matrix
-from tasks.fitting.learners import Learner, learner_for
-from tasks.fitting.recipe import Recipe
-from tasks.fitting.samplers import SYNTHETIC, Labels, Sample, TrainingRows, draw_sample
-from tasks.fitting.splits import Rows
+from threshgrid.tasks.data.dataset import Dataset
+from threshgrid.tasks.digest import derive_seed
+from threshgrid.tasks.fitting.encoder import Encoder, Matrix
+from threshgrid.tasks.fitting.learners import Learner, learner_for
+from threshgrid.tasks.fitting.recipe import Recipe
+from threshgrid.tasks.fitting.samplers import SYNTHETIC, Labels, Sample, TrainingRows, draw_sample
+from threshgrid.tasks.fitting.splits import Rows
 
 CHUNK_ROWS = 16_384  # small enough to stay in cache while every tree walks it
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tasks.data.dataset import UNDATED, Codes, Flags
+from threshgrid.tasks.data.dataset import UNDATED, Codes, Flags
 
 MIN_PER_CLASS = 4  # rows in each period
 

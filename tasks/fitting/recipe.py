@@ -5,9 +5,9 @@ from typing import Literal
 
 from pydantic import Field
 
-from tasks.digest import digest
-from tasks.settings import Settings
-from tasks.study.model import Engine, Params
+from threshgrid.tasks.digest import digest
+from threshgrid.tasks.settings import Settings
+from threshgrid.tasks.study.model import Engine, Params
 
 # Raise it when the same settings start to give other results. A data set keeps the one it began with.
 # From version 2, fits get weights of mean 1, and a guarantee counts groups.

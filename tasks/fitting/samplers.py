@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tasks.fitting.encoder import Category, Encoder, Matrix
-from tasks.fitting.imports import import_class, parameters_of
-from tasks.fitting.recipe import Component
-from tasks.fitting.splits import Rows
-from tasks.study.ratio import ORIGINAL, negatives_per_positive
+from threshgrid.tasks.fitting.encoder import Category, Encoder, Matrix
+from threshgrid.tasks.fitting.imports import import_class, parameters_of
+from threshgrid.tasks.fitting.recipe import Component
+from threshgrid.tasks.fitting.splits import Rows
+from threshgrid.tasks.study.ratio import ORIGINAL, negatives_per_positive
 
 SYNTHETIC = -1  # stands in for the row number of a row that is not in the data
 NEIGHBOURS = 5

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.random import RandomState  # unlike Generator, its stream never changes between releases
 from numpy.typing import NDArray
 
-from tasks.data.dataset import UNDATED, Dataset
-from tasks.digest import derive_seed
-from tasks.fitting.recipe import Splits
+from threshgrid.tasks.data.dataset import UNDATED, Dataset
+from threshgrid.tasks.digest import derive_seed
+from threshgrid.tasks.fitting.recipe import Splits
 
 Rows = NDArray[np.intp]
 Parts = NDArray[np.int8]

@@ -4,93 +4,94 @@ from collections import deque
 from dataclasses import dataclass, field
 from functools import cache
 
-from tasks.planning.costs import CostModel, Sets
-from tasks.store.ledger import Ledger
-from tasks.store.manifest import Arm, Manifest, Question
-from tasks.units.scoring import sets_needed
-from tasks.units.work import Order
+from threshgrid.tasks.planning.costs import CostModel, ScoreSets
+from threshgrid.tasks.store.ledger import Ledger
+from threshgrid.tasks.store.manifest import Arm, Manifest, Question
+from threshgrid.tasks.units.scoring import sets_needed
+from threshgrid.tasks.units.work import UnitRequest
 
 BATCH_SECONDS = 2.0  # long enough to hide Dask's overhead, short enough to lose little to a crash
-CORES_A_BATCH_SECOND = 40  # on more cores, longer batches keep the driver's message rate level
-BATCHES_A_CORE = 4  # toward the end, batches shrink so that all cores finish together
+CORES_PER_BATCH_SECOND = 40  # on more cores, longer batches keep the driver's message rate level
+BATCHES_PER_CORE = 4  # toward the end, batches shrink so that all cores finish together
 
 
 @dataclass(eq=False)
-class Lane:
+class ArmQueue:
     """Units of one arm that have the same sets to compute, and so take about as long as each other."""
 
     arm_index: int
     arm: Arm
-    sets: Sets
-    orders: deque[Order] = field(default_factory=deque)
+    sets: ScoreSets
+    requests: deque[UnitRequest] = field(default_factory=deque)
 
 
 class Backlog:
     def __init__(self, manifest: Manifest, ledger: Ledger) -> None:
         self.costs = CostModel(manifest, ledger.timings)
-        self.lanes: list[Lane] = []
+        self.queues: list[ArmQueue] = []
         self.total = 0
         self.refits = 0  # finished units that must be fitted again, for scores that they did not keep
         for index, arm, questions in _distinct_arms(manifest):
             self._add_arm(manifest, ledger, index, arm, questions)
 
     def __len__(self) -> int:
-        return sum(len(lane.orders) for lane in self.lanes)
+        return sum(len(queue.requests) for queue in self.queues)
 
-    def unit_seconds(self, lane: Lane) -> float:
-        return self.costs.seconds(lane.arm, lane.sets)
+    def unit_seconds(self, queue: ArmQueue) -> float:
+        return self.costs.seconds(queue.arm, queue.sets)
 
     def seconds_left(self) -> float:
-        return sum(self.unit_seconds(lane) * len(lane.orders) for lane in self.lanes)
+        return sum(self.unit_seconds(queue) * len(queue.requests) for queue in self.queues)
 
     def wall_seconds(self, cores: int) -> float:
         """Longest first, the run ends about when the average core does, or with its longest unit."""
-        longest = max((self.unit_seconds(lane) for lane in self.lanes if lane.orders), default=0.0)
+        longest = max((self.unit_seconds(queue) for queue in self.queues if queue.requests), default=0.0)
         return max(self.seconds_left() / cores, longest)
 
     def disk_bytes(self) -> float:
         return sum(
-            len(lane.orders) * self.costs.disk_bytes(lane.arm, lane.sets, len(lane.orders[0].questions))
-            for lane in self.lanes
-            if lane.orders
+            len(queue.requests)
+            * self.costs.disk_bytes(queue.arm, queue.sets, len(queue.requests[0].questions))
+            for queue in self.queues
+            if queue.requests
         )
 
     def worker_memory(self) -> float:
-        return max((self.costs.memory_bytes(lane.arm) for lane in self.lanes), default=0)
+        return max((self.costs.memory_bytes(queue.arm) for queue in self.queues), default=0)
 
-    def take(self, cores: int) -> tuple[Lane, tuple[Order, ...]] | None:
+    def take(self, cores: int) -> tuple[ArmQueue, tuple[UnitRequest, ...]] | None:
         """The longest unit, or a batch of them if they are known to be short."""
-        lane = max((lane for lane in self.lanes if lane.orders), key=self.unit_seconds, default=None)
-        if lane is None:
+        queue = max((queue for queue in self.queues if queue.requests), key=self.unit_seconds, default=None)
+        if queue is None:
             return None
         size = 1
-        if self.costs.is_measured(lane.arm, lane.sets):
-            target = max(BATCH_SECONDS, cores / CORES_A_BATCH_SECOND)
-            target = min(target, self.seconds_left() / cores / BATCHES_A_CORE)
-            size = max(1, min(len(lane.orders), int(target / self.unit_seconds(lane))))
-        return lane, tuple(lane.orders.popleft() for _ in range(size))
+        if self.costs.is_measured(queue.arm, queue.sets):
+            target = max(BATCH_SECONDS, cores / CORES_PER_BATCH_SECOND)
+            target = min(target, self.seconds_left() / cores / BATCHES_PER_CORE)
+            size = max(1, min(len(queue.requests), int(target / self.unit_seconds(queue))))
+        return queue, tuple(queue.requests.popleft() for _ in range(size))
 
     def _add_arm(
         self, manifest: Manifest, ledger: Ledger, index: int, arm: Arm, questions: tuple[Question, ...]
     ) -> None:
         @cache
-        def owed(answered: frozenset[str], kept: frozenset[str]) -> tuple[tuple[Question, ...], Sets]:
+        def owed(answered: frozenset[str], kept: frozenset[str]) -> tuple[tuple[Question, ...], ScoreSets]:
             # With nothing left to answer, the unit is here for its scores, which the study now keeps.
             asked = tuple(question for question in questions if question.key not in answered) or questions
             return asked, sets_needed(arm.recipe, asked).difference(kept)
 
         keys = frozenset(question.key for question in questions)
-        lanes: dict[Sets, Lane] = {}
+        queues: dict[ScoreSets, ArmQueue] = {}
         for unit in manifest.units(arm):
             self.total += 1
-            standing = ledger[unit]
-            if not standing.is_done(keys, manifest.study.keep_scores):
-                asked, sets = owed(standing.answered, frozenset(standing.kept))
-                if sets not in lanes:
-                    lanes[sets] = Lane(index, arm, sets)
-                lanes[sets].orders.append(Order(unit, asked, standing.kept))
-                self.refits += bool(sets and standing.answered)
-        self.lanes += lanes.values()
+            state = ledger[unit]
+            if not state.is_done(keys, manifest.study.keep_scores):
+                asked, sets = owed(state.answered, frozenset(state.kept))
+                if sets not in queues:
+                    queues[sets] = ArmQueue(index, arm, sets)
+                queues[sets].requests.append(UnitRequest(unit, asked, state.kept))
+                self.refits += bool(sets and state.answered)
+        self.queues += queues.values()
 
 
 def _distinct_arms(manifest: Manifest) -> list[tuple[int, Arm, tuple[Question, ...]]]:

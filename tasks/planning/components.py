@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from tasks.errors import InputError
-from tasks.fitting.imports import import_class, refuse_unknown_parameters, version_of
-from tasks.fitting.learners import (
+from threshgrid.tasks.errors import InputError
+from threshgrid.tasks.fitting.imports import import_class, refuse_unknown_parameters, version_of
+from threshgrid.tasks.fitting.learners import (
     BUILT_IN,
     THREAD_PARAMETERS,
     TREE_PARAMETERS,
@@ -15,9 +15,9 @@ from tasks.fitting.learners import (
     Learner,
     learner_for,
 )
-from tasks.fitting.recipe import Component
-from tasks.fitting.samplers import PATHS, sampler_path, sampling_type
-from tasks.study.model import BASELINE, ClassifierSettings, Params, SamplerSettings
+from threshgrid.tasks.fitting.recipe import Component
+from threshgrid.tasks.fitting.samplers import PATHS, sampler_path, sampling_type
+from threshgrid.tasks.study.model import BASELINE, ClassifierSettings, Params, SamplerSettings
 
 
 def learner_component(name: str, settings: ClassifierSettings, params: Params) -> Component:

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tasks.errors import InputError
-from tasks.store.ledger import Ledger
-from tasks.store.manifest import Arm, Manifest
+from threshgrid.tasks.errors import InputError
+from threshgrid.tasks.store.ledger import Ledger
+from threshgrid.tasks.store.manifest import Arm, Manifest
 
-MOST_DIFFERENCES = 6
+MAX_DIFFERENCES = 6
 WORDING = {
     "data.content.features": "the values in the data",
     "data.content.labels": "the labels, or which class is positive",
@@ -52,7 +52,7 @@ def _shared(arm: Arm) -> dict[str, Any]:
 
 
 def _changed(folder: Path, subject: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> InputError:
-    differences = list(_differences(old, new))[:MOST_DIFFERENCES]
+    differences = list(_differences(old, new))[:MAX_DIFFERENCES]
     only_learner = all(line.startswith("learner.params") for line in differences)
     return InputError(
         "\n".join(
@@ -76,7 +76,7 @@ def _differences(old: Mapping[str, Any], new: Mapping[str, Any], prefix: str = "
         elif place in WORDING:
             yield WORDING[place]
         elif place == "data.features" and before and after:
-            changed = sorted(set(before) ^ set(after))[:MOST_DIFFERENCES]
+            changed = sorted(set(before) ^ set(after))[:MAX_DIFFERENCES]
             yield f"the features: {', '.join(changed) or 'their order'}"
         else:
             yield f"{place}: was {_shown(before)}, is now {_shown(after)}"

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tasks.store.manifest import Arm, Manifest
-from tasks.units.scoring import HOLDOUT_SETS, OUTER_SETS
+from threshgrid.tasks.store.manifest import Arm, Manifest
+from threshgrid.tasks.units.scoring import HOLDOUT_SETS, OUTER_SETS
 
 
-class Pace(NamedTuple):
+class CostRates(NamedTuple):
     """Core-seconds: for a fit however small, and for each million cells fitted or scored."""
 
     fixed: float
@@ -18,24 +18,24 @@ class Pace(NamedTuple):
 
 
 # Only the order of magnitude matters: these decide what starts first until real times come in.
-ROUGH_PACES = {
-    "logistic_regression": Pace(0.005, 0.04, 0.005),
-    "best_column": Pace(0.005, 0.03, 0.005),
-    "xgboost": Pace(0.03, 0.3, 0.02),
-    "extra_trees": Pace(0.1, 1.2, 0.15),
-    "random_forest": Pace(0.15, 7.0, 0.1),
-    "catboost": Pace(1.0, 6.0, 0.03),
+ROUGH_RATES = {
+    "logistic_regression": CostRates(0.005, 0.04, 0.005),
+    "best_column": CostRates(0.005, 0.03, 0.005),
+    "xgboost": CostRates(0.03, 0.3, 0.02),
+    "extra_trees": CostRates(0.1, 1.2, 0.15),
+    "random_forest": CostRates(0.15, 7.0, 0.1),
+    "catboost": CostRates(1.0, 6.0, 0.03),
 }
-UNKNOWN_PACE = Pace(0.1, 2.0, 0.1)
-SECONDS_A_UNIT = 0.005
-SECONDS_A_ROW_ANSWERED = 6e-8
-BYTES_A_SCORE = 8.2  # with its row number and label
-BYTES_AN_ANSWER = 400  # in a pack and in the results
-BYTES_A_WORKER = 400 * 2**20  # Python and the libraries
-BYTES_A_FITTED_CELL = 24  # the encoded rows, and what a learner builds from them
-BYTES_A_ROW = 120  # row numbers, scores and their sorted copies
+UNKNOWN_RATES = CostRates(0.1, 2.0, 0.1)
+SECONDS_PER_UNIT = 0.005
+SECONDS_PER_ANSWERED_ROW = 6e-8
+BYTES_PER_SCORE = 8.2  # with its row number and label
+BYTES_PER_ANSWER = 400  # in a pack and in the results
+BYTES_PER_WORKER = 400 * 2**20  # Python and the libraries
+BYTES_PER_FITTED_CELL = 24  # the encoded rows, and what a learner builds from them
+BYTES_PER_ROW = 120  # row numbers, scores and their sorted copies
 
-Sets = frozenset[str]
+ScoreSets = frozenset[str]
 
 
 @dataclass
@@ -45,69 +45,69 @@ class _Tally:
 
 
 class CostModel:
-    def __init__(self, manifest: Manifest, timings: Iterable[tuple[str, Sets, float]] = ()) -> None:
+    def __init__(self, manifest: Manifest, timings: Iterable[tuple[str, ScoreSets, float]] = ()) -> None:
         self._manifest = manifest
-        self._paces: dict[str, Pace] = {}
+        self._rates: dict[str, CostRates] = {}
         self._tallies: defaultdict[object, _Tally] = defaultdict(_Tally)
-        self._guesses: dict[tuple[str, Sets], float] = {}
+        self._guesses: dict[tuple[str, ScoreSets], float] = {}
         arms = {arm.recipe.key: arm for arm in manifest.arms}
         for recipe, sets, seconds in timings:
             if recipe in arms:
                 self.observe(arms[recipe], sets, seconds)
 
-    def set_pace(self, arm: Arm, pace: Pace) -> None:
-        self._paces[arm.recipe.key] = pace
+    def set_rates(self, arm: Arm, rates: CostRates) -> None:
+        self._rates[arm.recipe.key] = rates
         self._guesses.clear()
 
-    def observe(self, arm: Arm, sets: Sets, seconds: float) -> None:
-        for kin in self._kin(arm, sets):
-            self._tallies[kin].measured += seconds
-            self._tallies[kin].guessed += self._guess(arm, sets)
+    def observe(self, arm: Arm, sets: ScoreSets, seconds: float) -> None:
+        for key in self._similar_keys(arm, sets):
+            self._tallies[key].measured += seconds
+            self._tallies[key].guessed += self._guess(arm, sets)
 
-    def is_measured(self, arm: Arm, sets: Sets) -> bool:
-        return self._kin(arm, sets)[0] in self._tallies
+    def is_measured(self, arm: Arm, sets: ScoreSets) -> bool:
+        return self._similar_keys(arm, sets)[0] in self._tallies
 
-    def seconds(self, arm: Arm, sets: Sets) -> float:
+    def seconds(self, arm: Arm, sets: ScoreSets) -> float:
         """Core-seconds for one unit that has to compute `sets`, scaled by its nearest measured kin."""
-        piloted = arm.recipe.key in self._paces
-        for kin in () if piloted and sets else self._kin(arm, sets):
-            if tally := self._tallies.get(kin):
+        piloted = arm.recipe.key in self._rates
+        for key in () if piloted and sets else self._similar_keys(arm, sets):
+            if tally := self._tallies.get(key):
                 return self._guess(arm, sets) * tally.measured / tally.guessed
         return self._guess(arm, sets)
 
-    def disk_bytes(self, arm: Arm, sets: Sets, questions: int) -> float:
+    def disk_bytes(self, arm: Arm, sets: ScoreSets, questions: int) -> float:
         scores = sum(self._rows(arm, name) for name in sets) if self._manifest.study.keep_scores else 0
-        return scores * BYTES_A_SCORE + questions * BYTES_AN_ANSWER
+        return scores * BYTES_PER_SCORE + questions * BYTES_PER_ANSWER
 
     def memory_bytes(self, arm: Arm) -> float:
         """For one worker. The data itself is mapped, and shared by all on a node."""
         cells = arm.fitted_rows * self.width(arm)
-        return BYTES_A_WORKER + cells * BYTES_A_FITTED_CELL + self._all_rows(arm) * BYTES_A_ROW
+        return BYTES_PER_WORKER + cells * BYTES_PER_FITTED_CELL + self._all_rows(arm) * BYTES_PER_ROW
 
     def width(self, arm: Arm) -> int:
         features = self._manifest.data[arm.dataset].columns.features
         return sum(len(feature.levels) if feature.levels else 1 for feature in features)
 
-    def _kin(self, arm: Arm, sets: Sets) -> tuple[object, ...]:
+    def _similar_keys(self, arm: Arm, sets: ScoreSets) -> tuple[object, ...]:
         if not sets:
             return ((arm.dataset, "answers only"),)
         return (arm.recipe.key, sets), (arm.dataset, arm.classifier)
 
-    def _guess(self, arm: Arm, sets: Sets) -> float:
+    def _guess(self, arm: Arm, sets: ScoreSets) -> float:
         key = arm.recipe.key, sets
         if key not in self._guesses:
-            pace = self._paces.get(arm.recipe.key) or ROUGH_PACES.get(arm.recipe.learner.name, UNKNOWN_PACE)
+            rates = self._rates.get(arm.recipe.key) or ROUGH_RATES.get(arm.recipe.learner.name, UNKNOWN_RATES)
             megacells = self.width(arm) / 1e6
             fitted = [share * arm.fitted_rows for share in self._fits(arm, sets)]
             self._guesses[key] = (
-                sum(pace.fixed + pace.fitting * rows * megacells for rows in fitted)
-                + sum(pace.scoring * self._rows(arm, name) * megacells for name in sets)
-                + SECONDS_A_UNIT
-                + SECONDS_A_ROW_ANSWERED * self._all_rows(arm)
+                sum(rates.fixed + rates.fitting * rows * megacells for rows in fitted)
+                + sum(rates.scoring * self._rows(arm, name) * megacells for name in sets)
+                + SECONDS_PER_UNIT
+                + SECONDS_PER_ANSWERED_ROW * self._all_rows(arm)
             )
         return self._guesses[key]
 
-    def _fits(self, arm: Arm, sets: Sets) -> list[float]:
+    def _fits(self, arm: Arm, sets: ScoreSets) -> list[float]:
         """Each model that `sets` need, as its share of a whole training fold."""
         inner, holdout = arm.recipe.splits.inner_folds, arm.recipe.splits.holdout
         return (

@@ -7,18 +7,18 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-import threshold
-from tasks.data.dataset import UNDATED, Dataset
-from tasks.errors import InputError
-from tasks.fitting.periods import period_starts
-from tasks.fitting.recipe import Splits
-from tasks.fitting.splits import MIN_TO_FIT, Rows, Split, Splitter
-from tasks.screening.findings import SplitChoice
-from tasks.store.manifest import ClassSizes, Design
-from tasks.study.model import Study
-from threshold.inputs import effective_rows
+from threshgrid import threshold
+from threshgrid.tasks.data.dataset import UNDATED, Dataset
+from threshgrid.tasks.errors import InputError
+from threshgrid.tasks.fitting.periods import period_starts
+from threshgrid.tasks.fitting.recipe import Splits
+from threshgrid.tasks.fitting.splits import MIN_TO_FIT, Rows, Split, Splitter
+from threshgrid.tasks.screening.findings import SplitChoice
+from threshgrid.tasks.store.manifest import ClassSizes, Design
+from threshgrid.tasks.study.model import Study
+from threshgrid.threshold.inputs import effective_rows
 
-MOST_WASTED_DRAWS = 200
+MAX_WASTED_DRAWS = 200
 
 REMEDIES = {
     "stratified": "Use fewer folds (--folds), or more rows of that class.",
@@ -141,7 +141,7 @@ def _distinct_draws(study: Study, name: str, splitter: Splitter) -> tuple[int, .
             draws[partition], wasted = draw, 0
         else:
             wasted += 1
-        if len(draws) == study.iterations or wasted == MOST_WASTED_DRAWS:
+        if len(draws) == study.iterations or wasted == MAX_WASTED_DRAWS:
             break
     if 0 < len(draws) < study.iterations:
         raise InputError(

@@ -4,24 +4,24 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-import threshold
-from tasks.digest import digest
-from tasks.errors import InputError
-from tasks.fitting.imports import search_also
-from tasks.fitting.recipe import Component, Recipe
-from tasks.fitting.samplers import sampled_counts, takes_ratio
-from tasks.planning.components import check_learner, learner_component, sampler_component
-from tasks.planning.design import ClassCounts
-from tasks.store.manifest import Arm, DataRecord, Design
-from tasks.study.model import UNSAMPLED, Study
-from tasks.study.ratio import ORIGINAL, negatives_per_positive
+from threshgrid import threshold
+from threshgrid.tasks.digest import digest
+from threshgrid.tasks.errors import InputError
+from threshgrid.tasks.fitting.imports import search_also
+from threshgrid.tasks.fitting.recipe import Component, Recipe
+from threshgrid.tasks.fitting.samplers import sampled_counts, takes_ratio
+from threshgrid.tasks.planning.components import check_learner, learner_component, sampler_component
+from threshgrid.tasks.planning.design import ClassCounts
+from threshgrid.tasks.store.manifest import Arm, DataRecord, Design
+from threshgrid.tasks.study.model import UNSAMPLED, Study
+from threshgrid.tasks.study.ratio import ORIGINAL, negatives_per_positive
 
-MOST_ARMS = 5_000
-MOST_UNITS = 1_000_000
-MOST_RESULT_ROWS = 20_000_000
+MAX_ARMS = 5_000
+MAX_UNITS = 1_000_000
+MAX_RESULT_ROWS = 20_000_000
 
 
-class Remedy(NamedTuple):
+class Sampling(NamedTuple):
     sampler: str
     ratio: str
     component: Component | None
@@ -35,7 +35,7 @@ class Grid:
         _refuse_weighted_guarantee(study)
         search_also(study.home)
         self._study = study
-        self._remedies = list(_remedies(study))
+        self._samplings = list(_samplings(study))
         self._probabilities: dict[str, bool] = {}
         for name, settings in study.classifiers.items():
             for ratio in (*study.ratios, *settings.by_ratio):
@@ -45,27 +45,27 @@ class Grid:
     def arms(self, name: str, record: DataRecord, design: Design, counts: list[ClassCounts]) -> Iterator[Arm]:
         standardize = self._study.datasets[name].standardize
         for classifier in self._study.classifiers:
-            for remedy in self._remedies:
-                learner = self._learner(classifier, remedy.ratio)
+            for sampling in self._samplings:
+                learner = self._learner(classifier, sampling.ratio)
                 recipe = Recipe(
                     recipe_version=record.recipe_version,
                     seed=self._study.seed,
                     data=record.identity,
                     standardize=standardize and tuple(sorted(standardize)),
                     splits=design.splits,
-                    sampler=remedy.component,
-                    ratio=remedy.ratio,
+                    sampler=sampling.component,
+                    ratio=sampling.ratio,
                     learner=learner,
                 )
                 yield Arm(
                     dataset=name,
                     classifier=classifier,
-                    sampler=remedy.sampler,
-                    ratio=remedy.ratio,
+                    sampler=sampling.sampler,
+                    ratio=sampling.ratio,
                     recipe=recipe,
                     probabilities=self._check(learner),
-                    fitted_rows=max(_fitted_rows(remedy, fold) for fold in counts),
-                    skipped=_out_of_reach(remedy.ratio, counts),
+                    fitted_rows=max(_fitted_rows(sampling, fold) for fold in counts),
+                    skipped=_out_of_reach(sampling.ratio, counts),
                 )
 
     def _learner(self, name: str, ratio: str) -> Component:
@@ -75,7 +75,7 @@ class Grid:
     def _check(self, learner: Component) -> bool:
         key = digest(learner.model_dump())
         if key not in self._probabilities:
-            samplers = {remedy.component.name for remedy in self._remedies if remedy.component}
+            samplers = {sampling.component.name for sampling in self._samplings if sampling.component}
             self._probabilities[key] = check_learner(
                 learner,
                 row_weights=any(data.weight for data in self._study.datasets.values()),
@@ -84,19 +84,21 @@ class Grid:
         return self._probabilities[key]
 
 
-def _remedies(study: Study) -> Iterator[Remedy]:
+def _samplings(study: Study) -> Iterator[Sampling]:
     ratios = sorted(set(study.ratios) - {ORIGINAL}, key=negatives_per_positive)
     for name, settings in study.samplers.items():
         with _within(f"samplers.{name}"):
             component = sampler_component(name, settings)
         for ratio in ratios if takes_ratio(component.name) else [ORIGINAL]:
-            yield Remedy(name, ratio, component)
+            yield Sampling(name, ratio, component)
     if ORIGINAL in study.ratios:
-        yield Remedy(UNSAMPLED, ORIGINAL, None)
+        yield Sampling(UNSAMPLED, ORIGINAL, None)
 
 
-def _fitted_rows(remedy: Remedy, counts: ClassCounts) -> int:
-    return sum(sampled_counts(remedy.component.name, remedy.ratio, *counts) if remedy.component else counts)
+def _fitted_rows(sampling: Sampling, counts: ClassCounts) -> int:
+    return sum(
+        sampled_counts(sampling.component.name, sampling.ratio, *counts) if sampling.component else counts
+    )
 
 
 def _out_of_reach(ratio: str, counts: list[ClassCounts]) -> str | None:
@@ -107,15 +109,15 @@ def _out_of_reach(ratio: str, counts: list[ClassCounts]) -> str | None:
 
 
 def _refuse_oversize(study: Study) -> None:
-    arms_a_dataset = len(study.classifiers) * (
+    arms_per_dataset = len(study.classifiers) * (
         len(study.samplers) * len(set(study.ratios) - {ORIGINAL}) + (ORIGINAL in study.ratios)
     )
     folds = sum(data.folds or study.folds for data in study.datasets.values())
-    units = arms_a_dataset * folds * study.iterations
+    units = arms_per_dataset * folds * study.iterations
     for what, size, limit in (
-        ("arms", arms_a_dataset * len(study.datasets), MOST_ARMS),
-        ("units", units, MOST_UNITS),
-        ("result rows", units * len(study.tune_on) * len(study.techniques), MOST_RESULT_ROWS),
+        ("arms", arms_per_dataset * len(study.datasets), MAX_ARMS),
+        ("units", units, MAX_UNITS),
+        ("result rows", units * len(study.tune_on) * len(study.techniques), MAX_RESULT_ROWS),
     ):
         if size > limit:
             raise InputError(

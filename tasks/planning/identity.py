@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tasks.data.dataset import ARRAYS, Dataset
-from tasks.digest import digest
-from tasks.fitting.recipe import DataIdentity
+from threshgrid.tasks.data.dataset import ARRAYS, Dataset
+from threshgrid.tasks.digest import digest
+from threshgrid.tasks.fitting.recipe import DataIdentity
 
 
 def identify(dataset: Dataset) -> DataIdentity:

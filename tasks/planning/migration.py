@@ -2,16 +2,17 @@
 
 from dataclasses import dataclass
 
-from tasks.data.dataset import Dataset
-from tasks.data.reshape import as_ids
-from tasks.data.settings import DataSettings
-from tasks.fitting.recipe import DataIdentity
-from tasks.planning.design import tested_rows
-from tasks.screening.findings import Findings
-from tasks.screening.screen import screen
-from tasks.screening.split import choose_split, stated_split
-from tasks.store.folder import RunFolder
-from tasks.store.manifest import Manifest
+from threshgrid.tasks.data.dataset import Dataset
+from threshgrid.tasks.data.reshape import as_ids
+from threshgrid.tasks.data.settings import DataSettings
+from threshgrid.tasks.fitting.recipe import DataIdentity
+from threshgrid.tasks.planning.design import tested_rows
+from threshgrid.tasks.screening.findings import Findings
+from threshgrid.tasks.screening.leaks import find_leaks
+from threshgrid.tasks.screening.screen import screen
+from threshgrid.tasks.screening.split import choose_split, stated_split
+from threshgrid.tasks.store.folder import RunFolder
+from threshgrid.tasks.store.manifest import Manifest
 
 
 @dataclass(frozen=True)
@@ -76,5 +77,8 @@ def read_upgraded(folder: RunFolder) -> Manifest:
 
 def _findings(dataset: Dataset, settings: DataSettings) -> Findings:
     _, findings = screen(dataset, settings.model_copy(update={"auto_split": False}))
-    _, newer = choose_split(dataset, settings)
-    return findings.model_copy(update={"newer_split": newer if newer.is_inferred else None})
+    resplit, newer = choose_split(dataset, settings)
+    # One customer's rows can look like a leak until they are known to be one customer's.
+    cleared = {column.name for column in resplit.schema.columns} - {one.column for one in find_leaks(resplit)}
+    leaks = tuple(leak for leak in findings.leaks if leak.column not in cleared)
+    return findings.model_copy(update={"leaks": leaks, "newer_split": newer if newer.is_inferred else None})

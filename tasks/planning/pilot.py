@@ -9,21 +9,21 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from tasks.data.dataset import Dataset
-from tasks.digest import digest
-from tasks.fitting.learners import TREE_PARAMETERS
-from tasks.fitting.model import train
-from tasks.fitting.recipe import Recipe
-from tasks.fitting.splits import Rows
-from tasks.planning.costs import Pace
-from tasks.planning.plan import Plan
-from tasks.study.ratio import ORIGINAL
+from threshgrid.tasks.data.dataset import Dataset
+from threshgrid.tasks.digest import digest
+from threshgrid.tasks.fitting.learners import TREE_PARAMETERS
+from threshgrid.tasks.fitting.model import train
+from threshgrid.tasks.fitting.recipe import Recipe
+from threshgrid.tasks.fitting.splits import Rows
+from threshgrid.tasks.planning.costs import CostRates
+from threshgrid.tasks.planning.plan import Plan
+from threshgrid.tasks.study.ratio import ORIGINAL
 
-FEWEST_ROWS = 500
-MOST_ROWS = 32_000
+MIN_ROWS = 500
+MAX_ROWS = 32_000
 GROWTH = 8
 ENOUGH_SECONDS = 0.5
-FEWEST_TREES = 6
+MIN_TREES = 6
 TREES_FOR_EACH_GROWN = 20
 TREES = {"random_forest": 100, "extra_trees": 100, "xgboost": 100, "catboost": 1000}
 
@@ -31,23 +31,25 @@ TREES = {"random_forest": 100, "extra_trees": 100, "xgboost": 100, "catboost": 1
 def run_pilots(plan: Plan) -> None:
     """Once for each learner's settings and data set that still has units to fit."""
     costs = plan.backlog.costs
-    paces: dict[str, Pace] = {}
-    largest_first = sorted(plan.backlog.lanes, key=lambda lane: -lane.arm.fitted_rows)
+    by_learner: dict[str, CostRates] = {}
+    largest_first = sorted(plan.backlog.queues, key=lambda queue: -queue.arm.fitted_rows)
     for arm in (
-        lane.arm for lane in largest_first if lane.sets and not costs.is_measured(lane.arm, lane.sets)
+        queue.arm for queue in largest_first if queue.sets and not costs.is_measured(queue.arm, queue.sets)
     ):
         key = digest(arm.dataset, arm.recipe.learner.model_dump())
-        if key not in paces:
+        if key not in by_learner:
             with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
-                paces[key] = _pace(plan.datasets[arm.dataset], arm.recipe, costs.width(arm), arm.fitted_rows)
-        costs.set_pace(arm, paces[key])
+                by_learner[key] = _measure_rates(
+                    plan.datasets[arm.dataset], arm.recipe, costs.width(arm), arm.fitted_rows
+                )
+        costs.set_rates(arm, by_learner[key])
 
 
-def _pace(dataset: Dataset, recipe: Recipe, width: int, fitted_rows: int) -> Pace:
+def _measure_rates(dataset: Dataset, recipe: Recipe, width: int, fitted_rows: int) -> CostRates:
     """A line through a tiny fit and the largest that is still quick."""
     recipe = recipe.model_copy(update={"sampler": None, "ratio": ORIGINAL})
-    most = min(MOST_ROWS, len(dataset.labels))
-    fewest = rows = min(FEWEST_ROWS, most // 2)
+    most = min(MAX_ROWS, len(dataset.labels))
+    fewest = rows = min(MIN_ROWS, most // 2)
     _seconds(dataset, recipe, rows)  # the first fit pays for imports
     small_fit, _ = _seconds(dataset, recipe, rows)
     while rows < most:
@@ -59,7 +61,7 @@ def _pace(dataset: Dataset, recipe: Recipe, width: int, fitted_rows: int) -> Pac
     small, large = fewest * width / 1e6, rows * width / 1e6
     slope = max(large_fit - small_fit, 0) / (large - small)
     sorting = log(max(fitted_rows, rows)) / log(rows)  # fits grow about as n log n
-    return Pace(max(small_fit - slope * small, 0), slope * sorting, scoring / large)
+    return CostRates(max(small_fit - slope * small, 0), slope * sorting, scoring / large)
 
 
 def _seconds(dataset: Dataset, recipe: Recipe, size: int) -> NDArray[np.float64]:
@@ -69,7 +71,7 @@ def _seconds(dataset: Dataset, recipe: Recipe, size: int) -> NDArray[np.float64]
         return _timed(dataset, recipe, rows)
     key = next((name for name in TREE_PARAMETERS if name in learner.params), "n_estimators")
     trees: Any = learner.params.get(key, TREES[learner.name])
-    more = max(FEWEST_TREES, trees // TREES_FOR_EACH_GROWN)
+    more = max(MIN_TREES, trees // TREES_FOR_EACH_GROWN)
 
     def with_trees(count: int) -> NDArray[np.float64]:
         lighter = learner.model_copy(update={"params": learner.params | {key: count}})

@@ -7,19 +7,19 @@ from importlib.metadata import PackageNotFoundError, version
 
 import pandas as pd
 
-import threshold
-from tasks.data.dataset import Dataset
-from tasks.errors import InputError
-from tasks.planning.backlog import Backlog
-from tasks.planning.continuity import arms_with_units, refuse_changes
-from tasks.planning.design import design_splits
-from tasks.planning.grid import Grid
-from tasks.planning.reading import read_dataset
-from tasks.store.folder import PACK_BYTES, RunFolder
-from tasks.store.ledger import Ledger
-from tasks.store.manifest import Arm, DataRecord, Design, Manifest
-from tasks.study.model import Study
-from tasks.words import amount, size
+from threshgrid import threshold
+from threshgrid.tasks.data.dataset import Dataset
+from threshgrid.tasks.errors import InputError
+from threshgrid.tasks.planning.backlog import Backlog
+from threshgrid.tasks.planning.continuity import arms_with_units, refuse_changes
+from threshgrid.tasks.planning.design import design_splits
+from threshgrid.tasks.planning.grid import Grid
+from threshgrid.tasks.planning.reading import read_dataset
+from threshgrid.tasks.store.folder import PACK_BYTES, RunFolder
+from threshgrid.tasks.store.ledger import Ledger
+from threshgrid.tasks.store.manifest import Arm, DataRecord, Design, Manifest
+from threshgrid.tasks.study.model import Study
+from threshgrid.tasks.words import amount, size
 
 LIBRARIES = (
     *("threshgrid", "numpy", "scipy", "pandas", "pyarrow", "dask", "distributed"),

@@ -6,19 +6,19 @@ from pathlib import Path
 
 import pandas as pd
 
-from tasks.data.dataset import Dataset
-from tasks.data.limits import refuse_no_features, refuse_too_wide
-from tasks.data.prepare import prepare
-from tasks.digest import digest
-from tasks.errors import InputError
-from tasks.fitting.recipe import RECIPE_VERSION
-from tasks.planning.identity import identify, identify_extras
-from tasks.planning.migration import begun_by_release_1
-from tasks.screening.screen import screen
-from tasks.store.folder import RunFolder
-from tasks.store.manifest import DataRecord, Manifest
-from tasks.study.fetch import DOWNLOADS, fetch
-from tasks.study.model import Study
+from threshgrid.tasks.data.dataset import Dataset
+from threshgrid.tasks.data.limits import refuse_no_features, refuse_too_wide
+from threshgrid.tasks.data.prepare import prepare
+from threshgrid.tasks.digest import digest
+from threshgrid.tasks.errors import InputError
+from threshgrid.tasks.fitting.recipe import RECIPE_VERSION
+from threshgrid.tasks.planning.identity import identify, identify_extras
+from threshgrid.tasks.planning.migration import begun_by_release_1
+from threshgrid.tasks.screening.screen import screen
+from threshgrid.tasks.store.folder import RunFolder
+from threshgrid.tasks.store.manifest import DataRecord, Manifest
+from threshgrid.tasks.study.fetch import DOWNLOADS, fetch
+from threshgrid.tasks.study.model import Study
 
 
 def read_dataset(

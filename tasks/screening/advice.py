@@ -1,7 +1,7 @@
 """Doubts about a data set that no default can settle, and that are worth a line before the run."""
 
-from tasks.data.dataset import Dataset
-from tasks.words import amount
+from threshgrid.tasks.data.dataset import Dataset
+from threshgrid.tasks.words import amount
 
 FEW_POSITIVES = 100  # with fewer, the 95% interval of a recall can be wider than 0.2
 

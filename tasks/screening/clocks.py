@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 from scipy.special import xlogy
 
-from tasks.data import names
-from tasks.data.dataset import UNDATED, Codes, Dataset, Flags
-from tasks.data.design import time_ranks
-from tasks.data.identifiers import are_whole
-from tasks.fitting.periods import period_starts
-from tasks.screening.findings import ClockEvidence
-from tasks.screening.moments import Moments, read_moments
-from tasks.screening.trial import Trial
+from threshgrid.tasks.data import names
+from threshgrid.tasks.data.dataset import UNDATED, Codes, Dataset, Flags
+from threshgrid.tasks.data.design import time_ranks
+from threshgrid.tasks.data.identifiers import are_whole
+from threshgrid.tasks.fitting.periods import period_starts
+from threshgrid.tasks.screening.findings import ClockEvidence
+from threshgrid.tasks.screening.moments import Moments, read_moments
+from threshgrid.tasks.screening.trial import Trial
 
 MIN_TIMES = 4  # with fewer, a column is a clock only if the file is sorted by it
 MAX_YEARS = 25  # a date that spans more is likelier a birth than an event

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from tasks.data.dataset import Codes, Flags, Floats
-from tasks.data.design import identical_rows, renumber
+from threshgrid.tasks.data.dataset import Codes, Flags, Floats
+from threshgrid.tasks.data.design import identical_rows, renumber
 
 BEYOND_CHANCE = 3  # times as many rows with a twin as independent columns would give; real ones give more
 ROWS_PER_VALUE = 20  # columns that together have no more values than that allows are judged as one

@@ -8,11 +8,11 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from tasks.data import names
-from tasks.data.dataset import Codes, Dataset, Flags, Floats
-from tasks.data.design import identical_rows, join_groups, text_codes
-from tasks.data.identifiers import are_whole
-from tasks.screening.findings import Entity, EntityEvidence
+from threshgrid.tasks.data import names
+from threshgrid.tasks.data.dataset import Codes, Dataset, Flags, Floats
+from threshgrid.tasks.data.design import identical_rows, join_groups, text_codes
+from threshgrid.tasks.data.identifiers import are_whole
+from threshgrid.tasks.screening.findings import Entity, EntityEvidence
 
 MIN_NAMED = 4  # values; a column "customer" with three holds kinds of customer
 MIN_UNNAMED = 8

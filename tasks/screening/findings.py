@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
-from tasks.settings import Settings
-from tasks.words import amount, listed, setting
+from threshgrid.tasks.settings import Settings
+from threshgrid.tasks.words import amount, listed, setting
 
 CLOCK_EVIDENCE = {
     "stated": "as `time` says",

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import bdtrc
 
-from tasks.data.dataset import Dataset, Flags, Floats
-from tasks.data.identifiers import FEW, NEARLY_PERFECT, separation
-from tasks.data.schema import Feature
-from tasks.screening.findings import Leak
+from threshgrid.tasks.data.dataset import Dataset, Flags, Floats
+from threshgrid.tasks.data.identifiers import FEW, NEARLY_PERFECT, separation
+from threshgrid.tasks.data.schema import Feature
+from threshgrid.tasks.screening.findings import Leak
 
 # A mark is suspect if this share of its rows is positive, and positives have it that many times as often.
 PURITY_AND_LIFT = ((0.9, 50), (0.75, 300))

@@ -8,9 +8,9 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from tasks.data.dataset import Dataset, Floats
-from tasks.data.dates import CLOCKS
-from tasks.data.design import MAX_UNDATED
+from threshgrid.tasks.data.dataset import Dataset, Floats
+from threshgrid.tasks.data.dates import CLOCKS
+from threshgrid.tasks.data.design import MAX_UNDATED
 
 YEAR = 365.25
 PERIOD = re.compile(

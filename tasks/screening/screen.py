@@ -1,11 +1,11 @@
 """From a data set as its settings state it, to the one that units get."""
 
-from tasks.data.dataset import Dataset
-from tasks.data.settings import DataSettings
-from tasks.screening.advice import advice
-from tasks.screening.findings import Findings
-from tasks.screening.leaks import find_leaks
-from tasks.screening.split import choose_split
+from threshgrid.tasks.data.dataset import Dataset
+from threshgrid.tasks.data.settings import DataSettings
+from threshgrid.tasks.screening.advice import advice
+from threshgrid.tasks.screening.findings import Findings
+from threshgrid.tasks.screening.leaks import find_leaks
+from threshgrid.tasks.screening.split import choose_split
 
 
 def screen(dataset: Dataset, settings: DataSettings) -> tuple[Dataset, Findings]:

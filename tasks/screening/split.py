@@ -6,15 +6,15 @@ from functools import reduce
 import numpy as np
 import pandas as pd
 
-from tasks.data.dataset import UNDATED, Codes, Dataset
-from tasks.data.design import identical_rows, join_groups, renumber
-from tasks.data.reshape import as_ids, keep_rows, swap_classes, without_features
-from tasks.data.settings import DataSettings
-from tasks.screening.clocks import Clocks, FoundClock
-from tasks.screening.copies import find_copies
-from tasks.screening.entities import FoundEntity, find_entities
-from tasks.screening.findings import Clock, Entity, SplitChoice
-from tasks.screening.trial import Trial
+from threshgrid.tasks.data.dataset import UNDATED, Codes, Dataset
+from threshgrid.tasks.data.design import identical_rows, join_groups, renumber
+from threshgrid.tasks.data.reshape import as_ids, keep_rows, swap_classes, without_features
+from threshgrid.tasks.data.settings import DataSettings
+from threshgrid.tasks.screening.clocks import Clocks, FoundClock
+from threshgrid.tasks.screening.copies import find_copies
+from threshgrid.tasks.screening.entities import FoundEntity, find_entities
+from threshgrid.tasks.screening.findings import Clock, Entity, SplitChoice
+from threshgrid.tasks.screening.trial import Trial
 
 
 def choose_split(dataset: Dataset, settings: DataSettings) -> tuple[Dataset, SplitChoice]:

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import logit
 
-from tasks.data.dataset import UNDATED, Codes, Dataset, Flags, Floats
-from tasks.fitting.periods import period_starts
+from threshgrid.tasks.data.dataset import UNDATED, Codes, Dataset, Flags, Floats
+from threshgrid.tasks.fitting.periods import period_starts
 
 FOLDS = 3
 FINE_PERIODS = 8

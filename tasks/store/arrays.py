@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from tasks.data.dataset import ARRAYS, Dataset
-from tasks.digest import digest
-from tasks.store.files import atomic
-from tasks.store.manifest import DataRecord
+from threshgrid.tasks.data.dataset import ARRAYS, Dataset
+from threshgrid.tasks.digest import digest
+from threshgrid.tasks.store.files import atomic
+from threshgrid.tasks.store.manifest import DataRecord
 
 
 def files_of(folder: Path, record: DataRecord) -> dict[str, Path]:

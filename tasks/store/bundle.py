@@ -9,12 +9,13 @@ from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 
 import pyarrow as pa
 
-from tasks.store.files import atomic
-from tasks.store.manifest import Unit
-from tasks.store.records import ANSWERS, VISITS, Scores, ScoreSet
+from threshgrid.tasks.store.files import atomic
+from threshgrid.tasks.store.manifest import Unit
+from threshgrid.tasks.store.records import ANSWERS, ATTEMPTS, Scores, ScoreSet
 
-TableName = Literal["visits", "answers"]
-SCHEMAS: dict[TableName, pa.Schema] = {"visits": VISITS, "answers": ANSWERS}
+TableName = Literal["attempts", "answers"]
+SCHEMAS: dict[TableName, pa.Schema] = {"attempts": ATTEMPTS, "answers": ANSWERS}
+MEMBERS: dict[TableName, str] = {"attempts": "visits.arrows", "answers": "answers.arrows"}
 
 # What reading a truncated, corrupted or vanished bundle raises.
 UNREADABLE = (BadZipFile, zlib.error, EOFError, KeyError, FileNotFoundError, pa.ArrowInvalid)
@@ -47,7 +48,7 @@ def merge_bundles(path: Path, sources: Iterable[Path]) -> None:
 
 
 def read_tables(path: Path) -> dict[TableName, pa.Table] | None:
-    """Both tables or, if either is damaged, neither: a visit must not vouch for lost answers."""
+    """Both tables or, if either is damaged, neither: an attempt must not vouch for lost answers."""
     try:
         with ZipFile(path) as bundle:
             return {name: _read_table(bundle, name) for name in SCHEMAS}
@@ -83,10 +84,14 @@ def _write_table(bundle: ZipFile, name: TableName, table: pa.Table) -> None:
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, table.schema) as writer:
         writer.write_table(table)
-    bundle.writestr(f"{name}.arrows", bytes(sink.getvalue()), ZIP_DEFLATED, compresslevel=1)
+    bundle.writestr(MEMBERS[name], bytes(sink.getvalue()), ZIP_DEFLATED, compresslevel=1)
 
 
 def _read_table(bundle: ZipFile, name: TableName) -> pa.Table:
     """Columns that were added after the bundle was written are null."""
-    stored = pa.ipc.open_stream(bundle.read(f"{name}.arrows")).read_all()
-    return pa.concat_tables([SCHEMAS[name].empty_table(), stored], promote_options="default")
+    stored = pa.ipc.open_stream(bundle.read(MEMBERS[name])).read_all()
+    columns = [
+        stored[field.name] if field.name in stored.column_names else pa.nulls(len(stored), field.type)
+        for field in SCHEMAS[name]
+    ]
+    return pa.Table.from_arrays(columns, schema=SCHEMAS[name])

@@ -12,14 +12,14 @@ import pyarrow as pa
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
-from tasks.data.dataset import Dataset
-from tasks.digest import digest
-from tasks.errors import InputError
-from tasks.store import arrays, bundle
-from tasks.store.files import PARTIAL_SUFFIX, write_text
-from tasks.store.ledger import Ledger
-from tasks.store.manifest import FORMAT_VERSION, DataRecord, Manifest, Unit
-from tasks.store.records import ANSWERS, VISITS, Scores, ScoreSet
+from threshgrid.tasks.data.dataset import Dataset
+from threshgrid.tasks.digest import digest
+from threshgrid.tasks.errors import InputError
+from threshgrid.tasks.store import arrays, bundle
+from threshgrid.tasks.store.files import PARTIAL_SUFFIX, write_text
+from threshgrid.tasks.store.ledger import Ledger
+from threshgrid.tasks.store.manifest import FORMAT_VERSION, DataRecord, Manifest, Unit
+from threshgrid.tasks.store.records import ANSWERS, ATTEMPTS, Scores, ScoreSet
 
 PACK_UNITS = 2_000
 PACK_BYTES = 256 * 2**20
@@ -155,7 +155,7 @@ class RunFolder:
     def write_unit(
         self,
         unit: Unit,
-        visit: Mapping[str, Any],
+        attempt: Mapping[str, Any],
         answers: list[dict[str, Any]],
         scores: dict[ScoreSet, Scores],
     ) -> None:
@@ -163,7 +163,7 @@ class RunFolder:
         bundle.write_bundle(
             self._journal_path / f"{unit.recipe}-{unit.iteration}-{unit.fold}-{secrets.token_hex(4)}.zip",
             {
-                "visits": pa.Table.from_pylist([coordinates | dict(visit)], VISITS),
+                "attempts": pa.Table.from_pylist([coordinates | dict(attempt)], ATTEMPTS),
                 "answers": pa.Table.from_pylist([coordinates | answer for answer in answers], ANSWERS),
             },
             ((bundle.score_member(unit, name), kept.to_parquet()) for name, kept in scores.items()),
@@ -175,9 +175,9 @@ class RunFolder:
 
     def read_ledger(self) -> Ledger:
         return Ledger(
-            visit | {"bundle": name}
+            attempt | {"bundle": name}
             for name, tables in self._read_bundles()
-            for visit in tables["visits"].select(LEDGER_COLUMNS).to_pylist()
+            for attempt in tables["attempts"].select(LEDGER_COLUMNS).to_pylist()
         )
 
     def read_table(self, name: bundle.TableName) -> pa.Table:

@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
-from tasks.store.files import write_text
-from tasks.store.folder import RunFolder
+from threshgrid.tasks.store.files import write_text
+from threshgrid.tasks.store.folder import RunFolder
 
 ENDED = (
     *("COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "OUT_OF_MEMORY"),
@@ -13,7 +13,7 @@ ENDED = (
 )
 
 
-class Job(BaseModel):
+class SlurmJob(BaseModel):
     """A SLURM job, in squeue's words."""
 
     id: str
@@ -37,7 +37,7 @@ class Heartbeat(BaseModel):
     running: int
     seconds_left: float | None
     tunnel: str | None = None
-    jobs: list[Job] = []
+    jobs: list[SlurmJob] = []
 
 
 def write_heartbeat(folder: RunFolder, heartbeat: Heartbeat) -> None:

@@ -1,4 +1,4 @@
-"""Where every unit stands, added up from its visits."""
+"""Where every unit stands, added up from its attempts."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -6,43 +6,45 @@ from functools import cache
 from operator import itemgetter
 from typing import Any
 
-from tasks.store.manifest import Unit
+from threshgrid.tasks.store.manifest import Unit
 
-Visit = dict[str, Any]  # a row of the visits table, and the name of its bundle
+Attempt = dict[str, Any]  # a row of the attempts table, and the name of its bundle
 
 
 @dataclass(slots=True)
-class Standing:
+class UnitState:
     answered: frozenset[str] = frozenset()  # question keys
     kept: dict[str, str] = field(default_factory=dict)  # score set -> bundle
-    error: str | None = None  # of the latest visit
+    error: str | None = None  # of the latest attempt
 
     def is_done(self, questions: frozenset[str], keep_scores: bool) -> bool:
         return questions <= self.answered and (bool(self.kept) or not keep_scores)
 
 
 class Ledger:
-    def __init__(self, visits: Iterable[Visit]) -> None:
-        self._standings: dict[Unit, Standing] = {}
+    def __init__(self, attempts: Iterable[Attempt]) -> None:
+        self._states: dict[Unit, UnitState] = {}
         self.timings: list[tuple[str, frozenset[str], float]] = []  # recipe, sets computed, core-seconds
-        for visit in sorted(visits, key=itemgetter("finished_at")):
-            self._enter(visit)
+        for attempt in sorted(attempts, key=itemgetter("finished_at")):
+            self._enter(attempt)
 
-    def __getitem__(self, unit: Unit) -> Standing:
-        return self._standings.get(unit) or Standing()
+    def __getitem__(self, unit: Unit) -> UnitState:
+        return self._states.get(unit) or UnitState()
 
     @property
     def finished_units(self) -> list[Unit]:
-        return [unit for unit, standing in self._standings.items() if standing.answered]
+        return [unit for unit, state in self._states.items() if state.answered]
 
-    def _enter(self, visit: Visit) -> None:
-        unit = Unit(visit["recipe"], visit["iteration"], visit["fold"])
-        standing = self._standings.setdefault(unit, Standing())
-        standing.error = visit["error"]
-        if standing.error is None:
-            standing.answered = _union(standing.answered, _words(visit["questions"]))
-            standing.kept |= dict.fromkeys(_words(visit["kept"]), str(visit["bundle"]))
-            self.timings.append((unit.recipe, _words(visit["computed"]), visit["seconds"] * visit["threads"]))
+    def _enter(self, attempt: Attempt) -> None:
+        unit = Unit(attempt["recipe"], attempt["iteration"], attempt["fold"])
+        state = self._states.setdefault(unit, UnitState())
+        state.error = attempt["error"]
+        if state.error is None:
+            state.answered = _union(state.answered, _words(attempt["questions"]))
+            state.kept |= dict.fromkeys(_words(attempt["kept"]), str(attempt["bundle"]))
+            self.timings.append(
+                (unit.recipe, _words(attempt["computed"]), attempt["seconds"] * attempt["threads"])
+            )
 
 
 # Nearly all units have the same few sets, so caching these keeps one copy of each.

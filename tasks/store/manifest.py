@@ -3,13 +3,13 @@
 from functools import cached_property
 from typing import NamedTuple
 
-import threshold
-from tasks.data.schema import Schema
-from tasks.digest import digest
-from tasks.fitting.recipe import DataIdentity, Recipe, Splits
-from tasks.screening.findings import Findings, Leak, unconfirmed
-from tasks.settings import Settings
-from tasks.study.model import UNSAMPLED, Study, TuneOn
+from threshgrid import threshold
+from threshgrid.tasks.data.schema import Schema
+from threshgrid.tasks.digest import digest
+from threshgrid.tasks.fitting.recipe import DataIdentity, Recipe, Splits
+from threshgrid.tasks.screening.findings import Findings, Leak, unconfirmed
+from threshgrid.tasks.settings import Settings
+from threshgrid.tasks.study.model import UNSAMPLED, Study, TuneOn
 
 FORMAT_VERSION = 2
 ANSWER_VERSION = 1  # raise it when the same scores start to give other answers
@@ -78,8 +78,8 @@ class Arm(Settings):
 
     @property
     def title(self) -> str:
-        remedy = "" if self.sampler in (UNSAMPLED, "undersample") else f" {self.sampler}"
-        return f"{self.classifier}{remedy} {self.ratio}"
+        sampler = "" if self.sampler in (UNSAMPLED, "undersample") else f" {self.sampler}"
+        return f"{self.classifier}{sampler} {self.ratio}"
 
 
 class Manifest(Settings):

@@ -1,4 +1,4 @@
-"""What a unit leaves behind: a visit, its answers, and its scores."""
+"""What a unit leaves behind: an attempt, its answers, and its scores."""
 
 import json
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ AREAS = ("auc", "auprc", "auc50")
 _UNIT = {"recipe": pa.string(), "iteration": pa.int32(), "fold": pa.int32()}
 
 # One row each time that a worker takes a unit up: to fit it, to add answers, or to fail.
-VISITS = pa.schema(
+ATTEMPTS = pa.schema(
     _UNIT
     | {
         "finished_at": pa.float64(),

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from tasks.store.ledger import Ledger
-from tasks.store.manifest import Arm, Manifest, Unit
+from threshgrid.tasks.store.ledger import Ledger
+from threshgrid.tasks.store.manifest import Arm, Manifest, Unit
 
 
 @dataclass(frozen=True)
@@ -41,11 +41,11 @@ def tally_by_classifier(manifest: Manifest, ledger: Ledger) -> dict[str, Tally]:
         tally = tallies[arm.classifier]
         questions = frozenset(question.key for question in manifest.questions(arm))
         for unit in manifest.units(arm):
-            standing = ledger[unit]
-            if standing.is_done(questions, manifest.study.keep_scores):
+            state = ledger[unit]
+            if state.is_done(questions, manifest.study.keep_scores):
                 tally.done += 1
-            elif standing.error:
-                tally.failures.append(Failure(arm, unit, standing.error))
+            elif state.error:
+                tally.failures.append(Failure(arm, unit, state.error))
             else:
                 tally.left += 1
     return tallies

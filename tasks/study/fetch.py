@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pooch
 
-from tasks.errors import InputError
+from threshgrid.tasks.errors import InputError
 
 TIMEOUT_SECONDS = 20
 

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from tasks.errors import InputError, suggest
-from tasks.study.model import Study
+from threshgrid.tasks.errors import InputError, suggest
+from threshgrid.tasks.study.model import Study
 
 BUILTIN_FOLDER = Path(__file__).parent / "builtin"
 BUILTIN_STUDIES = ("demo", "paper")

@@ -6,12 +6,12 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, field_validator, model_validator
 
-import threshold
-from tasks.data.settings import DataSettings
-from tasks.errors import suggest
-from tasks.settings import Settings
-from tasks.study.ratio import ORIGINAL, Ratio
-from tasks.study.slurm import SlurmSettings
+from threshgrid import threshold
+from threshgrid.tasks.data.settings import DataSettings
+from threshgrid.tasks.errors import suggest
+from threshgrid.tasks.settings import Settings
+from threshgrid.tasks.study.ratio import ORIGINAL, Ratio
+from threshgrid.tasks.study.slurm import SlurmSettings
 
 TuneOn = Literal["fitted", "training_fold", "out_of_fold", "holdout"]
 Engine = Literal["onedal"]

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import BeforeValidator
 
-from tasks.errors import InputError
+from threshgrid.tasks.errors import InputError
 
 ORIGINAL = "original"
 

@@ -6,10 +6,10 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from tasks.errors import suggest
-from tasks.settings import Settings
+from threshgrid.tasks.errors import suggest
+from threshgrid.tasks.settings import Settings
 
-MEGABYTES_A_CORE = 1750  # a node sold with 2 GB a core offers a little less to jobs
+MEGABYTES_PER_CORE = 1750  # a node sold with 2 GB a core offers a little less to jobs
 MEGABYTES = {"M": 1, "G": 2**10, "T": 2**20}
 SKIPPABLE = ("--nodes", "--ntasks", "--cpus-per-task", "--mem", "--time", "--partition", "--account", "--qos")
 RESERVED = {
@@ -85,7 +85,7 @@ class SlurmSettings(Settings):
     startup_seconds: int = Field(default=300, ge=1)  # how long a job may run without a worker
 
     @model_validator(mode="after")
-    def _one_core_a_process(self) -> Self:
+    def _one_core_per_process(self) -> Self:
         if self.processes and self.processes > self.cores:
             raise ValueError(f"{self.processes} processes do not fit on {self.cores} cores. Lower processes.")
         return self
@@ -93,5 +93,5 @@ class SlurmSettings(Settings):
     @property
     def megabytes(self) -> int:
         if self.memory is None:
-            return self.cores * MEGABYTES_A_CORE
+            return self.cores * MEGABYTES_PER_CORE
         return int(self.memory[:-1]) * MEGABYTES[self.memory[-1]]

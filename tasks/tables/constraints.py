@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
-import threshold
-from tasks.store.manifest import ClassSizes, Manifest
-from tasks.store.records import COUNTS
-from tasks.tables.gather import FOLD, KEYS, counts_of
-from tasks.tables.statistics import Means, Z, row_error
+from threshgrid import threshold
+from threshgrid.tasks.store.manifest import ClassSizes, Manifest
+from threshgrid.tasks.store.records import COUNTS
+from threshgrid.tasks.tables.gather import FOLD, KEYS, counts_of
+from threshgrid.tasks.tables.statistics import Means, Z, row_error
 
 COLUMNS = [
     *(*KEYS, "constraint", "folds", "folds_met"),

@@ -3,16 +3,16 @@
 import numpy as np
 import pandas as pd
 
-from tasks.store.manifest import Manifest
-from tasks.study.model import UNSAMPLED
-from tasks.tables.gather import FOLD, KEYS
-from tasks.tables.means import by_model
-from tasks.tables.standings import difference_columns, least_difference_error
-from tasks.tables.statistics import ALPHA, Means, holm, sign_test
-from tasks.tables.yardstick import with_yardsticks
+from threshgrid.tasks.store.manifest import Manifest
+from threshgrid.tasks.study.model import UNSAMPLED
+from threshgrid.tasks.tables.gather import FOLD, KEYS
+from threshgrid.tasks.tables.means import by_model
+from threshgrid.tasks.tables.standings import difference_columns, least_difference_error
+from threshgrid.tasks.tables.statistics import ALPHA, Means, holm, sign_test
+from threshgrid.tasks.tables.yardstick import with_yardsticks
 
 OVER_ALL = "(all)"
-FEWEST_DATASETS = 6  # a sign test on fewer cannot reach 5%, even if all agree
+MIN_DATASETS = 6  # a sign test on fewer cannot reach 5%, even if all agree
 FAMILY = ["dataset", "tune_on", "technique", "measure"]
 COLUMNS = [
     *(*KEYS, "measure", "folds", "difference", "difference_low", "difference_high"),
@@ -34,7 +34,7 @@ def difference_table(manifest: Manifest, results: pd.DataFrame, scores: pd.DataF
     table["p_holm"] = holm(table["p_value"], table.groupby(FAMILY).ngroup())
     clear = table["p_holm"] < ALPHA
     table["verdict"] = np.select(
-        [table["datasets"] < FEWEST_DATASETS, clear & (table["gain"] > 0), clear & (table["gain"] < 0)],
+        [table["datasets"] < MIN_DATASETS, clear & (table["gain"] > 0), clear & (table["gain"] < 0)],
         ["too few data sets", "better", "worse"],
         "inconclusive",
     )
@@ -71,5 +71,5 @@ def _over_all(table: pd.DataFrame) -> pd.DataFrame:
         dataset=OVER_ALL,
         gain=better - worse,
         difference=over_all["difference"].mask(over_all["measure"] == "cost"),  # each has its own currency
-        p_value=np.where(over_all["datasets"] >= FEWEST_DATASETS, sign_test(better, worse), np.nan),
+        p_value=np.where(over_all["datasets"] >= MIN_DATASETS, sign_test(better, worse), np.nan),
     )

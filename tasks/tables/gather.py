@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-import threshold
-from tasks.store.folder import RunFolder
-from tasks.store.manifest import Manifest, Unit
-from tasks.store.records import AREAS, COUNTS
+from threshgrid import threshold
+from threshgrid.tasks.store.folder import RunFolder
+from threshgrid.tasks.store.manifest import Manifest, Unit
+from threshgrid.tasks.store.records import AREAS, COUNTS
 
 ARM = ["dataset", "classifier", "sampler", "ratio"]
 FOLD = ["iteration", "fold"]
@@ -48,13 +48,15 @@ def _answers(folder: RunFolder, manifest: Manifest) -> pd.DataFrame:
 
 
 def gather_units(folder: RunFolder, manifest: Manifest) -> pd.DataFrame:
-    """One row for each unit that has run: what all its visits used, and the error of the latest, if any."""
+    """One row for each unit that has run: what all its attempts used, and the error of the latest, if any."""
     arms = pd.DataFrame(
         [(arm.recipe.key, *arm.coordinates) for arm in manifest.arms], columns=["recipe", *ARM]
     )
-    visits = folder.read_table("visits").drop_columns(["questions", "computed", "kept"]).to_pandas()
-    visits = visits[visits["iteration"] < manifest.study.iterations].drop_duplicates([*UNIT, "finished_at"])
-    by_unit = visits.sort_values("finished_at").groupby(UNIT)
+    attempts = folder.read_table("attempts").drop_columns(["questions", "computed", "kept"]).to_pandas()
+    attempts = attempts[attempts["iteration"] < manifest.study.iterations].drop_duplicates(
+        [*UNIT, "finished_at"]
+    )
+    by_unit = attempts.sort_values("finished_at").groupby(UNIT)
     units = pd.concat(
         [
             by_unit[["seconds", "cpu_seconds", "fit_seconds"]].sum(min_count=1),

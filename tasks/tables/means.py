@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from tasks.store.manifest import Manifest
-from tasks.store.records import AREAS, COUNTS
-from tasks.tables.gather import ARM, FOLD, KEYS, MEASURES, asked_questions
+from threshgrid.tasks.store.manifest import Manifest
+from threshgrid.tasks.store.records import AREAS, COUNTS
+from threshgrid.tasks.tables.gather import ARM, FOLD, KEYS, MEASURES, asked_questions
 
 
 def threshold_means(manifest: Manifest, results: pd.DataFrame, units: pd.DataFrame) -> pd.DataFrame:
@@ -70,9 +70,9 @@ def _fold_counts(
         rows.groupby(keys, observed=True).size().reindex(index, fill_value=0).to_numpy(int)
         for rows in (answered, failed)
     )
-    a_dataset = {name: design.splits.folds for name, design in manifest.designs.items()}
+    per_dataset = {name: design.splits.folds for name, design in manifest.designs.items()}
     planned = (
-        table["dataset"].astype(str).map(a_dataset) * manifest.study.iterations * table["skipped"].isna()
+        table["dataset"].astype(str).map(per_dataset) * manifest.study.iterations * table["skipped"].isna()
     )
     return table.assign(folds=folds, failed=failures, pending=planned - folds - failures)
 

@@ -9,19 +9,19 @@ import pandas as pd
 from scipy.optimize import brentq
 from scipy.special import ndtri
 
-import threshold
-from tasks.store.manifest import ClassSizes, Manifest
-from tasks.store.records import COUNTS
-from tasks.tables.gather import FOLD, MEASURES, counts_of
-from tasks.tables.statistics import Floats, Means, overlaps
-from tasks.tables.yardstick import Yardstick, bounds
-from threshold import Counts
+from threshgrid import threshold
+from threshgrid.tasks.store.manifest import ClassSizes, Manifest
+from threshgrid.tasks.store.records import COUNTS
+from threshgrid.tasks.tables.gather import FOLD, MEASURES, counts_of
+from threshgrid.tasks.tables.statistics import Floats, Means, overlaps
+from threshgrid.tasks.tables.yardstick import Yardstick, bounds
+from threshgrid.threshold import Counts
 
 CHANCE_RISK = 0.01  # of calling an arm better than chance when it is not, in each of two tests
 FOLD_OVERLAP = 1.2  # folds train on each other's rows, which widens the spread of their mean by about this
 
 
-class Estimate(NamedTuple):
+class Expectation(NamedTuple):
     """A value and its 95% interval, whose ends are NaN if there is none."""
 
     value: float
@@ -31,8 +31,8 @@ class Estimate(NamedTuple):
 
 @dataclass(frozen=True)
 class Promise:
-    score: Estimate  # of the technique's yardstick
-    measures: dict[str, Estimate]
+    score: Expectation  # of the technique's yardstick
+    measures: dict[str, Expectation]
     auc: float
     auprc: float
     false_alarms: float  # a share of all rows
@@ -54,11 +54,11 @@ def promise_of(manifest: Manifest, own: pd.DataFrame, contenders: pd.DataFrame) 
     else:
         promised = _with_fewer_hits(own, stick.of_counts, stick.values(picked).mean())
 
-    def estimate(measure: Yardstick, *rivals: pd.DataFrame) -> Estimate:
+    def estimate(measure: Yardstick, *rivals: pd.DataFrame) -> Expectation:
         value = float(measure.values(promised).mean())
         reach = np.fmax.reduce([_reach(manifest, dataset, measure, rows) for rows in (own, *rivals)])
         floor, ceiling = bounds(measure.measure)
-        return Estimate(
+        return Expectation(
             value, float(np.maximum(value - reach, floor)), float(np.minimum(value + reach, ceiling))
         )
 

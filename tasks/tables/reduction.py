@@ -6,19 +6,19 @@ from typing import Any, Self
 
 import pandas as pd
 
-from tasks.planning.migration import read_upgraded
-from tasks.store.files import write_text
-from tasks.store.folder import RunFolder
-from tasks.store.manifest import Manifest
-from tasks.store.spreadsheet import as_text
-from tasks.tables.constraints import coarse_arms, constraint_table
-from tasks.tables.differences import difference_table
-from tasks.tables.gather import gather_credits, gather_results, gather_units, in_study_order
-from tasks.tables.means import chosen_columns, ranking_means, threshold_means, time_means
-from tasks.tables.standings import CONTEST, rank_arms, standings_table
-from tasks.tables.stored import StoredScores
-from tasks.tables.subgroups import subgroup_table
-from tasks.tables.yardstick import fold_scores
+from threshgrid.tasks.planning.migration import read_upgraded
+from threshgrid.tasks.store.files import write_text
+from threshgrid.tasks.store.folder import RunFolder
+from threshgrid.tasks.store.manifest import Manifest
+from threshgrid.tasks.store.spreadsheet import as_text
+from threshgrid.tasks.tables.constraints import coarse_arms, constraint_table
+from threshgrid.tasks.tables.differences import difference_table
+from threshgrid.tasks.tables.gather import gather_credits, gather_results, gather_units, in_study_order
+from threshgrid.tasks.tables.means import chosen_columns, ranking_means, threshold_means, time_means
+from threshgrid.tasks.tables.standings import CONTEST, rank_arms, standings_table
+from threshgrid.tasks.tables.stored import StoredScores
+from threshgrid.tasks.tables.subgroups import subgroup_table
+from threshgrid.tasks.tables.yardstick import fold_scores
 
 ALWAYS = ("thresholds", "ranking")
 IF_ANY_ROWS = ("standings", "constraints", "differences", "subgroups", "chosen_columns", "times")

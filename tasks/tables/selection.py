@@ -6,12 +6,12 @@ from typing import cast
 
 import pandas as pd
 
-from tasks.store.manifest import Arm
-from tasks.study.model import TuneOn
-from tasks.tables.gather import ARM, rows_where
-from tasks.tables.promise import Promise, promise_of
-from tasks.tables.reduction import Tables
-from tasks.tables.standings import HANDICAPS
+from threshgrid.tasks.store.manifest import Arm
+from threshgrid.tasks.study.model import TuneOn
+from threshgrid.tasks.tables.gather import ARM, rows_where
+from threshgrid.tasks.tables.promise import Promise, promise_of
+from threshgrid.tasks.tables.reduction import Tables
+from threshgrid.tasks.tables.standings import HANDICAPS
 
 
 @dataclass(frozen=True, eq=False)

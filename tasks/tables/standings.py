@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from tasks.store.manifest import Manifest
-from tasks.tables.gather import FOLD, KEYS, QUESTION
-from tasks.tables.statistics import ALPHA, Floats, Means, Z, holm
-from tasks.tables.yardstick import bounds, with_yardsticks
+from threshgrid.tasks.store.manifest import Manifest
+from threshgrid.tasks.tables.gather import FOLD, KEYS, QUESTION
+from threshgrid.tasks.tables.statistics import ALPHA, Floats, Means, Z, holm
+from threshgrid.tasks.tables.yardstick import bounds, with_yardsticks
 
 CONTEST = ["dataset", *QUESTION]
 HANDICAPS = ["few_folds", "short", "coarse"]  # the gravest first; each ranks an arm below those without it

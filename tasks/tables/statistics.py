@@ -9,8 +9,8 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import bdtr, ndtr, ndtri, stdtr, stdtrit
 
-from tasks.store.manifest import ClassSizes, Manifest
-from threshold import Counts
+from threshgrid.tasks.store.manifest import ClassSizes, Manifest
+from threshgrid.threshold import Counts
 
 ALPHA = 0.05
 Z = float(ndtri(1 - ALPHA / 2))

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from tasks.store.folder import RunFolder
-from tasks.store.ledger import Ledger
-from tasks.store.manifest import Arm, Manifest, Unit
-from tasks.store.records import Scores
-from tasks.tables.gather import ARM, FOLD
-from tasks.units.scoring import sets_for
+from threshgrid.tasks.store.folder import RunFolder
+from threshgrid.tasks.store.ledger import Ledger
+from threshgrid.tasks.store.manifest import Arm, Manifest, Unit
+from threshgrid.tasks.store.records import Scores
+from threshgrid.tasks.tables.gather import ARM, FOLD
+from threshgrid.tasks.units.scoring import sets_for
 
 
 class TestedFold(NamedTuple):

@@ -10,15 +10,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tasks.store.folder import RunFolder
-from tasks.store.manifest import Manifest
-from tasks.tables.gather import ARM, FOLD, KEYS, QUESTION
-from tasks.tables.statistics import Floats, divide, wilson
-from tasks.tables.stored import StoredScores, TestedFold
-from tasks.units.answers import Examiner
+from threshgrid.tasks.store.folder import RunFolder
+from threshgrid.tasks.store.manifest import Manifest
+from threshgrid.tasks.tables.gather import ARM, FOLD, KEYS, QUESTION
+from threshgrid.tasks.tables.statistics import Floats, divide, wilson
+from threshgrid.tasks.tables.stored import StoredScores, TestedFold
+from threshgrid.tasks.units.answers import ThresholdEvaluator
 
-MOST_ITERATIONS = 10  # more add no rows, and so no certainty
-MOST_LEVELS = 30
+MAX_ITERATIONS = 10  # more add no rows, and so no certainty
+MAX_LEVELS = 30
 RATES = [f"{rate}{end}" for rate in ("tpr", "fpr", "precision") for end in ("", "_low", "_high")]
 COLUMNS = [*KEYS, "column", "subgroup", "positives", "negatives", "tp", "fp", "fn", "tn", *RATES]
 
@@ -44,15 +44,15 @@ def subgroup_table(
 ) -> pd.DataFrame:
     parts = []
     for name, settings in manifest.study.datasets.items():
-        wanted = (results["dataset"] == name) & (results["iteration"] < MOST_ITERATIONS)
+        wanted = (results["dataset"] == name) & (results["iteration"] < MAX_ITERATIONS)
         if not (settings.report_by and wanted.any()):
             continue
         dataset = folder.load_dataset(manifest.data[name], list(settings.report_by))
-        examiner = Examiner(dataset, settings.prevalence)
+        evaluator = ThresholdEvaluator(dataset, settings.prevalence)
         groupings = [grouping(dataset.extras[column], edges) for column, edges in settings.report_by.items()]
         rows = results.loc[wanted & results["threshold"].notna(), [*KEYS, *FOLD, "threshold"]]
         for coordinates, folds in groupby(stored.behind(rows), key=lambda fold: fold.arm.coordinates):
-            part = _arm_table(folds, groupings, examiner)
+            part = _arm_table(folds, groupings, evaluator)
             parts.append(part.assign(**dict(zip(ARM, coordinates, strict=True))))
     return pd.concat(parts, ignore_index=True)[COLUMNS] if parts else pd.DataFrame(columns=COLUMNS)
 
@@ -61,24 +61,26 @@ def grouping(values: pd.Series, edges: tuple[float, ...]) -> Grouping:
     """Numbers with many values and no edges fall into quartiles, and rare levels into "(other)"."""
     present = values.notna().to_numpy()
     is_number = pd.api.types.is_numeric_dtype(values)
-    if is_number and not edges and values.nunique() > MOST_LEVELS:
+    if is_number and not edges and values.nunique() > MAX_LEVELS:
         edges = tuple(values.quantile([0.25, 0.5, 0.75], interpolation="higher").unique())
     if edges:
         middle = [f"{low:.12g} to under {high:.12g}" for low, high in pairwise(edges)]
         names = [f"under {edges[0]:.12g}", *middle, f"{edges[-1]:.12g} and over"]
         codes = np.searchsorted(edges, values.to_numpy(np.float64), side="right")
     else:
-        levels = values.value_counts().index[:MOST_LEVELS].sort_values()
+        levels = values.value_counts().index[:MAX_LEVELS].sort_values()
         names = [*(f"{level:.12g}" if is_number else str(level) for level in levels), "(other)"]
         codes = levels.get_indexer(pd.Index(values)) % len(names)
     return Grouping(str(values.name), [*names, "(missing)"], np.where(present, codes, len(names)))
 
 
-def _arm_table(folds: Iterator[TestedFold], groupings: list[Grouping], examiner: Examiner) -> pd.DataFrame:
+def _arm_table(
+    folds: Iterator[TestedFold], groupings: list[Grouping], evaluator: ThresholdEvaluator
+) -> pd.DataFrame:
     sums: dict[tuple[str, str], dict[int, Floats]] = defaultdict(dict)  # by question, then by iteration
     for fold in folds:
         questions = zip(fold.answers["tune_on"], fold.answers["technique"], strict=True)
-        for question, counted in zip(questions, _count(fold, groupings, examiner), strict=True):
+        for question, counted in zip(questions, _count(fold, groupings, evaluator), strict=True):
             sums[question][fold.unit.iteration] = sums[question].get(fold.unit.iteration, 0) + counted
     labels = [
         (*question, group.column, name) for question in sums for group in groupings for name in group.names
@@ -88,9 +90,9 @@ def _arm_table(folds: Iterator[TestedFold], groupings: list[Grouping], examiner:
     return table[table["positives"] + table["negatives"] > 0]
 
 
-def _count(fold: TestedFold, groupings: list[Grouping], examiner: Examiner) -> Floats:
+def _count(fold: TestedFold, groupings: list[Grouping], evaluator: ThresholdEvaluator) -> Floats:
     """By question, sum, subgroup and class. The sums are those of `Sums`."""
-    scores, weights, groups = fold.scores, examiner.weights(fold.scores), examiner.dataset.groups
+    scores, weights, groups = fold.scores, evaluator.weights(fold.scores), evaluator.dataset.groups
     weights = np.ones(len(scores.rows)) if weights is None else weights
     owners = scores.rows if groups is None else groups[scores.rows]
     parts = []

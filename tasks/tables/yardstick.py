@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-import threshold
-from tasks.store.manifest import ClassSizes, Manifest
-from tasks.study.model import Study
-from tasks.tables.gather import FOLD, KEYS, counts_of
-from tasks.tables.statistics import Floats, row_error
-from threshold.measures import Measure
-from threshold.objectives import MeasureObjective
+from threshgrid import threshold
+from threshgrid.tasks.store.manifest import ClassSizes, Manifest
+from threshgrid.tasks.study.model import Study
+from threshgrid.tasks.tables.gather import FOLD, KEYS, counts_of
+from threshgrid.tasks.tables.statistics import Floats, row_error
+from threshgrid.threshold.measures import Measure
+from threshgrid.threshold.objectives import MeasureObjective
 
 SIGNED = ("mcc", "balanced_mcc", "kappa", "youden")
 

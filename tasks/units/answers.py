@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-import threshold
-from tasks.data.dataset import Dataset
-from tasks.fitting.model import Values, values_at
-from tasks.store.manifest import Arm, Question
-from tasks.store.records import AREAS, COUNTS, Scores, ScoreSet
-from tasks.units.scoring import sets_for
-from threshold import Curve, OperatingPoint
+from threshgrid import threshold
+from threshgrid.tasks.data.dataset import Dataset
+from threshgrid.tasks.fitting.model import Values, values_at
+from threshgrid.tasks.store.manifest import Arm, Question
+from threshgrid.tasks.store.records import AREAS, COUNTS, Scores, ScoreSet
+from threshgrid.tasks.units.scoring import sets_for
+from threshgrid.threshold import Curve, OperatingPoint
 
 
 @dataclass(frozen=True)
-class Examiner:
+class ThresholdEvaluator:
     """Knows what each row weighs and costs."""
 
     dataset: Dataset

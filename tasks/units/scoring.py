@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tasks.data.dataset import Dataset
-from tasks.fitting.model import Model, train
-from tasks.fitting.recipe import Recipe
-from tasks.fitting.samplers import Sample
-from tasks.fitting.splits import Rows, Split, Splitter
-from tasks.store.manifest import Question
-from tasks.store.records import Scores, ScoreSet
-from tasks.study.model import TuneOn
+from threshgrid.tasks.data.dataset import Dataset
+from threshgrid.tasks.fitting.model import Model, train
+from threshgrid.tasks.fitting.recipe import Recipe
+from threshgrid.tasks.fitting.samplers import Sample
+from threshgrid.tasks.fitting.splits import Rows, Split, Splitter
+from threshgrid.tasks.store.manifest import Question
+from threshgrid.tasks.store.records import Scores, ScoreSet
+from threshgrid.tasks.study.model import TuneOn
 
 OUTER_SETS: frozenset[ScoreSet] = frozenset({"test", "fitted", "training_fold"})
 HOLDOUT_SETS: frozenset[ScoreSet] = frozenset({"holdout", "holdout_test"})

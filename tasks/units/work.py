@@ -9,20 +9,20 @@ from typing import Any, NamedTuple
 
 from threadpoolctl import ThreadpoolController
 
-from tasks.errors import RunStopped
-from tasks.fitting.imports import import_class, search_also, version_of
-from tasks.fitting.learners import learner_for
-from tasks.store.folder import RunFolder
-from tasks.store.manifest import Arm, Manifest, Question, Unit
-from tasks.store.records import Scores, ScoreSet
-from tasks.units.answers import Examiner
-from tasks.units.meter import Meter
-from tasks.units.scoring import Scorer, sets_needed
+from threshgrid.tasks.errors import RunStopped
+from threshgrid.tasks.fitting.imports import import_class, search_also, version_of
+from threshgrid.tasks.fitting.learners import learner_for
+from threshgrid.tasks.store.folder import RunFolder
+from threshgrid.tasks.store.manifest import Arm, Manifest, Question, Unit
+from threshgrid.tasks.store.records import Scores, ScoreSet
+from threshgrid.tasks.units.answers import ThresholdEvaluator
+from threshgrid.tasks.units.meter import Meter
+from threshgrid.tasks.units.scoring import Scorer, sets_needed
 
-MOST_WARNINGS = 5
+MAX_WARNINGS = 5
 
 
-class Order(NamedTuple):
+class UnitRequest(NamedTuple):
     """What one unit still owes, and what it already has."""
 
     unit: Unit
@@ -36,7 +36,7 @@ class Batch(NamedTuple):
     folder: str
     manifest_key: str
     arm_index: int
-    orders: tuple[Order, ...]
+    requests: tuple[UnitRequest, ...]
     threads: int = 1
 
 
@@ -48,9 +48,9 @@ class Outcome(NamedTuple):
 
 def run_batch(batch: Batch) -> list[Outcome]:
     """A unit that raises is recorded as failed, and the next one runs."""
-    bench = _workbench(batch.folder, batch.manifest_key, batch.arm_index)
-    with bench.thread_pools.limit(limits=1):  # threaded sums come out in any order
-        return [bench.run(order, batch.threads) for order in batch.orders]
+    context = _arm_context(batch.folder, batch.manifest_key, batch.arm_index)
+    with context.thread_pools.limit(limits=1):  # threaded sums come out in any order
+        return [context.run(request, batch.threads) for request in batch.requests]
 
 
 def record_failure(folder: RunFolder, unit: Unit, error: str) -> None:
@@ -58,27 +58,27 @@ def record_failure(folder: RunFolder, unit: Unit, error: str) -> None:
 
 
 @dataclass(frozen=True)
-class Workbench:
+class ArmContext:
     """What the units of one arm share within a process."""
 
     folder: RunFolder
     manifest: Manifest
     arm: Arm
-    examiner: Examiner
+    evaluator: ThresholdEvaluator
     thread_pools: ThreadpoolController
 
-    def run(self, order: Order, threads: int) -> Outcome:
+    def run(self, request: UnitRequest, threads: int) -> Outcome:
         meter = Meter()
         try:
-            visit, answers, computed = self._work(order, threads, meter)
+            attempt, answers, computed = self._work(request, threads, meter)
         except (Exception, SystemExit) as error:
             trace = traceback.format_exc()
-            record_failure(self.folder, order.unit, trace)
+            record_failure(self.folder, request.unit, trace)
             return Outcome(meter.seconds, trace, isinstance(error, MemoryError))
         kept = computed if self.manifest.study.keep_scores else {}
-        visit |= {
+        attempt |= {
             "finished_at": time.time(),
-            "questions": " ".join(question.key for question in order.questions),
+            "questions": " ".join(question.key for question in request.questions),
             "computed": " ".join(computed),
             "kept": " ".join(kept),
             "seconds": meter.seconds,
@@ -86,34 +86,34 @@ class Workbench:
             "threads": threads,
             "peak_memory": meter.peak_memory,
         }
-        self.folder.write_unit(order.unit, visit, answers, kept)
+        self.folder.write_unit(request.unit, attempt, answers, kept)
         return Outcome(meter.seconds)
 
     def _work(
-        self, order: Order, threads: int, meter: Meter
+        self, request: UnitRequest, threads: int, meter: Meter
     ) -> tuple[dict[str, Any], list[dict[str, Any]], dict[ScoreSet, Scores]]:
-        unit, recipe = order.unit, self.arm.recipe
-        needed = sets_needed(recipe, order.questions)
+        unit, recipe = request.unit, self.arm.recipe
+        needed = sets_needed(recipe, request.questions)
         stored = {
-            name: found for name in needed if (found := self.folder.read_scores(unit, name, order.kept))
+            name: found for name in needed if (found := self.folder.read_scores(unit, name, request.kept))
         }
         draw = self.manifest.designs[self.arm.dataset].draw(unit.iteration)
-        scorer = Scorer(self.examiner.dataset, recipe, unit.iteration, unit.fold, draw, threads)
+        scorer = Scorer(self.evaluator.dataset, recipe, unit.iteration, unit.fold, draw, threads)
         before_fits = meter.seconds
         with warnings.catch_warnings(record=True) as caught:
             computed = scorer.compute(needed.difference(stored))
-        visit = {"fit_seconds": meter.seconds - before_fits, "warnings": _summarize(caught)}
-        return visit, list(self.examiner.answer(self.arm, order.questions, stored | computed)), computed
+        attempt = {"fit_seconds": meter.seconds - before_fits, "warnings": _summarize(caught)}
+        return attempt, list(self.evaluator.answer(self.arm, request.questions, stored | computed)), computed
 
 
 @lru_cache(maxsize=256)
-def _workbench(path: str, manifest_key: str, arm_index: int) -> Workbench:
+def _arm_context(path: str, manifest_key: str, arm_index: int) -> ArmContext:
     manifest = _manifest(path, manifest_key)
     arm = manifest.arms[arm_index]
     search_also(manifest.study.home)
     _load_learner(arm)
-    examiner = _examiner(path, manifest_key, arm.dataset)
-    return Workbench(RunFolder(path), manifest, arm, examiner, ThreadpoolController())
+    evaluator = _evaluator(path, manifest_key, arm.dataset)
+    return ArmContext(RunFolder(path), manifest, arm, evaluator, ThreadpoolController())
 
 
 @lru_cache(maxsize=2)
@@ -127,11 +127,11 @@ def _manifest(path: str, key: str) -> Manifest:
 
 
 @lru_cache(maxsize=16)
-def _examiner(path: str, manifest_key: str, name: str) -> Examiner:
+def _evaluator(path: str, manifest_key: str, name: str) -> ThresholdEvaluator:
     manifest = _manifest(path, manifest_key)
     costs = manifest.study.cost_columns
     dataset = RunFolder(path).load_dataset(manifest.data[name], costs)
-    return Examiner(dataset, manifest.study.datasets[name].prevalence, costs)
+    return ThresholdEvaluator(dataset, manifest.study.datasets[name].prevalence, costs)
 
 
 def _load_learner(arm: Arm) -> None:
@@ -147,4 +147,4 @@ def _load_learner(arm: Arm) -> None:
 
 def _summarize(caught: list[warnings.WarningMessage]) -> str | None:
     lines = (f"{item.category.__name__}: {item.message}".strip().splitlines()[0] for item in caught)
-    return "\n".join(list(dict.fromkeys(lines))[:MOST_WARNINGS]) or None
+    return "\n".join(list(dict.fromkeys(lines))[:MAX_WARNINGS]) or None

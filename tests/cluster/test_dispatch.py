@@ -9,11 +9,11 @@ import pytest
 from distributed import Client, LocalCluster
 from studies import plan_of, rare_events, run_here, small_study
 
-import cluster
-from cluster.dispatch import Dispatcher
-from cluster.local import LocalPool, worker_count
-from tasks.errors import InputError
-from tasks.units.work import Outcome
+import threshgrid
+from threshgrid.cluster.dispatch import Dispatcher
+from threshgrid.cluster.local import LocalPool, worker_count
+from threshgrid.tasks.errors import InputError
+from threshgrid.tasks.units.work import Outcome
 
 FRAME = rare_events()
 under_way, seen, lock = set(), [], threading.Lock()
@@ -46,25 +46,25 @@ def dispatch(client, tmp_path, task, **changes):
 def short_of_memory(batch):
     """Units of fold 0 fit in memory only with no neighbour, and those of fold 1 never do."""
     with lock:
-        under_way.add(batch.orders[0].unit)
+        under_way.add(batch.requests[0].unit)
         crowded = len(under_way) > 1
     time.sleep(0.05)
     with lock:
         crowded |= len(under_way) > 1
-        under_way.remove(batch.orders[0].unit)
-    failed = [order.unit.fold == 1 or (order.unit.fold == 0 and crowded) for order in batch.orders]
+        under_way.remove(batch.requests[0].unit)
+    failed = [request.unit.fold == 1 or (request.unit.fold == 0 and crowded) for request in batch.requests]
     return [Outcome(0.05, "MemoryError" if fails else None, fails) for fails in failed]
 
 
 def note_threads(batch):
     seen.append(batch.threads)
-    return [Outcome(0.01)] * len(batch.orders)
+    return [Outcome(0.01)] * len(batch.requests)
 
 
 def test_a_unit_short_of_memory_is_retried_with_fewer_neighbours(client, tmp_path):
     dispatcher, folder = dispatch(client, tmp_path, short_of_memory, iterations=2)
     assert (dispatcher.done, dispatcher.failed) == (8, 4)
-    failures = folder.read_table("visits").to_pandas()
+    failures = folder.read_table("attempts").to_pandas()
     assert set(failures.fold) == {1}
     assert failures.error.str.contains("3 times, at last alone, and it ran out of memory").all()
 
@@ -82,7 +82,7 @@ def test_worker_count_heeds_cores_and_memory(tmp_path):
 
 
 def test_a_dataframe_runs_on_any_client_with_named_tasks(client, tmp_path):
-    run = cluster.run(small_study(), tmp_path / "dask", client, data=FRAME)
+    run = threshgrid.run(small_study(), tmp_path / "dask", client, data=FRAME)
     assert run.complete
     pd.testing.assert_frame_equal(
         run.results, run_here(small_study(), tmp_path / "plain", FRAME), check_exact=True
@@ -96,4 +96,4 @@ def test_a_dataframe_runs_on_any_client_with_named_tasks(client, tmp_path):
 def test_a_dataframe_needs_a_name_when_there_are_several_data_sets(client, tmp_path):
     study = {"datasets": {"one": {"label": "y"}, "two": {"label": "y"}}}
     with pytest.raises(InputError, match="one, two"):
-        cluster.run(study, tmp_path, client, data=FRAME)
+        threshgrid.run(study, tmp_path, client, data=FRAME)

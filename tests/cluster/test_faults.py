@@ -12,8 +12,8 @@ import psutil
 import pytest
 from studies import THRESHGRID, environment, run_here, small_study, threshgrid, wait_until, write_study
 
-from tasks.digest import derive_seed
-from tasks.store.folder import RunFolder
+from threshgrid.tasks.digest import derive_seed
+from threshgrid.tasks.store.folder import RunFolder
 
 UNITS = 12
 

@@ -5,13 +5,13 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-import threshold
-from tasks.fitting.recipe import Component, DataIdentity, Recipe, Splits
-from tasks.store.manifest import Arm, DataRecord, Design, Manifest
-from tasks.store.records import AREAS, COUNTS
-from tasks.study.model import Study
-from tasks.tables.gather import ARM, FOLD, QUESTION, RESULT_COLUMNS, in_study_order
-from tasks.tables.reduction import Tables
+from threshgrid import threshold
+from threshgrid.tasks.fitting.recipe import Component, DataIdentity, Recipe, Splits
+from threshgrid.tasks.store.manifest import Arm, DataRecord, Design, Manifest
+from threshgrid.tasks.store.records import AREAS, COUNTS
+from threshgrid.tasks.study.model import Study
+from threshgrid.tasks.tables.gather import ARM, FOLD, QUESTION, RESULT_COLUMNS, in_study_order
+from threshgrid.tasks.tables.reduction import Tables
 
 POSITIVES, NEGATIVES = 50, 5_000
 

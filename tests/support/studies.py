@@ -11,13 +11,13 @@ import numpy as np
 import pandas as pd
 from typer.testing import CliRunner
 
-from cluster.cli import app
-from tasks import outputs
-from tasks.planning.plan import make_plan
-from tasks.store.folder import RunFolder
-from tasks.study.load import load_study
-from tasks.tables.gather import gather_results
-from tasks.units.work import Batch, run_batch
+from threshgrid import outputs
+from threshgrid.cli.main import app
+from threshgrid.tasks.planning.plan import make_plan
+from threshgrid.tasks.store.folder import RunFolder
+from threshgrid.tasks.study.load import load_study
+from threshgrid.tasks.tables.gather import gather_results
+from threshgrid.tasks.units.work import Batch, run_batch
 
 ROOT = Path(__file__).parents[2]
 SHARED = ROOT.parent / "shared"
@@ -57,9 +57,9 @@ def run_here(study, out, frame=None, *, write_outputs=False):
     plan = plan_of(study, out, frame)
     plan.save()
     folder = plan.folder
-    for lane in plan.backlog.lanes:
+    for queue in plan.backlog.queues:
         for outcome in run_batch(
-            Batch(str(folder.path), folder.manifest_key(), lane.arm_index, tuple(lane.orders))
+            Batch(str(folder.path), folder.manifest_key(), queue.arm_index, tuple(queue.requests))
         ):
             assert outcome.error is None, outcome.error
     folder.pack()

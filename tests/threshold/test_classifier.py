@@ -20,7 +20,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from threshold import DataError, TechniqueError, ThresholdClassifier, optimize, prevalence_weights
+from threshgrid.threshold import DataError, TechniqueError, ThresholdClassifier, optimize, prevalence_weights
 
 X, Y = make_classification(600, 5, weights=[0.9], flip_y=0, class_sep=0.7, random_state=0)
 FOLDS = StratifiedKFold(3)

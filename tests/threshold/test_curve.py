@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from threshold import MEASURES, Counts, Curve, DataError, optimize, parse, prevalence_weights
+from threshgrid.threshold import MEASURES, Counts, Curve, DataError, optimize, parse, prevalence_weights
 
 
 @pytest.fixture(params=["unweighted", "by class", "by row"])

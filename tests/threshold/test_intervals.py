@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from threshold import DataError, bootstrap, optimize_all
+from threshgrid.threshold import DataError, bootstrap, optimize_all
 
 
 def sample(rows, positives, shift):

@@ -2,7 +2,7 @@ import re
 import runpy
 from pathlib import Path
 
-from threshold import MEASURES, parse
+from threshgrid.threshold import MEASURES, parse
 
 PAGE = (Path(__file__).parents[2] / "docs" / "techniques.md").read_text(encoding="utf-8")
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from threshold import Counts, TechniqueError, parse
+from threshgrid.threshold import Counts, TechniqueError, parse
 
 CANONICAL = [
     "f_measure if tpr >= tnr",

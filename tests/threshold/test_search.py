@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from threshold import MEASURES, Counts, custom, optimize, optimize_all, parse
+from threshgrid.threshold import MEASURES, Counts, custom, optimize, optimize_all, parse
 
 COMPARISONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 COSTS = {
@@ -151,7 +151,7 @@ def small_rows(draw):
 @given(small_rows(), st.integers(1, 6), st.integers(0, 1000))
 def test_small_inputs_agree_with_brute_force_however_far_apart_the_posts(case, stride, seed):
     rows, weighted = case
-    with patch("threshold.search._stride", return_value=stride):
+    with patch("threshgrid.threshold.search._stride", return_value=stride):
         assert_agrees(rows, random_rules(np.random.default_rng(seed), 30), weighted=weighted)
 
 
@@ -164,7 +164,7 @@ def test_thousands_of_rows_agree_with_an_unpruned_search(share, shift, weighted)
     phrases = [phrase(*rule) for rule in random_rules(rng, 60)]
     given = {"sample_weight": rng.random(y.size) if weighted else None, "columns": {"amount": np.abs(score)}}
     pruned = optimize_all(y, score, phrases, **given)
-    with patch("threshold.search._stride", return_value=1):
+    with patch("threshgrid.threshold.search._stride", return_value=1):
         assert pruned == optimize_all(y, score, phrases, **given)
 
 

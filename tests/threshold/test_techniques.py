@@ -9,7 +9,15 @@ import pandas as pd
 import pytest
 from scipy.stats import binom, norm
 
-from threshold import Curve, DataError, TechniqueError, optimize, optimize_all, parse, prevalence_weights
+from threshgrid.threshold import (
+    Curve,
+    DataError,
+    TechniqueError,
+    optimize,
+    optimize_all,
+    parse,
+    prevalence_weights,
+)
 
 
 def sample(rows=1000, share=0.2, seed=0):

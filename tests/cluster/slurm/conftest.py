@@ -23,11 +23,11 @@ from studies import (
     write_study,
 )
 
-from cluster.slurm import shell
-from cluster.slurm.script import job_name, keys_path
-from tasks.store.folder import RunFolder
-from tasks.store.heartbeat import read_heartbeat
-from tasks.units.work import Batch, run_batch
+from threshgrid.cluster.slurm import shell
+from threshgrid.cluster.slurm.script import job_name, keys_path
+from threshgrid.tasks.store.folder import RunFolder
+from threshgrid.tasks.store.heartbeat import read_heartbeat
+from threshgrid.tasks.units.work import Batch, run_batch
 
 
 class Slurm:
@@ -96,9 +96,11 @@ class Project:
     def run_all_but_one_here(self):
         plan = plan_of(self.study, self.folder.path, None)
         plan.save()
-        plan.backlog.lanes[0].orders.pop()
-        for lane in plan.backlog.lanes:
-            run_batch(Batch(str(self.folder.path), self.folder.manifest_key(), lane.arm_index, lane.orders))
+        plan.backlog.queues[0].requests.pop()
+        for queue in plan.backlog.queues:
+            run_batch(
+                Batch(str(self.folder.path), self.folder.manifest_key(), queue.arm_index, queue.requests)
+            )
         shutil.rmtree(self.cues / "fits")
 
     def hold_after(self, fits):

@@ -4,15 +4,15 @@ from types import SimpleNamespace
 
 import pytest
 
-from cluster.slurm import fleet as fleet_module
-from cluster.slurm import queue
-from cluster.slurm.fleet import Fleet
-from cluster.slurm.pool import death_with_job
-from cluster.slurm.shell import SlurmError
-from tasks.errors import InputError, RunStopped
-from tasks.store.folder import RunFolder
-from tasks.store.heartbeat import Job
-from tasks.study.slurm import SlurmSettings
+from threshgrid.cluster.slurm import fleet as fleet_module
+from threshgrid.cluster.slurm import queue
+from threshgrid.cluster.slurm.fleet import Fleet
+from threshgrid.cluster.slurm.pool import death_with_job
+from threshgrid.cluster.slurm.shell import SlurmError
+from threshgrid.tasks.errors import InputError, RunStopped
+from threshgrid.tasks.store.folder import RunFolder
+from threshgrid.tasks.store.heartbeat import SlurmJob
+from threshgrid.tasks.study.slurm import SlurmSettings
 
 
 class Site:
@@ -38,7 +38,7 @@ class Site:
         return list(self.jobs.values())
 
     def put(self, job_id, state, reason=""):
-        self.jobs[job_id] = Job(id=job_id, name="run", state=state, reason=reason)
+        self.jobs[job_id] = SlurmJob(id=job_id, name="run", state=state, reason=reason)
 
     def live(self):
         return [job.id for job in self.jobs.values() if job.is_live]

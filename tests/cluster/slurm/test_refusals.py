@@ -6,13 +6,13 @@ from functools import partial
 
 import pytest
 
-from cluster.driver import drive
-from cluster.slurm.pool import slurm_pool
-from cluster.slurm.request import checked
-from cluster.slurm.script import keys_path
-from tasks.errors import InputError
-from tasks.store.folder import RunFolder
-from tasks.study.load import load_study
+from threshgrid.cluster.slurm.pool import slurm_pool
+from threshgrid.cluster.slurm.request import checked
+from threshgrid.cluster.slurm.script import keys_path
+from threshgrid.driver import drive
+from threshgrid.tasks.errors import InputError
+from threshgrid.tasks.store.folder import RunFolder
+from threshgrid.tasks.study.load import load_study
 
 pytestmark = [pytest.mark.slurm, pytest.mark.xdist_group("slurm")]
 

@@ -8,13 +8,13 @@ import pytest
 from studies import ROOT, small_study
 from typer.testing import CliRunner
 
-from cluster.cli import app
-from cluster.commands.options import StudyOptions
-from cluster.slurm import shell
-from cluster.slurm.script import job_name, worker_script
-from tasks.errors import InputError
-from tasks.store.folder import RunFolder
-from tasks.study.load import load_study
+from threshgrid.cli.main import app
+from threshgrid.cli.options import StudyOptions
+from threshgrid.cluster.slurm import shell
+from threshgrid.cluster.slurm.script import job_name, worker_script
+from threshgrid.tasks.errors import InputError
+from threshgrid.tasks.store.folder import RunFolder
+from threshgrid.tasks.study.load import load_study
 
 LAUNCHER = ROOT / "slurm/launch.sh"
 

@@ -4,8 +4,8 @@ import signal
 
 import pytest
 
-from cluster.slurm.signals import MOST_REQUEUES, heeding_slurm
-from tasks.errors import RunStopped
+from threshgrid.cluster.slurm.signals import MAX_REQUEUES, heeding_slurm
+from threshgrid.tasks.errors import RunStopped
 
 
 @pytest.fixture(autouse=True)
@@ -18,7 +18,7 @@ def in_a_job_with_no_slurm_at_hand(monkeypatch):
         signal.signal(number, handler)
 
 
-@pytest.mark.parametrize(("restarts", "message"), [(MOST_REQUEUES, "20 times"), (0, "would not requeue")])
+@pytest.mark.parametrize(("restarts", "message"), [(MAX_REQUEUES, "20 times"), (0, "would not requeue")])
 def test_a_driver_that_cannot_requeue_says_how_to_go_on(monkeypatch, restarts, message):
     monkeypatch.setenv("SLURM_RESTART_COUNT", str(restarts))
     with pytest.raises(RunStopped, match=f"{message}.*Submit it again"), heeding_slurm():

@@ -9,8 +9,8 @@ import pytest
 from distributed import Client, Security
 from studies import threshgrid, wait_until
 
-from cluster.slurm.keys import Keys
-from cluster.slurm.script import keys_path
+from threshgrid.cluster.slurm.keys import Keys
+from threshgrid.cluster.slurm.script import keys_path
 
 pytestmark = [pytest.mark.slurm, pytest.mark.xdist_group("slurm")]
 

@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tasks.data.limits import refuse_too_wide
-from tasks.data.prepare import prepare
-from tasks.data.settings import DataSettings
+from threshgrid.tasks.data.limits import refuse_too_wide
+from threshgrid.tasks.data.prepare import prepare
+from threshgrid.tasks.data.settings import DataSettings
 
 
 @pytest.fixture

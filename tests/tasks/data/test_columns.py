@@ -6,10 +6,10 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from tasks.data import limits
-from tasks.data.identifiers import separation
-from tasks.data.schema import Schema
-from tasks.errors import InputError
+from threshgrid.tasks.data import limits
+from threshgrid.tasks.data.identifiers import separation
+from threshgrid.tasks.data.schema import Schema
+from threshgrid.tasks.errors import InputError
 
 NAN = np.nan
 

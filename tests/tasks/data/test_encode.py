@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from tasks.data.encode import encode, id_columns
-from tasks.data.files import read_table
-from tasks.data.settings import FileSettings
-from tasks.errors import InputError
+from threshgrid.tasks.data.encode import encode, id_columns
+from threshgrid.tasks.data.formats.files import read_table
+from threshgrid.tasks.data.settings import FileSettings
+from threshgrid.tasks.errors import InputError
 
 EUROPEAN = {"sep": ";", "decimal": ",", "date_format": "%d/%m/%Y", "index": False}
 

@@ -3,11 +3,11 @@ import pandas as pd
 import pytest
 from pydantic import ValidationError
 
-from tasks.data.files import frame_table
-from tasks.data.labels import label_column
-from tasks.data.numbers import numeric_column
-from tasks.data.settings import DataSettings, FileSettings
-from tasks.errors import InputError
+from threshgrid.tasks.data.formats.files import frame_table
+from threshgrid.tasks.data.labels import label_column
+from threshgrid.tasks.data.numbers import numeric_column
+from threshgrid.tasks.data.settings import DataSettings, FileSettings
+from threshgrid.tasks.errors import InputError
 
 
 def labelled(*labels):

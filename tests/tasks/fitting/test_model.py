@@ -8,10 +8,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from studies import plan_of, rare_events, run_here, small_study
 
-from tasks.errors import InputError
-from tasks.fitting.encoder import Encoder
-from tasks.fitting.model import train
-from tasks.fitting.samplers import SYNTHETIC
+from threshgrid.tasks.errors import InputError
+from threshgrid.tasks.fitting.encoder import Encoder
+from threshgrid.tasks.fitting.model import train
+from threshgrid.tasks.fitting.samplers import SYNTHETIC
 
 TRAINING, TESTING = np.arange(400), np.arange(400, 600)
 QUICK = {

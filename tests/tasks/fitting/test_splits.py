@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from studies import plan_of, rare_events, small_study
 
-from tasks.errors import InputError
-from tasks.fitting.splits import Splitter
+from threshgrid.tasks.errors import InputError
+from threshgrid.tasks.fitting.splits import Splitter
 
 FRAME = rare_events().assign(
     customer=np.random.default_rng(0).integers(0, 40, 600),

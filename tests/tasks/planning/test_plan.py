@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from studies import plan_of, rare_events, run_here, small_study, write_study
 
-from tasks.errors import InputError
-from tasks.store.folder import RunFolder
+from threshgrid.tasks.errors import InputError
+from threshgrid.tasks.store.folder import RunFolder
 
 FRAME = rare_events()
 LR = "logistic_regression"
@@ -70,7 +70,7 @@ def test_a_ratio_out_of_reach_is_skipped_for_that_data_set_alone(tmp_path):
         ("common", LR, "undersample", "1:9")
     ]
     assert "Ratio 1:9 is skipped for common" in next(plan.notices())
-    assert [(lane.arm.dataset, len(lane.orders)) for lane in plan.backlog.lanes] == [("common", 4)]
+    assert [(queue.arm.dataset, len(queue.requests)) for queue in plan.backlog.queues] == [("common", 4)]
 
 
 def test_the_unsampled_arm_is_fitted_once_and_larger_samples_are_counted(tmp_path):
@@ -148,6 +148,6 @@ def test_the_data_is_known_by_content_not_by_path_or_format(tmp_path):
 
 def test_another_library_version_is_refused(tmp_path, monkeypatch):
     run_here(small_study(), tmp_path, FRAME)
-    monkeypatch.setattr("tasks.planning.components.version_of", lambda path: "sklearn 99")
+    monkeypatch.setattr("threshgrid.tasks.planning.components.version_of", lambda path: "sklearn 99")
     with pytest.raises(InputError, match=r"learner\.version: was 'sklearn .*', is now 'sklearn 99'"):
         plan_of(small_study(), tmp_path, FRAME)

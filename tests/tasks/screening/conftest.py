@@ -1,8 +1,8 @@
 import pytest
 
-from tasks.data.prepare import prepare
-from tasks.data.settings import DataSettings
-from tasks.screening.screen import screen
+from threshgrid.tasks.data.prepare import prepare
+from threshgrid.tasks.data.settings import DataSettings
+from threshgrid.tasks.screening.screen import screen
 
 
 @pytest.fixture

@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 from studies import plan_of, small_study
 
-from tasks.errors import InputError
-from tasks.fitting.splits import Splitter
+from threshgrid.tasks.errors import InputError
+from threshgrid.tasks.fitting.splits import Splitter
 
 DRIFT = pairs.pair(pairs.drift)[0]
 LATE = pairs.pair(pairs.late_labels)[0]

@@ -3,7 +3,7 @@ import pairs
 import pandas as pd
 import pytest
 
-from tasks.data.dataset import POSITION
+from threshgrid.tasks.data.dataset import POSITION
 
 ONCE = pairs.pair(pairs.copied_rows)[0].drop_duplicates()
 

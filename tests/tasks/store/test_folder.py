@@ -4,9 +4,9 @@ import pandas as pd
 import pytest
 from studies import plan_of, rare_events, run_here, small_study
 
-from tasks.errors import InputError
-from tasks.store.folder import RunFolder
-from tasks.store.spreadsheet import as_text
+from threshgrid.tasks.errors import InputError
+from threshgrid.tasks.store.folder import RunFolder
+from threshgrid.tasks.store.spreadsheet import as_text
 
 FRAME = rare_events()
 

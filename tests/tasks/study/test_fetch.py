@@ -6,8 +6,8 @@ from threading import Thread
 
 import pytest
 
-from tasks.errors import InputError
-from tasks.study.fetch import Download, fetch
+from threshgrid.tasks.errors import InputError
+from threshgrid.tasks.study.fetch import Download, fetch
 
 CONTENT = b"a,y\n1,0\n"
 

@@ -3,9 +3,9 @@ from pathlib import Path
 import pytest
 from studies import small_study, write_study
 
-from tasks.errors import InputError
-from tasks.study.load import BUILTIN_FOLDER, load_study
-from tasks.study.model import Study
+from threshgrid.tasks.errors import InputError
+from threshgrid.tasks.study.load import BUILTIN_FOLDER, load_study
+from threshgrid.tasks.study.model import Study
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 from studies import plan_of, rare_events, run_here, small_study
 
-from tasks import outputs
-from tasks.store.folder import RunFolder
+from threshgrid import outputs
+from threshgrid.tasks.store.folder import RunFolder
 
 IMPOSSIBLE = "precision if recall >= 1 and fpr <= 0"
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from made_up import NEGATIVES, POSITIVES, made_up_tables
 
-from tasks.tables.selection import select
+from threshgrid.tasks.tables.selection import select
 
 
 def equal_arms(random, technique="f_measure", folds=5, arms=12):

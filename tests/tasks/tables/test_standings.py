@@ -3,8 +3,8 @@ import pytest
 from made_up import made_up_tables, noisy
 from scipy import stats
 
-from tasks.store.manifest import ClassSizes
-from tasks.tables.selection import select
+from threshgrid.tasks.store.manifest import ClassSizes
+from threshgrid.tasks.tables.selection import select
 
 FLOOR = "precision if recall >= 0.8"
 BUDGET = "recall if flagged <= 0.03"

@@ -3,7 +3,7 @@ import pytest
 from made_up import made_up_tables
 from scipy import stats
 
-from tasks.tables.statistics import Means, holm, sign_test, wilson
+from threshgrid.tasks.tables.statistics import Means, holm, sign_test, wilson
 
 
 def test_a_worked_example():

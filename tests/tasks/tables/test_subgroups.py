@@ -4,11 +4,11 @@ import pytest
 from scipy import stats
 from studies import rare_events, run_here, small_study
 
-from tasks.analysis.verdict import findings
-from tasks.store.folder import RunFolder
-from tasks.store.manifest import Unit
-from tasks.tables.reduction import Tables
-from tasks.tables.subgroups import grouping
+from threshgrid.analysis.verdict import findings
+from threshgrid.tasks.store.folder import RunFolder
+from threshgrid.tasks.store.manifest import Unit
+from threshgrid.tasks.tables.reduction import Tables
+from threshgrid.tasks.tables.subgroups import grouping
 
 
 def patients():
@@ -25,9 +25,9 @@ def study(report_by, *, weight=None, **changes):
 def test_subgroups_of_a_finished_run_match_a_count_row_by_row(tmp_path, weight, tune_on):
     frame, folder = patients(), RunFolder(tmp_path)
     run_here(study({}, weight=weight, tune_on=[tune_on]), tmp_path, frame)
-    visits = len(folder.read_table("visits"))
+    attempts = len(folder.read_table("attempts"))
     results = run_here(study({"age": [65]}, weight=weight, tune_on=[tune_on]), tmp_path, frame)
-    assert len(folder.read_table("visits")) == visits
+    assert len(folder.read_table("attempts")) == attempts
 
     tables, ledger = Tables.so_far(folder), folder.read_ledger()
     decisions = []

@@ -7,8 +7,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from studies import SHARED, plan_of, rare_events, run_here, small_study
 
-from tasks.store.folder import RunFolder
-from tasks.tables.gather import gather_units
+from threshgrid.tasks.store.folder import RunFolder
+from threshgrid.tasks.tables.gather import gather_units
 
 FRAME = rare_events().assign(amount=np.arange(600) % 50 + 0.5)
 SOURCES = ["fitted", "training_fold", "out_of_fold", "holdout"]

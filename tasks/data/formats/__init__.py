@@ -1,0 +1,1 @@
+"""From a file of any format, or a frame, to a table of cells."""

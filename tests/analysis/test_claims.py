@@ -1,0 +1,74 @@
+import pytest
+from made_up import made_up_tables, noisy
+
+from threshgrid.analysis.claims import claims, remaining_loss
+from threshgrid.analysis.grid import UndersamplingGrid
+
+PRIORS = {"1:1": 0.5, "1:9": 0.1, "original": 0.01}
+
+
+def world(direction, **settings):
+    """With `direction` 1 every claim is true by construction, and with -1 every claim is false."""
+    folds = []
+    for shift, classifier in enumerate("ab"):
+        for place, (ratio, prior) in enumerate(PRIORS.items()):
+            step = direction * (place - 1)
+            arm = {"classifier": classifier, "ratio": ratio, "prior": prior, "fp": noisy(20, 1, place)}
+            arm |= dict.fromkeys(["auc", "auprc"], 0.7 + 0.1 * step + noisy(5, 2, place) / 1000)
+            tuned = noisy(30 + 6 * step + shift, 1, place + 10)
+            folds += [
+                arm | {"technique": "f_measure", "tp": tuned, "threshold": 0.5 - 0.2 * step},
+                arm | {"technique": "default", "tp": noisy(30 - 8 * step, 1, place + 20)},
+            ]
+    return made_up_tables(folds, **settings)
+
+
+def verdicts(tables):
+    return [claim.verdict for claim in claims(UndersamplingGrid(tables, "data"))]
+
+
+def test_claims_that_are_true_hold():
+    assert verdicts(world(1)) == ["holds"] * 5
+
+
+def test_claims_that_are_false_fail():
+    tables = world(-1)
+    assert verdicts(tables)[1:] == ["fails"] * 4
+    tables = world(-1)
+    tables.results["auprc"] = 1 - tables.results["auprc"]
+    assert verdicts(tables)[0] == "fails"
+
+
+def test_measures_that_disagree_are_told_apart():
+    tables = world(1)
+    tables.results["auc"] = 1 - tables.results["auc"]
+    claim = claims(UndersamplingGrid(tables, "data"))[2]
+    assert claim.verdict == "depends on the measure"
+    assert [check[:2] for check in claim.checks] == [
+        ("AUC", "fails"),
+        ("AUPRC", "holds"),
+        ("F-measure", "holds"),
+    ]
+
+
+def test_time_folds_settle_no_comparison():
+    assert verdicts(world(1, kind="time"))[2:] == ["unclear"] * 3
+
+
+def test_one_arm_tests_nothing():
+    assert verdicts(made_up_tables([{"tp": noisy(30, 1, 0), "fp": noisy(9, 1, 1)}])) == ["not tested"] * 5
+
+
+@pytest.mark.parametrize(("recovered", "verdict", "share"), [(35, "holds", "25%"), (40, "fails", "0%")])
+def test_the_loss_that_remains(recovered, verdict, share):
+    # As many false alarms as misses, so F-measure is tp / 50.
+    caught = {("1:1", "fitted"): 20, ("1:1", "out_of_fold"): recovered}
+    folds = [
+        {"ratio": ratio, "tune_on": tune_on, "tp": tp, "fp": 50 - tp}
+        for ratio in ("1:1", "original")
+        for tune_on in ("fitted", "out_of_fold")
+        for tp in [caught.get((ratio, tune_on), 40) + noisy(2, 1, 0)]
+    ]
+    claim = remaining_loss(UndersamplingGrid(made_up_tables(folds), "data"))
+    assert claim.verdict == verdict
+    assert f"Tuned on fitted: -0.400, so {share} of that loss remains." in claim.checks[0].evidence

@@ -1,0 +1,113 @@
+import io
+import re
+
+import numpy as np
+import pytest
+from made_up import made_up_tables, noisy
+from rich.console import Console
+from studies import rare_events, run_here, small_study
+
+from threshgrid.analysis.verdict import findings
+from threshgrid.analysis.wording import number, percent, threshold_text
+from threshgrid.tasks.store.folder import RunFolder
+from threshgrid.tasks.study.load import load_study
+from threshgrid.tasks.tables.reduction import Tables
+from threshgrid.terminal import verdict as terminal
+
+TP, FP = noisy(40, 3, 0), noisy(10, 3, 1)
+
+
+def lead(folds, **settings):
+    return findings(made_up_tables(folds, **settings))["data"][0]
+
+
+def test_the_lead_is_the_first_technique_on_the_most_trustworthy_rows():
+    folds = [
+        {"tune_on": tune_on, "technique": technique, "tp": np.full(5, 40), "fp": np.full(5, 101)}
+        for tune_on in ("fitted", "out_of_fold")
+        for technique in ("mcc", "f_measure")
+    ]
+    found = lead(folds)
+    assert (found.technique, found.tune_on) == ("mcc", "out_of_fold")
+    assert found.headline == "Use model with no sampling, at a threshold of 0.5."
+    assert found.plain_words == "Of 100 positives it catches 80, at 200 false alarms in 10,000 rows."
+
+
+def test_a_cheaper_arm_is_named_only_if_it_is_equivalent():
+    swing = 6 * (-1) ** np.arange(50)
+    counts = {"slow": (TP, FP), "unsure": (TP - 1 + swing, FP), "twin": (TP, FP + (swing > 0))}
+    folds = [{"classifier": name, "tp": tp, "fp": fp} for name, (tp, fp) in counts.items()]
+    seconds = {"slow": 9.0, "unsure": 0.1, "twin": 2.0}
+    assert (
+        "Equivalent and cheaper: twin original, 2.0 s a fold against 9.0 s."
+        in lead(folds, seconds=seconds).remarks
+    )
+    assert "cheaper" not in str(lead(folds[:2], seconds=seconds).remarks)
+
+
+def test_it_says_when_every_arm_falls_short():
+    folds = [
+        {"classifier": name, "technique": "precision if recall >= 0.95", "tp": TP, "fp": FP} for name in "ab"
+    ]
+    assert lead(folds).headline.startswith("Every arm falls short of the constraint.")
+
+
+def test_the_headline_says_when_the_data_cannot_tell_arms_apart():
+    folds = [{"classifier": f"m{seed}", "tp": noisy(40, 3, seed), "fp": FP} for seed in range(5)]
+    found = lead([*folds, {"classifier": "poor", "tp": TP - 20, "fp": FP}])
+    assert found.headline.startswith("Use m")
+    assert re.search(
+        r"The data cannot tell it apart from m. original, m. original and 2 more arms\.$", found.headline
+    )
+
+
+def test_an_arm_that_does_not_beat_chance_is_not_recommended():
+    headline = lead([{"tp": noisy(5, 2, 0), "fp": noisy(500, 20, 1)}]).headline
+    assert headline.startswith("No arm beats chance")
+    assert "Use" not in headline
+
+
+def test_the_baseline_and_its_column_are_named(tmp_path):
+    frame = rare_events(1500, 150).rename(columns={"a": "age"})
+    run_here(small_study(classifiers=["logistic_regression", "best_column"]), tmp_path, frame)
+    remarks = findings(Tables.so_far(RunFolder(tmp_path)))["data"][0].remarks
+    assert any(remark.startswith("The one-column baseline (age) reaches F-measure 0.") for remark in remarks)
+
+
+def test_the_papers_verdict_fits_a_small_terminal(monkeypatch):
+    study = load_study("paper")
+    folds = [
+        {"classifier": name, "tune_on": tune_on, "technique": technique, "threshold": 0.000523}
+        | {"tp": TP - place, "fp": FP + 900}
+        for place, name in enumerate(["[red]forest[/]\x1b[2J", "logistic_regression"])
+        for tune_on in study.tune_on
+        for technique in study.techniques
+    ]
+    screen = io.StringIO()
+    monkeypatch.setattr(terminal, "stdout", Console(file=screen, width=80, markup=False))
+    terminal.show_findings(made_up_tables(folds))
+    lines = screen.getvalue().splitlines()
+    assert max(map(len, lines)) <= 80
+    assert len(lines) <= 32
+    assert sum("0.000523" in line and "±" in line for line in lines) == len(study.techniques)
+    assert "[red]forest[/]" in screen.getvalue()
+    assert "\x1b" not in screen.getvalue()
+    assert "optimistic" not in " ".join(lines)
+
+
+@pytest.mark.parametrize(
+    ("write", "value", "text"),
+    [
+        (number, 0.09996, "0.100"),
+        (number, 0.99987, "0.99987"),
+        (number, 1234.5, "1,234"),
+        (threshold_text, 0.5, "0.5"),
+        (threshold_text, 0.0, "0"),
+        (threshold_text, 9.999, "10"),
+        (threshold_text, 0.9999996, "0.9999996"),
+        (percent, 0.998, "99.8"),
+        (percent, 1.0, "100"),
+    ],
+)
+def test_numbers(write, value, text):
+    assert write(value) == text

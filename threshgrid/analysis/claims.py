@@ -1,0 +1,230 @@
+"""The claims of Leevy et al. (2023), tested on one data set's results."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from threshgrid.analysis.figure import Axis, Figure, Panel, Series, guide
+from threshgrid.analysis.grid import PAPERS_MEASURES, UndersamplingGrid, mean
+from threshgrid.analysis.wording import TUNING_ROWS, measure_title
+from threshgrid.tasks.study.ratio import ORIGINAL
+from threshgrid.tasks.tables.statistics import ALPHA, Floats, Means, holm
+
+STRONG = 0.5  # a rank correlation
+MIN_ARMS = 4
+A_TECHNIQUE = "one of the techniques f_measure, g_mean, mcc and precision"
+
+
+class Check(NamedTuple):
+    measure: str
+    outcome: str  # holds, fails or unclear
+    evidence: str
+
+
+@dataclass(frozen=True)
+class Claim:
+    statement: str
+    needs: str
+    checks: list[Check] = field(default_factory=list)
+    figure: Figure | None = None
+
+    @property
+    def verdict(self) -> str:
+        outcomes = {check.outcome for check in self.checks}
+        if len(outcomes) < 2:
+            return outcomes.pop() if outcomes else "not tested"
+        if {"holds", "fails"} <= outcomes:
+            return "depends on the measure"
+        return "holds in part" if "holds" in outcomes else "fails in part"
+
+
+def claims(grid: UndersamplingGrid) -> list[Claim]:
+    tests: tuple[Callable[[UndersamplingGrid], Claim], ...] = (
+        auprc_predicts,
+        thresholds_follow_prior,
+        unsampled_is_best,
+        default_suits_balance,
+        default_fails_imbalance,
+    )
+    return [test(grid) for test in tests]
+
+
+def auprc_predicts(grid: UndersamplingGrid) -> Claim:
+    statement = "Higher AUPRC goes with better threshold scores."
+    needs = f"{MIN_ARMS} arms and {A_TECHNIQUE}"
+    auprc = mean(grid.of_models("auprc"))
+    if np.isfinite(auprc).sum() < MIN_ARMS or not grid.measures:
+        return Claim(statement, needs)
+    checks, panels = [], []
+    for measure in grid.measures:
+        scores, title = mean(grid.tuned(measure)), measure_title(measure)
+        rho, arms = _spearman(auprc.ravel(), scores.ravel()), np.isfinite(scores).sum()
+        checks.append(_correlated(title, rho, f"over {arms} arms"))
+        series = [
+            Series(name, list(x), list(y), "dots", labels=grid.ratios)
+            for name, x, y in zip(grid.classifiers, auprc, scores, strict=True)
+        ]
+        panels.append(Panel(title, Axis("AUPRC"), Axis(), series))
+    return Claim(statement, needs, checks, _figure(grid, "auprc", statement, "Each dot is an arm.", panels))
+
+
+def thresholds_follow_prior(grid: UndersamplingGrid) -> Claim:
+    statement, needs = "Thresholds rise with the positive prior.", f"two ratios and {A_TECHNIQUE}"
+    if len(grid.ratios) < 2 or not grid.measures:
+        return Claim(statement, needs)
+    priors = mean(grid.of_models("prior"))
+    checks, panels = [], []
+    for measure in grid.measures:
+        thresholds, title = mean(grid.of(measure, "threshold")), measure_title(measure)
+        rho = float(mean(np.array([_spearman(*pair) for pair in zip(priors, thresholds, strict=True)])))
+        checks.append(_correlated(title, rho, f"over {len(grid.ratios)} ratios, on average for a classifier"))
+        series = [
+            Series(name, list(x), list(y), labels=grid.ratios)
+            for name, x, y in zip(grid.classifiers, priors, thresholds, strict=True)
+        ]
+        axes = Axis.fitting("positive prior", priors.ravel()), Axis.fitting("threshold", thresholds.ravel())
+        panels.append(Panel(title, *axes, series))
+    caption = f"Mean thresholds, tuned for each measure on {TUNING_ROWS[grid.tune_on]}."
+    return Claim(statement, needs, checks, Figure("claim-prior", statement, caption, panels))
+
+
+def unsampled_is_best(grid: UndersamplingGrid) -> Claim:
+    statement, needs = (
+        "No undersampling is best: the original ratio wins.",
+        "the original ratio and one other",
+    )
+    if ORIGINAL not in grid.ratios or len(grid.ratios) < 2:
+        return Claim(statement, needs)
+    values = {area: grid.of_models(area) for area in ("auc", "auprc")}
+    values |= {measure: grid.tuned(measure) for measure in grid.measures}
+    checks = [_leads(grid, measure_title(name), each, ORIGINAL) for name, each in values.items()]
+    panels = [_by_ratio(grid, measure_title(name), each) for name, each in values.items()]
+    return Claim(statement, needs, checks, _figure(grid, "unsampled", statement, "Test means.", panels))
+
+
+def default_suits_balance(grid: UndersamplingGrid) -> Claim:
+    statement = "The default threshold of 0.5 does best at 1:1, where AUPRC is lowest."
+    needs = "the technique default, 1:1 and one other ratio"
+    if "default" not in grid.study.techniques or "1:1" not in grid.ratios or len(grid.ratios) < 2:
+        return Claim(statement, needs)
+    values = {f"{measure_title(name)} at 0.5": grid.of("default", name) for name in PAPERS_MEASURES}
+    auprc = grid.of_models("auprc")
+    checks = [_leads(grid, title, each, "1:1") for title, each in values.items()]
+    checks.append(_leads(grid, "AUPRC", auprc, "1:1", lowest=True))
+    panels = [_by_ratio(grid, title, each) for title, each in (values | {"AUPRC": auprc}).items()]
+    return Claim(statement, needs, checks, Figure("claim-balance", statement, "Test means.", panels))
+
+
+def default_fails_imbalance(grid: UndersamplingGrid) -> Claim:
+    statement = "The default threshold of 0.5 does poorly on imbalanced data."
+    needs = f"the original ratio, the technique default and {A_TECHNIQUE}"
+    if "default" not in grid.study.techniques or ORIGINAL not in grid.ratios or not grid.measures:
+        return Claim(statement, needs)
+    pairs = np.array([(grid.of("default", name), grid.tuned(name)) for name in grid.measures])[..., -1, :]
+    gaps = grid.over_classifiers(np.moveaxis(pairs[:, 0] - pairs[:, 1], 1, 0))
+    clear, margin = holm(gaps.p_value) < ALPHA, grid.study.margin
+    outcomes = np.select([gaps.low >= -margin, clear & (gaps.mean < 0)], ["fails", "holds"], "unclear")
+    checks, panels = [], []
+    for index, title in enumerate(map(measure_title, grid.measures)):
+        evidence = f"With no sampling, 0.5 minus the tuned threshold: {_difference(gaps, index)}."
+        checks.append(Check(title, str(outcomes[index]), evidence))
+        series = [
+            Series(name, list(each), list(range(len(each))), "dots")
+            for name, each in zip(("0.5", "tuned"), mean(pairs[index]), strict=True)
+        ]
+        panels.append(Panel(title, Axis(), Axis(names=grid.classifiers), series))
+    figure = _figure(grid, "imbalance", statement, "Test means with no sampling.", panels)
+    return Claim(statement, needs, checks, figure)
+
+
+def remaining_loss(grid: UndersamplingGrid) -> Claim:
+    """Not the paper's claim, but the question that it leaves open. It `holds` if a loss remains."""
+    statement = "Undersampling still costs something once thresholds are tuned at the true prevalence."
+    needs = f"the original ratio and one other, a tune_on other than fitted, and {A_TECHNIQUE}"
+    if grid.trusted == "fitted" or ORIGINAL not in grid.ratios or len(grid.ratios) < 2 or not grid.measures:
+        return Claim(statement, needs)
+    checks, panels = [], []
+    for measure in grid.measures:
+        changes: dict[str, Means] = {}
+        for tune_on in (name for name in grid.study.tune_on if name in (grid.trusted, grid.tune_on)):
+            values = grid.tuned(measure, tune_on)
+            changes[tune_on] = grid.over_classifiers(values[:, :-1] - values[:, -1:])
+        checks.append(_loss_check(grid, measure_title(measure), changes))
+        places = [float(place) for place in range(len(grid.ratios) - 1)]
+        series = [
+            Series(name, places, list(change.mean), low=list(change.low), high=list(change.high))
+            for name, change in changes.items()
+        ]
+        axes = Axis(names=grid.ratios[:-1]), Axis("change from no sampling")
+        panels.append(
+            Panel(measure_title(measure), *axes, [guide([-0.4, places[-1] + 0.4], [0, 0]), *series])
+        )
+    caption = "By the rows that thresholds were tuned on. Means over classifiers, with 95% intervals."
+    return Claim(statement, needs, checks, Figure("remaining-loss", statement, caption, panels))
+
+
+def _loss_check(grid: UndersamplingGrid, title: str, changes: dict[str, Means]) -> Check:
+    change = changes[grid.trusted]
+    evidence = f"{grid.ratios[0]} minus no sampling, tuned on {grid.trusted}: {_difference(change, 0)}."
+    if "fitted" in changes:
+        before = changes["fitted"].mean[0]
+        evidence += f" Tuned on fitted: {before:+.3f}"
+        lost = before < -grid.study.margin
+        evidence += f", so {max(0, change.mean[0] / before):.0%} of that loss remains." if lost else "."
+    if change.low[0] >= -grid.study.margin:
+        return Check(title, "fails", evidence)
+    return Check(title, "holds" if change.high[0] < 0 else "unclear", evidence)
+
+
+def _leads(grid: UndersamplingGrid, title: str, values: Floats, ratio: str, *, lowest: bool = False) -> Check:
+    """Holds if `ratio` is clearly ahead of every other, and fails if any is clearly ahead of it."""
+    place, sign = grid.ratios.index(ratio), -1 if lowest else 1
+    others = [name for name in grid.ratios if name != ratio]
+    gaps = grid.over_classifiers(values[:, [place]] - np.delete(values, place, axis=1))
+    if np.isnan(gaps.mean).all():
+        return Check(title, "unclear", "No classifier has finished the same fold at two ratios.")
+    clear, ahead = holm(gaps.p_value) < ALPHA, sign * gaps.mean
+    outcome = (
+        "holds" if (clear & (ahead > 0)).all() else "fails" if (clear & (ahead < 0)).any() else "unclear"
+    )
+    rival = int(np.nanargmin(ahead))
+    means = np.nan_to_num(sign * mean(values), nan=-np.inf)
+    wins = ((means[:, place] >= means.max(axis=1)) & np.isfinite(means[:, place])).sum()
+    evidence = (
+        f"{'Lowest' if lowest else 'Highest'} at {ratio} for {wins} of {len(means)} classifiers. "
+        f"{ratio.capitalize()} minus {others[rival]}: {_difference(gaps, rival)}."
+    )
+    return Check(title, outcome, evidence)
+
+
+def _correlated(title: str, rho: float, scope: str) -> Check:
+    if np.isnan(rho):
+        return Check(title, "unclear", "The values do not vary enough to be ranked.")
+    outcome = "holds" if rho >= STRONG else "fails" if rho <= 0 else "unclear"
+    return Check(title, outcome, f"Rank correlation {rho:+.2f} {scope}.")
+
+
+def _spearman(x: Floats, y: Floats) -> float:
+    ranks = pd.DataFrame({"x": x, "y": y}).dropna().rank()
+    return float(np.corrcoef(ranks["x"], ranks["y"])[0, 1]) if ranks.nunique().min() > 1 else np.nan
+
+
+def _difference(gaps: Means, index: int) -> str:
+    low, high = gaps.low[index], gaps.high[index]
+    return f"{gaps.mean[index]:+.3f}" + ("" if np.isnan(low) else f" ({low:+.3f} to {high:+.3f})")
+
+
+def _by_ratio(grid: UndersamplingGrid, title: str, values: Floats) -> Panel:
+    series = [
+        Series(name, list(range(len(means))), list(means))
+        for name, means in zip(grid.classifiers, mean(values), strict=True)
+    ]
+    return Panel(title, Axis(names=grid.ratios), Axis(), series)
+
+
+def _figure(grid: UndersamplingGrid, name: str, title: str, caption: str, panels: list[Panel]) -> Figure:
+    tuning = f"Each measure is at the threshold tuned for it, on {TUNING_ROWS[grid.tune_on]}."
+    return Figure(f"claim-{name}", title, f"{caption} {tuning}", panels)

@@ -1,0 +1,169 @@
+"""The figures of one data set. Each function gives None where the study has nothing to show."""
+
+import pandas as pd
+
+from threshgrid import threshold
+from threshgrid.analysis.figure import Axis, Figure, Mark, Panel, Series, guide
+from threshgrid.analysis.verdict import Finding
+from threshgrid.analysis.wording import TUNING_ROWS, measure_title
+from threshgrid.tasks.study.model import UNSAMPLED
+from threshgrid.tasks.study.ratio import ORIGINAL, negatives_per_positive
+from threshgrid.tasks.tables.gather import ARM, rows_where
+
+MAX_PANELS = 4
+MAX_ROWS = 30
+MAX_DOTS = 100
+
+
+def areas_by_ratio(lead: Finding) -> Figure | None:
+    ranking = rows_where(lead.tables.ranking, dataset=lead.dataset).dropna(subset="auprc")
+    if len(ranking) < 2:
+        return None
+    samplers = [name for name in ranking["sampler"].unique() if name != UNSAMPLED] or [UNSAMPLED]
+    panels = []
+    for sampler in samplers:
+        rows = ranking[ranking["sampler"].isin([sampler, UNSAMPLED])]
+        cleaned = (rows["ratio"] == ORIGINAL) & (rows["sampler"] != UNSAMPLED)
+        ticks = rows["ratio"].astype(str).mask(cleaned, "cleaned")
+        names = sorted(set(ticks), key=lambda tick: 0 if tick == "cleaned" else negatives_per_positive(tick))
+        rows = rows.assign(place=ticks.map(names.index)).sort_values("place")
+        for area in ("auc", "auprc"):
+            title = measure_title(area) + (f", {sampler}" if len(samplers) > 1 else "")
+            series = [
+                Series(name, list(own["place"]), list(own[area])) for name, own in by(rows, "classifier")
+            ]
+            panels.append(Panel(title, Axis("positives : negatives", names=names), Axis(), series))
+    caption = "How well each model orders the test rows, before any threshold. Means over folds."
+    return Figure("areas", "AUC and AUPRC against ratio", caption, panels)
+
+
+def threshold_by_prior(lead: Finding) -> Figure | None:
+    priors = lead.tables.ranking[[*ARM, "prior"]]
+    rows = rows_where(lead.tables.thresholds, dataset=lead.dataset, tune_on=lead.tune_on).merge(
+        priors, on=ARM
+    )
+    rows = rows.dropna(subset=["threshold", "prior"]).sort_values("prior")
+    if rows["prior"].nunique() < 2:
+        return None
+    mark: Mark = "joined" if len(lead.tables.manifest.study.samplers) == 1 else "dots"
+    panels = []
+    for technique in _featured(lead, rows):
+        own = rows_where(rows, technique=technique)
+        series = [
+            Series(name, list(part["prior"]), list(part["threshold"]), mark, labels=_titles(lead, part))
+            for name, part in by(own, "classifier")
+        ]
+        x, y = Axis.fitting("positive prior", own["prior"]), Axis.fitting("threshold", own["threshold"])
+        panels.append(Panel(technique, x, y, series))
+    caption = f"The prior is the positives' share of the fitted rows. Tuned on {TUNING_ROWS[lead.tune_on]}."
+    return Figure("prior", "Threshold against the class prior", caption, panels) if panels else None
+
+
+def threshold_spread(lead: Finding) -> Figure | None:
+    if not lead.has_winner:
+        return None
+    rows = rows_where(lead.tables.results, **lead.coordinates, tune_on=lead.tune_on).dropna(
+        subset="threshold"
+    )
+    rows = rows.groupby("technique", observed=True).head(MAX_DOTS)
+    names = [name for name, _ in by(rows, "technique")]
+    dots = Series("", list(rows["threshold"]), [names.index(name) for name in rows["technique"]], "dots")
+    panel = Panel("", Axis.fitting("threshold", dots.x), Axis(names=names), [dots])
+    caption = (
+        f"{lead.arm.title}, tuned on {TUNING_ROWS[lead.tune_on]}. Each dot is a fold (at most {MAX_DOTS}). "
+        "A wide spread means that the data hardly pin the threshold down."
+    )
+    return Figure("spread", "Thresholds from fold to fold", caption, [panel])
+
+
+def tuning_gap(lead: Finding) -> Figure | None:
+    rows = rows_where(lead.tables.thresholds, dataset=lead.dataset).dropna(subset="objective")
+    panels = []
+    for technique in _featured(lead, rows):
+        own = rows_where(rows, technique=technique)
+        values = own[["objective", "tune_objective"]].to_numpy()
+        room = 0.03 * abs(values).max()  # so that a tiny gap does not fill the panel
+        ends = [values.min() - room, values.max() + room]
+        series = [
+            Series(
+                name,
+                list(part["tune_objective"]),
+                list(part["objective"]),
+                "dots",
+                labels=_titles(lead, part),
+            )
+            for name, part in by(own, "tune_on")
+        ]
+        axes = Axis("on the tuning rows"), Axis("on the test folds")
+        panels.append(Panel(technique, *axes, [guide(ends, ends), *series]))
+    caption = "Each dot is an arm's mean objective. On the dashed line, tuning foretold the test exactly."
+    return Figure("gap", "Tuning scores against test scores", caption, panels) if panels else None
+
+
+def tune_on_compared(lead: Finding) -> Figure | None:
+    rows = rows_where(lead.tables.standings, dataset=lead.dataset, technique=lead.technique)
+    if not lead.has_winner or rows["tune_on"].nunique() < 2:
+        return None
+    names = [row["arm"].title for row in lead.rows[:MAX_ROWS]]
+    series = [_on_rows(name, part, _titles(lead, part), names, "score") for name, part in by(rows, "tune_on")]
+    panel = Panel("", Axis(f"test {lead.measure}"), Axis(names=names), series)
+    caption = f"{lead.technique}, for the leading arms. Means over folds."
+    if threshold.parse(lead.technique).constraints:
+        caption += " A better score may come from missing the constraint."
+    return Figure("tune-on", "Which rows to tune on", caption, [panel])
+
+
+def remedies(lead: Finding) -> Figure | None:
+    rows = rows_where(lead.tables.differences, **lead.question)
+    if rows.empty:
+        return None
+    names = _titles(lead, rows.nlargest(MAX_ROWS, "difference").sort_index())
+    dots = _on_rows("", rows, _titles(lead, rows), names, "difference", intervals=True)
+    zero = guide([0, 0], [-0.5, len(names) - 0.5])
+    panel = Panel("", Axis(f"difference in {lead.measure}"), Axis(names=names), [zero, dots])
+    caption = (
+        f"Each arm minus the same classifier with no sampling, for {lead.technique} tuned on "
+        f"{TUNING_ROWS[lead.tune_on]}. Bars are 95% intervals, where the folds allow them."
+    )
+    return Figure("remedies", "Does sampling help?", caption, [panel])
+
+
+def subgroup_rates(lead: Finding) -> Figure | None:
+    rows = lead.subgroups
+    if rows.empty:
+        return None
+    names = list(rows["column"] + ": " + rows["subgroup"])
+    panels = [
+        Panel(title, Axis(), Axis(names=names), [_on_rows("", rows, names, names, rate, intervals=True)])
+        for rate, title in (("tpr", "Recall"), ("fpr", "False-alarm rate"), ("precision", "Precision"))
+    ]
+    caption = f"{lead.arm.title} with {lead.technique}. Bars are 95% intervals that count each row once."
+    return Figure("subgroups", "One threshold, subgroup by subgroup", caption, panels)
+
+
+def by(rows: pd.DataFrame, column: str) -> list[tuple[str, pd.DataFrame]]:
+    return [(str(name), part) for name, part in rows.groupby(column, observed=True)]
+
+
+def _featured(lead: Finding, rows: pd.DataFrame) -> list[str]:
+    """A few of the tuned techniques: the first, and then those with no constraint."""
+    present = set(rows["technique"])
+    techniques = [threshold.parse(name) for name in lead.tables.manifest.study.techniques if name in present]
+    tuned = [technique for technique in techniques if technique.objective]
+    tuned[1:] = sorted(tuned[1:], key=lambda technique: bool(technique.constraints))
+    return [technique.name for technique in tuned[:MAX_PANELS]]
+
+
+def _titles(lead: Finding, rows: pd.DataFrame) -> list[str]:
+    titles = {arm.coordinates: arm.title for arm in lead.tables.manifest.arms}
+    return [titles[names] for names in zip(*(rows[name] for name in ARM), strict=True)]
+
+
+def _on_rows(
+    name: str, rows: pd.DataFrame, keys: list[str], names: list[str], column: str, *, intervals: bool = False
+) -> Series:
+    """Dots for the rows whose key is among the `names` of the vertical axis."""
+    shown = rows[[key in names for key in keys]]
+    places: list[float] = [names.index(key) for key in keys if key in names]
+    low, high = (list(shown[f"{column}_{end}"]) if intervals else None for end in ("low", "high"))
+    return Series(name, list(shown[column]), places, "dots", low, high)

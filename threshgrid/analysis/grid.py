@@ -1,0 +1,90 @@
+"""One data set's undersampling grid, as arrays by classifier, ratio and fold."""
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from threshgrid.tasks.study.model import BASELINE, MOST_TRUSTED_FIRST, UNSAMPLED
+from threshgrid.tasks.study.ratio import negatives_per_positive
+from threshgrid.tasks.tables.gather import ARM, FOLD, QUESTION, rows_where
+from threshgrid.tasks.tables.means import by_model
+from threshgrid.tasks.tables.reduction import Tables
+from threshgrid.tasks.tables.statistics import Floats, Means, overlaps
+
+PAPERS_MEASURES = ("f_measure", "g_mean", "mcc", "precision")
+
+
+class UndersamplingGrid:
+    """The paper's kind of arm: a model, not the baseline, with random undersampling or none."""
+
+    def __init__(self, tables: Tables, dataset: str) -> None:
+        manifest, self._results = tables.manifest, tables.results
+        self.study, splits = manifest.study, manifest.designs[dataset].splits
+        repeats_rows = not splits.is_random and self.study.iterations > 1
+        self.overlap, self._folds = np.nan if repeats_rows else overlaps(manifest)[dataset], splits.folds
+        finished = rows_where(tables.ranking, dataset=dataset).dropna(subset="auprc")
+        started = set(finished[ARM].itertuples(index=False, name=None))
+        samplers = self.study.samplers.items()
+        undersamplers = [name for name, given in samplers if (given.sampler or name) == "undersample"]
+        self._arms = [
+            arm
+            for arm in manifest.arms
+            if arm.coordinates in started
+            and arm.recipe.learner.name != BASELINE
+            and arm.sampler in (UNSAMPLED, *undersamplers[:1])
+        ]
+        self.classifiers = list(dict.fromkeys(arm.classifier for arm in self._arms))
+        self.ratios = sorted({arm.ratio for arm in self._arms}, key=negatives_per_positive)
+        self.trusted = next(name for name in MOST_TRUSTED_FIRST if name in self.study.tune_on)
+        self.tune_on = "fitted" if "fitted" in self.study.tune_on else self.trusted
+        self.measures = [name for name in PAPERS_MEASURES if name in self.study.techniques]
+
+    def of_models(self, column: str) -> Floats:
+        return self._spread(self._models, column)
+
+    def of(self, technique: str, column: str, tune_on: str | None = None) -> Floats:
+        places = self._by_question.get((tune_on or self.tune_on, technique), [])
+        return self._spread(self._rows.iloc[places], column)
+
+    def tuned(self, measure: str, tune_on: str | None = None) -> Floats:
+        """A measure, at the threshold that was tuned for it."""
+        return self.of(measure, measure, tune_on)
+
+    def over_classifiers(self, differences: Floats) -> Means:
+        """Classifiers share their folds, so they are averaged within a fold and add no observations."""
+        return Means.of(mean(differences, axis=0), self.overlap)
+
+    @cached_property
+    def _rows(self) -> pd.DataFrame:
+        cells = pd.DataFrame(
+            [
+                (*a.coordinates, self.classifiers.index(a.classifier), self.ratios.index(a.ratio))
+                for a in self._arms
+            ],
+            columns=[*ARM, "row", "column"],
+        ).astype({"row": int, "column": int} | self._results.dtypes[ARM].to_dict())
+        wanted = [*ARM, *FOLD, *QUESTION, "threshold", *PAPERS_MEASURES]
+        return self._results[[*wanted, "auc", "auprc", "auc50", "prior", "chosen_column"]].merge(
+            cells, on=ARM
+        )
+
+    @cached_property
+    def _models(self) -> pd.DataFrame:
+        return self._rows.loc[by_model(self._rows).index]
+
+    @cached_property
+    def _by_question(self) -> dict[object, list[int]]:
+        return self._rows.groupby(QUESTION, observed=True).indices  # type: ignore[return-value]
+
+    def _spread(self, rows: pd.DataFrame, column: str) -> Floats:
+        values = np.full(
+            (len(self.classifiers), len(self.ratios), self.study.iterations * self._folds), np.nan
+        )
+        values[rows["row"], rows["column"], rows["iteration"] * self._folds + rows["fold"]] = rows[column]
+        return values
+
+
+def mean(values: Floats, axis: int = -1) -> Floats:
+    """Of the values that are not NaN."""
+    return Means.of(np.moveaxis(values, axis, -1), np.nan).mean

@@ -1,0 +1,289 @@
+"""For each question: the arm to use, how well it does, and how sure that is."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from threshgrid import threshold
+from threshgrid.analysis.wording import (
+    measure_title,
+    no_threshold_remedy,
+    number,
+    percent,
+    sampling_text,
+    threshold_text,
+)
+from threshgrid.tasks.screening.findings import Findings, describe_leaks, leak_remedy
+from threshgrid.tasks.store.manifest import Arm
+from threshgrid.tasks.study.model import BASELINE, MOST_TRUSTED_FIRST
+from threshgrid.tasks.tables.gather import ARM, KEYS, rows_where
+from threshgrid.tasks.tables.promise import Expectation, Promise
+from threshgrid.tasks.tables.reduction import Tables
+from threshgrid.tasks.tables.selection import select
+from threshgrid.tasks.tables.standings import CONTEST
+from threshgrid.tasks.tables.subgroups import subgroup_table
+from threshgrid.tasks.words import amount, listed
+
+Row = dict[str, Any]  # an arm's rows of the standings, thresholds and times, and the `arm` itself
+
+CHEAPER = 2 / 3  # of the best arm's time; smaller savings are within the noise of timing
+MAX_NAMED = 2  # arms in a headline
+RIVAL_VERDICTS = {
+    "worse": "worse",
+    "short": "short of the constraint",
+    "too coarse": "too coarse to use the budget",
+    "equivalent": "equivalent",
+    "inconclusive": "inconclusive",
+    "too few folds": "measured on too few folds",
+    "no threshold": "without a threshold",
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    dataset: str
+    tune_on: str
+    technique: str
+    rows: list[Row]  # best first
+    tables: Tables
+
+    @property
+    def best(self) -> Row:
+        return self.rows[0]
+
+    @property
+    def arm(self) -> Arm:
+        arm: Arm = self.best["arm"]
+        return arm
+
+    @property
+    def has_winner(self) -> bool:
+        return bool(self.rows and self.best["folds"])
+
+    @property
+    def question(self) -> dict[str, str]:
+        return {"dataset": self.dataset, "tune_on": self.tune_on, "technique": self.technique}
+
+    @property
+    def coordinates(self) -> dict[str, str]:
+        return dict(zip(ARM, self.arm.coordinates, strict=True))
+
+    @cached_property
+    def promise(self) -> Promise:
+        selection = select(self.tables, self.dataset, self.tune_on, self.technique)
+        assert selection, "only a finding with a winner has a promise"
+        return selection.promise
+
+    @property
+    def score(self) -> Expectation:
+        return self.promise.score
+
+    @property
+    def measure(self) -> str:
+        return measure_title(self.best["measure"])
+
+    @property
+    def caught(self) -> str:
+        """Of 100 positives."""
+        return percent(self.promise.measures["tpr"].value)
+
+    @property
+    def false_alarms(self) -> str:
+        """In 10,000 rows."""
+        return number(10_000 * self.promise.false_alarms, 2)
+
+    @property
+    def tally(self) -> Counter[str]:
+        return Counter(row["verdict"] for row in self.rows[1:])
+
+    @cached_property
+    def subgroups(self) -> pd.DataFrame:
+        """The best arm's alone, which takes far less reading than the whole table."""
+        tables = self.tables
+        wanted = self.has_winner and tables.manifest.study.datasets[self.dataset].report_by
+        rows = (
+            rows_where(tables.results, **self.coordinates | self.question) if wanted else tables.results[:0]
+        )
+        return subgroup_table(tables.folder, tables.manifest, rows, tables.stored)
+
+    @property
+    def weakest_subgroup(self) -> str:
+        """Named only if its whole interval lies below the recall over all rows."""
+        weak = [row for row in records(self.subgroups) if row["tpr_high"] < self.best["tpr"]]
+        if not weak:
+            return ""
+        row = min(weak, key=lambda row: row["tpr_high"])
+        return (
+            f"Where {row['column']} is {row['subgroup']}, recall is only {number(row['tpr'], 2)} "
+            f"({amount(row['positives'], 'positive')})."
+        )
+
+    @property
+    def headline(self) -> str:
+        if leaks := self.tables.manifest.open_leaks(self.dataset):
+            return f"{describe_leaks(leaks)} Until that is settled, trust no figure here."
+        if not self.rows:
+            return f"No fold has an answer for {self.technique}."
+        if not self.has_winner:
+            return f"No arm found a threshold for {self.technique}. {no_threshold_remedy(self.technique)}"
+        if self.tables.thresholds["pending"].any():
+            return f"Best so far: {self._choice}."
+        if not self.promise.beats_chance:
+            return "No arm beats chance: the data does not show that these columns predict the label."
+        if self.best["short"]:
+            return f"Every arm falls short of the constraint. The best of them is {self._choice}."
+        if level := [row["arm"].title for row in self.rows if row["verdict"] == "inconclusive"]:
+            more = [amount(len(level) - MAX_NAMED, "more arm")] * (len(level) > MAX_NAMED)
+            return (
+                f"Use {self._choice}. The data cannot tell it apart from {listed(level[:MAX_NAMED] + more)}."
+            )
+        return f"Use {self._choice}."
+
+    @property
+    def cautions(self) -> list[str]:
+        """What must be read before the figures."""
+        leaks = self.tables.manifest.open_leaks(self.dataset)
+        cautions = [leak_remedy(leaks) if leaks else "", self._screening.outdated_split()]
+        if self.has_winner and self._choice not in self.headline:
+            cautions.append(f"The figures are those of {self._choice}.")
+        return list(filter(None, cautions))
+
+    @property
+    def split(self) -> str:
+        return self._screening.split.describe()
+
+    @property
+    def plain_words(self) -> str:
+        return (
+            f"Of 100 positives it catches {self.caught}, at {self.false_alarms} false alarms in 10,000 rows."
+        )
+
+    @property
+    def remarks(self) -> list[str]:
+        parts = (
+            self._correction,
+            self._rivals,
+            self._cheaper,
+            self._baseline,
+            self._constraints,
+            self._flaws,
+        )
+        return [remark for part in parts if (remark := part())]
+
+    @property
+    def _screening(self) -> Findings:
+        return self.tables.manifest.data[self.dataset].findings
+
+    @property
+    def _choice(self) -> str:
+        about = "about " * bool(self.best["threshold_min"] < self.best["threshold_max"])
+        cut = threshold_text(self.best["threshold"])
+        return f"{self.arm.classifier} {sampling_text(self.arm)}, at a threshold of {about}{cut}"
+
+    def _correction(self) -> str:
+        own = number(self.best["score"])
+        if own == number(self.score.value):
+            return ""
+        return (
+            f"These figures allow for the luck of picking a winner. Its own mean, as in the tables, is {own}."
+        )
+
+    def _rivals(self) -> str:
+        if len(self.rows) == 1:
+            return ""
+        words = RIVAL_VERDICTS | {"equivalent": f"equivalent (within {self.best['margin']:.3g})"}
+        tally = self.tally
+        others = "other arm" if len(self.rows) == 2 else f"{len(self.rows) - 1:,} other arms"
+        if set(tally) == {"inconclusive"}:
+            return f"Against the {others} the comparison is inconclusive: the lead may be chance."
+        if len(self.rows) == 2:
+            return f"The other arm is {words[self.rows[1]['verdict']]}."
+        if len(tally) == 1:
+            return f"All {others} are {words[self.rows[1]['verdict']]}."
+        counts = [
+            f"{tally[name]} {'is' if tally[name] == 1 else 'are'} {word}"
+            for name, word in words.items()
+            if tally[name]
+        ]
+        return f"Of the {others}, {listed(counts)}."
+
+    def _cheaper(self) -> str:
+        seconds = self.best["fit_seconds"]
+        quicker = [
+            r for r in self.rows if r["verdict"] == "equivalent" and r["fit_seconds"] < CHEAPER * seconds
+        ]
+        if not quicker:
+            return ""
+        row = min(quicker, key=lambda row: row["fit_seconds"])
+        times = f"{number(row['fit_seconds'], 2)} s a fold against {number(seconds, 2)} s"
+        return f"Equivalent and cheaper: {row['arm'].title}, {times}."
+
+    def _baseline(self) -> str:
+        row = next((r for r in self.rows if r["arm"].recipe.learner.name == BASELINE and r["folds"]), None)
+        if row is None:
+            return ""
+        chosen = rows_where(self.tables.chosen_columns, **{name: row[name] for name in ARM})
+        column = f"{'mostly ' * (len(chosen) > 1)}{chosen['chosen_column'].iloc[0]}"
+        if row is self.best:
+            return f"No model beats the one-column baseline ({column})."
+        against = f"{self.measure} {number(row['score'])}: {RIVAL_VERDICTS[row['verdict']]}"
+        return f"The one-column baseline ({column}) reaches {against}."
+
+    def _constraints(self) -> str:
+        if not threshold.parse(self.technique).constraints:
+            return ""
+        rows = records(rows_where(self.tables.constraints, **self.coordinates | self.question))
+        fared = [f"{row['constraint']} held in {row['folds_met']:,} of {row['folds']:,}" for row in rows]
+        return f"On the test folds, {listed(fared)}."
+
+    def _flaws(self) -> str:
+        kinds = {
+            "failed": "failed",
+            "infeasible": "had no threshold",
+            "degenerate": "flagged all rows or none",
+        }
+        flaws = [
+            f"{amount(self.best[kind], 'fold')} {what}" for kind, what in kinds.items() if self.best[kind]
+        ]
+        return f"For this arm, {listed(flaws)}." if flaws else ""
+
+
+def findings(tables: Tables) -> dict[str, list[Finding]]:
+    """By data set: each technique on its most trustworthy `tune_on`, and then on the others."""
+    study, arms = tables.manifest.study, {arm.coordinates: arm for arm in tables.manifest.arms}
+    table = tables.standings.merge(tables.thresholds.drop(columns="folds"), on=KEYS)
+    table = table.merge(tables.times[[*ARM, "fit_seconds"]], on=ARM, how="left")
+    contests: dict[tuple[str, ...], list[Row]] = {}
+    for row in records(table):
+        row["arm"] = arms[tuple(row[name] for name in ARM)]
+        contests.setdefault(tuple(row[name] for name in CONTEST), []).append(row)
+
+    trusted = [tune_on for tune_on in MOST_TRUSTED_FIRST if tune_on in study.tune_on]
+    questions = dict.fromkeys(
+        ("holdout" if threshold.parse(technique).needs_holdout else tune_on, technique)
+        for tune_on in trusted
+        for technique in study.techniques
+    )
+    return {
+        name: [Finding(name, *asked, contests.get((name, *asked), []), tables) for asked in questions]
+        for name in study.datasets
+    }
+
+
+def progress_notice(tables: Tables) -> str:
+    """Empty if every unit has all its answers."""
+    arms = tables.thresholds.groupby(ARM, observed=True)
+    done, failed = int(arms["folds"].min().sum()), int(arms["failed"].max().sum())
+    total = int(arms[["folds", "failed", "pending"]].first().to_numpy().sum())
+    if done == total:
+        return ""
+    state = "Unfinished run" if done + failed < total else "Incomplete run"
+    failures = f", and {failed:,} failed" if failed else ""
+    return f"{state}: {done:,} of {amount(total, 'unit')} finished{failures}. The verdict may change."
+
+
+def records(table: pd.DataFrame) -> list[Row]:
+    return [dict(zip(map(str, table), row, strict=True)) for row in table.itertuples(index=False, name=None)]

@@ -1,0 +1,79 @@
+"""Numbers, measures and arms as the verdict writes them."""
+
+from math import floor, isfinite, isnan, log10
+
+from threshgrid import threshold
+from threshgrid.tasks.store.manifest import Arm
+from threshgrid.tasks.study.model import UNSAMPLED
+from threshgrid.tasks.study.ratio import ORIGINAL
+from threshgrid.tasks.tables.promise import Expectation
+from threshgrid.threshold.guarantees import Guarantee
+
+MEASURE_TITLES = {
+    **{name: name.upper() for name in ("tpr", "fpr", "fnr", "tnr", "mcc", "auc", "auprc", "auc50")},
+    "f_measure": "F-measure",
+    "g_mean": "G-mean",
+    "balanced_mcc": "balanced MCC",
+    "balanced_accuracy": "balanced accuracy",
+    "youden": "Youden's J",
+    "flagged": "share flagged",
+    "cost": "cost a row",
+}
+TUNING_ROWS = {
+    "out_of_fold": "out-of-fold scores",
+    "holdout": "a holdout",
+    "training_fold": "the whole training fold",
+    "fitted": "the fitted rows",
+}
+
+
+def measure_title(name: str) -> str:
+    return MEASURE_TITLES.get(name, name)
+
+
+def number(value: float, digits: int = 3) -> str:
+    """Significant digits, with an exponent only for the very small or large."""
+    if isnan(value):
+        return "n/a"
+    if not value or not isfinite(value) or not 1e-6 <= abs(value) < 1e9:
+        return f"{value:.{digits}g}"
+    if 0.999 < value < 1:  # its distance from 1 is what matters
+        return f"{value:.{min(1 - floor(log10(1 - value)), 16)}f}"
+    rounded = float(f"{value:.{digits}g}")
+    return f"{value:,.{max(digits - 1 - floor(log10(abs(rounded))), 0)}f}"
+
+
+def interval(estimate: Expectation) -> str:
+    """Empty if there is none."""
+    return "" if isnan(estimate.low) else f"{number(estimate.low)} to {number(estimate.high)}"
+
+
+def threshold_text(value: float) -> str:
+    """With no trailing zeros, so that 0.5 stays 0.5."""
+    return number(value).rstrip("0").rstrip(".") if 1e-6 <= abs(value) < 10 else number(value)
+
+
+def percent(share: float) -> str:
+    """Never rounds some to none, or most to all."""
+    whole = f"{100 * share:.0f}"
+    return f"{100 * share:.1f}" if whole in ("0", "100") and 0 < share < 1 else whole
+
+
+def sampling_text(arm: Arm) -> str:
+    if arm.sampler == UNSAMPLED:
+        return "with no sampling"
+    if arm.sampler == "undersample":
+        return f"undersampled to {arm.ratio}"
+    return f"with {arm.sampler}" + ("" if arm.ratio == ORIGINAL else f" at {arm.ratio}")
+
+
+def no_threshold_remedy(technique: str) -> str:
+    rule = threshold.parse(technique)
+    if not isinstance(rule, Guarantee):
+        return "Loosen the constraint."
+    kind = {"fpr": "negatives", "fnr": "positives", "flagged": "rows"}[rule.rate]
+    return (
+        f"This guarantee takes {rule.rows_needed:,} {kind} in the holdout, and the rows of one group count "
+        f"as one. Raise `holdout`, lower the confidence, or ask for `{rule.objective_name} if "
+        f"{rule.constraints[0]}`."
+    )

@@ -1,0 +1,45 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from threshgrid.cli.options import (
+    FileOption,
+    NoHeaderOption,
+    RowsFile,
+    comma_list,
+    file_settings,
+)
+from threshgrid.tasks.words import amount
+from threshgrid.terminal.streams import print_stderr, print_stdout
+
+if TYPE_CHECKING:
+    pass
+
+
+def predict(
+    model: Annotated[Path, Argument(metavar="MODEL", help="A folder that fit saved.")],
+    data: Annotated[Path, Argument(metavar="DATAFILE", help="The rows to score.")],
+    out: RowsFile,
+    ids: Annotated[str | None, Option(metavar="A,B", help="More columns to copy to the output.")] = None,
+    no_header: NoHeaderOption = False,
+    settings: FileOption = None,
+    trust: Annotated[bool, Option("--trust", help="Load a pickled model, which can run any code.")] = False,
+) -> None:
+    """Write a score and a decision for each new row."""
+    from threshgrid.deploy import predict as predicting
+    from threshgrid.deploy.model_folder import ModelFolder
+    from threshgrid.deploy.rows import check_destination, write_rows
+    from threshgrid.tasks.data.formats.files import read_table
+
+    check_destination(out, data)
+    saved = ModelFolder(model)
+    card = saved.read_card()
+    estimator = saved.load_estimator(card, trust=trust)
+    table = read_table(data, file_settings(settings, no_header, card.file))
+    prediction = predicting.predict(card, estimator, table, comma_list(ids) or ())
+    write_rows(prediction.rows, out)
+    for notice in (*prediction.notices, card.about_scores):
+        print_stderr(notice)
+    total = amount(len(prediction.rows), "row")
+    print_stdout(f"Wrote {total} to {out}: {prediction.flagged:,} flagged as {card.columns.positive!r}.")

@@ -1,0 +1,85 @@
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from rich.table import Column, Table
+from typer import Argument, Option
+
+from threshgrid.cli.options import FileOption, NoHeaderOption, file_settings
+from threshgrid.terminal.streams import print_stderr, print_stdout, stdout
+
+if TYPE_CHECKING:
+    from threshgrid.threshold import Estimate
+
+SHOWN = {"tpr": "recall", "fpr": "FPR", "precision": "precision", "f_measure": "F-measure"}
+
+
+def tune(
+    scores: Annotated[Path, Argument(metavar="SCORES", help="A file with a label and a score in each row.")],
+    label: Annotated[str, Option(metavar="COLUMN", help="The true class.")],
+    score: Annotated[
+        str, Option(metavar="COLUMN", help="Higher for positives, from rows the model never saw.")
+    ],
+    technique: Annotated[
+        list[str] | None, Option(metavar="T", help="Repeatable.", show_default="f_measure")
+    ] = None,
+    positive: Annotated[str | None, Option(metavar="VALUE", help="By default the rarer class.")] = None,
+    weight: Annotated[str | None, Option(metavar="COLUMN", help="Each row's weight.")] = None,
+    prevalence: Annotated[float | None, Option(metavar="SHARE", help="The positives' real share.")] = None,
+    resamples: Annotated[int, Option(metavar="N", help="For the bootstrap intervals.")] = 500,
+    seed: Annotated[int, Option(metavar="N", min=0)] = 0,
+    no_header: NoHeaderOption = False,
+    settings: FileOption = None,
+    as_json: Annotated[bool, Option("--json", help="Print one object for each technique.")] = False,
+) -> None:
+    """Choose thresholds for any model's scores, with bootstrap intervals."""
+    from threshgrid.deploy import tune as tuning
+    from threshgrid.tasks.data.formats.files import read_table
+
+    tuned = tuning.tune(
+        read_table(scores, file_settings(settings, no_header)),
+        technique or ["f_measure"],
+        label=label,
+        score=score,
+        positive=positive,
+        weight=weight,
+        prevalence=prevalence,
+        resamples=resamples,
+        seed=seed,
+    )
+    print_stderr(tuned.labels.describe())
+    if tuned.areas["auc"] < 0.5:
+        print_stderr(
+            "Positives score lower than negatives here (AUC below 0.5). Check --positive.", style="yellow"
+        )
+    if as_json:
+        print(json.dumps(tuned.records(), indent=2))
+        return
+    print_stdout(
+        f"AUC {tuned.areas['auc']:.4f}, AUPRC {tuned.areas['auprc']:.4f}. Flag rows with score >= threshold."
+    )
+    for name, estimate in tuned.estimates.items():
+        _show(name, estimate)
+    print_stdout(
+        f"\nIntervals: 95%, from {resamples:,} resamples. New rows are those that each resample left out."
+    )
+
+
+def _show(name: str, estimate: "Estimate") -> None:
+    point = estimate.point
+    if not point.feasible:
+        print_stdout(f"\n{name}: no threshold meets it on these rows.", style="bold")
+        return
+    low, high = estimate.threshold
+    # In full: a rounded threshold can lie above the very score that it was chosen at.
+    print_stdout(f"\n{name}: threshold {point.threshold!r} ({low:.4g} to {high:.4g})", style="bold")
+    table = Table("", *(Column(title, justify="right") for title in ("these rows", "new rows")), "", box=None)
+    for measure, title in SHOWN.items():
+        low, high = estimate.held_out[measure]
+        here, expected = getattr(point, measure), estimate.expected[measure]
+        table.add_row(title, f"{here:#.3g}", f"{expected:#.3g}", f"({low:#.3g} to {high:#.3g})")
+    stdout.print(table)
+    if point.degenerate:
+        print_stdout(" It flags every row, or none.")
+    if estimate.infeasible:
+        print_stdout(f" {estimate.infeasible:,} resamples had no such threshold, and are left out.")

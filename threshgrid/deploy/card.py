@@ -1,0 +1,75 @@
+"""`card.json`: what a saved model is, where it cuts, and what to expect of it."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from threshgrid.tasks.data.schema import Schema
+from threshgrid.tasks.data.settings import FileSettings
+from threshgrid.tasks.fitting.encoder import Encoder
+from threshgrid.tasks.study.model import Params
+
+FORMAT_VERSION = 2
+NOT_A_RISK = "A score ranks rows. It is not the probability that a row is positive."
+
+Format = Literal["xgboost", "catboost", "skops", "pickle"]
+Flagging = Literal["some rows", "no row", "every row"]
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Expected(_Part):
+    """From the study's test folds, each with a model and a threshold of its own."""
+
+    folds: int
+    folds_without_threshold: int
+    best_of_arms: int
+    corrected: bool = False  # for picking the best of those arms; format 1 was not
+    beats_chance: bool | None = None
+    means: dict[str, float]
+    intervals: dict[str, tuple[float, float]] = Field(default_factory=dict)  # 95%, by measure
+    recall_interval: tuple[float, float] | None  # 95%; None where the folds allow none
+    false_alarms_in_10000_rows: float
+    constraints_met_in_folds: int | None
+
+
+class Source(_Part):
+    name: str
+    rows: int
+    positives: int
+    prevalence: float | None
+    file_sha256: str | None
+    content: dict[str, str]
+
+
+class Card(_Part):
+    format_version: int = FORMAT_VERSION
+    threshold: float
+    rule: str
+    flags: Flagging | None = None  # of the rows that it was fitted on
+    about_scores: str = NOT_A_RISK
+    technique: str
+    tune_on: str
+    tuned_threshold: float | None = None  # if the refitted model needed another
+    expected: Expected
+    split: str | None = None  # how the study split the rows
+    known: tuple[str, ...] = ()  # likely leaks that the user called known at decision time
+    classifier: str
+    params: Params
+    sampler: str
+    ratio: str
+    seed: int
+    data: Source
+    versions: dict[str, str]
+
+    # What `predict` needs besides the threshold
+    model_format: Format
+    runs_code_on_loading: bool
+    precision: Literal["float32", "float64"]
+    prior: float
+    tuning_score_range: tuple[float, float]
+    file: FileSettings
+    columns: Schema
+    encoder: Encoder

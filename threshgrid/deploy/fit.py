@@ -1,0 +1,131 @@
+"""Refitting one arm on all the data, and choosing the threshold that goes with it."""
+
+from collections.abc import Sequence
+from math import isnan
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from threshgrid import threshold
+from threshgrid.analysis.wording import no_threshold_remedy
+from threshgrid.deploy.card import Card, Expected, Flagging, Source
+from threshgrid.deploy.choice import Choice
+from threshgrid.deploy.estimator_file import format_for
+from threshgrid.deploy.refit import carry_to_refit
+from threshgrid.tasks.data.settings import FileSettings
+from threshgrid.tasks.errors import InputError, suggest
+from threshgrid.tasks.fitting.imports import search_also
+from threshgrid.tasks.planning.plan import library_versions
+from threshgrid.tasks.screening.findings import describe_leaks, leak_remedy, unconfirmed
+from threshgrid.tasks.store.folder import RunFolder
+from threshgrid.tasks.tables.gather import MEASURES, counts_of
+from threshgrid.tasks.tables.selection import Selection
+from threshgrid.tasks.units.answers import ThresholdEvaluator
+from threshgrid.tasks.units.scoring import Scorer
+
+NO_FOLD = -1  # the coordinates of the model that sees every row
+
+
+def refuse_leaks(choice: Choice, known: Sequence[str]) -> None:
+    """`known` adds to the columns that the study itself calls known at decision time."""
+    dataset = choice.selection.arm.dataset
+    schema = choice.manifest.data[dataset].columns
+    for name in known:
+        if schema.match(name) is None:
+            hint = suggest(name, (column.name for column in schema.columns))
+            raise InputError(f"The model has no column {name!r} (named in --known). {hint}")
+    if leaks := unconfirmed(choice.manifest.open_leaks(dataset), known):
+        raise InputError(f"{describe_leaks(leaks)} No model was saved. {leak_remedy(leaks)}")
+
+
+def fit_model(folder: RunFolder, choice: Choice, threads: int = 1) -> tuple[Card, Any]:
+    """The threshold is found the way that the study found each fold's, so its test results apply."""
+    manifest, selection, arm = choice.manifest, choice.selection, choice.selection.arm
+    study, record, settings = manifest.study, manifest.data[arm.dataset], manifest.study.datasets[arm.dataset]
+    search_also(study.home)
+    dataset = folder.load_dataset(record)
+    with threadpool_limits(1):
+        deployment = Scorer(dataset, arm.recipe, NO_FOLD, NO_FOLD, NO_FOLD, threads).deploy(selection.tune_on)
+        model, tuning, technique = deployment.model, deployment.tuning, selection.technique
+        scores = model.score(dataset.features, np.arange(record.rows))
+
+    evaluator = ThresholdEvaluator(dataset, settings.prevalence, study.cost_columns)
+    tuned = evaluator.choose(arm, tuning, [technique], prior=model.prior, target=tuning.values)[
+        technique
+    ].threshold
+    if tuned is None:
+        raise InputError(
+            f"On all the data, no threshold meets `{technique}`. {no_threshold_remedy(technique)}"
+        )
+    with threadpool_limits(1):
+        cut = carry_to_refit(tuned, technique, deployment, dataset.features)
+    flags: Flagging = "every row" if scores.min() >= cut else "no row" if scores.max() < cut else "some rows"
+
+    rule = f"{record.columns.label} is {record.columns.positive!r} where score >= threshold"
+    model_format = format_for(model.learner, model.estimator)
+    card = Card(
+        threshold=cut,
+        rule=rule if flags == "some rows" else f"{rule}, which flags {flags}",
+        flags=flags,
+        technique=technique,
+        tune_on=selection.tune_on,
+        tuned_threshold=None if cut == tuned else tuned,
+        expected=_expected(selection, flags),
+        split=f"{record.findings.split.describe()} {record.findings.outdated_split()}".strip(),
+        known=tuple(leak.column for leak in record.findings.leaks),
+        classifier=arm.classifier,
+        params=arm.recipe.learner.params,
+        sampler=arm.sampler,
+        ratio=arm.ratio,
+        seed=study.seed,
+        data=Source(
+            name=arm.dataset,
+            rows=record.rows,
+            positives=record.positives,
+            prevalence=settings.prevalence,
+            file_sha256=record.file_sha256,
+            content=record.identity.content,
+        ),
+        versions=library_versions(),
+        model_format=model_format,
+        runs_code_on_loading=model_format == "pickle",
+        precision="float32" if model.learner.dtype is np.float32 else "float64",
+        prior=model.prior,
+        tuning_score_range=(tuning.values.min(), tuning.values.max()),
+        file=FileSettings(header=settings.header, encoding=settings.encoding),
+        columns=record.columns,
+        encoder=model.encoder,
+    )
+    return card, model.estimator
+
+
+def _expected(selection: Selection, flags: Flagging) -> Expected:
+    promise, feasible = selection.promise, selection.folds.dropna(subset="threshold")
+    means = {name: estimate.value for name, estimate in promise.measures.items()}
+    ends = {name: (low, high) for name, (_, low, high) in promise.measures.items() if not isnan(low)}
+    false_alarms, met = promise.false_alarms, feasible["constraints_met"].dropna()
+    if flags != "some rows":  # then the folds do not matter: the class mix says it all
+        tp, fp, fn, tn = map(np.sum, counts_of(feasible))
+        counts = threshold.Counts(
+            *((tp + fn, fp + tn, 0, 0) if flags == "every row" else (0, 0, tp + fn, fp + tn))
+        )
+        means = {name: float(threshold.MEASURES[name](counts)) for name in MEASURES}
+        ends = {name: (min(low, means[name]), max(high, means[name])) for name, (low, high) in ends.items()}
+        false_alarms = counts.fp / sum(counts)
+    intervals = {name: (round(low, 6), round(high, 6)) for name, (low, high) in ends.items()}
+    return Expected(
+        folds=len(selection.folds),
+        folds_without_threshold=len(selection.folds) - len(feasible),
+        best_of_arms=selection.best_of,
+        corrected=True,
+        beats_chance=promise.beats_chance,
+        means={
+            name: round(mean, 6)
+            for name, mean in (means | {"auc": promise.auc, "auprc": promise.auprc}).items()
+        },
+        intervals=intervals,
+        recall_interval=intervals.get("tpr"),
+        false_alarms_in_10000_rows=round(10_000 * false_alarms, 3),
+        constraints_met_in_folds=int(met.sum()) if len(met) else None,
+    )

@@ -1,0 +1,44 @@
+"""A run folder's results, tables and report: writing them, and knowing whether they are current."""
+
+from threshgrid.report.page import is_page_of, write_page
+from threshgrid.tasks.store.files import write_text
+from threshgrid.tasks.store.folder import RunFolder
+from threshgrid.tasks.tables.reduction import Tables
+from threshgrid.tasks.tables.steps import gather
+
+
+def write_all(folder: RunFolder, *, manuscript: bool = False) -> Tables:
+    tables = Tables.read(gather(folder))
+    tables.write()
+    write_report(tables, manuscript=manuscript)
+    return tables
+
+
+def write_report(tables: Tables, *, manuscript: bool = False) -> None:
+    """Draws the page from tables that are already written, and marks the outputs as current.
+
+    A manuscript's files take seconds to draw. They wait to be asked for, and are then kept up to date.
+    """
+    folder = tables.folder
+    write_page(tables, folder.state_key())
+    if manuscript or (folder.tables_path / "manuscript").exists():
+        from threshgrid.report.manuscript import write_manuscript
+
+        write_manuscript(tables)
+    write_text(folder.stamp_path, folder.state_key())
+
+
+def write_preview(folder: RunFolder) -> Tables:
+    """For a folder that a live run holds: the page alone, in a form that never passes for current."""
+    tables = Tables.so_far(folder)
+    write_page(tables, None, unless=lambda: are_current(folder))
+    return tables
+
+
+def are_current(folder: RunFolder) -> bool:
+    """Whether the outputs were all written, and since the last change to the study or its units."""
+    paths = (folder.stamp_path, folder.results_path, folder.units_path, folder.tables_path / "thresholds.csv")
+    if not all(path.exists() for path in (*paths, folder.report_path)):
+        return False
+    state = folder.state_key()
+    return folder.stamp_path.read_text() == state and is_page_of(folder.report_path, state)

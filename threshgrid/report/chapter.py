@@ -1,0 +1,51 @@
+"""All that the report has to say about one data set."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from threshgrid.analysis import figures
+from threshgrid.analysis.claims import Claim, claims, remaining_loss
+from threshgrid.analysis.curves import FoldCurve, fold_curves
+from threshgrid.analysis.figure import Figure
+from threshgrid.analysis.grid import UndersamplingGrid
+from threshgrid.analysis.verdict import Finding
+from threshgrid.tasks.tables.gather import is_weighted
+
+FIGURES = (
+    figures.areas_by_ratio,
+    figures.remedies,
+    figures.threshold_by_prior,
+    figures.threshold_spread,
+    figures.tuning_gap,
+    figures.tune_on_compared,
+    figures.subgroup_rates,
+)
+
+
+@dataclass(frozen=True)
+class Chapter:
+    name: str
+    findings: list[Finding]
+
+    @property
+    def lead(self) -> Finding:
+        return self.findings[0]
+
+    @property
+    def weighted(self) -> bool:
+        return is_weighted(self.lead.tables.manifest, self.name)
+
+    @cached_property
+    def claims(self) -> list[Claim]:
+        """The paper's, and last the question that it leaves open."""
+        grid = UndersamplingGrid(self.lead.tables, self.name)
+        return [*claims(grid), remaining_loss(grid)]
+
+    @cached_property
+    def figures(self) -> dict[str, Figure]:
+        drawn = [*(draw(self.lead) for draw in FIGURES), *(claim.figure for claim in self.claims)]
+        return {figure.name: figure for figure in drawn if figure}
+
+    @cached_property
+    def curves(self) -> list[FoldCurve]:
+        return fold_curves(self.lead)

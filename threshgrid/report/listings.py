@@ -1,0 +1,137 @@
+"""The page's tables, which the reader can sort and filter."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from threshgrid.analysis.verdict import Finding
+from threshgrid.analysis.wording import MEASURE_TITLES
+from threshgrid.tasks.store.records import AREAS, COUNTS
+from threshgrid.tasks.study.model import UNSAMPLED
+from threshgrid.tasks.tables.differences import OVER_ALL
+from threshgrid.tasks.tables.gather import ARM, MEASURES, QUESTION, rows_where
+
+MAX_ROWS = 8_000  # of one kind of table, over all data sets
+FILTERS = ("classifier", "sampler", "ratio", "tune_on", "technique", "measure", "column", "verdict")
+NAMES = ARM[1:]
+PLAIN_SAMPLERS = {"undersample", UNSAMPLED}  # the ratio tells these apart
+TITLES = MEASURE_TITLES | {"p_holm": "p (Holm)", "tune_on": "tune_on", "threshold_std": "threshold SD"}
+TITLES |= {f"{area}_std": "SD" for area in AREAS} | {name: name.upper() for name in COUNTS}
+
+
+@dataclass(frozen=True)
+class Listing:
+    columns: list[dict[str, str]]  # key, title and kind
+    rows: list[list[Any]]
+    filters: dict[str, str]  # for each column that can be filtered, its first setting
+    left_out: int
+
+
+def listings(lead: Finding) -> dict[str, Listing]:
+    tables = lead.tables
+
+    def own(table: pd.DataFrame) -> pd.DataFrame:
+        return rows_where(table, dataset=lead.dataset)
+
+    means = own(tables.thresholds).assign(gap=lambda rows: rows["objective"] - rows["tune_objective"])
+    measured = means[means["folds"] > 0]
+    flaws = ["failed", "infeasible", "degenerate"]
+    keys, tuning = [*NAMES, *QUESTION], {"tune_on": lead.tune_on}
+    question = tuning | {"technique": lead.technique}
+    of_winner = {name: lead.coordinates[name] for name in NAMES} if lead.has_winner else {}
+    spread = ["threshold", "threshold_std", "threshold_min", "threshold_max"]
+    compared = [*_interval("difference"), "p_holm", "verdict"]
+    areas = [f"{area}{end}" for area in AREAS for end in ("", "_std")]
+    chosen = {
+        "thresholds": (
+            measured[[*keys, "threshold", *MEASURES, "folds"]],
+            of_winner | tuning,
+        ),
+        "ranking": (own(tables.ranking).query("folds > 0")[[*NAMES, *areas, "folds"]], {}),
+        "standings": (own(tables.standings)[["rank", *keys, *_interval("score"), *compared]], question),
+        "constraints": (own(tables.constraints).drop(columns="dataset"), of_winner | tuning),
+        "stability": (measured[[*keys, *spread, "tune_objective", "objective", "gap"]], question),
+        "tune_on": (_side_by_side(own(tables.standings)), {"technique": lead.technique}),
+        "differences": (own(tables.differences)[[*keys, "measure", *compared]], question),
+        "subgroups": (own(tables.subgroups).drop(columns=["dataset", "fn", "tn"]), of_winner | question),
+        "flaws": (means.loc[means[flaws].any(axis=1), [*keys, "folds", *flaws]], {}),
+        "chosen_columns": (own(tables.chosen_columns).drop(columns="dataset"), {}),
+        "times": (_times(own(tables.times)), {}),
+    }
+    room = MAX_ROWS // len(tables.manifest.data)
+    return {name: _listing(lead, table, first, room) for name, (table, first) in chosen.items() if len(table)}
+
+
+def across_datasets(lead: Finding) -> Listing | None:
+    """A column for each data set, and then the mean over all."""
+    table = lead.tables.differences
+    keys = [*NAMES, *QUESTION, "measure"]
+    over_all = rows_where(table, dataset=OVER_ALL)
+    if over_all.empty:
+        return None
+    wide = over_all[keys].reset_index(drop=True)
+    for name in lead.tables.manifest.data:
+        own = rows_where(table, dataset=name)[[*keys, "difference"]]
+        wide[f":{name}"] = wide[keys].merge(own, how="left")["difference"]
+    summary = over_all[["difference", "datasets_better", "datasets_worse", "p_holm", "verdict"]]
+    summary = summary.rename(columns={"difference": "mean"}).reset_index(drop=True)
+    first = {"tune_on": lead.tune_on, "technique": lead.technique}
+    return _listing(lead, pd.concat([wide, summary], axis=1), first, MAX_ROWS)
+
+
+def _interval(column: str) -> list[str]:
+    return [column, f"{column}_low", f"{column}_high"]
+
+
+def _side_by_side(standings: pd.DataFrame) -> pd.DataFrame:
+    wide = standings.pivot(index=[*NAMES, "technique", "measure"], columns="tune_on", values="score")
+    wide = wide.dropna(axis="columns", how="all")
+    return wide.rename(columns=":{}".format).reset_index() if wide.shape[1] > 1 else pd.DataFrame()
+
+
+def _times(times: pd.DataFrame) -> pd.DataFrame:
+    table = times.assign(peak_MB=(times["peak_memory"] / 1e6).round().astype("Int64"))
+    return table.drop(columns=["dataset", "peak_memory"])
+
+
+def _listing(lead: Finding, table: pd.DataFrame, first: dict[str, str], room: int) -> Listing:
+    left_out = max(len(table) - room, 0)
+    if left_out:  # the rows that the reader sees first are kept first
+        misses = table[list(first)].astype(str).ne(pd.Series(first)).sum(axis=1).reset_index(drop=True)
+        table = table.iloc[misses.nsmallest(room).index.sort_values()]
+    table = table.drop(columns=_obvious(lead), errors="ignore").dropna(axis="columns", how="all")
+    filters = {name: first.get(name, "") for name in FILTERS if name in table and table[name].nunique() > 1}
+    columns = [{"key": name, "title": _title(name), "kind": _kind(table[name])} for name in table.columns]
+    values = [_cells(table[name]) for name in table.columns]
+    return Listing(columns, [list(row) for row in zip(*values, strict=True)], filters, left_out)
+
+
+def _obvious(lead: Finding) -> list[str]:
+    """Columns that tell the reader of this study nothing."""
+    means = lead.tables.thresholds
+    by_name = {"tune_on": means["tune_on"].nunique() == 1, "sampler": set(means["sampler"]) <= PLAIN_SAMPLERS}
+    return [name for name, obvious in by_name.items() if obvious]
+
+
+def _cells(column: pd.Series) -> list[Any]:
+    if _kind(column) == "number":
+        return [float(f"{value:.7g}") for value in column.tolist()]
+    return [None if pd.isna(value) else value for value in column.tolist()]
+
+
+def _title(name: str) -> str:
+    """A leading colon marks a user's own name, which stays as it is."""
+    if name.startswith(":"):
+        return name[1:]
+    if name.endswith(("_low", "_high")):
+        return name.rpartition("_")[2]
+    return TITLES.get(name, name.replace("_", " "))
+
+
+def _kind(column: pd.Series) -> str:
+    if str(column.name) in ("threshold", "threshold_min", "threshold_max"):
+        return "threshold"
+    if column.name in COUNTS:
+        return "count"
+    return {"f": "number", "i": "count"}.get(column.dtype.kind, "text")

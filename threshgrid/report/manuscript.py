@@ -1,0 +1,142 @@
+"""Tables in the paper's layout as CSV, Markdown and LaTeX, and the figures as SVG and PDF."""
+
+import re
+from collections.abc import Iterator
+from math import isnan
+from pathlib import Path
+
+import pandas as pd
+
+from threshgrid.analysis.curves import curve_figure
+from threshgrid.analysis.verdict import Finding, findings, progress_notice, records
+from threshgrid.analysis.wording import TUNING_ROWS, interval, measure_title, sampling_text, threshold_text
+from threshgrid.report.chapter import Chapter
+from threshgrid.report.plots import save_figure
+from threshgrid.report.typeset import Sheet, as_latex, as_markdown
+from threshgrid.tasks.store.files import write_text
+from threshgrid.tasks.store.records import AREAS
+from threshgrid.tasks.tables.gather import ARM, MEASURES, QUESTION
+from threshgrid.tasks.tables.reduction import Tables, as_csv
+
+FLOATS_PER_PAGE = 12  # LaTeX stops if too many tables wait for a place
+
+
+def write_manuscript(tables: Tables) -> None:
+    chapters = [Chapter(name, found) for name, found in findings(tables).items()]
+    notice = progress_notice(tables)
+    folder = tables.folder.tables_path / "manuscript"
+    for name, (table, sheets) in {
+        "verdict": _verdicts(chapters),
+        "ranking": _rankings(tables),
+        "thresholds": _thresholds(tables),
+    }.items():
+        sheets = [sheet._replace(caption=f"{sheet.caption} {notice}".strip()) for sheet in sheets]
+        write_text(folder / f"{name}.csv", as_csv(table))
+        write_text(folder / f"{name}.md", "\n".join(map(as_markdown, sheets)))
+        write_text(folder / f"{name}.tex", "\n".join(_latex_parts(sheets)))
+    _write_figures(tables.folder.figures_path, chapters, notice)
+
+
+def _thresholds(tables: Tables) -> tuple[pd.DataFrame, list[Sheet]]:
+    """One table for each arm and `tune_on`, with a row for each technique."""
+    columns = ["threshold", *MEASURES]
+    table = tables.thresholds.query("folds > 0").assign(folds=lambda rows: rows["folds"] - rows["infeasible"])
+    table = table[[*ARM, *QUESTION, *columns, "folds"]]
+    arms = {arm.coordinates: arm for arm in tables.manifest.arms}
+    sheets = []
+    for _, part in table.groupby([*ARM, "tune_on"], observed=True):
+        rows = records(part)
+        arm, tuning = arms[tuple(rows[0][name] for name in ARM)], TUNING_ROWS[rows[0]["tune_on"]]
+        caption = (
+            f"{arm.dataset}: {arm.classifier} {sampling_text(arm)}, tuned on {tuning}. Means over test folds."
+        )
+        cells = [
+            [row["technique"], *(_cell(row[name]) for name in columns), str(row["folds"])] for row in rows
+        ]
+        sheets.append(Sheet(caption, _headings("technique", *columns, "folds"), cells, 1))
+    return table, sheets
+
+
+def _rankings(tables: Tables) -> tuple[pd.DataFrame, list[Sheet]]:
+    """One table for each ratio, with a row for each classifier."""
+    table = tables.ranking.query("folds > 0")[[*ARM, *AREAS, "folds"]]
+    arms = {arm.coordinates: arm for arm in tables.manifest.arms}
+    sheets = []
+    for _, part in table.groupby(["dataset", "sampler", "ratio"], observed=True):
+        rows = records(part)
+        arm = arms[tuple(rows[0][name] for name in ARM)]
+        cells = [
+            [row["classifier"], *(_cell(row[name]) for name in AREAS), str(row["folds"])] for row in rows
+        ]
+        caption = f"{arm.dataset}: areas under the curves, {sampling_text(arm)}. Means over test folds."
+        sheets.append(Sheet(caption, _headings("classifier", *AREAS, "folds"), cells, 1))
+    return table, sheets
+
+
+def _verdicts(chapters: list[Chapter]) -> tuple[pd.DataFrame, list[Sheet]]:
+    """One table for each data set and `tune_on`, with each technique's best arm."""
+    winners = [finding for chapter in chapters for finding in chapter.findings if finding.has_winner]
+    groups: dict[tuple[str, str], list[Finding]] = {}
+    for finding in winners:
+        groups.setdefault((finding.dataset, finding.tune_on), []).append(finding)
+    headings = _headings("technique", "best arm", "measure", "threshold", "score", "95% interval")
+    sheets = [
+        Sheet(
+            f"{dataset}: the best arm for each technique, tuned on {TUNING_ROWS[tune_on]}. "
+            "Scores are corrected for picking the best.",
+            headings,
+            [_verdict_cells(finding) for finding in found],
+            3,
+        )
+        for (dataset, tune_on), found in groups.items()
+    ]
+    columns = [*ARM, *QUESTION, "measure", "threshold", "score", "score_low", "score_high", "short"]
+    promised = ("score", "score_low", "score_high")
+    rows = [finding.best | dict(zip(promised, finding.score, strict=True)) for finding in winners]
+    return pd.DataFrame(rows, columns=columns), sheets
+
+
+def _verdict_cells(finding: Finding) -> list[str]:
+    arm = finding.arm.title + (" (all short)" if finding.best["short"] else "")
+    score, low, high = map(_cell, finding.score)
+    numbers = [
+        threshold_text(finding.best["threshold"]),
+        score,
+        interval(finding.score) and f"{low} to {high}",
+    ]
+    return [finding.technique, arm, finding.measure, *numbers]
+
+
+def _headings(*names: str) -> list[str]:
+    return [title[0].upper() + title[1:] for title in map(measure_title, names)]
+
+
+def _cell(value: float) -> str:
+    return "n/a" if isnan(value) else f"{value:.4f}"
+
+
+def _latex_parts(sheets: list[Sheet]) -> Iterator[str]:
+    yield "% Needs \\usepackage{booktabs}.\n"
+    for count, sheet in enumerate(sheets):
+        if count and count % FLOATS_PER_PAGE == 0:
+            yield "\\clearpage\n"
+        yield as_latex(sheet)
+
+
+def _write_figures(folder: Path, chapters: list[Chapter], notice: str) -> None:
+    """An index names the files, so that those of an earlier study can go and a user's own can stay."""
+    written: list[Path] = []
+    captions = []
+    for place, chapter in enumerate(chapters, 1):
+        prefix = f"{place}-{re.sub(r'[^A-Za-z0-9]+', '-', chapter.name)[:40]}-" if len(chapters) > 1 else ""
+        curves = [curve_figure(curve, chapter.lead.tune_on) for curve in chapter.curves[:1]]
+        for figure in (*chapter.figures.values(), *curves):
+            written += save_figure(figure, folder, prefix + figure.name, notice)
+            captions.append(f"{prefix}{figure.name}\n{figure.title}\n{figure.caption}\n")
+    index = folder / ".written"
+    earlier = set(index.read_text().split()) if index.exists() else set()
+    for path in folder.glob("*"):
+        if path.name in earlier and path not in written:
+            path.unlink()
+    write_text(index, "\n".join(path.name for path in written))
+    write_text(folder / "captions.txt", "\n".join(captions))

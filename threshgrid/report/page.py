@@ -1,0 +1,106 @@
+"""report.html: one file, which holds its own style, script and data."""
+
+from collections.abc import Callable
+from functools import cache
+from math import isfinite
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
+from markupsafe import Markup
+from pydantic_core import to_json
+
+from threshgrid import threshold
+from threshgrid.analysis import wording
+from threshgrid.analysis.figure import COLOURS, SHAPES
+from threshgrid.analysis.verdict import RIVAL_VERDICTS, Finding, findings, progress_notice
+from threshgrid.report.chapter import Chapter
+from threshgrid.report.listings import across_datasets, listings
+from threshgrid.report.provenance import commonest, study_file
+from threshgrid.tasks import words
+from threshgrid.tasks.store.files import write_text
+from threshgrid.tasks.tables.gather import MEASURES
+from threshgrid.tasks.tables.reduction import Tables
+from threshgrid.tasks.tables.subgroups import MAX_ITERATIONS
+
+ASSETS = Path(__file__).parent / "assets"
+SCRIPTS = ("elements.js", "chart.js", "listing.js", "explorer.js", "page.js")
+HEAD_BYTES = 300
+LEAGUE_ROWS = 6
+
+
+def write_page(tables: Tables, state: str | None, unless: Callable[[], bool] = lambda: False) -> None:
+    """`state` is the folder's state key, or None for a preview. `unless` is asked just before writing."""
+    page = render(tables, state)
+    if not unless():
+        write_text(tables.folder.report_path, page)
+
+
+def is_page_of(path: Path, state: str) -> bool:
+    with path.open("rb") as file:
+        return state.encode() in file.read(HEAD_BYTES)
+
+
+def render(tables: Tables, state: str | None) -> str:
+    chapters = [Chapter(name, found) for name, found in findings(tables).items()]
+    shown = [
+        {"figures": one.figures, "listings": listings(one.lead), "curves": one.curves} for one in chapters
+    ]
+    across = across_datasets(chapters[0].lead)
+    data = {"colours": COLOURS, "shapes": SHAPES, "chapters": shown, "across": across}
+    # With no "<" in it, no name can end the script element that holds the data.
+    as_json = to_json(data, inf_nan_mode="null", fallback=np.generic.item).decode().replace("<", r"\u003c")
+    return _template().render(
+        state=state,
+        manifest=tables.manifest,
+        study=tables.manifest.study,
+        notice=progress_notice(tables),
+        chapters=list(zip(chapters, shown, strict=True)),
+        across=across,
+        errors=commonest(tables.units["error"]),
+        warnings=commonest(tables.units["warnings"]),
+        cpu_seconds=tables.units["cpu_seconds"].sum(),
+        study_file=study_file(tables.manifest.study),
+        data=Markup(as_json),
+    )
+
+
+def league(finding: Finding) -> dict[str, Any]:
+    """The leading arms, and where their differences from the best fall along a bar, in percent."""
+    rows = [row for row in finding.rows[:LEAGUE_ROWS] if row["folds"]]
+    margin = finding.best["margin"]
+    keys = ("difference_low", "difference", "difference_high")
+    ends = [-margin, margin, *(row[key] for row in rows for key in keys if isfinite(row[key]))]
+    low, span = min(ends), (max(ends) - min(ends)) or 1
+
+    def place(value: float) -> float | None:
+        return round(3 + 94 * (value - low) / span, 1) if isfinite(value) else None
+
+    return {
+        "constrained": bool(threshold.parse(finding.technique).constraints),
+        "band": [place(value) for value in (-margin, 0, margin)],
+        "rows": [(row, *(place(row[key]) for key in keys)) for row in rows],
+    }
+
+
+@cache
+def _template() -> Template:
+    environment = Environment(
+        loader=FileSystemLoader(ASSETS),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals |= {
+        "style": Markup((ASSETS / "page.css").read_text(encoding="utf-8")),
+        "script": Markup("\n".join((ASSETS / name).read_text(encoding="utf-8") for name in SCRIPTS)),
+        "words": words,
+        "wording": wording,
+        "league": league,
+        "MEASURES": MEASURES,
+        "MAX_ITERATIONS": MAX_ITERATIONS,
+        "RIVAL_VERDICTS": RIVAL_VERDICTS,
+    }
+    return environment.get_template("page.html")

@@ -1,0 +1,101 @@
+"""A figure's description, drawn by matplotlib as SVG and PDF."""
+
+import warnings
+from math import ceil
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure as Canvas
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, NullLocator
+
+from threshgrid.analysis.figure import COLOURS, SHAPES, Figure, Panel, Series
+from threshgrid.tasks.store.files import atomic
+
+WIDTH_INCHES = 6.9  # the text of a two-column page
+MARKERS = {"circle": "o", "square": "s", "triangle": "^", "diamond": "D", "wedge": "v"}
+UNDATED = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+STYLE = {
+    "font.size": 8,
+    "axes.titlesize": 9,
+    "axes.titlelocation": "left",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "grid.color": "#e8ebef",
+    "lines.linewidth": 1.1,
+    "lines.markersize": 3.8,
+    "text.parse_math": False,  # a dollar sign in a user's name stays one
+    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
+    "svg.fonttype": "none",
+    "svg.hashsalt": "threshgrid",
+}
+
+
+def save_figure(figure: Figure, folder: Path, stem: str, notice: str) -> list[Path]:
+    paths = {kind: folder / f"{stem}.{kind}" for kind in UNDATED}
+    with matplotlib.rc_context(STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the SVG keeps such letters as text
+        canvas = _draw(figure, notice)
+        for kind, path in paths.items():
+            with atomic(path) as partial:
+                canvas.savefig(partial, format=kind, metadata=UNDATED[kind])
+            canvas.set_layout_engine("none")  # laying out takes longer than drawing
+    return list(paths.values())
+
+
+def _draw(figure: Figure, notice: str) -> Canvas:
+    count, names = len(figure.panels), figure.panels[0].y.names
+    columns = 3 if count == 3 and names else min(count, 2)
+    rows = ceil(count / columns)
+    height = rows * (0.7 + 0.17 * len(names) if names else 2.2) + 0.18 * ceil(len(figure.legend) / 3)
+    canvas = Canvas(figsize=(WIDTH_INCHES, height), layout="constrained")
+    for place, panel in enumerate(figure.panels):
+        axes = canvas.add_subplot(rows, columns, place + 1)
+        _draw_panel(axes, panel, figure.legend)
+        axes.tick_params(labelleft=not names or place % columns == 0)
+    if figure.legend:
+        keys = [Line2D([], [], linestyle="", **_look(index)) for index in range(len(figure.legend))]  # type: ignore[arg-type]
+        across = 5 if len(keys) <= 5 and sum(map(len, figure.legend)) < 80 else 3
+        canvas.legend(keys, figure.legend, loc="outside lower center", ncols=across, frameon=False)
+    if notice:
+        canvas.suptitle(notice, fontsize=8)
+    return canvas
+
+
+def _draw_panel(axes: Axes, panel: Panel, legend: list[str]) -> None:
+    for series in panel.series:
+        _draw_series(axes, series, legend.index(series.name) if series.name else 0, bool(panel.y.names))
+    axes.set(title=panel.title, xlabel=panel.x.label, ylabel=panel.y.label)
+    for axis, given, scale in (
+        (axes.xaxis, panel.x, axes.set_xscale),
+        (axes.yaxis, panel.y, axes.set_yscale),
+    ):
+        if given.names:
+            axis.set_ticks(range(len(given.names)), given.names)
+        elif given.log:
+            scale("log")
+            axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+            axis.set_minor_locator(NullLocator())
+    if panel.y.names:
+        axes.set_ylim(len(panel.y.names) - 0.5, -0.5)
+
+
+def _draw_series(axes: Axes, series: Series, index: int, sideways: bool) -> None:
+    look = _look(index)
+    pens = {
+        "guide": {"color": "#8a94a1", "linestyle": "--", "linewidth": 0.8},
+        "line": {"color": "#3c4654"},
+        "dots": look | {"linestyle": ""},
+        "joined": look,
+    }
+    axes.plot(series.x, series.y, **pens[series.mark])  # type: ignore[arg-type]
+    if series.low and series.high and np.isfinite(series.low).any():
+        bars, places = (axes.hlines, series.y) if sideways else (axes.vlines, series.x)
+        bars(places, series.low, series.high, color=look["color"])
+
+
+def _look(index: int) -> dict[str, str]:
+    return {"color": COLOURS[index % len(COLOURS)], "marker": MARKERS[SHAPES[index % len(SHAPES)]]}

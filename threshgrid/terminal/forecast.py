@@ -1,0 +1,64 @@
+"""What `plan` prints: the arms, and what running them will cost."""
+
+from collections import defaultdict
+
+from rich.table import Column, Table
+
+from threshgrid.cluster.local import worker_count
+from threshgrid.cluster.slurm.request import jobs_for, processes_per_job
+from threshgrid.cluster.slurm.script import worker_script
+from threshgrid.tasks.planning.backlog import ArmQueue
+from threshgrid.tasks.planning.pilot import run_pilots
+from threshgrid.tasks.planning.plan import Plan
+from threshgrid.tasks.words import amount, duration, size
+from threshgrid.terminal.streams import print_stderr, print_stdout, stdout
+
+SECONDS_AROUND_THE_UNITS = 15  # starting workers, gathering and reporting
+
+
+def show_forecast(plan: Plan, workers: int | None) -> None:
+    run_pilots(plan)
+    backlog, slurm = plan.backlog, plan.manifest.study.slurm
+    stdout.print(_arms(plan))
+    workers = workers or worker_count(backlog)
+
+    def wall(cores: int) -> str:
+        return duration(backlog.wall_seconds(cores) + SECONDS_AROUND_THE_UNITS)
+
+    kept = "; keep_scores = false saves most of it" * plan.manifest.study.keep_scores
+    print_stdout("\nEstimates, from small pilot fits on this machine and from finished units:")
+    print_stdout(f"  Work:    {backlog.seconds_left() / 3600:.3g} core-hours")
+    print_stdout(f"  Here:    {wall(workers)} with {amount(workers, 'worker')}")
+    nodes = f"{amount(slurm.nodes, 'node')} of {slurm.cores} cores"
+    print_stdout(f"  SLURM:   {wall(slurm.nodes * slurm.cores)} on {nodes}, once they start")
+    print_stdout(f"  Memory:  {size(backlog.worker_memory())} a worker at its peak")
+    print_stdout(f"  Disk:    {size(plan.disk_bytes())} in {plan.folder.path}{kept}")
+
+
+def _arms(plan: Plan) -> Table:
+    queues: defaultdict[str, list[ArmQueue]] = defaultdict(list)
+    for queue in plan.backlog.queues:
+        queues[queue.arm.recipe.key].append(queue)
+    numbers = (Column(title, justify="right") for title in ("fitted rows", "units to run", "core time"))
+    table = Table(Column("arm", overflow="fold"), *numbers, box=None)
+    several = len(plan.manifest.data) > 1
+    for arm in plan.manifest.arms:
+        title = f"{arm.dataset}: {arm.title}" if several else arm.title
+        if arm.skipped:
+            table.add_row(title, "", "skipped")
+            continue
+        own = queues.pop(arm.recipe.key, [])
+        seconds = sum(plan.backlog.unit_seconds(queue) * len(queue.requests) for queue in own)
+        units = sum(len(queue.requests) for queue in own)
+        table.add_row(title, f"{arm.fitted_rows:,}", f"{units:,}", duration(seconds))
+    return table
+
+
+def show_slurm_request(plan: Plan) -> None:
+    settings = plan.manifest.study.slurm
+    processes = processes_per_job(settings, plan.backlog)
+    jobs = amount(jobs_for(len(plan.backlog), settings, processes), "job")
+    print_stderr(
+        f"\nThe driver would submit {jobs} with {amount(processes, 'worker')} each, from this script:"
+    )
+    print(worker_script(settings, plan.folder, processes), end="")
