@@ -48,6 +48,9 @@ class Table:
     separator: str | None = None
     notes: tuple[str, ...] = ()
     appended: tuple[int, str] | None = None  # the first row that came from a second file, and that file
+    row_names: tuple[str, ...] = ()  # columns that the file itself marks as naming its rows
+    value_labels: dict[str, dict[str, str]] = field(default_factory=dict)  # by column, then by code
+    exact: dict[str, Cells] = field(default_factory=dict)  # the numbers that a text column stores as numbers
     memo: dict[str, Any] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
@@ -108,7 +111,8 @@ class Table:
         mask = pa.array(wanted)
         columns = {name: cells.filter(mask) for name, cells in self.columns.items()}
         appended = self.appended and (int(wanted[: self.appended[0]].sum()), self.appended[1])
-        return replace(self, columns=columns, rows=self.rows[wanted], appended=appended)
+        exact = {name: cells.filter(mask) for name, cells in self.exact.items()}
+        return replace(self, columns=columns, exact=exact, rows=self.rows[wanted], appended=appended)
 
     def append(self, other: "Table", optional: Sequence[str]) -> "Table":
         """The rows of both tables. `other` needs every column but the optional ones."""

@@ -7,7 +7,7 @@ import pytest
 
 from threshgrid.tasks.errors import InputError
 
-SHARED = Path(__file__).parents[4] / "shared" / "data"
+SHARED = Path(__file__).parents[5] / "shared" / "data"
 
 
 def assert_same(found, expected):
