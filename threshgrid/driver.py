@@ -15,7 +15,7 @@ from threshgrid.cluster.local import local_pool, worker_count
 from threshgrid.cluster.pool import Pool
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.planning.plan import Plan, make_plan
-from threshgrid.tasks.store.folder import RunFolder
+from threshgrid.tasks.store.folder import RunFolder, data_paths
 from threshgrid.tasks.store.tally import Tally, tally_all
 from threshgrid.tasks.study.load import load_study
 from threshgrid.tasks.study.model import Study
@@ -72,7 +72,7 @@ def on_this_machine(workers: int | None) -> OpenPool:
 
 
 def drive(study: Study, folder: RunFolder, open_pool: OpenPool, frames: Frames | None = None) -> Run:
-    folder.refuse_if_unusable()
+    folder.refuse_if_unusable(data_paths(study))
     # A new folder is made only once the plan holds, so that bad input leaves nothing behind.
     plan = None if folder.exists() else _checked_plan(study, folder, frames)
     with folder.lock():

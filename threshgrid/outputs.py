@@ -1,7 +1,6 @@
 """A run folder's results, tables and report: writing them, and knowing whether they are current."""
 
 from threshgrid.report.page import is_page_of, write_page
-from threshgrid.tasks.store.files import write_text
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.tables.reduction import Tables
 from threshgrid.tasks.tables.steps import gather
@@ -25,7 +24,7 @@ def write_report(tables: Tables, *, manuscript: bool = False) -> None:
         from threshgrid.report.manuscript import write_manuscript
 
         write_manuscript(tables)
-    write_text(folder.stamp_path, folder.state_key())
+    folder.write_text(folder.stamp_path, folder.state_key())
 
 
 def write_preview(folder: RunFolder) -> Tables:

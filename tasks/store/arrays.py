@@ -1,5 +1,6 @@
 """A prepared data set on disk. Workers map its arrays, so a node holds one copy however many it runs."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,11 +23,11 @@ def files_of(folder: Path, record: DataRecord) -> dict[str, Path]:
     return arrays | extras
 
 
-def save_dataset(folder: Path, record: DataRecord, dataset: Dataset) -> None:
+def save_dataset(folder: Path, record: DataRecord, dataset: Dataset, sources: Sequence[Path]) -> None:
     for name, path in files_of(folder, record).items():
         if _is_readable(path):
             continue
-        with atomic(path, durable=True) as partial, partial.open("wb") as file:
+        with atomic(path, sources, durable=True) as file:
             if name == "extras":
                 dataset.extras.to_parquet(file, index=False)
             else:

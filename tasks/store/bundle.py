@@ -1,7 +1,7 @@
 """A bundle is a zip file of units' records. A journal file holds one unit, and a pack holds many."""
 
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Literal
@@ -25,19 +25,24 @@ def score_member(unit: Unit, name: str) -> str:
     return f"scores/{unit.recipe}/{unit.iteration}/{unit.fold}/{name}.parquet"
 
 
-def write_bundle(path: Path, tables: dict[TableName, pa.Table], scores: Iterable[tuple[str, bytes]]) -> None:
-    with atomic(path) as partial, ZipFile(partial, "w") as bundle:
+def write_bundle(
+    path: Path,
+    tables: dict[TableName, pa.Table],
+    scores: Iterable[tuple[str, bytes]],
+    sources: Sequence[Path],
+) -> None:
+    with atomic(path, sources) as partial, ZipFile(partial, "w") as bundle:
         for member, content in scores:
             bundle.writestr(member, content)
         for name, table in tables.items():
             _write_table(bundle, name, table)
 
 
-def merge_bundles(path: Path, sources: Iterable[Path]) -> None:
+def merge_bundles(path: Path, bundles: Iterable[Path], sources: Sequence[Path]) -> None:
     """Damaged sources are left out, so their units count as not done."""
     tables: dict[TableName, list[pa.Table]] = {name: [] for name in SCHEMAS}
-    with atomic(path, durable=True) as partial, ZipFile(partial, "w") as merged:
-        for source_tables, scores in _read_whole(sources):
+    with atomic(path, sources, durable=True) as partial, ZipFile(partial, "w") as merged:
+        for source_tables, scores in _read_whole(bundles):
             for member in scores.keys() - merged.NameToInfo.keys():
                 merged.writestr(member, scores[member])
             for name in SCHEMAS:

@@ -1,40 +1,63 @@
 """Writing files so that they appear whole or not at all."""
 
 import errno
+import hashlib
 import os
+import re
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from threshgrid.tasks.errors import RunStopped
+from threshgrid.tasks.store.access import create_guarded
 
-PARTIAL_SUFFIX = ".partial"
+PARTIAL_NAME = re.compile(r"\.[0-9a-f]{12}\.partial")
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
+def partial_beside(path: Path) -> Path:
+    """A new scratch name in the folder of `path`."""
+    return path.with_name(f".{secrets.token_hex(6)}.partial")
+
+
 @contextmanager
-def atomic(path: Path, *, durable: bool = False) -> Iterator[Path]:
-    """Yields a scratch path that becomes `path` if the block ends well. `durable` outlasts a power cut."""
-    partial = path.with_name(f".{secrets.token_hex(6)}{PARTIAL_SUFFIX}")
+def atomic(
+    path: Path, sources: Sequence[Path], *, durable: bool = False, replacing: Path | None = None
+) -> Iterator[BinaryIO]:
+    """Yields a scratch file that becomes `path` if the block ends well. `durable` outlasts a power cut.
+
+    It is no more readable than `sources`, and else keeps the mode of `replacing`, by default `path` itself.
+    """
+    partial = partial_beside(path)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        yield partial
-        if durable:
-            with partial.open("rb+") as file:
+        with create_guarded(partial, sources, replacing or path) as file:
+            yield file
+            if durable:
+                file.flush()
                 os.fsync(file.fileno())
         partial.replace(path)
     except OSError as error:
-        if error.errno not in NO_ROOM:
-            raise
-        raise RunStopped(
-            f"The disk is full: there is no room to write {path}. Free some space and run the same "
-            "command again; finished units are kept."
-        ) from None
+        if error.errno in NO_ROOM:
+            raise RunStopped(
+                f"The disk is full: there is no room to write {path}. Free some space and run the same "
+                "command again; finished work is kept."
+            ) from None
+        if error.filename in (None, str(partial)):
+            error.filename = str(path)
+        raise
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):  # a read-only mount refuses even this
+            partial.unlink()
 
 
-def write_text(path: Path, text: str, *, durable: bool = False) -> None:
-    with atomic(path, durable=durable) as partial:
-        partial.write_text(text, encoding="utf-8")
+def write_text(path: Path, text: str, sources: Sequence[Path], *, durable: bool = False) -> None:
+    with atomic(path, sources, durable=durable) as file:
+        file.write(text.encode())
+
+
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,25 +1,28 @@
-"""The run folder. This class owns every file name in it."""
+"""The run folder: reading and writing all that it holds."""
 
 import json
 import secrets
 import shutil
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import pyarrow as pa
 from filelock import FileLock, Timeout
-from pydantic import ValidationError
 
 from threshgrid.tasks.data.dataset import Dataset
 from threshgrid.tasks.digest import digest
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.store import arrays, bundle
-from threshgrid.tasks.store.files import PARTIAL_SUFFIX, write_text
+from threshgrid.tasks.store.access import restrict
+from threshgrid.tasks.store.destination import Protected, check_run_folder
+from threshgrid.tasks.store.files import PARTIAL_NAME, atomic, write_text
+from threshgrid.tasks.store.layout import BUNDLE_NAME, Layout, named_like
 from threshgrid.tasks.store.ledger import Ledger
 from threshgrid.tasks.store.manifest import FORMAT_VERSION, DataRecord, Manifest, Unit
 from threshgrid.tasks.store.records import ANSWERS, ATTEMPTS, Scores, ScoreSet
+from threshgrid.tasks.study.model import Study
 
 PACK_UNITS = 2_000
 PACK_BYTES = 256 * 2**20
@@ -36,22 +39,32 @@ LEDGER_COLUMNS = [
 ]
 
 
-class RunFolder:
-    def __init__(self, path: str | Path) -> None:
-        self.path = Path(path).expanduser().absolute()
-        self.manifest_path = self.path / "run.json"
-        self.driver_path = self.path / "driver.json"
-        self.results_path = self.path / "results.parquet"
-        self.units_path = self.path / "units.parquet"
-        self.report_path = self.path / "report.html"
-        self.tables_path = self.path / "tables"
-        self.figures_path = self.path / "figures"
-        self.slurm_path = self.path / "slurm"
-        self.stamp_path = self.path / ".outputs"
-        self._lock_path = self.path / ".lock"
-        self._data_path = self.path / "data"
-        self._journal_path = self.path / "journal"
-        self._packs_path = self.path / "packs"
+def data_paths(study: Study) -> list[Path]:
+    """The files that a study reads its rows from."""
+    return [path for data in study.datasets.values() for path in (data.path, data.test_path) if path]
+
+
+class RunFolder(Layout):
+    # Writing. Every file follows run.json, which follows the data, so workers need not see the data's file.
+
+    def create(self, path: Path) -> AbstractContextManager[BinaryIO]:
+        """A file of this folder, which appears whole or not at all."""
+        return atomic(path, [self.manifest_path])
+
+    def write_text(self, path: Path, text: str) -> None:
+        write_text(path, text, [self.manifest_path])
+
+    def sources(self) -> list[Path]:
+        """The files whose modes limit who may read what is made from this run."""
+        return [self.manifest_path, *self.data_files(), *data_paths(self.read_manifest().study)]
+
+    def protected(self) -> Protected:
+        """What a command that reads this run must not replace."""
+        manifest = self.read_manifest()
+        return Protected(
+            inputs=[*data_paths(manifest.study), *self.data_files(), self.results_path, self.units_path],
+            training_hashes=[record.file_sha256 for record in manifest.data.values() if record.file_sha256],
+        )
 
     # The manifest
 
@@ -69,14 +82,23 @@ class RunFolder:
                 for record in content["data"].values():
                     del record["advice"]  # `planning.migration` finds it anew
             return Manifest.model_validate(content)
-        except (json.JSONDecodeError, KeyError, TypeError, ValidationError):
+        except InputError:
+            raise
+        except (ValueError, KeyError, TypeError, AttributeError):
+            if not self.is_run_folder():
+                raise InputError(
+                    f"{self.path} is not a run folder: its run.json is not one of threshgrid's."
+                ) from None
             raise InputError(
                 f"{self.manifest_path} is damaged. Delete that file and run the same command again; "
                 "finished units are kept."
             ) from None
 
     def write_manifest(self, manifest: Manifest) -> None:
-        write_text(self.manifest_path, manifest.model_dump_json(indent=1), durable=True)
+        """Also takes from the folder's earlier files any access that the study's data files do not give."""
+        sources = data_paths(manifest.study)
+        write_text(self.manifest_path, manifest.model_dump_json(indent=1), sources, durable=True)
+        restrict(self.own_files(), sources)
 
     def manifest_key(self) -> str | None:
         """Lets a worker check that it sees the very run that the driver wrote."""
@@ -84,22 +106,15 @@ class RunFolder:
 
     # One driver at a time
 
-    def refuse_if_unusable(self) -> None:
-        if self.path.exists() and not self.path.is_dir():
-            raise InputError(f"{self.path} is a file. Give --out a folder.")
+    def refuse_if_unusable(self, inputs: Iterable[Path] = ()) -> None:
+        """Touches nothing in a folder that is someone else's."""
+        check_run_folder(self, inputs)
         if self.is_in_use():
             raise self._in_use_error()
-        ours = (self.results_path, self.units_path, self.report_path, self.tables_path, self.figures_path)
-        taken = [path.name for path in (*ours, self._journal_path, self._packs_path) if path.exists()]
-        if taken and not (self.exists() or self._lock_path.exists()):
-            raise InputError(
-                f"{self.path} is not a run folder, and a run would overwrite its {taken[0]}. "
-                "Give --out a new folder."
-            )
 
     def is_in_use(self) -> bool:
         """The system frees the lock when its holder dies, so a dead driver blocks nothing."""
-        if not self._lock_path.exists():
+        if not self.lock_path.exists():
             return False
         try:
             with self._file_lock().acquire(timeout=0.1):
@@ -121,12 +136,21 @@ class RunFolder:
                 f"Cannot write to {self.path}: {error.strerror}. Choose another --out."
             ) from None
         with held:
-            for leftover in self.path.glob(f"**/.*{PARTIAL_SUFFIX}"):
-                leftover.unlink(missing_ok=True)
-            yield
+            self._remove_partials()
+            try:
+                yield
+            except BaseException:
+                self._remove_partials()  # of workers that were stopped while they wrote
+                raise
+
+    def _remove_partials(self) -> None:
+        for folder in self.own_folders():
+            for partial in named_like(folder, PARTIAL_NAME):
+                with suppress(OSError):
+                    partial.unlink()
 
     def _file_lock(self) -> FileLock:
-        return FileLock(self._lock_path)
+        return FileLock(self.lock_path)
 
     def _in_use_error(self) -> InputError:
         return InputError(
@@ -140,15 +164,15 @@ class RunFolder:
     # Prepared data
 
     def has_dataset(self, record: DataRecord) -> bool:
-        return arrays.has_dataset(self._data_path, record)
+        return arrays.has_dataset(self.data_path, record)
 
     def save_dataset(self, record: DataRecord, dataset: Dataset) -> None:
-        arrays.save_dataset(self._data_path, record, dataset)
+        arrays.save_dataset(self.data_path, record, dataset, [self.manifest_path])
 
     def load_dataset(self, record: DataRecord, extras: list[str] | None = None) -> Dataset:
         if not self.has_dataset(record):
-            raise InputError(f"{self._data_path} is incomplete. Run the study's command again to restore it.")
-        return arrays.load_dataset(self._data_path, record, extras)
+            raise InputError(f"{self.data_path} is incomplete. Run the study's command again to restore it.")
+        return arrays.load_dataset(self.data_path, record, extras)
 
     # Units
 
@@ -161,12 +185,13 @@ class RunFolder:
     ) -> None:
         coordinates = unit._asdict()
         bundle.write_bundle(
-            self._journal_path / f"{unit.recipe}-{unit.iteration}-{unit.fold}-{secrets.token_hex(4)}.zip",
+            self.journal_path / f"{unit.recipe}-{unit.iteration}-{unit.fold}-{secrets.token_hex(4)}.zip",
             {
                 "attempts": pa.Table.from_pylist([coordinates | dict(attempt)], ATTEMPTS),
                 "answers": pa.Table.from_pylist([coordinates | answer for answer in answers], ANSWERS),
             },
             ((bundle.score_member(unit, name), kept.to_parquet()) for name, kept in scores.items()),
+            [self.manifest_path],
         )
 
     def read_scores(self, unit: Unit, name: ScoreSet, kept: Mapping[str, str]) -> Scores | None:
@@ -192,7 +217,7 @@ class RunFolder:
         """Moves journal files into packs. A crash in between leaves a unit in both, which is harmless."""
         group: list[Path] = []
         size = 0
-        for path in sorted(self._journal_path.glob("*.zip")):
+        for path in named_like(self.journal_path, BUNDLE_NAME):
             group.append(path)
             size += path.stat().st_size
             if len(group) >= PACK_UNITS or size >= PACK_BYTES:
@@ -202,7 +227,9 @@ class RunFolder:
             self._pack_group(group)
 
     def _pack_group(self, group: list[Path]) -> None:
-        bundle.merge_bundles(self._packs_path / f"{secrets.token_hex(8)}.zip", group)
+        bundle.merge_bundles(
+            self.packs_path / f"{secrets.token_hex(8)}.zip", group, [self.manifest_path, *group[:1]]
+        )
         for path in group:
             path.unlink()
 
@@ -213,5 +240,5 @@ class RunFolder:
 
     def _bundle_paths(self) -> Iterator[Path]:
         # Packs are listed after the journal is read: what a live driver moves meanwhile turns up there.
-        for folder in (self._journal_path, self._packs_path):
-            yield from sorted(folder.glob("*.zip"))
+        for folder in (self.journal_path, self.packs_path):
+            yield from named_like(folder, BUNDLE_NAME)

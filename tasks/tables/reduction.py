@@ -7,7 +7,6 @@ from typing import Any, Self
 import pandas as pd
 
 from threshgrid.tasks.planning.migration import read_upgraded
-from threshgrid.tasks.store.files import write_text
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.manifest import Manifest
 from threshgrid.tasks.store.spreadsheet import as_text
@@ -48,7 +47,7 @@ class Tables:
         for name in (*ALWAYS, *IF_ANY_ROWS):
             table, path = getattr(self, name), self.folder.tables_path / f"{name}.csv"
             if len(table) or name in ALWAYS:
-                write_text(path, as_csv(table))
+                self.folder.write_text(path, as_csv(table))
             else:
                 path.unlink(missing_ok=True)  # an earlier study's
 

@@ -1,6 +1,5 @@
 """The steps that follow the units. Each takes what the one before returns, and none minds missing units."""
 
-from threshgrid.tasks.store.files import atomic
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.tables.gather import gather_results, gather_units
 from threshgrid.tasks.tables.reduction import Tables
@@ -11,7 +10,7 @@ def gather(folder: RunFolder) -> RunFolder:
     folder.stamp_path.unlink(missing_ok=True)
     manifest = folder.read_manifest()
     for path, collect in ((folder.results_path, gather_results), (folder.units_path, gather_units)):
-        with atomic(path) as partial, partial.open("wb") as file:
+        with folder.create(path) as file:
             collect(folder, manifest).to_parquet(file, index=False)
     return folder
 

@@ -1,16 +1,12 @@
-from typing import TYPE_CHECKING
-
-from threshgrid.cli.options import Dataset, Name, Ratio, RowsFile, RunArgument, Technique
+from threshgrid.cli.options import Dataset, Force, Name, Ratio, RowsFile, RunArgument, Technique
 from threshgrid.tasks.words import amount
-from threshgrid.terminal.streams import print_stdout
-
-if TYPE_CHECKING:
-    pass
+from threshgrid.terminal.streams import print_stderr, print_stdout
 
 
 def export(
     directory: RunArgument,
     out: RowsFile,
+    force: Force = False,
     dataset: Dataset = None,
     classifier: Name = None,
     sampler: Name = None,
@@ -21,15 +17,13 @@ def export(
     """Write one arm's held-out scores and decisions, row by row."""
     from threshgrid.deploy.choice import ArmFilter, choose
     from threshgrid.deploy.export import held_out_rows
-    from threshgrid.deploy.rows import check_destination, write_rows
+    from threshgrid.deploy.rows import HELD_OUT, rows_destination
     from threshgrid.tasks.store.folder import RunFolder
 
     folder = RunFolder(directory)
-    sources = folder.read_manifest().study.datasets.values()
-    check_destination(
-        out, folder.results_path, *(path for data in sources for path in (data.path, data.test_path))
-    )
+    destination = rows_destination(out, HELD_OUT, folder.protected(), force=force)
     choice = choose(folder, ArmFilter(dataset, classifier, sampler, ratio, technique, tune_on))
     rows = held_out_rows(folder, choice)
-    write_rows(rows, out)
-    print_stdout(f"Wrote {amount(len(rows), 'held-out row')} to {out}: {choice.describe()}.")
+    destination.write(rows, folder.sources())
+    summarize = print_stderr if destination.is_stdout else print_stdout
+    summarize(f"Wrote {amount(len(rows), 'held-out row')} to {out}: {choice.describe()}.")

@@ -41,12 +41,12 @@ def fit(
     from threshgrid.tasks.store.folder import RunFolder
 
     folder, model = RunFolder(directory), ModelFolder(out)
-    model.refuse_to_overwrite(force)
+    model.check_destination(force=force)
     choice = choose(folder, ArmFilter(dataset, classifier, sampler, ratio, technique, tune_on))
     refuse_leaks(choice, comma_list(known) or ())
     print_stdout(f"Fitting {choice.describe()}.")
     card, estimator = fit_model(folder, choice, threads=CPU_COUNT)
-    model.save(card, estimator)
+    model.save(card, estimator, folder.sources(), force=force)
     _describe(card)
     print_stdout(f"Saved to {out}; its card.json has the details.")
 

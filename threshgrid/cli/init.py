@@ -4,7 +4,6 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from threshgrid.tasks.errors import InputError
 from threshgrid.terminal.streams import print_stderr
 
 LAUNCHER = Path(__file__).parents[1] / "cluster" / "slurm" / "launch.sh"
@@ -38,8 +37,8 @@ def init(
 
 
 def _write_new(path: Path, source: Path, remedy: str) -> None:
-    try:
-        with path.open("x", encoding="utf-8") as file:
-            file.write(source.read_text(encoding="utf-8"))
-    except FileExistsError:
-        raise InputError(f"{path} already exists. {remedy}") from None
+    from threshgrid.tasks.store.destination import Protected, check_destination
+    from threshgrid.tasks.store.files import write_text
+
+    target = check_destination(path, Protected(), lambda _: f"already exists. {remedy}")
+    write_text(target, source.read_text(encoding="utf-8"), sources=())

@@ -29,7 +29,8 @@ Ratio = Annotated[str | None, Option(metavar="1:N", rich_help_panel=ARM)]
 Technique = Annotated[
     str | None, Option(metavar="T", help="By default the study's first.", rich_help_panel=ARM)
 ]
-RowsFile = Annotated[Path, Option(metavar="FILE", help="A .csv, .tsv or .parquet file.")]
+RowsFile = Annotated[Path, Option(metavar="FILE", help="A .csv, .tsv or .parquet file, or - for a pipe.")]
+Force = Annotated[bool, Option("--force", help="Replace a file that this command did not write.")]
 
 
 def _grid(text: str, metavar: str, *names: str) -> Any:

@@ -5,6 +5,7 @@ from typer import Argument, Option
 
 from threshgrid.cli.options import (
     FileOption,
+    Force,
     NoHeaderOption,
     RowsFile,
     comma_list,
@@ -21,6 +22,7 @@ def predict(
     model: Annotated[Path, Argument(metavar="MODEL", help="A folder that fit saved.")],
     data: Annotated[Path, Argument(metavar="DATAFILE", help="The rows to score.")],
     out: RowsFile,
+    force: Force = False,
     ids: Annotated[str | None, Option(metavar="A,B", help="More columns to copy to the output.")] = None,
     no_header: NoHeaderOption = False,
     settings: FileOption = None,
@@ -29,17 +31,17 @@ def predict(
     """Write a score and a decision for each new row."""
     from threshgrid.deploy import predict as predicting
     from threshgrid.deploy.model_folder import ModelFolder
-    from threshgrid.deploy.rows import check_destination, write_rows
+    from threshgrid.deploy.rows import PREDICTIONS, rows_destination
     from threshgrid.tasks.data.formats.files import read_table
 
-    check_destination(out, data)
     saved = ModelFolder(model)
-    card = saved.read_card()
-    estimator = saved.load_estimator(card, trust=trust)
+    card, estimator = saved.load(trust=trust)
+    destination = rows_destination(out, PREDICTIONS, saved.protected(card, data), force=force)
     table = read_table(data, file_settings(settings, no_header, card.file))
     prediction = predicting.predict(card, estimator, table, comma_list(ids) or ())
-    write_rows(prediction.rows, out)
+    destination.write(prediction.rows, [data])
     for notice in (*prediction.notices, card.about_scores):
         print_stderr(notice)
     total = amount(len(prediction.rows), "row")
-    print_stdout(f"Wrote {total} to {out}: {prediction.flagged:,} flagged as {card.columns.positive!r}.")
+    summarize = print_stderr if destination.is_stdout else print_stdout
+    summarize(f"Wrote {total} to {out}: {prediction.flagged:,} flagged as {card.columns.positive!r}.")

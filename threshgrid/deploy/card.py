@@ -42,6 +42,7 @@ class Source(_Part):
     prevalence: float | None
     file_sha256: str | None
     content: dict[str, str]
+    places: tuple[str, ...] = ()  # a hash of each file's path, so that no output replaces the file
 
 
 class Card(_Part):
@@ -66,6 +67,7 @@ class Card(_Part):
 
     # What `predict` needs besides the threshold
     model_format: Format
+    estimator_sha256: str | None = None  # of its file; format 1 has none
     runs_code_on_loading: bool
     precision: Literal["float32", "float64"]
     prior: float

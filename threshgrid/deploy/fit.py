@@ -18,6 +18,7 @@ from threshgrid.tasks.errors import InputError, suggest
 from threshgrid.tasks.fitting.imports import search_also
 from threshgrid.tasks.planning.plan import library_versions
 from threshgrid.tasks.screening.findings import describe_leaks, leak_remedy, unconfirmed
+from threshgrid.tasks.store.destination import place_of
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.tables.gather import MEASURES, counts_of
 from threshgrid.tasks.tables.selection import Selection
@@ -86,6 +87,7 @@ def fit_model(folder: RunFolder, choice: Choice, threads: int = 1) -> tuple[Card
             prevalence=settings.prevalence,
             file_sha256=record.file_sha256,
             content=record.identity.content,
+            places=tuple(place_of(path) for path in (settings.path, settings.test_path) if path),
         ),
         versions=library_versions(),
         model_format=model_format,

@@ -1,7 +1,9 @@
 """A saved model: a folder with a card and an estimator."""
 
+import hashlib
 import shutil
-import tempfile
+import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,39 +13,97 @@ from threshgrid.deploy.card import FORMAT_VERSION, Card
 from threshgrid.deploy.estimator_file import FILE_NAMES, from_bytes, to_bytes
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.fitting.imports import search_also
-from threshgrid.tasks.store.files import write_text
+from threshgrid.tasks.store.access import copy_access
+from threshgrid.tasks.store.destination import ANOTHER_NAME, Protected, check_destination
+from threshgrid.tasks.store.files import atomic, partial_beside
+
+RETRY_SECONDS = (0.01, 0.05, 0.2, 0.5)  # while `save` swaps the folder, it is absent for an instant
 
 
 class ModelFolder:
-    def __init__(self, path: Path) -> None:
-        self.path = path.expanduser().absolute()
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser().absolute()
         self.card_path = self.path / "card.json"
 
-    def refuse_to_overwrite(self, force: bool) -> None:
-        if not self.path.exists():
-            return
-        ours = {self.card_path.name, *FILE_NAMES.values()}
-        if not self.path.is_dir() or any(path.name not in ours for path in self.path.iterdir()):
-            raise InputError(f"{self.path} exists and is not a saved model. Give --out a new name.")
-        if self.card_path.exists() and not force:
-            raise InputError(f"{self.path} already holds a model. Give --out a new name, or pass --force.")
+    def check_destination(self, *, force: bool) -> Path:
+        """The folder to save in, with links resolved. `force` allows a saved model there, and no more."""
 
-    def save(self, card: Card, estimator: Any) -> None:
-        """The folder is swapped whole, so that a card never stands beside another model's estimator."""
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=self.path.parent, prefix=".") as scratch:
-            fresh = Path(scratch, "new")
-            write_text(fresh / self.card_path.name, card.model_dump_json(indent=2))
-            (fresh / FILE_NAMES[card.model_format]).write_bytes(to_bytes(estimator, card.model_format))
-            if self.path.exists():
-                shutil.move(self.path, Path(scratch, "old"))
-            fresh.rename(self.path)
+        def objection(_: Path) -> str | None:
+            try:
+                card, _content = self._read()
+            except InputError:
+                return f"exists and is not a saved model, or not a whole one. {ANOTHER_NAME}"
+            if others := set(self.path.iterdir()) - {self.card_path, self._estimator_path(card)}:
+                return f"holds {min(others).name}, which is no part of its model. {ANOTHER_NAME}"
+            return None if force else "already holds a model. Give --out another name, or pass --force."
+
+        return check_destination(self.path, Protected(), objection, is_folder=True, is_swapped=True)
+
+    def save(self, card: Card, estimator: Any, sources: Sequence[Path], *, force: bool = False) -> None:
+        """Writes the model, for no more readers than `sources` have.
+
+        The folder is swapped whole, so that a card never stands beside another model's estimator.
+        """
+        content = to_bytes(estimator, card.model_format)
+        card = card.model_copy(update={"estimator_sha256": hashlib.sha256(content).hexdigest()})
+        target = self.check_destination(force=force)
+        fresh, old = partial_beside(target), partial_beside(target)
+        old_estimator = next(target.glob("model.*"), None)
+        try:
+            fresh.mkdir(parents=True)
+            if target.exists():
+                copy_access(target.stat(), fresh)
+            for name, written, replacing in (
+                (self.card_path.name, card.model_dump_json(indent=2).encode(), self.card_path),
+                (FILE_NAMES[card.model_format], content, old_estimator),
+            ):
+                with atomic(fresh / name, sources, durable=True, replacing=replacing) as file:
+                    file.write(written)
+            if target.exists():
+                target.rename(old)
+            fresh.rename(target)
+        finally:
+            if old.exists() and not target.exists():  # it was interrupted between the two
+                old.rename(target)
+            for scratch in (fresh, old):
+                shutil.rmtree(scratch, ignore_errors=True)
+
+    def load(self, *, trust: bool = False) -> tuple[Card, Any]:
+        """The card and the estimator of one model, even while another is saved in its place."""
+        card, content = self._read_patiently()
+        if card.model_format == "pickle":
+            if not trust:
+                raise InputError(
+                    f"{self.path} holds a Python pickle, and loading one can run any code. "
+                    "If you trust where it came from, pass --trust."
+                )
+            search_also(Path.cwd())
+        try:
+            return card, from_bytes(content, card.model_format, card.format_version)
+        except MemoryError:
+            raise
+        except Exception as error:  # each format has its own
+            reason = str(error).strip().partition("\n")[0]
+            raise InputError(
+                f"Cannot load {self._estimator_path(card)}: {reason} Check that the file is whole, and that "
+                f"the libraries in {self.card_path.name} are installed."
+            ) from None
+
+    def protected(self, card: Card, *inputs: Path) -> Protected:
+        """What a command that uses this model must not replace, with its other `inputs`."""
+        return Protected(
+            inputs=(*inputs, self.card_path, self._estimator_path(card)),
+            training_hashes=[card.data.file_sha256] if card.data.file_sha256 else (),
+            training_places=card.data.places,
+        )
 
     def read_card(self) -> Card:
-        if not self.card_path.is_file():
-            raise InputError(f"{self.path} is not a saved model. Make one: threshgrid fit DIR --out MODEL")
         try:
             card = Card.model_validate_json(self.card_path.read_bytes())
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+            raise InputError(
+                f"{self.path} is not a saved model. Make one: threshgrid fit DIR --out MODEL"
+            ) from None
         except ValidationError as error:
             raise InputError(
                 f"{self.card_path} is damaged, or from a newer threshgrid: {error.errors()[0]['msg']}."
@@ -52,20 +112,31 @@ class ModelFolder:
             raise InputError(f"{self.path} was written by a newer threshgrid. Upgrade to open it.")
         return card
 
-    def load_estimator(self, card: Card, *, trust: bool) -> Any:
-        if card.model_format == "pickle":
-            if not trust:
-                raise InputError(
-                    f"{self.path} holds a Python pickle, and loading one can run any code. "
-                    "If you trust where it came from, pass --trust."
-                )
-            search_also(Path.cwd())
-        path = self.path / FILE_NAMES[card.model_format]
+    def _read_patiently(self) -> tuple[Card, bytes]:
+        for seconds in RETRY_SECONDS:
+            try:
+                return self._read()
+            except InputError:
+                time.sleep(seconds)
+        return self._read()
+
+    def _read(self) -> tuple[Card, bytes]:
+        card = self.read_card()
+        path = self._estimator_path(card)
+        remedy = "Restore the whole folder, or fit the model again into a new one."
         try:
-            return from_bytes(path.read_bytes(), card.model_format, card.format_version)
-        except Exception as error:  # each format has its own
-            reason = str(error).strip().partition("\n")[0]
+            content = path.read_bytes()
+        except FileNotFoundError:
+            raise InputError(f"{path} is missing. {remedy}") from None
+        if card.estimator_sha256 is None:  # format 1: all that can be known is that no swap came between
+            belongs = self.read_card().model_dump_json() == card.model_dump_json()
+        else:
+            belongs = hashlib.sha256(content).hexdigest() == card.estimator_sha256
+        if not belongs:
             raise InputError(
-                f"Cannot load {path}: {reason} Check that the file is whole, and that the libraries in "
-                f"{self.card_path.name} are installed."
-            ) from None
+                f"{path} is damaged, or is not the estimator that its card was saved with. {remedy}"
+            )
+        return card, content
+
+    def _estimator_path(self, card: Card) -> Path:
+        return self.path / FILE_NAMES[card.model_format]

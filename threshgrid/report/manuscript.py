@@ -13,7 +13,7 @@ from threshgrid.analysis.wording import TUNING_ROWS, interval, measure_title, sa
 from threshgrid.report.chapter import Chapter
 from threshgrid.report.plots import save_figure
 from threshgrid.report.typeset import Sheet, as_latex, as_markdown
-from threshgrid.tasks.store.files import write_text
+from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.records import AREAS
 from threshgrid.tasks.tables.gather import ARM, MEASURES, QUESTION
 from threshgrid.tasks.tables.reduction import Tables, as_csv
@@ -24,17 +24,18 @@ FLOATS_PER_PAGE = 12  # LaTeX stops if too many tables wait for a place
 def write_manuscript(tables: Tables) -> None:
     chapters = [Chapter(name, found) for name, found in findings(tables).items()]
     notice = progress_notice(tables)
-    folder = tables.folder.tables_path / "manuscript"
+    folder = tables.folder
+    place = folder.tables_path / "manuscript"
     for name, (table, sheets) in {
         "verdict": _verdicts(chapters),
         "ranking": _rankings(tables),
         "thresholds": _thresholds(tables),
     }.items():
         sheets = [sheet._replace(caption=f"{sheet.caption} {notice}".strip()) for sheet in sheets]
-        write_text(folder / f"{name}.csv", as_csv(table))
-        write_text(folder / f"{name}.md", "\n".join(map(as_markdown, sheets)))
-        write_text(folder / f"{name}.tex", "\n".join(_latex_parts(sheets)))
-    _write_figures(tables.folder.figures_path, chapters, notice)
+        folder.write_text(place / f"{name}.csv", as_csv(table))
+        folder.write_text(place / f"{name}.md", "\n".join(map(as_markdown, sheets)))
+        folder.write_text(place / f"{name}.tex", "\n".join(_latex_parts(sheets)))
+    _write_figures(folder, chapters, notice)
 
 
 def _thresholds(tables: Tables) -> tuple[pd.DataFrame, list[Sheet]]:
@@ -123,7 +124,7 @@ def _latex_parts(sheets: list[Sheet]) -> Iterator[str]:
         yield as_latex(sheet)
 
 
-def _write_figures(folder: Path, chapters: list[Chapter], notice: str) -> None:
+def _write_figures(folder: RunFolder, chapters: list[Chapter], notice: str) -> None:
     """An index names the files, so that those of an earlier study can go and a user's own can stay."""
     written: list[Path] = []
     captions = []
@@ -133,10 +134,10 @@ def _write_figures(folder: Path, chapters: list[Chapter], notice: str) -> None:
         for figure in (*chapter.figures.values(), *curves):
             written += save_figure(figure, folder, prefix + figure.name, notice)
             captions.append(f"{prefix}{figure.name}\n{figure.title}\n{figure.caption}\n")
-    index = folder / ".written"
+    index = folder.figures_path / ".written"
     earlier = set(index.read_text().split()) if index.exists() else set()
-    for path in folder.glob("*"):
+    for path in folder.figures_path.glob("*"):
         if path.name in earlier and path not in written:
             path.unlink()
-    write_text(index, "\n".join(path.name for path in written))
-    write_text(folder / "captions.txt", "\n".join(captions))
+    folder.write_text(index, "\n".join(path.name for path in written))
+    folder.write_text(folder.figures_path / "captions.txt", "\n".join(captions))

@@ -19,7 +19,6 @@ from threshgrid.report.chapter import Chapter
 from threshgrid.report.listings import across_datasets, listings
 from threshgrid.report.provenance import commonest, study_file
 from threshgrid.tasks import words
-from threshgrid.tasks.store.files import write_text
 from threshgrid.tasks.tables.gather import MEASURES
 from threshgrid.tasks.tables.reduction import Tables
 from threshgrid.tasks.tables.subgroups import MAX_ITERATIONS
@@ -34,7 +33,7 @@ def write_page(tables: Tables, state: str | None, unless: Callable[[], bool] = l
     """`state` is the folder's state key, or None for a preview. `unless` is asked just before writing."""
     page = render(tables, state)
     if not unless():
-        write_text(tables.folder.report_path, page)
+        tables.folder.write_text(tables.folder.report_path, page)
 
 
 def is_page_of(path: Path, state: str) -> bool:

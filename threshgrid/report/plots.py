@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, NullLocator
 
 from threshgrid.analysis.figure import COLOURS, SHAPES, Figure, Panel, Series
-from threshgrid.tasks.store.files import atomic
+from threshgrid.tasks.store.folder import RunFolder
 
 WIDTH_INCHES = 6.9  # the text of a two-column page
 MARKERS = {"circle": "o", "square": "s", "triangle": "^", "diamond": "D", "wedge": "v"}
@@ -34,14 +34,14 @@ STYLE = {
 }
 
 
-def save_figure(figure: Figure, folder: Path, stem: str, notice: str) -> list[Path]:
-    paths = {kind: folder / f"{stem}.{kind}" for kind in UNDATED}
+def save_figure(figure: Figure, folder: RunFolder, stem: str, notice: str) -> list[Path]:
+    paths = {kind: folder.figures_path / f"{stem}.{kind}" for kind in UNDATED}
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the SVG keeps such letters as text
         canvas = _draw(figure, notice)
         for kind, path in paths.items():
-            with atomic(path) as partial:
-                canvas.savefig(partial, format=kind, metadata=UNDATED[kind])
+            with folder.create(path) as file:
+                canvas.savefig(file, format=kind, metadata=UNDATED[kind])
             canvas.set_layout_engine("none")  # laying out takes longer than drawing
     return list(paths.values())
 

@@ -35,7 +35,7 @@ def test_a_flipped_bit_in_stored_scores_is_never_used(tmp_path):
 def test_a_unit_stored_twice_counts_once(tmp_path):
     once = run_here(small_study(), tmp_path, FRAME)
     (pack,) = (tmp_path / "packs").iterdir()
-    shutil.copy(pack, tmp_path / "journal/left-by-a-crash.zip")
+    shutil.copy(pack, tmp_path / "journal/0123456789abcdef-0-0-01234567.zip")
     assert run_here(small_study(), tmp_path, FRAME).equals(once)
 
 

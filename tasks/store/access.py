@@ -1,0 +1,77 @@
+"""Who may read a file that is made from others: nobody who may not read them."""
+
+import os
+import stat
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+PRIVATE = 0o600
+ORDINARY = 0o666  # less the umask
+
+
+def create_guarded(path: Path, sources: Sequence[Path], replacing: Path) -> BinaryIO:
+    """Opens a new file with the mode of `replacing`, or else the usual one, less what `sources` forbid.
+
+    It is never wider for an instant, since whoever opened it then could read all that is written later.
+    """
+    try:
+        old = replacing.stat()
+    except FileNotFoundError:
+        trial = _create(path, ORDINARY)  # shows the mode and group that new files get here
+        usual = os.fstat(trial.fileno())
+        if (mode := _narrowed(usual, usual.st_gid, _statuses(sources))) == stat.S_IMODE(usual.st_mode):
+            return trial
+        trial.close()
+        path.unlink()
+        return _create(path, mode)
+    file = _create(path, PRIVATE)
+    copy_access(old, path, sources)
+    return file
+
+
+def copy_access(old: os.stat_result, path: Path, sources: Sequence[Path] = ()) -> None:
+    """Gives `path` the owner, group and mode of what it replaces, as far as the system and sources allow."""
+    if hasattr(os, "chown"):
+        for owner, group in ((-1, old.st_gid), (old.st_uid, -1)):
+            with suppress(OSError):
+                os.chown(path, owner, group)
+    group = path.stat().st_gid
+    guards = [*_statuses(sources), *([old] if group != old.st_gid else [])]
+    with suppress(PermissionError):  # a file system without modes
+        path.chmod(_narrowed(old, group, guards))
+
+
+def restrict(paths: Iterable[Path], sources: Sequence[Path]) -> None:
+    """Takes from files that exist already the access that `sources` forbid."""
+    guards = list(_statuses(sources))
+    for path in paths:
+        with suppress(FileNotFoundError, PermissionError):  # only its owner may change a file's mode
+            found = path.stat()
+            if (mode := _narrowed(found, found.st_gid, guards)) != stat.S_IMODE(found.st_mode):
+                path.chmod(mode)
+
+
+def _create(path: Path, mode: int) -> BinaryIO:
+    return open(path, "xb", opener=lambda name, flags: os.open(name, flags, mode))
+
+
+def _narrowed(wanted: os.stat_result, group: int, guards: Iterable[os.stat_result]) -> int:
+    mode = stat.S_IMODE(wanted.st_mode)
+    for guard in guards:
+        members, others = bool(guard.st_mode & stat.S_IRGRP), bool(guard.st_mode & stat.S_IROTH)
+        if guard.st_gid != group:  # anyone may then be inside the source's group, or outside it
+            members = others = members and others
+        mode &= ~((0 if members else stat.S_IRWXG) | (0 if others else stat.S_IRWXO))
+    return mode
+
+
+def _statuses(sources: Sequence[Path]) -> Iterator[os.stat_result]:
+    """A folder of parts counts with all that it holds. A pipe's mode says nothing about its content."""
+    for source in sources:
+        with suppress(FileNotFoundError, PermissionError):
+            if source.is_dir():
+                yield from (path.stat() for path in (source, *source.rglob("*")) if path.exists())
+            elif source.is_file():
+                yield source.stat()
