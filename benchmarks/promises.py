@@ -15,7 +15,7 @@ from tests.support import pairs
 from tests.support.studies import run_here
 from threshgrid.deploy.choice import ArmFilter, choose
 from threshgrid.deploy.fit import fit_model
-from threshgrid.deploy.predict import predict
+from threshgrid.deploy.predict import Predictor
 from threshgrid.tasks.data.formats.files import frame_table
 from threshgrid.tasks.store.folder import RunFolder
 
@@ -73,9 +73,8 @@ def trial(source: str | Path, seed: int, out: Path) -> dict:
 def _deploy(out: Path, technique: str, new: pd.DataFrame) -> tuple:
     folder = RunFolder(out)
     card, estimator = fit_model(folder, choose(folder, ArmFilter(technique=technique)))
-    return card, predict(card, estimator, frame_table(new, card.file)).rows[
-        "decision"
-    ] == card.columns.positive
+    rows = Predictor(card, estimator).predict(frame_table(new, card.file)).rows
+    return card, rows["decision"] == card.columns.positive
 
 
 def _in_scratch(source: str | Path, seed: int) -> dict:

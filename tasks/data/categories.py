@@ -1,29 +1,48 @@
 """Text values, and which spellings count as the same one."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal
+from functools import cached_property
 from unicodedata import normalize
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from threshgrid.tasks.data.table import Table
+from threshgrid.tasks.data.table import Table, matches
 
 WHOLE_NUMBER = re.compile(r"\+?(-?\d+)(?:\.0*|,00?)?")
+NUMBER = re.compile(r"[-+]?\d*[.,]?\d+(?:e[-+]?\d{1,3})?")
+YES = ("1", "true", "yes", "y", "t")
+NO = ("0", "false", "no", "n", "f")
+UNSEEN = -1  # in place of the index of a level that training never saw
 
 
 def fold(value: object) -> str:
-    """What is left of a value without letter case, spare spaces, or the zeros of 1.0."""
+    """What is left of a value without letter case, spare spaces, single quotes, or the zeros of 1.0."""
     text = " ".join(normalize("NFC", str(value)).split()).casefold()
+    if len(text) > 2 and text[0] == text[-1] == "'":
+        text = text[1:-1]
     return whole[1] if (whole := WHOLE_NUMBER.fullmatch(text)) else text
+
+
+def meaning(value: object) -> Decimal | str:
+    """What a value still says once a program has rewritten it, as 01234 to 1234, or True to 1."""
+    text = fold(value)
+    if text in YES[:3] or text in NO[:3]:
+        return Decimal(text in YES)
+    return Decimal(text.replace(",", ".")) if NUMBER.fullmatch(text) else text
 
 
 @dataclass(frozen=True, eq=False)
 class Categories:
     levels: tuple[str, ...]  # sorted, each in its commonest spelling
     codes: NDArray[np.int64]  # -1 where missing
+    aliases: dict[str, str] = field(default_factory=dict)  # the level for each code of a labelled column
 
     @property
     def missing(self) -> NDArray[np.bool_]:
@@ -32,20 +51,48 @@ class Categories:
     def counts(self) -> NDArray[np.int64]:
         return np.bincount(self.codes[~self.missing], minlength=len(self.levels))
 
-    def indices_in(self, known: Sequence[str]) -> NDArray[np.float64]:
-        """Each row's index among the known levels: -1 if it is none of them, NaN if missing."""
-        exact = {fold(level): index for index, level in enumerate(known)}
-        # A spreadsheet strips the zeros from a code such as 01234.
-        unpadded = {key.lstrip("0") or "0": index for key, index in exact.items() if key.isdecimal()}
-        lookup = unpadded | exact
-        return np.array([*(lookup.get(fold(level), -1) for level in self.levels), np.nan])[self.codes]
+
+@dataclass(frozen=True, eq=False)
+class KnownLevels:
+    """The levels of a training column, to be found again however a new file spells them."""
+
+    levels: Sequence[str]
+    aliases: Mapping[str, str]
+
+    def index(self, value: str) -> int:
+        """The index of the level that a value stands for, or `UNSEEN`."""
+        found = self._by_spelling.get(fold(value))
+        return self._by_meaning.get(meaning(value), UNSEEN) if found is None else found
+
+    def read(self, table: Table, name: str) -> NDArray[np.float64]:
+        """Each row's index, or NaN where it is missing."""
+        found = read_categories(table, name, keep_na="na" in self._by_spelling)
+        by_code = {fold(level): self.index(code) for code, level in found.aliases.items()}
+        indices = [
+            by_code.get(fold(level), UNSEEN) if (index := self.index(level)) == UNSEEN else index
+            for level in found.levels
+        ]
+        return np.array([*indices, np.nan])[found.codes]
+
+    @cached_property
+    def _by_spelling(self) -> dict[str, int]:
+        levels = {fold(level): index for index, level in enumerate(self.levels)}
+        return {code: levels[fold(level)] for code, level in self.aliases.items()} | levels
+
+    @cached_property
+    def _by_meaning(self) -> dict[Decimal | str, int]:
+        meanings = list(map(meaning, self.levels))
+        counts = Counter(meanings)
+        return {key: index for index, key in enumerate(meanings) if counts[key] == 1}
 
 
-def read_categories(table: Table, name: str) -> Categories:
-    text = table.text(name)
+def read_categories(table: Table, name: str, *, keep_na: bool = False) -> Categories:
+    """A column's levels and each row's. A code that the file labels goes by its label."""
+    text, labels = table.text(name, keep_na=keep_na), table.value_labels.get(name, {})
     tally = pc.value_counts(text.drop_null())
     spellings = tally.field("values").take(pc.array_sort_indices(tally.field("counts"), "descending"))
-    words = spellings.to_pylist()
+    written = spellings.to_pylist()
+    words = [labels.get(word, word) for word in written]
     keys = list(map(fold, words))
     commonest = dict(zip(reversed(keys), reversed(words), strict=True))
     order = {key: index for index, key in enumerate(sorted(commonest))}
@@ -53,4 +100,14 @@ def read_categories(table: Table, name: str) -> Categories:
     return Categories(
         levels=tuple(commonest[key] for key in order),
         codes=codes[np.asarray(pc.index_in(text, spellings).fill_null(-1))],
+        aliases={code: labels[code] for code in written if code in labels},
     )
+
+
+def na_is_a_level(table: Table, name: str) -> bool:
+    """Whether NA is a value in a column: the file declares its categories, or they are like EU and APAC."""
+    cells = table.columns[name]
+    if pa.types.is_dictionary(cells.type):
+        return True
+    first = pc.utf8_trim_whitespace(table.written(name)[:1000])
+    return bool(matches(first, "(?:[A-Z]{2,5})?").all() and len(first.unique()) > 2)

@@ -1,15 +1,18 @@
-"""What kind of thing a column holds."""
+"""What kind of thing a column holds, and its features."""
+
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from threshgrid.tasks.data import dates, identifiers
-from threshgrid.tasks.data.categories import read_categories
+from threshgrid.tasks.data import dates, identifiers, names
+from threshgrid.tasks.data.categories import na_is_a_level, read_categories
 from threshgrid.tasks.data.dataset import Floats
-from threshgrid.tasks.data.numbers import SAMPLE, looks_numeric, read_numbers
-from threshgrid.tasks.data.schema import Column, Kind
+from threshgrid.tasks.data.encode import read_new_column
+from threshgrid.tasks.data.numbers import looks_numeric, read_numbers, refuse_huge
+from threshgrid.tasks.data.schema import Column, Kind, Sizes
+from threshgrid.tasks.data.spelling import SAMPLE
 from threshgrid.tasks.data.table import Table, is_text, matches
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.words import setting
@@ -18,45 +21,95 @@ ID = "taken for an id, a counter or free text (list it in `numeric` or `categori
 EMPTY = "empty"
 CONSTANT = "constant"
 WITH_UNIT = r"(?:[A-Z]{3} )?[-+]?\d[\d.,]* ?(?:[\pL%°/]+[23]?)?"
+LETTER_CODE = r"[A-Z]\d[\d.]*"  # as the diagnosis V45.81
+MIN_LETTER_CODES = 3  # fewer are as likely to be slips
+
+
+class Reading(NamedTuple):
+    """A column of the file, with the values of each of its features."""
+
+    column: Column
+    values: list[Floats]
+    note: str = ""
 
 
 def guess_kind(table: Table, name: str) -> Kind:
-    cells = table.columns[name]
-    if pa.types.is_dictionary(cells.type):
+    if pa.types.is_dictionary(table.columns[name].type) or _is_labelled(table, name):
         return "categorical"
     if not looks_numeric(table, name):
         return "date" if dates.looks_like_dates(table, name) else "categorical"
-    return "categorical" if is_text(cells) and _are_codes(table, name) else "numeric"
+    if dates.numbers_are_dates(table, name):
+        return "date"
+    return "categorical" if _are_codes(table, name) else "numeric"
 
 
-def read_column(
-    table: Table, name: str, kind: Kind | None, labels: NDArray[np.bool_], wanted: bool
-) -> tuple[Column, list[Floats]] | str:
-    """A column with its features' values, or the reason to leave it out.
+def read_column(table: Table, name: str, kind: Kind | None, wanted: bool) -> Reading | str:
+    """A column with its features' values, or the reason to leave it out. No label has a say.
 
     A column that the user asked for, by `wanted` or by giving its kind, is never taken for an id.
     """
     may_be_id = kind is None and not wanted
+    if may_be_id and name in table.row_names:
+        return ID
     guessed = kind or guess_kind(table, name)
     if guessed == "date":
         return _dates(table, name)
     if guessed == "numeric":
-        return _numbers(table, name, labels, may_be_id)
-    if kind is None and not pa.types.is_dictionary(table.columns[name].type):
+        return _numbers(table, name, may_be_id)
+    if kind is None and pa.types.is_string(table.columns[name].type):
         _refuse_units(table, name)
-    return _categories(table, name, may_be_id)
+    return _categories(table, name, may_be_id, keep_na=kind is not None or na_is_a_level(table, name))
+
+
+def read_as_before(table: Table, name: str, before: Column) -> Reading | str:
+    """A column as an earlier release read it, whatever today's rules would make of it."""
+    if before.levels is not None:
+        return _categories(table, name, may_be_id=False, keep_na="NA" in before.levels)
+    values = read_new_column(table, name, before, trained_separator=None)
+    return Reading(
+        before.model_copy(update={"name": name, "missing": int(np.isnan(values[0]).sum())}), values
+    )
+
+
+def sizes_of(values: Floats) -> Sizes | None:
+    """None if every value is 0 or missing."""
+    sizes = np.abs(values)
+    sizes = sizes[sizes > 0]
+    if not len(sizes):
+        return None
+    median = np.median(sizes[:: len(sizes) // (10 * SAMPLE) + 1])
+    return Sizes(float(sizes.min()), float(median), float(sizes.max()), identifiers.are_whole(sizes))
+
+
+def _is_labelled(table: Table, name: str) -> bool:
+    """Whether the file has a label for every value. One for 99, as "refused", is not enough."""
+    labels = table.value_labels.get(name)
+    return bool(labels and labels.keys() >= set(table.text(name).drop_null().unique().to_pylist()))
 
 
 def _are_codes(table: Table, name: str) -> bool:
-    """Digits padded with zeros to one width, such as postal codes."""
-    written = table.written(name)
-    if not pc.any(pc.starts_with(pc.utf8_ltrim_whitespace(written), "0")).as_py():
+    """Whether numbers stand for things: by their name, or because no amount is written as they are."""
+    cells = table.columns[name]
+    first = pc.utf8_trim_whitespace(cells[:SAMPLE].cast(pa.string()))
+    if names.names_a_code(name, is_whole=not matches(first, r".*[.,]\d*[1-9].*").any()):
+        return True
+    if 2 * matches(first, r"\d{16,}").sum() > len(first):  # a float could not keep them apart
+        return True
+    if not is_text(cells):
         return False
+    if matches(first.unique(), LETTER_CODE).sum() >= MIN_LETTER_CODES:
+        return True
+    return _are_padded(table, name)
+
+
+def _are_padded(table: Table, name: str) -> bool:
+    """Whether digits are padded with zeros to one width, as postcodes are."""
+    written = table.written(name)
     for cells in (written[:SAMPLE], written):
         digits = pc.utf8_trim_whitespace(cells)
         digits = digits.filter(pc.utf8_is_decimal(digits))
         widths = pc.utf8_length(digits).unique().to_pylist()
-        if len(widths) > 1 or widths == [1]:
+        if len(widths) > 1 or widths == [1] or (not widths and matches(cells, r"-?\d*\.\d+").any()):
             return False
     padded = pc.any(pc.starts_with(digits, "0")).as_py()
     return bool(padded) and 2 * len(digits) > len(table.text(name).drop_null())
@@ -64,11 +117,14 @@ def _are_codes(table: Table, name: str) -> bool:
 
 def _refuse_units(table: Table, name: str) -> None:
     """Many amounts with a unit, such as 12 kg, would lose their order as categories."""
+    if names.names_a_code(name, is_whole=True):
+        return
     distinct = table.text(name).drop_null().unique()
     if len(distinct) <= identifiers.FEW or matches(distinct, WITH_UNIT).mean() < 0.9:
         return
     units = pc.replace_substring_regex(distinct, r"[-+\d., ]", "").unique()
-    if len(units) <= 3 and not identifiers.named_as_id(name, len(distinct), len(table)):
+    is_code = matches(distinct, rf"0\d.*|\d+(?i:x+)|{LETTER_CODE}").any()  # padded, masked or lettered
+    if len(units) <= 3 and not is_code and not identifiers.named_as_id(name, len(distinct), len(table)):
         table.refuse(
             name,
             matches(table.text(name), r".*[\pL%°].*"),
@@ -85,44 +141,55 @@ def _nothing_to_learn(values: Floats) -> str | None:
     return CONSTANT if not missing.any() and values.min() == values.max() else None
 
 
-def _numbers(
-    table: Table, name: str, labels: NDArray[np.bool_], may_be_id: bool
-) -> tuple[Column, list[Floats]] | str:
+def _numbers(table: Table, name: str, may_be_id: bool) -> Reading | str:
     remedy = (
         "Mend the cell or, if it means a missing value, set {missing}. If the column holds no amounts, set "
         f"{setting('categorical', [name])} or {setting('drop', [name])}."
     )
     try:
-        values, mark = read_numbers(table, name, remedy)
+        values, mark, unit = read_numbers(table, name, remedy)
     except InputError:
         if may_be_id and identifiers.named_as_id(name, len(table.text(name).unique()), len(table)):
             return ID
         raise
     if why := _nothing_to_learn(values):
         return why
-    if may_be_id and identifiers.numbers_are_id(name, values, labels):
+    sizes = sizes_of(values)
+    if may_be_id and sizes and sizes.are_whole and not unit and identifiers.numbers_are_id(name, values):
         return ID
-    return Column(name=name, kind="numeric", missing=int(np.isnan(values).sum()), decimal=mark), [values]
+    refuse_huge(table, name, values, remedy)
+    missing = int(np.isnan(values).sum())
+    return Reading(
+        Column(name=name, kind="numeric", missing=missing, decimal=mark, unit=unit, sizes=sizes), [values]
+    )
 
 
-def _dates(table: Table, name: str) -> tuple[Column, list[Floats]] | str:
-    form = dates.find_format(table, name)
-    stamps = dates.read_dates(table, name, form)
-    parts = {part: dates.date_part(stamps, part) for part in dates.PARTS}
+def _dates(table: Table, name: str) -> Reading | str:
+    found = dates.find_dates(table, name)
+    parts = {part: dates.date_part(found.stamps, part) for part in dates.PARTS}
     if why := _nothing_to_learn(parts["days"]):
         return why
     parts = {k: values for k, values in parts.items() if k == "days" or np.nanmin(values) < np.nanmax(values)}
-    missing = int(np.isnat(stamps).sum())
-    column = Column(name=name, kind="date", missing=missing, date_format=form, parts=tuple(parts))
-    return column, list(parts.values())
+    column = Column(
+        name=name,
+        kind="date",
+        missing=int(np.isnat(found.stamps).sum()),
+        date_format=found.form,
+        last_year=found.last_year,
+        parts=tuple(parts),
+    )
+    return Reading(column, list(parts.values()), dates.describe(table, name, found))
 
 
-def _categories(table: Table, name: str, may_be_id: bool) -> tuple[Column, list[Floats]] | str:
+def _categories(table: Table, name: str, may_be_id: bool, keep_na: bool) -> Reading | str:
     present = table.text(name).drop_null()
     distinct = len(pc.utf8_lower(present.unique()).unique())
     if may_be_id and distinct > 1 and identifiers.text_is_id(name, distinct, len(present)):
         return ID
-    found = read_categories(table, name)
+    found = read_categories(table, name, keep_na=keep_na)
     values = np.where(found.missing, np.nan, found.codes)
-    column = Column(name=name, kind="categorical", missing=int(found.missing.sum()), levels=found.levels)
-    return _nothing_to_learn(values) or (column, [values])
+    missing = int(found.missing.sum())
+    column = Column(
+        name=name, kind="categorical", missing=missing, levels=found.levels, aliases=found.aliases
+    )
+    return _nothing_to_learn(values) or Reading(column, [values])

@@ -10,14 +10,15 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from threshgrid.tasks.data import dates
-from threshgrid.tasks.data.categories import read_categories
+from threshgrid.tasks.data.categories import na_is_a_level, read_categories
 from threshgrid.tasks.data.columns import guess_kind
 from threshgrid.tasks.data.dataset import UNDATED, Codes, Floats, LeftOut
 from threshgrid.tasks.data.labels import level_index
 from threshgrid.tasks.data.names import names_an_entity
-from threshgrid.tasks.data.numbers import SAMPLE, looks_numeric, numeric_column, read_numbers
+from threshgrid.tasks.data.numbers import looks_numeric, numeric_column, read_numbers
 from threshgrid.tasks.data.schema import DROPPED, NOT_LISTED
 from threshgrid.tasks.data.settings import DataSettings
+from threshgrid.tasks.data.spelling import SAMPLE
 from threshgrid.tasks.data.table import MISSING, Table, is_text
 from threshgrid.tasks.errors import InputError
 
@@ -37,7 +38,7 @@ def read_groups(table: Table, settings: DataSettings, features: Floats) -> Codes
     groups = None
     if settings.group is not None:
         name = table.find(settings.group, "group")
-        found = read_categories(table, name)
+        found = read_categories(table, name, keep_na=True)
         table.refuse(name, found.missing, "names no `group`", "Give the row a group, even one of its own.")
         groups = found.codes
     if settings.group_identical:
@@ -60,10 +61,17 @@ def renumber(codes: NDArray[np.integer]) -> Codes:
     return pd.factorize(codes)[0].astype(np.int64)
 
 
-def text_codes(cells: pd.Series) -> Codes:
-    """One code for each value, whatever its letter case, and -1 where it is missing."""
-    folded = cells.astype("str").str.strip().str.lower()
-    return pd.factorize(folded.mask(folded.isin(MISSING)))[0].astype(np.int64)
+def value_codes(name: str, cells: pd.Series) -> tuple[Codes, bool]:
+    """One code for each value of a column of text, or -1 for a gap, and whether the values are quantities.
+
+    Letter case does not count, and the codes of quantities follow their order.
+    """
+    folded = cells.astype("string").str.strip().str.lower()
+    folded = folded.mask(folded.isin(MISSING))
+    are_numbers = pd.to_numeric(folded.dropna()[:SAMPLE], errors="coerce").notna().all()
+    if are_numbers and not names_an_entity(name):
+        return pd.factorize(pd.to_numeric(folded, errors="coerce"), sort=True)[0].astype(np.int64), True
+    return pd.factorize(folded)[0].astype(np.int64), False
 
 
 def read_left_out(table: Table, settings: DataSettings, reasons: Mapping[str, str]) -> dict[str, LeftOut]:
@@ -72,32 +80,33 @@ def read_left_out(table: Table, settings: DataSettings, reasons: Mapping[str, st
     for name, why in reasons.items() if settings.auto_split else ():
         cells = table.columns[name]
         if why in (DROPPED, NOT_LISTED) and (is_text(cells) or pa.types.is_primitive(cells.type)):
-            text = table.text(name).to_pandas()
-            numbers = pd.to_numeric(text.dropna()[:SAMPLE], errors="coerce")
-            is_quantity = bool(numbers.notna().all()) and not names_an_entity(name)
-            codes = (
-                pd.factorize(pd.to_numeric(text, errors="coerce"), sort=True)[0]
-                if is_quantity
-                else text_codes(text)
-            )
+            codes, is_quantity = value_codes(name, table.text(name).to_pandas())
             if codes.max() < 0.99 * len(codes):
-                found[name] = LeftOut(codes.astype(np.int64), is_quantity, why == DROPPED)
+                found[name] = LeftOut(codes, is_quantity, why == DROPPED)
     return found
 
 
-def read_times(table: Table, settings: DataSettings) -> Codes | None:
+def read_times(table: Table, settings: DataSettings) -> tuple[Codes | None, str]:
+    """The ranks of the `time` column, if there is one, and a sentence on how its dates were read."""
     if settings.time is None:
-        return None
-    name = table.find(settings.time, "time")
+        return None, ""
+    name, note = table.find(settings.time, "time"), ""
     moments: NDArray[np.float64 | np.datetime64]
-    is_date = name in map(table.match, settings.dates) or dates.given_format(table, name)
-    if looks_numeric(table, name) and not is_date:
-        moments, _ = read_numbers(table, name, "Mend the cell.")
+    is_date = name in map(table.find, settings.dates) or dates.given_format(table, name)
+    is_number = name in map(table.find, settings.numeric) or (
+        not is_date and looks_numeric(table, name) and not dates.numbers_are_dates(table, name, is_time=True)
+    )
+    if is_number:
+        moments = read_numbers(table, name, "Mend the cell.").values
     else:
-        moments = dates.read_dates(table, name, dates.find_format(table, name))
+        found = dates.find_dates(table, name)
+        moments, note = (
+            found.stamps,
+            "" if np.isnat(found.stamps).all() else dates.describe(table, name, found),
+        )
     if np.isnan(moments).mean() > MAX_UNDATED:
         table.refuse(name, np.isnan(moments), "gives no `time`", "Fill it in, or name another column.")
-    return time_ranks(moments)
+    return time_ranks(moments), note
 
 
 def time_ranks(moments: NDArray[np.float64 | np.datetime64]) -> Codes:
@@ -132,11 +141,12 @@ def read_extras(
 
 
 def _subgroups(table: Table, settings: DataSettings, name: str, binned: bool) -> object:
-    is_text = name in map(table.match, settings.categorical) or guess_kind(table, name) != "numeric"
-    if binned or name in map(table.match, settings.numeric) or not is_text:
+    is_stated = name in map(table.find, settings.categorical)
+    is_text = is_stated or guess_kind(table, name) != "numeric"
+    if binned or name in map(table.find, settings.numeric) or not is_text:
         remedy = "Mend the cell, set {missing}, or list the column in `categorical` and give it no bin edges."
-        return read_numbers(table, name, remedy)[0]
-    found = read_categories(table, name)
+        return read_numbers(table, name, remedy).values
+    found = read_categories(table, name, keep_na=is_stated or na_is_a_level(table, name))
     return pd.array(np.array([*found.levels, None], dtype=object)[found.codes], dtype="str")
 
 

@@ -1,48 +1,112 @@
-"""New rows, read exactly as the training file was."""
+"""New rows, read as the training file was."""
 
-from dataclasses import replace
+import shlex
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from threshgrid.tasks.data.categories import read_categories
-from threshgrid.tasks.data.dataset import Floats
-from threshgrid.tasks.data.dates import date_part, given_format, read_dates
-from threshgrid.tasks.data.numbers import read_numbers
+from threshgrid.tasks.data import dates
+from threshgrid.tasks.data.categories import KnownLevels
+from threshgrid.tasks.data.dataset import Flags, Floats
+from threshgrid.tasks.data.new_numbers import read_new_numbers
 from threshgrid.tasks.data.schema import Column, Schema
-from threshgrid.tasks.data.table import Table
+from threshgrid.tasks.data.table import BadCells, Table
 from threshgrid.tasks.errors import InputError, suggest
 
 
-def encode(schema: Schema, table: Table) -> Floats:
-    """The feature matrix, column-major: NaN where missing, and -1 for a category that training never saw."""
-    table = _align(schema, table)
-    if absent := [column.name for column in schema.columns if table.match(column.name) is None]:
-        spare = [name for name in table.columns if name not in {column.name for column in schema.columns}]
-        raise InputError(
-            f"{table.source} lacks the column{'s' * (len(absent) > 1)} {', '.join(map(repr, absent))}, "
-            f"which the model needs. {suggest(absent[0], spare) if spare else ''}".strip()
-        )
-    matrix = np.empty((len(table), len(schema.features)), order="F")
-    features = (values for column in schema.columns for values in _values(table, column))
-    for position, values in enumerate(features):
-        matrix[:, position] = values
-    return matrix
+@dataclass(frozen=True, eq=False)
+class NewRows:
+    """A table of new rows, with its columns matched to those of training."""
+
+    schema: Schema
+    table: Table
+
+    @classmethod
+    def of(cls, schema: Schema, table: Table) -> "NewRows":
+        missing = (*schema.markers, *table.settings.missing)
+        table = replace(table, settings=table.settings.model_copy(update={"missing": missing}))
+        return cls(schema, table if table.named or not schema.positions else _named_by_place(schema, table))
+
+    @cached_property
+    def names(self) -> dict[str, str]:
+        """The table's name for each feature column and id that it has. One column never serves for two."""
+        wanted = {*self.schema.ids, *(column.name for column in self.schema.columns)}
+        others = wanted | {self.schema.label, *(name for name, _ in self.schema.left_out)}
+        found = {name: self.table.match(name) for name in wanted}
+        return {name: own for name, own in found.items() if own == name or (own and own not in others)}
+
+    def ids(self) -> pd.DataFrame:
+        """Those of training's id columns that the table has, as written."""
+        present = [name for name in self.schema.ids if name in self.names]
+        texts = {name: self.table.written(self.names[name]).to_pandas() for name in present}
+        return pd.DataFrame(texts, index=pd.RangeIndex(len(self.table)))
+
+    def encode(self, allowed: Collection[str] = (), *, skip_bad_rows: bool = False) -> tuple[Floats, Flags]:
+        """The feature matrix, and the rows with a cell that cannot be read, if those are to be skipped.
+
+        The matrix has NaN for a gap, and -1 for a category that training never saw. The `allowed` columns may
+        be absent, and are then all gaps.
+        """
+        self._refuse_absent(allowed)
+        matrix = np.full((len(self.table), len(self.schema.features)), np.nan, order="F")
+        bad = np.zeros(len(self.table), dtype=bool)
+        for column, places in places_of(self.schema):
+            if column.name in self.names and len(self.table):
+                matrix[:, places] = np.transpose(self._read(column, bad if skip_bad_rows else None))
+        return matrix, bad
+
+    def _read(self, column: Column, bad: Flags | None) -> list[Floats]:
+        """Marks the rows that cannot be read in `bad` or, if that is None, refuses them."""
+        table, name = self.table, self.names[column.name]
+        while True:
+            try:
+                return read_new_column(table, name, column, self.schema.separator)
+            except BadCells as error:
+                if bad is None or error.rows is None:
+                    raise InputError(f"{error} To set such rows aside, pass --skip-bad-rows.") from None
+                bad |= error.rows
+                table = table.emptied(name, error.rows)
+
+    def _refuse_absent(self, allowed: Collection[str]) -> None:
+        columns = (column.name for column in self.schema.columns)
+        if absent := [name for name in columns if name not in self.names and name not in allowed]:
+            taken, several = set(self.names.values()), len(absent) > 1
+            spare = [name for name in self.table.columns if name not in taken]
+            hint = suggest(absent[0], spare) if spare else ""
+            raise InputError(
+                f"{self.table.source} lacks the column{'s' * several} {', '.join(map(repr, absent))}, "
+                f"which the model needs. {hint + ' ' if hint.startswith('Did') else ''}"
+                f"To score the rows without {'them' if several else 'it'}, pass {allow_option(absent)}."
+            )
 
 
-def id_columns(schema: Schema, table: Table) -> pd.DataFrame:
-    """Those of the schema's id columns that the table has, as written."""
-    table = _align(schema, table)
-    found = {name: column for name in schema.ids if (column := table.match(name)) is not None}
-    texts = {name: table.written(column).to_pandas() for name, column in found.items()}
-    return pd.DataFrame(texts, index=pd.RangeIndex(len(table)))
+def allow_option(columns: Collection[str]) -> str:
+    """The option that lets these columns pass, as it is typed."""
+    return f"--allow {shlex.quote(','.join(columns))}"
 
 
-def _align(schema: Schema, table: Table) -> Table:
-    missing = (*schema.markers, *table.settings.missing)
-    table = replace(table, settings=table.settings.model_copy(update={"missing": missing}))
-    if table.named or not schema.positions:
-        return table
+def places_of(schema: Schema) -> Iterator[tuple[Column, slice]]:
+    """Each column, and where its features are in the matrix."""
+    start = 0
+    for column in schema.columns:
+        yield column, slice(start, start := start + max(len(column.parts), 1))
+
+
+def read_new_column(table: Table, name: str, column: Column, trained_separator: str | None) -> list[Floats]:
+    """The values of each feature of a training column, from the table's column `name`."""
+    if column.levels is not None:
+        return [KnownLevels(column.levels, column.aliases).read(table, name)]
+    if column.kind == "numeric":
+        return [read_new_numbers(table, name, column, trained_separator)]
+    form = dates.given_format(table, name) or column.date_format or dates.find_format(table, name)
+    stamps = dates.read_dates(table, name, form, column.last_year)
+    return [dates.date_part(stamps, part) for part in column.parts]
+
+
+def _named_by_place(schema: Schema, table: Table) -> Table:
     names = list(schema.positions)
     if len(table.columns) == len(names) - 1:
         names.remove(schema.label)
@@ -51,15 +115,9 @@ def _align(schema: Schema, table: Table) -> Table:
             f"{table.source} has {len(table.columns)} columns. Without a header it needs the {len(names)} of "
             "the training file in the same order, with or without the label."
         )
-    return replace(table, columns=dict(zip(names, table.columns.values(), strict=True)))
-
-
-def _values(table: Table, column: Column) -> list[Floats]:
-    name = table.find(column.name)
-    if column.levels is not None:
-        return [read_categories(table, name).indices_in(column.levels)]
-    if column.kind == "date":
-        stamps = read_dates(table, name, given_format(table, name) or column.date_format)
-        return [date_part(stamps, part) for part in column.parts]
-    remedy = "The model was trained on numbers here. Mend the cell, or empty it if the value is missing."
-    return [read_numbers(table, name, remedy, column.decimal)[0]]
+    renamed = dict(zip(table.columns, names, strict=True))
+    return replace(
+        table,
+        columns={renamed[name]: cells for name, cells in table.columns.items()},
+        exact={renamed[name]: cells for name, cells in table.exact.items()},
+    )

@@ -6,15 +6,21 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from threshgrid.tasks.data.categories import Categories, fold, read_categories
+from threshgrid.tasks.data.categories import (
+    NO,
+    UNSEEN,
+    YES,
+    Categories,
+    KnownLevels,
+    meaning,
+    read_categories,
+)
 from threshgrid.tasks.data.settings import Value
 from threshgrid.tasks.data.table import Table, quote
 from threshgrid.tasks.errors import InputError, suggest
 from threshgrid.tasks.words import setting
 from threshgrid.threshold.inputs import CLEARLY_RARER
 
-YES = ("1", "true", "yes", "y", "t")
-NO = ("0", "false", "no", "n", "f")
 MAX_LISTED = 6
 
 
@@ -74,13 +80,12 @@ def label_column(
 
 
 def level_index(table: Table, name: str, values: Categories, wanted: Value, key: str) -> int:
-    """The level that a setting means: `true` finds 1 or yes where the column has no true."""
-    keys = [_meaning(level) for level in values.levels]
-    meant = _meaning(wanted)
-    synonyms = next((words for words in (YES, NO) if meant in words[:3]), ())
-    for word in (meant, *synonyms):
-        if word in keys:
-            return keys.index(word)
+    """The level that a setting means: by its spelling, its code, or as `true` finds 1, yes and Y."""
+    known = KnownLevels(values.levels, values.aliases)
+    synonyms = next((words for words in (YES, NO) if meaning(wanted) == meaning(words[0])), ())
+    for word in (str(wanted), *synonyms):
+        if (index := known.index(word)) != UNSEEN:
+            return index
     raise InputError(
         f"{table.source}: no row of column {name!r} is {str(wanted)!r} (the value of `{key}`). "
         f"{suggest(str(wanted), map(_printable, values.levels))}"
@@ -91,19 +96,12 @@ def _printable(level: str) -> str:
     return quote(level)[1:-1]
 
 
-def _meaning(value: Value) -> str:
-    text = fold(value)
-    try:
-        return fold(float(text)) if "e" in text else text
-    except ValueError:
-        return text
-
-
 def _likely_positive(name: str, classes: Categories, is_sample: bool) -> tuple[int, str]:
     """The rarer class, or else the one that says yes. In a sample, whoever drew it chose the sizes."""
     counts = classes.counts()
     rarer = int(counts.argmin())
-    says_yes = next((index for index, level in enumerate(classes.levels) if _meaning(level) in YES), None)
+    known = KnownLevels(classes.levels, classes.aliases)
+    says_yes = next((index for word in YES if (index := known.index(word)) != UNSEEN), None)
     about_even = counts[rarer] >= (CLEARLY_RARER if is_sample else 0.5) * counts.sum()
     if about_even and says_yes is not None:
         return says_yes, "by convention"

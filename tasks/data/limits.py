@@ -3,10 +3,8 @@
 from threshgrid.tasks.data.dataset import Dataset
 from threshgrid.tasks.data.schema import Schema
 from threshgrid.tasks.errors import InputError
-from threshgrid.tasks.words import setting
 
 MAX_CELLS = 500_000_000  # rows times columns after one-hot coding: 4 GB as float64
-MAX_LEVELS = 1000
 
 
 def refuse_no_features(source: str, schema: Schema) -> None:
@@ -17,17 +15,10 @@ def refuse_no_features(source: str, schema: Schema) -> None:
 
 def refuse_too_wide(source: str, dataset: Dataset) -> None:
     """Refuses a data set that one-hot coding would make too large."""
-    schema = dataset.schema
-    widths = {column.name: len(column.levels or column.features) for column in schema.columns}
-    widest = max(widths, key=widths.__getitem__)
-    if widths[widest] > MAX_LEVELS:
-        raise InputError(
-            f"{source}: column {widest!r} has {widths[widest]:,} categories, and the limit is "
-            f"{MAX_LEVELS:,}. Merge the rare ones, or set {setting('drop', [widest])}, or "
-            f"{setting('group', widest)} if it says which rows belong together."
-        )
-    detail = f" after one-hot coding ({widths[widest]:,} from {widest!r})"
-    refuse_too_many_cells(source, len(dataset.labels), sum(widths.values()), detail)
+    features = dataset.schema.features
+    widest = max(features, key=lambda feature: feature.width)
+    detail = f" after one-hot coding ({widest.width:,} from {widest.column!r})"
+    refuse_too_many_cells(source, len(dataset.labels), sum(feature.width for feature in features), detail)
 
 
 def refuse_too_many_cells(source: str, rows: int, columns: int, detail: str = "") -> None:

@@ -18,8 +18,18 @@ ENTITY_ID = re.compile(f"({PEOPLE}|{THINGS})({NUMBER})|id({PEOPLE}|{THINGS})")
 CATEGORY = re.compile(
     "merchant|store|shop|seller|vendor|supplier|retailer|branch|product|sku|item|mcc|category|type|model"
     "|brand|make|postcode|postal|post|zip|zipcode|city|town|county|district|region|state|country|diagnosis"
-    "|icd"
+    "|diag|icd"
 )
+CODE = re.compile(
+    r"(?:.+ )?(?:id|code|cd)|id .+"
+    r"|(?:(?!n |num |number |count )\w+ )?"
+    r"(?:zip|zipcode|postcode|postalcode|plz|icd|mcc|sku|naics|fips|drg|cpt)"
+    r"|(?:(?:primary|secondary|main) )?(?:diagnosis|diag|dx)"
+    r"|(?:merchant|store|shop|seller|vendor|supplier|branch|product|category|city|county|district|region|state"
+    r"|country) ?(?:id|code|no|nr|nbr|number)?"
+)
+DECIMAL_CODE = re.compile("id|code|icd|diagnosis|diag|dx")
+CYCLE = re.compile("cycles?|hours?|minutes?|seconds?|visit|trial")
 MOMENT = re.compile(
     ".*date|.*stamp|datetime|time|when|t|ts|dt|years?|yr|fy|quarter|month|week|days?|period|step|epoch"
 )
@@ -54,6 +64,18 @@ def names_an_entity(name: str) -> bool:
 def names_a_category(name: str) -> bool:
     """As merchant and postcode do: new rows will have the same values."""
     return _has(CATEGORY, name)
+
+
+def names_a_code(name: str, is_whole: bool) -> bool:
+    """Whether its numbers stand for things, as in zip_code, store and diag_1, and not for amounts."""
+    parts = words(name)
+    is_code = CODE.fullmatch(" ".join(parts)) and "of" not in parts and not names_time(name)
+    return bool(is_code and (is_whole or DECIMAL_CODE.fullmatch(parts[-1])))
+
+
+def names_a_cycle(name: str) -> bool:
+    """Whether it counts something about the row, again and again, as hour, cycle and age do."""
+    return _has(CYCLE, name) or names_time(name) or names_a_trait(name)
 
 
 def names_time(name: str) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import count
 
 import numpy as np
 import pandas as pd
@@ -9,12 +10,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from threshgrid.tasks.data import design
-from threshgrid.tasks.data.columns import ID, read_column
+from threshgrid.tasks.data.columns import ID, Reading, read_as_before, read_column
 from threshgrid.tasks.data.dataset import POSITION, Dataset, Floats
 from threshgrid.tasks.data.formats.files import frame_table, read_table
 from threshgrid.tasks.data.labels import label_column
 from threshgrid.tasks.data.limits import refuse_no_features, refuse_too_many_cells
-from threshgrid.tasks.data.schema import DROPPED, NOT_LISTED, Column, Kind, Schema
+from threshgrid.tasks.data.schema import DROPPED, NOT_LISTED, Kind, Schema
 from threshgrid.tasks.data.settings import DataSettings
 from threshgrid.tasks.data.table import Table
 from threshgrid.tasks.errors import InputError
@@ -23,17 +24,28 @@ KINDS: dict[str, Kind] = {"numeric": "numeric", "categorical": "categorical", "d
 
 
 def prepare(
-    settings: DataSettings, *, cost_columns: Sequence[str] = (), frame: pd.DataFrame | None = None
+    settings: DataSettings,
+    *,
+    cost_columns: Sequence[str] = (),
+    frame: pd.DataFrame | None = None,
+    before: Schema | None = None,
 ) -> Dataset:
-    """The data as the settings state it. Rows stay in file order, followed by those of `test_path`."""
+    """The data as the settings state it. Rows stay in file order, followed by those of `test_path`.
+
+    `before` is how an earlier release read these columns, which decides all that the settings leave open.
+    """
     table, positions = _labelled(_load(settings, frame), settings)
+    if not len(table):
+        raise InputError(f"{table.source} has no rows of data.")
     left_out = _set_aside(table, settings)
     is_sample = settings.prevalence is not None
     labels = label_column(table, settings.label, settings.positive, settings.negative, is_sample=is_sample)
-    columns, values, rejected = _read_features(table, settings, left_out, labels.values)
+    readings, rejected = _read_features(table, settings, left_out, before)
     left_out |= rejected
-    features = np.array(values).T
-    del values
+    times, time_note = design.read_times(table, settings)
+    columns = [reading.column for reading in readings]
+    notes = dict.fromkeys(filter(None, (*table.notes, *(reading.note for reading in readings), time_note)))
+    features = _stacked(readings, len(table))
     ids = (*settings.ids, *(name for name, why in rejected.items() if why == ID))
     schema = Schema(
         label=labels.column,
@@ -45,7 +57,8 @@ def prepare(
         left_out=tuple((name, left_out[name]) for name in table.columns if left_out.get(name)),
         markers=settings.missing,
         positions=() if table.named else tuple(table.columns),
-        notes=(*table.notes, labels.describe()),
+        separator=table.separator or "",
+        notes=(*notes, labels.describe()),
     )
     refuse_no_features(table.source, schema)
     dataset = Dataset(
@@ -55,7 +68,7 @@ def prepare(
         extras=design.read_extras(table, settings, ids, cost_columns).assign(**positions),
         weights=design.read_weights(table, settings, labels.values),
         groups=design.read_groups(table, settings, features),
-        times=design.read_times(table, settings),
+        times=times,
         is_test=design.read_test_rows(table, settings),
         left_out=design.read_left_out(table, settings, left_out),
     )
@@ -121,17 +134,31 @@ def _given_kinds(table: Table, settings: DataSettings) -> dict[str, Kind]:
 
 
 def _read_features(
-    table: Table, settings: DataSettings, set_aside: dict[str, str], labels: NDArray[np.bool_]
-) -> tuple[list[Column], list[Floats], dict[str, str]]:
-    kinds = _given_kinds(table, settings)
+    table: Table, settings: DataSettings, set_aside: dict[str, str], before: Schema | None
+) -> tuple[list[Reading], dict[str, str]]:
+    """The columns that give features, and the reason to leave out each of the others."""
+    kinds, are_listed = _given_kinds(table, settings), settings.features is not None
     names = [name for name in table.columns if name not in set_aside]
     refuse_too_many_cells(table.source, len(table), len(names))
-    columns, values, rejected = [], [], {}
-    for name in names:
-        reading = read_column(table, name, kinds.get(name), labels, wanted=settings.features is not None)
-        if isinstance(reading, str):
-            rejected[name] = reading
-        else:
-            columns.append(reading[0])
-            values += reading[1]
-    return columns, values, rejected
+    earlier = {column.name: column for column in before.columns} if before else {}
+
+    def read(name: str) -> Reading | str:
+        if name in earlier and kinds.get(name, earlier[name].kind) == earlier[name].kind:
+            return read_as_before(table, name, earlier[name])
+        if before and name in before.ids and name not in kinds and not are_listed:
+            return ID
+        return read_column(table, name, kinds.get(name), wanted=are_listed)
+
+    found = {name: read(name) for name in names}
+    readings = [reading for reading in found.values() if isinstance(reading, Reading)]
+    return readings, {name: why for name, why in found.items() if isinstance(why, str)}
+
+
+def _stacked(readings: list[Reading], rows: int) -> Floats:
+    """The column-major feature matrix. It takes the readings' values, so that none is held twice."""
+    matrix = np.empty((rows, sum(len(reading.values) for reading in readings)), order="F")
+    places = count()
+    for reading in readings:
+        while reading.values:
+            matrix[:, next(places)] = reading.values.pop(0)
+    return matrix

@@ -1,14 +1,15 @@
 """How each column of a file was read: enough to say so, and to read new rows the same way."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from threshgrid.tasks.data.settings import Mark, Value
 
 Kind = Literal["numeric", "categorical", "date"]
 MAX_NAMED = 40
+MAX_LEVELS = 250  # that a model tells apart in one column; it pools the rarer ones
 # Why the settings leave a column out
 DROPPED = "in `drop`"
 NOT_LISTED = "not in `features`"
@@ -26,9 +27,23 @@ class Feature(_Frozen):
     levels: tuple[str, ...] | None = None
 
     @property
+    def width(self) -> int:
+        """About how many columns it takes after one-hot coding."""
+        return min(len(self.levels), MAX_LEVELS + 1) if self.levels else 1
+
+    @property
     def is_whole_column(self) -> bool:
         """False for a part of a date that comes round again, such as its month."""
         return self.name in (self.column, f"{self.column} (days)")
+
+
+class Sizes(NamedTuple):
+    """How large a column's numbers are, without their signs and the zeros."""
+
+    least: float
+    median: float
+    greatest: float
+    are_whole: bool
 
 
 class Column(_Frozen):
@@ -38,8 +53,12 @@ class Column(_Frozen):
     kind: Kind
     missing: int = 0
     decimal: Mark = "."
+    unit: str = ""  # that its numbers were written with: "%", a currency's sign, or "duration"
+    sizes: Sizes | None = None  # None if all are 0, and in format 1
     levels: tuple[str, ...] | None = None
+    aliases: dict[str, str] = Field(default_factory=dict)  # the level for each code of a labelled column
     date_format: str | None = None  # None: ISO 8601
+    last_year: int = 2068  # the latest that a year of two digits can mean
     parts: tuple[str, ...] = ()
 
     @property
@@ -51,8 +70,12 @@ class Column(_Frozen):
         details = []
         if self.levels is not None:
             details.append(f"{len(self.levels):,} level{'s' * (len(self.levels) != 1)}")
+            if len(self.levels) > MAX_LEVELS:
+                details.append("the rarer are pooled")
         if self.kind == "date":
-            details.append(f"{self.date_format or 'ISO 8601'} as {', '.join(self.parts)}")
+            details.append(f"as {', '.join(self.parts)}")
+        if self.unit == "duration":
+            details.append("in seconds")
         if self.decimal == ",":
             details.append("decimal comma")
         if self.missing:
@@ -71,6 +94,7 @@ class Schema(_Frozen):
     left_out: tuple[tuple[str, str], ...] = ()  # (column, why)
     markers: tuple[Value, ...] = ()  # the `missing` setting
     positions: tuple[str, ...] = ()  # every column in order, if the file had no header
+    separator: str | None = None  # the file's; "" if it was not text, and None in format 1
     notes: tuple[str, ...] = ()
 
     def match(self, name: str) -> str | None:

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +18,14 @@ from threshgrid.tasks.words import setting
 Cells = Any  # a pyarrow ChunkedArray or Array
 MISSING = ("", "?", "na", "n/a", "nan", "nat", "null", "#n/a", "<na>", "\\n")
 MAX_QUOTE_LENGTH = 60
+
+
+class BadCells(InputError):
+    """Cells of one column that cannot be read. `rows` marks them."""
+
+    def __init__(self, message: str, rows: NDArray[np.bool_] | None = None) -> None:
+        super().__init__(message)
+        self.rows = rows
 
 
 def quote(cell: object) -> str:
@@ -57,22 +67,34 @@ class Table:
         return len(self.rows)
 
     def match(self, name: str) -> str | None:
-        """The column that a user means by `name`, if there is just one."""
+        """The column of that name, in any letter case, if there is just one."""
         if name in self.columns:
             return name
-        folded = _fold(name)
-        if alike := [column for column in self.columns if _fold(column) == folded]:
-            return alike[0] if len(alike) == 1 else None
-        names = list(self.columns)
-        return {"first": names[0], "last": names[-1]}.get(folded)
+        alike = self._by_folded_name.get(fold_name(name), [])
+        return alike[0] if len(alike) == 1 else None
 
     def find(self, name: str, key: str | None = None) -> str:
-        """As `match`, but refuses a name that is not there. `key` is the setting that gave the name."""
+        """The column that a user means by `name`, which may be "first" or "last". Any other is refused.
+
+        `key` is the setting that gave the name.
+        """
         if (column := self.match(name)) is not None:
             return column
+        if (place := {"first": 0, "last": -1}.get(fold_name(name))) is not None:
+            return list(self.columns)[place]
+        raise self._no_column(name, key)
+
+    def _no_column(self, name: str, key: str | None = None) -> InputError:
         asked = f" (named in `{key}`)" if key else ""
         read = "".join(f" {note}" for note in self.notes)
-        raise InputError(f"{self.source} has no column {name!r}{asked}. {suggest(name, self.columns)}{read}")
+        return InputError(f"{self.source} has no column {name!r}{asked}. {suggest(name, self.columns)}{read}")
+
+    @cached_property
+    def _by_folded_name(self) -> dict[str, list[str]]:
+        names: dict[str, list[str]] = {}
+        for name in self.columns:
+            names.setdefault(fold_name(name), []).append(name)
+        return names
 
     def written(self, name: str) -> Cells:
         """A column as the text that the file holds."""
@@ -84,10 +106,16 @@ class Table:
                 f"number or a date. Leave it out with {setting('drop', [name])}."
             ) from None
 
-    def text(self, name: str) -> Cells:
-        """A column as trimmed text, null where missing."""
-        markers = [*MISSING, *(str(marker).strip().lower() for marker in self.settings.missing)]
-        return blank_out(pc.utf8_trim_whitespace(self.written(name)), markers)
+    def text(self, name: str, *, keep_na: bool = False) -> Cells:
+        """A column as trimmed text, null where missing. With `keep_na`, NA is a value like any other."""
+        usual = [marker for marker in MISSING if not (keep_na and marker == "na")]
+        return blank_out(pc.utf8_trim_whitespace(self.written(name)), [*usual, *self.markers(name)])
+
+    def markers(self, name: str) -> list[str]:
+        """The values that the `missing` setting names in a column: as they are, or by their labels."""
+        stated = [str(marker).strip().lower() for marker in self.settings.missing]
+        labels = self.value_labels.get(name, {})
+        return [*stated, *(code for code, label in labels.items() if label.strip().lower() in stated)]
 
     def refuse(self, name: str, bad: NDArray[np.bool_], problem: str, remedy: str) -> None:
         """Raise for the first bad cell, if there is one."""
@@ -97,13 +125,20 @@ class Table:
         source = self.appended[1] if self.appended and first >= self.appended[0] else self.source
         cell = self.cell(name, first)
         more = f" (and {others:,} more row{'s' * (others > 1)})" if others else ""
-        raise InputError(
+        raise BadCells(
             f"{source}, row {self.rows[first]}, column {name!r}: "
-            f"{quote(cell) if cell else 'an empty cell'} {problem}{more}. {remedy}"
+            f"{quote(cell) if cell else 'an empty cell'} {problem}{more}. {remedy}",
+            bad,
         )
 
     def cell(self, name: str, row: int) -> str:
         return str(self.written(name)[row].as_py() or "").strip()
+
+    def emptied(self, name: str, blank: NDArray[np.bool_]) -> "Table":
+        """The table with the `blank` cells of one column emptied."""
+        column = pc.if_else(blank, None, self.written(name))
+        exact = pa.array(np.where(blank, np.nan, self._stored_numbers(name)), from_pandas=True)
+        return replace(self, columns=self.columns | {name: column}, exact=self.exact | {name: exact})
 
     def keep(self, wanted: NDArray[np.bool_]) -> "Table":
         if wanted.all():
@@ -116,19 +151,31 @@ class Table:
 
     def append(self, other: "Table", optional: Sequence[str]) -> "Table":
         """The rows of both tables. `other` needs every column but the optional ones."""
-        columns = {}
+        columns, exact = {}, {}
         for name, cells in self.columns.items():
-            if name in optional and other.match(name) is None:
-                parts = [cells, pa.chunked_array([pa.nulls(len(other), cells.type)])]
-            else:
-                parts = [cells, other.columns[other.find(name)]]
-                if parts[0].type != parts[1].type:
-                    parts = [self.written(name), other.written(other.find(name))]
+            if (twin := other.match(name)) is None and name not in optional:
+                raise other._no_column(name)
+            parts = [
+                cells,
+                other.columns[twin] if twin else pa.chunked_array([pa.nulls(len(other), cells.type)]),
+            ]
+            if twin and (parts[0].type != parts[1].type or name in self.exact or twin in other.exact):
+                parts = [self.written(name), other.written(twin)]
+                exact[name] = pa.array(
+                    np.r_[self._stored_numbers(name), other._stored_numbers(twin)], from_pandas=True
+                )
             columns[name] = pa.chunked_array([chunk for part in parts for chunk in part.chunks])
-        rows = np.concatenate([self.rows, other.rows])
-        notes = self.notes + other.notes
-        return replace(self, columns=columns, rows=rows, notes=notes, appended=(len(self), other.source))
+        rows, notes = np.concatenate([self.rows, other.rows]), self.notes + other.notes
+        appended = len(self), other.source
+        return replace(self, columns=columns, exact=exact, rows=rows, notes=notes, appended=appended)
+
+    def _stored_numbers(self, name: str) -> NDArray[np.float64]:
+        cells: Cells = self.exact.get(name, self.columns[name])
+        return (
+            np.asarray(cells, np.float64) if pa.types.is_floating(cells.type) else np.full(len(self), np.nan)
+        )
 
 
-def _fold(name: str) -> str:
-    return " ".join(name.split()).casefold()
+def fold_name(name: str) -> str:
+    """A column's name without its letter case and spare spaces."""
+    return " ".join(normalize("NFC", name).split()).casefold()

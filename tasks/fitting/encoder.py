@@ -8,10 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from threshgrid.tasks.data.dataset import Dataset
+from threshgrid.tasks.data.schema import MAX_LEVELS
 from threshgrid.tasks.fitting.splits import Rows
 
 Column = NDArray[np.float64]
 Matrix = NDArray[np.floating]
+MIN_LEVEL_ROWS = 5  # for a column of its own, where levels are pooled
 MISSING_LEVEL = -2.0  # -1 is a level that the data set never had
 
 
@@ -46,24 +48,34 @@ class Number:
 
 @dataclass(frozen=True)
 class Category:
-    """One column for each level seen in training. A missing value is a level; an unseen one is all zeros."""
+    """One column for each level seen in training. A missing value is a level; an unseen one is all zeros.
+
+    Of very many levels only the commonest get one. The rest share a last column, with the unseen ones.
+    """
 
     name: str
     codes: tuple[float, ...]
     levels: tuple[str, ...]
+    pools: bool = False
 
     @classmethod
-    def fit(cls, name: str, values: Column, levels: tuple[str, ...]) -> Self:
-        codes = np.unique(np.nan_to_num(values, nan=MISSING_LEVEL)).tolist()
-        return cls(name, tuple(codes), tuple(levels[int(code)] if code >= 0 else "missing" for code in codes))
+    def fit(cls, name: str, values: Column, levels: tuple[str, ...], may_pool: bool) -> Self:
+        codes, counts = np.unique(np.nan_to_num(values, nan=MISSING_LEVEL), return_counts=True)
+        if pools := may_pool and len(codes) > MAX_LEVELS:
+            commonest = np.sort(np.argsort(-counts, kind="stable")[:MAX_LEVELS])
+            codes = codes[commonest[counts[commonest] >= MIN_LEVEL_ROWS]]
+        names = (levels[int(code)] if code >= 0 else "missing" for code in codes)
+        return cls(name, tuple(codes.tolist()), tuple(names), pools)
 
     @property
     def names(self) -> list[str]:
-        return [f"{self.name} is {level}" for level in self.levels]
+        return [f"{self.name} is {level}" for level in (*self.levels, *["a rare one"] * self.pools)]
 
     def encode(self, values: Column) -> Iterator[NDArray[np.bool_]]:
-        values = np.nan_to_num(values, nan=MISSING_LEVEL)
-        return (values == code for code in self.codes)
+        values = np.where(np.isnan(values), MISSING_LEVEL, values)
+        yield from (values == code for code in self.codes)
+        if self.pools:
+            yield ~np.isin(values, self.codes)
 
 
 @dataclass(frozen=True)
@@ -71,7 +83,9 @@ class Encoder:
     features: tuple[Number | Category, ...]
 
     @classmethod
-    def fit(cls, dataset: Dataset, rows: Rows, standardize: tuple[str, ...] | None) -> Self:
+    def fit(
+        cls, dataset: Dataset, rows: Rows, standardize: tuple[str, ...] | None, may_pool: bool = True
+    ) -> Self:
         """Learns from `rows` alone. `standardize` names columns; None means every numeric one."""
         named = {name.strip().casefold() for name in standardize or ()}
         fitted: list[Number | Category] = []
@@ -80,7 +94,7 @@ class Encoder:
                 scaled = standardize is None or feature.column.casefold() in named
                 fitted.append(Number.fit(feature.name, column[rows], scaled))
             else:
-                fitted.append(Category.fit(feature.name, column[rows], feature.levels))
+                fitted.append(Category.fit(feature.name, column[rows], feature.levels, may_pool))
         return cls(tuple(fitted))
 
     @property

@@ -52,7 +52,7 @@ def train(
 ) -> tuple[Model, Sample]:
     """Encodes, samples and fits, from `rows` alone. Randomness follows from the seed and `coordinates`."""
     learner = learner_for(recipe.learner)
-    encoder = Encoder.fit(dataset, rows, recipe.standardize)
+    encoder = Encoder.fit(dataset, rows, recipe.standardize, may_pool=recipe.recipe_version > 1)
     encode = partial(encoder.transform, dataset.features, dtype=learner.dtype, order=learner.order)
     # No classifier in this seed: all of them are compared on the same sample.
     sample_seed = derive_seed(recipe.seed, "sample", recipe.ratio, *coordinates)

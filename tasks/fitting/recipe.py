@@ -10,7 +10,7 @@ from threshgrid.tasks.settings import Settings
 from threshgrid.tasks.study.model import Engine, Params
 
 # Raise it when the same settings start to give other results. A data set keeps the one it began with.
-# From version 2, fits get weights of mean 1, and a guarantee counts groups.
+# From version 2, fits get weights of mean 1, rare levels are pooled, and a guarantee counts groups.
 RECIPE_VERSION = 2
 
 

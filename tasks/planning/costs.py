@@ -86,7 +86,7 @@ class CostModel:
 
     def width(self, arm: Arm) -> int:
         features = self._manifest.data[arm.dataset].columns.features
-        return sum(len(feature.levels) if feature.levels else 1 for feature in features)
+        return sum(feature.width for feature in features)
 
     def _similar_keys(self, arm: Arm, sets: ScoreSets) -> tuple[object, ...]:
         if not sets:

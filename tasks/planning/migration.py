@@ -1,9 +1,10 @@
 """Run folders that release 0.1.0 began. They keep their own rows, features and splits."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from threshgrid.tasks.data.columns import sizes_of
 from threshgrid.tasks.data.dataset import Dataset
-from threshgrid.tasks.data.reshape import as_ids
+from threshgrid.tasks.data.schema import Schema
 from threshgrid.tasks.data.settings import DataSettings
 from threshgrid.tasks.fitting.recipe import DataIdentity
 from threshgrid.tasks.planning.design import tested_rows
@@ -20,32 +21,21 @@ class Begun:
     """What release 0.1.0 made of a data set, where later releases decide otherwise."""
 
     identity: DataIdentity
-    ids: tuple[str, ...] = ()
-    positive: str | None = None
+    schema: Schema | None = None  # None if the data set has left the study since
 
     def pin(self, settings: DataSettings) -> DataSettings:
         """Settings that choose the same positive class."""
         same_label = settings.label.strip().casefold() in (self.identity.label.casefold(), "first", "last")
-        if settings.positive is None and same_label:
-            return settings.model_copy(update={"positive": self.positive})
+        if settings.positive is None and same_label and self.schema:
+            return settings.model_copy(update={"positive": self.schema.positive})
         return settings
-
-    def screen(self, dataset: Dataset, settings: DataSettings) -> tuple[Dataset, Findings]:
-        kept = {
-            name
-            for given in (*settings.numeric, *(settings.features or ()))
-            if (name := dataset.schema.match(given))
-        }
-        dataset = as_ids(dataset, set(self.ids) - kept)
-        return dataset, _findings(dataset, settings)
 
 
 def begun_by_release_1(earlier: Manifest, name: str, file_sha256: str | None) -> Begun | None:
     """The data set is known by its name or, if it was renamed, by its file."""
     same_file = [one for one in earlier.data.values() if file_sha256 and one.file_sha256 == file_sha256]
     if record := earlier.data.get(name) or next(iter(same_file), None):
-        is_old = record.recipe_version == 1
-        return Begun(record.identity, record.columns.ids, record.columns.positive) if is_old else None
+        return Begun(record.identity, record.columns) if record.recipe_version == 1 else None
     recipes = (arm.recipe for arm in earlier.earlier_arms if arm.dataset == name)
     return next((Begun(recipe.data) for recipe in recipes if recipe.recipe_version == 1), None)
 
@@ -55,7 +45,7 @@ def read_upgraded(folder: RunFolder) -> Manifest:
     manifest = folder.read_manifest()
     if manifest.format_version > 1:
         return manifest
-    records, designs = dict(manifest.data), dict(manifest.designs)
+    records, designs, datasets = dict(manifest.data), dict(manifest.designs), {}
     for name, record in manifest.data.items():
         stated = manifest.study.datasets[name]
         # Format 1 wrote false where nothing was stated, and had no way to say that `paper` keeps its design.
@@ -63,19 +53,32 @@ def read_upgraded(folder: RunFolder) -> Manifest:
             "group_identical": stated.group_identical or None,
             "auto_split": manifest.study.name != "paper",
         }
-        settings = stated.model_copy(update=update)
-        findings = Findings(split=stated_split(settings))
+        datasets[name] = settings = stated.model_copy(update=update)
+        found: dict[str, object] = {"findings": Findings(split=stated_split(settings))}
         if folder.has_dataset(record):
-            dataset = folder.load_dataset(record)
-            findings = _findings(dataset, settings)
-            designs[name] = designs[name].model_copy(
-                update={"tested": tested_rows(dataset, designs[name].splits)}
-            )
-        records[name] = record.model_copy(update={"findings": findings})
-    return manifest.model_copy(update={"data": records, "designs": designs})
+            dataset = with_sizes(folder.load_dataset(record))
+            found = {"findings": findings_of(dataset, settings), "columns": dataset.schema}
+            tested = tested_rows(dataset, designs[name].splits)
+            designs[name] = designs[name].model_copy(update={"tested": tested})
+        records[name] = record.model_copy(update=found)
+    study = manifest.study.model_copy(update={"datasets": datasets})
+    return manifest.model_copy(update={"study": study, "data": records, "designs": designs})
 
 
-def _findings(dataset: Dataset, settings: DataSettings) -> Findings:
+def with_sizes(dataset: Dataset) -> Dataset:
+    """The data set with the sizes of its numbers in its schema, by which `predict` knows another scale."""
+    values = {feature.name: values for feature, values in dataset.columns()}
+    columns = tuple(
+        column.model_copy(update={"sizes": sizes_of(values[column.name])})
+        if column.kind == "numeric"
+        else column
+        for column in dataset.schema.columns
+    )
+    return replace(dataset, schema=dataset.schema.model_copy(update={"columns": columns}))
+
+
+def findings_of(dataset: Dataset, settings: DataSettings) -> Findings:
+    """What screening finds in a data set that keeps its splits, and how a new folder would split it."""
     _, findings = screen(dataset, settings.model_copy(update={"auto_split": False}))
     resplit, newer = choose_split(dataset, settings)
     # One customer's rows can look like a leak until they are known to be one customer's.

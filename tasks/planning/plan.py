@@ -14,6 +14,7 @@ from threshgrid.tasks.planning.backlog import Backlog
 from threshgrid.tasks.planning.continuity import arms_with_units, refuse_changes
 from threshgrid.tasks.planning.design import design_splits
 from threshgrid.tasks.planning.grid import Grid
+from threshgrid.tasks.planning.migration import read_upgraded
 from threshgrid.tasks.planning.reading import read_dataset
 from threshgrid.tasks.store.folder import PACK_BYTES, RunFolder
 from threshgrid.tasks.store.ledger import Ledger
@@ -83,7 +84,7 @@ class Plan:
 
 def make_plan(study: Study, folder: RunFolder, frames: Mapping[str, pd.DataFrame] | None = None) -> Plan:
     grid = Grid(study)
-    earlier = folder.read_manifest() if folder.exists() else None
+    earlier = read_upgraded(folder) if folder.exists() else None
     records, datasets, designs = {}, {}, {}
     arms: list[Arm] = []
     for name in study.datasets:

@@ -1,7 +1,6 @@
 """Getting each data set once: from the run folder if that holds this very reading, else from its file."""
 
 import hashlib
-from importlib.metadata import version
 from pathlib import Path
 
 import pandas as pd
@@ -13,7 +12,7 @@ from threshgrid.tasks.digest import digest
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.fitting.recipe import RECIPE_VERSION
 from threshgrid.tasks.planning.identity import identify, identify_extras
-from threshgrid.tasks.planning.migration import begun_by_release_1
+from threshgrid.tasks.planning.migration import begun_by_release_1, findings_of, with_sizes
 from threshgrid.tasks.screening.screen import screen
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.manifest import DataRecord, Manifest
@@ -24,24 +23,29 @@ from threshgrid.tasks.study.model import Study
 def read_dataset(
     study: Study, name: str, folder: RunFolder, earlier: Manifest | None, frame: pd.DataFrame | None
 ) -> tuple[DataRecord, Dataset]:
+    """A data set and its record. `earlier` is the folder's manifest, upgraded."""
     settings = study.datasets[name]
     if frame is None and settings.path is None:
         settings = settings.model_copy(update={"path": _download(name)})
     file_sha256 = _sha256(settings.path) if frame is None else None
-    how = settings.model_dump(mode="json", exclude={"path", "test_path", "note"})
-    reading = digest(file_sha256, _sha256(settings.test_path), how, study.cost_columns, version("threshgrid"))
-    for record in earlier.data.values() if earlier and file_sha256 else ():
-        if record.reading == reading and folder.has_dataset(record):
+    reading = digest(file_sha256, _sha256(settings.test_path), _how(study, name))
+    for old_name, record in earlier.data.items() if earlier and file_sha256 else ():
+        # Format 1 hashed its readings otherwise, so all that went into one is compared.
+        is_alike = (
+            earlier
+            and (record.file_sha256, _how(earlier.study, old_name)) == (file_sha256, _how(study, name))
+            and not (settings.test_path or earlier.study.datasets[old_name].test_path)
+        )
+        if (record.reading == reading or is_alike) and folder.has_dataset(record):
             return record, folder.load_dataset(record)
 
-    begun = earlier and begun_by_release_1(earlier, name, file_sha256)
-    dataset = prepare(
-        begun.pin(settings) if begun else settings, cost_columns=study.cost_columns, frame=frame
-    )
-    if begun:
-        dataset, findings = begun.screen(dataset, settings)
+    if begun := earlier and begun_by_release_1(earlier, name, file_sha256):
+        dataset = prepare(
+            begun.pin(settings), cost_columns=study.cost_columns, frame=frame, before=begun.schema
+        )
+        findings = findings_of(dataset := with_sizes(dataset), settings)
     else:
-        dataset, findings = screen(dataset, settings)
+        dataset, findings = screen(prepare(settings, cost_columns=study.cost_columns, frame=frame), settings)
     source = settings.path.name if frame is None and settings.path else "The DataFrame"
     refuse_no_features(source, dataset.schema)
     refuse_too_wide(source, dataset)
@@ -57,6 +61,14 @@ def read_dataset(
         findings=findings,
     )
     return record, dataset
+
+
+def _how(study: Study, name: str) -> tuple[object, ...]:
+    """All that decides how a data set's files are read. The release is not in it: a folder keeps its copy."""
+    unread = {"path", "test_path", "note"}
+    return study.datasets[name].model_dump(
+        mode="json", exclude=unread, exclude_defaults=True
+    ), study.cost_columns
 
 
 def _download(name: str) -> Path:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from threshgrid.tasks.data import names
 from threshgrid.tasks.data.dataset import Codes, Dataset, Flags, Floats
-from threshgrid.tasks.data.design import identical_rows, join_groups, text_codes
+from threshgrid.tasks.data.design import identical_rows, join_groups, value_codes
 from threshgrid.tasks.data.identifiers import are_whole
 from threshgrid.tasks.screening.findings import Entity, EntityEvidence
 
@@ -94,8 +94,10 @@ def _candidates(dataset: Dataset, excluded: set[str]) -> Iterator[_Candidate]:
         yield _Candidate((name,), _without_placeholders(column.codes), column.is_quantity, is_named=is_named)
     for name in dataset.schema.ids:
         if name not in excluded:
-            codes = _without_placeholders(text_codes(dataset.extras[name]))
-            yield _Candidate((name,), codes, is_named=names.names_an_entity(name))
+            codes, is_quantity = value_codes(name, dataset.extras[name])
+            yield _Candidate(
+                (name,), _without_placeholders(codes), is_quantity, is_named=names.names_an_entity(name)
+            )
     repeating: list[tuple[int, str, Floats]] = []
     for feature, values in dataset.columns():
         name, is_number = feature.column, feature.levels is None

@@ -7,10 +7,11 @@ import pandas as pd
 from scipy.special import bdtrc
 
 from threshgrid.tasks.data.dataset import Dataset, Flags, Floats
-from threshgrid.tasks.data.identifiers import FEW, NEARLY_PERFECT, separation
+from threshgrid.tasks.data.identifiers import FEW
 from threshgrid.tasks.data.schema import Feature
 from threshgrid.tasks.screening.findings import Leak
 
+NEARLY_PERFECT = 0.99  # an AUC
 # A mark is suspect if this share of its rows is positive, and positives have it that many times as often.
 PURITY_AND_LIFT = ((0.9, 50), (0.75, 300))
 MIN_SHARE = 0.2  # of the positives, for one value among many to be a mark
@@ -23,6 +24,17 @@ def find_leaks(dataset: Dataset) -> tuple[Leak, ...]:
         if feature.column not in found and (evidence := _evidence(dataset, feature, values)):
             found[feature.column] = evidence
     return tuple(Leak(column=column, evidence=evidence) for column, evidence in found.items())
+
+
+def separation(values: Floats, labels: Flags) -> float:
+    """A column's AUC in its better direction, with missing values at whichever end serves best."""
+    negatives, positives = np.sort(values[~labels]), np.sort(values[labels])
+    pairs = len(negatives) * len(positives)
+    wins = sum(np.searchsorted(negatives, positives, side).sum() for side in ("left", "right")) / 2
+    # NaN sorts last. Moving it to the front turns over the pairs of which just one is missing.
+    lost_negatives, lost_positives = int(np.isnan(negatives).sum()), int(np.isnan(positives).sum())
+    turned = lost_negatives * len(positives) - lost_positives * len(negatives)
+    return float(0.5 + max(abs(wins / pairs - 0.5), abs((wins + turned) / pairs - 0.5)))
 
 
 def _evidence(dataset: Dataset, feature: Feature, values: Floats) -> str | None:

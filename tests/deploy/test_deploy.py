@@ -125,7 +125,7 @@ def test_new_rows_may_be_reordered_or_new_but_not_incomplete(run, tmp_path):
     assert list(plain.columns) == ["claim_id", "row", "score", "decision"]
     assert predict(model, FRAME.iloc[:, ::-1].drop(columns="y").rename(columns=str.upper)).equals(plain)
     assert predict(model, FRAME[:1]).score[0] == pytest.approx(plain.score[0])
-    assert predict(model, FRAME.assign(colour="mauve", a=np.nan)).score.notna().all()
+    assert predict(model, FRAME.assign(colour="mauve", a=np.nan), "--allow", "a").score.notna().all()
     with pytest.raises(InputError, match="lacks the column 'b'"):
         predict(model, FRAME.drop(columns="b"))
 

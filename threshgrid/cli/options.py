@@ -176,13 +176,10 @@ def with_study_options(command: Callable[[StudyOptions], None]) -> Callable[...,
     return wrapper
 
 
-def file_settings(
-    pairs: list[str] | None, no_header: bool, base: "FileSettings | None" = None
-) -> "FileSettings":
+def file_settings(pairs: list[str] | None, no_header: bool) -> "FileSettings":
     from threshgrid.tasks.data.settings import FileSettings
 
-    given = (base.model_dump() if base else {}) | ({"header": False} if no_header else {})
-    return FileSettings.from_table(given | parse_settings(pairs), "--set")
+    return FileSettings.from_table({"header": not no_header} | parse_settings(pairs), "--set")
 
 
 def parse_settings(pairs: list[str] | None) -> dict[str, Any]:

@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -14,9 +14,6 @@ from threshgrid.cli.options import (
 from threshgrid.tasks.words import amount
 from threshgrid.terminal.streams import print_stderr, print_stdout
 
-if TYPE_CHECKING:
-    pass
-
 
 def predict(
     model: Annotated[Path, Argument(metavar="MODEL", help="A folder that fit saved.")],
@@ -24,21 +21,29 @@ def predict(
     out: RowsFile,
     force: Force = False,
     ids: Annotated[str | None, Option(metavar="A,B", help="More columns to copy to the output.")] = None,
+    allow: Annotated[
+        str | None, Option(metavar="A,B", help="Columns that may be absent, empty or on another scale.")
+    ] = None,
+    skip_bad_rows: Annotated[
+        bool, Option("--skip-bad-rows", help="Give no decision for a row that cannot be read, and go on.")
+    ] = False,
     no_header: NoHeaderOption = False,
     settings: FileOption = None,
     trust: Annotated[bool, Option("--trust", help="Load a pickled model, which can run any code.")] = False,
 ) -> None:
     """Write a score and a decision for each new row."""
-    from threshgrid.deploy import predict as predicting
     from threshgrid.deploy.model_folder import ModelFolder
+    from threshgrid.deploy.predict import Predictor
     from threshgrid.deploy.rows import PREDICTIONS, rows_destination
     from threshgrid.tasks.data.formats.files import read_table
 
     saved = ModelFolder(model)
     card, estimator = saved.load(trust=trust)
     destination = rows_destination(out, PREDICTIONS, saved.protected(card, data), force=force)
-    table = read_table(data, file_settings(settings, no_header, card.file))
-    prediction = predicting.predict(card, estimator, table, comma_list(ids) or ())
+    table = read_table(data, file_settings(settings, no_header or not card.file.header))
+    prediction = Predictor(card, estimator).predict(
+        table, comma_list(ids) or (), comma_list(allow) or (), skip_bad_rows=skip_bad_rows
+    )
     destination.write(prediction.rows, [data])
     for notice in (*prediction.notices, card.about_scores):
         print_stderr(notice)

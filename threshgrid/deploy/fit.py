@@ -95,7 +95,7 @@ def fit_model(folder: RunFolder, choice: Choice, threads: int = 1) -> tuple[Card
         precision="float32" if model.learner.dtype is np.float32 else "float64",
         prior=model.prior,
         tuning_score_range=(tuning.values.min(), tuning.values.max()),
-        file=FileSettings(header=settings.header, encoding=settings.encoding),
+        file=FileSettings(header=settings.header),
         columns=record.columns,
         encoder=model.encoder,
     )

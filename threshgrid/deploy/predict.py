@@ -1,55 +1,120 @@
-"""Scoring new rows with a saved model."""
+"""Scoring new rows with a fitted model."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from threshgrid import threshold
 from threshgrid.deploy.card import Card
 from threshgrid.deploy.rows import with_ids
-from threshgrid.tasks.data.encode import encode, id_columns
+from threshgrid.tasks.data.categories import UNSEEN
+from threshgrid.tasks.data.dataset import Flags, Floats
+from threshgrid.tasks.data.encode import NewRows
+from threshgrid.tasks.data.shifts import refuse_shifts
 from threshgrid.tasks.data.table import Table
-from threshgrid.tasks.fitting.encoder import Category
+from threshgrid.tasks.errors import InputError, suggest
 from threshgrid.tasks.fitting.learners import Learner
-from threshgrid.tasks.fitting.model import Model, Values
+from threshgrid.tasks.fitting.model import Model
 from threshgrid.tasks.planning.plan import library_versions
-from threshgrid.tasks.words import amount
+from threshgrid.tasks.words import amount, listed
 
 LIBRARY_OF = {"xgboost": "xgboost", "catboost": "catboost"}
 
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
-    rows: pd.DataFrame
+    rows: pd.DataFrame  # the id columns, `row`, `score` and `decision`; the last two are null if unscored
     flagged: int
     notices: list[str]
 
 
-def predict(card: Card, estimator: Any, table: Table, more_ids: Sequence[str] = ()) -> Prediction:
-    features = encode(card.columns, table)
-    learner = Learner(card.classifier, dtype=np.float32 if card.precision == "float32" else np.float64)
-    scores = Model(learner, card.encoder, estimator, card.prior).score(features, np.arange(len(features)))
-    cut = threshold.parse(card.technique).carry_over(card.threshold, card.tuning_score_range, scores)
-    flagged = scores >= cut
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """A card and its estimator, ready to score."""
 
-    ids = id_columns(card.columns, table)
-    ids = ids.assign(**{name: table.written(table.find(name, "--ids")).to_pandas() for name in more_ids})
-    decisions = np.where(flagged, card.columns.positive, card.columns.negative)
-    rows = with_ids(
-        pd.DataFrame({"row": np.arange(len(scores)), "score": scores, "decision": decisions}), ids
-    )
-    return Prediction(rows, int(flagged.sum()), list(_notices(card, features, cut)))
+    card: Card
+    estimator: Any
+
+    def predict(
+        self, table: Table, ids: Sequence[str] = (), allow: Sequence[str] = (), *, skip_bad_rows: bool = False
+    ) -> Prediction:
+        """A score and a decision for each row that has any of the model's columns.
+
+        `ids` names more columns to copy. The columns in `allow` may be absent, empty or on another scale.
+        With `skip_bad_rows`, a row with a cell that cannot be read gets no decision, and stops nothing.
+        """
+        new, allowed = NewRows.of(self.card.columns, table), self._columns_named(allow)
+        features, bad = new.encode(allowed, skip_bad_rows=skip_bad_rows)
+        blank = np.isnan(features).all(axis=1) & ~bad
+        # A few blank rows are the rows' own fault. If most are blank, it is the columns'.
+        counted = ~bad & ~blank if 2 * blank.sum() <= len(blank) else ~bad
+        refuse_shifts(new, features, counted, self.card.data.rows, allowed)
+
+        scores, cut = self.score(features, np.flatnonzero(~bad & ~blank))
+        own = {"row": np.arange(len(scores)), "score": scores, "decision": self.decide(scores, cut)}
+        copied = {name: new.table.written(new.table.find(name, "--ids")).to_pandas() for name in ids}
+        rows = with_ids(pd.DataFrame(own), new.ids().assign(**copied))
+        notices = [*_about_rows(new, features, bad, blank), *self._about_model(cut)]
+        return Prediction(rows, int((scores >= cut).sum()), notices)
+
+    def score(self, features: Floats, rows: NDArray[np.intp]) -> tuple[Floats, float]:
+        """The scores of `rows`, with NaN for the others, and the threshold for them."""
+        scores = np.full(len(features), np.nan)
+        if not len(rows):
+            return scores, self.card.threshold
+        scores[rows] = self._model.score(features, rows)
+        return scores, self._technique.carry_over(
+            self.card.threshold, self.card.tuning_score_range, scores[rows]
+        )
+
+    def decide(self, scores: Floats, cut: float) -> NDArray[np.object_]:
+        """Each row's class in the training file's words, or null where it has no score."""
+        classes = np.array([self.card.columns.negative, self.card.columns.positive, None], dtype=object)
+        return classes[np.where(np.isnan(scores), 2, scores >= cut)]
+
+    @cached_property
+    def _model(self) -> Model:
+        card = self.card
+        learner = Learner(card.classifier, dtype=np.float32 if card.precision == "float32" else np.float64)
+        return Model(learner, card.encoder, self.estimator, card.prior)
+
+    @cached_property
+    def _technique(self) -> threshold.Technique:
+        return threshold.parse(self.card.technique)
+
+    def _columns_named(self, names: Sequence[str]) -> set[str]:
+        schema = self.card.columns
+        for name in names:
+            if schema.match(name) is None:
+                hint = suggest(name, (column.name for column in schema.columns))
+                raise InputError(f"The model has no column {name!r} (named in --allow). {hint}")
+        return {str(schema.match(name)) for name in names}
+
+    def _about_model(self, cut: float) -> Iterator[str]:
+        card = self.card
+        if cut != card.threshold:
+            yield f"`{card.technique}` moved the threshold to {cut:.6g}, for this batch's range of scores."
+        library = LIBRARY_OF.get(card.model_format, "scikit-learn")
+        if (saved := card.versions.get(library)) != (present := library_versions().get(library)):
+            yield f"The model was fitted with {library} {saved}, and this is {present}. Scores may differ."
 
 
-def _notices(card: Card, features: Values, cut: float) -> Iterator[str]:
-    for feature, column in zip(card.encoder.features, features.T, strict=True):
-        if isinstance(feature, Category) and (unseen := int((column == -1).sum())):
+def _about_rows(new: NewRows, features: Floats, bad: Flags, blank: Flags) -> Iterator[str]:
+    if absent := [repr(name) for name in new.schema.ids if name not in new.names]:
+        columns = f"column{'s' * (len(absent) > 1)} {listed(absent)}"
+        yield f"{new.table.source} lacks the id {columns}, and so does the output."
+    for rows, why in (
+        (blank, "with none of the model's columns filled"),
+        (bad, "with a cell that cannot be read"),
+    ):
+        if rows.any():
+            first = new.table.rows[rows.argmax()]
+            yield f"No decision for {amount(int(rows.sum()), 'row')} {why}; the first is row {first}."
+    for feature, values in zip(new.schema.features, features.T, strict=True):
+        if feature.levels is not None and (unseen := int((values == UNSEEN).sum())):
             yield f"{feature.name}: {amount(unseen, 'row')} with a category that the model never saw."
-    if cut != card.threshold:
-        yield f"`{card.technique}` moved the threshold to {cut:.6g}, for the range of this batch's scores."
-    library = LIBRARY_OF.get(card.model_format, "scikit-learn")
-    if (saved := card.versions.get(library)) != (present := library_versions().get(library)):
-        yield f"The model was fitted with {library} {saved}, and this is {present}. Scores may differ."

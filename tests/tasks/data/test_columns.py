@@ -7,9 +7,10 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from threshgrid.tasks.data import limits
-from threshgrid.tasks.data.identifiers import separation
 from threshgrid.tasks.data.schema import Schema
 from threshgrid.tasks.errors import InputError
+from threshgrid.tasks.fitting.encoder import Encoder
+from threshgrid.tasks.screening.leaks import separation
 
 NAN = np.nan
 
@@ -26,6 +27,11 @@ NAN = np.nan
         (["1,234", "5,678", "9"], {"decimal": ","}, [1.234, 5.678, 9]),
         (["1,234", "5,678", "9"], {"decimal": "."}, [1234, 5678, 9]),
         (["1", "-999.0", "Unknown", "2"], {"missing": [-999, "unknown"]}, [1, NAN, NAN, 2]),
+        (
+            ["5 days 12:00:01", "1 day, 0:00:02", "-1 days +23:00:00", "2 days"],
+            {},
+            [475201, 86402, -3600, 172800],
+        ),
         (["01", "02", "11"], {"numeric": "X"}, [1, 2, 11]),
     ],
 )
@@ -46,6 +52,10 @@ def test_other_columns_settle_the_decimal_mark(load):
         (["1.5", "2.25", "3,5"], {}, "row 4.*decimal mark"),
         (["1,234", "5,678", "9"], {}, "row 2.*`decimal = "),
         (["1.234", "5.678", "9"], {"separator": ";"}, "row 2.*`decimal = "),
+        (["5.668", "254", "1.020"], {}, "row 2.*`decimal = "),
+        (["1", "1e60", "3"], {}, "row 3, column 'x': '1e60' is too large"),
+        (["24/12/21", "23/11/22", "24/01/15"], {}, "two different dates.*date_format"),
+        (["01022024", "03042024", "05062024"], {}, "two different dates.*date_format"),
         (["$1", "$2", "€3"], {}, "row 4"),
         (["1", "2", "3%"], {}, "row 4"),
         (["unknown"] * 30 + list(range(9)), {}, "row 2.*missing"),
@@ -78,6 +88,41 @@ def test_dates(column, cells, settings, expected):
     np.testing.assert_array_equal(column(*cells, **settings).features[:, 0], days)
 
 
+DAYS = pd.date_range("2019-11-01", "2021-03-31", freq="3D")[np.random.default_rng(0).permutation(173)]
+
+
+@pytest.mark.parametrize(
+    "form", ["%m.%Y", "%y/%m/%d", "%d/%m/%y", "%d%m%Y", "%m%d%Y", "%Y%m%d", "%m%Y", "%d%m%y"]
+)
+@pytest.mark.parametrize("as_numbers", [False, True])
+def test_time_is_in_order_and_says_how_it_was_read(load, form, as_numbers):
+    written = pd.Series(DAYS.strftime(form))
+    if as_numbers and "/" not in form:
+        written = pd.to_numeric(written)
+    frame = pd.DataFrame({"t": written, "x": np.sin(np.arange(173)), "fraud": np.arange(173) % 9 == 0})
+    dataset = load(frame.to_csv(index=False), time="t")
+    meant = pd.to_datetime(DAYS.strftime(form), format=form)
+    np.testing.assert_array_equal(dataset.times, np.unique(meant, return_inverse=True)[1])
+    assert dataset.schema.describe()[0].startswith(f"Dates in t are read as {form}: '")
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "last"),
+    [
+        ("dob", 1935, 2005),
+        ("x", 1935, 2005),
+        ("born", 1940, 1965),
+        ("x", 2015, 2024),
+        ("due", 2020, 2056),
+        ("x", 1995, 2010),
+    ],
+)
+def test_two_digit_years_land_in_their_century(load, name, first, last):
+    days = pd.date_range(f"{first}-03-14", f"{last}-03-14", periods=150).normalize()
+    frame = pd.DataFrame({name: days.strftime("%m/%d/%y"), "fraud": np.arange(150) % 9 == 0})
+    np.testing.assert_array_equal(load(frame).features[:, 0], (days - pd.Timestamp(0)).days)
+
+
 def test_codes_are_categories(column):
     assert column("01234", "90210", "01234").schema.features[0].levels == ("01234", "90210")
     assert column("3", "1.0", "1", "1", categorical="x").schema.features[0].levels == ("1", "3")
@@ -106,7 +151,6 @@ def test_the_types_of_a_frame(load):
 
 
 ROWS = np.arange(200)
-RNG = np.random.default_rng(0)
 
 
 @pytest.mark.parametrize("shuffled", [False, True])
@@ -115,7 +159,6 @@ RNG = np.random.default_rng(0)
     [
         ("n", ROWS),
         ("n", np.r_[ROWS[:20], ROWS[:180]]),
-        ("n", np.sort(RNG.choice(10**6, 200, replace=False))),
         ("n", [f"C-{row}" for row in ROWS]),
         ("CustomerID", ROWS // 4),
         ("userid", ROWS // 4),
@@ -130,8 +173,69 @@ def test_an_id_that_gives_the_label_away_is_no_feature(load, name, values, shuff
     assert dataset.schema.ids == (name,)
 
 
-def test_a_repeating_counter_in_a_file_sorted_by_class_is_no_feature(load):
-    assert load(pd.DataFrame({"n": ROWS // 4, "x": np.sin(ROWS), "fraud": ROWS < 20})).schema.ids == ("n",)
+def test_a_counter_that_starts_again_is_an_id_but_a_cycle_is_not(load):
+    runs = np.concatenate([np.arange(length) for length in (30, 55, 45, 70)])
+    frame = pd.DataFrame({"n": runs, "cycle": runs, "h": ROWS % 24, "fraud": ROWS % 9 == 0})
+    assert load(frame).schema.ids == ("n",)
+
+
+def test_no_label_decides_what_is_an_id(load):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"sorted": np.sort(rng.choice(10**6, 200)), "runs": ROWS // 4, "n": ROWS})
+    for labels in (ROWS < 20, ROWS % 10 == 0):
+        assert load(frame.assign(fraud=labels)).schema.ids == ("n",)
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "kind"),
+    [
+        ("diag_1", [f"{250 + row % 40}.{row % 3}" for row in ROWS], "categorical"),
+        ("x", [f"V{row % 7}" if row % 11 == 0 else str(400 + row % 40) for row in ROWS], "categorical"),
+        ("x", [f"0{20 + row % 50}xx" for row in ROWS], "categorical"),
+        ("x", [str(4 * 10**17 + row % 30) for row in ROWS], "categorical"),
+        ("Billing ZIP", 10_000 + 7 * (ROWS % 150), "categorical"),
+        ("discharge_type_id", ROWS % 26, "categorical"),
+        ("merchant", ROWS % 40, "categorical"),
+        ("patient_nbr", 68_000_000 + ROWS % 140, None),
+        ("transaction_id", ROWS**2, None),
+        ("balance_cents", np.random.default_rng(0).integers(10**7, 10**8, 200), "numeric"),
+        ("number_diagnoses", ROWS % 9, "numeric"),
+        ("lines_of_code", ROWS**2 % 97, "numeric"),
+        ("age_at_diagnosis", ROWS**2 % 71, "numeric"),
+        ("mcc", np.sin(ROWS), "numeric"),
+    ],
+)
+def test_codes_ids_and_amounts_are_told_apart(load, name, values, kind):
+    frame = pd.DataFrame({name: values, "other": np.sin(ROWS), "fraud": ROWS % 10 == 0})
+    for data in (frame, frame.to_csv(index=False)):
+        assert {column.name: column.kind for column in load(data).schema.columns}.get(name) == kind
+
+
+def test_na_can_be_a_level_and_a_group(column):
+    assert column("NA", "EU", "APAC", "").schema.features[0].levels == ("APAC", "EU", "NA")
+    assert column("NA", "north", "south").schema.features[0].levels == ("north", "south")
+    assert column("NA", "north", "south", categorical="x").schema.features[0].levels == (
+        "NA",
+        "north",
+        "south",
+    )
+    assert column("NA", "EU", "APAC", missing="NA").schema.features[0].levels == ("APAC", "EU")
+    assert column("NA", "EU", "NA", group="x").groups.tolist() == [0, 1, 0]
+
+
+def test_a_label_in_single_quotes_is_found(load):
+    assert load("a,fraud\n1,'-1'\n2,'1'\n4,'1'\n", positive=1).labels.tolist() == [False, True, True]
+
+
+def test_rare_levels_are_pooled_within_the_training_rows(load):
+    shops = np.r_[np.repeat(np.arange(10), 50), np.arange(10, 2010).repeat(2), [9999] * 300]
+    dataset = load(
+        pd.DataFrame({"shop": [f"s{one:04d}" for one in shops], "fraud": np.arange(4800) % 9 == 0})
+    )
+    encoder = Encoder.fit(dataset, np.arange(4500), None)
+    assert encoder.names == [*(f"shop is s{one:04d}" for one in range(10)), "shop is a rare one"]
+    matrix = encoder.transform(dataset.features, np.arange(4800), np.float64, "C")
+    np.testing.assert_array_equal(matrix, np.eye(11)[np.minimum(shops, 10)])
 
 
 def test_measurements_are_not_taken_for_ids(load):
@@ -159,9 +263,6 @@ def test_separation_is_the_auc():
 
 
 def test_limits(load, claims, monkeypatch):
-    shops = pd.DataFrame({"shop": [f"s{row % 1001}x" for row in range(4000)], "fraud": np.arange(4000) < 99})
-    with pytest.raises(InputError, match="'shop' has 1,001 categories, and the limit is 1,000"):
-        load(shops)
     monkeypatch.setattr(limits, "MAX_CELLS", 60 * 9)
     with pytest.raises(InputError, match="60 rows and 10 columns after one-hot coding"):
         load(claims)
@@ -171,10 +272,11 @@ def test_the_schema_says_how_every_column_was_read(load, claims):
     schema = load(claims.assign(note=None, year=2024, **{"odd\x1b[2J": 1}), drop="AGE").schema
     assert Schema.model_validate_json(schema.model_dump_json()) == schema
     assert schema.describe() == [
+        "Dates in filed are stored as dates, such as 18 October 2024.",
         "Label fraud: 'yes' is positive (the rarer class), in 12 of 60 rows (20%); 'no' is negative.",
         "Numeric (1): amount (1 missing)",
         "Categorical (2): city (3 levels), insured (2 levels)",
-        "Date (1): filed (ISO 8601 as days, month, weekday)",
+        "Date (1): filed (as days, month, weekday)",
         "Left out, taken for an id, a counter or free text (list it in `numeric` or `categorical` to keep "
         "it): claim_id",
         "Left out, in `drop`: age",

@@ -1,12 +1,17 @@
 import numpy as np
+import pandas as pd
 import pytest
 
-from threshgrid.tasks.data.encode import encode, id_columns
+from threshgrid.tasks.data.encode import NewRows
 from threshgrid.tasks.data.formats.files import read_table
 from threshgrid.tasks.data.settings import FileSettings
 from threshgrid.tasks.errors import InputError
 
 EUROPEAN = {"sep": ";", "decimal": ",", "date_format": "%d/%m/%Y", "index": False}
+
+
+def encode(schema, table):
+    return NewRows.of(schema, table).encode()[0]
 
 
 @pytest.fixture
@@ -23,7 +28,7 @@ def test_each_row_alone_reads_as_it_did_in_training(load, claims, table):
     for row in range(12):
         new = table(claims.iloc[[row], -2::-1].to_csv(**EUROPEAN))
         np.testing.assert_array_equal(encode(dataset.schema, new), dataset.features[[row]])
-        assert id_columns(dataset.schema, new).claim_id.tolist() == [claims.claim_id[row]]
+        assert NewRows.of(dataset.schema, new).ids().claim_id.tolist() == [claims.claim_id[row]]
 
 
 def test_categories(column, table):
@@ -33,18 +38,64 @@ def test_categories(column, table):
     assert encode(schema, table("x\n90210\n")).tolist() == [[1]]
 
 
+def test_another_order_of_day_and_month_needs_a_setting(load, claims, table):
+    schema = load(claims.to_csv(**EUROPEAN), features=["filed", "amount"]).schema
+    text = "filed;amount\n12/31/2024;1,5"
+    with pytest.raises(InputError, match="row 2, column 'filed'"):
+        encode(schema, table(text))
+    assert encode(schema, table(text, date_format="%m/%d/%Y")).tolist() == [[20088, 12, 1, 1.5]]
+
+
+SMALL, WIDE, WHOLE = [0.5, 1.75, 3.25], [0.5, 20.25, 9000.5], [7, 950, 12000]
+
+
 @pytest.mark.parametrize(
-    ("row", "message", "mend"),
+    ("trained_on", "values", "text", "expected"),
     [
-        ("12/31/2024;1,5", "row 2, column 'filed'", {"date_format": "%m/%d/%Y"}),
-        ("31/12/2024;1.5", "row 2, column 'amount'", {"decimal": "."}),
+        (";", SMALL, "x,z\n1.125,a", 1.125),
+        (";", SMALL, "x;z\n1.5;a", 1.5),
+        (";", WIDE, "x;z\n1.125;a", 1125),
+        (";", WIDE, "x;z\n1.125;a\n0.5;a", None),
+        (";", SMALL, "x;z\n1.125;a", None),
+        (";", SMALL, "x;z\n1.125;a\n0.5;a", 1.125),
+        (",", WIDE, 'x,z\n"1,234",a', 1234),
+        (",", WIDE, "x;z\n1,234;a", 1.234),
+        (None, SMALL, "x;z\n1,234;a", 1.234),
+        (None, WIDE, "x;z\n1,234;a", 1.234),
+        (None, WIDE, "x\tz\n1,234\ta", None),
+        (None, WHOLE, "x\tz\n1,234\ta", 1234),
+        (None, WHOLE, "x;z\n1.234;a", 1234),
+        (None, WHOLE, "x;z\n1,234;a", None),
     ],
 )
-def test_other_conventions_need_a_setting(load, claims, table, row, message, mend):
-    schema = load(claims.to_csv(**EUROPEAN), features=["filed", "amount"]).schema
-    with pytest.raises(InputError, match=message):
-        encode(schema, table(f"filed;amount\n{row}"))
-    assert encode(schema, table(f"filed;amount\n{row}", **mend)).tolist() == [[20088, 12, 1, 1.5]]
+def test_a_number_with_two_readings_gets_the_right_one_or_none(
+    load, table, trained_on, values, text, expected
+):
+    frame = pd.DataFrame({"x": values, "fraud": [0, 1, 0]})
+    decimal = "," if trained_on == ";" else "."
+    schema = load(frame.to_csv(sep=trained_on, decimal=decimal, index=False) if trained_on else frame).schema
+    if expected is None:
+        with pytest.raises(InputError, match=r"row 2, column 'x'.*`decimal = "):
+            encode(schema, table(text))
+    else:
+        assert encode(schema, table(text))[0, 0] == expected
+
+
+@pytest.mark.parametrize("trained", [["True", "False"], ["1", "0"], ["yes", "no"]])
+@pytest.mark.parametrize("new", [["TRUE", "false"], ["1", "0"], ["1.0", "0.0"], ["Yes", "No"]])
+def test_true_and_false_in_any_spelling(column, table, trained, new):
+    dataset = column(*trained, *trained, drop="other")
+    text = "x,z\n" + "".join(f"{cell},a\n" for cell in new)
+    np.testing.assert_array_equal(encode(dataset.schema, table(text)), dataset.features[:2])
+
+
+@pytest.mark.parametrize("absent", ["first", "last", "A"])
+def test_no_other_column_stands_in_for_an_absent_one(load, table, absent):
+    frame = pd.DataFrame(
+        {"a": [1, 2, 4], "A": [3, 1, 2], "first": [5, 1, 2], "last": [9, 7, 3], "fraud": [0, 1, 0]}
+    )
+    with pytest.raises(InputError, match=f"lacks the column '{absent}'.*--allow {absent}"):
+        encode(load(frame).schema, table(frame.drop(columns=absent).to_csv(index=False)))
 
 
 def test_missing_columns_are_named(load, claims, table):

@@ -89,7 +89,7 @@ def test_untidy_files(load, claims, change):
 
 
 def test_floats_are_rounded_correctly(column):
-    values = np.random.default_rng(1).normal(size=300) * 10.0 ** np.arange(-150, 150)
+    values = np.random.default_rng(1).normal(size=300) * 10.0 ** np.arange(-270, 30)
     assert column(*map(repr, values.tolist())).features[:, 0].tolist() == values.tolist()
 
 

@@ -1,0 +1,109 @@
+"""The numbers of new rows, each read by what training stored about its column.
+
+A cell's value never depends on the other rows. They can only settle a cell that would be refused on its own.
+"""
+
+import numpy as np
+import pyarrow.compute as pc
+
+from threshgrid.tasks.data.categories import NO, YES
+from threshgrid.tasks.data.dataset import Flags, Floats
+from threshgrid.tasks.data.numbers import (
+    WHICH_MARK,
+    checked,
+    evident_mark,
+    refuse_cells,
+    refuse_huge,
+    text_to_parse,
+    typed_numbers,
+)
+from threshgrid.tasks.data.schema import Column, Sizes
+from threshgrid.tasks.data.settings import Mark
+from threshgrid.tasks.data.spelling import CURRENCIES, bare, parse, seconds
+from threshgrid.tasks.data.table import Cells, Table, matches
+
+REMEDY = (
+    "The model was trained on numbers here. Mend the cell or, if it means a missing value, set {missing}."
+)
+VOTE: dict[Mark | None, int] = {".": 1, ",": -1, None: 0}
+MAX_UNITLESS = 2  # times the greatest number in training, or as far below the least duration
+
+
+def read_new_numbers(table: Table, name: str, column: Column, trained_separator: str | None) -> Floats:
+    """A column's numbers, NaN where missing. A cell that is no number, or could be two, is refused."""
+    if typed := typed_numbers(table.columns[name]):
+        values = typed.values
+    else:
+        values = _parse(table, name, column, trained_separator)
+    values = checked(table, name, values, REMEDY)
+    refuse_huge(table, name, values, REMEDY)
+    return values
+
+
+def in_another_unit(table: Table, name: str, column: Column, values: Floats) -> Flags:
+    """The cells that lack training's unit and lie far outside its numbers, or that have another unit."""
+    other = np.zeros(len(values), dtype=bool)
+    if column.sizes is None:
+        return other
+    typed = typed_numbers(table.columns[name])
+    text = None if typed else table.written(name)
+    if column.unit in ("%", "duration"):
+        has_unit = typed.unit == column.unit if typed else matches(text, ".*[%:dD].*")
+        too_small = (
+            (values != 0) & (np.abs(values) * MAX_UNITLESS < column.sizes.least) & (column.unit != "%")
+        )
+        other |= np.logical_not(has_unit) & (
+            too_small | (np.abs(values) > MAX_UNITLESS * column.sizes.greatest)
+        )
+    if text is not None and column.unit != "%" and column.sizes.median >= 1:  # training's were no shares
+        other |= matches(text, ".*%.*")
+    if text is not None and column.unit and column.unit in CURRENCIES:
+        other |= matches(text, f".*[{CURRENCIES.replace(column.unit, '')}].*")
+    return other
+
+
+def _parse(table: Table, name: str, column: Column, trained_separator: str | None) -> Floats:
+    text = bare(text_to_parse(table, name), f"%{CURRENCIES}")
+    if stated := table.settings.decimal:
+        values = parse(text, stated)
+    else:
+        with_point, with_comma = parse(text, "."), parse(text, ",")
+        values = np.where(np.isnan(with_point), with_comma, with_point)
+        if (has_two := (values != with_comma) & ~np.isnan(with_comma)).any():
+            usual = _usual_mark(text, column.decimal, trained_separator, table.separator or "")
+            alone = np.sign(usual + _fits(with_point, column.sizes) - _fits(with_comma, column.sizes))
+            votes = np.sign(alone + VOTE[evident_mark(table, name)])
+            problem = "may hold a decimal mark or a thousands separator"
+            table.refuse(name, has_two & (votes == 0), problem, WHICH_MARK)
+            values = np.where(has_two & (votes < 0), with_comma, values)
+    if (stray := np.asarray(text.is_valid()) & np.isnan(values)).any():
+        values = np.where(stray, _other_spellings(text, column), values)
+        refuse_cells(table, name, stray & np.isnan(values), "is not a number", REMEDY)
+    return values
+
+
+def _usual_mark(text: Cells, trained: Mark, trained_separator: str | None, separator: str) -> Floats:
+    """For each cell, the vote of its kind of file: as training's if it is of that kind, else by custom."""
+    if trained_separator in (None, separator) and (separator or trained == "," or trained_separator is None):
+        return np.full(len(text), VOTE[trained])
+    for_point: Mark | None = "." if separator == "," or (separator != ";" and trained == ".") else None
+    for_comma: Mark | None = "," if separator == ";" else None
+    return np.where(matches(text, ".*,.*"), VOTE[for_comma], VOTE[for_point])
+
+
+def _fits(values: Floats, sizes: Sizes | None) -> Floats:
+    """1 where training could have held the value, and else 0."""
+    if sizes is None:
+        return np.zeros(len(values))
+    within = (sizes.least <= np.abs(values)) & (np.abs(values) <= sizes.greatest)
+    return np.asarray(within & ((values == np.rint(values)) | (not sizes.are_whole)), dtype=np.float64)
+
+
+def _other_spellings(text: Cells, column: Column) -> Floats:
+    """Durations in a column of them, and True and False in one of 0 and 1."""
+    if column.unit == "duration":
+        return seconds(text)
+    if column.sizes is not None and (column.sizes.least, column.sizes.greatest) != (1, 1):
+        return np.full(len(text), np.nan)
+    words = pc.utf8_lower(text)
+    return np.select([matches(words, "|".join(YES[:3])), matches(words, "|".join(NO[:3]))], [1, 0], np.nan)
