@@ -1,7 +1,16 @@
 """Amounts, sizes, durations, lists and settings as messages write them."""
 
 import json
+import re
 from collections.abc import Sequence
+
+# Controls other than tab and newline, those that reorder text, and what is no character at all.
+UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def printable(text: str) -> str:
+    """The text without what would steer a terminal, or break a typeset file."""
+    return UNPRINTABLE.sub("", text)
 
 
 def amount(count: int, noun: str) -> str:

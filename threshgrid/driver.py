@@ -15,6 +15,7 @@ from threshgrid.cluster.local import local_pool, worker_count
 from threshgrid.cluster.pool import Pool
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.planning.plan import Plan, make_plan
+from threshgrid.tasks.store.damage import damaged
 from threshgrid.tasks.store.folder import RunFolder, data_paths
 from threshgrid.tasks.store.tally import Tally, tally_all
 from threshgrid.tasks.study.load import load_study
@@ -38,6 +39,8 @@ class Run:
 
     @property
     def results(self) -> pd.DataFrame:
+        for path in self.folder.damaged_outputs():
+            raise damaged(path)
         return pd.read_parquet(self.folder.results_path)
 
 

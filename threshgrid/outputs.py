@@ -7,6 +7,7 @@ from threshgrid.tasks.tables.steps import gather
 
 
 def write_all(folder: RunFolder, *, manuscript: bool = False) -> Tables:
+    folder.restrict_to_data()
     tables = Tables.read(gather(folder))
     tables.write()
     write_report(tables, manuscript=manuscript)
@@ -24,7 +25,7 @@ def write_report(tables: Tables, *, manuscript: bool = False) -> None:
         from threshgrid.report.manuscript import write_manuscript
 
         write_manuscript(tables)
-    folder.write_text(folder.stamp_path, folder.state_key())
+    folder.stamp_outputs()
 
 
 def write_preview(folder: RunFolder) -> Tables:
@@ -35,9 +36,8 @@ def write_preview(folder: RunFolder) -> Tables:
 
 
 def are_current(folder: RunFolder) -> bool:
-    """Whether the outputs were all written, and since the last change to the study or its units."""
-    paths = (folder.stamp_path, folder.results_path, folder.units_path, folder.tables_path / "thresholds.csv")
-    if not all(path.exists() for path in (*paths, folder.report_path)):
+    """Whether the outputs are all whole, and were written since the last change to the study or its units."""
+    if not all(path.exists() for path in (folder.tables_path / "thresholds.csv", folder.report_path)):
         return False
     state = folder.state_key()
-    return folder.stamp_path.read_text() == state and is_page_of(folder.report_path, state)
+    return folder.has_stamped_outputs(state) and is_page_of(folder.report_path, state)

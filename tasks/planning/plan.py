@@ -1,9 +1,10 @@
 """A study checked against its data and its folder. Making a plan writes nothing."""
 
 import platform
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
 
 import pandas as pd
 
@@ -36,6 +37,7 @@ class Plan:
     datasets: dict[str, Dataset]
     ledger: Ledger
     backlog: Backlog
+    damaged_bundles: Sequence[Path] = ()
 
     def disk_bytes(self) -> float:
         """What the run will add to the folder."""
@@ -56,10 +58,16 @@ class Plan:
         self.folder.write_manifest(self.manifest)
         for name, dataset in self.datasets.items():
             self.folder.save_dataset(self.manifest.data[name], dataset)
+        for path in self.damaged_bundles:
+            self.folder.mend(path)
 
     def notices(self) -> Iterator[str]:
         """Where the run differs from a plain reading of the study."""
         study, arms = self.manifest.study, self.manifest.arms
+        for path in self.folder.damaged_data(self.manifest):
+            yield f"{path} is damaged: the data is read again."
+        for path in self.damaged_bundles:
+            yield f"{path} is damaged: the units that it lost are computed again."
         yield from self.manifest.skip_notices
         for name, design in self.manifest.designs.items():
             asked = study.datasets[name].folds or study.folds
@@ -95,7 +103,7 @@ def make_plan(study: Study, folder: RunFolder, frames: Mapping[str, pd.DataFrame
     if _has_one_partition(records, designs) and "iterations" not in study.model_fields_set:
         study = study.model_copy(update={"iterations": 1})
 
-    ledger = folder.read_ledger()
+    ledger, damaged_bundles = folder.survey()
     finished = arms_with_units(earlier, ledger)
     refuse_changes(folder.path, finished, arms)
     present = {arm.coordinates for arm in arms}
@@ -108,7 +116,7 @@ def make_plan(study: Study, folder: RunFolder, frames: Mapping[str, pd.DataFrame
         versions=library_versions(),
     )
     _refuse_empty(manifest)
-    return Plan(folder, manifest, datasets, ledger, Backlog(manifest, ledger))
+    return Plan(folder, manifest, datasets, ledger, Backlog(manifest, ledger), damaged_bundles)
 
 
 def _has_one_partition(records: Mapping[str, DataRecord], designs: Mapping[str, Design]) -> bool:

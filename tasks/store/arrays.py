@@ -1,6 +1,7 @@
 """A prepared data set on disk. Workers map its arrays, so a node holds one copy however many it runs."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,39 +12,99 @@ from numpy.typing import NDArray
 
 from threshgrid.tasks.data.dataset import ARRAYS, Dataset
 from threshgrid.tasks.digest import digest
-from threshgrid.tasks.store.files import atomic
+from threshgrid.tasks.store.damage import REMEDY, DamagedFile, array_hash, column_hash, damaged, reading
+from threshgrid.tasks.store.files import Stamp, atomic, stamp_of
 from threshgrid.tasks.store.manifest import DataRecord
+
+EXTRAS = "extras"
+KINDS = {"features": "f", "labels": "b", "weights": "f", "groups": "i", "times": "i", "is_test": "b"}
 
 
 def files_of(folder: Path, record: DataRecord) -> dict[str, Path]:
     """Files are named after their content, so changed data can never overwrite or pass for the old."""
     content = record.identity.content
     arrays = {name: folder / f"{name}-{content[name]}.npy" for name in ARRAYS if name in content}
-    extras = {"extras": folder / f"extras-{digest(record.extras)}.parquet"} if record.extras else {}
+    extras = {EXTRAS: folder / f"extras-{digest(record.extras)}.parquet"} if record.extras else {}
     return arrays | extras
 
 
-def save_dataset(folder: Path, record: DataRecord, dataset: Dataset, sources: Sequence[Path]) -> None:
-    for name, path in files_of(folder, record).items():
-        if _is_readable(path):
-            continue
-        with atomic(path, sources, durable=True) as file:
-            if name == "extras":
-                dataset.extras.to_parquet(file, index=False)
-            else:
-                _write_array(file, getattr(dataset, name))
+class DataFiles:
+    """The files of a run's data sets. Each is checked against its record once, and again if it changes."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._checked: set[Stamp] = set()
+
+    def save(self, record: DataRecord, dataset: Dataset, sources: Sequence[Path]) -> None:
+        """Writes the files that are missing or damaged."""
+        for name, path in files_of(self._folder, record).items():
+            if path.exists() and self._is_whole(record, name, path):
+                continue
+            with atomic(path, sources, durable=True) as file:
+                if name == EXTRAS:
+                    dataset.extras.to_parquet(file, index=False, write_page_checksum=True)
+                else:
+                    _write_array(file, getattr(dataset, name))
+            self._checked.add(stamp_of(path))
+
+    def has(self, record: DataRecord) -> bool:
+        files = files_of(self._folder, record)
+        return all(path.exists() and self._is_whole(record, name, path) for name, path in files.items())
+
+    def damaged(self, record: DataRecord, *, quick: bool = False) -> list[Path]:
+        """The files that exist, and are not whole. `quick` does without pandas, and so without its hashes."""
+        return [
+            path
+            for name, path in files_of(self._folder, record).items()
+            if path.exists()
+            and not (
+                _has_sound_pages(path) if quick and name == EXTRAS else self._is_whole(record, name, path)
+            )
+        ]
+
+    def stamps(self, record: DataRecord) -> tuple[Stamp, ...]:
+        return tuple(stamp_of(path) for path in files_of(self._folder, record).values() if path.exists())
+
+    def load(self, record: DataRecord, extras: list[str] | None = None) -> Dataset:
+        """`extras` names the extra columns to load; None loads all."""
+        files = files_of(self._folder, record)
+        for name, path in files.items():
+            if not path.exists():
+                raise DamagedFile(f"{path} is missing. {REMEDY}")
+            if not self._is_whole(record, name, path):
+                raise damaged(path)
+        table = pq.read_table(files.pop(EXTRAS), columns=extras) if record.extras else pa.table({})
+        arrays: dict[str, Any] = {
+            name: np.asarray(np.load(path, mmap_mode="r")) for name, path in files.items()
+        }
+        return Dataset(schema=record.columns, extras=table.to_pandas(), **arrays)
+
+    def _is_whole(self, record: DataRecord, name: str, path: Path) -> bool:
+        if (stamp := stamp_of(path)) not in self._checked:
+            with suppress(DamagedFile), reading(path):
+                if _holds_extras(path, record) if name == EXTRAS else _holds_array(path, record, name):
+                    self._checked.add(stamp)
+        return stamp in self._checked
 
 
-def has_dataset(folder: Path, record: DataRecord) -> bool:
-    return all(map(_is_readable, files_of(folder, record).values()))
+def _holds_array(path: Path, record: DataRecord, name: str) -> bool:
+    """The hash covers the bytes, and the header says what they mean."""
+    array = np.load(path, mmap_mode="r")
+    shape = (record.rows, len(record.identity.features)) if name == "features" else (record.rows,)
+    is_meant = array.shape == shape and array.dtype.kind == KINDS[name] and array.dtype.isnative
+    return bool(is_meant and array_hash(array) == record.identity.content[name])
 
 
-def load_dataset(folder: Path, record: DataRecord, extras: list[str] | None = None) -> Dataset:
-    """`extras` names the extra columns to load; None loads all."""
-    files = files_of(folder, record)
-    table = pq.read_table(files.pop("extras"), columns=extras) if record.extras else pa.table({})
-    arrays: dict[str, Any] = {name: np.asarray(np.load(path, mmap_mode="r")) for name, path in files.items()}
-    return Dataset(schema=record.columns, extras=table.to_pandas(), **arrays)
+def _holds_extras(path: Path, record: DataRecord) -> bool:
+    extras = pq.read_table(path, page_checksum_verification=True).to_pandas()
+    return {name: column_hash(column) for name, column in extras.items()} == record.extras
+
+
+def _has_sound_pages(path: Path) -> bool:
+    with suppress(DamagedFile), reading(path), pq.ParquetFile(path, page_checksum_verification=True) as file:
+        file.read(use_threads=False)
+        return True
+    return False
 
 
 def _write_array(file: Any, array: NDArray[Any]) -> None:
@@ -51,11 +112,3 @@ def _write_array(file: Any, array: NDArray[Any]) -> None:
     array = np.asfortranarray(array)
     np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(array))
     file.write(array.T.data)
-
-
-def _is_readable(path: Path) -> bool:
-    try:
-        pq.read_metadata(path) if path.suffix == ".parquet" else np.load(path, mmap_mode="r")
-    except (OSError, ValueError, EOFError):
-        return False
-    return True

@@ -1,15 +1,19 @@
-"""A bundle is a zip file of units' records. A journal file holds one unit, and a pack holds many."""
+"""A bundle is a zip file of units' records. A journal file holds one unit, and a pack holds many.
 
-import zlib
-from collections.abc import Iterable, Iterator, Sequence
+Each member has a CRC-32, which `zipfile` checks whenever it reads one.
+"""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import Literal
-from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
+from typing import Literal, NamedTuple
+from zipfile import ZIP_DEFLATED, ZipFile
 
 import pyarrow as pa
 
-from threshgrid.tasks.store.files import atomic
+from threshgrid.tasks.store.damage import DamagedFile, reading
+from threshgrid.tasks.store.files import Stamp, atomic, stamp_of
 from threshgrid.tasks.store.manifest import Unit
 from threshgrid.tasks.store.records import ANSWERS, ATTEMPTS, Scores, ScoreSet
 
@@ -17,8 +21,15 @@ TableName = Literal["attempts", "answers"]
 SCHEMAS: dict[TableName, pa.Schema] = {"attempts": ATTEMPTS, "answers": ANSWERS}
 MEMBERS: dict[TableName, str] = {"attempts": "visits.arrows", "answers": "answers.arrows"}
 
-# What reading a truncated, corrupted or vanished bundle raises.
-UNREADABLE = (BadZipFile, zlib.error, EOFError, KeyError, FileNotFoundError, pa.ArrowInvalid)
+Tables = dict[TableName, pa.Table]
+
+
+class Salvage(NamedTuple):
+    """The units of a bundle that are whole in every part."""
+
+    tables: Tables
+    scores: dict[str, bytes]  # by member
+    is_whole: bool  # nothing was lost
 
 
 def score_member(unit: Unit, name: str) -> str:
@@ -27,7 +38,7 @@ def score_member(unit: Unit, name: str) -> str:
 
 def write_bundle(
     path: Path,
-    tables: dict[TableName, pa.Table],
+    tables: Tables,
     scores: Iterable[tuple[str, bytes]],
     sources: Sequence[Path],
 ) -> None:
@@ -39,50 +50,76 @@ def write_bundle(
 
 
 def merge_bundles(path: Path, bundles: Iterable[Path], sources: Sequence[Path]) -> None:
-    """Damaged sources are left out, so their units count as not done."""
+    """Writes the whole units of `bundles` to `path`, which may be one of them. The rest count as not done."""
     tables: dict[TableName, list[pa.Table]] = {name: [] for name in SCHEMAS}
     with atomic(path, sources, durable=True) as partial, ZipFile(partial, "w") as merged:
-        for source_tables, scores in _read_whole(bundles):
-            for member in scores.keys() - merged.NameToInfo.keys():
-                merged.writestr(member, scores[member])
+        for found in map(salvage, bundles):
+            for member in found.scores.keys() - merged.NameToInfo.keys():
+                merged.writestr(member, found.scores[member])
             for name in SCHEMAS:
-                tables[name].append(source_tables[name])
+                tables[name].append(found.tables[name])
         for name, parts in tables.items():
-            if parts:
-                _write_table(merged, name, pa.concat_tables(parts).combine_chunks())
+            _write_table(merged, name, pa.concat_tables(parts).combine_chunks())
 
 
-def read_tables(path: Path) -> dict[TableName, pa.Table] | None:
-    """Both tables or, if either is damaged, neither: an attempt must not vouch for lost answers."""
+def read_tables(path: Path) -> Tables:
+    """Raises DamagedFile if either table is damaged: an attempt must not vouch for lost answers."""
+    with reading(path), ZipFile(path) as bundle:
+        return {name: _read_table(bundle, name) for name in SCHEMAS}
+
+
+def is_bundle(path: Path) -> bool:
+    with suppress(DamagedFile, OSError):
+        return bool(read_tables(path))
+    return False
+
+
+def read_scores(path: Path, unit: Unit, name: ScoreSet) -> Scores:
+    with reading(path):
+        return Scores.from_parquet(_open(stamp_of(path)).read(score_member(unit, name)))
+
+
+def salvage(path: Path, *, with_scores: bool = True) -> Salvage:
+    """Reads all that the bundle holds or, without scores, only its tables."""
     try:
-        with ZipFile(path) as bundle:
-            return {name: _read_table(bundle, name) for name in SCHEMAS}
-    except UNREADABLE:
-        return None
+        tables = read_tables(path)
+    except DamagedFile:
+        return Salvage(
+            {name: pa.Table.from_batches([], schema) for name, schema in SCHEMAS.items()}, {}, is_whole=False
+        )
+    if not with_scores:
+        return Salvage(tables, {}, is_whole=True)
 
-
-def read_scores(path: Path, unit: Unit, name: ScoreSet) -> Scores | None:
-    try:
-        return Scores.from_parquet(_open(path).read(score_member(unit, name)))
-    except UNREADABLE:
-        return None
+    scores: dict[str, bytes] = {}
+    lost: set[Unit] = set()
+    with ZipFile(path) as bundle:
+        for unit, kept in zip(
+            _units(tables["attempts"]), tables["attempts"]["kept"].to_pylist(), strict=True
+        ):
+            members = [score_member(unit, name) for name in (kept or "").split()]
+            with suppress(DamagedFile), reading(path):
+                scores |= {member: bundle.read(member) for member in members}
+                continue
+            lost.add(unit)
+    if lost:
+        tables = {name: _without(table, lost) for name, table in tables.items()}
+    return Salvage(tables, scores, is_whole=not lost)
 
 
 @lru_cache(maxsize=16)
-def _open(path: Path) -> ZipFile:
-    """Bundles never change, and listing a pack takes longer than reading one unit from it."""
-    return ZipFile(path)
+def _open(stamp: Stamp) -> ZipFile:
+    """Keeps a pack open, as listing it takes longer than reading one unit from it."""
+    return ZipFile(stamp.path)
 
 
-def _read_whole(paths: Iterable[Path]) -> Iterator[tuple[dict[TableName, pa.Table], dict[str, bytes]]]:
-    for path in paths:
-        try:
-            with ZipFile(path) as bundle:
-                tables = {name: _read_table(bundle, name) for name in SCHEMAS}
-                scores = {name: bundle.read(name) for name in bundle.namelist() if name.startswith("scores/")}
-        except UNREADABLE:
-            continue
-        yield tables, scores
+def _units(table: pa.Table) -> Iterable[Unit]:
+    return map(Unit, *(table[field].to_pylist() for field in Unit._fields))
+
+
+def _without(table: pa.Table, units: set[Unit]) -> pa.Table:
+    """Row by row: Arrow would import pandas to make a mask of a list."""
+    rows = [table.slice(place, 1) for place, unit in enumerate(_units(table)) if unit not in units]
+    return pa.concat_tables([table.slice(0, 0), *rows])
 
 
 def _write_table(bundle: ZipFile, name: TableName, table: pa.Table) -> None:

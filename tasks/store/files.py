@@ -8,13 +8,27 @@ import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from threshgrid.tasks.errors import RunStopped
 from threshgrid.tasks.store.access import create_guarded
 
 PARTIAL_NAME = re.compile(r"\.[0-9a-f]{12}\.partial")
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+class Stamp(NamedTuple):
+    """Changes when a file is written to or replaced."""
+
+    path: Path
+    inode: int
+    size: int
+    written_at: int
+
+
+def stamp_of(path: Path) -> Stamp:
+    found = path.stat()
+    return Stamp(path, found.st_ino, found.st_size, found.st_mtime_ns)
 
 
 def partial_beside(path: Path) -> Path:

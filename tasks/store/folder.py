@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import pyarrow as pa
 from filelock import FileLock, Timeout
@@ -14,12 +14,14 @@ from filelock import FileLock, Timeout
 from threshgrid.tasks.data.dataset import Dataset
 from threshgrid.tasks.digest import digest
 from threshgrid.tasks.errors import InputError
-from threshgrid.tasks.store import arrays, bundle
+from threshgrid.tasks.store import bundle
 from threshgrid.tasks.store.access import restrict
+from threshgrid.tasks.store.arrays import DataFiles
+from threshgrid.tasks.store.damage import damaged
 from threshgrid.tasks.store.destination import Protected, check_run_folder
-from threshgrid.tasks.store.files import PARTIAL_NAME, atomic, write_text
+from threshgrid.tasks.store.files import PARTIAL_NAME, Stamp, atomic, file_sha256, write_text
 from threshgrid.tasks.store.layout import BUNDLE_NAME, Layout, named_like
-from threshgrid.tasks.store.ledger import Ledger
+from threshgrid.tasks.store.ledger import Attempt, Ledger
 from threshgrid.tasks.store.manifest import FORMAT_VERSION, DataRecord, Manifest, Unit
 from threshgrid.tasks.store.records import ANSWERS, ATTEMPTS, Scores, ScoreSet
 from threshgrid.tasks.study.model import Study
@@ -44,7 +46,18 @@ def data_paths(study: Study) -> list[Path]:
     return [path for data in study.datasets.values() for path in (data.path, data.test_path) if path]
 
 
+class Survey(NamedTuple):
+    """The units that are whole, and the bundles that held others."""
+
+    ledger: Ledger
+    damaged: list[Path]
+
+
 class RunFolder(Layout):
+    def __init__(self, path: str | Path) -> None:
+        super().__init__(path)
+        self._data = DataFiles(self.data_path)
+
     # Writing. Every file follows run.json, which follows the data, so workers need not see the data's file.
 
     def create(self, path: Path) -> AbstractContextManager[BinaryIO]:
@@ -53,6 +66,10 @@ class RunFolder(Layout):
 
     def write_text(self, path: Path, text: str) -> None:
         write_text(path, text, [self.manifest_path])
+
+    def restrict_to_data(self) -> None:
+        """Takes from the folder's files any access that the study's data files do not give."""
+        restrict(self.own_files(), data_paths(self.read_manifest().study))
 
     def sources(self) -> list[Path]:
         """The files whose modes limit who may read what is made from this run."""
@@ -95,10 +112,9 @@ class RunFolder(Layout):
             ) from None
 
     def write_manifest(self, manifest: Manifest) -> None:
-        """Also takes from the folder's earlier files any access that the study's data files do not give."""
         sources = data_paths(manifest.study)
         write_text(self.manifest_path, manifest.model_dump_json(indent=1), sources, durable=True)
-        restrict(self.own_files(), sources)
+        self.restrict_to_data()
 
     def manifest_key(self) -> str | None:
         """Lets a worker check that it sees the very run that the driver wrote."""
@@ -157,6 +173,13 @@ class RunFolder(Layout):
             f"{self.path} is in use by another run. Wait for it to end, or choose another --out."
         )
 
+    def used_bytes(self) -> int:
+        total = 0
+        for path in self.own_files():
+            with suppress(FileNotFoundError):
+                total += path.stat().st_size
+        return total
+
     def free_bytes(self) -> int:
         nearest = next(path for path in (self.path, *self.path.parents) if path.exists())
         return shutil.disk_usage(nearest).free
@@ -164,15 +187,55 @@ class RunFolder(Layout):
     # Prepared data
 
     def has_dataset(self, record: DataRecord) -> bool:
-        return arrays.has_dataset(self.data_path, record)
+        """Whether all its files are there, and hold what their hashes say."""
+        return self._data.has(record)
 
     def save_dataset(self, record: DataRecord, dataset: Dataset) -> None:
-        arrays.save_dataset(self.data_path, record, dataset, [self.manifest_path])
+        self._data.save(record, dataset, [self.manifest_path])
 
     def load_dataset(self, record: DataRecord, extras: list[str] | None = None) -> Dataset:
-        if not self.has_dataset(record):
-            raise InputError(f"{self.data_path} is incomplete. Run the study's command again to restore it.")
-        return arrays.load_dataset(self.data_path, record, extras)
+        return self._data.load(record, extras)
+
+    def data_stamps(self, record: DataRecord) -> tuple[Stamp, ...]:
+        return self._data.stamps(record)
+
+    def damaged_data(self, manifest: Manifest, *, quick: bool = False) -> list[Path]:
+        found = (
+            path for record in manifest.data.values() for path in self._data.damaged(record, quick=quick)
+        )
+        return list(dict.fromkeys(found))
+
+    def refuse_damaged_data(self) -> None:
+        """Data that was removed, as for sharing, is no damage: most of the report does without it."""
+        for path in self.damaged_data(self.read_manifest()):
+            raise damaged(path)
+
+    # Outputs
+
+    def stamp_outputs(self) -> None:
+        """Notes the state that the outputs were made from, and the hashes of those that are read again."""
+        self.write_text(
+            self.stamp_path, " ".join([self.state_key(), *map(file_sha256, self._gathered_paths)])
+        )
+
+    def has_stamped_outputs(self, state: str) -> bool:
+        is_there = all(path.exists() for path in self._gathered_paths)
+        stamp = self._read_stamp()
+        return is_there and stamp[:1] == [state] and stamp[1:] == list(map(file_sha256, self._gathered_paths))
+
+    def damaged_outputs(self) -> list[Path]:
+        stamped = zip(self._gathered_paths, self._read_stamp()[1:], strict=False)  # format 1 has no hashes
+        return [path for path, sha256 in stamped if path.exists() and file_sha256(path) != sha256]
+
+    @property
+    def _gathered_paths(self) -> tuple[Path, ...]:
+        return self.results_path, self.units_path
+
+    def _read_stamp(self) -> list[str]:
+        try:
+            return self.stamp_path.read_text(encoding="ascii", errors="replace").split()
+        except FileNotFoundError:
+            return []
 
     # Units
 
@@ -195,15 +258,34 @@ class RunFolder(Layout):
         )
 
     def read_scores(self, unit: Unit, name: ScoreSet, kept: Mapping[str, str]) -> Scores | None:
-        """None if they were not kept, or are damaged. `kept` is the unit's entry in the ledger."""
-        return bundle.read_scores(self.path / kept[name], unit, name) if name in kept else None
+        """The scores, or None if they were not kept. `kept` is the unit's entry in the ledger."""
+        if name not in kept:
+            return None
+        try:
+            return bundle.read_scores(self.path / kept[name], unit, name)
+        except FileNotFoundError:  # a live driver has moved them into a pack
+            moved = self.read_ledger()[unit].kept.get(name)
+            return bundle.read_scores(self.path / moved, unit, name) if moved else None
 
     def read_ledger(self) -> Ledger:
-        return Ledger(
-            attempt | {"bundle": name}
-            for name, tables in self._read_bundles()
-            for attempt in tables["attempts"].select(LEDGER_COLUMNS).to_pylist()
-        )
+        """Raises DamagedFile, where `survey` passes over the damage."""
+        return Ledger(attempt for path, tables in self._read_bundles() for attempt in _attempts(path, tables))
+
+    def survey(self, *, with_scores: bool = True) -> Survey:
+        """Checks every bundle or, without scores, only their tables."""
+        attempts: list[Attempt] = []
+        broken = []
+        for path in self._bundle_paths():
+            with suppress(FileNotFoundError):
+                found = bundle.salvage(path, with_scores=with_scores)
+                attempts += _attempts(path, found.tables)
+                if not found.is_whole:
+                    broken.append(path)
+        return Survey(Ledger(attempts), broken)
+
+    def mend(self, path: Path) -> None:
+        """Rewrites a damaged bundle with only its whole units."""
+        bundle.merge_bundles(path, [path], [self.manifest_path])
 
     def read_table(self, name: bundle.TableName) -> pa.Table:
         parts = [tables[name] for _, tables in self._read_bundles()]
@@ -233,12 +315,17 @@ class RunFolder(Layout):
         for path in group:
             path.unlink()
 
-    def _read_bundles(self) -> Iterator[tuple[str, dict[bundle.TableName, pa.Table]]]:
+    def _read_bundles(self) -> Iterator[tuple[Path, bundle.Tables]]:
         for path in self._bundle_paths():
-            if tables := bundle.read_tables(path):
-                yield f"{path.parent.name}/{path.name}", tables
+            with suppress(FileNotFoundError):
+                yield path, bundle.read_tables(path)
 
     def _bundle_paths(self) -> Iterator[Path]:
         # Packs are listed after the journal is read: what a live driver moves meanwhile turns up there.
         for folder in (self.journal_path, self.packs_path):
             yield from named_like(folder, BUNDLE_NAME)
+
+
+def _attempts(path: Path, tables: bundle.Tables) -> list[Attempt]:
+    place = {"bundle": f"{path.parent.name}/{path.name}"}
+    return [attempt | place for attempt in tables["attempts"].select(LEDGER_COLUMNS).to_pylist()]

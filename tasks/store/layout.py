@@ -6,7 +6,10 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-DATA_NAME = re.compile(r"[a-z_]+-[0-9a-f]{16}\.npy|extras-[0-9a-f]{16}\.parquet")
+from threshgrid.tasks.data.dataset import ARRAYS
+from threshgrid.tasks.store.bundle import is_bundle
+
+DATA_NAME = re.compile(rf"({'|'.join(ARRAYS)})-[0-9a-f]{{16}}\.npy|extras-[0-9a-f]{{16}}\.parquet")
 BUNDLE_NAME = re.compile(r"[0-9a-f]{16}(-\d+-\d+-[0-9a-f]{8})?\.zip")
 MANIFEST_KEYS = frozenset({"format_version", "study", "data", "designs", "arms", "earlier_arms", "versions"})
 
@@ -42,7 +45,7 @@ class Layout:
         try:
             content = json.loads(self.manifest_path.read_bytes())
         except (OSError, ValueError):
-            return bool(self.data_files() or named_like(self.packs_path, BUNDLE_NAME))
+            return bool(self.data_files()) or any(map(is_bundle, named_like(self.packs_path, BUNDLE_NAME)))
         # Damage may have changed a key.
         return isinstance(content, dict) and len(MANIFEST_KEYS - content.keys()) <= 2
 

@@ -9,6 +9,7 @@ from typing import Any
 from threshgrid.tasks.store.manifest import Unit
 
 Attempt = dict[str, Any]  # a row of the attempts table, and the name of its bundle
+TESTED = frozenset({"test", "holdout_test"})  # the score sets that tables are made from
 
 
 @dataclass(slots=True)
@@ -18,7 +19,7 @@ class UnitState:
     error: str | None = None  # of the latest attempt
 
     def is_done(self, questions: frozenset[str], keep_scores: bool) -> bool:
-        return questions <= self.answered and (bool(self.kept) or not keep_scores)
+        return questions <= self.answered and not (keep_scores and TESTED.isdisjoint(self.kept))
 
 
 class Ledger:

@@ -7,6 +7,7 @@ from typing import Any, Self
 import pandas as pd
 
 from threshgrid.tasks.planning.migration import read_upgraded
+from threshgrid.tasks.store.damage import damaged
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.manifest import Manifest
 from threshgrid.tasks.store.spreadsheet import as_text
@@ -33,6 +34,8 @@ class Tables:
     @classmethod
     def read(cls, folder: RunFolder) -> Self:
         """From the files that the gather wrote."""
+        for path in folder.damaged_outputs():
+            raise damaged(path)
         results, units = map(pd.read_parquet, (folder.results_path, folder.units_path))
         manifest = read_upgraded(folder)
         return cls(folder, manifest, in_study_order(results, manifest), in_study_order(units, manifest))
@@ -40,6 +43,7 @@ class Tables:
     @classmethod
     def so_far(cls, folder: RunFolder) -> Self:
         """From the units themselves, without writing anything."""
+        folder.refuse_damaged_data()
         manifest = read_upgraded(folder)
         return cls(folder, manifest, gather_results(folder, manifest), gather_units(folder, manifest))
 

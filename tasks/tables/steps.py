@@ -7,11 +7,14 @@ from threshgrid.tasks.tables.reduction import Tables
 
 def gather(folder: RunFolder) -> RunFolder:
     """Writes results.parquet and units.parquet."""
-    folder.stamp_path.unlink(missing_ok=True)
+    folder.refuse_damaged_data()
     manifest = folder.read_manifest()
-    for path, collect in ((folder.results_path, gather_results), (folder.units_path, gather_units)):
+    # Both come first, so that a damaged pack leaves the earlier outputs as they were.
+    results, units = gather_results(folder, manifest), gather_units(folder, manifest)
+    folder.stamp_path.unlink(missing_ok=True)
+    for path, table in ((folder.results_path, results), (folder.units_path, units)):
         with folder.create(path) as file:
-            collect(folder, manifest).to_parquet(file, index=False)
+            table.to_parquet(file, index=False)
     return folder
 
 

@@ -3,6 +3,7 @@
 import time
 import traceback
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -12,6 +13,8 @@ from threadpoolctl import ThreadpoolController
 from threshgrid.tasks.errors import RunStopped
 from threshgrid.tasks.fitting.imports import import_class, search_also, version_of
 from threshgrid.tasks.fitting.learners import learner_for
+from threshgrid.tasks.store.damage import DamagedFile
+from threshgrid.tasks.store.files import Stamp
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.manifest import Arm, Manifest, Question, Unit
 from threshgrid.tasks.store.records import Scores, ScoreSet
@@ -48,7 +51,10 @@ class Outcome(NamedTuple):
 
 def run_batch(batch: Batch) -> list[Outcome]:
     """A unit that raises is recorded as failed, and the next one runs."""
-    context = _arm_context(batch.folder, batch.manifest_key, batch.arm_index)
+    manifest = _manifest(batch.folder, batch.manifest_key)
+    # A process hashes the data once, and again only if its files change.
+    stamps = RunFolder(batch.folder).data_stamps(manifest.data[manifest.arms[batch.arm_index].dataset])
+    context = _arm_context(batch.folder, batch.manifest_key, batch.arm_index, stamps)
     with context.thread_pools.limit(limits=1):  # threaded sums come out in any order
         return [context.run(request, batch.threads) for request in batch.requests]
 
@@ -94,9 +100,11 @@ class ArmContext:
     ) -> tuple[dict[str, Any], list[dict[str, Any]], dict[ScoreSet, Scores]]:
         unit, recipe = request.unit, self.arm.recipe
         needed = sets_needed(recipe, request.questions)
-        stored = {
-            name: found for name in needed if (found := self.folder.read_scores(unit, name, request.kept))
-        }
+        stored: dict[ScoreSet, Scores] = {}
+        for name in needed:
+            with suppress(DamagedFile):  # then they are computed again
+                if found := self.folder.read_scores(unit, name, request.kept):
+                    stored[name] = found
         draw = self.manifest.designs[self.arm.dataset].draw(unit.iteration)
         scorer = Scorer(self.evaluator.dataset, recipe, unit.iteration, unit.fold, draw, threads)
         before_fits = meter.seconds
@@ -107,12 +115,12 @@ class ArmContext:
 
 
 @lru_cache(maxsize=256)
-def _arm_context(path: str, manifest_key: str, arm_index: int) -> ArmContext:
+def _arm_context(path: str, manifest_key: str, arm_index: int, stamps: tuple[Stamp, ...]) -> ArmContext:
     manifest = _manifest(path, manifest_key)
     arm = manifest.arms[arm_index]
     search_also(manifest.study.home)
     _load_learner(arm)
-    evaluator = _evaluator(path, manifest_key, arm.dataset)
+    evaluator = _evaluator(path, manifest_key, arm.dataset, stamps)
     return ArmContext(RunFolder(path), manifest, arm, evaluator, ThreadpoolController())
 
 
@@ -127,10 +135,13 @@ def _manifest(path: str, key: str) -> Manifest:
 
 
 @lru_cache(maxsize=16)
-def _evaluator(path: str, manifest_key: str, name: str) -> ThresholdEvaluator:
+def _evaluator(path: str, manifest_key: str, name: str, _stamps: tuple[Stamp, ...]) -> ThresholdEvaluator:
     manifest = _manifest(path, manifest_key)
     costs = manifest.study.cost_columns
-    dataset = RunFolder(path).load_dataset(manifest.data[name], costs)
+    try:
+        dataset = RunFolder(path).load_dataset(manifest.data[name], costs)
+    except DamagedFile as error:
+        raise RunStopped(str(error)) from None
     return ThresholdEvaluator(dataset, manifest.study.datasets[name].prevalence, costs)
 
 

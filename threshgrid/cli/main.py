@@ -1,5 +1,7 @@
 """The `threshgrid` command."""
 
+import errno
+import signal
 import sys
 from importlib.metadata import version
 from typing import Annotated
@@ -10,6 +12,20 @@ from threshgrid.cli import export, fetch, fit, init, plan, predict, report, run,
 from threshgrid.tasks.errors import InputError, RunStopped
 from threshgrid.terminal.streams import print_log, print_stderr
 from threshgrid.threshold import DataError, TechniqueError
+
+NO_MEMORY = (
+    "There is too little memory for this. Free some, use a larger machine, or give it fewer rows or columns."
+)
+BAD_PATH = (
+    errno.ENOENT,
+    errno.EISDIR,
+    errno.ENOTDIR,
+    errno.EACCES,
+    errno.EPERM,
+    errno.EROFS,
+    errno.ELOOP,
+    errno.ENAMETOOLONG,
+)
 
 app = Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
@@ -42,7 +58,17 @@ def threshgrid(
     """Find the classifier, sampling ratio and decision threshold for a rare event."""
 
 
+class _Terminated(BaseException):
+    """SIGTERM, as an exception that clears away scratch files on its way out."""
+
+
+def _terminate(*_: object) -> None:
+    signal.signal(signal.SIGTERM, lambda *_: None)  # a second one must not cut the clean-up short
+    raise _Terminated
+
+
 def main() -> None:
+    signal.signal(signal.SIGTERM, _terminate)
     print_log()
     try:
         app()
@@ -50,8 +76,19 @@ def main() -> None:
         _fail(str(error), 2)
     except RunStopped as error:
         _fail(str(error), 1)
-    except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
-        _fail(f"{error.filename}: {error.strerror}. Check that path.", 2)
+    except _Terminated:
+        _fail("Stopped by SIGTERM. No file was left half written.", 130)
+    except MemoryError:
+        _fail(NO_MEMORY, 1)
+    except OSError as error:
+        _fail(_describe(error), 2 if error.errno in BAD_PATH else 1)
+
+
+def _describe(error: OSError) -> str:
+    if error.errno == errno.ENOMEM:
+        return NO_MEMORY
+    reason = error.strerror or " ".join(str(error).split())
+    return f"{error.filename}: {reason}. Check that path." if error.filename else f"{reason.rstrip('.')}."
 
 
 def _fail(message: str, status: int) -> None:

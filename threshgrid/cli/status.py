@@ -1,3 +1,4 @@
+import json
 from typing import Annotated
 
 from typer import Exit, Option
@@ -15,7 +16,7 @@ def status(
 
     found = read_status(RunFolder(directory))
     if as_json:
-        print(found.model_dump_json(indent=2))
+        print(json.dumps(found.model_dump(mode="json"), indent=2))  # in ASCII, so with no control character
     else:
         show_status(found)
     raise Exit(0 if found.state == "complete" else 1)

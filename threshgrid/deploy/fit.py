@@ -1,5 +1,6 @@
 """Refitting one arm on all the data, and choosing the threshold that goes with it."""
 
+import logging
 from collections.abc import Sequence
 from math import isnan
 from typing import Any
@@ -15,15 +16,20 @@ from threshgrid.deploy.estimator_file import format_for
 from threshgrid.deploy.refit import carry_to_refit
 from threshgrid.tasks.data.settings import FileSettings
 from threshgrid.tasks.errors import InputError, suggest
-from threshgrid.tasks.fitting.imports import search_also
+from threshgrid.tasks.fitting.imports import MOVED, search_also, version_of
+from threshgrid.tasks.fitting.learners import learner_for
+from threshgrid.tasks.fitting.samplers import sampler_path
 from threshgrid.tasks.planning.plan import library_versions
 from threshgrid.tasks.screening.findings import describe_leaks, leak_remedy, unconfirmed
 from threshgrid.tasks.store.destination import place_of
 from threshgrid.tasks.store.folder import RunFolder
+from threshgrid.tasks.store.manifest import Arm
 from threshgrid.tasks.tables.gather import MEASURES, counts_of
 from threshgrid.tasks.tables.selection import Selection
 from threshgrid.tasks.units.answers import ThresholdEvaluator
 from threshgrid.tasks.units.scoring import Scorer
+
+log = logging.getLogger(__name__)
 
 NO_FOLD = -1  # the coordinates of the model that sees every row
 
@@ -45,6 +51,7 @@ def fit_model(folder: RunFolder, choice: Choice, threads: int = 1) -> tuple[Card
     manifest, selection, arm = choice.manifest, choice.selection, choice.selection.arm
     study, record, settings = manifest.study, manifest.data[arm.dataset], manifest.study.datasets[arm.dataset]
     search_also(study.home)
+    _check_code(arm)
     dataset = folder.load_dataset(record)
     with threadpool_limits(1):
         deployment = Scorer(dataset, arm.recipe, NO_FOLD, NO_FOLD, NO_FOLD, threads).deploy(selection.tune_on)
@@ -100,6 +107,23 @@ def fit_model(folder: RunFolder, choice: Choice, threads: int = 1) -> tuple[Card
         encoder=model.encoder,
     )
     return card, model.estimator
+
+
+def _check_code(arm: Arm) -> None:
+    """Refuses the user's own class if it was edited since the run. A library's new version gets a notice."""
+    learner, sampler = arm.recipe.learner, arm.recipe.sampler
+    classes = [(learner_for(learner).path, learner.version)]
+    if sampler:
+        classes.append((sampler_path(sampler.name) or "", sampler.version))
+    for path, measured in classes:
+        if not measured or path in MOVED or (present := version_of(path)) == measured:
+            continue
+        if measured.startswith("source "):
+            raise InputError(
+                f"{path} was edited since the run, whose results say nothing about the new code. No model "
+                "was saved. Undo the edit, or run the study again with a new --out."
+            )
+        log.warning(f"The run measured {measured}, and this fit uses {present}. The model may do otherwise.")
 
 
 def _expected(selection: Selection, flags: Flagging) -> Expected:

@@ -17,6 +17,7 @@ from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.records import AREAS
 from threshgrid.tasks.tables.gather import ARM, MEASURES, QUESTION
 from threshgrid.tasks.tables.reduction import Tables, as_csv
+from threshgrid.tasks.words import printable
 
 FLOATS_PER_PAGE = 12  # LaTeX stops if too many tables wait for a place
 
@@ -140,4 +141,4 @@ def _write_figures(folder: RunFolder, chapters: list[Chapter], notice: str) -> N
         if path.name in earlier and path not in written:
             path.unlink()
     folder.write_text(index, "\n".join(path.name for path in written))
-    folder.write_text(folder.figures_path / "captions.txt", "\n".join(captions))
+    folder.write_text(folder.figures_path / "captions.txt", printable("\n".join(captions)))

@@ -13,6 +13,7 @@ from matplotlib.ticker import FuncFormatter, NullLocator
 
 from threshgrid.analysis.figure import COLOURS, SHAPES, Figure, Panel, Series
 from threshgrid.tasks.store.folder import RunFolder
+from threshgrid.tasks.words import printable
 
 WIDTH_INCHES = 6.9  # the text of a two-column page
 MARKERS = {"circle": "o", "square": "s", "triangle": "^", "diamond": "D", "wedge": "v"}
@@ -59,22 +60,24 @@ def _draw(figure: Figure, notice: str) -> Canvas:
     if figure.legend:
         keys = [Line2D([], [], linestyle="", **_look(index)) for index in range(len(figure.legend))]  # type: ignore[arg-type]
         across = 5 if len(keys) <= 5 and sum(map(len, figure.legend)) < 80 else 3
-        canvas.legend(keys, figure.legend, loc="outside lower center", ncols=across, frameon=False)
+        canvas.legend(
+            keys, list(map(printable, figure.legend)), loc="outside lower center", ncols=across, frameon=False
+        )
     if notice:
-        canvas.suptitle(notice, fontsize=8)
+        canvas.suptitle(printable(notice), fontsize=8)
     return canvas
 
 
 def _draw_panel(axes: Axes, panel: Panel, legend: list[str]) -> None:
     for series in panel.series:
         _draw_series(axes, series, legend.index(series.name) if series.name else 0, bool(panel.y.names))
-    axes.set(title=panel.title, xlabel=panel.x.label, ylabel=panel.y.label)
+    axes.set(title=printable(panel.title), xlabel=printable(panel.x.label), ylabel=printable(panel.y.label))
     for axis, given, scale in (
         (axes.xaxis, panel.x, axes.set_xscale),
         (axes.yaxis, panel.y, axes.set_yscale),
     ):
         if given.names:
-            axis.set_ticks(range(len(given.names)), given.names)
+            axis.set_ticks(range(len(given.names)), list(map(printable, given.names)))
         elif given.log:
             scale("log")
             axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))

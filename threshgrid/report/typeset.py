@@ -3,6 +3,8 @@
 import re
 from typing import NamedTuple
 
+from threshgrid.tasks.words import printable
+
 LATEX = str.maketrans(
     {letter: f"\\{letter}" for letter in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
@@ -41,11 +43,15 @@ def as_latex(sheet: Sheet) -> str:
     )
 
 
+def _one_line(text: str) -> str:
+    return printable(" ".join(text.split()))
+
+
 def _markdown(text: str) -> str:
     """An underscore within a word means nothing to Markdown, and is left readable."""
-    return re.sub(r"[\\`*\[\]<|&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))
+    return re.sub(r"[\\`*\[\]<|&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", _one_line(text))
 
 
 def _latex(text: str) -> str:
-    escaped = " ".join(text.split()).translate(LATEX)
+    escaped = _one_line(text).translate(LATEX)
     return escaped.replace(r"\textgreater{}=", r"$\geq$").replace(r"\textless{}=", r"$\leq$")

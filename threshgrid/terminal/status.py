@@ -13,6 +13,7 @@ from threshgrid.tasks.words import amount, duration
 from threshgrid.terminal.streams import print_stdout, stdout
 
 MAX_TRACEBACKS = 5
+MAX_CHECKED_BYTES = 2**29  # in a larger folder, `status` would no longer be quick if it read everything
 
 State = Literal["running", "queued", "complete", "failed", "stopped"]
 ADVICE: dict[State, str] = {
@@ -55,6 +56,7 @@ class Status(BaseModel):
     classifiers: dict[str, Units]
     failures: list[FailedUnit]
     skipped: list[str]
+    damaged: list[str] = []  # files, by their paths within the folder
     seconds_left: float | None = None
     dashboard: str | None = None
     tunnel: str | None = None
@@ -64,7 +66,11 @@ class Status(BaseModel):
 def read_status(folder: RunFolder) -> Status:
     manifest = folder.read_manifest()
     running = folder.is_in_use()
-    tallies = tally_by_classifier(manifest, folder.read_ledger())
+    is_thorough = not running and folder.used_bytes() <= MAX_CHECKED_BYTES
+    ledger, damaged = folder.survey(with_scores=is_thorough)
+    if is_thorough:
+        damaged += [*folder.damaged_data(manifest, quick=True), *folder.damaged_outputs()]
+    tallies = tally_by_classifier(manifest, ledger)
     whole = sum(tallies.values(), Tally())
     last = read_heartbeat(folder)
     heartbeat = last if running else None
@@ -74,11 +80,12 @@ def read_status(folder: RunFolder) -> Status:
     requeued = any(job.role == "driver" and job.state == "PENDING" for job in jobs)
     return Status(
         study=manifest.study.name,
-        state="queued" if requeued else _state(whole, running),
+        state="queued" if requeued else _state(whole, running, bool(damaged)),
         units=Units.of(whole),
         classifiers={name: Units.of(tally) for name, tally in tallies.items()},
         failures=[FailedUnit.of(failure) for failure in whole.failures],
         skipped=manifest.skip_notices,
+        damaged=[path.relative_to(folder.path).as_posix() for path in damaged],
         seconds_left=heartbeat.seconds_left if heartbeat else None,
         dashboard=heartbeat.dashboard if heartbeat else None,
         tunnel=heartbeat.tunnel if heartbeat else None,
@@ -96,6 +103,8 @@ def show_status(status: Status) -> None:
     stdout.print(table)
     for notice in status.skipped:
         print_stdout(notice)
+    for name in status.damaged:
+        print_stdout(f"{name} is damaged.", style="red")
     if status.jobs:
         _show_jobs(status.jobs)
     if status.dashboard:
@@ -107,9 +116,11 @@ def show_status(status: Status) -> None:
         print_stdout(ADVICE[status.state])
 
 
-def _state(tally: Tally, running: bool) -> State:
+def _state(tally: Tally, running: bool, is_damaged: bool) -> State:
     if running:
         return "running"
+    if is_damaged:
+        return "stopped"
     if tally.complete:
         return "complete"
     return "stopped" if tally.left else "failed"

@@ -1,11 +1,24 @@
 """Results go to standard output, and all else to standard error. Users' text is never read as markup."""
 
 import logging
+from collections.abc import Iterable
 
-from rich.console import Console
+from rich.console import Console, ConsoleOptions, RenderableType
+from rich.segment import Segment
 
-stdout = Console(markup=False, highlight=False, emoji=False)
-stderr = Console(markup=False, highlight=False, emoji=False, stderr=True)
+from threshgrid.tasks.words import printable
+
+
+class _PlainConsole(Console):
+    """Drops control characters from all that it prints. Styles and cursor moves are not text, and stay."""
+
+    def render(self, renderable: RenderableType, options: ConsoleOptions | None = None) -> Iterable[Segment]:
+        for segment in super().render(renderable, options):
+            yield segment if segment.control else segment._replace(text=printable(segment.text))
+
+
+stdout = _PlainConsole(markup=False, highlight=False, emoji=False)
+stderr = _PlainConsole(markup=False, highlight=False, emoji=False, stderr=True)
 
 
 def print_stderr(text: str = "", style: str | None = None) -> None:

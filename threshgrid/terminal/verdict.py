@@ -116,4 +116,4 @@ def _paragraph(text: str, style: str | None = None, indent: str = "") -> None:
 
 def _line(*lines: str, style: str | None = None) -> None:
     for line in lines:
-        stdout.print("".join(filter(str.isprintable, line)), style=style, soft_wrap=True)
+        stdout.print(line, style=style, soft_wrap=True)
