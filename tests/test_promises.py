@@ -107,7 +107,9 @@ def test_a_likely_leak_leads_the_verdict_and_stops_fit_until_it_is_settled(tmp_p
     with pytest.raises(InputError, match="Did you mean 'refund'"):
         deploy(tmp_path, new, "--known", "refnd")
     assert not (tmp_path / "model").exists()
-    assert deploy(tmp_path, new, "--known", "Refund").card["known"] == ["refund"]
+    assert deploy(tmp_path, train, "--known", "Refund").card["known"] == ["refund"]
+    with pytest.raises(InputError, match="'refund' is empty in"):  # it was not known after all
+        deploy(tmp_path, new, "--known", "Refund")
 
     run(tmp_path, train, {"known": "refund"})
     assert verdict(tmp_path).startswith("Use ")
