@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from threshgrid.tasks.data.formats.paths import parquet_parts, refuse_pipe, stem
 from threshgrid.tasks.errors import InputError, suggest
 from threshgrid.tasks.study.model import Study
 
@@ -39,13 +40,16 @@ def _table_of(source: str | Path | Mapping[str, Any]) -> tuple[Table, str]:
         return _anchored(source, Path.cwd()), "The study"
     if source in BUILTIN_STUDIES:
         return _read_toml(BUILTIN_FOLDER / f"{source}.toml"), str(source)
+    refuse_pipe(Path(source))
     path = Path(source).expanduser().absolute()
-    if not path.is_file():
+    if not path.exists():
         nearby = [file.name for file in path.parent.glob("*.*")]
         raise InputError(f"There is no file {source}. {suggest(path.name, [*BUILTIN_STUDIES, *nearby])}")
-    if path.suffix.lower() == ".toml":
+    if path.is_dir():
+        parquet_parts(path)  # refuses any other folder, before a label is asked for
+    elif path.suffix.lower() == ".toml":
         return {"home": path.parent} | _read_toml(path), str(source)
-    return {"name": _stem(path), "data": {"path": path}}, str(source)
+    return {"name": stem(path), "data": {"path": path}}, str(source)
 
 
 def _read_toml(path: Path) -> Table:
@@ -65,6 +69,7 @@ def _anchored(table: Mapping[str, Any], folder: Path) -> Table:
     anchored = dict(table)
     for key in FILE_KEYS:
         if isinstance(table.get(key), str | Path):
+            refuse_pipe(Path(table[key]))
             anchored[key] = (folder / Path(table[key]).expanduser()).resolve()
     if isinstance(table.get("data"), Mapping):
         anchored["data"] = _anchored(table["data"], folder)
@@ -105,11 +110,5 @@ def _with_datasets(table: Table, data_options: Table, origin: str) -> Table:
             raise InputError(
                 f"{origin}: which column holds the label? Pass --label COLUMN, or set label under [data]."
             )
-        table["datasets"][name or _stem(Path(str(data.get("path", "data"))))] = data
+        table["datasets"][name or stem(Path(str(data.get("path", "data"))))] = data
     return table
-
-
-def _stem(path: Path) -> str:
-    """claims.2024.csv.gz gives claims.2024."""
-    compressed = path.suffix.lower() in {".gz", ".bz2", ".xz", ".zip", ".zst"}
-    return (path.with_suffix("") if compressed else path).stem

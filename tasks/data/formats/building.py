@@ -1,7 +1,7 @@
 """From the columns that a reader found to a table."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -24,38 +24,63 @@ def build(
     columns: Sequence[Cells],
     rows: NDArray[np.int64],
     settings: FileSettings,
+    *,
+    row_names: Collection[int] = (),
+    exact: Mapping[int, Cells] | None = None,
 ) -> Table:
-    """A table without its blank rows, nor the blank columns that spreadsheets leave around it."""
-    titles = [" ".join(name.split()) for name in names] if names is not None else [""] * len(columns)
+    """A table without its blank rows, nor the blank columns that spreadsheets leave around it.
+
+    `row_names` and `exact` go by position. Columns without a name before the first named one name rows too.
+    """
+    given = [" ".join(name.split()) for name in names] if names is not None else [""] * len(columns)
     kept = {
-        position: _chunked(cells)
-        for position, cells in enumerate(columns)
-        if names is None or titles[position] or _filled(cells).any()
+        position: cells
+        for position, cells in enumerate(map(_plain, columns))
+        if names is None or given[position] or _filled(cells).any()
     }
+    if not kept:
+        raise InputError(f"{source} has no rows of data.")
     filled = np.zeros(len(rows), dtype=bool)
     for cells in kept.values():
         if not filled.all():
             filled |= _filled(cells)
-    if not filled.any():
-        raise InputError(f"{source} has no rows of data.")
-    titles = [titles[position] or unnamed(position) for position in kept]
-    title, count = Counter(titles).most_common(1)[0]
+    titles = {position: given[position] or unnamed(position) for position in kept}
+    title, count = Counter(titles.values()).most_common(1)[0]
     if count > 1:
         raise InputError(
             f"{source} has {count} columns named {title!r}. Rename them, or, if that row is not the header, "
             f"set `header_row` or {setting('header', False)}."
         )
-    table = Table(source, dict(zip(titles, kept.values(), strict=True)), rows, settings, names is not None)
+    first_named = next((position for position in kept if given[position]), 0)
+    table = Table(
+        source,
+        {titles[position]: cells for position, cells in kept.items()},
+        rows,
+        settings,
+        named=names is not None,
+        row_names=tuple(titles[i] for i in kept if i < first_named or i in row_names),
+        exact={titles[i]: _plain(numbers) for i, numbers in (exact or {}).items() if i in kept},
+    )
     return table.keep(filled)
 
 
-def _chunked(cells: Cells) -> Cells:
-    if pa.types.is_string_view(cells.type) or pa.types.is_large_string(cells.type):
-        cells = cells.cast(pa.string())
-    return cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])
+def _plain(cells: Cells) -> Cells:
+    """In chunks, and with text in the one type that all of Arrow's functions take."""
+    cells = cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])
+    if pa.types.is_dictionary(cells.type) and _is_other_text(cells.type.value_type):
+        chunks = [
+            pa.DictionaryArray.from_arrays(chunk.indices.cast(pa.int32()), chunk.dictionary.cast(pa.string()))
+            for chunk in cells.chunks
+        ]
+        return pa.chunked_array(chunks, pa.dictionary(pa.int32(), pa.string()))
+    return cells.cast(pa.string()) if _is_other_text(cells.type) else cells
+
+
+def _is_other_text(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_string_view(kind) or pa.types.is_large_string(kind))
 
 
 def _filled(cells: Cells) -> NDArray[np.bool_]:
     if pa.types.is_string(cells.type):
-        return np.asarray(pc.not_equal(pc.utf8_trim_whitespace(cells), "").fill_null(False))
-    return np.asarray(cells.is_valid())
+        return np.asarray(pc.not_equal(pc.utf8_trim_whitespace(cells), "").fill_null(False), dtype=bool)
+    return np.asarray(cells.is_valid(), dtype=bool)

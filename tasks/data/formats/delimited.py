@@ -1,123 +1,148 @@
 """CSV, TSV and their relatives."""
 
-import csv
 import io
 import re
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
 from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+from numpy.typing import NDArray
 
-from threshgrid.tasks.data.formats import header
-from threshgrid.tasks.data.formats.building import build
-from threshgrid.tasks.data.formats.header import Row
-from threshgrid.tasks.data.settings import FileSettings
-from threshgrid.tasks.data.table import Table, is_text, matches, quote
+from threshgrid.tasks.data.formats import footer, header, separators
+from threshgrid.tasks.data.formats.building import build, unnamed
+from threshgrid.tasks.data.formats.rows import NUMBER, Row, cells_at, filled, usual_width
+from threshgrid.tasks.data.formats.source import HEAD_ROWS, Source
+from threshgrid.tasks.data.table import Cells, Table, is_text, matches, quote
 from threshgrid.tasks.errors import InputError
 
-Opener = Callable[[], IO[bytes]]
-SEPARATORS = "\t;|,"  # the comma comes last: it may be a decimal mark in a file that uses another
-HEAD_LINES = 200
 BLOCK_BYTES = 8 << 20  # also the longest row
-MEASUREMENT = re.compile(r"-?\d+\.\d{8,}")
+LONG_FRACTION = re.compile(r"-?\d+\.\d{8,}")
+PLAIN_FRACTION = re.compile(r"-?0\.\d+|-\d+\.\d\d?")  # no code, date or grouped number looks like this
+PLAIN_NUMBER = re.compile(r"-?\d+(\.\d+)?([eE][-+]?\d+)?|NA|\?")
 
 
 @dataclass(frozen=True)
 class Layout:
     separator: str
-    skip: int  # rows above the data
+    above: int  # rows above the data
     width: int
-    measured: frozenset[int]  # long fractions, which nobody needs as text: parsing at once halves the memory
+    measured: frozenset[int]  # columns that nobody needs as text: parsing them at once saves time and memory
 
 
-def read_delimited(source: str, open_bytes: Opener, settings: FileSettings) -> Table:
-    with io.TextIOWrapper(open_bytes(), settings.encoding, newline="") as file:
-        lines = list(islice(file, HEAD_LINES + (settings.header_row or 0)))
-    if any("\0" in line for line in lines):
-        raise UnicodeError
-    lines[:1] = [line.removeprefix("\ufeff") for line in lines[:1]]
-    separator = settings.separator or _find_separator(lines[(settings.header_row or 1) - 1 :])
-    head = _split(lines, separator)
-    start = header.find_start(source, head, settings)
-    skip = start + settings.header
-    width = _usual_width(head[skip:])
-    if width == 0:
-        raise InputError(f"{source} has no rows of data.")
-    layout = Layout(separator, skip, width, _measured(head[skip:]))
+@dataclass(frozen=True)
+class Body:
+    columns: list[Cells]
+    rows: NDArray[np.int64]
+    ragged: dict[int, Any]  # Arrow's reports of rows with too many or too few cells, by row
+
+
+def read_delimited(source: Source) -> Table:
+    separator = separators.find_separator(source)
+    head = separators.split(source.head, separator)
+    heading = header.find(source, head)
+    width = usual_width(head[heading.above :], len(heading.names or ()))
+    sample = [row for row in head[heading.above :] if len(row) == width and filled(row)]
+    names = None if heading.names is None else _names(source, heading.names, sample, width, separator)
+    source.check_text_size(width, heading.above)
+    layout = Layout(separator, heading.above, width, _measured(source, sample))
     try:
-        columns, rows = _parse(source, open_bytes, settings, layout)
+        body = _parse(source, layout)
     except pa.ArrowInvalid:  # text among the measurements: let the column's reader judge it
-        columns, rows = _parse(source, open_bytes, settings, replace(layout, measured=frozenset()))
-    names = _names(source, head[start], head[skip:], width) if settings.header else None
-    table = build(source, names, columns, rows, settings)
+        body = _parse(source, replace(layout, measured=frozenset()))
+    body, notes = _without_footer(source, body, layout)
+    table = build(source.name, names, body.columns, body.rows, source.settings)
     _refuse_open_quotes(table, layout)
-    notes = header.skipped(source, head, start)
-    if width == 1:
-        notes += (f"{source} reads as one column. If it has more, set `separator`.",)
-    return replace(table, separator=separator, notes=notes)
+    if names and heading.names and names[0] != heading.names[0]:
+        notes += (f"The header of {source.name} is one name short, so the first cell names each row.",)
+    if width == 1 and len(source.expected) != 1:
+        notes += (f"{source.name} reads as one column. If it has more, set `separator`.",)
+    return header.confirm(replace(table, separator=separator, notes=heading.notes + notes), heading)
 
 
-def _split(lines: Sequence[str], separator: str) -> list[list[str]]:
-    return list(csv.reader(lines, delimiter=separator))
+def _measured(source: Source, sample: Sequence[Row]) -> frozenset[int]:
+    measured = {i for row in sample[:5] for i, cell in enumerate(row) if LONG_FRACTION.fullmatch(cell)}
+    if len(sample) > HEAD_ROWS / 2 and not source.expected and source.settings.decimal != ",":
+        for position in range(len(sample[0])):
+            cells = set(cells_at(sample, position))
+            is_plain = all(map(PLAIN_NUMBER.fullmatch, cells)) and any(map(PLAIN_FRACTION.fullmatch, cells))
+            if is_plain and 2 * len(cells) > len(sample):
+                measured.add(position)
+    return frozenset(measured)
 
 
-def _usual_width(rows: Sequence[Row]) -> int:
-    widths = Counter(len(row) for row in rows if header.filled(row))
-    return max(widths, key=lambda width: (width > 1, widths[width]), default=0)
-
-
-def _find_separator(lines: Sequence[str]) -> str:
-    def agreeing_rows(separator: str) -> int:
-        rows = _split(lines, separator)
-        width = _usual_width(rows)
-        return sum(len(row) > 1 for row in rows) + sum(len(row) == width > 1 for row in rows)
-
-    return max(SEPARATORS, key=agreeing_rows)
-
-
-def _measured(body: Sequence[Row]) -> frozenset[int]:
-    return frozenset(i for row in body[:5] for i, cell in enumerate(row) if MEASUREMENT.fullmatch(cell))
-
-
-def _names(source: str, names: Row, body: Sequence[Row], width: int) -> list[str]:
+def _names(source: Source, names: Row, sample: Sequence[Row], width: int, separator: str) -> list[str]:
     """The header at the width of the data. Either may end in separators that the other lacks."""
-    if header.filled(names[width:]) or any(header.filled(row[len(names) :]) for row in body):
+    overflows = any(filled(row[len(names) :]) for row in sample)
+    may_name_rows = width == len(names) + 1 and (overflows or unnamed(0) in source.expected)
+    if may_name_rows and _start_with_names(sample) and (separator != "," or not _split_cells(sample)):
+        return ["", *names]
+    if overflows or filled(names[width:]):
         raise InputError(
-            f"{source} has {len(names)} column names, but rows of {width} cells. Give every column a name, "
-            "and put quotes around cells that hold the separator, such as numbers with a decimal comma. "
-            "If the file is right, set `header_row` or `separator`."
+            f"{source.name} has {len(names)} column names, but rows of {width} cells. Give every column a "
+            "name, and put quotes around cells that hold the separator, such as numbers with a decimal "
+            "comma. If the file is right, set `header_row` or `separator`."
         )
     return [*names, *[""] * width][:width]
 
 
-def _parse(source: str, open_bytes: Opener, settings: FileSettings, layout: Layout) -> tuple[list[Any], Any]:
+def _start_with_names(sample: Sequence[Row]) -> bool:
+    """Whether each row starts with its own name or number, as R writes them."""
+    first = set(cells_at(sample, 0))
+    return len(first) == len(sample) and all(cell.isdecimal() or not NUMBER.fullmatch(cell) for cell in first)
+
+
+def _split_cells(sample: Sequence[Row]) -> bool:
+    """Whether a comma within a number or a phrase could be what gives each row a cell too many."""
+    has_points = any(re.fullmatch(r"-?\d*\.\d+", cell) for row in sample for cell in row)
+    number = re.compile(
+        r"(^|,)[^,.\d]?\d+," + (r"\d{3}(\.\d+)?" if has_points else r"\d+") + "[^,.\\d]*(,|$)"
+    )
+    padded = [[cell.startswith(" ") for cell in row[1:]] for row in sample]
+    in_phrase = all(any(row) and not all(row) for row in padded)
+    return in_phrase or all(number.search(",".join(row)) for row in sample)
+
+
+def _open(source: Source, layout: Layout) -> tuple[IO[bytes], str]:
+    """The bytes to parse, and their encoding."""
+    if layout.separator != separators.SPACE:
+        return source.open(), source.settings.encoding
+    squeezed = io.BytesIO()
+    for row, line in enumerate(source.lines()):
+        is_data = row >= layout.above and not line.startswith("# ")
+        squeezed.write(f"{separators.squeeze(line, layout.width) if is_data else ''}\n".encode())
+    squeezed.seek(0)
+    return squeezed, "utf-8"
+
+
+def _parse(source: Source, layout: Layout) -> Body:
+    types = {str(i): pa.float64() if i in layout.measured else pa.string() for i in range(layout.width)}
+    if len(source.head) <= layout.above:
+        return Body([pa.array([], kind) for kind in types.values()], np.empty(0, np.int64), {})
     blank: list[int] = []
-    ragged: list[Any] = []
+    ragged: dict[int, Any] = {}
 
     def on_odd_row(row: Any) -> str:
-        if row.text.strip(f" \t\x1a{layout.separator}") and not _is_comment(row):
-            ragged.append(row)
-            return "error"
-        blank.append(row.number)
-        return "skip"
+        if row.text.strip(f" \t\x1a{layout.separator}") and not row.text.startswith("# "):
+            ragged[row.number] = row
+        else:
+            blank.append(row.number)
+        return "error" if len(ragged) > footer.MAX_ROWS else "skip"
 
-    types = {str(i): pa.float64() if i in layout.measured else pa.string() for i in range(layout.width)}
+    file, encoding = _open(source, layout)
     try:
-        with open_bytes() as file:
+        with file:
             cells = pyarrow.csv.read_csv(
                 file,
                 pyarrow.csv.ReadOptions(
                     use_threads=False,  # threads would lose the row numbers
                     block_size=BLOCK_BYTES,
-                    skip_rows_after_names=layout.skip,
+                    skip_rows_after_names=layout.above,
                     column_names=list(types),
-                    encoding=settings.encoding,
+                    encoding=encoding,
                 ),
                 pyarrow.csv.ParseOptions(
                     delimiter=layout.separator,
@@ -125,20 +150,43 @@ def _parse(source: str, open_bytes: Opener, settings: FileSettings, layout: Layo
                     ignore_empty_lines=False,
                     invalid_row_handler=on_odd_row,
                 ),
-                pyarrow.csv.ConvertOptions(column_types=types),
+                pyarrow.csv.ConvertOptions(
+                    column_types=types, null_values=["?", *pyarrow.csv.ConvertOptions().null_values]
+                ),
             )
     except pa.ArrowInvalid as error:
-        if ragged:
-            raise InputError(
-                f"{source}, row {ragged[0].number} has {ragged[0].actual_columns} cells where the other rows "
-                f"have {layout.width}: {quote(ragged[0].text)}. Mend or remove it, and put quotes around "
-                f"cells that hold {layout.separator!r}. If that is not the separator, set `separator`."
-            ) from None
+        if len(ragged) > footer.MAX_ROWS:
+            raise _ragged_error(source, layout, ragged) from None
         if "invalid UTF8" in str(error):
             raise UnicodeError from None
         raise
-    numbers = np.arange(len(cells) + len(blank)) + layout.skip + 1
-    return cells.columns, numbers[~np.isin(numbers, blank)]
+    numbers = np.arange(len(cells) + len(blank) + len(ragged)) + layout.above + 1
+    return Body(cells.columns, numbers[~np.isin(numbers, [*blank, *ragged])], ragged)
+
+
+def _without_footer(source: Source, body: Body, layout: Layout) -> tuple[Body, tuple[str, ...]]:
+    """The rows above any footer, and a note on it. A ragged row among them is refused."""
+    first = max(len(body.rows) - HEAD_ROWS, 0)
+    last_cells = (cells[first:].cast(pa.string()).fill_null("").to_pylist() for cells in body.columns)
+    tail: dict[int, Row] = dict(zip(body.rows[first:].tolist(), zip(*last_cells, strict=True), strict=True))
+    tail |= {number: row.text.split(layout.separator) for number, row in body.ragged.items()}
+    has_open_quote = any("\n" in row.text for row in body.ragged.values())  # it may have swallowed data
+    start = None if has_open_quote else footer.find(tail, layout.width)
+    if body.ragged and (start is None or min(body.ragged) < start):
+        raise _ragged_error(source, layout, body.ragged)
+    if start is not None:
+        count = int(np.searchsorted(body.rows, start))
+        body = Body([cells[:count] for cells in body.columns], body.rows[:count], {})
+    return body, footer.describe(source.name, tail, start)
+
+
+def _ragged_error(source: Source, layout: Layout, ragged: dict[int, Any]) -> InputError:
+    row = ragged[min(ragged)]
+    return InputError(
+        f"{source.name}, row {row.number} has {row.actual_columns} cells where the other rows have "
+        f"{layout.width}: {quote(row.text)}. Mend or remove it, and put quotes around cells that hold "
+        f"{layout.separator!r}. If that is not the separator, set `separator`."
+    )
 
 
 def _refuse_open_quotes(table: Table, layout: Layout) -> None:
@@ -150,7 +198,3 @@ def _refuse_open_quotes(table: Table, layout: Layout) -> None:
             table.refuse(
                 name, matches(cells, whole_row), "runs over whole rows", "Close or remove its quote."
             )
-
-
-def _is_comment(row: Any) -> bool:
-    return bool(row.text.startswith("# "))

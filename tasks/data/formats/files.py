@@ -1,114 +1,102 @@
-"""From a file of any supported format, or a DataFrame, to a table."""
+"""From a file of any supported format to a table."""
 
-import bz2
 import csv
-import gzip
-import io
 import lzma
+import re
 import zipfile
 import zlib
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
-from xml.etree.ElementTree import ParseError
 
-import numpy as np
-import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet
 
-from threshgrid.tasks.data.formats.arff import read_arff
-from threshgrid.tasks.data.formats.building import build
+from threshgrid.tasks.data.formats import arff, columnar, jsonlines, libsvm, statistical
 from threshgrid.tasks.data.formats.delimited import read_delimited
+from threshgrid.tasks.data.formats.frames import frame_table
+from threshgrid.tasks.data.formats.paths import PARQUET, fingerprint, is_pipe
+from threshgrid.tasks.data.formats.source import Source
+from threshgrid.tasks.data.formats.workbook import read_workbook
 from threshgrid.tasks.data.settings import FileSettings
-from threshgrid.tasks.data.table import Cells, Table
+from threshgrid.tasks.data.table import Table
 from threshgrid.tasks.errors import InputError, suggest
 from threshgrid.tasks.words import setting
 
-UNSUPPORTED = (".xls", ".xlsb", ".ods", ".numbers", ".json", ".jsonl", ".pkl", ".feather", ".tar", ".7z")
-DAMAGE = (EOFError, ParseError, csv.Error, lzma.LZMAError, pa.ArrowException, zipfile.BadZipFile, zlib.error)
+__all__ = ["fingerprint", "frame_table", "read_table"]
 
 
-def read_table(path: Path, settings: FileSettings) -> Table:
-    """Read a file by the ending of its name. Any ending that is not known means delimited text."""
+@dataclass(frozen=True)
+class Format:
+    read: Callable[[Source], Table]
+    endings: tuple[str, ...]
+    recognise: Callable[[Source], bool] | None = None  # for text that is published under any ending
+
+
+FORMATS = (
+    Format(columnar.read_parquet, PARQUET),
+    Format(columnar.read_feather, (".feather", ".arrow", ".arrows", ".ipc")),
+    Format(read_workbook, (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")),
+    Format(statistical.read_statistical, tuple(statistical.READERS)),
+    Format(arff.read_arff, (".arff",), arff.is_arff),
+    Format(jsonlines.read_json, (".jsonl", ".ndjson", ".json"), jsonlines.is_json),
+    Format(libsvm.read_libsvm, (".svm", ".libsvm", ".svmlight"), libsvm.is_libsvm),
+    Format(read_delimited, (), lambda source: True),
+)
+UNSUPPORTED = (".numbers", ".pkl", ".pickle", ".rds", ".rdata", ".mat", ".npy", ".npz", ".h5", ".tar", ".7z")
+DAMAGE = (OSError, EOFError, csv.Error, lzma.LZMAError, pa.ArrowException, zipfile.BadZipFile, zlib.error)
+NO_MEMORY = re.compile(
+    "allocate memory|allocation error|bad_alloc|out of memory|launch worker", re.IGNORECASE
+)
+
+
+def read_table(path: Path, settings: FileSettings, expected: Sequence[str] = ()) -> Table:
+    """Read a file, a folder of Parquet parts, or a pipe, which is `-` for the standard input.
+
+    `expected` names the columns that a model needs. They settle what a few rows cannot: the header and the
+    separator of text, and the columns that LIBSVM and JSON leave out. A header alone gives an empty table.
+    """
     path = path.expanduser()
-    if not path.is_file():
-        siblings = [file.name for file in path.parent.glob("*") if file.is_file() and file.name[0] != "."]
-        hint = f" {suggest(path.name, siblings)}" if siblings and not path.exists() else ""
-        raise InputError(f"There is no file {str(path)!r}.{hint}")
-    if path.stat().st_size == 0:
-        raise InputError(f"{path.name} is empty.")
     try:
         "".encode(settings.encoding)
     except LookupError:
         raise InputError(f'There is no `encoding` named {settings.encoding!r}. Try "cp1252".') from None
+    name = "The standard input" if str(path) == "-" else path.name
     try:
-        return _read(path, settings)
+        return _read(path, settings, expected)
     except UnicodeError:
         raise InputError(
-            f"{path.name} is not {settings.encoding} text. Save it as UTF-8, or name its encoding: "
+            f"{name} is not {settings.encoding} text. Save it as UTF-8, or name its encoding: "
             f"{setting('encoding', 'cp1252')} for CSV from Excel on Windows, "
             f"{setting('encoding', 'utf-16')} for its Unicode text."
         ) from None
-    except (OSError, *DAMAGE) as error:
+    except PermissionError as error:
+        raise InputError(f"{name} cannot be read: {error.strerror}. Check who may read it.") from None
+    except DAMAGE as error:
+        # Libraries report a lack of memory under their own kinds of error.
+        if isinstance(error, MemoryError) or NO_MEMORY.search(str(error)):
+            raise MemoryError(f"{name} does not fit in memory.") from None
         raise InputError(
-            f"{path.name} cannot be read: {error}. Check that it is complete, and that the ending of its "
-            "name matches its format."
+            f"{name} cannot be read: {str(error).strip().rstrip('.')}. Check that it is complete, and that "
+            "the ending of its name matches its format."
         ) from None
 
 
-def frame_table(frame: pd.DataFrame, settings: FileSettings) -> Table:
-    """A DataFrame's columns, without its index. Messages count its rows from 0, as `iloc` does."""
-    columns = [_cells(values) for _, values in frame.items()]
-    return build("The DataFrame", list(map(str, frame.columns)), columns, np.arange(len(frame)), settings)
+def _read(path: Path, settings: FileSettings, expected: Sequence[str]) -> Table:
+    if not is_pipe(path) and not path.exists():
+        siblings = [file.name for file in path.parent.glob("*") if file.name[0] != "."]
+        hint = f" {suggest(path.name, siblings)}" if siblings else ""
+        raise InputError(f"There is no file {str(path)!r}.{hint}")
+    source = Source.at(path, settings, expected)
+    if isinstance(source.stored, Path) and path.is_dir():
+        return columnar.read_parquet_folder(source, path)
+    if source.size == 0:
+        raise InputError(f"{source.name} is empty.")
+    return _format_of(source).read(source)
 
 
-def _read(path: Path, settings: FileSettings) -> Table:
-    ending = path.suffix.lower()
-    open_bytes = partial(UNPACKERS.get(ending, _open_plain), path)
-    if ending in UNPACKERS:
-        ending = Path(_member(path) if ending == ".zip" else path.stem).suffix.lower()
+def _format_of(source: Source) -> Format:
+    ending = source.ending
     if ending in UNSUPPORTED:
-        raise InputError(f"{path.name}: {ending} files cannot be read. Save it as CSV, Parquet or .xlsx.")
-    if ending not in (".parquet", ".pq", ".xlsx", ".xlsm", ".arff"):
-        return read_delimited(path.name, open_bytes, settings)
-    with open_bytes() as file:
-        if ending == ".arff":
-            return read_arff(path.name, io.TextIOWrapper(file, settings.encoding), settings)
-        if ending in (".xlsx", ".xlsm"):
-            from threshgrid.tasks.data.formats.workbook import read_workbook  # openpyxl is slow to import
-
-            return read_workbook(path.name, file, settings)
-        cells = pyarrow.parquet.ParquetFile(file).read()
-    return build(path.name, cells.column_names, cells.columns, np.arange(len(cells)) + 1, settings)
-
-
-def _cells(values: "pd.Series[float]") -> Cells:
-    try:
-        return pa.array(values, from_pandas=True)
-    except (pa.ArrowException, OverflowError, TypeError):  # mixed objects are judged as a file's text is
-        return pa.array(values.astype(object).map(str, na_action="ignore"), pa.string(), from_pandas=True)
-
-
-def _member(path: Path) -> str:
-    with zipfile.ZipFile(path) as archive:
-        names = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name]
-    if len(names) != 1:
-        raise InputError(f"{path.name} holds {len(names)} files. Unpack it, and name the one with the data.")
-    return names[0]
-
-
-def _open_zip(path: Path) -> IO[bytes]:
-    with zipfile.ZipFile(path) as archive:
-        return archive.open(_member(path))
-
-
-_open_plain = partial(pa.input_stream, compression="detect")
-UNPACKERS: dict[str, Callable[[Path], Any]] = {
-    ".gz": gzip.open,
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
-    ".zst": partial(pa.input_stream, compression="zstd"),
-    ".zip": _open_zip,
-}
+        raise InputError(f"{source.name}: {ending} files cannot be read. Save it as CSV, Parquet or .xlsx.")
+    named = next((form for form in FORMATS if ending in form.endings), None)
+    return named or next(form for form in FORMATS if form.recognise and form.recognise(source))

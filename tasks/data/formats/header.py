@@ -1,59 +1,149 @@
-"""Where the table starts in a text file or a sheet, below any title."""
+"""Where the table starts in a text file or a sheet, below any title, and which row names its columns."""
 
-import re
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from threshgrid.tasks.data.settings import FileSettings
-from threshgrid.tasks.data.table import MISSING
-from threshgrid.tasks.errors import InputError
-from threshgrid.tasks.words import setting
+import numpy as np
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-Row = Sequence[str]
-NUMBER = re.compile(r"\s*[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?\s*")
+from threshgrid.tasks.data.formats.footer import is_remark
+from threshgrid.tasks.data.formats.rows import NUMBER, Row, cells_at, filled, is_word, usual_width
+from threshgrid.tasks.data.formats.source import HEAD_ROWS, Source
+from threshgrid.tasks.data.settings import DataSettings, FileSettings
+from threshgrid.tasks.data.table import MISSING, Table, fold_name, is_text
+from threshgrid.tasks.errors import InputError
+from threshgrid.tasks.words import amount, setting
+
 MAX_HEADING_ROWS = 10
 
 
-def filled(row: Row) -> int:
-    return sum(bool(cell.strip()) for cell in row)
+@dataclass(frozen=True)
+class Heading:
+    names: Row | None  # None if the file has no header
+    start: int  # the index of the header or, without one, of the first row of data
+    above: int  # how many rows stand above the data
+    is_sure: bool  # False if the names may yet turn out to be a row of text
+    notes: tuple[str, ...]
 
 
-def find_start(source: str, head: Sequence[Row], settings: FileSettings) -> int:
-    """The index of the header among a file's first rows, or of the first data row if there is no header."""
+def find(source: Source, head: Sequence[Row]) -> Heading:
+    """Tells the heading from the first rows of a file or a sheet."""
+    settings = source.settings
     if not any(map(filled, head)):
-        raise InputError(f"{source} is empty.")
-    if settings.header_row is not None:
-        if settings.header_row > len(head):
-            raise InputError(f"{source} has only {len(head)} rows, so `header_row` points past its end.")
-        return settings.header_row - 1
-    widest = max(map(filled, head))
-    if not settings.header:
-        return next(index for index, row in enumerate(head) if filled(row) >= min(2, widest))
-    start = _header_index(head, widest)
-    if _is_data(head[start], head[start + 1 :]):
-        raise InputError(
-            f"{source}, row {start + 1} looks like data, not like column names. If the file has no header, "
-            f"give --no-header ({setting('header', False)}). Otherwise name the header's row, as in "
-            f"{setting('header_row', start + 1)}."
+        raise InputError(f"{source.name} is empty.")
+    if settings.header_row is not None and settings.header_row > len(head):
+        raise InputError(f"{source.name} has only {len(head)} rows, so `header_row` points past its end.")
+    known = find_expected(source, head)
+    has_header = settings.header or known is not None
+    start = known if settings.header_row is None else settings.header_row - 1
+    is_sure = start is not None or not has_header
+    if start is None:
+        start = _header_index(head, _label(settings)) if has_header else _first_row(head)
+    names, body = head[start], head[start + 1 :]
+    if not is_sure and _is_data(names, body):
+        raise _no_header(source.name, start)
+    notes = []
+    if any(map(filled, head[:start])):
+        notes.append(
+            f"The table in {source.name} starts at row {start + 1} (`header_row`); the text above is skipped."
         )
-    return start
+    if not has_header:
+        return Heading(None, start, start, is_sure, tuple(notes))
+    if more := _subheadings(body, settings):
+        notes.append(f"Skipped below the header of {source.name}: {amount(more, 'row')} of further headings.")
+    is_sure = is_sure or any(is_word(names[i]) for i in _numeric_columns(body) if i < len(names))
+    return Heading(names, start, start + 1 + more, is_sure, tuple(notes))
 
 
-def skipped(source: str, head: Sequence[Row], start: int) -> tuple[str, ...]:
-    if not any(map(filled, head[:start])):
-        return ()
-    return (f"The table in {source} starts at row {start + 1} (`header_row`); the text above is skipped.",)
+def count_expected(source: Source, head: Sequence[Row]) -> list[int]:
+    """How many of the expected names each row holds, or 0 if that is under half of them."""
+    expected = set(map(fold_name, source.expected))
+    counts = [len(expected.intersection(map(fold_name, row))) if expected else 0 for row in head]
+    return [count if 2 * count >= len(expected) else 0 for count in counts]
 
 
-def _header_index(head: Sequence[Row], widest: int) -> int:
+def find_expected(source: Source, head: Sequence[Row]) -> int | None:
+    """The index of the row that holds the expected names, if there is one."""
+    counts = count_expected(source, head)
+    return counts.index(max(counts)) if any(counts) else None
+
+
+def confirm(table: Table, heading: Heading) -> Table:
+    """The table without repeats of its header. A header that is a row of text like the others is refused."""
+    if heading.names is None:
+        return table
+    if not heading.is_sure and _names_are_values(table):
+        raise _no_header(table.source, heading.start)
+    repeats = np.full(len(table), len(table.columns) > 1)
+    for name in table.columns:
+        if repeats.any() and name not in table.row_names:
+            repeats &= _holds_own_name(table, name)
+    if not repeats.any():
+        return table
+    note = f"Skipped in {table.source}: {amount(int(repeats.sum()), 'repeat')} of the header."
+    return replace(table.keep(~repeats), notes=(*table.notes, note))
+
+
+def _no_header(source: str, start: int) -> InputError:
+    return InputError(
+        f"{source}, row {start + 1} looks like data, not like column names. If the file has no header, "
+        f"give --no-header ({setting('header', False)}). Otherwise name the header's row, as in "
+        f"{setting('header_row', start + 1)}."
+    )
+
+
+def _label(settings: FileSettings) -> str | None:
+    return settings.label if isinstance(settings, DataSettings) else None
+
+
+def _first_row(head: Sequence[Row]) -> int:
+    body = [row for row in head if filled(row) > 1]
+    width = usual_width(head)
+    return next(
+        index
+        for index, row in enumerate(head)
+        if filled(row) > 1
+        or (filled(row) and not (body and (len(row) < width or is_remark(row, body, width))))
+    )
+
+
+def _header_index(head: Sequence[Row], label: str | None) -> int:
+    widest = max(map(filled, head))
     first = next(index for index, row in enumerate(head) if 2 * filled(row) > widest)
     # A wide title, or a row of headings over groups of columns, may stand above the fuller row of names.
     start = first
     for index, row in enumerate(head[first : first + MAX_HEADING_ROWS], first):
-        gains_names = filled(row[1:]) > filled(head[start][1:])
-        if gains_names and not _numbers(row) and _names_numbers(row, head[index + 1 :]):
+        upper, body = head[start], head[index + 1 :]
+        has_label = label in {cell.strip() for cell in row} - {cell.strip() for cell in upper}
+        gains_names = filled(row[1:]) > filled(upper[1:]) or (
+            (has_label or filled(row) > filled(upper)) and not _recurs(row, body)
+        )
+        if gains_names and not _numbers(row) and _names_numbers(row, body):
             start = index
     return start
+
+
+def _subheadings(body: Sequence[Row], settings: FileSettings) -> int:
+    """How many rows of units or descriptions stand between the names and the data."""
+    markers = {str(marker).strip().lower() for marker in settings.missing}
+    count = next((index for index, row in enumerate(body[:MAX_HEADING_ROWS]) if _numbers(row)), 0)
+    data = body[count:]
+    if not any(map(filled, body[:count])) or len(data) < MAX_HEADING_ROWS:
+        return 0
+    amounts = [i for i in _numeric_columns(data) if not any(map(is_word, cells_at(data, i)))]
+    for row in filter(filled, body[:count]):
+        words = {row[i].strip().lower() for i in amounts if i < len(row) and is_word(row[i])}
+        if len(words - markers) < 2 or _recurs(row, data):
+            return 0
+    return count
+
+
+def _recurs(row: Row, body: Sequence[Row]) -> bool:
+    """Whether one of a row's words is also a value of its column."""
+    others = [other for other in body if other != row]
+    return any(is_word(cell) and cell.strip() in cells_at(others, i) for i, cell in enumerate(row))
 
 
 def _numbers(row: Row) -> set[int]:
@@ -75,3 +165,27 @@ def _is_data(row: Row, body: Sequence[Row]) -> bool:
     if counts_up and len(numbers) > 2:  # columns named 0, 1, 2, or by year
         return False
     return 2 * len(numbers) > len(_numeric_columns(body))
+
+
+def _holds_own_name(table: Table, name: str) -> NDArray[np.bool_]:
+    cells = table.columns[name]
+    if not is_text(cells):
+        return np.zeros(len(table), dtype=bool)
+    return np.asarray(pc.equal(pc.utf8_trim(cells, " \t\ufeff"), name).fill_null(False), dtype=bool)
+
+
+def _names_are_values(table: Table) -> bool:
+    """Whether most columns of few values have their name among them."""
+    own = {
+        name: _holds_own_name(table, name)
+        for name, cells in table.columns.items()
+        if len(cells[:HEAD_ROWS].unique()) <= max(min(len(table), HEAD_ROWS) / 2, 2)
+    }
+    recurring = {name for name, rows in own.items() if rows.any()}
+    label = table.match(_label(table.settings) or "")
+    if label is not None:  # the user's word for a column is its name, unless all speaks against that
+        everywhere = np.logical_and.reduce(list(own.values()))
+        return (
+            label in recurring and len(own) > 1 and all((rows & ~everywhere).any() for rows in own.values())
+        )
+    return bool(recurring) and 2 * len(recurring) >= len(own)

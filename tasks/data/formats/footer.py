@@ -1,0 +1,60 @@
+"""Totals and remarks around a table, told from its rows."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from threshgrid.tasks.data.formats.rows import NUMBER, Row, cells_at, filled, is_word
+from threshgrid.tasks.data.table import quote
+from threshgrid.tasks.words import amount
+
+MAX_ROWS = 30
+TOTAL = re.compile(r"(grand |sub-?)?(totals?|sum|mean|average|count|summe|gesamt|totaal|totale)\b", re.I)
+
+
+def find(tail: Mapping[int, Row], width: int) -> int | None:
+    """The number of the footer's first row, given a file's last rows by their numbers.
+
+    A footer stands below a blank row, and holds nothing that could be a row of the table.
+    """
+    numbers = sorted(number for number, row in tail.items() if filled(row))
+    for index in range(max(len(numbers) - MAX_ROWS, 1), len(numbers)):
+        if numbers[index] > numbers[index - 1] + 1:
+            body = [tail[number] for number in numbers[:index]]
+            if all(is_remark(tail[number], body, width) for number in numbers[index:]):
+                return numbers[index]
+    return None
+
+
+def describe(source: str, tail: Mapping[int, Row], start: int | None) -> tuple[str, ...]:
+    if start is None:
+        return ()
+    count = sum(number >= start and filled(row) > 0 for number, row in tail.items())
+    text = " ".join(cell.strip() for cell in tail[start] if cell.strip())
+    return (f"Skipped below the table in {source}: {amount(count, 'row')} from row {start}, {quote(text)}.",)
+
+
+def is_remark(row: Row, body: Sequence[Row], width: int) -> bool:
+    """Whether a row is a title, a total or a note. It starts with words that its column never holds."""
+    position, text = next((position, cell.strip()) for position, cell in enumerate(row) if cell.strip())
+    column = cells_at(body, position)
+    if width == 1 or NUMBER.fullmatch(text) or text in column:
+        return False
+    if len(row) == 1:
+        return True
+    if not is_word(text):
+        return False
+    if TOTAL.fullmatch(text.rstrip(":")):
+        return True
+    is_foreign = (
+        (bool(column) and not any(map(is_word, column)))
+        or (": " in f"{text} " and not any(":" in cell for cell in column))
+        or len(text.split()) > 2 * max((len(cell.split()) for cell in column), default=1)
+    )
+    return is_foreign and (TOTAL.match(text) is not None or not _fills_columns(row, body, width, position))
+
+
+def _fills_columns(row: Row, body: Sequence[Row], width: int, first: int) -> bool:
+    """Whether the rest of a row could be data: it has cells, and no words where the table has none."""
+    others = [(position, cell) for position, cell in enumerate(row) if position != first and cell.strip()]
+    has_odd_words = any(is_word(cell) and not any(map(is_word, cells_at(body, i))) for i, cell in others)
+    return len(row) == width and 2 * len(others) >= width - 1 and not has_odd_words

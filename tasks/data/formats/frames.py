@@ -1,0 +1,75 @@
+"""Tables in memory: pandas and polars frames, and Arrow tables."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from threshgrid.tasks.data.formats.building import build
+from threshgrid.tasks.data.settings import FileSettings
+from threshgrid.tasks.data.table import Cells, Table
+from threshgrid.tasks.errors import InputError
+
+SOURCE = "The DataFrame"
+PANDAS_TYPES = ("pandas.period", "pandas.interval")
+
+# pandas teaches Arrow these types on their first use. Until then, a stored period reads as a plain number.
+pa.array(pd.period_range("2000-01-01", periods=0))
+
+
+def frame_table(frame: object, settings: FileSettings) -> Table:
+    """The columns of a pandas frame, without its index, or of anything that offers itself as an Arrow table.
+
+    Messages count the rows from 0, as `iloc` does.
+    """
+    if isinstance(frame, pd.DataFrame):
+        columns = [series_cells(values) for _, values in frame.items()]
+        return build(SOURCE, list(map(str, frame.columns)), columns, np.arange(len(frame)), settings)
+    if not (hasattr(frame, "__arrow_c_stream__") and hasattr(frame, "schema")):
+        raise InputError(
+            f"The data is a {type(frame).__name__}. Give a pandas or polars DataFrame, an Arrow table, or "
+            "the path of a file."
+        )
+    return arrow_table(SOURCE, pa.table(frame), settings, first_row=0)
+
+
+def arrow_table(source: str, stored: pa.Table, settings: FileSettings, first_row: int = 1) -> Table:
+    """An Arrow table's columns. An index that pandas stored among them names the rows."""
+    index = (stored.schema.pandas_metadata or {}).get("index_columns", [])
+    row_names = {position for position, name in enumerate(stored.column_names) if name in index}
+    columns = list(map(_without_pandas_types, stored.columns))
+    rows = np.arange(len(stored)) + first_row
+    return build(source, stored.column_names, columns, rows, settings, row_names=row_names)
+
+
+def series_cells(values: "pd.Series[Any]") -> Cells:
+    """A period becomes its first moment, and an interval a category spelled as `to_csv` spells it."""
+    if isinstance(values.dtype, pd.PeriodDtype):
+        values = values.dt.to_timestamp()
+    elif isinstance(values.dtype, pd.IntervalDtype):
+        values = values.astype("category")
+    if isinstance(values.dtype, pd.CategoricalDtype) and isinstance(
+        values.cat.categories, pd.IntervalIndex | pd.PeriodIndex
+    ):
+        values = values.cat.rename_categories(str)
+    try:
+        return pa.array(values, from_pandas=True)
+    except MemoryError:
+        raise
+    except (pa.ArrowException, OverflowError, TypeError):  # mixed objects are judged as a file's text is
+        return pa.array(values.astype(object).map(str, na_action="ignore"), pa.string(), from_pandas=True)
+
+
+def _without_pandas_types(cells: Cells) -> Cells:
+    if pa.types.is_dictionary(cells.type) and _is_from_pandas(cells.type.value_type):
+        chunks = [
+            pa.DictionaryArray.from_arrays(chunk.indices, list(map(str, chunk.dictionary.to_pandas())))
+            for chunk in cells.chunks
+        ]
+        return pa.chunked_array(chunks, pa.dictionary(cells.type.index_type, pa.string()))
+    return series_cells(cells.to_pandas()) if _is_from_pandas(cells.type) else cells
+
+
+def _is_from_pandas(kind: pa.DataType) -> bool:
+    return getattr(kind, "extension_name", None) in PANDAS_TYPES

@@ -1,0 +1,64 @@
+"""What a data path points to: a file, a folder of Parquet parts, or a pipe."""
+
+import hashlib
+import re
+from pathlib import Path
+
+from threshgrid.tasks.errors import InputError
+
+PACKED = (".gz", ".bz2", ".xz", ".zst", ".zip")
+PARQUET = (".parquet", ".pq", ".parq")
+
+
+def is_pipe(path: Path) -> bool:
+    """Whether the path can be read only once. `-` stands for the standard input."""
+    return str(path) == "-" or path.is_fifo() or path.is_char_device() or path.is_socket()
+
+
+def refuse_pipe(path: Path) -> None:
+    if is_pipe(path):
+        raise InputError(
+            f"{str(path)!r} is a pipe, and a study reads its data more than once. Save the rows in a file, "
+            "and name that file."
+        )
+
+
+def parquet_parts(folder: Path) -> list[Path]:
+    """The Parquet files in and below a folder, with part-2 before part-10."""
+    if (folder / "_delta_log").exists():
+        raise InputError(f"{folder} is a Delta table, whose parts hold deleted rows too. Save it as Parquet.")
+    parts = [
+        path
+        for path in folder.rglob("*")
+        if path.suffix.lower() in PARQUET
+        and path.is_file()
+        and not any(map(_is_hidden, path.relative_to(folder).parts))
+    ]
+    if not parts:
+        raise InputError(f"{folder} is a folder without Parquet files. Name the file that holds the data.")
+    return sorted(parts, key=lambda path: (re.sub(r"\d+", lambda n: n[0].zfill(20), path.as_posix()), path))
+
+
+def fingerprint(path: Path) -> str:
+    """The SHA-256 of a file, or of a Parquet folder's parts and their names. A pipe is refused."""
+    refuse_pipe(path)
+    try:
+        if path.is_dir():
+            parts = [(part.relative_to(path).as_posix(), fingerprint(part)) for part in parquet_parts(path)]
+            return hashlib.sha256(ascii(parts).encode()).hexdigest()
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the data file's path.") from None
+
+
+def stem(path: Path) -> str:
+    """The name without its endings: claims.2024.csv.gz gives claims.2024."""
+    if path.is_dir() and path.suffix.lower() not in PARQUET:
+        return path.name
+    return (path.with_suffix("") if path.suffix.lower() in PACKED else path).stem
+
+
+def _is_hidden(name: str) -> bool:
+    """Spark and its relatives keep their own records under such names."""
+    return name.startswith((".", "_")) and "=" not in name

@@ -1,0 +1,140 @@
+"""What every reader is given: a file's bytes, and what is known about them."""
+
+import bz2
+import gzip
+import io
+import lzma
+import sys
+import zipfile
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any, Self
+
+import pyarrow as pa
+
+from threshgrid.tasks.data import limits
+from threshgrid.tasks.data.formats.paths import is_pipe
+from threshgrid.tasks.data.settings import DataSettings, FileSettings
+from threshgrid.tasks.errors import InputError
+
+HEAD_ROWS = 200
+GOOD_PACKING = 20  # text seldom shrinks by more
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str  # as messages call it
+    stored: Path | bytes  # a pipe's bytes are held, since they come only once
+    settings: FileSettings
+    expected: Sequence[str] = ()  # the columns that a model needs
+
+    @classmethod
+    def at(cls, path: Path, settings: FileSettings, expected: Sequence[str]) -> Self:
+        if str(path) in ("-", "/dev/stdin"):
+            return cls("The standard input", sys.stdin.buffer.read(), settings, expected)
+        return cls(path.name, path.read_bytes() if is_pipe(path) else path, settings, expected)
+
+    @property
+    def size(self) -> int:
+        return len(self.stored) if isinstance(self.stored, bytes) else self.stored.stat().st_size
+
+    @property
+    def packing(self) -> str | None:
+        ending = Path(self.name).suffix.lower()
+        return ending if ending in UNPACKERS else None
+
+    @property
+    def ending(self) -> str:
+        """The ending of the file's name, or of the file that is packed in it."""
+        name = Path(self.name).stem if self.packing else self.name
+        if self.packing == ".zip":
+            with zipfile.ZipFile(self._raw()) as archive:
+                name = _only_member(archive)
+        return Path(name).suffix.lower()
+
+    def open(self) -> IO[bytes]:
+        """The unpacked bytes, from their start."""
+        file: IO[bytes] = (UNPACKERS[self.packing] if self.packing else pa.input_stream)(self._raw())
+        return file
+
+    def open_seekable(self) -> IO[bytes]:
+        if isinstance(self.stored, Path) and not self.packing:
+            return self.stored.open("rb")
+        with self.open() as file:
+            return io.BytesIO(file.read())
+
+    def lines(self) -> Iterator[str]:
+        """The text, line by line, with the line ends that it has."""
+        with io.TextIOWrapper(self.open(), self.settings.encoding, newline="") as file:
+            if first := file.readline():
+                yield first.removeprefix("\ufeff")
+            yield from file
+
+    @cached_property
+    def head(self) -> list[str]:
+        """The first lines, from which the format and the layout are told."""
+        lines = list(islice(self.lines(), self.head_rows))
+        if any("\0" in line for line in lines):
+            raise UnicodeError
+        return lines
+
+    @property
+    def head_rows(self) -> int:
+        return HEAD_ROWS + (self.settings.header_row or 0)
+
+    def check_size(self, rows: int, width: int) -> None:
+        """Refuses a table that is too large to learn from. Readers call this before they load it."""
+        limits.refuse_too_many_cells(self.name, rows, self._candidates(width))
+
+    def check_text_size(self, width: int, above: int = 0) -> None:
+        """As `check_size`, for a row a line. Rows are counted only if the file's size leaves a doubt."""
+        sample = self.head[above:] or self.head
+        rows = self.size * (GOOD_PACKING if self.packing else 1) * len(sample) / sum(map(len, sample))
+        if 2 * rows * self._candidates(width) > limits.MAX_CELLS:
+            count, quoted = 0, False
+            for line in islice(self.lines(), above, None):
+                quoted ^= line.count('"') % 2 == 1
+                count += not quoted and not line.isspace()
+            self.check_size(count, width)
+
+    def _candidates(self, width: int) -> int:
+        """How many of the columns count toward the limit: those that may become features."""
+        settings = self.settings
+        if not isinstance(settings, DataSettings) or settings.skip_unlabelled:
+            return 0  # no study, or one whose rows are known only once they are read
+        if settings.features is not None:
+            return len(set(settings.features) - set(settings.drop))
+        roles = {settings.label, settings.weight, settings.group, settings.time, settings.test_column}
+        return width - len({*roles, *settings.drop, *settings.ids} - {None})
+
+    def _raw(self) -> Path | IO[bytes]:
+        return io.BytesIO(self.stored) if isinstance(self.stored, bytes) else self.stored
+
+
+def _only_member(archive: zipfile.ZipFile) -> str:
+    names = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name]
+    archive_name = Path(archive.filename or "The archive").name
+    if len(names) != 1:
+        raise InputError(
+            f"{archive_name} holds {len(names)} files. Unpack it, and name the one with the data."
+        )
+    if archive.getinfo(names[0]).flag_bits & 1:
+        raise InputError(f"{archive_name} has a password. Unpack it, and name the file in it.")
+    return names[0]
+
+
+def _open_zip(raw: Path | IO[bytes]) -> IO[bytes]:
+    with zipfile.ZipFile(raw) as archive:
+        return archive.open(_only_member(archive))
+
+
+UNPACKERS: dict[str, Callable[[Any], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zst": partial(pa.input_stream, compression="zstd"),
+    ".zip": _open_zip,
+}
