@@ -1,4 +1,4 @@
-"""Simulated: the paper's recorded unit times, as sleeps, through the real dispatcher and real Dask."""
+"""Simulated: the paper's recorded unit times, as sleeps, through the real graph and a real Dask scheduler."""
 
 import logging
 import time
@@ -10,7 +10,7 @@ import pandas as pd
 from distributed import Client, LocalCluster
 
 from benchmarks.common import ROOT, finding
-from threshgrid.cluster.dispatch import Dispatcher
+from threshgrid.cluster.execution import Execution
 from threshgrid.cluster.pool import Pool
 from threshgrid.cluster.worker import DASK_SETTINGS
 from threshgrid.tasks.planning.plan import make_plan
@@ -30,26 +30,36 @@ def recorded_seconds() -> dict[tuple[int, int, int], float]:
 
 
 class Sleeper:
+    last_ended = 0.0
+
     def __init__(self, scale: float) -> None:
         self.scale = scale
 
     def __call__(self, batch: Batch) -> list[Outcome]:
         times = [recorded_seconds()[batch.arm_index, *request.unit[1:]] for request in batch.requests]
         time.sleep(sum(times) * self.scale)
-        return [Outcome(seconds) for seconds in times]
+        folder = RunFolder(batch.folder)
+        records = [folder.record_name(request.unit, batch.pack) for request in batch.requests]
+        for request, record in zip(batch.requests, records, strict=True):  # for the packs to work on
+            folder.write_unit(
+                request.unit, record, {"finished_at": time.time(), "error": "simulated"}, [], {}
+            )
+        Sleeper.last_ended = time.perf_counter()
+        return list(map(Outcome, records, times))
 
 
 def main(data: Path, scratch: Path) -> None:
-    study, folder = load_study("paper", {}, {"path": data}), RunFolder(scratch / "replay")
+    study = load_study("paper", {}, {"path": data})
     times = recorded_seconds().values()
     for nodes, scale in SCALES.items():
+        folder = RunFolder(scratch / f"replay-{nodes}")
         plan = make_plan(study, folder)
         plan.save()
         cores = nodes * CORES_PER_NODE
         with dask.config.set(DASK_SETTINGS), _nodes(nodes) as cluster, Client(cluster) as client:
             started = time.perf_counter()
-            list(Dispatcher(Pool(client), folder, plan.backlog, Sleeper(scale)).ticks())
-            finish = (time.perf_counter() - started) / scale
+            Execution(Pool(client), folder, plan.backlog, lambda _: None, Sleeper(scale)).run()
+            finish = (Sleeper.last_ended - started) / scale
         best = max(sum(times) / cores, *times)  # no schedule can beat either
         measured = f"{finish:.1f} s against {best:.1f} s at best, {finish / best - 1:+.1%}"
         finding(f"{nodes} nodes (simulated)", measured, "within 10%", finish <= 1.1 * best)

@@ -1,94 +1,145 @@
-"""A plan on a pool: the units fan out, and their results are gathered and reduced."""
+"""Seeing a backlog through on a pool.
 
-import logging
-import os
-import socket
+Dask places, orders and queues the work. All that is decided here is whom a worker's death is blamed on.
+"""
+
 import time
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from queue import SimpleQueue
+from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 from distributed import KilledWorker
 
-from threshgrid.cluster.dispatch import Dispatcher
-from threshgrid.cluster.pool import Pool
-from threshgrid.tasks.planning.plan import Plan
+from threshgrid.cluster.graph import RunBatch, UnitTask, plan_graphs, submit
+from threshgrid.cluster.pool import Death, Pool
+from threshgrid.cluster.progress import Progress, Tracker
+from threshgrid.tasks.errors import RunStopped
+from threshgrid.tasks.planning.backlog import Backlog
 from threshgrid.tasks.store.folder import RunFolder
-from threshgrid.tasks.store.heartbeat import Heartbeat, write_heartbeat
-from threshgrid.tasks.tables.steps import gather, reduce
+from threshgrid.tasks.units.work import record_failure, run_batch
 
-log = logging.getLogger(__name__)
+if TYPE_CHECKING:
+    from distributed import Future
 
-
-class Progress(NamedTuple):
-    """How far the units have come."""
-
-    done: int
-    failed: int
-    total: int
-    cores: int
-    seconds_left: float | None  # None while there is no worker
+TICK_SECONDS = 1.0
+LOOK_SECONDS = 0.05
+MAX_ATTEMPTS = 3
 
 
-def run_units(pool: Pool, plan: Plan, show: Callable[[Progress], None]) -> None:
-    """Runs and packs every unit that is owed, and calls `show` about once a second."""
-    folder = plan.folder
-    if pool.dashboard:
-        log.info(f"Dashboard: {pool.dashboard}")
-    if pool.tunnel:
-        log.info(f"  To open it from your own machine, first run there: {pool.tunnel}")
-    dispatcher = Dispatcher(pool, folder, plan.backlog)
+class Execution:
+    """One backlog's units. A study with stages makes one for each, on the same pool."""
 
-    def progress() -> Progress:
-        total = plan.backlog.total
-        return Progress(
-            dispatcher.done, dispatcher.failed, total, dispatcher.cores, dispatcher.seconds_left()
-        )
+    def __init__(
+        self,
+        pool: Pool,
+        folder: RunFolder,
+        backlog: Backlog,
+        show: Callable[[Progress], None],
+        run_batch: RunBatch = run_batch,
+    ) -> None:
+        self._pool, self._folder, self._backlog = pool, folder, backlog
+        self._show, self._run_batch = show, run_batch
+        self._tracker = Tracker(backlog)
+        self._suspects: list[UnitTask] = []
+        self._later_tasks = 0  # of the graphs that are still to be submitted
+        self._cores = 0
+        self._ticked_at = 0.0
 
-    with ThreadPoolExecutor(1) as packer:
-        packing = packer.submit(folder.pack, everything=False)
-        for _ in dispatcher.ticks():
-            show(progress())
-            write_heartbeat(folder, _heartbeat(dispatcher, pool))
-            if packing.done():
-                packing.result()
-                packing = packer.submit(folder.pack, everything=False)
-        show(progress())
-        packing.result()
-    folder.pack()
+    def run(self) -> bool:
+        """Runs every unit, and calls `show` about once a second.
 
+        Returns whether the workers also packed them and wrote the tables. After a fault they may not have.
+        """
+        graphs = plan_graphs(self._backlog, self._folder)
+        self._later_tasks, is_reduced = sum(map(len, graphs)), True
+        for tasks in graphs:
+            self._later_tasks -= len(tasks)
+            tables = is_reduced and not self._later_tasks
+            is_reduced &= self._run_graph(self._with_idle_cores(tasks), packs=True, tables=tables)
+        while self._suspects:
+            self._run_graph(self._next_suspects(), packs=False, tables=False)
+        self._show(self._tracker.progress(self._cores))
+        return is_reduced
 
-def gather_and_reduce(pool: Pool, folder: RunFolder) -> None:
-    """Writes the results and the mean tables on a worker or, if none lasts to the end, in this process."""
-    if pool.workers():
-        pool.rescale(waiting=1, busy=())  # one is enough from here
-    kept = list(pool.workers())  # Dask may not have missed the others yet
-    stage: Any = folder
-    for step in (gather, reduce):
-        key = f"{step.__name__}-{uuid4().hex}"
-        stage = pool.client.submit(step, stage, key=key, workers=kept, allow_other_workers=True)
-    while pool.workers():
+    def _with_idle_cores(self, tasks: list[UnitTask]) -> list[UnitTask]:
+        threads = self._pool.cores() // len(tasks) if self._pool.one_machine else 1
+        return [task.changed(threads=threads) for task in tasks] if threads > 1 else tasks
+
+    def _next_suspects(self) -> list[UnitTask]:
+        """The tasks to try next. A death may be for lack of memory, so each try has fewer neighbours."""
+        deaths = min(task.deaths for task in self._suspects)
+        tasks = [task for task in self._suspects if task.deaths == deaths]
+        if deaths:
+            del tasks[1 if deaths == MAX_ATTEMPTS - 1 else max(1, self._cores // 2) :]
+        taken = set(tasks)
+        self._suspects = [task for task in self._suspects if task not in taken]
+        return tasks
+
+    def _run_graph(self, tasks: Sequence[UnitTask], *, packs: bool, tables: bool) -> bool:
+        """Returns whether the steps that follow the units ended well."""
+        client, topic = self._pool.client, f"threshgrid-{uuid4().hex}"
+        events: SimpleQueue[Any] = SimpleQueue()
+        client.subscribe_topic(topic, events.put)
+        units, later = submit(client, tasks, self._run_batch, topic, packs=packs, tables=tables)
+        pending = dict(zip(units, tasks, strict=True))
         try:
-            stage.result(timeout=1)
-        except TimeoutError:
-            continue
-        except KilledWorker:
-            break
-        return
-    stage.cancel()
-    reduce(gather(folder))
+            # Without workers, the driver can pack and reduce sooner than a new one would start.
+            while pending or (not all(future.done() for future in later) and self._pool.cores()):
+                time.sleep(LOOK_SECONDS * (1 + len(pending) / 1000))
+                for future in [future for future in pending if future.done()]:
+                    if self._is_settled(future, pending[future]):
+                        del pending[future]
+                        future.release()
+                while not events.empty():
+                    _, (place, outcomes) = events.get()
+                    self._tracker.count(tasks[place], outcomes)
+                self._tick(len(pending))
+            return all(future.status == "finished" for future in later)
+        finally:
+            for future in (*pending, *later):
+                future.release()
+            if client.status == "running":
+                client.unsubscribe_topic(topic)
 
+    def _is_settled(self, future: "Future[Any]", task: UnitTask) -> bool:
+        """Deals with a task that has ended. False if it runs again, or if its death is not explained yet."""
+        if future.status == "finished":
+            return True
+        if future.cancelled():
+            raise RunStopped("The Dask cluster has gone, or cancelled the run. Run it again to go on.")
+        error = future.exception()
+        if isinstance(error, MemoryError):
+            death: Death | None = Death(f"it ran out of memory: {error}".rstrip(": "), is_blamed=True)
+        elif isinstance(error, KilledWorker):
+            death = self._pool.explain(error.last_worker.address)
+        else:
+            raise error
+        if death and death.is_blamed:
+            self._suspect(task, death.reason)
+        elif death:
+            future.retry()
+        return bool(death and death.is_blamed)
 
-def _heartbeat(dispatcher: Dispatcher, pool: Pool) -> Heartbeat:
-    return Heartbeat(
-        host=socket.gethostname(),
-        pid=os.getpid(),
-        written_at=time.time(),
-        dashboard=pool.dashboard,
-        tunnel=pool.tunnel,
-        jobs=pool.jobs(),
-        cores=dispatcher.cores,
-        running=dispatcher.running,
-        seconds_left=dispatcher.seconds_left(),
-    )
+    def _suspect(self, task: UnitTask, reason: str) -> None:
+        """Sets a task aside for later. It may be a bystander, so only a death on its own can fail it."""
+        requests = task.batch.requests
+        if len(requests) > 1:
+            self._suspects += [task.changed(requests=(request,)) for request in requests]
+        elif task.deaths + 1 < MAX_ATTEMPTS:
+            self._suspects.append(replace(task.changed(threads=1), deaths=task.deaths + 1))
+        else:
+            unit = requests[0].unit
+            error = f"The unit was tried {MAX_ATTEMPTS} times. The last time it ran alone, and {reason}."
+            record_failure(self._folder, unit, self._folder.record_name(unit, task.batch.pack), error)
+            self._tracker.count(task, [(None, True)])
+
+    def _tick(self, pending: int) -> None:
+        if time.monotonic() - self._ticked_at < (TICK_SECONDS if self._cores else TICK_SECONDS / 4):
+            return
+        self._ticked_at, self._cores = time.monotonic(), self._pool.cores()
+        # One core serves for all that must run alone, and for the last steps if a worker is still there.
+        shared = sum(task.deaths < MAX_ATTEMPTS - 1 for task in self._suspects)
+        self._pool.rescale(max(pending + shared + self._later_tasks, bool(self._suspects or self._cores)))
+        self._show(self._tracker.progress(self._cores))

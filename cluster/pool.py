@@ -1,6 +1,5 @@
 """What the driver needs from a place to run: a Dask client, and answers about its workers."""
 
-from collections.abc import Collection
 from typing import NamedTuple
 
 from distributed import Client
@@ -9,8 +8,10 @@ from threshgrid.tasks.store.heartbeat import SlurmJob
 
 
 class Death(NamedTuple):
-    reason: str
-    blamed: bool  # whether it uses up one of the unit's attempts
+    """Why a worker vanished."""
+
+    reason: str  # a clause about the unit that it ran
+    is_blamed: bool  # whether it uses up one of the unit's attempts
 
 
 class Pool:
@@ -33,13 +34,13 @@ class Pool:
     def jobs(self) -> list[SlurmJob]:
         return []
 
-    def workers(self) -> dict[str, int]:
-        """The threads of each worker that may be given work, by address."""
-        return dict(self.client.nthreads())
+    def cores(self) -> int:
+        """How many tasks the present workers can run at once."""
+        return int(sum(self.client.nthreads().values()))
 
-    def rescale(self, waiting: int, busy: Collection[str]) -> None:
-        """Called about once a second, with how many units have not started and which workers have work."""
+    def rescale(self, tasks: int) -> None:
+        """Asks for workers for that many unfinished tasks, or gives some back. Called about once a second."""
 
-    def explain(self, worker: str, seconds: float) -> Death | None:
-        """Why a worker vanished `seconds` into a batch, or None to be asked again shortly."""
-        return Death("its worker died, most likely from a crash or for lack of memory", blamed=True)
+    def explain(self, worker: str) -> Death | None:
+        """Why the worker at that address vanished, or None to be asked again shortly."""
+        return Death("its worker died, most likely from a crash or for lack of memory", is_blamed=True)

@@ -7,8 +7,9 @@ import sys
 PR_SET_PDEATHSIG = 1
 
 DASK_SETTINGS = {
-    "distributed.scheduler.allowed-failures": 0,  # the dispatcher counts attempts itself
-    "distributed.scheduler.work-stealing": False,  # and places every task
+    "distributed.scheduler.allowed-failures": 0,  # `execution` counts attempts itself
+    "distributed.scheduler.worker-saturation": 1.0,  # a worker holds only the task that it runs
+    "distributed.scheduler.work-stealing": False,  # so there is none to steal
     "distributed.scheduler.worker-ttl": None,  # a fit may hold the GIL for minutes
     # Dask's own list also has a proxy, through which anyone on the machine could reach the workers' pages.
     "distributed.scheduler.http.routes": [

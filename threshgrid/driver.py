@@ -1,5 +1,8 @@
 """One run from start to end: plan, fan the units out, then gather, reduce and report."""
 
+import os
+import socket
+import time
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -10,19 +13,23 @@ import pandas as pd
 from distributed import Client
 
 from threshgrid import outputs
-from threshgrid.cluster.execution import gather_and_reduce, run_units
+from threshgrid.cluster.execution import Execution
 from threshgrid.cluster.local import local_pool, worker_count
 from threshgrid.cluster.pool import Pool
+from threshgrid.cluster.progress import Progress
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.planning.plan import Plan, make_plan
 from threshgrid.tasks.store.damage import damaged
 from threshgrid.tasks.store.folder import RunFolder, data_paths
+from threshgrid.tasks.store.heartbeat import Heartbeat, write_heartbeat
 from threshgrid.tasks.store.tally import Tally, tally_all
+from threshgrid.tasks.store.visibility import await_files
 from threshgrid.tasks.study.load import load_study
 from threshgrid.tasks.study.model import Study
 from threshgrid.tasks.tables.reduction import Tables
 from threshgrid.terminal.briefing import brief
 from threshgrid.terminal.progress import progress_display
+from threshgrid.terminal.streams import print_stderr
 
 Frames = Mapping[str, pd.DataFrame]
 OpenPool = Callable[[Plan], AbstractContextManager[Pool]]
@@ -88,11 +95,7 @@ def drive(study: Study, folder: RunFolder, open_pool: OpenPool, frames: Frames |
         plan.datasets.clear()  # workers map the saved copy
 
         if len(plan.backlog):
-            with open_pool(plan) as pool:
-                with progress_display() as show:
-                    run_units(pool, plan, show)
-                gather_and_reduce(pool, folder)
-            outputs.write_report(Tables.read(folder))
+            _write_outputs(folder, is_reduced=_run_units(plan, open_pool))
         elif not outputs.are_current(folder):
             outputs.write_all(folder)
         return Run(folder, tally_all(plan.manifest, folder.read_ledger()))
@@ -102,3 +105,38 @@ def _checked_plan(study: Study, folder: RunFolder, frames: Frames | None) -> Pla
     plan = make_plan(study, folder, frames)
     plan.refuse_if_disk_is_short()
     return plan
+
+
+def _run_units(plan: Plan, open_pool: OpenPool) -> bool:
+    """Returns, once the workers are given back, whether they wrote the results and the tables too."""
+    with open_pool(plan) as pool, progress_display() as display:
+        dashboard, tunnel = pool.dashboard, pool.tunnel
+        if dashboard:
+            print_stderr(f"Dashboard: {dashboard}")
+        if tunnel:
+            print_stderr(f"  To open it from your own machine, first run there: {tunnel}")
+
+        def show(now: Progress) -> None:
+            display(now)
+            heartbeat = Heartbeat(
+                host=socket.gethostname(),
+                pid=os.getpid(),
+                written_at=time.time(),
+                dashboard=dashboard,
+                tunnel=tunnel,
+                jobs=pool.jobs(),
+                cores=now.cores,
+                running=min(now.cores, now.total - now.done - now.failed),
+                seconds_left=now.seconds_left,
+            )
+            write_heartbeat(plan.folder, heartbeat)
+
+        return Execution(pool, plan.folder, plan.backlog, show).run()
+
+
+def _write_outputs(folder: RunFolder, *, is_reduced: bool) -> None:
+    if is_reduced and await_files(folder.path, [folder.results_path.name, folder.units_path.name]):
+        outputs.write_report(Tables.read(folder))
+    else:
+        folder.pack()
+        outputs.write_all(folder)

@@ -31,9 +31,13 @@ WHOLE_LIFE = 0.9  # a batch that had this share of its worker's life would fare 
 
 @dataclass
 class Sighting:
+    """When the driver saw a worker, and since when with its latest task."""
+
     name: str
     first: float
     last: float
+    tasks: tuple[object, ...] = ()
+    busy_since: float = float("inf")
 
     @property
     def job_id(self) -> str:
@@ -49,7 +53,7 @@ class SlurmPool(Pool):
         self._fleet = Fleet(jobs, settings, folder)
         self._port = jobs.dashboard_port
         self._seen: dict[str, Sighting] = {}
-        self._fewest_left = float("inf")
+        self._tasks = 0
 
     @property
     def dashboard(self) -> str:
@@ -71,31 +75,37 @@ class SlurmPool(Pool):
         name, node = os.getenv("SLURM_JOB_NAME", ""), os.getenv("SLURMD_NODENAME", "")
         return [SlurmJob(id=driver, name=name, role="driver", state="RUNNING", node=node), *workers]
 
-    def workers(self) -> dict[str, int]:
+    def cores(self) -> int:
+        return len(self._workers())
+
+    def rescale(self, tasks: int) -> None:
+        if tasks != self._tasks:
+            self._tasks = tasks
+            self._fleet.note_progress()
+        workers, running = self._workers(), self.client.processing()
+        for address in workers:
+            if (now := tuple(running.get(address, ()))) != self._seen[address].tasks:
+                self._seen[address].tasks, self._seen[address].busy_since = now, time.monotonic()
+        busy = [address for address in workers if self._seen[address].tasks]
+        self._fleet.watch(self._jobs_of(workers))
+        self._fleet.resize(jobs_for(tasks, self._settings, self._processes), self._jobs_of(busy))
+
+    def explain(self, worker: str) -> Death | None:
+        if (seen := self._seen.get(worker)) is None:  # it lived for less than a tick
+            return super().explain(worker)
+        if ending := self._fleet.endings.get(seen.job_id):
+            return death_with_job(ending, seen.last - seen.busy_since, life=seen.last - seen.first)
+        # Its job seems to live. Only a successor proves that, as SLURM takes minutes to miss a node.
+        restarted = any(one.name == seen.name and one.first > seen.last for one in self._seen.values())
+        overdue = time.monotonic() - seen.last > 2 * self._settings.startup_seconds
+        return super().explain(worker) if restarted or overdue else None
+
+    def _workers(self) -> list[str]:
+        """The addresses of the workers whose jobs are still ours."""
         now, present = time.monotonic(), self._jobs.worker_names()
         for address, name in present.items():
             self._seen.setdefault(address, Sighting(name, now, now)).last = now
-        return {address: 1 for address in present if self._seen[address].job_id in self._fleet.members}
-
-    def rescale(self, waiting: int, busy: Collection[str]) -> None:
-        left = waiting + len(busy)
-        if left < self._fewest_left:
-            self._fewest_left = left
-            self._fleet.note_progress()
-        self._fleet.watch(self._jobs_of(self.workers()))
-        self._fleet.resize(jobs_for(left, self._settings, self._processes), self._jobs_of(busy))
-
-    def explain(self, worker: str, seconds: float) -> Death | None:
-        seen = self._seen[worker]
-        if ending := self._fleet.endings.get(seen.job_id):
-            return death_with_job(ending, seconds, life=seen.last - seen.first)
-        # Its job seems to live. Only a successor proves that, as SLURM takes minutes to miss a node.
-        present = self.workers()
-        if worker in present:
-            return Death("its result never reached the driver. Check interface under [slurm]", blamed=True)
-        restarted = any(self._seen[address].name == seen.name for address in present)
-        overdue = time.monotonic() - seen.last > 2 * self._settings.startup_seconds
-        return super().explain(worker, seconds) if restarted or overdue else None
+        return [address for address in present if self._seen[address].job_id in self._fleet.members]
 
     def _jobs_of(self, workers: Collection[str]) -> set[str]:
         return {self._seen[address].job_id for address in workers}
@@ -105,11 +115,11 @@ def death_with_job(ending: str, seconds: float, life: float) -> Death:
     """For a batch that had run for `seconds` on a worker that lived for `life`."""
     if ending == "TIMEOUT" and seconds >= WHOLE_LIFE * life:
         return Death(
-            "it did not finish in a worker job's walltime. Raise walltime under [slurm]", blamed=True
+            "it did not finish in a worker job's walltime. Raise walltime under [slurm]", is_blamed=True
         )
     if ending == "OUT_OF_MEMORY":
-        return Death("its job ran out of memory. Raise memory under [slurm]", blamed=True)
-    return Death(f"its job ended as {ending}", blamed=False)
+        return Death("its job ran out of memory. Raise memory under [slurm]", is_blamed=True)
+    return Death(f"its job ended as {ending}", is_blamed=False)
 
 
 @contextmanager

@@ -1,6 +1,6 @@
-"""The units that are still owed, handed out longest first."""
+"""The units that are still owed, and what they will cost."""
 
-from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -10,9 +10,9 @@ from threshgrid.tasks.store.manifest import Arm, Manifest, Question
 from threshgrid.tasks.units.scoring import sets_needed
 from threshgrid.tasks.units.work import UnitRequest
 
-BATCH_SECONDS = 2.0  # long enough to hide Dask's overhead, short enough to lose little to a crash
-CORES_PER_BATCH_SECOND = 40  # on more cores, longer batches keep the driver's message rate level
-BATCHES_PER_CORE = 4  # toward the end, batches shrink so that all cores finish together
+MAX_SINGLE_UNITS = 5_000  # with more, short units go in batches
+MIN_BATCHES = 2_000
+BATCH_SECONDS = 2.0  # long enough to hide Dask's overhead, short enough for all cores to finish together
 
 
 @dataclass(eq=False)
@@ -22,7 +22,7 @@ class ArmQueue:
     arm_index: int
     arm: Arm
     sets: ScoreSets
-    requests: deque[UnitRequest] = field(default_factory=deque)
+    requests: list[UnitRequest] = field(default_factory=list)
 
 
 class Backlog:
@@ -59,17 +59,13 @@ class Backlog:
     def worker_memory(self) -> float:
         return max((self.costs.memory_bytes(queue.arm) for queue in self.queues), default=0)
 
-    def take(self, cores: int) -> tuple[ArmQueue, tuple[UnitRequest, ...]] | None:
-        """The longest unit, or a batch of them if they are known to be short."""
-        queue = max((queue for queue in self.queues if queue.requests), key=self.unit_seconds, default=None)
-        if queue is None:
-            return None
-        size = 1
-        if self.costs.is_measured(queue.arm, queue.sets):
-            target = max(BATCH_SECONDS, cores / CORES_PER_BATCH_SECOND)
-            target = min(target, self.seconds_left() / cores / BATCHES_PER_CORE)
-            size = max(1, min(len(queue.requests), int(target / self.unit_seconds(queue))))
-        return queue, tuple(queue.requests.popleft() for _ in range(size))
+    def batches(self) -> Iterator[tuple[ArmQueue, tuple[UnitRequest, ...]]]:
+        """Every unit, longest first. Each is a batch of its own, unless there are thousands of short ones."""
+        largest = 1 if len(self) <= MAX_SINGLE_UNITS else len(self) // MIN_BATCHES
+        for queue in sorted(self.queues, key=self.unit_seconds, reverse=True):
+            size = max(1, min(largest, int(BATCH_SECONDS / self.unit_seconds(queue))))
+            for start in range(0, len(queue.requests), size):
+                yield queue, tuple(queue.requests[start : start + size])
 
     def _add_arm(
         self, manifest: Manifest, ledger: Ledger, index: int, arm: Arm, questions: tuple[Question, ...]

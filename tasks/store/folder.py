@@ -3,7 +3,7 @@
 import json
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -24,6 +24,7 @@ from threshgrid.tasks.store.layout import BUNDLE_NAME, Layout, named_like
 from threshgrid.tasks.store.ledger import Attempt, Ledger
 from threshgrid.tasks.store.manifest import FORMAT_VERSION, DataRecord, Manifest, Unit
 from threshgrid.tasks.store.records import ANSWERS, ATTEMPTS, Scores, ScoreSet
+from threshgrid.tasks.store.visibility import await_files
 from threshgrid.tasks.study.model import Study
 
 PACK_UNITS = 2_000
@@ -239,16 +240,30 @@ class RunFolder(Layout):
 
     # Units
 
+    @staticmethod
+    def new_pack_name() -> str:
+        return f"{secrets.token_hex(8)}.zip"
+
+    @staticmethod
+    def record_name(unit: Unit, pack: str) -> str:
+        """The name of a unit's journal file. It follows from its pack's, so a second try can look for it."""
+        return f"{unit.recipe}-{unit.iteration}-{unit.fold}-{pack[:8]}.zip"
+
+    def has_record(self, record: str, pack: str) -> bool:
+        # In this order, since a record leaves the journal only after its pack is written.
+        return (self.journal_path / record).exists() or (self.packs_path / pack).exists()
+
     def write_unit(
         self,
         unit: Unit,
+        record: str,
         attempt: Mapping[str, Any],
         answers: list[dict[str, Any]],
         scores: dict[ScoreSet, Scores],
     ) -> None:
         coordinates = unit._asdict()
         bundle.write_bundle(
-            self.journal_path / f"{unit.recipe}-{unit.iteration}-{unit.fold}-{secrets.token_hex(4)}.zip",
+            self.journal_path / record,
             {
                 "attempts": pa.Table.from_pylist([coordinates | dict(attempt)], ATTEMPTS),
                 "answers": pa.Table.from_pylist([coordinates | answer for answer in answers], ANSWERS),
@@ -295,25 +310,34 @@ class RunFolder(Layout):
         """Changes whenever the study or its units do."""
         return digest(self.manifest_key(), [path.name for path in self._bundle_paths()])
 
-    def pack(self, *, everything: bool = True) -> None:
-        """Moves journal files into packs. A crash in between leaves a unit in both, which is harmless."""
-        group: list[Path] = []
+    def pack(self) -> None:
+        """Moves every journal file into a pack. No unit or other packing may be under way."""
+        group: list[str] = []
         size = 0
         for path in named_like(self.journal_path, BUNDLE_NAME):
-            group.append(path)
+            group.append(path.name)
             size += path.stat().st_size
             if len(group) >= PACK_UNITS or size >= PACK_BYTES:
-                self._pack_group(group)
+                self.pack_into(self.new_pack_name(), group)
                 group, size = [], 0
-        if group and everything:
-            self._pack_group(group)
+        if group:
+            self.pack_into(self.new_pack_name(), group)
 
-    def _pack_group(self, group: list[Path]) -> None:
-        bundle.merge_bundles(
-            self.packs_path / f"{secrets.token_hex(8)}.zip", group, [self.manifest_path, *group[:1]]
-        )
-        for path in group:
-            path.unlink()
+    def pack_into(self, pack: str, records: Sequence[str]) -> None:
+        """Moves those journal files into that pack, unless it exists. Any number of calls may run at once.
+
+        A crash in between leaves a unit in both, which is harmless.
+        """
+        target, paths = self.packs_path / pack, [self.journal_path / record for record in records]
+        await_files(self.journal_path, records, unless=target)
+        try:
+            if not target.exists():
+                bundle.merge_bundles(target, paths, [self.manifest_path, *paths[:1]])
+        except FileNotFoundError:
+            if not target.exists():  # or else another call was quicker
+                raise
+        for path in paths:
+            path.unlink(missing_ok=True)
 
     def _read_bundles(self) -> Iterator[tuple[Path, bundle.Tables]]:
         for path in self._bundle_paths():

@@ -2,7 +2,6 @@
 
 import time
 import traceback
-import warnings
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -19,6 +18,7 @@ from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.manifest import Arm, Manifest, Question, Unit
 from threshgrid.tasks.store.records import Scores, ScoreSet
 from threshgrid.tasks.units.answers import ThresholdEvaluator
+from threshgrid.tasks.units.isolation import isolated
 from threshgrid.tasks.units.meter import Meter
 from threshgrid.tasks.units.scoring import Scorer, sets_needed
 
@@ -40,27 +40,45 @@ class Batch(NamedTuple):
     manifest_key: str
     arm_index: int
     requests: tuple[UnitRequest, ...]
+    pack: str  # the name of the pack that its records will go into
     threads: int = 1
 
 
 class Outcome(NamedTuple):
-    seconds: float
+    """What became of one unit of a batch."""
+
+    record: str  # the name of its file in the journal
+    seconds: float | None  # None if it had run before
     error: str | None = None
-    out_of_memory: bool = False
 
 
 def run_batch(batch: Batch) -> list[Outcome]:
-    """A unit that raises is recorded as failed, and the next one runs."""
+    """Runs the batch's units, and skips those that an earlier call with the same batch has recorded.
+
+    A unit that raises is recorded as failed, and the next one runs. MemoryError alone is passed on.
+    """
+    folder = RunFolder(batch.folder)
+    outcomes = []
+    for request in batch.requests:
+        record = folder.record_name(request.unit, batch.pack)
+        is_recorded = folder.has_record(record, batch.pack)
+        outcomes.append(
+            Outcome(record, None)
+            if is_recorded
+            else _context_of(batch, folder).run(request, record, batch.threads)
+        )
+    return outcomes
+
+
+def record_failure(folder: RunFolder, unit: Unit, record: str, error: str) -> None:
+    folder.write_unit(unit, record, {"finished_at": time.time(), "error": error}, [], {})
+
+
+def _context_of(batch: Batch, folder: RunFolder) -> "ArmContext":
     manifest = _manifest(batch.folder, batch.manifest_key)
     # A process hashes the data once, and again only if its files change.
-    stamps = RunFolder(batch.folder).data_stamps(manifest.data[manifest.arms[batch.arm_index].dataset])
-    context = _arm_context(batch.folder, batch.manifest_key, batch.arm_index, stamps)
-    with context.thread_pools.limit(limits=1):  # threaded sums come out in any order
-        return [context.run(request, batch.threads) for request in batch.requests]
-
-
-def record_failure(folder: RunFolder, unit: Unit, error: str) -> None:
-    folder.write_unit(unit, {"finished_at": time.time(), "error": error}, [], {})
+    stamps = folder.data_stamps(manifest.data[manifest.arms[batch.arm_index].dataset])
+    return _arm_context(batch.folder, batch.manifest_key, batch.arm_index, stamps)
 
 
 @dataclass(frozen=True)
@@ -73,31 +91,37 @@ class ArmContext:
     evaluator: ThresholdEvaluator
     thread_pools: ThreadpoolController
 
-    def run(self, request: UnitRequest, threads: int) -> Outcome:
+    def run(self, request: UnitRequest, record: str, threads: int) -> Outcome:
+        """Does what the unit owes, and writes it to the journal file `record`."""
         meter = Meter()
         try:
-            attempt, answers, computed = self._work(request, threads, meter)
-        except (Exception, SystemExit) as error:
+            with isolated(self.thread_pools) as caught:
+                fit_seconds, answers, computed = self._work(request, threads, meter)
+        except MemoryError:  # it may fit with fewer neighbours, which is for the driver to try
+            raise
+        except (Exception, SystemExit):
             trace = traceback.format_exc()
-            record_failure(self.folder, request.unit, trace)
-            return Outcome(meter.seconds, trace, isinstance(error, MemoryError))
+            record_failure(self.folder, request.unit, record, trace)
+            return Outcome(record, meter.seconds, trace)
         kept = computed if self.manifest.study.keep_scores else {}
-        attempt |= {
+        attempt = {
             "finished_at": time.time(),
             "questions": " ".join(question.key for question in request.questions),
             "computed": " ".join(computed),
             "kept": " ".join(kept),
             "seconds": meter.seconds,
             "cpu_seconds": meter.cpu_seconds,
+            "fit_seconds": fit_seconds,
+            "warnings": _summarize(caught),
             "threads": threads,
             "peak_memory": meter.peak_memory,
         }
-        self.folder.write_unit(request.unit, attempt, answers, kept)
-        return Outcome(meter.seconds)
+        self.folder.write_unit(request.unit, record, attempt, answers, kept)
+        return Outcome(record, meter.seconds)
 
     def _work(
         self, request: UnitRequest, threads: int, meter: Meter
-    ) -> tuple[dict[str, Any], list[dict[str, Any]], dict[ScoreSet, Scores]]:
+    ) -> tuple[float, list[dict[str, Any]], dict[ScoreSet, Scores]]:
         unit, recipe = request.unit, self.arm.recipe
         needed = sets_needed(recipe, request.questions)
         stored: dict[ScoreSet, Scores] = {}
@@ -108,10 +132,13 @@ class ArmContext:
         draw = self.manifest.designs[self.arm.dataset].draw(unit.iteration)
         scorer = Scorer(self.evaluator.dataset, recipe, unit.iteration, unit.fold, draw, threads)
         before_fits = meter.seconds
-        with warnings.catch_warnings(record=True) as caught:
-            computed = scorer.compute(needed.difference(stored))
-        attempt = {"fit_seconds": meter.seconds - before_fits, "warnings": _summarize(caught)}
-        return attempt, list(self.evaluator.answer(self.arm, request.questions, stored | computed)), computed
+        computed = scorer.compute(needed.difference(stored))
+        fit_seconds = meter.seconds - before_fits
+        return (
+            fit_seconds,
+            list(self.evaluator.answer(self.arm, request.questions, stored | computed)),
+            computed,
+        )
 
 
 @lru_cache(maxsize=256)
@@ -156,6 +183,5 @@ def _load_learner(arm: Arm) -> None:
         )
 
 
-def _summarize(caught: list[warnings.WarningMessage]) -> str | None:
-    lines = (f"{item.category.__name__}: {item.message}".strip().splitlines()[0] for item in caught)
-    return "\n".join(list(dict.fromkeys(lines))[:MAX_WARNINGS]) or None
+def _summarize(caught: list[str]) -> str | None:
+    return "\n".join(list(dict.fromkeys(caught))[:MAX_WARNINGS]) or None

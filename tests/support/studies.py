@@ -52,15 +52,23 @@ def plan_of(study, out, frame):
     )
 
 
+def batches_of(plan):
+    """A batch for each unit that a saved plan owes, in the study's order."""
+    folder, key = plan.folder, plan.folder.manifest_key()
+    return [
+        Batch(str(folder.path), key, queue.arm_index, (request,), folder.new_pack_name())
+        for queue in plan.backlog.queues
+        for request in queue.requests
+    ]
+
+
 def run_here(study, out, frame=None, *, write_outputs=False):
     """Runs a study's units in this process, without Dask, and returns its results."""
     plan = plan_of(study, out, frame)
     plan.save()
     folder = plan.folder
-    for queue in plan.backlog.queues:
-        for outcome in run_batch(
-            Batch(str(folder.path), folder.manifest_key(), queue.arm_index, tuple(queue.requests))
-        ):
+    for batch in batches_of(plan):
+        for outcome in run_batch(batch):
             assert outcome.error is None, outcome.error
     folder.pack()
     if write_outputs:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import rich.progress
 
-from threshgrid.cluster.execution import Progress
+from threshgrid.cluster.progress import Progress
 from threshgrid.tasks.words import amount, duration
 from threshgrid.terminal.streams import print_stderr, stderr
 

@@ -14,6 +14,7 @@ import pytest
 from studies import (
     ROOT,
     THRESHGRID,
+    batches_of,
     environment,
     plan_of,
     run_here,
@@ -27,7 +28,7 @@ from threshgrid.cluster.slurm import shell
 from threshgrid.cluster.slurm.script import job_name, keys_path
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.heartbeat import read_heartbeat
-from threshgrid.tasks.units.work import Batch, run_batch
+from threshgrid.tasks.units.work import run_batch
 
 
 class Slurm:
@@ -96,11 +97,8 @@ class Project:
     def run_all_but_one_here(self):
         plan = plan_of(self.study, self.folder.path, None)
         plan.save()
-        plan.backlog.queues[0].requests.pop()
-        for queue in plan.backlog.queues:
-            run_batch(
-                Batch(str(self.folder.path), self.folder.manifest_key(), queue.arm_index, queue.requests)
-            )
+        for batch in batches_of(plan)[1:]:
+            run_batch(batch)
         shutil.rmtree(self.cues / "fits")
 
     def hold_after(self, fits):

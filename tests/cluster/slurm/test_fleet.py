@@ -157,4 +157,4 @@ def test_jobs_are_replaced_only_while_units_finish(site):
     ],
 )
 def test_a_unit_is_blamed_only_for_what_a_new_job_would_not_mend(ending, seconds, blamed):
-    assert death_with_job(ending, seconds, life=100).blamed is blamed
+    assert death_with_job(ending, seconds, life=100).is_blamed is blamed

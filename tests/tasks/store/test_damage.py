@@ -9,7 +9,7 @@ from zipfile import ZipFile
 import numpy as np
 import pandas as pd
 import pytest
-from studies import ROOT, command, plan_of, rare_events, run_here, small_study, write_study
+from studies import ROOT, batches_of, command, plan_of, rare_events, run_here, small_study, write_study
 
 from threshgrid import outputs
 from threshgrid.driver import run
@@ -17,7 +17,7 @@ from threshgrid.tasks.errors import InputError, RunStopped
 from threshgrid.tasks.store import arrays
 from threshgrid.tasks.store.damage import DamagedFile, column_hash
 from threshgrid.tasks.store.folder import RunFolder
-from threshgrid.tasks.units.work import Batch, run_batch
+from threshgrid.tasks.units.work import run_batch
 from threshgrid.terminal.status import read_status
 
 FRAME = rare_events(240, 40).assign(region=["north", "south", None] * 80, claim_id=range(1000, 1240))
@@ -178,8 +178,7 @@ def test_a_worker_hashes_the_data_once_and_stops_if_it_changes(tmp_path, monkeyp
     plan.save()
     hashed, array_hash = [], arrays.array_hash
     monkeypatch.setattr(arrays, "array_hash", lambda array: hashed.append(array.ndim) or array_hash(array))
-    (queue,) = plan.backlog.queues
-    *first, last = (Batch(str(tmp_path), plan.folder.manifest_key(), 0, (one,)) for one in queue.requests)
+    *first, last = batches_of(plan)
     for batch in first:
         run_batch(batch)
     assert hashed.count(2) == 1
@@ -192,7 +191,8 @@ def test_scores_are_found_after_a_live_driver_packs_them(tmp_path):
     plan = plan_of(STUDY, tmp_path, FRAME)
     plan.save()
     folder = plan.folder
-    run_batch(Batch(str(tmp_path), folder.manifest_key(), 0, tuple(plan.backlog.queues[0].requests)))
+    for batch in batches_of(plan):
+        run_batch(batch)
     ledger = folder.read_ledger()
     before = stored_scores(folder, ledger)
     folder.pack()

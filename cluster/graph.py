@@ -1,0 +1,142 @@
+"""The Dask graph of a study: units, then packs, then the gather, then the mean tables."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import TYPE_CHECKING, Any, NamedTuple
+from uuid import uuid4
+
+from dask._task_spec import Task, TaskRef
+from dask.base import annotate
+from distributed import Client, get_worker
+
+from threshgrid.tasks.planning.backlog import ArmQueue, Backlog
+from threshgrid.tasks.store.folder import PACK_BYTES, PACK_UNITS, RunFolder
+from threshgrid.tasks.store.manifest import Arm
+from threshgrid.tasks.store.visibility import await_files
+from threshgrid.tasks.study.ratio import ORIGINAL
+from threshgrid.tasks.tables import steps
+from threshgrid.tasks.units.work import Batch, Outcome
+
+if TYPE_CHECKING:
+    from distributed import Future
+
+MAX_TASKS = 10_000  # in one graph, to bound the scheduler's memory
+MIN_PACKS = 16  # so that packing is shared out, and little of it is left for the end
+MIN_PACK_UNITS = 16
+
+RunBatch = Callable[[Batch], list[Outcome]]
+
+
+@dataclass(frozen=True, eq=False)
+class UnitTask:
+    """A batch of units as one task. Most batches hold one unit."""
+
+    queue: ArmQueue
+    batch: Batch
+    deaths: int = 0  # of workers that it may have killed
+
+    def changed(self, **changes: Any) -> "UnitTask":
+        """The task with those fields of its batch replaced."""
+        return replace(self, batch=self.batch._replace(**changes))
+
+
+class Submitted(NamedTuple):
+    """The futures of one graph."""
+
+    units: "list[Future[list[str]]]"  # in the order of the tasks
+    later: "list[Future[Any]]"  # the packs and, if the graph has them, last of all the tables
+
+
+def plan_graphs(backlog: Backlog, folder: RunFolder) -> list[list[UnitTask]]:
+    """The owed units, longest first, as the tasks of one graph or, if they are too many, of several."""
+    graphs: list[list[UnitTask]] = [[]]
+    for tasks in _by_pack(backlog, folder):
+        if graphs[-1] and len(graphs[-1]) + len(tasks) > MAX_TASKS:
+            graphs.append([])
+        graphs[-1] += tasks
+    return graphs
+
+
+def submit(
+    client: Client, tasks: Sequence[UnitTask], run_batch: RunBatch, topic: str, *, packs: bool, tables: bool
+) -> Submitted:
+    """Submits the tasks, to start in their order, with or without the steps that follow them.
+
+    Each task publishes its place among them and its outcomes under `topic`. The driver need not fetch a
+    result for that, which a worker in a long fit may be slow to give.
+    """
+    token, folder = uuid4().hex, tasks[0].batch.folder
+    units = [
+        _queued(
+            (f"{_dashboard_name(task.queue.arm)}-{token}", place), _run, run_batch, task.batch, topic, place
+        )
+        for place, task in enumerate(tasks)
+    ]
+    later: list[Task] = []
+    for pack, places in groupby(range(len(tasks)), lambda place: tasks[place].batch.pack) if packs else ():
+        inputs = (TaskRef(units[place].key) for place in places)
+        later.append(_queued((f"pack-{token}", len(later)), _pack, folder, pack, *inputs))
+    graph = [*units, *later]
+    if tables:
+        gather = _queued(f"gather-{token}", _gather, folder, *(TaskRef(pack.key) for pack in later))
+        later.append(_queued(f"reduce-{token}", _reduce, TaskRef(gather.key)))
+        graph += [gather, later[-1]]
+
+    # None is above 0, so a user's other work on the cluster does not wait for the study.
+    priorities = {task.key: 0 for task in graph} | {unit.key: -1 - place for place, unit in enumerate(units)}
+    with annotate(priority=priorities.get):
+        wanted = [[task.key for task in part] for part in (units, later)]
+        return Submitted(*client.get({task.key: task for task in graph}, wanted, sync=False))
+
+
+def _by_pack(backlog: Backlog, folder: RunFolder) -> Iterator[list[UnitTask]]:
+    manifest_key = folder.manifest_key() or ""
+    max_units = min(PACK_UNITS, max(MIN_PACK_UNITS, len(backlog) // MIN_PACKS))
+    tasks: list[UnitTask] = []
+    pack, units, size = folder.new_pack_name(), 0, 0.0
+    for queue, requests in backlog.batches():
+        tasks.append(UnitTask(queue, Batch(str(folder.path), manifest_key, queue.arm_index, requests, pack)))
+        units += len(requests)
+        size += len(requests) * backlog.costs.disk_bytes(queue.arm, queue.sets, len(requests[0].questions))
+        if units >= max_units or size >= PACK_BYTES:
+            yield tasks
+            tasks, pack, units, size = [], folder.new_pack_name(), 0, 0.0
+    if tasks:
+        yield tasks
+
+
+def _queued(key: Any, function: Callable[..., Any], *arguments: Any) -> Task:
+    """A task that waits on the scheduler for a free thread, so a worker's death hits only what it ran."""
+    return Task(key, function, *arguments, _data_producer=True)
+
+
+def _dashboard_name(arm: Arm) -> str:
+    """The ratio and the classifier. The dashboard cuts a name at its first hyphen, and shortens long ones."""
+    name = f"{arm.ratio.replace(ORIGINAL, 'orig')} {arm.title.removesuffix(arm.ratio)}"
+    return name.strip().replace("-", "_")
+
+
+# What workers run. Dask runs a task again if its result is lost, so each may be repeated.
+
+
+def _run(run_batch: RunBatch, batch: Batch, topic: str, place: int) -> list[str]:
+    outcomes = run_batch(batch)
+    get_worker().log_event(topic, [place, [[one.seconds, one.error is not None] for one in outcomes]])
+    return [one.record for one in outcomes]
+
+
+def _pack(folder: str, pack: str, *records: list[str]) -> str:
+    RunFolder(folder).pack_into(pack, [record for batch in records for record in batch])
+    return pack
+
+
+def _gather(path: str, *packs: str) -> RunFolder:
+    folder = RunFolder(path)
+    await_files(folder.packs_path, packs)
+    return steps.gather(folder)
+
+
+def _reduce(folder: RunFolder) -> None:
+    await_files(folder.path, [folder.results_path.name, folder.units_path.name])
+    steps.reduce(folder)
