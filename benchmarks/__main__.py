@@ -4,7 +4,17 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import finished_study, iteration, many_rows, many_units, promises, replay, rivals, search
+from benchmarks import (
+    finished_study,
+    iteration,
+    many_rows,
+    many_units,
+    one_record,
+    promises,
+    replay,
+    rivals,
+    search,
+)
 from benchmarks.common import ROOT
 from threshgrid.tasks.study.fetch import DOWNLOADS, fetch
 
@@ -17,6 +27,7 @@ BENCHMARKS = {
     "replay": replay.main,
     "forecast": finished_study.forecast,
     "start-up": lambda data, scratch: finished_study.start_up(scratch),
+    "record": lambda data, scratch: one_record.main(scratch),
     "promises": lambda data, scratch: promises.main(data),
     "rivals": lambda data, scratch: rivals.main(data),
 }

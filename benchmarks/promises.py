@@ -10,14 +10,10 @@ import pandas as pd
 from sklearn.metrics import f1_score
 from sklearn.model_selection import train_test_split
 
+import threshgrid
 from benchmarks.common import finding
 from tests.support import pairs
 from tests.support.studies import run_here
-from threshgrid.deploy.choice import ArmFilter, choose
-from threshgrid.deploy.fit import fit_model
-from threshgrid.deploy.predict import Predictor
-from threshgrid.tasks.data.formats.files import frame_table
-from threshgrid.tasks.store.folder import RunFolder
 
 SEEDS = 30
 BUDGET = "recall if flagged <= 0.03"
@@ -71,10 +67,8 @@ def trial(source: str | Path, seed: int, out: Path) -> dict:
 
 
 def _deploy(out: Path, technique: str, new: pd.DataFrame) -> tuple:
-    folder = RunFolder(out)
-    card, estimator = fit_model(folder, choose(folder, ArmFilter(technique=technique)))
-    rows = Predictor(card, estimator).predict(frame_table(new, card.file)).rows
-    return card, rows["decision"] == card.columns.positive
+    model = threshgrid.open_run(out).fit(technique=technique)
+    return model.card, model.predict(new)["decision"] == 1
 
 
 def _in_scratch(source: str | Path, seed: int) -> dict:

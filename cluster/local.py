@@ -2,6 +2,7 @@
 
 import logging
 import signal
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -29,8 +30,11 @@ def worker_count(backlog: Backlog, cores: int = CPU_COUNT, memory: int = MEMORY_
 
 
 @contextmanager
-def local_pool(workers: int) -> Iterator[Pool]:
+def local_pool(workers: int, *, imports_main: bool = False) -> Iterator[Pool]:
+    """Workers import the caller's script only with `imports_main`, so others need no `__main__` guard."""
     with ExitStack() as stack:
+        if not imports_main:
+            stack.enter_context(_main_script_hidden())
         stack.enter_context(dask.config.set(DASK_SETTINGS))
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="threshgrid-"))
         with _ctrl_c_kept_from_children():
@@ -60,3 +64,15 @@ def _ctrl_c_kept_from_children() -> Iterator[None]:
         yield
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+@contextmanager
+def _main_script_hidden() -> Iterator[None]:
+    """Python's `spawn` finds the script to import by these two names, also when a worker is restarted."""
+    main = vars(sys.modules["__main__"])
+    hidden: dict[str, object] = {name: main[name] for name in ("__file__", "__spec__") if name in main}
+    main.update(dict.fromkeys(hidden))
+    try:
+        yield
+    finally:
+        main.update(hidden)

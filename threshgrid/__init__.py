@@ -1,17 +1,56 @@
-"""Find the classifier, sampling ratio and decision threshold for a rare event."""
+"""Find the classifier, sampling ratio and decision threshold for a rare event.
+
+run = threshgrid.run(frame, label="fraud")
+print(run.verdict)
+model = run.fit()
+model.predict(new_rows)
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from threshgrid.driver import Run, run
+    from threshgrid.api.model import Model, load_model
+    from threshgrid.api.results import Run, open_run
+    from threshgrid.api.running import run
+    from threshgrid.api.verdict import Verdict
+    from threshgrid.tasks.errors import InputError, RunStopped
+    from threshgrid.threshold import ThresholdClassifier, optimize, optimize_all
 
-__all__ = ["Run", "run"]
-_HOMES = {"Run": "driver", "run": "driver"}
+__all__ = [
+    "InputError",
+    "Model",
+    "Run",
+    "RunStopped",
+    "ThresholdClassifier",
+    "Verdict",
+    "load_model",
+    "open_run",
+    "optimize",
+    "optimize_all",
+    "run",
+]
+_NAMES_BY_MODULE = {
+    "api.model": ("Model", "load_model"),
+    "api.results": ("Run", "open_run"),
+    "api.running": ("run",),
+    "api.verdict": ("Verdict",),
+    "tasks.errors": ("InputError", "RunStopped"),
+    "threshold": ("ThresholdClassifier", "optimize", "optimize_all"),
+}
 
 
 def __getattr__(name: str) -> Any:
-    # Importing Dask takes a second, which `--help` and `status` should not pay.
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    # Dask and scikit-learn take seconds to import, which `--help` and `optimize` should not pay.
+    if name == "__version__":
+        return import_module("importlib.metadata").version(__name__)
+    if name == "threshold":
+        return import_module(f"{__name__}.threshold")
+    for module, names in _NAMES_BY_MODULE.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "threshold"]

@@ -5,7 +5,6 @@ from dataclasses import replace
 from itertools import count
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
@@ -27,7 +26,7 @@ def prepare(
     settings: DataSettings,
     *,
     cost_columns: Sequence[str] = (),
-    frame: pd.DataFrame | None = None,
+    frame: object = None,
     before: Schema | None = None,
 ) -> Dataset:
     """The data as the settings state it. Rows stay in file order, followed by those of `test_path`.
@@ -77,7 +76,7 @@ def prepare(
     return dataset
 
 
-def _load(settings: DataSettings, frame: pd.DataFrame | None) -> Table:
+def _load(settings: DataSettings, frame: object) -> Table:
     if frame is not None:
         table = frame_table(frame, settings)
     elif settings.path is not None:
@@ -108,8 +107,6 @@ def _set_aside(table: Table, settings: DataSettings) -> dict[str, str]:
     wanted = {table.find(name, "features") for name in settings.features or ()}
     if label in wanted:
         raise InputError(f"The label {label!r} cannot be a feature. Take it out of `features`.")
-    for name in settings.known:
-        table.find(name, "known")
     for name in settings.standardize or ():
         if (column := table.find(name, "standardize")).casefold() != name.strip().casefold():
             raise InputError(f"In `standardize`, write {name!r} as {column!r}.")

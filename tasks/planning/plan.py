@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
-import pandas as pd
-
 from threshgrid import threshold
 from threshgrid.tasks.data.dataset import Dataset
 from threshgrid.tasks.errors import InputError
@@ -90,13 +88,18 @@ class Plan:
         return sum(unit.recipe not in recipes or unit.iteration >= iterations for unit in finished)
 
 
-def make_plan(study: Study, folder: RunFolder, frames: Mapping[str, pd.DataFrame] | None = None) -> Plan:
+def make_plan(
+    study: Study, folder: RunFolder, frames: Mapping[str, object] | None = None, *, own_data: bool = False
+) -> Plan:
+    """`frames` stand in for data files, by data set. With `own_data`, the folder's copies do."""
     grid = Grid(study)
     earlier = read_upgraded(folder) if folder.exists() else None
     records, datasets, designs = {}, {}, {}
     arms: list[Arm] = []
     for name in study.datasets:
-        records[name], datasets[name] = read_dataset(study, name, folder, earlier, (frames or {}).get(name))
+        records[name], datasets[name] = read_dataset(
+            study, name, folder, earlier, (frames or {}).get(name), own_data=own_data
+        )
         designs[name], counts = design_splits(study, name, datasets[name], records[name].findings.split)
         arms += grid.arms(name, records[name], designs[name], counts)
 

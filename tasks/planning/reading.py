@@ -1,15 +1,16 @@
 """Getting each data set once: from the run folder if that holds this very reading, else from its file."""
 
-import hashlib
+from collections.abc import Sequence
 from pathlib import Path
 
-import pandas as pd
-
 from threshgrid.tasks.data.dataset import Dataset
+from threshgrid.tasks.data.formats.paths import fingerprint
 from threshgrid.tasks.data.limits import refuse_no_features, refuse_too_wide
 from threshgrid.tasks.data.prepare import prepare
+from threshgrid.tasks.data.schema import Schema
+from threshgrid.tasks.data.table import fold_name
 from threshgrid.tasks.digest import digest
-from threshgrid.tasks.errors import InputError
+from threshgrid.tasks.errors import InputError, suggest
 from threshgrid.tasks.fitting.recipe import RECIPE_VERSION
 from threshgrid.tasks.planning.identity import identify, identify_extras
 from threshgrid.tasks.planning.migration import begun_by_release_1, findings_of, with_sizes
@@ -21,23 +22,46 @@ from threshgrid.tasks.study.model import Study
 
 
 def read_dataset(
-    study: Study, name: str, folder: RunFolder, earlier: Manifest | None, frame: pd.DataFrame | None
+    study: Study,
+    name: str,
+    folder: RunFolder,
+    earlier: Manifest | None,
+    frame: object,
+    *,
+    own_data: bool = False,
 ) -> tuple[DataRecord, Dataset]:
-    """A data set and its record. `earlier` is the folder's manifest, upgraded."""
+    """A data set and its record. `earlier` is the folder's manifest, upgraded.
+
+    With `own_data`, the folder's copy serves whatever has become of the file, unless a setting changed.
+    """
+    if (
+        own_data
+        and earlier
+        and _is_read_alike(study, name, earlier, name)
+        and folder.has_dataset(earlier.data[name])
+    ):
+        record, dataset = earlier.data[name], folder.load_dataset(earlier.data[name])
+    else:
+        record, dataset = _from_source(study, name, folder, earlier, frame)
+    _refuse_unknown(name, record.columns, study.datasets[name].known)
+    return record, dataset
+
+
+def _from_source(
+    study: Study, name: str, folder: RunFolder, earlier: Manifest | None, frame: object
+) -> tuple[DataRecord, Dataset]:
     settings = study.datasets[name]
     if frame is None and settings.path is None:
         settings = settings.model_copy(update={"path": _download(name)})
-    file_sha256 = _sha256(settings.path) if frame is None else None
-    reading = digest(file_sha256, _sha256(settings.test_path), _how(study, name))
-    for old_name, record in earlier.data.items() if earlier and file_sha256 else ():
-        # Format 1 hashed its readings otherwise, so all that went into one is compared.
-        is_alike = (
-            earlier
-            and (record.file_sha256, _how(earlier.study, old_name)) == (file_sha256, _how(study, name))
-            and not (settings.test_path or earlier.study.datasets[old_name].test_path)
-        )
-        if (record.reading == reading or is_alike) and folder.has_dataset(record):
-            return record, folder.load_dataset(record)
+    file_sha256 = fingerprint(settings.path) if frame is None and settings.path else None
+    reading = digest(file_sha256, settings.test_path and fingerprint(settings.test_path), _how(study, name))
+    if earlier and file_sha256:
+        for old_name, record in earlier.data.items():
+            # Format 1 hashed its readings otherwise, so what went into them is compared too.
+            is_alike = record.file_sha256 == file_sha256 and _is_read_alike(study, name, earlier, old_name)
+            is_same = record.reading == reading or (is_alike and not settings.test_path)
+            if is_same and folder.has_dataset(record):
+                return record, folder.load_dataset(record)
 
     if begun := earlier and begun_by_release_1(earlier, name, file_sha256):
         dataset = prepare(
@@ -65,10 +89,20 @@ def read_dataset(
 
 def _how(study: Study, name: str) -> tuple[object, ...]:
     """All that decides how a data set's files are read. The release is not in it: a folder keeps its copy."""
-    unread = {"path", "test_path", "note"}
-    return study.datasets[name].model_dump(
-        mode="json", exclude=unread, exclude_defaults=True
-    ), study.cost_columns
+    settings, unread = study.datasets[name], {"path", "test_path", "note", "known", "folds"}
+    how = settings.model_dump(mode="json", exclude=unread, exclude_defaults=True)
+    return how, bool(settings.test_path), study.cost_columns
+
+
+def _is_read_alike(study: Study, name: str, earlier: Manifest, old_name: str) -> bool:
+    return old_name in earlier.data and _how(study, name) == _how(earlier.study, old_name)
+
+
+def _refuse_unknown(name: str, schema: Schema, known: Sequence[str]) -> None:
+    columns = [*(column.name for column in schema.columns), *(column for column, _ in schema.left_out)]
+    for given in known:
+        if fold_name(given) not in map(fold_name, columns):
+            raise InputError(f"{name} has no column {given!r} (named in `known`). {suggest(given, columns)}")
 
 
 def _download(name: str) -> Path:
@@ -77,13 +111,3 @@ def _download(name: str) -> Path:
             f"The data set {name!r} has no file. Set its path in the study, or pass --data FILE."
         )
     return fetch(DOWNLOADS[name])
-
-
-def _sha256(path: Path | None) -> str | None:
-    if path is None:
-        return None
-    try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the data file's path.") from None

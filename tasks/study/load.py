@@ -85,8 +85,10 @@ def _with_options(table: Table, options: Mapping[str, Any]) -> Table:
     changed = table | dict(options)
     for key in ("classifiers", "samplers"):
         # Picking some by name keeps the settings that the study gives them.
-        if key in options and isinstance(table.get(key), dict):
-            changed[key] = {name: table[key].get(name, {}) for name in options[key]}
+        if isinstance(names := options.get(key), str | list | tuple) and isinstance(table.get(key), dict):
+            changed[key] = {
+                name: table[key].get(name, {}) for name in ([names] if isinstance(names, str) else names)
+            }
     return changed
 
 

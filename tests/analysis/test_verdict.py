@@ -4,7 +4,6 @@ import re
 import numpy as np
 import pytest
 from made_up import made_up_tables, noisy
-from rich.console import Console
 from studies import rare_events, run_here, small_study
 
 from threshgrid.analysis.verdict import findings
@@ -84,7 +83,8 @@ def test_the_papers_verdict_fits_a_small_terminal(monkeypatch):
         for technique in study.techniques
     ]
     screen = io.StringIO()
-    monkeypatch.setattr(terminal, "stdout", Console(file=screen, width=80, markup=False))
+    monkeypatch.setattr(terminal.stdout, "_file", screen)
+    monkeypatch.setattr(terminal.stdout, "_width", 80)
     terminal.show_findings(made_up_tables(folds))
     lines = screen.getvalue().splitlines()
     assert max(map(len, lines)) <= 80

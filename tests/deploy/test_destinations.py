@@ -12,9 +12,9 @@ import pandas as pd
 import pytest
 from studies import ROOT, command, rare_events, run_here, small_study, write_study
 
+from threshgrid import run
 from threshgrid.deploy import model_folder
 from threshgrid.deploy.model_folder import ModelFolder
-from threshgrid.driver import run
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.fitting.imports import import_class, version_of
 from threshgrid.tasks.store.files import atomic

@@ -9,6 +9,8 @@ import pandas as pd
 
 from threshgrid import threshold
 from threshgrid.analysis.wording import (
+    TUNING_ROWS,
+    interval,
     measure_title,
     no_threshold_remedy,
     number,
@@ -150,6 +152,20 @@ class Finding:
         if self.has_winner and self._choice not in self.headline:
             cautions.append(f"The figures are those of {self._choice}.")
         return list(filter(None, cautions))
+
+    @property
+    def details(self) -> list[str]:
+        """The sentences that follow the headline and the cautions."""
+        if not self.has_winner:
+            return []
+        likely = f" (95% interval {interval(self.score)})" if interval(self.score) else ""
+        expected = f"expect {self.measure} {number(self.score.value)}{likely} on new rows"
+        tuning = f"With {self.technique}, tuned on {TUNING_ROWS[self.tune_on]}: {expected}."
+        sentences = [tuning, self.plain_words, self.split, self.weakest_subgroup, *self.remarks]
+        study = self.tables.manifest.study
+        if study.datasets[self.dataset].report_by and not study.keep_scores:
+            sentences.append("Scores were not kept, and subgroups need them: set keep_scores = true.")
+        return list(filter(None, sentences))
 
     @property
     def split(self) -> str:

@@ -1,4 +1,4 @@
-from threshgrid.cli.options import Dataset, Force, Name, Ratio, RowsFile, RunArgument, Technique
+from threshgrid.cli.options import Dataset, Force, Name, Ratio, RowsFile, RunArgument, Technique, arm_names
 from threshgrid.tasks.words import amount
 from threshgrid.terminal.streams import print_stderr, print_stdout
 
@@ -15,14 +15,14 @@ def export(
     tune_on: Name = None,
 ) -> None:
     """Write one arm's held-out scores and decisions, row by row."""
-    from threshgrid.deploy.choice import ArmFilter, choose
+    from threshgrid.api.results import open_run
     from threshgrid.deploy.export import held_out_rows
     from threshgrid.deploy.rows import HELD_OUT, rows_destination
-    from threshgrid.tasks.store.folder import RunFolder
 
-    folder = RunFolder(directory)
+    run = open_run(directory)
+    folder = run.folder
     destination = rows_destination(out, HELD_OUT, folder.protected(), force=force)
-    choice = choose(folder, ArmFilter(dataset, classifier, sampler, ratio, technique, tune_on))
+    choice = run.choose(**arm_names(dataset, classifier, sampler, ratio, technique, tune_on))
     rows = held_out_rows(folder, choice)
     destination.write(rows, folder.sources())
     summarize = print_stderr if destination.is_stdout else print_stdout

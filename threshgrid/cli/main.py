@@ -6,11 +6,12 @@ import sys
 from importlib.metadata import version
 from typing import Annotated
 
-from typer import Exit, Option, Typer
+from typer import Context, Exit, Option, Typer
 
 from threshgrid.cli import export, fetch, fit, init, plan, predict, report, run, status, tune
 from threshgrid.tasks.errors import InputError, RunStopped
 from threshgrid.terminal.streams import print_log, print_stderr
+from threshgrid.terminal.terms import command_line
 from threshgrid.threshold import DataError, TechniqueError
 
 NO_MEMORY = (
@@ -51,11 +52,13 @@ def _print_version(asked: bool) -> None:
 
 @app.callback()
 def threshgrid(
+    context: Context,
     _: Annotated[
         bool, Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
     """Find the classifier, sampling ratio and decision threshold for a rare event."""
+    context.with_resource(command_line())
 
 
 class _Terminated(BaseException):

@@ -13,8 +13,9 @@ from typer import Argument, Option
 from threshgrid.tasks.errors import InputError
 
 if TYPE_CHECKING:
+    from threshgrid.deploy.choice import ArmNames
+    from threshgrid.request import RunRequest
     from threshgrid.tasks.data.settings import FileSettings
-    from threshgrid.tasks.study.model import Study
 
 RunArgument = Annotated[Path, Argument(metavar="DIR", help="The run folder.")]
 NoHeaderOption = Annotated[bool, Option("--no-header", help="The first row is data.")]
@@ -51,7 +52,7 @@ class StudyOptions:
         str,
         Argument(
             metavar="STUDY",
-            help="demo, paper, a study file (.toml) or a data file.",
+            help="demo, paper, a study file (.toml), a data file, or a run folder to go on with.",
             envvar="THRESHGRID_STUDY",  # how launch.sh names its default
             show_envvar=False,
         ),
@@ -110,8 +111,8 @@ class StudyOptions:
     directive: Annotated[list[str] | None, _slurm("Another sbatch option. Repeatable.", "OPTION")] = None
     skip_directive: Annotated[list[str] | None, _slurm("One to leave out, such as mem.", "NAME")] = None
 
-    def study(self) -> "Study":
-        from threshgrid.tasks.study.load import load_study
+    def request(self) -> "RunRequest":
+        from threshgrid.request import request_run
 
         options = {
             "classifiers": comma_list(self.classifiers),
@@ -139,11 +140,11 @@ class StudyOptions:
             "header": False if self.no_header else None,
         }
         options, data_options = _given(options), _given(data_options) | parse_settings(self.settings)
-        study = load_study(self.source, options, data_options)
+        request = request_run(self.source, self.out, options, data_options)
         if changes := self._slurm_changes():
-            table = study.slurm.model_dump(exclude_unset=True) | changes
-            return load_study(self.source, options | {"slurm": table}, data_options)
-        return study
+            table = request.study.slurm.model_dump(exclude_unset=True) | changes
+            return request_run(self.source, self.out, options | {"slurm": table}, data_options)
+        return request
 
     def _slurm_changes(self) -> dict[str, Any]:
         keys = (
@@ -174,6 +175,24 @@ def with_study_options(command: Callable[[StudyOptions], None]) -> Callable[...,
     wrapper.__signature__ = inspect.signature(StudyOptions)  # type: ignore[attr-defined]
     wrapper.__annotations__ = StudyOptions.__annotations__
     return wrapper
+
+
+def arm_names(
+    dataset: str | None,
+    classifier: str | None,
+    sampler: str | None,
+    ratio: str | None,
+    technique: str | None,
+    tune_on: str | None,
+) -> "ArmNames":
+    return {
+        "dataset": dataset,
+        "classifier": classifier,
+        "sampler": sampler,
+        "ratio": ratio,
+        "technique": technique,
+        "tune_on": tune_on,
+    }
 
 
 def file_settings(pairs: list[str] | None, no_header: bool) -> "FileSettings":

@@ -4,13 +4,11 @@ from threshgrid.cli.options import StudyOptions, with_study_options
 @with_study_options
 def plan(options: StudyOptions) -> None:
     """Show what run would do and cost. Fits no unit and writes nothing."""
-    study = options.study()
-    from threshgrid.driver import folder_for
-    from threshgrid.tasks.planning.plan import make_plan
+    request = options.request()
     from threshgrid.terminal.briefing import brief
     from threshgrid.terminal.forecast import show_forecast, show_slurm_request
 
-    planned = make_plan(study, folder_for(study, options.out))
+    planned = request.plan()
     brief(planned)
     show_forecast(planned, options.workers)
     if options.slurm:

@@ -32,19 +32,20 @@ def predict(
     trust: Annotated[bool, Option("--trust", help="Load a pickled model, which can run any code.")] = False,
 ) -> None:
     """Write a score and a decision for each new row."""
+    from threshgrid.api.model import load_model
     from threshgrid.deploy.model_folder import ModelFolder
-    from threshgrid.deploy.predict import Predictor
     from threshgrid.deploy.rows import PREDICTIONS, rows_destination
-    from threshgrid.tasks.data.formats.files import read_table
 
-    saved = ModelFolder(model)
-    card, estimator = saved.load(trust=trust)
-    destination = rows_destination(out, PREDICTIONS, saved.protected(card, data), force=force)
-    table = read_table(data, file_settings(settings, no_header or not card.file.header))
-    prediction = Predictor(card, estimator).predict(
-        table, comma_list(ids) or (), comma_list(allow) or (), skip_bad_rows=skip_bad_rows
+    loaded = load_model(model, trust=trust)
+    card = loaded.card
+    destination = rows_destination(out, PREDICTIONS, ModelFolder(model).protected(card, data), force=force)
+    how = file_settings(settings, no_header or not card.file.header)
+    prediction = loaded.predict_file(
+        data, how, comma_list(ids) or (), comma_list(allow) or (), skip_bad_rows=skip_bad_rows
     )
     destination.write(prediction.rows, [data])
+    for name in prediction.absent_ids:
+        print_stderr(f"{data} lacks the id column {name!r}, and so does the output.", style="yellow")
     for notice in (*prediction.notices, card.about_scores):
         print_stderr(notice)
     total = amount(len(prediction.rows), "row")

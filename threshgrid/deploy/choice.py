@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import TypedDict
 
 import pandas as pd
 
 from threshgrid import threshold
 from threshgrid.analysis.wording import no_threshold_remedy
 from threshgrid.tasks.errors import InputError, suggest
-from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.manifest import Manifest
 from threshgrid.tasks.study.model import MOST_TRUSTED_FIRST
 from threshgrid.tasks.study.ratio import parse_ratio
@@ -17,14 +17,15 @@ from threshgrid.tasks.tables.reduction import Tables
 from threshgrid.tasks.tables.selection import Selection, select
 
 
-@dataclass(frozen=True)
-class ArmFilter:
-    dataset: str | None = None
-    classifier: str | None = None
-    sampler: str | None = None
-    ratio: str | None = None
-    technique: str | None = None
-    tune_on: str | None = None
+class ArmNames(TypedDict, total=False):
+    """What a user may name of an arm and its question."""
+
+    dataset: str | None
+    classifier: str | None
+    sampler: str | None
+    ratio: str | None
+    technique: str | None
+    tune_on: str | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,13 +44,15 @@ class Choice:
         )
 
 
-def choose(folder: RunFolder, wanted_arm: ArmFilter) -> Choice:
-    tables = Tables.so_far(folder)
+def choose(tables: Tables, names: ArmNames) -> Choice:
+    """The best arm of those that match the names."""
+    for key in names.keys() - ArmNames.__optional_keys__:
+        raise InputError(f"There is no setting {key!r}. {suggest(key, ArmNames.__annotations__)}")
     manifest, results = tables.manifest, tables.results
     study = manifest.study
-    if wanted_arm.dataset is None and len(study.datasets) > 1:
+    if names.get("dataset") is None and len(study.datasets) > 1:
         raise InputError(f"Name a data set with --dataset. {suggest('', study.datasets)}")
-    technique = threshold.parse(wanted_arm.technique).name if wanted_arm.technique else study.techniques[0]
+    technique = threshold.parse(names.get("technique") or study.techniques[0]).name
     if technique not in study.techniques:
         raise InputError(
             f"This run has no technique `{technique}`. {suggest(technique, study.techniques)} To add it, "
@@ -57,14 +60,14 @@ def choose(folder: RunFolder, wanted_arm: ArmFilter) -> Choice:
         )
 
     if results.empty:
-        raise InputError(f"{folder.path} has no finished unit yet. See threshgrid status.")
-    ratio = wanted_arm.ratio and parse_ratio(wanted_arm.ratio)
+        raise InputError(f"{tables.folder.path} has no finished unit yet. See threshgrid status.")
+    ratio = (given := names.get("ratio")) and parse_ratio(given)
     for column, wanted in zip(
-        ARM, (wanted_arm.dataset, wanted_arm.classifier, wanted_arm.sampler, ratio), strict=True
+        ARM, (names.get("dataset"), names.get("classifier"), names.get("sampler"), ratio), strict=True
     ):
         results = _narrow(results, column, wanted)
     results = _narrow(results, "technique", technique)
-    results = _narrow(results, "tune_on", wanted_arm.tune_on or _most_trusted(results["tune_on"]))
+    results = _narrow(results, "tune_on", names.get("tune_on") or _most_trusted(results["tune_on"]))
 
     dataset, tune_on = results["dataset"].iloc[0], results["tune_on"].iloc[0]
     named = set(results[ARM].itertuples(index=False, name=None))

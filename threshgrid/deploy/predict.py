@@ -1,6 +1,6 @@
 """Scoring new rows with a fitted model."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -15,13 +15,15 @@ from threshgrid.deploy.rows import with_ids
 from threshgrid.tasks.data.categories import UNSEEN
 from threshgrid.tasks.data.dataset import Flags, Floats
 from threshgrid.tasks.data.encode import NewRows
+from threshgrid.tasks.data.record import RecordReader
+from threshgrid.tasks.data.schema import Schema
 from threshgrid.tasks.data.shifts import refuse_shifts
 from threshgrid.tasks.data.table import Table
 from threshgrid.tasks.errors import InputError, suggest
 from threshgrid.tasks.fitting.learners import Learner
 from threshgrid.tasks.fitting.model import Model
 from threshgrid.tasks.planning.plan import library_versions
-from threshgrid.tasks.words import amount, listed
+from threshgrid.tasks.words import amount
 
 LIBRARY_OF = {"xgboost": "xgboost", "catboost": "catboost"}
 
@@ -31,6 +33,7 @@ class Prediction:
     rows: pd.DataFrame  # the id columns, `row`, `score` and `decision`; the last two are null if unscored
     flagged: int
     notices: list[str]
+    absent_ids: list[str]  # id columns of training that the new rows lack
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +63,15 @@ class Predictor:
         copied = {name: new.table.written(new.table.find(name, "--ids")).to_pandas() for name in ids}
         rows = with_ids(pd.DataFrame(own), new.ids().assign(**copied))
         notices = [*_about_rows(new, features, bad, blank), *self._about_model(cut)]
-        return Prediction(rows, int((scores >= cut).sum()), notices)
+        absent_ids = [name for name in new.schema.ids if name not in new.names]
+        return Prediction(rows, int((scores >= cut).sum()), notices, absent_ids)
+
+    def predict_plain(self, record: Mapping[str, Any]) -> tuple[float, bool, list[str]] | None:
+        """One record's score, whether it is flagged, and the notices. None unless its values are plain."""
+        if (features := self._records.read(record)) is None:
+            return None
+        (score,), cut = self.score(features, np.arange(1))
+        return score, score >= cut, [*_about_categories(self.card.columns, features), *self._about_model(cut)]
 
     def score(self, features: Floats, rows: NDArray[np.intp]) -> tuple[Floats, float]:
         """The scores of `rows`, with NaN for the others, and the threshold for them."""
@@ -84,6 +95,14 @@ class Predictor:
         return Model(learner, card.encoder, self.estimator, card.prior)
 
     @cached_property
+    def _records(self) -> RecordReader:
+        return RecordReader(self.card.columns)
+
+    @cached_property
+    def _versions(self) -> dict[str, str]:
+        return library_versions()
+
+    @cached_property
     def _technique(self) -> threshold.Technique:
         return threshold.parse(self.card.technique)
 
@@ -100,14 +119,11 @@ class Predictor:
         if cut != card.threshold:
             yield f"`{card.technique}` moved the threshold to {cut:.6g}, for this batch's range of scores."
         library = LIBRARY_OF.get(card.model_format, "scikit-learn")
-        if (saved := card.versions.get(library)) != (present := library_versions().get(library)):
+        if (saved := card.versions.get(library)) != (present := self._versions.get(library)):
             yield f"The model was fitted with {library} {saved}, and this is {present}. Scores may differ."
 
 
 def _about_rows(new: NewRows, features: Floats, bad: Flags, blank: Flags) -> Iterator[str]:
-    if absent := [repr(name) for name in new.schema.ids if name not in new.names]:
-        columns = f"column{'s' * (len(absent) > 1)} {listed(absent)}"
-        yield f"{new.table.source} lacks the id {columns}, and so does the output."
     for rows, why in (
         (blank, "with none of the model's columns filled"),
         (bad, "with a cell that cannot be read"),
@@ -115,6 +131,10 @@ def _about_rows(new: NewRows, features: Floats, bad: Flags, blank: Flags) -> Ite
         if rows.any():
             first = new.table.rows[rows.argmax()]
             yield f"No decision for {amount(int(rows.sum()), 'row')} {why}; the first is row {first}."
-    for feature, values in zip(new.schema.features, features.T, strict=True):
-        if feature.levels is not None and (unseen := int((values == UNSEEN).sum())):
+    yield from _about_categories(new.schema, features)
+
+
+def _about_categories(schema: Schema, features: Floats) -> Iterator[str]:
+    for feature, unseen in zip(schema.features, (features == UNSEEN).sum(axis=0).tolist(), strict=True):
+        if feature.levels is not None and unseen:
             yield f"{feature.name}: {amount(unseen, 'row')} with a category that the model never saw."

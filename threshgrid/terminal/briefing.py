@@ -4,6 +4,7 @@ from threshgrid.tasks.planning.plan import Plan
 from threshgrid.tasks.screening.findings import describe_leaks, leak_remedy
 from threshgrid.tasks.words import amount
 from threshgrid.terminal.streams import print_stderr
+from threshgrid.terminal.terms import in_callers_terms
 
 
 def brief(plan: Plan) -> None:
@@ -19,9 +20,9 @@ def brief(plan: Plan) -> None:
         findings, leaks = record.findings, manifest.open_leaks(name)
         print_stderr(f"  {findings.split.describe()} {findings.split.override()}".rstrip())
         if leaks:
-            print_stderr(f"  {describe_leaks(leaks)} {leak_remedy(leaks)}", style="yellow")
+            print_stderr(f"  {describe_leaks(leaks)} {in_callers_terms(leak_remedy(leaks))}", style="yellow")
         for line in filter(None, (findings.outdated_split(), *findings.advice)):
-            print_stderr(f"  Check: {line}", style="yellow")
+            print_stderr(f"  Check: {in_callers_terms(line)}", style="yellow")
     for notice in plan.notices():
         print_stderr(notice)
 

@@ -1,8 +1,10 @@
-"""Showing how far the units have come: a bar on a terminal, plain lines in a log."""
+"""Showing how far the units have come: a bar on a terminal or in a notebook, plain lines in a log."""
 
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
 
 import rich.progress
 
@@ -18,6 +20,9 @@ BAR_WIDTH = 30
 @contextmanager
 def progress_display() -> Iterator[Callable[[Progress], None]]:
     """Yields the function that brings the display up to date."""
+    if _in_notebook():
+        yield _NotebookBar()
+        return
     if not stderr.is_terminal:
         yield _LogLines()
         return
@@ -27,6 +32,22 @@ def progress_display() -> Iterator[Callable[[Progress], None]]:
         yield lambda now: bar.update(
             task, total=now.total, completed=now.done + now.failed, description=_describe(now)
         )
+
+
+def _in_notebook() -> bool:
+    ipython = sys.modules.get("IPython")
+    return hasattr(ipython and ipython.get_ipython(), "kernel")
+
+
+class _NotebookBar:
+    """Plain HTML, so that it needs no widget extension."""
+
+    def __init__(self) -> None:
+        self._output = import_module("IPython.display").display({"text/plain": ""}, raw=True, display_id=True)
+
+    def __call__(self, now: Progress) -> None:
+        bar = f'<progress value="{now.done + now.failed}" max="{now.total}"></progress> {_describe(now)}'
+        self._output.update({"text/html": bar, "text/plain": _describe(now)}, raw=True)
 
 
 class _LogLines:
@@ -43,6 +64,8 @@ class _LogLines:
 
 def _describe(now: Progress) -> str:
     failed = f", {now.failed:,} failed" if now.failed else ""
+    if now.done + now.failed == now.total:
+        return f"{now.done:,}/{now.total:,} units done{failed}"
     outlook = (
         "waiting for workers"
         if now.seconds_left is None

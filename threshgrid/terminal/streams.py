@@ -2,11 +2,17 @@
 
 import logging
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from rich.console import Console, ConsoleOptions, RenderableType
 from rich.segment import Segment
 
 from threshgrid.tasks.words import printable
+
+
+class Line(NamedTuple):
+    text: str = ""
+    style: str | None = None
 
 
 class _PlainConsole(Console):
@@ -17,8 +23,8 @@ class _PlainConsole(Console):
             yield segment if segment.control else segment._replace(text=printable(segment.text))
 
 
-stdout = _PlainConsole(markup=False, highlight=False, emoji=False)
-stderr = _PlainConsole(markup=False, highlight=False, emoji=False, stderr=True)
+stdout = _PlainConsole(markup=False, highlight=False, emoji=False, force_jupyter=False)
+stderr = _PlainConsole(markup=False, highlight=False, emoji=False, force_jupyter=False, stderr=True)
 
 
 def print_stderr(text: str = "", style: str | None = None) -> None:
@@ -27,6 +33,11 @@ def print_stderr(text: str = "", style: str | None = None) -> None:
 
 def print_stdout(text: str, style: str | None = None) -> None:
     stdout.print(text, style=style, soft_wrap=True)
+
+
+def print_lines(lines: Iterable[Line]) -> None:
+    for line in lines:
+        print_stdout(*line)
 
 
 class _LogPrinter(logging.Handler):

@@ -10,6 +10,7 @@ from threshgrid.cluster.slurm.pool import slurm_pool
 from threshgrid.cluster.slurm.request import checked
 from threshgrid.cluster.slurm.script import keys_path
 from threshgrid.driver import drive
+from threshgrid.request import RunRequest
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.study.load import load_study
@@ -21,7 +22,7 @@ def refusal(project, folder=None, **settings):
     project.write(nodes=1, **settings)
     study, folder = load_study(project.study), folder or project.folder
     with pytest.raises(InputError) as caught:
-        drive(study, folder, partial(slurm_pool, checked(study.slurm, folder)))
+        drive(RunRequest(study, folder), partial(slurm_pool, checked(study.slurm, folder)))
     project.assert_nothing_is_left()
     return str(caught.value)
 
@@ -46,7 +47,7 @@ def test_a_refusal_that_comes_only_with_the_real_submission(project):
     project.write(partition="nowhere")
     study = load_study(project.study)
     with pytest.raises(InputError, match="invalid partition specified"):
-        drive(study, project.folder, partial(slurm_pool, study.slurm))
+        drive(RunRequest(study, project.folder), partial(slurm_pool, study.slurm))
     project.assert_nothing_is_left()
 
 

@@ -111,11 +111,11 @@ def test_a_path_that_would_break_out_of_a_directive_is_refused():
 
 def test_options_change_only_their_own_settings(tmp_path):
     (tmp_path / "a.toml").write_text('data = {label = "y"}\nslurm = {cores = 8, partition = "a"}')
-    slurm = StudyOptions(str(tmp_path / "a.toml"), slurm=True, partition="b").study().slurm
+    slurm = StudyOptions(str(tmp_path / "a.toml"), slurm=True, partition="b").request().study.slurm
     assert (slurm.cores, slurm.partition) == (8, "b")
-    assert StudyOptions("paper", slurm=True, nodes=9).study().slurm.nodes == 9
+    assert StudyOptions("paper", slurm=True, nodes=9).request().study.slurm.nodes == 9
     with pytest.raises(InputError, match="Add --slurm"):
-        StudyOptions("paper", nodes=9).study()
+        StudyOptions("paper", nodes=9).request().study
 
 
 @pytest.mark.parametrize("example", sorted((ROOT / "slurm/sites").iterdir()), ids=lambda path: path.name)

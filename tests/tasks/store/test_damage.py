@@ -11,8 +11,7 @@ import pandas as pd
 import pytest
 from studies import ROOT, batches_of, command, plan_of, rare_events, run_here, small_study, write_study
 
-from threshgrid import outputs
-from threshgrid.driver import run
+from threshgrid import outputs, run
 from threshgrid.tasks.errors import InputError, RunStopped
 from threshgrid.tasks.store import arrays
 from threshgrid.tasks.store.damage import DamagedFile, column_hash

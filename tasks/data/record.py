@@ -1,0 +1,66 @@
+"""The quick way to one row's features, for a record that holds nothing but plain Python values."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from datetime import date, datetime
+from math import isnan
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from threshgrid.tasks.data.categories import KnownLevels
+from threshgrid.tasks.data.dataset import Floats
+from threshgrid.tasks.data.dates import PARTS
+from threshgrid.tasks.data.numbers import MAX_FEATURE
+from threshgrid.tasks.data.schema import Column, Schema
+from threshgrid.tasks.data.table import MISSING
+
+
+class RecordReader:
+    def __init__(self, schema: Schema) -> None:
+        self._schema = schema
+        self._markers = {str(marker).strip().lower() for marker in schema.markers}
+        self._levels = {
+            one.name: KnownLevels(one.levels, one.aliases) for one in schema.columns if one.levels
+        }
+
+    def read(self, record: Mapping[str, Any]) -> Floats | None:
+        """A feature matrix of one row, as `NewRows` would give it, or None if that must judge some value."""
+        row: list[float] = []
+        for column in self._schema.columns:
+            if column.name not in record or not (values := list(self._values(column, record[column.name]))):
+                return None
+            row += values
+        return None if all(map(isnan, row)) else np.array([row], dtype=np.float64)
+
+    def _values(self, column: Column, value: Any) -> Iterator[float]:
+        """The column's features, or nothing if the value is not plain."""
+        if value is None or value is pd.NaT or (isinstance(value, float) and isnan(value)):
+            yield from [np.nan] * max(len(column.parts), 1)
+        elif not self._markers.isdisjoint((text := str(value).strip().lower(), text.removesuffix(".0"))):
+            return
+        elif column.levels is not None:
+            if isinstance(value, str | int) and text not in MISSING:
+                yield self._levels[column.name].index(text)
+        elif column.kind == "date":
+            if stamp := _stamp(column, value):
+                stamps = pd.DatetimeIndex([stamp.tz_convert(None) if stamp.tz else stamp]).as_unit("us")
+                yield from (np.asarray(PARTS[part](stamps))[0] for part in column.parts)
+        elif isinstance(value, Real) and abs(float(value)) <= _greatest(column):
+            yield float(value)
+
+
+def _stamp(column: Column, value: Any) -> pd.Timestamp | None:
+    if isinstance(value, str) and column.date_format is None and value[4:5] == "-" == value[7:8]:
+        with suppress(ValueError):
+            value = datetime.fromisoformat(value)
+    return pd.Timestamp(value) if isinstance(value, date) else None
+
+
+def _greatest(column: Column) -> float:
+    """The greatest number that is plainly in the column's unit."""
+    if column.unit == "duration":
+        return 0
+    return column.sizes.greatest if column.unit == "%" and column.sizes else MAX_FEATURE

@@ -1,0 +1,194 @@
+"""The Python API, on a run whose units ran in this process."""
+
+import datetime
+import shutil
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from sklearn.metrics import f1_score
+from studies import ROOT, batches_of, command, rare_events, run_here, small_study
+
+import threshgrid
+from threshgrid import driver
+from threshgrid.tasks.units.work import run_batch
+from threshgrid.terminal.terms import in_callers_terms
+
+RANDOM = np.random.default_rng(0)
+FRAME = rare_events().assign(
+    colour=RANDOM.choice(["red", "green", "<b>$1 or $2", None], 600),
+    born=pd.Timestamp("1960-01-01") + pd.to_timedelta(RANDOM.integers(0, 9000, 600), "D"),
+    insured=RANDOM.random(600) < 0.5,
+    visits=RANDOM.choice([-999, 1, 2, 5], 600),
+)
+STUDY = small_study(data={"label": "y", "missing": -999})
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    out = tmp_path_factory.mktemp("run")
+    run_here(STUDY, out, FRAME, write_outputs=True)
+    return threshgrid.open_run(out)
+
+
+@pytest.fixture(scope="module")
+def model(run):
+    return run.fit()
+
+
+@pytest.fixture
+def no_dask(monkeypatch):
+    """Runs a request's units in this process, and notes the score sets that each had to compute."""
+    computed = []
+
+    def run_units(plan, _):
+        computed.extend(queue.sets for queue in plan.backlog.queues)
+        for batch in batches_of(plan):
+            run_batch(batch)
+        return False
+
+    monkeypatch.setattr(driver, "_run_units", run_units)
+    return computed
+
+
+def test_a_run_gives_what_its_folder_holds(run):
+    assert run.complete
+    pd.testing.assert_frame_equal(run.results, pd.read_parquet(run.path / "results.parquet"))
+    standings = pd.read_csv(run.path / "tables/standings.csv")
+    np.testing.assert_allclose(run.tables["standings"]["score"], standings["score"])
+    assert "standings" in run.tables and "standing" not in run.tables
+
+    best, held_out = run.verdict.best, run.scores()
+    assert list(held_out.label) == list(FRAME.y)
+    by_fold = [f1_score(fold.label, fold.decision) for _, fold in held_out.groupby("fold")]
+    top = standings.query("technique == 'f_measure' and rank == 1").iloc[0]
+    assert (best.classifier, best.ratio, np.mean(by_fold)) == (
+        top.classifier,
+        top.ratio,
+        pytest.approx(top.score),
+    )
+
+
+def test_the_verdict_prints_as_the_command_does_and_escapes_its_html(run, tmp_path):
+    shown = command("run", shutil.copytree(run.path, tmp_path / "copy")).stdout
+    assert str(run.verdict).split() == shown.split()
+
+    name = "<b>$1 or $2"
+    run_here(STUDY | {"classifiers": {name: {"estimator": "best_column"}}}, tmp_path / "odd", FRAME)
+    html = threshgrid.open_run(tmp_path / "odd").verdict._repr_html_()
+    assert "<h3>Use &lt;b&gt;<span>$</span>1 or" in html and "<b>" not in html
+
+
+def test_the_promise_is_the_same_in_the_verdict_and_the_model(run, model):
+    assert model.card.expected.means["f_measure"] == pytest.approx(
+        run.verdict.best.expected["f_measure"].value, abs=1e-6
+    )
+    assert f"Threshold: {model.threshold:.6g}" in repr(model)
+
+
+def test_a_saved_model_decides_as_the_command_does(model, tmp_path):
+    model.save(tmp_path / "model")
+    FRAME.to_csv(tmp_path / "new.csv", index=False)
+    command("predict", tmp_path / "model", tmp_path / "new.csv", "--out", tmp_path / "out.csv")
+    expected = pd.read_csv(tmp_path / "out.csv")[["score", "decision"]]
+    loaded = threshgrid.load_model(tmp_path / "model")
+    for rows in (FRAME, pa.table(FRAME), FRAME.to_dict("records"), tmp_path / "new.csv"):
+        pd.testing.assert_frame_equal(loaded.predict(rows), expected)
+
+
+def test_a_frame_keeps_its_index_and_its_blank_rows(model):
+    rows = FRAME[:20].set_axis(list("abcdefghijklmnopqrst")).reindex(["z", *"abcdefghijklmnopqrst"])
+    scored = model.predict(rows)
+    assert scored.index.equals(rows.index)
+    assert scored.loc["z"].isna().all()
+    assert list(scored.decision[1:]) == list(model.predict(FRAME[:20]).decision)
+
+
+@pytest.mark.filterwarnings("ignore:colour")
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {},
+        {"colour": " RED ", "insured": 1, "a": None},
+        {"colour": "mauve", "insured": "no", "born": "1970-03-04"},
+        {"colour": "n/a", "visits": -999.0, "born": datetime.date(1970, 3, 4)},
+        {"a": "0.5", "born": pd.Timestamp("1970-03-01 00:30", tz="Europe/Paris")},
+        {"a": np.float32(0.25), "b": np.nan, "born": None, "insured": np.True_},
+    ],
+)
+def test_a_record_gets_the_score_of_its_row_in_a_frame(model, changes):
+    for record in FRAME[:15].to_dict("records"):
+        pd.testing.assert_frame_equal(
+            model.predict(record | changes), model.predict(pd.DataFrame([record | changes]))
+        )
+
+
+def test_notices_are_warnings(model):
+    with pytest.warns(UserWarning, match="colour: 1 row with a category that the model never saw") as caught:
+        model.predict(FRAME.iloc[0].to_dict() | {"colour": "mauve"})
+    assert caught[0].filename == __file__
+
+
+def test_a_run_folder_goes_on_with_its_own_data_and_gains_a_question_with_no_fit(run, tmp_path, no_dask):
+    copy = shutil.copytree(run.path, tmp_path / "copy")
+    command("run", copy, "--technique", "mcc")
+    wider = threshgrid.run(copy, technique="kappa")
+    assert list(wider.results.technique.unique()) == ["f_measure", "default", "mcc", "kappa"]
+    assert set(no_dask) == {frozenset()}
+    assert set(threshgrid.run(copy, iterations=2).results.iteration) == {0, 1}
+
+
+@pytest.mark.parametrize("name", ["format-1", "format-1-customers", "format-2"])
+def test_a_stored_folder_goes_on_without_its_file(tmp_path, no_dask, name):
+    copy = shutil.copytree(ROOT / "tests/stored" / name / "run", tmp_path / "run")
+    assert threshgrid.run(copy, technique="kappa").complete
+    assert set(no_dask) == {frozenset()}
+
+
+def test_a_frame_and_keywords_make_a_study(tmp_path, monkeypatch, no_dask):
+    monkeypatch.chdir(tmp_path)
+    settings = {key: value for key, value in STUDY.items() if key != "data"}
+    run = threshgrid.run(FRAME, label="y", missing=-999, drop=None, **settings)
+    assert run.path == tmp_path / "runs/y"
+    np.testing.assert_array_equal(run.results.threshold, run_here(STUDY, tmp_path / "plain", FRAME).threshold)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda run, model: threshgrid.run(FRAME), 'Pass `label="COLUMN"`'),
+        (lambda run, model: threshgrid.run(FRAME, lable="y"), "Did you mean 'label'"),
+        (lambda run, model: threshgrid.run(FRAME.to_numpy(), label="y"), "is a ndarray"),
+        (
+            lambda run, model: threshgrid.run(FRAME, run.path, label="y", seed=1),
+            "a folder of its own with `out`",
+        ),
+        (lambda run, model: threshgrid.open_run("nowhere"), "not a run folder"),
+        (lambda run, model: threshgrid.load_model(run.path), "not a saved model"),
+        (lambda run, model: run.fit(clasifier="xgboost"), "Did you mean 'classifier'"),
+        (lambda run, model: run.fit(technique="mcc"), "again with `technique`"),
+        (lambda run, model: run.scores(technique="f_mesure"), "f_measure"),
+        (lambda run, model: model.predict({"a": 1}), r'`allow=\["b", "c"'),
+        (lambda run, model: model.predict(FRAME.assign(a="x")), "`skip_bad_rows=True`"),
+        (lambda run, model: threshgrid.optimize([0, 2], [0.1, 0.2]), "Labels must be"),
+    ],
+)
+def test_bad_input_raises_input_error_in_pythons_terms(run, model, tmp_path, monkeypatch, call, message):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(threshgrid.InputError, match=message):
+        call(run, model)
+
+
+@pytest.mark.parametrize(
+    ("said", "meant"),
+    [
+        ("Use --folds 3.", "Use `folds=3`."),
+        ("pass --allow 'a b,c'.", 'pass `allow=["a b", "c"]`.'),
+        ("pass --allow emp.rate.", 'pass `allow=["emp.rate"]`.'),
+        ('with `drop = ["x"]` (--drop) and a new --out.', 'with `drop = ["x"]` and a new `out`.'),
+        ("The cell '--force' is wrong; skip --mem or --time=5.", None),
+    ],
+)
+def test_options_become_keywords_and_the_users_text_stays(said, meant):
+    assert in_callers_terms(said) == (meant or said)

@@ -1,0 +1,1 @@
+"""What `import threshgrid` offers. The command line is a thin layer over it."""

@@ -1,0 +1,117 @@
+"""A run folder, opened."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Unpack
+
+import pandas as pd
+
+from threshgrid import outputs
+from threshgrid.api.classes import as_classes
+from threshgrid.api.model import Model
+from threshgrid.api.verdict import Verdict
+from threshgrid.deploy.choice import ArmNames, Choice, choose
+from threshgrid.deploy.export import held_out_rows
+from threshgrid.deploy.fit import fit_model, refuse_leaks
+from threshgrid.tasks.errors import suggest
+from threshgrid.tasks.store.folder import RunFolder
+from threshgrid.tasks.store.tally import Tally, tally_all
+from threshgrid.tasks.tables.reduction import ALWAYS, IF_ANY_ROWS, Tables
+from threshgrid.terminal.terms import errors_in_callers_terms
+
+
+class Run:
+    """It comes from `run` or `open_run`. An unfinished run gives what its finished units show."""
+
+    def __init__(self, folder: RunFolder) -> None:
+        self.folder = folder
+        self._manifest = folder.read_manifest()
+
+    def __repr__(self) -> str:
+        return f"<Run {self.path}: {self.tally.done:,} of {self.tally.total:,} units done>"
+
+    @property
+    def path(self) -> Path:
+        return self.folder.path
+
+    @cached_property
+    def tally(self) -> Tally:
+        """How many units are `done`, `failed` and `left`, and the `failures`."""
+        return tally_all(self._manifest, self.folder.read_ledger())
+
+    @property
+    def complete(self) -> bool:
+        return self.tally.complete
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        return Verdict(self._tables)
+
+    @property
+    def results(self) -> pd.DataFrame:
+        """One row for each unit, `tune_on` and technique, as in results.parquet."""
+        return self._tables.results.copy()
+
+    @property
+    def tables(self) -> Mapping[str, pd.DataFrame]:
+        """The mean tables by name, as in the folder `tables`."""
+        return _TablesByName(self._tables)
+
+    @errors_in_callers_terms()
+    def scores(self, **arm: Unpack[ArmNames]) -> pd.DataFrame:
+        """One arm's held-out scores and decisions, row by row. What is not named of the arm is the best."""
+        choice = self.choose(**arm)
+        rows, schema = (
+            held_out_rows(self.folder, choice),
+            choice.manifest.data[choice.selection.arm.dataset].columns,
+        )
+        return rows.assign(**{name: as_classes(rows[name], schema) for name in ("label", "decision")})
+
+    @errors_in_callers_terms()
+    def fit(self, *, known: str | Sequence[str] = (), **arm: Unpack[ArmNames]) -> Model:
+        """An arm refitted on all the data, with its threshold. What is not named of the arm is the best.
+
+        `known` names the likely leaks that are known when the decision is made. Any other stops the fit.
+        """
+        from dask.system import CPU_COUNT  # slow to import
+
+        choice = self.choose(**arm)
+        refuse_leaks(choice, [known] if isinstance(known, str) else known)
+        return Model(*fit_model(self.folder, choice, threads=CPU_COUNT), self.folder.sources())
+
+    def choose(self, **arm: Unpack[ArmNames]) -> Choice:
+        """The arm and question that `scores` and `fit` take for these names."""
+        return choose(self._tables, arm)
+
+    @cached_property
+    def _tables(self) -> Tables:
+        return Tables.read(self.folder) if outputs.are_current(self.folder) else Tables.so_far(self.folder)
+
+
+@errors_in_callers_terms()
+def open_run(path: str | Path) -> Run:
+    """The run in that folder, finished or not. Opening it changes nothing."""
+    return Run(RunFolder(path))
+
+
+class _TablesByName(Mapping[str, pd.DataFrame]):
+    NAMES = (*ALWAYS, *IF_ANY_ROWS)
+
+    def __init__(self, tables: Tables) -> None:
+        self._tables = tables
+
+    def __getitem__(self, name: str) -> pd.DataFrame:
+        if name not in self.NAMES:
+            raise KeyError(f"There is no table {name!r}. {suggest(str(name), self.NAMES)}")
+        table: pd.DataFrame = getattr(self._tables, name)
+        return table.copy()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.NAMES)
+
+    def __len__(self) -> int:
+        return len(self.NAMES)
+
+    def __repr__(self) -> str:
+        return f"<Tables: {', '.join(self.NAMES)}>"

@@ -1,0 +1,82 @@
+"""Running a study from Python."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from distributed import Client
+
+from threshgrid import driver
+from threshgrid.api.results import Run
+from threshgrid.request import RunRequest, request_run
+from threshgrid.tasks.data.settings import DataSettings
+from threshgrid.tasks.errors import InputError, suggest
+from threshgrid.tasks.study.model import Study
+from threshgrid.terminal.terms import errors_in_callers_terms
+
+
+@errors_in_callers_terms()
+def run(
+    study: object,
+    out: str | Path | None = None,
+    client: Client | None = None,
+    *,
+    data: object = None,
+    workers: int | None = None,
+    slurm: bool | Mapping[str, Any] = False,
+    **settings: Any,
+) -> Run:
+    """Runs the units that `out` does not hold yet, and returns the run.
+
+    Args:
+        study: A frame or a data file; a study file, "demo", "paper", or a dict with a study file's keys; or a
+            run folder, which goes on with its own study and data.
+        out: The run folder. By default it is runs/NAME, after the study, the file, or a frame's label.
+        client: A Dask client to run on. Its workers need threshgrid, and must see `out`.
+        data: In place of a study's data file: a frame or a path, or a frame for each data set by name.
+        workers: How many processes to start on this machine. By default there is one for each core.
+        slurm: Whether to run in SLURM jobs, or the `[slurm]` settings to do so with.
+        settings: Any key of a study file or of its `[data]`, such as `label`, `classifiers` and `iterations`.
+
+    Raises:
+        InputError: The input cannot be used. The message names the cause and the remedy.
+    """
+    options, data_options = _by_table(settings)
+    if isinstance(slurm, Mapping):
+        options["slurm"] = slurm
+    if isinstance(data, str | Path):
+        data_options["path"], data = data, None
+    if isinstance(study, Study):
+        study = study.model_dump(exclude_unset=True)
+    if not isinstance(study, str | Path | Mapping):
+        name = str(data_options.get("label") or "data").replace("/", "_").strip(".") or "data"
+        study, data = {"name": name}, study
+    request = request_run(study, out, options, data_options, data)
+    return run_request(request, client, workers=workers, slurm=slurm is not False)
+
+
+def run_request(
+    request: RunRequest, client: Client | None = None, *, workers: int | None = None, slurm: bool = False
+) -> Run:
+    """Runs on the client, on SLURM, or else on this machine."""
+    if workers is not None and workers < 1:
+        raise InputError(f"--workers must be 1 or more, not {workers}.")
+    if client is not None:
+        driver.drive(request, driver.on_client(client))
+    else:
+        driver.drive(request, driver.on_slurm(request) if slurm else driver.on_this_machine(workers))
+    return Run(request.folder)
+
+
+def _by_table(settings: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The settings of the study, and those of its data. One that is None is not set."""
+    options: dict[str, Any] = {}
+    data_options: dict[str, Any] = {}
+    for given, value in settings.items():
+        key = "techniques" if given == "technique" else given  # as the option is named
+        if key not in Study.model_fields | DataSettings.model_fields:
+            hint = suggest(key, [*Study.model_fields, *DataSettings.model_fields])
+            raise InputError(f"There is no setting {key!r}. {hint}")
+        if value is not None:
+            (options if key in Study.model_fields else data_options)[key] = value
+    return options, data_options

@@ -1,0 +1,112 @@
+"""A run's verdict, as values, as text and as HTML."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from html import escape
+
+from threshgrid.analysis.verdict import Finding, findings, progress_notice
+from threshgrid.analysis.wording import interval, number, threshold_text
+from threshgrid.tasks.tables.promise import Expectation
+from threshgrid.tasks.tables.reduction import Tables
+from threshgrid.tasks.words import printable
+from threshgrid.terminal.streams import Line
+from threshgrid.terminal.terms import in_callers_terms
+from threshgrid.terminal.verdict import MAX_WIDTH, verdict_lines
+
+HEADINGS = (
+    *("Technique", "Best arm", "Mean threshold", "Expected on new rows", "95% interval"),
+    *("Caught, of 100 positives", "False alarms, in 10,000 rows"),
+)
+
+
+@dataclass(frozen=True)
+class Recommendation:
+    """The best arm for one data set and technique, and what it promises."""
+
+    dataset: str
+    technique: str
+    classifier: str
+    sampler: str
+    ratio: str
+    threshold: float  # the mean over folds; `Run.fit` finds the one to use
+    expected: dict[str, Expectation]  # by measure: its `value`, and the `low` and `high` of its 95% interval
+    beats_chance: bool
+
+
+class Verdict:
+    """Print it, or show it in a notebook."""
+
+    def __init__(self, tables: Tables) -> None:
+        self._tables = tables
+        count = len(tables.manifest.study.techniques)
+        self._findings = {name: found[:count] for name, found in findings(tables).items()}
+
+    @property
+    def headline(self) -> str:
+        """The first sentence, for the first data set."""
+        return next(iter(self._findings.values()))[0].headline
+
+    @property
+    def best(self) -> Recommendation | None:
+        """For the first data set and technique. None if no arm has a threshold."""
+        lead = next(iter(self._findings.values()))[0]
+        return _recommendation(lead) if lead.has_winner else None
+
+    @property
+    def recommendations(self) -> list[Recommendation]:
+        """One for each data set and technique that has a threshold."""
+        return [_recommendation(one) for found in self._findings.values() for one in found if one.has_winner]
+
+    def lines(self, width: int = MAX_WIDTH) -> Iterator[Line]:
+        """The text that a run ends with, in lines of at most that width."""
+        return verdict_lines(self._tables, width)
+
+    def __repr__(self) -> str:
+        return printable("\n".join(line.text for line in self.lines())).strip()
+
+    def _repr_html_(self) -> str:
+        return "\n".join(["<div>", *self._html_parts(), "</div>"])
+
+    def _html_parts(self) -> Iterator[str]:
+        if notice := progress_notice(self._tables):
+            yield f"<p>{_element('mark', notice)}</p>"
+        for name, found in self._findings.items():
+            lead = found[0]
+            yield _element("h3", f"{name}: " * (len(self._findings) > 1) + lead.headline)
+            yield from (f"<p>{_element('mark', in_callers_terms(one))}</p>" for one in lead.cautions)
+            yield f"<ul>{''.join(_element('li', sentence) for sentence in lead.details)}</ul>"
+            if rows := [_cells(finding) for finding in found if finding.has_winner]:
+                yield f"<table><tr>{''.join(_element('th', heading) for heading in HEADINGS)}</tr>"
+                yield from (f"<tr>{''.join(_element('td', cell) for cell in row)}</tr>" for row in rows)
+                yield "</table>"
+
+
+def _recommendation(finding: Finding) -> Recommendation:
+    arm, promise = finding.arm, finding.promise
+    return Recommendation(
+        dataset=finding.dataset,
+        technique=finding.technique,
+        classifier=arm.classifier,
+        sampler=arm.sampler,
+        ratio=arm.ratio,
+        threshold=float(finding.best["threshold"]),
+        expected=promise.measures,
+        beats_chance=promise.beats_chance,
+    )
+
+
+def _cells(finding: Finding) -> tuple[str, ...]:
+    return (
+        finding.technique,
+        finding.arm.title,
+        threshold_text(finding.best["threshold"]),
+        f"{finding.measure} {number(finding.score.value)}",
+        interval(finding.score),
+        finding.caught,
+        finding.false_alarms,
+    )
+
+
+def _element(tag: str, text: str) -> str:
+    # A notebook would typeset what stands between two dollar signs, unless they are in elements of their own.
+    return f"<{tag}>{escape(printable(text)).replace('$', '<span>$</span>')}</{tag}>"

@@ -1,0 +1,67 @@
+"""What a caller asks to have run: a study, its folder, and where its data comes from."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from threshgrid.tasks.errors import InputError
+from threshgrid.tasks.planning.migration import read_upgraded
+from threshgrid.tasks.planning.plan import Plan, make_plan
+from threshgrid.tasks.store.folder import RunFolder
+from threshgrid.tasks.study.load import BUILTIN_STUDIES, load_study
+from threshgrid.tasks.study.model import Study
+
+
+@dataclass(frozen=True)
+class RunRequest:
+    study: Study
+    folder: RunFolder
+    frames: Mapping[str, object] = field(default_factory=dict)  # in place of files, by data set
+    own_data: bool = False  # whether the folder's copies stand in for the files
+
+    def plan(self) -> Plan:
+        return make_plan(self.study, self.folder, self.frames, own_data=self.own_data)
+
+
+def request_run(
+    source: str | Path | Mapping[str, Any],
+    out: str | Path | None = None,
+    options: Mapping[str, Any] | None = None,
+    data_options: Mapping[str, Any] | None = None,
+    frames: object = None,
+) -> RunRequest:
+    """`source` is what `load_study` takes, or a run folder, which goes on with its own study and data.
+
+    `options` replace the study's keys, and `data_options` its data's. A run folder's techniques are added to.
+    `frames` is a frame, or one for each data set by name.
+    """
+    options, data_options = dict(options or {}), data_options or {}
+    own_data = False
+    if not isinstance(source, Mapping) and source not in BUILTIN_STUDIES and RunFolder(source).exists():
+        folder, stored = RunFolder(source), read_upgraded(RunFolder(source)).study
+        source, out = _as_table(stored), out or folder.path
+        own_data = frames is None and not {"path", "test_path"} & data_options.keys()
+        if added := options.get("techniques"):
+            options["techniques"] = [*stored.techniques, *([added] if isinstance(added, str) else added)]
+    study = load_study(source, options, data_options)
+    folder = RunFolder(out or Path("runs") / Path(study.name).name)
+    return RunRequest(study, folder, _by_dataset(study, frames), own_data)
+
+
+def _as_table(study: Study) -> dict[str, Any]:
+    """The study with every default spelled out, but for its folds, which the data may have had to lower."""
+    table = study.model_dump(exclude={"slurm"}) | {"slurm": study.slurm.model_dump(exclude_defaults=True)}
+    if study.folds == Study.model_fields["folds"].default:
+        del table["folds"]
+    return table
+
+
+def _by_dataset(study: Study, frames: object) -> Mapping[str, object]:
+    if frames is None:
+        return {}
+    if not isinstance(frames, Mapping):
+        frames = dict.fromkeys(study.datasets if len(study.datasets) == 1 else [""], frames)
+    if not frames.keys() <= study.datasets.keys():
+        raise InputError(f"Give data as a dict with a DataFrame for any of: {', '.join(study.datasets)}.")
+    return frames
