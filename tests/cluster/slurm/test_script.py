@@ -115,7 +115,7 @@ def test_options_change_only_their_own_settings(tmp_path):
     assert (slurm.cores, slurm.partition) == (8, "b")
     assert StudyOptions("paper", slurm=True, nodes=9).request().study.slurm.nodes == 9
     with pytest.raises(InputError, match="Add --slurm"):
-        StudyOptions("paper", nodes=9).request().study
+        StudyOptions("paper", nodes=9).request()
 
 
 @pytest.mark.parametrize("example", sorted((ROOT / "slurm/sites").iterdir()), ids=lambda path: path.name)
