@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from threshgrid.threshold.errors import InputError
+
+__all__ = ["InputError", "RunStopped", "suggest"]
+
 MAX_LISTED = 12
-
-
-class InputError(ValueError):
-    """Something that the user can mend. The message names the cause and the remedy."""
 
 
 class RunStopped(RuntimeError):

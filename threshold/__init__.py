@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING
 
 from threshgrid.threshold.constraints import Constraint
 from threshgrid.threshold.curve import Curve, OperatingPoint
-from threshgrid.threshold.inputs import DataError, prevalence_weights
+from threshgrid.threshold.errors import DataError, InputError, TechniqueError
+from threshgrid.threshold.inputs import prevalence_weights
 from threshgrid.threshold.intervals import Estimate, Interval, bootstrap
 from threshgrid.threshold.measures import MEASURES, Counts
 from threshgrid.threshold.phrases import custom, parse
 from threshgrid.threshold.techniques import Technique
-from threshgrid.threshold.tokens import TechniqueError
 from threshgrid.threshold.tuning import optimize, optimize_all
 
 if TYPE_CHECKING:
@@ -22,6 +22,7 @@ __all__ = [
     "Curve",
     "DataError",
     "Estimate",
+    "InputError",
     "Interval",
     "OperatingPoint",
     "Technique",

@@ -1,28 +1,32 @@
 """A scikit-learn classifier that tunes its own threshold."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from copy import deepcopy
+from dataclasses import dataclass, replace
 from math import inf, nextafter
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
-from sklearn.model_selection import (
-    GroupShuffleSplit,
-    StratifiedGroupKFold,
-    StratifiedKFold,
-    StratifiedShuffleSplit,
-    check_cv,
-)
+from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, check_random_state, get_tags, indexable
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted, column_or_1d, has_fit_parameter
 
 from threshgrid.threshold.curve import OperatingPoint
+from threshgrid.threshold.errors import DataError, TechniqueError
+from threshgrid.threshold.folds import Split, Splitter
+from threshgrid.threshold.frames import (
+    FrameEncoder,
+    categories_of,
+    conform,
+    encoder_for,
+    would_misread_categories,
+)
 from threshgrid.threshold.inputs import (
     CLEARLY_RARER,
-    DataError,
     prevalence_weights,
     read_numbers,
     read_scores,
@@ -30,10 +34,7 @@ from threshgrid.threshold.inputs import (
 )
 from threshgrid.threshold.measures import Floats, Indices
 from threshgrid.threshold.phrases import TechniqueLike, as_technique
-from threshgrid.threshold.tokens import TechniqueError
 from threshgrid.threshold.tuning import optimize
-
-Split = tuple[Indices, Indices]
 
 
 @dataclass
@@ -43,12 +44,19 @@ class _Training:
     X: Any
     y: NDArray[Any]
     params: dict[str, Any]
+    encoder: FrameEncoder | None = None
 
     def fit(self, estimator: Any, rows: Indices | None = None) -> Any:
-        if rows is None:
-            return clone(estimator).fit(self.X, self.y, **self.params)
-        params = {name: self._take(value, rows) for name, value in self.params.items()}
-        return clone(estimator).fit(_safe_indexing(self.X, rows), self.y[rows], **params)
+        """A model of those rows alone. If they are encoded, it is a pipeline that begins with the encoder."""
+        X, y, params = self.X, self.y, self.params
+        if rows is not None:
+            X, y = _safe_indexing(X, rows), y[rows]
+            params = {name: self._take(value, rows) for name, value in params.items()}
+        if self.encoder is None:
+            return _fresh(estimator).fit(X, y, **params)
+        encoder = clone(self.encoder).fit(X)
+        fitted = _fresh(estimator).fit(encoder.transform(X), y, **params)
+        return Pipeline([("encoder", encoder), ("estimator", fitted)])
 
     def _take(self, value: Any, rows: Indices) -> Any:
         shape = (len(value),) if isinstance(value, list) else getattr(value, "shape", ())
@@ -58,7 +66,7 @@ class _Training:
         """The label's share of the rows that reach the learner, past any sampler in a pipeline."""
         steps = [step for _, step in getattr(estimator, "steps", [])[:-1] if hasattr(step, "fit")]
         X, y = self.X, self.y
-        for step in map(clone, steps):
+        for step in map(clone, [self.encoder, *steps] if self.encoder else steps):
             X, y = step.fit_resample(X, y) if hasattr(step, "fit_resample") else (step.fit_transform(X, y), y)
         return float(np.average(y == label, weights=self.params.get("sample_weight")))
 
@@ -68,6 +76,7 @@ class ThresholdClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  
 
     The threshold is tuned on out-of-fold scores, and the estimator is then fitted on all rows.
     A guarantee is tuned on a holdout instead, and keeps the very model that scored it.
+    A DataFrame's categories and gaps are encoded, within each fold, if the estimator cannot take them.
 
     Args:
         estimator: A binary classifier or pipeline with `predict_proba` or `decision_function`.
@@ -79,7 +88,7 @@ class ThresholdClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  
         random_state: Seeds the folds, the holdout and `ghost`.
 
     Attributes:
-        estimator_: The fitted estimator.
+        estimator_: The fitted estimator, behind its encoder in a pipeline if it needed one.
         threshold_: The threshold on its score for `pos_label_`.
         point_: The `OperatingPoint` on the tuning scores.
     """
@@ -119,7 +128,14 @@ class ThresholdClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  
         ever on both sides of a split. Per-row costs come from `columns`, or else from a DataFrame `X`.
         """
         technique = as_technique(self.technique)
-        X, labels = indexable(X, self._read_classes(y))
+        if technique.needs_probabilities and not hasattr(self.estimator, "predict_proba"):
+            raise TechniqueError(
+                f"'prior' is a threshold for probabilities, and {type(self.estimator).__name__} has no "
+                "predict_proba. Choose a threshold from the data, such as 'g_mean'."
+            )
+        with _as_data_error():
+            X, labels = indexable(X, self._read_classes(y))
+            seed = int(check_random_state(self.random_state).randint(2**31 - 1))
         positive = labels == self.pos_label_
         weights = None if sample_weight is None else read_weights(sample_weight, labels.size)
         if weights is not None and has_fit_parameter(self.estimator, "sample_weight"):
@@ -127,16 +143,15 @@ class ThresholdClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  
         if self.prevalence is not None:
             weights = prevalence_weights(positive, self.prevalence, weights)
         costs = _cost_columns(technique.columns, X, columns, labels.size)
-        training = _Training(X, labels, fit_params)
-        prior = self._prior(training) if technique.needs_probabilities else None
-        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+        splitter = Splitter(X, labels, weights, groups, seed)
+        splits = splitter.holdout(self.holdout) if technique.needs_holdout else splitter.folds(self.cv)
 
-        splits = (self._holdout if technique.needs_holdout else self._folds)(X, labels, groups, seed)
-        scored = []
-        for train, test in splits:
-            model = training.fit(self.estimator, train)
-            scored.append(self._score(model, _safe_indexing(X, test)))
-        rows, scores = np.concatenate([test for _, test in splits]), np.concatenate(scored)
+        self._categories = categories_of(X)
+        training, model, scores = self._score_splits(X, labels, fit_params, splits)
+        rows = np.concatenate([test for _, test in splits])
+        prior = (
+            training.share_fitted(self.estimator, self.pos_label_) if technique.needs_probabilities else None
+        )
         self.point_: OperatingPoint = optimize(
             positive[rows],
             scores,
@@ -161,7 +176,7 @@ class ThresholdClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  
     def decision_function(self, X: Any) -> Floats:
         """The score's distance from the threshold, above 0 where `classes_[1]` is predicted."""
         check_is_fitted(self, "estimator_")
-        scores = self._score(self.estimator_, X)
+        scores = self._score(self.estimator_, conform(X, self.estimator_, self._categories))
         threshold = self._technique.carry_over(self.threshold_, self._tuning_range, scores)
         if self.pos_label_ == self.classes_[0]:
             return threshold - scores
@@ -206,37 +221,55 @@ class ThresholdClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  
         self.pos_label_ = names[0 if first_is_positive else 1] if self.pos_label is None else self.pos_label
         return labels
 
-    def _prior(self, training: _Training) -> float:
-        if not hasattr(self.estimator, "predict_proba"):
-            raise TechniqueError(
-                f"'prior' is a threshold for probabilities, and {type(self.estimator).__name__} has no "
-                "predict_proba. Choose a threshold from the data, such as 'g_mean'."
-            )
-        return training.share_fitted(self.estimator, self.pos_label_)
+    def _score_splits(
+        self, X: Any, y: NDArray[Any], params: dict[str, Any], splits: list[Split]
+    ) -> tuple[_Training, Any, Floats]:
+        """The way of training that the estimator accepts, the last split's model, and all test scores.
 
-    def _folds(self, X: Any, y: NDArray[Any], groups: ArrayLike | None, seed: int) -> list[Split]:
-        splitter = self.cv
-        if isinstance(splitter, int | np.integer):
-            rarest = int(np.unique(y, return_counts=True)[1].min())
-            if rarest < 2:
-                raise DataError("One class has 1 sample. Out-of-fold tuning takes at least 2 of each class.")
-            kind = StratifiedKFold if groups is None else StratifiedGroupKFold
-            splitter = kind(min(splitter, rarest), shuffle=True, random_state=seed)
-        return list(check_cv(splitter, y, classifier=True).split(X, y, groups))
+        Few estimators declare what they take, so the frame is encoded only once one has refused it.
+        """
 
-    def _holdout(self, X: Any, y: NDArray[Any], groups: ArrayLike | None, seed: int) -> list[Split]:
-        if not 0 < self.holdout < 1:
-            raise DataError(f"holdout must be a share of the rows, between 0 and 1, not {self.holdout}.")
-        kind = StratifiedShuffleSplit if groups is None else GroupShuffleSplit
-        return list(kind(1, test_size=self.holdout, random_state=seed).split(X, y, groups))
+        def scored(training: _Training) -> tuple[_Training, Any, Floats]:
+            scores = []
+            for train, test in splits:
+                model = training.fit(self.estimator, train)
+                scores.append(self._score(model, _safe_indexing(training.X, test)))
+            return training, model, np.concatenate(scores)
+
+        encoded = _Training(X, y, params, encoder_for(self.estimator, X))
+        if encoded.encoder and would_misread_categories(self.estimator, X):
+            return scored(encoded)
+        try:
+            return scored(replace(encoded, X=conform(X, self.estimator, self._categories), encoder=None))
+        except Exception:  # each library has its own
+            if not encoded.encoder:
+                raise
+            return scored(encoded)
 
     def _score(self, model: Any, X: Any) -> Floats:
-        if len(model.classes_) < 2:
-            raise DataError("A training split holds one class only. Use fewer folds, or another `cv`.")
         column = model.classes_.tolist().index(self.pos_label_)
         if hasattr(model, "predict_proba"):
             return read_scores("The estimator's score", model.predict_proba(X)[:, column])
         return read_scores("The estimator's score", model.decision_function(X)) * (1 if column else -1)
+
+
+def _fresh(estimator: Any) -> Any:
+    """A copy to fit."""
+    try:
+        return clone(estimator)
+    except RuntimeError:  # CatBoost copies its list parameters, which `clone` takes for a change
+        return type(estimator)(**deepcopy(estimator.get_params(deep=False)))
+
+
+@contextmanager
+def _as_data_error() -> Iterator[None]:
+    """Raises scikit-learn's refusals of the arguments as ours, in its words."""
+    try:
+        yield
+    except DataError:
+        raise
+    except (ValueError, TypeError) as error:
+        raise DataError(str(error)) from error
 
 
 def _cost_columns(names: tuple[str, ...], X: Any, columns: Any, rows: int) -> dict[str, Floats]:

@@ -7,7 +7,7 @@ from math import inf, isnan, nan
 import numpy as np
 from numpy.typing import ArrayLike
 
-from threshgrid.threshold.inputs import DataError
+from threshgrid.threshold.errors import DataError
 from threshgrid.threshold.measures import MEASURES, SPELLINGS, Counts
 from threshgrid.threshold.phrases import TechniqueLike, as_technique
 from threshgrid.threshold.ranking import Cuts, Ranking

@@ -8,7 +8,8 @@ from typing import Literal
 import numpy as np
 
 from threshgrid.threshold.constraints import Constraint
-from threshgrid.threshold.inputs import DataError, effective_rows
+from threshgrid.threshold.errors import DataError
+from threshgrid.threshold.inputs import effective_rows
 from threshgrid.threshold.measures import MEASURES, ROUNDING, Flags
 from threshgrid.threshold.objectives import MeasureObjective
 from threshgrid.threshold.ranking import RankedClass

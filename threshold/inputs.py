@@ -3,13 +3,10 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from threshgrid.threshold.errors import DataError
 from threshgrid.threshold.measures import Flags, Floats, Indices
 
 CLEARLY_RARER = 0.25  # of a sample's rows. A class above this share may have been drawn to match the other
-
-
-class DataError(ValueError):
-    """Labels, scores, weights or costs that cannot be used."""
 
 
 def read_labels(y_true: ArrayLike) -> Flags:
@@ -64,7 +61,10 @@ def read_groups(groups: ArrayLike, rows: int) -> Indices:
         raise DataError(
             f"groups must name one group for each of {rows:,} rows, but its shape is {names.shape}."
         )
-    return np.unique(names, return_inverse=True)[1]
+    try:
+        return np.unique(names, return_inverse=True)[1]
+    except TypeError as error:
+        raise DataError("groups has a gap, or mixes text and numbers. Give every row a group.") from error
 
 
 def effective_rows(weights: ArrayLike) -> float:

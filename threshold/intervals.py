@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from threshgrid.threshold.curve import Curve, OperatingPoint
-from threshgrid.threshold.inputs import DataError, read_labels
+from threshgrid.threshold.errors import DataError
+from threshgrid.threshold.inputs import read_labels
 from threshgrid.threshold.measures import MEASURES, Counts, Floats, Indices
 from threshgrid.threshold.phrases import TechniqueLike
 from threshgrid.threshold.techniques import Technique, Tuning

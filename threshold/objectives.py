@@ -8,6 +8,7 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import ArrayLike
 
+from threshgrid.threshold.errors import TechniqueError
 from threshgrid.threshold.measures import ROUNDING, Counts, Floats, Measure
 from threshgrid.threshold.ranking import Cuts
 
@@ -100,7 +101,7 @@ class FunctionObjective(Objective):
         with np.errstate(divide="ignore", invalid="ignore"):
             values = np.asarray(self.function(counts), dtype=np.float64)
         if values.shape != counts.tp.shape:
-            raise ValueError(
+            raise TechniqueError(
                 f"{self.name} must return one value a threshold, shape {counts.tp.shape}, not {values.shape}."
             )
         return values.reshape(np.shape(cuts.positives))

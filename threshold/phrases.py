@@ -5,6 +5,7 @@ from fractions import Fraction
 from functools import lru_cache
 
 from threshgrid.threshold.constraints import Constraint, Side
+from threshgrid.threshold.errors import TechniqueError
 from threshgrid.threshold.guarantees import Guarantee, Rate
 from threshgrid.threshold.measures import MEASURES, SPELLINGS, Measure, f_beta
 from threshgrid.threshold.objectives import (
@@ -15,7 +16,7 @@ from threshgrid.threshold.objectives import (
     Objective,
 )
 from threshgrid.threshold.techniques import Default, Fixed, Ghost, Optimum, Prior, Technique, Zou
-from threshgrid.threshold.tokens import TechniqueError, Tokens, spell
+from threshgrid.threshold.tokens import Tokens, spell
 
 TechniqueLike = str | float | Technique | CountsFunction
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from threshgrid.threshold.errors import DataError
 from threshgrid.threshold.inputs import (
-    DataError,
     is_amount,
     read_labels,
     read_numbers,

@@ -8,8 +8,9 @@ from functools import cached_property
 from numpy.typing import ArrayLike
 
 from threshgrid.threshold.constraints import Constraint
+from threshgrid.threshold.errors import DataError
 from threshgrid.threshold.ghost import ghost_threshold
-from threshgrid.threshold.inputs import DataError, read_scores
+from threshgrid.threshold.inputs import read_scores
 from threshgrid.threshold.measures import MEASURES, Indices
 from threshgrid.threshold.objectives import MeasureObjective, Objective
 from threshgrid.threshold.ranking import Ranking
@@ -116,7 +117,7 @@ class Prior(Technique):
     def choose(self, tuning: Tuning) -> float:
         if tuning.prior is not None:
             return tuning.prior
-        _require_probabilities(self.name, tuning.ranking)
+        require_probabilities(self.name, *tuning.ranking.score_range)
         return tuning.ranking.positives.total / tuning.ranking.total
 
 
@@ -124,12 +125,12 @@ class Default(Technique):
     def choose(self, tuning: Tuning) -> float:
         if tuning.default is not None:
             return tuning.default
-        _require_probabilities(self.name, tuning.ranking)
+        require_probabilities(self.name, *tuning.ranking.score_range)
         return 0.5
 
 
-def _require_probabilities(name: str, ranking: Ranking) -> None:
-    low, high = ranking.score_range
+def require_probabilities(name: str, low: float, high: float) -> None:
+    """Refuses the technique for scores whose range leaves [0, 1]."""
     if low < 0 or high > 1:
         raise DataError(
             f"{name!r} is a threshold for probabilities, but the scores run from {low:g} to {high:g}. "

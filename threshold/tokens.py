@@ -9,6 +9,8 @@ from typing import NamedTuple, NoReturn
 
 import numpy as np
 
+from threshgrid.threshold.errors import TechniqueError
+
 _WORD = r"[^\W\d][\w.-]*"
 _TOKEN = re.compile(
     rf"""(?P<number>[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
@@ -27,10 +29,6 @@ _KNOWN_AS = {
     "ppv": "precision",
     "alerts": "flagged",
 }
-
-
-class TechniqueError(ValueError):
-    """A phrase that is not a technique."""
 
 
 class Token(NamedTuple):

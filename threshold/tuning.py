@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from threshgrid.threshold.curve import Curve, OperatingPoint
-from threshgrid.threshold.inputs import DataError, read_groups
+from threshgrid.threshold.errors import DataError, TechniqueError
+from threshgrid.threshold.inputs import read_groups
 from threshgrid.threshold.phrases import TechniqueLike, as_technique
 from threshgrid.threshold.techniques import Technique, Tuning
-from threshgrid.threshold.tokens import TechniqueError
 
 
 def optimize_all(
