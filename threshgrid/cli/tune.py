@@ -18,12 +18,15 @@ def tune(
     scores: Annotated[Path, Argument(metavar="SCORES", help="A file with a label and a score in each row.")],
     label: Annotated[str, Option(metavar="COLUMN", help="The true class.")],
     score: Annotated[
-        str, Option(metavar="COLUMN", help="Higher for positives, from rows the model never saw.")
+        str, Option(metavar="COLUMN", help="Higher for positives by default, from rows the model never saw.")
     ],
     technique: Annotated[
         list[str] | None, Option(metavar="T", help="Repeatable.", show_default="f_measure")
     ] = None,
     positive: Annotated[str | None, Option(metavar="VALUE", help="By default the rarer class.")] = None,
+    lower_is_positive: Annotated[
+        bool, Option("--lower-is-positive", help="Flag rows with score <= threshold.")
+    ] = False,
     weight: Annotated[str | None, Option(metavar="COLUMN", help="Each row's weight.")] = None,
     prevalence: Annotated[float | None, Option(metavar="SHARE", help="The positives' real share.")] = None,
     resamples: Annotated[int, Option(metavar="N", help="For the bootstrap intervals.")] = 500,
@@ -46,17 +49,16 @@ def tune(
         prevalence=prevalence,
         resamples=resamples,
         seed=seed,
+        lower_is_positive=lower_is_positive,
     )
     print_stderr(tuned.labels.describe())
-    if tuned.areas["auc"] < 0.5:
-        print_stderr(
-            "Positives score lower than negatives here (AUC below 0.5). Check --positive.", style="yellow"
-        )
+    if tuned.notice:
+        print_stderr(tuned.notice, style="yellow")
     if as_json:
         print(json.dumps(tuned.records(), indent=2))
         return
     print_stdout(
-        f"AUC {tuned.areas['auc']:.4f}, AUPRC {tuned.areas['auprc']:.4f}. Flag rows with score >= threshold."
+        f"AUC {tuned.areas['auc']:.4f}, AUPRC {tuned.areas['auprc']:.4f}. Flag rows with {tuned.rule}."
     )
     for name, estimate in tuned.estimates.items():
         _show(name, estimate)
@@ -71,7 +73,7 @@ def _show(name: str, estimate: "Estimate") -> None:
         print_stdout(f"\n{name}: no threshold meets it on these rows.", style="bold")
         return
     low, high = estimate.threshold
-    # In full: a rounded threshold can lie above the very score that it was chosen at.
+    # In full: a rounded threshold can miss the very score that it was chosen at.
     print_stdout(f"\n{name}: threshold {point.threshold!r} ({low:.4g} to {high:.4g})", style="bold")
     table = Table("", *(Column(title, justify="right") for title in ("these rows", "new rows")), "", box=None)
     for measure, title in SHOWN.items():

@@ -1,9 +1,11 @@
 """Thresholds for a file of labels and scores from any model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from math import isfinite
+from dataclasses import dataclass, replace
+from math import isfinite, sqrt
 from typing import Any
+
+import numpy as np
 
 from threshgrid import threshold
 from threshgrid.tasks.data.labels import Labels, label_column
@@ -13,17 +15,40 @@ from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.fitting.model import Values
 from threshgrid.tasks.store.records import AREAS, COUNTS
 from threshgrid.tasks.tables.gather import MEASURES
+from threshgrid.threshold.inputs import effective_rows
+from threshgrid.threshold.techniques import Default, Fixed, Prior, require_probabilities
+
+MAX_REVERSED_AUC = 0.45
+MIN_REVERSED_Z = 2.33  # standard errors below an AUC of 0.5; chance goes that far once in 100 files
 
 
 @dataclass(frozen=True, eq=False)
 class Tuned:
     labels: Labels
     areas: dict[str, float]
-    estimates: dict[str, threshold.Estimate]
+    estimates: dict[str, threshold.Estimate]  # with thresholds in the units of the file's scores
+    lower_is_positive: bool = False
+
+    @property
+    def rule(self) -> str:
+        """Which rows a threshold flags."""
+        return f"score {'<=' if self.lower_is_positive else '>='} threshold"
+
+    @property
+    def notice(self) -> str | None:
+        """A warning if the scores lean the wrong way, though not clearly."""
+        return (
+            _reversal(self.areas["auc"], self.labels, self.lower_is_positive)
+            if self.areas["auc"] < 0.5
+            else None
+        )
 
     def records(self) -> list[dict[str, Any]]:
         """One for each technique, keyed like the columns of the results, with None for no number."""
-        return [_plain(_record(name, estimate) | self.areas) for name, estimate in self.estimates.items()]
+        return [
+            _plain(_record(name, estimate) | self.areas | {"rule": self.rule})
+            for name, estimate in self.estimates.items()
+        ]
 
 
 def tune(
@@ -37,7 +62,11 @@ def tune(
     prevalence: float | None,
     resamples: int,
     seed: int,
+    lower_is_positive: bool = False,
 ) -> Tuned:
+    """Each technique's threshold with its intervals. Scores that clearly run the wrong way are refused."""
+    if not len(table):
+        raise InputError(f"{table.source} has no rows. Choosing a threshold takes rows of both classes.")
     parsed = list(dict.fromkeys(map(threshold.parse, techniques)))
     labels = label_column(table, label, positive, is_sample=prevalence is not None)
     scores = numeric_column(table, score, "--score")
@@ -48,11 +77,59 @@ def tune(
     if prevalence is not None:
         weights = threshold.prevalence_weights(labels.values, prevalence, weights)
 
-    curve = threshold.Curve(labels.values, scores, sample_weight=weights)
+    rising = -scores if lower_is_positive else scores
+    curve = threshold.Curve(labels.values, rising, sample_weight=weights)
+    curve.require_both_classes()
+    if _is_clearly_reversed(curve.auc, labels, weights):
+        raise InputError(_reversal(curve.auc, labels, lower_is_positive))
+    if lower_is_positive:
+        parsed = [_for_negated_scores(technique, curve) for technique in parsed]
     estimates = threshold.bootstrap(
-        labels.values, scores, parsed, resamples=resamples, seed=seed, sample_weight=weights, columns=costs
+        labels.values, rising, parsed, resamples=resamples, seed=seed, sample_weight=weights, columns=costs
     )
-    return Tuned(labels, {area: getattr(curve, area) for area in AREAS}, estimates)
+    if lower_is_positive:
+        estimates = {name: _negated(estimate) for name, estimate in estimates.items()}
+    return Tuned(labels, {area: getattr(curve, area) for area in AREAS}, estimates, lower_is_positive)
+
+
+def _is_clearly_reversed(auc: float, labels: Labels, weights: Values | None) -> bool:
+    """Whether the AUC is far below 0.5, and further than chance explains by the Mann-Whitney test."""
+    weights = np.ones(len(labels.values)) if weights is None else weights
+    positives, negatives = effective_rows(weights[labels.values]), effective_rows(weights[~labels.values])
+    error = sqrt((positives + negatives + 1) / (12 * positives * negatives))
+    return auc < min(MAX_REVERSED_AUC, 0.5 - MIN_REVERSED_Z * error)
+
+
+def _reversal(auc: float, labels: Labels, lower_is_positive: bool) -> str:
+    way, remedy = ("higher", "leave out") if lower_is_positive else ("lower", "pass")
+    return (
+        f"The positive rows ({labels.column} is {labels.positive!r}) score {way} than the others: the AUC is "
+        f"{auc:.3f}. If that is how the score works, {remedy} --lower-is-positive. "
+        "If the other class is the positive one, name it with --positive."
+    )
+
+
+def _for_negated_scores(technique: threshold.Technique, negated: threshold.Curve) -> threshold.Technique:
+    """The technique, with any threshold that it states negated too.
+
+    For `default` and `prior`, the file's score is the probability that a row is negative.
+    """
+    if isinstance(technique, Fixed):
+        return Fixed(technique.name, -technique.value)
+    if not isinstance(technique, Default | Prior):
+        return technique
+    high, low = (0 - end for end in negated.score_range)
+    require_probabilities(technique.name, low, high)
+    return Fixed(
+        technique.name, -negated.negatives.total / negated.total if isinstance(technique, Prior) else -0.5
+    )
+
+
+def _negated(estimate: threshold.Estimate) -> threshold.Estimate:
+    """The estimate with its thresholds negated. Subtracting from 0 keeps a zero from printing as -0.0."""
+    cut, (low, high) = estimate.point.threshold, estimate.threshold
+    point = estimate.point if cut is None else replace(estimate.point, threshold=0 - cut)
+    return replace(estimate, point=point, threshold=threshold.Interval(0 - high, 0 - low))
 
 
 def _amounts(table: Table, name: str, key: str) -> Values:
