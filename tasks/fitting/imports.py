@@ -1,15 +1,15 @@
-"""Classes named by import path, and the checks that apply to any of them."""
+"""Classes named by import path, with their versions and parameters."""
 
 import inspect
 import sys
-from collections.abc import Iterable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
 from threshgrid.tasks.digest import digest
-from threshgrid.tasks.errors import InputError, suggest
+from threshgrid.tasks.errors import InputError
 
 # Study files and run folders of release 0.1.0 may name the baseline by its path.
 MOVED = {"tasks.fitting.best_column.BestColumn": "threshgrid.tasks.fitting.best_column.BestColumn"}
@@ -52,16 +52,16 @@ def version_of(path: str) -> str:
 
 @cache
 def parameters_of(path: str) -> frozenset[str]:
+    """The parameters that a class names, and those that it says it takes through `**kwargs`."""
     found = import_class(path)
     signature = inspect.signature(found).parameters.values()
     named = {parameter.name for parameter in signature if parameter.kind is not parameter.VAR_KEYWORD}
-    # XGBoost takes most of its parameters as **kwargs, and ignores the ones that it does not know.
-    takes_more = len(named) < len(signature)
-    return frozenset(named.union(found().get_params()) if takes_more else named)
+    if takes_any_keyword(path):
+        with suppress(Exception):  # it may need an argument, or have no get_params
+            named.update(found().get_params())
+    return frozenset(named)
 
 
-def refuse_unknown_parameters(path: str, given: Iterable[str]) -> None:
-    known = parameters_of(path)
-    for name in given:
-        if name not in known:
-            raise InputError(f"{path} has no parameter {name!r}. {suggest(name, sorted(known))}")
+def takes_any_keyword(path: str) -> bool:
+    signature = inspect.signature(import_class(path)).parameters.values()
+    return any(parameter.kind is parameter.VAR_KEYWORD for parameter in signature)

@@ -1,6 +1,8 @@
 """Fitting one model on some rows, and scoring others with it."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -10,7 +12,7 @@ from numpy.typing import NDArray
 from threshgrid.tasks.data.dataset import Dataset
 from threshgrid.tasks.digest import derive_seed
 from threshgrid.tasks.fitting.encoder import Encoder, Matrix
-from threshgrid.tasks.fitting.learners import Learner, learner_for
+from threshgrid.tasks.fitting.learners import Learner, build_estimator, learner_for
 from threshgrid.tasks.fitting.recipe import Recipe
 from threshgrid.tasks.fitting.samplers import SYNTHETIC, Labels, Sample, TrainingRows, draw_sample
 from threshgrid.tasks.fitting.splits import Rows
@@ -42,8 +44,7 @@ class Model:
     def _score_chunk(self, matrix: Matrix) -> Values:
         if not hasattr(self.estimator, "predict_proba"):
             return np.asarray(self.estimator.decision_function(matrix), dtype=np.float64)
-        # CatBoost alone takes its threads with each call.
-        one_thread = {"thread_count": 1} if self.learner.thread_parameter == "thread_count" else {}
+        one_thread = {str(self.learner.thread_parameter): 1} if self.learner.threads_per_call else {}
         return np.asarray(self.estimator.predict_proba(matrix, **one_thread)[:, 1], dtype=np.float64)
 
 
@@ -70,13 +71,34 @@ def train(
         row_weights = all_weights
 
     model_seed = derive_seed(recipe.seed, "model", *coordinates)
-    estimator = learner.build(recipe.learner.params, model_seed, threads, sample.positive_weight)
+    estimator = build_estimator(learner, recipe.learner.params, model_seed, threads, sample.positive_weight)
     weighting = {} if row_weights is None else {"sample_weight": row_weights}
-    estimator.fit(sample.matrix, sample.labels.astype(np.int64), **weighting)
+    prior = float(all_weights[sample.labels].sum() / all_weights.sum())
+    model = Model(learner, encoder, estimator, prior)
+    fit = partial(estimator.fit, sample.matrix, sample.labels.astype(np.int64), **weighting)
+    if any(column.min() < column.max() for column in sample.matrix.T):
+        fit()
+    elif not _fits_constant_rows(fit, model, sample):
+        return _constant_model(model, sample, all_weights), sample
     if learner.thread_parameter == "n_jobs" and threads > 1:
         estimator.n_jobs = 1  # threads would add up the trees' votes in any order
-    prior = float(all_weights[sample.labels].sum() / all_weights.sum())
-    return Model(learner, encoder, estimator, prior), sample
+    return model, sample
+
+
+def _fits_constant_rows(fit: Callable[[], object], model: Model, sample: Sample) -> bool:
+    """Fits a sample whose rows are all alike, and says whether the model then gives scores."""
+    with suppress(Exception), np.errstate(all="ignore"):  # each library refuses in its own way
+        fit()
+        return bool(np.isfinite(model.score_encoded(sample.matrix[:1])).all())
+    return False
+
+
+def _constant_model(model: Model, sample: Sample, weights: Values) -> Model:
+    """A model that scores every row with the prior, which is all that rows without a difference can teach."""
+    learner = Learner("sklearn.dummy.DummyClassifier", dtype=model.learner.dtype)
+    estimator = build_estimator(learner, {}, seed=0)
+    estimator.fit(sample.matrix, sample.labels.astype(np.int64), sample_weight=weights)
+    return replace(model, learner=learner, estimator=estimator)
 
 
 def values_at(column: Values, rows: NDArray[np.integer], labels: Labels) -> Values:

@@ -1,23 +1,31 @@
 """Checking classifiers and samplers against their libraries, so that a mistake costs seconds, not a run."""
 
 import inspect
+import warnings
 from typing import Any
 
 import numpy as np
 
 from threshgrid.tasks.errors import InputError
-from threshgrid.tasks.fitting.imports import import_class, refuse_unknown_parameters, version_of
+from threshgrid.tasks.fitting.imports import import_class, parameters_of, version_of
 from threshgrid.tasks.fitting.learners import (
-    BUILT_IN,
     THREAD_PARAMETERS,
     TREE_PARAMETERS,
     WEIGHT_PARAMETERS,
     Learner,
+    build_estimator,
     learner_for,
 )
 from threshgrid.tasks.fitting.recipe import Component
 from threshgrid.tasks.fitting.samplers import PATHS, sampler_path, sampling_type
+from threshgrid.tasks.planning.keywords import (
+    may_name_columns,
+    refuse_ignored_keywords,
+    refuse_unknown_parameters,
+)
 from threshgrid.tasks.study.model import BASELINE, ClassifierSettings, Params, SamplerSettings
+
+THREAD_KEYWORDS = {"num_threads", "num_thread", "nthreads"}  # through **kwargs, they would overrule n_jobs
 
 
 def learner_component(name: str, settings: ClassifierSettings, params: Params) -> Component:
@@ -28,15 +36,17 @@ def learner_component(name: str, settings: ClassifierSettings, params: Params) -
 
 
 def check_learner(component: Component, *, row_weights: bool, class_weights: bool) -> bool:
-    """Whether it gives probabilities."""
+    """Refuses a classifier that cannot run as set up, and returns whether it gives probabilities."""
     learner = learner_for(component)
     refuse_unknown_parameters(learner.path, component.params)
-    for name in component.params.keys() & THREAD_PARAMETERS:
+    extras = component.params.keys() - parameters_of(learner.path)
+    for name in (component.params.keys() & THREAD_PARAMETERS) | (extras & THREAD_KEYWORDS):
         raise InputError(f"remove {name!r}: threshgrid shares out the cores itself (see --workers).")
     for name in component.params.keys() & WEIGHT_PARAMETERS if class_weights else ():
         raise InputError(f"remove {name!r}: the class_weight sampler sets it from the ratio.")
 
     estimator = _build(learner, component.params)
+    refuse_ignored_keywords(learner.path, estimator, {name: component.params[name] for name in extras})
     probabilities = hasattr(estimator, "predict_proba")
     if not hasattr(estimator, "fit") or not (probabilities or hasattr(estimator, "decision_function")):
         raise InputError(
@@ -70,8 +80,8 @@ def sampler_component(name: str, settings: SamplerSettings) -> Component:
 
 def _build(learner: Learner, params: Params) -> Any:
     try:
-        estimator = learner.build(params, seed=0)
-        if learner in (BUILT_IN["xgboost"], BUILT_IN["catboost"]):
+        estimator = build_estimator(learner, params, seed=0)
+        if learner.checks_params_in_fit:
             _fit_one_tree(learner, params)
         elif hasattr(estimator, "_parameter_constraints"):
             estimator._validate_params()
@@ -82,11 +92,12 @@ def _build(learner: Learner, params: Params) -> Any:
 
 
 def _fit_one_tree(learner: Learner, params: Params) -> None:
-    """The boosters check values only once they fit. Lists are left out: they may refer to real columns."""
-    plain = {name: value for name, value in params.items() if not isinstance(value, list | dict)}
+    """Makes the library check the values."""
+    plain = {name: value for name, value in params.items() if not may_name_columns(value)}
     trees = {name: 1 for name in TREE_PARAMETERS if isinstance(plain.get(name), int)} or {"n_estimators": 1}
     rows = np.arange(40.0)
-    learner.build(plain | trees, seed=0).fit(rows[:, None], (rows % 2).astype(int))
+    with warnings.catch_warnings(action="ignore"):
+        build_estimator(learner, plain | trees, seed=0).fit(rows[:, None], (rows % 2).astype(int))
 
 
 def _takes_weights(estimator: Any) -> bool:

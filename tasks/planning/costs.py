@@ -3,30 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from threshgrid.tasks.store.manifest import Arm, Manifest
+from threshgrid.tasks.study.learners import BUILT_IN, CostRates, Learner
 from threshgrid.tasks.units.scoring import HOLDOUT_SETS, OUTER_SETS
 
-
-class CostRates(NamedTuple):
-    """Core-seconds: for a fit however small, and for each million cells fitted or scored."""
-
-    fixed: float
-    fitting: float
-    scoring: float
-
-
-# Only the order of magnitude matters: these decide what starts first until real times come in.
-ROUGH_RATES = {
-    "logistic_regression": CostRates(0.005, 0.04, 0.005),
-    "best_column": CostRates(0.005, 0.03, 0.005),
-    "xgboost": CostRates(0.03, 0.3, 0.02),
-    "extra_trees": CostRates(0.1, 1.2, 0.15),
-    "random_forest": CostRates(0.15, 7.0, 0.1),
-    "catboost": CostRates(1.0, 6.0, 0.03),
-}
-UNKNOWN_RATES = CostRates(0.1, 2.0, 0.1)
 SECONDS_PER_UNIT = 0.005
 SECONDS_PER_ANSWERED_ROW = 6e-8
 BYTES_PER_SCORE = 8.2  # with its row number and label
@@ -96,7 +77,8 @@ class CostModel:
     def _guess(self, arm: Arm, sets: ScoreSets) -> float:
         key = arm.recipe.key, sets
         if key not in self._guesses:
-            rates = self._rates.get(arm.recipe.key) or ROUGH_RATES.get(arm.recipe.learner.name, UNKNOWN_RATES)
+            name = arm.recipe.learner.name
+            rates = self._rates.get(arm.recipe.key) or BUILT_IN.get(name, Learner(name)).rough_rates
             megacells = self.width(arm) / 1e6
             fitted = [share * arm.fitted_rows for share in self._fits(arm, sets)]
             self._guesses[key] = (

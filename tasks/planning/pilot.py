@@ -11,12 +11,12 @@ from threadpoolctl import threadpool_limits
 
 from threshgrid.tasks.data.dataset import Dataset
 from threshgrid.tasks.digest import digest
-from threshgrid.tasks.fitting.learners import TREE_PARAMETERS
+from threshgrid.tasks.fitting.learners import TREE_PARAMETERS, learner_for
 from threshgrid.tasks.fitting.model import train
 from threshgrid.tasks.fitting.recipe import Recipe
 from threshgrid.tasks.fitting.splits import Rows
-from threshgrid.tasks.planning.costs import CostRates
 from threshgrid.tasks.planning.plan import Plan
+from threshgrid.tasks.study.learners import CostRates
 from threshgrid.tasks.study.ratio import ORIGINAL
 
 MIN_ROWS = 500
@@ -24,8 +24,7 @@ MAX_ROWS = 32_000
 GROWTH = 8
 ENOUGH_SECONDS = 0.5
 MIN_TREES = 6
-TREES_FOR_EACH_GROWN = 20
-TREES = {"random_forest": 100, "extra_trees": 100, "xgboost": 100, "catboost": 1000}
+TREES_PER_GROWN_TREE = 20
 
 
 def run_pilots(plan: Plan) -> None:
@@ -67,11 +66,11 @@ def _measure_rates(dataset: Dataset, recipe: Recipe, width: int, fitted_rows: in
 def _seconds(dataset: Dataset, recipe: Recipe, size: int) -> NDArray[np.float64]:
     """To fit on that many rows, and to score them. After a set-up, each tree costs as much as the last."""
     learner, rows = recipe.learner, _some_rows(dataset, size)
-    if learner.name not in TREES:
+    if (default_trees := learner_for(learner).default_trees) is None:
         return _timed(dataset, recipe, rows)
     key = next((name for name in TREE_PARAMETERS if name in learner.params), "n_estimators")
-    trees: Any = learner.params.get(key, TREES[learner.name])
-    more = max(MIN_TREES, trees // TREES_FOR_EACH_GROWN)
+    trees: Any = learner.params.get(key, default_trees)
+    more = max(MIN_TREES, trees // TREES_PER_GROWN_TREE)
 
     def with_trees(count: int) -> NDArray[np.float64]:
         lighter = learner.model_copy(update={"params": learner.params | {key: count}})

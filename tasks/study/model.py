@@ -10,6 +10,7 @@ from threshgrid import threshold
 from threshgrid.tasks.data.settings import DataSettings
 from threshgrid.tasks.errors import suggest
 from threshgrid.tasks.settings import Settings
+from threshgrid.tasks.study.learners import BUILT_IN
 from threshgrid.tasks.study.ratio import ORIGINAL, Ratio
 from threshgrid.tasks.study.slurm import SlurmSettings
 
@@ -18,7 +19,7 @@ Engine = Literal["onedal"]
 Params = dict[str, JsonValue]
 Item = TypeVar("Item", bound=Hashable)
 
-CLASSIFIERS = ("logistic_regression", "random_forest", "extra_trees", "xgboost", "catboost", "best_column")
+CLASSIFIERS = tuple(BUILT_IN)
 SAMPLERS = ("undersample", "oversample", "smote", "class_weight")
 MOST_TRUSTED_FIRST = ("out_of_fold", "holdout", "training_fold", "fitted")
 BASELINE = "best_column"

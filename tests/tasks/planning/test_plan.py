@@ -18,6 +18,8 @@ def classifier(name, **settings):
     [
         (classifier(LR, params={"max_itr": 5}), "classifiers.logistic_regression: .*Did you mean 'max_iter'"),
         (classifier("xgboost", params={"max_dept": 5}), "Did you mean 'max_depth'"),
+        (classifier("xgboost", params={"etta": [1], "verbosity": 0}), "no parameter 'etta'"),
+        (classifier("xgboost.XGBRFClassifier", params={"max_dept": 5}), "Did you mean 'max_depth'"),
         (classifier("catboost", by_ratio={"1:3": {"learning_rte": 1}}), "Did you mean 'learning_rate'"),
         (classifier(LR, params={"C": -1}), "'C' parameter"),
         (classifier("catboost", params={"depth": 99}), "depth"),

@@ -1,0 +1,114 @@
+"""The built-in classifiers, and every fact about each. To add one, add an entry to `BUILT_IN`."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+
+class CostRates(NamedTuple):
+    """Core-seconds: for a fit however small, and for each million cells fitted or scored."""
+
+    fixed: float
+    fitting: float
+    scoring: float
+
+
+@dataclass(frozen=True)
+class NativeFormat:
+    """A library's own model file, written by the estimator's `save_model` and read by its `load_model`."""
+
+    name: str  # in a model's card
+    file_name: str
+    bytes_keyword: str  # the argument of `load_model` that takes the file's content
+    bytes_type: type[bytes] | type[bytearray] = bytes
+
+    def load(self, estimator: Any, content: bytes) -> Any:
+        """`estimator`, now holding the saved model."""
+        estimator.load_model(**{self.bytes_keyword: self.bytes_type(content)})
+        return estimator
+
+
+@dataclass(frozen=True)
+class Learner:
+    """A kind of classifier: how to build it, what it costs, and how it is saved."""
+
+    path: str
+    defaults: dict[str, Any] = field(default_factory=dict)
+    dtype: type[np.floating] = np.float64
+    order: Literal["C", "F"] = "C"
+    weight_parameter: str | None = None
+
+    thread_parameter: str | None = None
+    threads_keep_scores: bool = False
+    threads_per_call: bool = False  # whether `predict_proba` takes the thread parameter too
+
+    # Only the order of magnitude matters: these decide what starts first until real times come in.
+    rough_rates: CostRates = CostRates(0.1, 2.0, 0.1)  # noqa: RUF009 (a tuple)
+    default_trees: int | None = None
+    checks_params_in_fit: bool = False
+
+    library: str = "scikit-learn"  # as pip names it
+    native_format: NativeFormat | None = None
+    onedal_path: str | None = None
+
+
+def _trees(path: str, default_trees: int, **facts: Any) -> Learner:
+    """A tree ensemble. Trees compare in float32, one column at a time, so that layout changes no score."""
+    return Learner(path, dtype=np.float32, order="F", default_trees=default_trees, **facts)
+
+
+def _forest(class_name: str, rough_rates: CostRates) -> Learner:
+    return _trees(
+        f"sklearn.ensemble.{class_name}",
+        default_trees=100,
+        weight_parameter="class_weight",
+        thread_parameter="n_jobs",
+        threads_keep_scores=True,
+        rough_rates=rough_rates,
+        onedal_path=f"sklearnex.ensemble.{class_name}",
+    )
+
+
+BUILT_IN = {
+    "logistic_regression": Learner(
+        "sklearn.linear_model.LogisticRegression",
+        defaults={"max_iter": 1000},
+        weight_parameter="class_weight",
+        rough_rates=CostRates(0.005, 0.04, 0.005),
+    ),
+    "random_forest": _forest("RandomForestClassifier", CostRates(0.15, 7.0, 0.1)),
+    "extra_trees": _forest("ExtraTreesClassifier", CostRates(0.1, 1.2, 0.15)),
+    "xgboost": _trees(
+        "xgboost.XGBClassifier",
+        default_trees=100,
+        # Started from a rare class's own rate, the first steps overshoot and the model never recovers.
+        defaults={"base_score": 0.5},
+        weight_parameter="scale_pos_weight",
+        thread_parameter="n_jobs",
+        rough_rates=CostRates(0.03, 0.3, 0.02),
+        checks_params_in_fit=True,
+        library="xgboost",
+        native_format=NativeFormat("xgboost", "model.ubj", "fname", bytearray),
+    ),
+    "catboost": _trees(
+        "catboost.CatBoostClassifier",
+        default_trees=1000,
+        defaults={"verbose": False, "allow_writing_files": False},
+        weight_parameter="scale_pos_weight",
+        thread_parameter="thread_count",
+        threads_keep_scores=True,
+        threads_per_call=True,
+        rough_rates=CostRates(1.0, 6.0, 0.03),
+        checks_params_in_fit=True,
+        library="catboost",
+        native_format=NativeFormat("catboost", "model.cbm", "blob"),
+    ),
+    "best_column": Learner(
+        "threshgrid.tasks.fitting.best_column.BestColumn",
+        order="F",
+        rough_rates=CostRates(0.005, 0.03, 0.005),
+    ),
+}
+LIBRARIES = tuple(dict.fromkeys(learner.library for learner in BUILT_IN.values()))
+BY_NATIVE_FORMAT = {one.native_format.name: one for one in BUILT_IN.values() if one.native_format}
