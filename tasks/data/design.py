@@ -147,7 +147,7 @@ def _subgroups(table: Table, settings: DataSettings, name: str, binned: bool) ->
         remedy = "Mend the cell, set {missing}, or list the column in `categorical` and give it no bin edges."
         return read_numbers(table, name, remedy).values
     found = read_categories(table, name, keep_na=is_stated or na_is_a_level(table, name))
-    return pd.array(np.array([*found.levels, None], dtype=object)[found.codes], dtype="str")
+    return pa.array(np.array([*found.levels, None], dtype=object)[found.codes], pa.string()).to_pandas()
 
 
 def _amounts(table: Table, name: str, role: str) -> Floats:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from threshgrid.tasks.data.dataset import ARRAYS, POSITION, Dataset, Flags
 from threshgrid.tasks.data.labels import Labels
@@ -49,7 +50,8 @@ def as_ids(dataset: Dataset, columns: Collection[str]) -> Dataset:
         if feature.name in columns:
             levels = feature.levels
             spell = "{:.15g}".format if levels is None else lambda code, levels=levels: levels[int(code)]
-            texts[feature.name] = pd.Series(values).map(spell, na_action="ignore").astype("str")
+            spelt = pd.Series(values).map(spell, na_action="ignore")
+            texts[feature.name] = pa.array(spelt, pa.string()).to_pandas()
     schema = dataset.schema.model_copy(update={"ids": (*dataset.schema.ids, *texts)})
     extras = dataset.extras.assign(
         **{name: text for name, text in texts.items() if name not in dataset.extras}

@@ -56,7 +56,7 @@ def _marks(feature: Feature, values: Floats, labels: Flags) -> Iterator[tuple[st
     sample = pd.Series(values[:: len(values) // 10_000 + 1]).value_counts()
     if len(sample):
         yield "set", ~blank & (values != sample.index[0])
-    among_positives = pd.Series(values[labels]).value_counts()[:FEW]
+    among_positives = pd.Series(values[labels]).value_counts().head(FEW)
     for value in among_positives.index[among_positives >= MIN_SHARE * labels.sum() * (len(sample) > FEW)]:
         yield f"{value:g}" if feature.levels is None else repr(feature.levels[int(value)]), values == value
 

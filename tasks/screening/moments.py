@@ -88,7 +88,7 @@ def _ordered(dataset: Dataset) -> Iterator[Moments]:
             yield Moments(name, values, _span(values) / YEAR, is_date=True)
     for name in dataset.schema.ids:
         # The digits of an id such as C-00017 count as a plain number does.
-        digits = dataset.extras[name].astype("str").str.replace(r"^\D*(\d[\d.]*)$|^.*$", r"\1", regex=True)
+        digits = dataset.extras[name].astype("string").str.replace(r"^\D*(\d[\d.]*)$|^.*$", r"\1", regex=True)
         numbers = pd.to_numeric(digits, errors="coerce").to_numpy(np.float64, na_value=np.nan)
         if not np.isnan(numbers).all():
             yield _numbers(name, numbers)
