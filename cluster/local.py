@@ -57,7 +57,10 @@ def local_pool(workers: int, *, imports_main: bool = False) -> Iterator[Pool]:
 
 @contextmanager
 def _ctrl_c_kept_from_children() -> Iterator[None]:
-    """A terminal interrupts the whole process group. Workers inherit this mask, so only the driver reacts."""
+    """Blocks Ctrl-C in the processes that start within, since a terminal sends it to the whole group."""
+    if not hasattr(signal, "pthread_sigmask"):  # Windows, where each worker ignores it once it has started
+        yield
+        return
     resource_tracker.ensure_running()  # starting it would lift the mask
     before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
     try:

@@ -29,6 +29,8 @@ DASK_SETTINGS = {
 
 
 def dask_setup(worker: object) -> None:
-    """Dies with its parent. Dask's own watch needs the GIL, which a long fit may hold."""
-    if sys.platform == "linux":
+    """Leaves Ctrl-C to the driver, and makes the worker die with its parent."""
+    if not hasattr(signal, "pthread_sigmask"):  # elsewhere it starts with Ctrl-C blocked
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if sys.platform == "linux":  # Dask's own watch needs the GIL, which a long fit may hold
         ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)

@@ -28,7 +28,7 @@ def heeding_slurm() -> Iterator[None]:
     def leave(number: int, _: object) -> None:
         for each in heeded:
             signal.signal(each, lambda *_: None)  # a second signal must not cut the clean-up short
-        raise OutOfTime if number == signal.SIGUSR1 else KeyboardInterrupt
+        raise KeyboardInterrupt if number == signal.SIGTERM else OutOfTime
 
     for each in heeded:
         signal.signal(each, leave)
