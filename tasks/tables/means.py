@@ -64,7 +64,8 @@ def _fold_counts(
     """Of the folds planned for each row of `table`: how many are answered, failed, or yet to run."""
     broken = table[keys].merge(units.loc[units["error"].notna(), [*ARM, *FOLD]], on=ARM)
     # A unit that fails on a later question keeps its earlier answers.
-    failed = broken.merge(answered[[*keys, *FOLD]], how="left_anti", on=[*keys, *FOLD])
+    failed = broken.merge(answered[[*keys, *FOLD]], how="left", on=[*keys, *FOLD], indicator=True)
+    failed = failed[failed["_merge"] == "left_only"]
     index = pd.MultiIndex.from_frame(table[keys])
     folds, failures = (
         rows.groupby(keys, observed=True).size().reindex(index, fill_value=0).to_numpy(int)

@@ -78,7 +78,8 @@ class Means:
     @property
     def half_width(self) -> Floats:
         degrees, places = np.unique(self.count - 1, return_inverse=True)  # the quantile is slow to find
-        return np.asarray(np.fmax(stdtrit(degrees, 1 - ALPHA / 2)[places] * self.error, Z * self._floor))
+        quantiles = stdtrit(degrees, 1 - ALPHA / 2)[places].reshape(np.shape(self.count))
+        return np.asarray(np.fmax(quantiles * self.error, Z * self._floor))
 
     @property
     def low(self) -> Floats:

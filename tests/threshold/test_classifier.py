@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from imblearn.pipeline import make_pipeline as make_sampling_pipeline
 from imblearn.under_sampling import RandomUnderSampler
 from sklearn.datasets import make_classification
@@ -26,7 +27,15 @@ X, Y = make_classification(600, 5, weights=[0.9], flip_y=0, class_sep=0.7, rando
 FOLDS = StratifiedKFold(3)
 
 
-@parametrize_with_checks([ThresholdClassifier(LogisticRegression(), cv=2)])
+def faulty_checks(_):
+    reason = "scikit-learn 1.6 makes the labels binary by the first row, which differs between the two fits"
+    names = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
+    return dict.fromkeys(names, reason) if sklearn.__version__.startswith("1.6.") else {}
+
+
+@parametrize_with_checks(
+    [ThresholdClassifier(LogisticRegression(), cv=2)], expected_failed_checks=faulty_checks
+)
 @pytest.mark.filterwarnings("ignore:invalid value encountered in cast")
 def test_estimator_checks(estimator, check):
     check(estimator)

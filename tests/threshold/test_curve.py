@@ -23,7 +23,9 @@ def rows(request):
 
 def test_counts_match_at_every_threshold(rows):
     y, score, weight = rows
-    tn, fp, fn, tp, thresholds = metrics.confusion_matrix_at_thresholds(y, score, sample_weight=weight)
+    thresholds = np.unique(score)
+    tables = [metrics.confusion_matrix(y, score >= cut, sample_weight=weight) for cut in thresholds]
+    tn, fp, fn, tp = np.reshape(tables, (-1, 4)).T
     counts = Curve(y, score, sample_weight=weight).counts_at(thresholds)
     np.testing.assert_allclose(counts, [tp, fp, fn, tn], atol=1e-9)
     assert {cell.dtype.name for cell in counts} == {"int64" if weight is None else "float64"}
