@@ -31,7 +31,9 @@ def frame_table(frame: object, settings: FileSettings) -> Table:
             f"The data is a {type(frame).__name__}. Give a pandas or polars DataFrame, an Arrow table, or "
             "the path of a file."
         )
-    return arrow_table(SOURCE, pa.table(frame), settings, first_row=0)
+    # Through the stream, polars hands over string views, which pyarrow 17 cannot cast.
+    stored = frame.to_arrow() if hasattr(frame, "to_arrow") else frame
+    return arrow_table(SOURCE, pa.table(stored), settings, first_row=0)
 
 
 def arrow_table(source: str, stored: pa.Table, settings: FileSettings, first_row: int = 1) -> Table:
