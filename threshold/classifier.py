@@ -1,10 +1,11 @@
 """A scikit-learn classifier that tunes its own threshold."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from math import inf, nextafter
+from types import MappingProxyType
 from typing import Any, Self
 
 import numpy as np
@@ -92,6 +93,8 @@ class ThresholdClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  
         threshold_: The threshold on its score for `pos_label_`.
         point_: The `OperatingPoint` on the tuning scores.
     """
+
+    _categories: Mapping[Hashable, Any] = MappingProxyType({})  # the types of the fit's categorical columns
 
     def __init__(
         self,
