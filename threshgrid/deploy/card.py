@@ -17,7 +17,7 @@ Flagging = Literal["some rows", "no row", "every row"]
 
 
 class _Part(BaseModel):
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, protected_namespaces=())  # or pydantic 2.8 warns of `model_`
 
 
 class Expected(_Part):
