@@ -1,10 +1,12 @@
 #!/usr/bin/env bash
 # Runs a study on SLURM:  sbatch [options of sbatch] launch.sh [arguments of threshgrid run]
 #
-# This small job is only the driver. It submits the worker jobs, which take its partition, account
-# and QOS unless the study or the arguments name others. With no study named, it runs `paper`.
+# This small job is only the driver. It submits the worker jobs, which take its partition, account,
+# QOS, constraint and reservation unless the study or the arguments name others. With no study named,
+# it runs `paper`. Where jobs may not submit jobs, run it on a login node:  bash launch.sh [arguments]
 #
 #SBATCH --job-name=threshgrid
+#SBATCH --nodes=1
 #SBATCH --ntasks=1
 #SBATCH --cpus-per-task=1
 #SBATCH --mem=4G
@@ -23,7 +25,7 @@ trap '' USR1  # it would end the job before threshgrid is ready for it
 # Under sbatch, $0 is a copy in SLURM's spool, and only SLURM knows where the original is.
 script=$0
 if [[ -n ${SLURM_JOB_ID:-} ]]; then
-    script=$(scontrol show job "$SLURM_JOB_ID" | sed -n 's/^ *Command=//p')
+    script=$(env -u SLURM_CLUSTERS scontrol show job "$SLURM_JOB_ID" | sed -n 's/^ *Command=//p')
 fi
 project=$(dirname "${script%%launch.sh*}launch.sh")/..
 

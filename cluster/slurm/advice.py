@@ -3,26 +3,44 @@
 import re
 from pathlib import Path
 
+from threshgrid.cluster.slurm.shell import SlurmError, own_job
+
 LOG_LINES = 15
-TRANSIENT = r"MaxSubmit|GrpSubmit|temporarily|timed out|Unable to contact"
+LOGIN_NODE = "Start the run from a login node instead, under tmux: threshgrid run STUDY --slurm"
 HOPELESS = (
     r"Partition(TimeLimit|NodeLimit|Config)|BadConstraints|Invalid(Account|QOS)|(Account|QOS)NotAllowed"
     r"|MaxMemPerLimit|(QOS|Assoc)Max\w*Per(Job|Node)|QOSMin"
 )
+# The sentence that ends every refusal by a limit, whichever it is, and the checks that a filter lets pass.
+BOILERPLATE = r"Job violates accounting/QOS policy.*|^.*\.\.\. ?OK$"
 SETTINGS = {  # the first match counts
+    r"Assoc\w*Submit|Grp\w*Minutes": "account",
+    r"MinutesPerJob": "cores or walltime",
     r"time ?limit|--time|WallDuration": "walltime",
-    r"mem(ory|Per)|--mem": "memory (or skip the --mem directive)",
-    r"node configuration|PartitionConfig|NodeLimit|CPU|processors": "cores, memory or partition",
+    r"node configuration|PartitionConfig|NodeLimit": "cores, memory or partition",
+    r"mem(ory|Per|Limit)|--mem": "memory (or skip the --mem directive)",
+    r"CPU|processors": "cores, memory or partition",
     r"interface": "interface",
-    r"account": "account",
-    r"partition": "partition",
+    r"--cluster|\bcluster name": "cluster",
+    r"account|project": "account",
+    r"partition|queue": "partition",
     r"qos": "qos",
+    r"policy": "qos, partition or directives (such as --constraint)",
 }
 
 
-def is_transient(refusal: str) -> bool:
-    """A cap on submitted jobs, or a busy controller."""
-    return bool(re.search(TRANSIENT, refusal, re.IGNORECASE))
+def is_cap(refusal: SlurmError) -> bool:
+    """Whether the user has as many jobs in the queue as the site allows."""
+    return bool(re.search(r"(Max|Grp)Submit", str(refusal)))
+
+
+def is_transient(refusal: SlurmError) -> bool:
+    return refusal.is_outage or is_cap(refusal)
+
+
+def may_lift(cap: SlurmError) -> bool:
+    """Whether the end of another job is likely to lift a cap. Sites shut an account by giving it one of 0."""
+    return not re.search(r"Assoc\w*Submit", str(cap))
 
 
 def is_hopeless(reason: str) -> bool:
@@ -30,27 +48,52 @@ def is_hopeless(reason: str) -> bool:
     return bool(re.match(HOPELESS, reason))
 
 
+def waits_for_own_jobs(reason: str) -> bool:
+    """Whether a job that waits for this reason starts only when another of the user's ends."""
+    return bool(re.match(r"QOSMax\w*PerUser|AssocMaxJobsLimit", reason))
+
+
 def remedy(words: str) -> str:
-    matches = (setting for pattern, setting in SETTINGS.items() if re.search(pattern, words, re.IGNORECASE))
-    return f"Change {next(matches, 'directives')} under [slurm] or on the command line."
+    reason = re.sub(BOILERPLATE, "", words, flags=re.MULTILINE)
+    matches = (setting for pattern, setting in SETTINGS.items() if re.search(pattern, reason, re.IGNORECASE))
+    otherwise = "account, qos, cores or walltime" if "QOS policy" in words else "directives"
+    return f"Change {next(matches, otherwise)} under [slurm] or on the command line."
 
 
-def refusal(words: str) -> str:
-    if words.endswith("command not found"):
+def refusal(error: SlurmError) -> str:
+    words = str(error)
+    if own_job() and (error.is_missing or re.search(r"(compute|login) node|permission denied", words, re.I)):
+        return f"Jobs may not submit jobs here:\n{indented(words)}\n{LOGIN_NODE}"
+    if error.is_missing:
         return f"{words}. Run this on a SLURM cluster's login node, or leave out --slurm."
-    return f"SLURM refused the worker job:\n{_indented(words.splitlines())}\n{remedy(words)}"
+    return f"SLURM refused the worker job:\n{indented(words)}\n{_cap_remedy(error) or remedy(words)}"
+
+
+def _cap_remedy(error: SlurmError) -> str | None:
+    if not is_cap(error):
+        return None
+    if not may_lift(error):
+        return f"That often means no account, or one whose time is spent. {remedy(str(error))}"
+    return only_slot("in the queue") if own_job() else "Change account, partition or qos under [slurm]."
+
+
+def only_slot(where: str) -> str:
+    return (
+        f"The driver's job holds all that you may have {where} here. "
+        f"Change partition or qos under [slurm]. Or: {LOGIN_NODE}"
+    )
 
 
 def from_log(log: Path) -> str:
     """The job's script and its workers name the setting at fault themselves."""
-    if not log.exists():
+    if log not in log.parent.glob("*.log"):  # NFS may remember a missing name, but not a listing
         return (
             f"It left no log in {log.parent}, so its node most likely cannot see that folder. "
             "Give --out a folder that all nodes share."
         )
     lines = log.read_text(errors="replace").strip().splitlines()[-LOG_LINES:]
-    return f"Its log, {log}, " + (f"ends:\n{_indented(lines)}" if lines else "is empty.")
+    return f"Its log, {log}, " + ("ends:\n" + indented("\n".join(lines)) if lines else "is empty.")
 
 
-def _indented(lines: list[str]) -> str:
-    return "\n".join(f"  {line}" for line in lines)
+def indented(text: str) -> str:
+    return "\n".join(f"  {line}" for line in text.splitlines())

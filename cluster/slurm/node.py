@@ -9,17 +9,24 @@ from pathlib import Path
 import dask
 from distributed.cli import dask_worker
 from distributed.comm.addressing import get_address_host_port
-from distributed.utils import get_ip_interface
 
 from threshgrid.cluster.slurm.keys import Keys
+from threshgrid.cluster.slurm.network import addresses, allow_many_connections
 from threshgrid.cluster.worker import DASK_SETTINGS
+from threshgrid.tasks.store.mounts import comes_true
 
 CONNECT_SECONDS = 20
 
 
 def main(keys_path: str, processes: str, interface: str | None = None) -> None:
     keys, node = Keys(Path(keys_path)), os.environ["SLURMD_NODENAME"]
-    address = _reachable_scheduler(keys, node, interface)
+    if interface and interface not in addresses():  # names differ between kinds of node
+        print(
+            f"{node} has no interface {interface}, so it uses the one that leads to the driver.", flush=True
+        )
+        interface = None
+    address = _reachable_scheduler(keys, node)
+    allow_many_connections()
     dask.config.set(DASK_SETTINGS | {"distributed.comm.require-encryption": True})
     with tempfile.TemporaryDirectory(prefix="threshgrid-") as scratch:
         options = {
@@ -38,15 +45,14 @@ def main(keys_path: str, processes: str, interface: str | None = None) -> None:
         dask_worker.main([address, "--no-dashboard", *(f"--{key}={value}" for key, value in options.items())])
 
 
-def _reachable_scheduler(keys: Keys, node: str, interface: str | None) -> str:
+def _reachable_scheduler(keys: Keys, node: str) -> str:
     """Dask would retry for a while and end with a traceback. The driver shows these lines to the user."""
     try:
+        comes_true(keys.address_path.exists, keys.address_path)
         address = keys.address_path.read_text()
     except OSError:
         sys.exit(f"{node} cannot see {keys.path}. Give --out a folder that all nodes share.")
     try:
-        if interface:
-            get_ip_interface(interface)
         socket.create_connection(get_address_host_port(address), CONNECT_SECONDS).close()
     except (ValueError, OSError) as error:
         sys.exit(

@@ -6,7 +6,7 @@ import shlex
 import socket
 import time
 from collections.abc import Collection, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 
 import dask
@@ -16,7 +16,8 @@ from threshgrid.cluster.pool import Death, Pool
 from threshgrid.cluster.slurm.fleet import Fleet
 from threshgrid.cluster.slurm.jobqueue import Jobs, open_cluster
 from threshgrid.cluster.slurm.keys import Keys
-from threshgrid.cluster.slurm.request import jobs_for, processes_per_job, scheduler_host
+from threshgrid.cluster.slurm.network import scheduler_host
+from threshgrid.cluster.slurm.request import jobs_for, processes_per_job
 from threshgrid.cluster.slurm.script import keys_path, worker_script
 from threshgrid.cluster.slurm.shell import own_job
 from threshgrid.cluster.slurm.sweep import swept
@@ -135,4 +136,5 @@ def slurm_pool(settings: SlurmSettings, plan: Plan) -> Iterator[Pool]:
         cluster = stack.enter_context(open_cluster(script, settings, scheduler_host(settings), security))
         keys.publish(cluster.scheduler_address)
         client = stack.enter_context(Client(cluster, security=security, set_as_default=False))
-        yield SlurmPool(client, Jobs(cluster), settings, folder, processes)
+        jobs = stack.enter_context(closing(Jobs(cluster)))
+        yield SlurmPool(client, jobs, settings, folder, processes)

@@ -1,10 +1,15 @@
-"""SLURM's queue: submitting to it and reading it."""
+"""SLURM's queue: submitting to it and reading it.
+
+A site may deny any query. Those whose answer only improves a decision then give nothing, and do not raise.
+"""
 
 import os
+import re
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from threshgrid.cluster.slurm.shell import SlurmError, call
+from threshgrid.cluster.slurm.shell import SlurmError, call, own_job
 from threshgrid.tasks.store.heartbeat import SlurmJob
 
 PATIENCE_SECONDS = 15
@@ -12,54 +17,91 @@ PATIENCE_SECONDS = 15
 
 class Node(NamedTuple):
     name: str
+    address: str
     cores: int
     megabytes: int
+    time_limit: str  # its partition's
 
 
-def submit(script: str) -> str:
-    return call("sbatch", "--parsable", script=script).split()[-1].partition(";")[0]
+@dataclass(frozen=True)
+class Queue:
+    """The queue of a named cluster, or of the one that this machine belongs to."""
 
+    cluster: str | None = None
 
-def cancel(job_id: str) -> None:
-    with suppress(SlurmError):  # a job that this misses shows up in the next listing
-        call("scancel", job_id)
+    def submit(self, script: str) -> str:
+        """The new job's id. A site may print a banner around it, or refuse and still exit with 0."""
+        answer = call("sbatch", "--parsable", cluster=self.cluster, script=script)
+        if not (ids := re.findall(r"^(\d+)(?:;\S+)?$", answer, re.MULTILINE)):
+            raise SlurmError(answer.strip() or "sbatch gave no job id")
+        return str(ids[-1])
 
+    def test(self, script: str, *options: str) -> str | None:
+        """The partition in which the job would run, if sbatch says. Raises its refusal; submits nothing."""
+        answer = call("sbatch", "--test-only", *options, cluster=self.cluster, script=script, retry=True)
+        found = re.search(r" in partition (\S+)", answer)
+        return found[1] if found else None
 
-def jobs_named(*names: str) -> list[SlurmJob]:
-    """This user's jobs, with those that ended in the last few minutes."""
-    return _jobs(f"--user={os.getuid()}", f"--name={','.join(names)}")
+    def cancel(self, job_id: str) -> None:
+        with suppress(SlurmError):  # a job that this misses shows up in the next listing
+            call("scancel", job_id, cluster=self.cluster)
+
+    def jobs_named(self, *names: str) -> list[SlurmJob]:
+        """This user's jobs, with those that ended in the last few minutes."""
+        return self._jobs(f"--user={os.getuid()}", f"--name={','.join(names)}")
+
+    def jobs_numbered(self, *ids: str) -> list[SlurmJob]:
+        return self._jobs(f"--jobs={','.join(ids)}")
+
+    def other_jobs(self, *names: str) -> list[SlurmJob] | None:
+        """This user's live jobs, but for the driver and those of these names. None if SLURM does not say."""
+        try:
+            jobs = self._jobs(f"--user={os.getuid()}")
+        except SlurmError:
+            return None
+        return [job for job in jobs if job.is_live and job.id != own_job() and job.name not in names]
+
+    def constraint_of(self, job_id: str) -> str | None:
+        with suppress(SlurmError):
+            for _, features in self._rows("squeue", f"--jobs={job_id}", "--format=%i|%f", fields=2):
+                return None if features in ("", "(null)") else features
+        return None
+
+    def nodes_in(self, partition: str | None) -> list[Node]:
+        """The nodes of these comma-separated partitions, or of the default one, which has a star."""
+        try:
+            return [
+                Node(name, address, int(cores), int(megabytes), limit)
+                for found, name, address, cores, megabytes, limit in self._rows(
+                    "sinfo", "--Node", "--format=%P|%N|%o|%c|%m|%l", fields=6
+                )
+                if (found.rstrip("*") in partition.split(",") if partition else found.endswith("*"))
+            ]
+        except (SlurmError, ValueError):
+            return []
+
+    def _jobs(self, *filters: str) -> list[SlurmJob]:
+        rows = self._rows("squeue", "--states=all", "--sort=i", "--format=%i|%T|%r|%N|%j", *filters, fields=5)
+        return [
+            SlurmJob(id=job_id, name=name, state=state, reason="" if reason == "None" else reason, node=node)
+            for job_id, state, reason, node, name in rows
+        ]
+
+    def _rows(self, *command: str, fields: int) -> list[list[str]]:
+        answer = call(*command, "--noheader", "--all", cluster=self.cluster, seconds=PATIENCE_SECONDS)
+        rows = (line.split("|", fields - 1) for line in answer.splitlines())
+        return [row for row in rows if len(row) == fields]
 
 
 def jobs_now(earlier: list[SlurmJob]) -> list[SlurmJob]:
     """What became of these jobs, as far as SLURM can be asked and remembers them."""
     roles = {(job.id, job.name): job.role for job in earlier}  # SLURM reuses ids in time
-    try:
-        listed = _jobs(f"--jobs={','.join(job.id for job in earlier)}") if earlier else []
-    except SlurmError:
-        return []
-    return [
-        job.model_copy(update={"role": role}) for job in listed if (role := roles.get((job.id, job.name)))
-    ]
-
-
-def nodes_in(partition: str | None) -> set[Node]:
-    """The nodes of these comma-separated partitions, or of the default one, which sinfo marks with a star."""
-    rows = _rows("sinfo", "--Node", "--format=%P|%N|%c|%m", fields=4)
-    return {
-        Node(name, int(cores), int(megabytes))
-        for found, name, cores, megabytes in rows
-        if (found.rstrip("*") in partition.split(",") if partition else found.endswith("*"))
-    }
-
-
-def _jobs(*filters: str) -> list[SlurmJob]:
-    rows = _rows("squeue", "--states=all", "--sort=i", "--format=%i|%T|%r|%N|%j", *filters, fields=5)
-    return [
-        SlurmJob(id=job_id, name=name, state=state, reason="" if reason == "None" else reason, node=node)
-        for job_id, state, reason, node, name in rows
-    ]
-
-
-def _rows(*command: str, fields: int) -> list[list[str]]:
-    lines = call(*command, "--noheader", "--all", seconds=PATIENCE_SECONDS).splitlines()
-    return [line.split("|", fields - 1) for line in lines if "|" in line]
+    named = [job.cluster for job in earlier if job.cluster][:1]
+    for cluster in [*named, None] if earlier else []:  # a site with no accounting database takes no name
+        with suppress(SlurmError):
+            return [
+                job.model_copy(update={"role": role, "cluster": cluster})
+                for job in Queue(cluster).jobs_numbered(*(job.id for job in earlier))
+                if (role := roles.get((job.id, job.name)))
+            ]
+    return []

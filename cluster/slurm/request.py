@@ -1,22 +1,30 @@
-"""What to ask SLURM for, and the checks that can be made before asking."""
+"""What to ask SLURM for: the nearest request to the user's that the site accepts."""
 
 import logging
 import os
-import socket
-
-from distributed.utils import get_ip_interface
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from threshgrid.cluster.local import worker_count
-from threshgrid.cluster.slurm import advice, queue
-from threshgrid.cluster.slurm.script import placement, worker_script
-from threshgrid.cluster.slurm.shell import SlurmError, call, own_job
+from threshgrid.cluster.slurm import advice
+from threshgrid.cluster.slurm.network import refuse_loopback, scheduler_host
+from threshgrid.cluster.slurm.placement import placements
+from threshgrid.cluster.slurm.queue import Node, Queue
+from threshgrid.cluster.slurm.script import asks_for_memory, worker_script
+from threshgrid.cluster.slurm.shell import SlurmError, own_cluster, own_job
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.planning.backlog import Backlog
 from threshgrid.tasks.store.folder import RunFolder
-from threshgrid.tasks.study.slurm import SlurmSettings
-from threshgrid.tasks.words import amount
+from threshgrid.tasks.study.slurm import MEGABYTES_PER_CORE, SlurmSettings
+from threshgrid.tasks.words import amount, listed
 
 log = logging.getLogger(__name__)
+
+
+class Request(NamedTuple):
+    settings: SlurmSettings
+    nodes: list[Node]  # on which its jobs may run; none if SLURM does not say
+    setback: SlurmError | None = None  # the cap or outage that kept SLURM from judging it
 
 
 def processes_per_job(settings: SlurmSettings, backlog: Backlog) -> int:
@@ -27,37 +35,93 @@ def jobs_for(units: int, settings: SlurmSettings, processes: int) -> int:
     return min(settings.nodes, -(-units // processes))
 
 
-def scheduler_host(settings: SlurmSettings) -> str:
-    """By default the address of this machine's name, which is how a cluster's nodes know each other."""
-    try:
-        if settings.interface:
-            return str(get_ip_interface(settings.interface))
-        return socket.gethostbyname(socket.gethostname())
-    except (ValueError, OSError) as error:
-        raise InputError(
-            f"The driver has no address on {socket.gethostname()}: {error}. {advice.remedy('interface')}"
-        ) from None
-
-
 def checked(settings: SlurmSettings, folder: RunFolder) -> SlurmSettings:
     """The request that this cluster can grant. SLURM's refusal comes here, before the data is read."""
     scheduler_host(settings)
+    request = negotiate(settings, folder)
+    refuse_loopback(settings, request.nodes)
+    return _beside_driver(request) if own_job() else request.settings
+
+
+def negotiate(settings: SlurmSettings, folder: RunFolder) -> Request:
+    """The first request that `sbatch --test-only` accepts. It varies only what the user did not set."""
+    refusals: list[str] = []
+    for placed, left_out in placements(settings):
+        without = f"Without the {listed(left_out)} of the driver's job"
+        try:
+            request = _accepted(placed, folder)
+        except SlurmError as error:
+            if not any(advice.refusal(error) in earlier for earlier in refusals):
+                refusals[1:] = [f"{without}, " * bool(refusals) + advice.refusal(error)]
+            continue
+        if left_out:
+            log.warning(
+                f"SLURM takes worker jobs only {without.lower()}, so they get the site's default. "
+                "To choose, set partition, qos or directives under [slurm]."
+            )
+        return request
+    raise InputError("\n".join(refusals))
+
+
+def _accepted(settings: SlurmSettings, folder: RunFolder) -> Request:
+    """Raises the refusal of the plainest request, if no other way to word it is accepted."""
     try:
-        settings = _beside_driver(settings) if own_job() else settings
-        call("sbatch", "--test-only", script=worker_script(settings, folder, processes=1))
+        return _tested(settings, folder)
+    except SlurmError as refusal:
+        if not settings.cluster and own_cluster() and "cluster" in str(refusal).lower():
+            try:
+                return _accepted(settings.model_copy(update={"cluster": own_cluster()}), folder)
+            except SlurmError as error:
+                raise refusal if "database" in str(error) else error from None
+        for reworded, notice in _other_ways_to_ask_for_memory(settings, refusal):
+            try:
+                request = _tested(reworded, folder)
+            except SlurmError:
+                continue
+            log.warning(f"This site refuses --mem, so worker jobs {notice}.")
+            return request
+        raise
+
+
+def _other_ways_to_ask_for_memory(
+    settings: SlurmSettings, refusal: SlurmError
+) -> Iterator[tuple[SlurmSettings, str]]:
+    if not asks_for_memory(settings) or "mem" not in str(refusal).lower():
+        return
+    per_core = f"--mem-per-cpu={max(1, settings.megabytes // settings.cores)}M"
+    yield settings.model_copy(update={"directives": (*settings.directives, per_core)}), f"ask for {per_core}"
+    # A site that does not share out memory lists its nodes as having 1 MB. Elsewhere the amount is at fault.
+    sizes = [node.megabytes for node in Queue(settings.cluster).nodes_in(settings.partition)]
+    if not settings.memory and not 1 < max(sizes, default=1) < settings.megabytes:
+        yield (
+            settings.model_copy(update={"skip_directives": (*settings.skip_directives, "--mem")}),
+            f"ask for no memory, and count on {MEGABYTES_PER_CORE}M a core",
+        )
+
+
+def _tested(settings: SlurmSettings, folder: RunFolder) -> Request:
+    queue = Queue(settings.cluster)
+    try:
+        partition = queue.test(worker_script(settings, folder, processes=1))
     except SlurmError as error:
-        if not advice.is_transient(str(error)):
-            raise InputError(advice.refusal(str(error))) from None
-    return settings
+        if not advice.is_transient(error):
+            raise
+        return Request(settings, queue.nodes_in(settings.partition), error)
+    several = "," in (settings.partition or "")
+    return Request(
+        settings, queue.nodes_in(settings.partition if several else partition or settings.partition)
+    )
 
 
-def _beside_driver(settings: SlurmSettings) -> SlurmSettings:
+def _beside_driver(request: Request) -> SlurmSettings:
     """If only the driver's node can hold a worker job, one that asked for all of it would never start."""
-    nodes = queue.nodes_in(placement(settings)["--partition"])
+    settings = request.settings
     fitting = [
-        node for node in nodes if node.cores >= settings.cores and node.megabytes >= settings.megabytes
+        node
+        for node in request.nodes
+        if node.cores >= settings.cores and node.megabytes >= settings.megabytes
     ]
-    if [node.name for node in fitting] != [os.getenv("SLURMD_NODENAME")]:
+    if {node.name for node in fitting} != {os.getenv("SLURMD_NODENAME")}:
         return settings
 
     node, held_cores = fitting[0], int(os.getenv("SLURM_CPUS_ON_NODE", "1"))
@@ -68,8 +132,7 @@ def _beside_driver(settings: SlurmSettings) -> SlurmSettings:
     megabytes = min(settings.megabytes, node.megabytes - held_megabytes)
     if cores < 1 or megabytes < 1:
         raise InputError(
-            f"The driver's job fills {node.name}, the only node for workers. "
-            "Start the run from a login node instead: threshgrid run --slurm"
+            f"The driver's job fills {node.name}, the only node for workers. {advice.LOGIN_NODE}"
         )
     if (cores, megabytes) == (settings.cores, settings.megabytes):
         return settings

@@ -1,6 +1,5 @@
 """The text of the jobs that a run submits."""
 
-import os
 import shlex
 import sys
 from collections.abc import Iterable, Mapping
@@ -22,6 +21,11 @@ def job_name(folder: RunFolder) -> str:
     return f"threshgrid-{digest(str(folder.path.resolve()))[:10]}"
 
 
+def job_names(folder: RunFolder) -> tuple[str, str]:
+    """The name of the worker jobs, and that of the job that cleans up after a killed driver."""
+    return job_name(folder), f"{job_name(folder)}-sweep"
+
+
 def keys_path(folder: RunFolder) -> Path:
     return folder.slurm_path / "keys"
 
@@ -38,13 +42,11 @@ def worker_script(settings: SlurmSettings, folder: RunFolder, processes: int) ->
         "--nodes": 1,
         "--ntasks": 1,
         "--cpus-per-task": settings.cores,
-        "--mem": settings.memory or f"{settings.megabytes}M",
+        "--mem": asks_for_memory(settings) and (settings.memory or f"{settings.megabytes}M"),
         "--time": settings.walltime,
+        "--clusters": settings.cluster,
         **placement(settings),
     }
-    extras = [*_site_defaults(), *settings.directives]
-    if any(extra.startswith("--mem-per-") for extra in extras):  # sbatch takes only one of them
-        del own["--mem"]
     # -P keeps the working folder off the import path, where a user's file could shadow a library.
     command = [
         sys.executable,
@@ -55,7 +57,7 @@ def worker_script(settings: SlurmSettings, folder: RunFolder, processes: int) ->
         str(processes),
     ]
     return batch_script(
-        [*directives(own, settings.skip_directives), "--no-requeue", *extras],
+        [*directives(own, settings.skip_directives), "--no-requeue", *settings.directives],
         [
             *([STOP_ON_ERROR, *settings.setup] if settings.setup else []),
             ONE_THREAD,
@@ -64,13 +66,14 @@ def worker_script(settings: SlurmSettings, folder: RunFolder, processes: int) ->
     )
 
 
+def asks_for_memory(settings: SlurmSettings) -> bool:
+    """Whether a job has the --mem directive. sbatch takes no other beside it that asks for memory."""
+    has_another = any(line.startswith("--mem-per-") for line in settings.directives)
+    return not has_another and "--mem" not in settings.skip_directives
+
+
 def placement(settings: SlurmSettings) -> dict[str, str | None]:
-    """A setting comes first, then what the driver's own job was given, then the user's sbatch defaults."""
-    chosen = {"partition": settings.partition, "account": settings.account, "qos": settings.qos}
-    return {
-        f"--{key}": value or os.getenv(f"SLURM_JOB_{key.upper()}") or os.getenv(f"SBATCH_{key.upper()}")
-        for key, value in chosen.items()
-    }
+    return {"--partition": settings.partition, "--account": settings.account, "--qos": settings.qos}
 
 
 def directives(options: Mapping[str, object], skipped: Iterable[str]) -> list[str]:
@@ -81,20 +84,14 @@ def batch_script(header: Iterable[str], body: Iterable[str]) -> str:
     return "\n".join(["#!/usr/bin/env bash", *(f"#SBATCH {line}" for line in header), "", *body, ""])
 
 
-def _site_defaults() -> list[str]:
-    """The other sbatch variables that say where a job may run, and not what it is."""
-    found = {key: os.getenv(f"SBATCH_{key.upper()}") for key in ("reservation", "constraint", "wckey")}
-    return [f"--{key}={_quoted(value)}" for key, value in found.items() if value]
-
-
 def _log_pattern(folder: RunFolder) -> str:
     if "\\" in str(folder.path) or "\n" in str(folder.path):
         raise InputError(
             f"SLURM cannot log to {str(folder.path)!r}. Give --out a path with no backslash or line break."
         )
-    return _quoted(f"{str(folder.slurm_path).replace('%', '%%')}/{log_path(folder, '%j').name}")
+    return quoted(f"{str(folder.slurm_path).replace('%', '%%')}/{log_path(folder, '%j').name}")
 
 
-def _quoted(text: str) -> str:
+def quoted(text: str) -> str:
     """For sbatch, which reads its directives without a shell."""
     return '"' + text.replace('"', '\\"') + '"'

@@ -44,6 +44,6 @@ def _requeue(job: str) -> None:
         raise RunStopped(f"The driver is out of time, and was requeued {MAX_REQUEUES} times already. {GO_ON}")
     log.info(f"The driver is near its walltime. Job {job} goes back in the queue, and will go on from here.")
     try:
-        call("scontrol", "requeue", job)
+        call("scontrol", "requeue", job, retry=True)
     except SlurmError as error:
         raise RunStopped(f"SLURM would not requeue it: {error}. {GO_ON}") from None

@@ -21,6 +21,7 @@ class SlurmJob(BaseModel):
     state: str
     reason: str = ""
     node: str = ""
+    cluster: str | None = None
 
     @property
     def is_live(self) -> bool:

@@ -43,6 +43,14 @@ def _walltime(given: Any) -> str:
     return text
 
 
+def minutes(walltime: str) -> float:
+    """The length of a time in SLURM's format, in which 5 is minutes, 5:00 too, and 1-5 a day and 5 hours."""
+    days, _, clock = walltime.rpartition("-")
+    parts = [int(part) for part in clock.split(":")]
+    scales = (60, 1, 1 / 60) if days or len(parts) == 3 else (1, 1 / 60)
+    return int(days or 0) * 24 * 60 + sum(part * scale for part, scale in zip(parts, scales, strict=False))
+
+
 def _directive(given: str) -> str:
     text = given.strip().removeprefix("#SBATCH").strip()
     option = re.match(r"--[\w-]+|-\w", text)
@@ -74,6 +82,7 @@ class SlurmSettings(Settings):
     memory: Annotated[str, BeforeValidator(_memory)] | None = None
     walltime: Annotated[str, BeforeValidator(_walltime)] = "2:00:00"
 
+    cluster: Name | None = None
     partition: Name | None = None
     account: Name | None = None
     qos: Name | None = None

@@ -103,6 +103,7 @@ class StudyOptions:
     processes: Annotated[int | None, _slurm("Worker processes a job; otherwise one a core.", "N")] = None
     memory: Annotated[str | None, _slurm("Memory a job, such as 30G.", "SIZE")] = None
     walltime: Annotated[str | None, _slurm("A job's time limit, such as 2:00:00.", "TIME")] = None
+    cluster: Annotated[str | None, _slurm("For a site that has several.", "NAME")] = None
     partition: Annotated[str | None, _slurm("Where worker jobs run.", "NAME")] = None
     account: Annotated[str | None, _slurm("Who pays for them.", "NAME")] = None
     qos: Annotated[str | None, _slurm("Their quality of service.", "NAME")] = None
@@ -153,6 +154,7 @@ class StudyOptions:
             "processes",
             "memory",
             "walltime",
+            "cluster",
             "partition",
             "account",
             "qos",

@@ -3,14 +3,18 @@ from threshgrid.cli.options import StudyOptions, with_study_options
 
 @with_study_options
 def plan(options: StudyOptions) -> None:
-    """Show what run would do and cost. Fits no unit and writes nothing."""
+    """Show what run would do and cost. With --slurm, check the site too. Fits no unit and writes nothing."""
     request = options.request()
+    from threshgrid.cluster.slurm.preflight import preflight
     from threshgrid.terminal.briefing import brief
-    from threshgrid.terminal.forecast import show_forecast, show_slurm_request
+    from threshgrid.terminal.forecast import show_forecast, show_preflight, show_slurm_request
 
+    cleared = preflight(request.study, request.folder) if options.slurm else None
+    if cleared:  # first, as reading the data takes longer
+        show_preflight(cleared)
     planned = request.plan()
     brief(planned)
     show_forecast(planned, options.workers)
-    if options.slurm:
-        show_slurm_request(planned)
+    if cleared:
+        show_slurm_request(planned, cleared.settings)
     planned.refuse_if_disk_is_short()

@@ -1,15 +1,18 @@
 """What `plan` prints: the arms, and what running them will cost."""
 
+import shlex
 from collections import defaultdict
 
 from rich.table import Column, Table
 
 from threshgrid.cluster.local import worker_count
+from threshgrid.cluster.slurm.preflight import Cleared
 from threshgrid.cluster.slurm.request import jobs_for, processes_per_job
 from threshgrid.cluster.slurm.script import worker_script
 from threshgrid.tasks.planning.backlog import ArmQueue
 from threshgrid.tasks.planning.pilot import run_pilots
 from threshgrid.tasks.planning.plan import Plan
+from threshgrid.tasks.study.slurm import SlurmSettings
 from threshgrid.tasks.words import amount, duration, size
 from threshgrid.terminal.streams import print_stderr, print_stdout, stdout
 
@@ -54,8 +57,15 @@ def _arms(plan: Plan) -> Table:
     return table
 
 
-def show_slurm_request(plan: Plan) -> None:
-    settings = plan.manifest.study.slurm
+def show_preflight(cleared: Cleared) -> None:
+    if cleared.is_accepted:
+        print_stderr("SLURM accepts the worker job.")
+    if cleared.driver_options is not None:
+        command = shlex.join(["sbatch", *cleared.driver_options, "launch.sh"])
+        print_stderr(f"It accepts the driver's job as: {command} ...")
+
+
+def show_slurm_request(plan: Plan, settings: SlurmSettings) -> None:
     processes = processes_per_job(settings, plan.backlog)
     jobs = amount(jobs_for(len(plan.backlog), settings, processes), "job")
     print_stderr(

@@ -73,6 +73,47 @@ def small_partition(slurm):
     slurm("scontrol", "delete", "PartitionName=small")
 
 
+class StandIns:
+    """Shell scripts in place of SLURM's commands, which note each call."""
+
+    PRELUDE = r"""#!/bin/bash
+    here=${0%/*}
+    echo "${0##*/} [$SLURM_CLUSTERS] $*" >> "$here/calls"
+    refuse() { printf 'sbatch: error: %s\n' "$@" >&2; exit 1; }
+    asks() { grep -qE -- "^#SBATCH ($1)" <<< "$script"; }"""
+
+    def __init__(self, path):
+        self.path = path
+        path.mkdir()
+        (path / "calls").touch()
+
+    def write(self, **bodies):
+        for name, body in bodies.items():
+            reading = "script=$(cat)" if name == "sbatch" else ""
+            (self.path / name).write_text("\n".join([self.PRELUDE, reading, body, ""]))
+            (self.path / name).chmod(0o755)
+
+    def calls(self, name=""):
+        return [line for line in (self.path / "calls").read_text().splitlines() if line.startswith(name)]
+
+
+@pytest.fixture
+def outside_any_job(monkeypatch):
+    for name in list(os.environ):
+        if name.startswith(("SBATCH_", "SLURM_", "SLURMD_")) and name != "SLURM_CONF":
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def stand_ins(tmp_path, monkeypatch, outside_any_job):
+    """A site that accepts every job and lists nothing, until a test says otherwise."""
+    stand_ins = StandIns(tmp_path / "stand-ins")
+    stand_ins.write(sbatch="echo 1", squeue="", scancel="", sinfo="", scontrol="")
+    monkeypatch.setenv("PATH", f"{stand_ins.path}:{os.environ['PATH']}")
+    monkeypatch.setattr(shell, "RETRY_SECONDS", (0, 0, 0))
+    return stand_ins
+
+
 class Project:
     """A user's folder at its worst: an awkward name, and modules named like ours."""
 
@@ -88,8 +129,7 @@ class Project:
         cued = {"estimator": "estimators.Cued", "params": {"cues": str(self.cues)}}
         slurm = {"processes": 1, "interface": "lo"} | slurm
         self.study = write_study(self.path, small_study(classifiers={"cued": cued}, slurm=slurm))
-        self.expected = run_here(self.study, self.cues.with_name("local"))
-        shutil.rmtree(self.cues / "fits")
+        self.cues.mkdir(exist_ok=True)
         for name in ("tasks", "cluster", "threshold"):
             (self.path / f"{name}.py").write_text("raise SystemExit('shadowed')")
         (self.path / ".venv").symlink_to(sys.prefix)
@@ -158,7 +198,16 @@ class Project:
     def assert_equals_local_run(self):
         self.assert_nothing_is_left()
         results = pd.read_parquet(self.folder.results_path)
-        pd.testing.assert_frame_equal(results, self.expected, check_exact=True)
+        pd.testing.assert_frame_equal(results, self.local_results(), check_exact=True)
+
+    def local_results(self):
+        """Leaves no trace among the cues, whose fits the tests count."""
+        kept = self.cues.rename(self.cues.with_name("kept"))
+        try:
+            return run_here(self.study, self.cues.with_name("local"))
+        finally:
+            shutil.rmtree(self.cues)
+            kept.rename(self.cues)
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ from functools import partial
 
 import pytest
 
+from threshgrid.cluster.slurm import fleet
 from threshgrid.cluster.slurm.pool import slurm_pool
 from threshgrid.cluster.slurm.request import checked
 from threshgrid.cluster.slurm.script import keys_path
@@ -51,7 +52,8 @@ def test_a_refusal_that_comes_only_with_the_real_submission(project):
     project.assert_nothing_is_left()
 
 
-def test_a_walltime_past_the_partitions_limit(project, small_partition):
+def test_a_walltime_past_the_partitions_limit(project, small_partition, monkeypatch):
+    monkeypatch.setattr(fleet, "HOPELESS_SECONDS", 0)
     message = refusal(project, partition=small_partition, walltime="1-00")
     assert "PartitionTimeLimit" in message and "Change walltime" in message
 

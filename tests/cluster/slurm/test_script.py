@@ -1,6 +1,5 @@
 """The `[slurm]` table and the scripts that come of it. None of this needs SLURM."""
 
-import os
 import subprocess
 import tomllib
 
@@ -15,14 +14,12 @@ from threshgrid.cluster.slurm.script import job_name, worker_script
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.study.load import load_study
+from threshgrid.tasks.study.slurm import minutes
 
 LAUNCHER = ROOT / "slurm/launch.sh"
 
 
-@pytest.fixture(autouse=True)
-def outside_any_job(monkeypatch):
-    for name in [name for name in os.environ if name.startswith(("SBATCH_", "SLURM_JOB", "SLURM_SUBMIT"))]:
-        monkeypatch.delenv(name)
+pytestmark = pytest.mark.usefixtures("outside_any_job")
 
 
 def settings(**table):
@@ -81,13 +78,12 @@ def test_bad_settings_are_refused(table, message):
         settings(**table)
 
 
-def test_a_setting_beats_the_drivers_job_which_beats_sbatch_variables(monkeypatch):
-    for key in ("PARTITION", "ACCOUNT", "QOS", "RESERVATION"):
-        monkeypatch.setenv(f"SBATCH_{key}", "shell")
-    for key in ("PARTITION", "ACCOUNT"):
-        monkeypatch.setenv(f"SLURM_JOB_{key}", "driver")
-    expected = {"--partition=study", "--account=driver", "--qos=shell", '--reservation="shell"'}
-    assert expected <= set(header(partition="study"))
+@pytest.mark.parametrize(
+    ("walltime", "length"),
+    [("5", 5), ("5:30", 5.5), ("2:05:30", 125.5), ("1-2", 1560), ("1-2:05", 1565), ("1-02:05:30", 1565.5)],
+)
+def test_each_of_slurms_time_formats(walltime, length):
+    assert minutes(walltime) == length
 
 
 def test_slurms_commands_see_no_variable_that_would_steer_them(monkeypatch):

@@ -7,9 +7,11 @@ import urllib.request
 import psutil
 import pytest
 from distributed import Client, Security
-from studies import threshgrid, wait_until
+from studies import command, plan_of, threshgrid, wait_until
 
 from threshgrid.cluster.slurm.keys import Keys
+from threshgrid.cluster.slurm.pool import slurm_pool
+from threshgrid.cluster.slurm.request import checked
 from threshgrid.cluster.slurm.script import keys_path
 
 pytestmark = [pytest.mark.slurm, pytest.mark.xdist_group("slurm")]
@@ -50,11 +52,17 @@ def test_jobs_that_are_cancelled_or_reach_their_walltime_are_replaced(project, s
 
 def test_plan_prints_the_very_script_that_is_submitted(project, slurm):
     project.write(nodes=1, directives="--begin=now+1hour", setup="module load python")
-    project.start_on_login_node()
-    planned = threshgrid("plan", project.study, "--slurm", "--out", project.folder.path).stdout
-    (job,) = wait_until(project.workers, "a job")
-    submitted = slurm("scontrol", "write", "batch_script", job, "-")
-    assert submitted.startswith("#!") and planned.endswith(submitted + "\n")
+    planned = command("plan", project.study, "--slurm", "--out", project.folder.path)
+    assert "SLURM accepts the worker job" in planned.stderr and "sbatch launch.sh" in planned.stderr
+    assert not slurm.jobs() and not project.folder.path.exists()
+
+    plan = plan_of(project.study, project.folder.path, None)
+    plan.save()
+    with slurm_pool(checked(plan.manifest.study.slurm, plan.folder), plan) as pool:
+        pool.rescale(waiting=1, busy=())
+        (job,) = wait_until(project.workers, "a job")
+        submitted = slurm("scontrol", "write", "batch_script", job, "-")
+    assert submitted.startswith("#!") and planned.stdout.endswith(submitted + "\n")
 
 
 def test_a_unit_that_never_fits_in_the_walltime_fails_and_says_so(project, slurm):
@@ -75,13 +83,14 @@ def test_a_unit_that_never_fits_in_the_walltime_fails_and_says_so(project, slurm
 
 
 def test_a_run_is_private_shows_in_status_and_gives_idle_nodes_back(project):
-    project.write(nodes=2)
+    project.write(nodes=2, setup="ulimit -S -n 256")
     project.hold_after(0)
     driver = project.sbatch()
     project.wait_for_fits(2)
     workers = project.workers("RUNNING")
     wait_until(lambda: [job.state for job in project.heartbeat().jobs] == ["RUNNING"] * 3, "a heartbeat")
 
+    assert all(each.rlimit(psutil.RLIMIT_NOFILE)[0] > 256 for each in project.fitting_processes())
     keys = Keys(keys_path(project.folder))
     assert_only_the_user_gets_in(keys)
     assert_http_stays_on_loopback(keys, project)

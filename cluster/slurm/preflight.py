@@ -1,0 +1,166 @@
+"""All that a login node can find out about a run before it waits in the queue."""
+
+import logging
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from threshgrid.cluster.slurm import advice
+from threshgrid.cluster.slurm.network import are_elsewhere, refuse_loopback
+from threshgrid.cluster.slurm.placement import placements, placing_directives
+from threshgrid.cluster.slurm.queue import Node, Queue
+from threshgrid.cluster.slurm.request import Request, negotiate
+from threshgrid.cluster.slurm.script import directives, job_names, placement
+from threshgrid.cluster.slurm.shell import SlurmError
+from threshgrid.tasks.errors import InputError
+from threshgrid.tasks.store import mounts
+from threshgrid.tasks.store.destination import check_run_folder
+from threshgrid.tasks.store.folder import RunFolder, data_paths
+from threshgrid.tasks.study.fetch import DOWNLOADS
+from threshgrid.tasks.study.model import Study
+from threshgrid.tasks.study.slurm import SlurmSettings, minutes
+
+log = logging.getLogger(__name__)
+
+LAUNCHER = Path(__file__).with_name("launch.sh")
+DRIVER_MINUTES = 240  # what launch.sh asks for
+UNSHARED = (Path("/tmp"), Path("/var/tmp"))
+
+
+class Cleared(NamedTuple):
+    settings: SlurmSettings  # as the site takes them
+    is_accepted: bool = False  # whether SLURM could be asked
+    driver_options: list[str] | None = None  # with which sbatch takes launch.sh; None if it does not
+
+
+def preflight(study: Study, folder: RunFolder) -> Cleared:
+    """Raises one InputError with every failure. What is only likely to fail is logged as a warning."""
+    failures: list[str] = []
+    request, is_accepted = Request(next(placements(study.slurm))[0], []), False
+    has_slurm = shutil.which("sbatch") is not None
+    if not has_slurm:
+        log.warning("There is no sbatch here. On a login node, this command also checks the request.")
+    else:
+        try:
+            request = negotiate(study.slurm, folder)
+            is_accepted = request.setback is None
+        except InputError as error:
+            failures.append(str(error))
+            request = request._replace(nodes=Queue(request.settings.cluster).nodes_in(study.slurm.partition))
+
+    checks: list[Callable[[], None]] = [
+        partial(_check_setback, request, folder),
+        partial(_check_walltime, request),
+        *([partial(refuse_loopback, request.settings, request.nodes)] if has_slurm else []),
+        partial(_check_setup, request.settings),
+        partial(check_run_folder, folder, data_paths(study)),
+        *(partial(_check_readable, path) for path in data_paths(study)),
+        *(_sharing_checks(study, folder) if are_elsewhere(request.nodes) else ()),
+    ]
+    for check in checks:
+        try:
+            check()
+        except InputError as error:
+            failures.append(str(error))
+    if failures:
+        raise InputError("\n\n".join(failures))
+    return Cleared(request.settings, is_accepted, _driver_options(request) if is_accepted else None)
+
+
+def _check_setback(request: Request, folder: RunFolder) -> None:
+    if not (setback := request.setback):
+        return
+    live = Queue(request.settings.cluster).other_jobs() if advice.is_cap(setback) else None
+    is_running = any(job.name in job_names(folder) for job in live or ())
+    if advice.is_cap(setback) and not is_running and (live == [] or not advice.may_lift(setback)):
+        raise InputError(advice.refusal(setback))
+    log.warning(f"SLURM takes no job for now, so the request was not checked: {setback}")
+
+
+def _check_walltime(request: Request) -> None:
+    """`sbatch --test-only` lets a job pass that is too long for its partition, and it then waits for ever."""
+    settings, limit = request.settings, _time_limit(request.nodes)
+    if limit and "--time" not in settings.skip_directives and minutes(settings.walltime) > minutes(limit):
+        fault = f"A walltime of {settings.walltime} is past the partition's limit of {limit}."
+        if not settings.qos:
+            raise InputError(f"{fault} {advice.remedy('--time')}")
+        log.warning(f"{fault} Unless the QOS {settings.qos} lifts that limit, lower walltime.")
+
+
+def _time_limit(nodes: list[Node]) -> str | None:
+    limits = {node.time_limit for node in nodes}
+    return max(limits, key=minutes) if limits and all(limit[:1].isdigit() for limit in limits) else None
+
+
+def _check_setup(settings: SlurmSettings) -> None:
+    """Reads the lines, and runs none."""
+    with suppress(FileNotFoundError):
+        read = subprocess.run(["bash", "-n"], input="\n".join(settings.setup), capture_output=True, text=True)
+        if read.returncode:
+            raise InputError(
+                f"bash cannot read these lines:\n{advice.indented(read.stderr)}\nChange setup under [slurm]."
+            )
+
+
+def _check_readable(path: Path) -> None:
+    if not os.access(path, os.R_OK):
+        raise InputError(f"Cannot read {path}. Change path under [data], or give --data FILE.")
+
+
+def _sharing_checks(study: Study, folder: RunFolder) -> Iterator[Callable[[], None]]:
+    yield partial(_check_shared, folder.path, "Give --out a folder that all nodes share.", is_needed=True)
+    yield partial(_check_shared, Path(sys.prefix), "Install threshgrid in a folder that all nodes share.")
+    for path in data_paths(study):
+        yield partial(_check_shared, path, "A driver job reads it there: move it, and give --data FILE.")
+    for name, data in study.datasets.items():
+        if data.path is None and name in DOWNLOADS:
+            yield partial(_check_download, DOWNLOADS[name].path, folder)
+
+
+def _check_shared(path: Path, remedy: str, *, is_needed: bool = False) -> None:
+    """A disk of this machine's own may still be exported to the nodes, as on a small cluster."""
+    mount = mounts.mount_of(path)
+    is_local = mount.kind in (*mounts.IN_MEMORY, *mounts.ON_OWN_DISK)
+    is_scratch = mount.kind in mounts.IN_MEMORY or any(map(path.resolve().is_relative_to, UNSHARED))
+    if is_local and is_scratch and is_needed:
+        raise InputError(f"{path} is in this machine's own scratch space, which no node sees. {remedy}")
+    if is_local:
+        log.warning(f"{path} is on this machine's own disk, which the nodes may not see. {remedy}")
+
+
+def _check_download(path: Path, folder: RunFolder) -> None:
+    if mounts.mount_of(path).point != mounts.mount_of(folder.path).point:
+        log.warning(
+            f"{path} is on another file system than the run folder. If the nodes do not mount it, "
+            "set THRESHGRID_DATA to a folder that they do, both for `threshgrid fetch` and for sbatch."
+        )
+
+
+def _driver_options(request: Request) -> list[str] | None:
+    """The options with which sbatch takes launch.sh in the workers' place."""
+    settings, limit = request.settings, _time_limit(request.nodes)
+    options = directives({"--clusters": settings.cluster, **placement(settings)}, settings.skip_directives)
+    options += [word for line in placing_directives(settings) for word in shlex.split(line)]
+    if limit and minutes(limit) < DRIVER_MINUTES:
+        options.append(f"--time={limit}")
+    refusals = []
+    for extra in ([], [f"--time={settings.walltime}"], ["--mem=0"]):  # a QOS may allow less than 4 hours
+        if extra == ["--mem=0"] and "--mem" not in settings.skip_directives:
+            break  # it asks for a node's whole memory, which costs nothing only where none is shared out
+        try:
+            Queue(settings.cluster).test(LAUNCHER.read_text(encoding="utf-8"), *options, *extra)
+        except SlurmError as error:
+            refusals.append(str(error))
+        else:
+            return [*options, *extra]
+    log.warning(
+        f"SLURM refused the driver's job, launch.sh:\n{advice.indented(refusals[0])}\n{advice.LOGIN_NODE}"
+    )
+    return None
