@@ -13,7 +13,7 @@ from distributed.comm.addressing import get_address_host_port
 from threshgrid.cluster.slurm.keys import Keys
 from threshgrid.cluster.slurm.network import addresses, allow_many_connections
 from threshgrid.cluster.worker import DASK_SETTINGS
-from threshgrid.tasks.store.mounts import comes_true
+from threshgrid.tasks.store.visibility import comes_true
 
 CONNECT_SECONDS = 20
 

@@ -40,8 +40,12 @@ class Cleared(NamedTuple):
     driver_options: list[str] | None = None  # with which sbatch takes launch.sh; None if it does not
 
 
-def preflight(study: Study, folder: RunFolder) -> Cleared:
-    """Raises one InputError with every failure. What is only likely to fail is logged as a warning."""
+def preflight(study: Study, folder: RunFolder, *, own_data: bool = False) -> Cleared:
+    """Raises one InputError with every failure. What is only likely to fail is logged as a warning.
+
+    With `own_data`, the folder's copies stand in for the data files.
+    """
+    files = [] if own_data else data_paths(study)
     failures: list[str] = []
     request, is_accepted = Request(next(placements(study.slurm))[0], []), False
     has_slurm = shutil.which("sbatch") is not None
@@ -61,8 +65,8 @@ def preflight(study: Study, folder: RunFolder) -> Cleared:
         *([partial(refuse_loopback, request.settings, request.nodes)] if has_slurm else []),
         partial(_check_setup, request.settings),
         partial(check_run_folder, folder, data_paths(study)),
-        *(partial(_check_readable, path) for path in data_paths(study)),
-        *(_sharing_checks(study, folder) if are_elsewhere(request.nodes) else ()),
+        *(partial(_check_readable, path) for path in files),
+        *(_sharing_checks(study, folder, own_data) if are_elsewhere(request.nodes) else ()),
     ]
     for check in checks:
         try:
@@ -114,9 +118,11 @@ def _check_readable(path: Path) -> None:
         raise InputError(f"Cannot read {path}. Change path under [data], or give --data FILE.")
 
 
-def _sharing_checks(study: Study, folder: RunFolder) -> Iterator[Callable[[], None]]:
+def _sharing_checks(study: Study, folder: RunFolder, own_data: bool) -> Iterator[Callable[[], None]]:
     yield partial(_check_shared, folder.path, "Give --out a folder that all nodes share.", is_needed=True)
     yield partial(_check_shared, Path(sys.prefix), "Install threshgrid in a folder that all nodes share.")
+    if own_data:
+        return
     for path in data_paths(study):
         yield partial(_check_shared, path, "A driver job reads it there: move it, and give --data FILE.")
     for name, data in study.datasets.items():

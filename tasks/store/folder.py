@@ -9,12 +9,11 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 import pyarrow as pa
-from filelock import FileLock, Timeout
 
 from threshgrid.tasks.data.dataset import Dataset
 from threshgrid.tasks.digest import digest
 from threshgrid.tasks.errors import InputError
-from threshgrid.tasks.store import bundle
+from threshgrid.tasks.store import bundle, liveness
 from threshgrid.tasks.store.access import restrict
 from threshgrid.tasks.store.arrays import DataFiles
 from threshgrid.tasks.store.damage import damaged
@@ -29,7 +28,6 @@ from threshgrid.tasks.study.model import Study
 
 PACK_UNITS = 2_000
 PACK_BYTES = 256 * 2**20
-LOCK_PATIENCE_SECONDS = 1  # `status` takes the lock for an instant
 LEDGER_COLUMNS = [
     *Unit._fields,
     "finished_at",
@@ -126,33 +124,14 @@ class RunFolder(Layout):
     def refuse_if_unusable(self, inputs: Iterable[Path] = ()) -> None:
         """Touches nothing in a folder that is someone else's."""
         check_run_folder(self, inputs)
-        if self.is_in_use():
-            raise self._in_use_error()
+        liveness.refuse_if_in_use(self)
 
     def is_in_use(self) -> bool:
-        """The system frees the lock when its holder dies, so a dead driver blocks nothing."""
-        if not self.lock_path.exists():
-            return False
-        try:
-            with self._file_lock().acquire(timeout=0.1):
-                return False
-        except Timeout:
-            return True
-        except OSError:  # someone else's folder, which we can only read
-            return False
+        return liveness.is_in_use(self)
 
     @contextmanager
     def lock(self) -> Iterator[None]:
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            held = self._file_lock().acquire(timeout=LOCK_PATIENCE_SECONDS)
-        except Timeout:
-            raise self._in_use_error() from None
-        except OSError as error:
-            raise InputError(
-                f"Cannot write to {self.path}: {error.strerror}. Choose another --out."
-            ) from None
-        with held:
+        with liveness.held(self):
             self._remove_partials()
             try:
                 yield
@@ -165,14 +144,6 @@ class RunFolder(Layout):
             for partial in named_like(folder, PARTIAL_NAME):
                 with suppress(OSError):
                     partial.unlink()
-
-    def _file_lock(self) -> FileLock:
-        return FileLock(self.lock_path)
-
-    def _in_use_error(self) -> InputError:
-        return InputError(
-            f"{self.path} is in use by another run. Wait for it to end, or choose another --out."
-        )
 
     def used_bytes(self) -> int:
         total = 0

@@ -27,6 +27,7 @@ class Layout:
         self.slurm_path = self.path / "slurm"
         self.stamp_path = self.path / ".outputs"
         self.lock_path = self.path / ".lock"
+        self.holder_path = self.path / ".lock.holder"
         self.data_path = self.path / "data"
         self.journal_path = self.path / "journal"
         self.packs_path = self.path / "packs"
@@ -60,7 +61,7 @@ class Layout:
     def reserves(self, path: Path) -> bool:
         """Whether the name is one of a run's own, whether or not the file exists."""
         return (
-            path in (*self.reserved_paths, self.lock_path, self.data_path, self.slurm_path)
+            path in (*self.reserved_paths, self.lock_path, self.holder_path, self.data_path, self.slurm_path)
             or any(path.is_relative_to(folder) for folder in (self.journal_path, self.packs_path))
             or (path.parent == self.data_path and bool(DATA_NAME.fullmatch(path.name)))
         )

@@ -17,6 +17,7 @@ from threshgrid.tasks.store.files import Stamp
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.manifest import Arm, Manifest, Question, Unit
 from threshgrid.tasks.store.records import Scores, ScoreSet
+from threshgrid.tasks.store.visibility import comes_true
 from threshgrid.tasks.units.answers import ThresholdEvaluator
 from threshgrid.tasks.units.isolation import isolated
 from threshgrid.tasks.units.meter import Meter
@@ -154,7 +155,7 @@ def _arm_context(path: str, manifest_key: str, arm_index: int, stamps: tuple[Sta
 @lru_cache(maxsize=2)
 def _manifest(path: str, key: str) -> Manifest:
     folder = RunFolder(path)
-    if folder.manifest_key() != key:
+    if not comes_true(lambda: folder.manifest_key() == key, folder.manifest_path):
         raise RunStopped(
             f"A worker cannot see this run in {path}. Give --out a folder that every worker shares."
         )

@@ -55,11 +55,12 @@ def test_a_live_run_gets_only_a_page_that_never_passes_for_current(tmp_path):
     plan = plan_of(small_study(iterations=2), tmp_path, rare_events())
     plan.save()
     folder = plan.folder
+    locks = {".lock", ".lock.holder"}
     with folder.lock():
-        before = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*") if path.name != ".lock"}
+        before = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*") if path.name not in locks}
         report(tmp_path)
         assert all(path.stat().st_mtime_ns == written for path, written in before.items())
-        assert {path.name for path in set(tmp_path.rglob("*")) - set(before)} == {".lock", "report.html"}
+        assert {path.name for path in set(tmp_path.rglob("*")) - set(before)} == {*locks, "report.html"}
     preview = folder.report_path.read_text()
     assert "Unfinished run: 6 of 12 units finished" in preview
     assert "Best so far" in preview

@@ -9,8 +9,9 @@ def plan(options: StudyOptions) -> None:
     from threshgrid.terminal.briefing import brief
     from threshgrid.terminal.forecast import show_forecast, show_preflight, show_slurm_request
 
-    cleared = preflight(request.study, request.folder) if options.slurm else None
-    if cleared:  # first, as reading the data takes longer
+    cleared = None
+    if options.slurm:  # first, as reading the data takes longer
+        cleared = preflight(request.study, request.folder, own_data=request.own_data)
         show_preflight(cleared)
     planned = request.plan()
     brief(planned)

@@ -1,5 +1,7 @@
 """Worker jobs on a real SLURM."""
 
+import os
+import shutil
 import stat
 import urllib.error
 import urllib.request
@@ -59,13 +61,17 @@ def test_plan_prints_the_very_script_that_is_submitted(project, slurm):
     plan = plan_of(project.study, project.folder.path, None)
     plan.save()
     with slurm_pool(checked(plan.manifest.study.slurm, plan.folder), plan) as pool:
-        pool.rescale(waiting=1, busy=())
+        pool.rescale(1)
         (job,) = wait_until(project.workers, "a job")
         submitted = slurm("scontrol", "write", "batch_script", job, "-")
     assert submitted.startswith("#!") and planned.stdout.endswith(submitted + "\n")
 
 
-def test_a_unit_that_never_fits_in_the_walltime_fails_and_says_so(project, slurm):
+def test_a_unit_that_never_fits_in_the_walltime_fails_and_says_so(project, slurm, tmp_path, monkeypatch):
+    """SLURM checks time limits only every 30 s, so here squeue calls a cancelled job timed out."""
+    (tmp_path / "squeue").write_text(f'#!/bin/sh\n{shutil.which("squeue")} "$@" | sed s/CANCELLED/TIMEOUT/')
+    (tmp_path / "squeue").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     project.write(nodes=1)
     project.run_all_but_one_here()
     project.hold_after(0)
@@ -73,7 +79,8 @@ def test_a_unit_that_never_fits_in_the_walltime_fails_and_says_so(project, slurm
 
     for attempt in (1, 2, 3):
         project.wait_for_fits(attempt)
-        slurm.end_time_of(*project.workers("RUNNING"))
+        (job,) = project.workers("RUNNING")
+        slurm("scancel", job)
 
     assert driver.wait(timeout=180) == 1
     project.assert_nothing_is_left()
