@@ -14,7 +14,7 @@ from sklearn.metrics import roc_curve
 
 from threshgrid import threshold
 from threshgrid.tasks.store.folder import RunFolder
-from threshgrid.tasks.tables.gather import MEASURES
+from threshgrid.tasks.tables.columns import MEASURES
 from threshgrid.tasks.units.scoring import Scorer, sets_for
 
 HERE = Path(__file__).parent

@@ -14,7 +14,7 @@ from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.tables.reduction import Tables
 from threshgrid.terminal.streams import stdout as terminal
-from threshgrid.terminal.verdict import show_findings
+from threshgrid.terminal.verdict import show_verdict
 
 ARMS = {"classifiers": ["logistic_regression", "xgboost"], "ratios": ["original"], "iterations": 1}
 
@@ -49,7 +49,7 @@ def deploy(folder, new, *options):
 
 def verdict(folder):
     with terminal.capture() as shown:
-        show_findings(Tables.so_far(RunFolder(folder / "run")))
+        show_verdict(Tables.so_far(RunFolder(folder / "run")))
     return " ".join(shown.get().split())
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from studies import ROOT, command, plan_of, run_here
 
-from threshgrid.analysis.verdict import findings
+from threshgrid.analysis.verdict import conclusions
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.study.load import load_study
 from threshgrid.tasks.tables.reduction import Tables
@@ -49,13 +49,13 @@ def test_an_older_folder_keeps_its_splits_and_says_what_a_new_one_would_get(tmp_
         run_here(wider, "run")
     else:
         Path("data.csv").unlink()
-    (finding, _) = findings(Tables.so_far(RunFolder("run")))["data"]
-    assert finding.split == "Rows are split at random."
-    assert "Rows are split by 'customer'" in finding.cautions[0]
+    (conclusion, _) = conclusions(Tables.so_far(RunFolder("run")))["data"]
+    assert conclusion.split == "Rows are split at random."
+    assert "Rows are split by 'customer'" in conclusion.cautions[0]
     assert "Rows are split by 'customer'" in " ".join(command("fit", "run", "--out", "again").output.split())
     old, new = (json.loads(Path(model, "card.json").read_text()) for model in ("model", "again"))
     assert new["encoder"] == old["encoder"]
 
 
 def test_an_older_folder_that_would_be_split_alike_says_nothing():
-    assert findings(Tables.so_far(RunFolder(ROOT / "tests/stored/format-1/run")))["data"][0].cautions == []
+    assert conclusions(Tables.so_far(RunFolder(ROOT / "tests/stored/format-1/run")))["data"][0].cautions == []

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from threshgrid.tasks.store.ledger import Timing
 from threshgrid.tasks.store.manifest import Arm, Manifest
 from threshgrid.tasks.study.learners import BUILT_IN, CostRates, Learner
 from threshgrid.tasks.units.scoring import HOLDOUT_SETS, OUTER_SETS
@@ -26,7 +27,7 @@ class _Tally:
 
 
 class CostModel:
-    def __init__(self, manifest: Manifest, timings: Iterable[tuple[str, ScoreSets, float]] = ()) -> None:
+    def __init__(self, manifest: Manifest, timings: Iterable[Timing] = ()) -> None:
         self._manifest = manifest
         self._rates: dict[str, CostRates] = {}
         self._tallies: defaultdict[object, _Tally] = defaultdict(_Tally)

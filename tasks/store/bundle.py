@@ -15,19 +15,19 @@ import pyarrow as pa
 from threshgrid.tasks.store.damage import DamagedFile, reading
 from threshgrid.tasks.store.files import Stamp, atomic, stamp_of
 from threshgrid.tasks.store.manifest import Unit
-from threshgrid.tasks.store.records import ANSWERS, ATTEMPTS, Scores, ScoreSet
+from threshgrid.tasks.store.records import ANSWERS, ATTEMPTS, Answer, Attempt, Scores, ScoreSet
 
 TableName = Literal["attempts", "answers"]
 SCHEMAS: dict[TableName, pa.Schema] = {"attempts": ATTEMPTS, "answers": ANSWERS}
 MEMBERS: dict[TableName, str] = {"attempts": "visits.arrows", "answers": "answers.arrows"}
 
-Tables = dict[TableName, pa.Table]
+BundleTables = dict[TableName, pa.Table]
 
 
 class Salvage(NamedTuple):
     """The units of a bundle that are whole in every part."""
 
-    tables: Tables
+    tables: BundleTables
     scores: dict[str, bytes]  # by member
     is_whole: bool  # nothing was lost
 
@@ -36,9 +36,24 @@ def score_member(unit: Unit, name: str) -> str:
     return f"scores/{unit.recipe}/{unit.iteration}/{unit.fold}/{name}.parquet"
 
 
+def tables_of(unit: Unit, attempt: Attempt, answers: Iterable[Answer]) -> BundleTables:
+    """The tables of a bundle that holds one unit."""
+    key = unit._asdict()
+    return {
+        "attempts": pa.Table.from_pylist([key | attempt._asdict()], ATTEMPTS),
+        "answers": pa.Table.from_pylist([key | answer._asdict() for answer in answers], ANSWERS),
+    }
+
+
+def attempts_in(tables: BundleTables) -> Iterable[tuple[Unit, Attempt]]:
+    table = tables["attempts"]
+    attempts = map(Attempt, *(table[field].to_pylist() for field in Attempt._fields))
+    return zip(_units(table), attempts, strict=True)
+
+
 def write_bundle(
     path: Path,
-    tables: Tables,
+    tables: BundleTables,
     scores: Iterable[tuple[str, bytes]],
     sources: Sequence[Path],
 ) -> None:
@@ -62,7 +77,7 @@ def merge_bundles(path: Path, bundles: Iterable[Path], sources: Sequence[Path]) 
             _write_table(merged, name, pa.concat_tables(parts).combine_chunks())
 
 
-def read_tables(path: Path) -> Tables:
+def read_tables(path: Path) -> BundleTables:
     """Raises DamagedFile if either table is damaged: an attempt must not vouch for lost answers."""
     with reading(path), ZipFile(path) as bundle:
         return {name: _read_table(bundle, name) for name in SCHEMAS}
@@ -93,10 +108,8 @@ def salvage(path: Path, *, with_scores: bool = True) -> Salvage:
     scores: dict[str, bytes] = {}
     lost: set[Unit] = set()
     with ZipFile(path) as bundle:
-        for unit, kept in zip(
-            _units(tables["attempts"]), tables["attempts"]["kept"].to_pylist(), strict=True
-        ):
-            members = [score_member(unit, name) for name in (kept or "").split()]
+        for unit, attempt in attempts_in(tables):
+            members = [score_member(unit, name) for name in (attempt.kept or "").split()]
             with suppress(DamagedFile), reading(path):
                 scores |= {member: bundle.read(member) for member in members}
                 continue

@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import pyarrow as pa
 
@@ -20,24 +20,14 @@ from threshgrid.tasks.store.damage import damaged
 from threshgrid.tasks.store.destination import Protected, check_run_folder
 from threshgrid.tasks.store.files import PARTIAL_NAME, Stamp, atomic, file_sha256, write_text
 from threshgrid.tasks.store.layout import BUNDLE_NAME, Layout, named_like
-from threshgrid.tasks.store.ledger import Attempt, Ledger
+from threshgrid.tasks.store.ledger import Ledger, StoredAttempt
 from threshgrid.tasks.store.manifest import FORMAT_VERSION, DataRecord, Manifest, Unit
-from threshgrid.tasks.store.records import ANSWERS, ATTEMPTS, Scores, ScoreSet
+from threshgrid.tasks.store.records import Answer, Attempt, Scores, ScoreSet
 from threshgrid.tasks.store.visibility import await_files
 from threshgrid.tasks.study.model import Study
 
 PACK_UNITS = 2_000
 PACK_BYTES = 256 * 2**20
-LEDGER_COLUMNS = [
-    *Unit._fields,
-    "finished_at",
-    "questions",
-    "computed",
-    "kept",
-    "seconds",
-    "threads",
-    "error",
-]
 
 
 def data_paths(study: Study) -> list[Path]:
@@ -228,17 +218,13 @@ class RunFolder(Layout):
         self,
         unit: Unit,
         record: str,
-        attempt: Mapping[str, Any],
-        answers: list[dict[str, Any]],
+        attempt: Attempt,
+        answers: Sequence[Answer],
         scores: dict[ScoreSet, Scores],
     ) -> None:
-        coordinates = unit._asdict()
         bundle.write_bundle(
             self.journal_path / record,
-            {
-                "attempts": pa.Table.from_pylist([coordinates | dict(attempt)], ATTEMPTS),
-                "answers": pa.Table.from_pylist([coordinates | answer for answer in answers], ANSWERS),
-            },
+            bundle.tables_of(unit, attempt, answers),
             ((bundle.score_member(unit, name), kept.to_parquet()) for name, kept in scores.items()),
             [self.manifest_path],
         )
@@ -259,7 +245,7 @@ class RunFolder(Layout):
 
     def survey(self, *, with_scores: bool = True) -> Survey:
         """Checks every bundle or, without scores, only their tables."""
-        attempts: list[Attempt] = []
+        attempts: list[StoredAttempt] = []
         broken = []
         for path in self._bundle_paths():
             with suppress(FileNotFoundError):
@@ -310,7 +296,7 @@ class RunFolder(Layout):
         for path in paths:
             path.unlink(missing_ok=True)
 
-    def _read_bundles(self) -> Iterator[tuple[Path, bundle.Tables]]:
+    def _read_bundles(self) -> Iterator[tuple[Path, bundle.BundleTables]]:
         for path in self._bundle_paths():
             with suppress(FileNotFoundError):
                 yield path, bundle.read_tables(path)
@@ -321,6 +307,6 @@ class RunFolder(Layout):
             yield from named_like(folder, BUNDLE_NAME)
 
 
-def _attempts(path: Path, tables: bundle.Tables) -> list[Attempt]:
-    place = {"bundle": f"{path.parent.name}/{path.name}"}
-    return [attempt | place for attempt in tables["attempts"].select(LEDGER_COLUMNS).to_pylist()]
+def _attempts(path: Path, tables: bundle.BundleTables) -> list[StoredAttempt]:
+    place = f"{path.parent.name}/{path.name}"
+    return [StoredAttempt(unit, attempt, place) for unit, attempt in bundle.attempts_in(tables)]

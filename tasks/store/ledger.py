@@ -3,13 +3,26 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cache
-from operator import itemgetter
-from typing import Any
+from typing import NamedTuple
 
 from threshgrid.tasks.store.manifest import Unit
+from threshgrid.tasks.store.records import Attempt
 
-Attempt = dict[str, Any]  # a row of the attempts table, and the name of its bundle
 TESTED = frozenset({"test", "holdout_test"})  # the score sets that tables are made from
+
+
+class StoredAttempt(NamedTuple):
+    unit: Unit
+    attempt: Attempt
+    bundle: str  # the file that holds it, by its path within the run folder
+
+
+class Timing(NamedTuple):
+    """How long one unit took to compute some score sets."""
+
+    recipe: str  # its key
+    sets: frozenset[str]
+    core_seconds: float
 
 
 @dataclass(slots=True)
@@ -23,11 +36,11 @@ class UnitState:
 
 
 class Ledger:
-    def __init__(self, attempts: Iterable[Attempt]) -> None:
+    def __init__(self, attempts: Iterable[StoredAttempt]) -> None:
         self._states: dict[Unit, UnitState] = {}
-        self.timings: list[tuple[str, frozenset[str], float]] = []  # recipe, sets computed, core-seconds
-        for attempt in sorted(attempts, key=itemgetter("finished_at")):
-            self._enter(attempt)
+        self.timings: list[Timing] = []
+        for stored in sorted(attempts, key=lambda stored: stored.attempt.finished_at):
+            self._enter(*stored)
 
     def __getitem__(self, unit: Unit) -> UnitState:
         return self._states.get(unit) or UnitState()
@@ -36,22 +49,22 @@ class Ledger:
     def finished_units(self) -> list[Unit]:
         return [unit for unit, state in self._states.items() if state.answered]
 
-    def _enter(self, attempt: Attempt) -> None:
-        unit = Unit(attempt["recipe"], attempt["iteration"], attempt["fold"])
+    def _enter(self, unit: Unit, attempt: Attempt, bundle: str) -> None:
         state = self._states.setdefault(unit, UnitState())
-        state.error = attempt["error"]
+        state.error = attempt.error
         if state.error is None:
-            state.answered = _union(state.answered, _words(attempt["questions"]))
-            state.kept |= dict.fromkeys(_words(attempt["kept"]), str(attempt["bundle"]))
+            state.answered = _union(state.answered, _words(attempt.questions))
+            state.kept |= dict.fromkeys(_words(attempt.kept), bundle)
+        if attempt.seconds is not None and attempt.threads is not None:
             self.timings.append(
-                (unit.recipe, _words(attempt["computed"]), attempt["seconds"] * attempt["threads"])
+                Timing(unit.recipe, _words(attempt.computed), attempt.seconds * attempt.threads)
             )
 
 
 # Nearly all units have the same few sets, so caching these keeps one copy of each.
 @cache
-def _words(text: str) -> frozenset[str]:
-    return frozenset(text.split())
+def _words(text: str | None) -> frozenset[str]:
+    return frozenset((text or "").split())
 
 
 @cache

@@ -1,5 +1,6 @@
 """`run.json`: the resolved study, the data it read, and the arms that follow from both."""
 
+from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -62,6 +63,15 @@ class Design(Settings):
         return iteration if self.draws is None else self.draws[iteration]
 
 
+class ArmCoordinates(NamedTuple):
+    """The names that tell an arm from the others of its study. Every table starts with them."""
+
+    dataset: str
+    classifier: str
+    sampler: str
+    ratio: str
+
+
 class Arm(Settings):
     dataset: str
     classifier: str
@@ -73,8 +83,8 @@ class Arm(Settings):
     skipped: str | None = None  # why it cannot run
 
     @property
-    def coordinates(self) -> tuple[str, str, str, str]:
-        return self.dataset, self.classifier, self.sampler, self.ratio
+    def coordinates(self) -> ArmCoordinates:
+        return ArmCoordinates(self.dataset, self.classifier, self.sampler, self.ratio)
 
     @property
     def title(self) -> str:
@@ -94,6 +104,14 @@ class Manifest(Settings):
     @cached_property
     def runnable_arms(self) -> list[Arm]:
         return [arm for arm in self.arms if not arm.skipped]
+
+    def arm_at(self, coordinates: Iterable[object]) -> Arm:
+        """The arm with those coordinates, as a table's first four columns give them."""
+        return self._arms_by_coordinates[ArmCoordinates(*map(str, coordinates))]
+
+    @cached_property
+    def _arms_by_coordinates(self) -> dict[ArmCoordinates, Arm]:
+        return {arm.coordinates: arm for arm in self.arms}
 
     @property
     def skip_notices(self) -> list[str]:

@@ -2,44 +2,76 @@
 
 import json
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Literal, NamedTuple, NewType, Self, get_args, get_type_hints
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from threshgrid.tasks.store.manifest import Unit
+
 COUNTS = ("tp", "fp", "fn", "tn")
 AREAS = ("auc", "auprc", "auc50")
-_UNIT = {"recipe": pa.string(), "iteration": pa.int32(), "fold": pa.int32()}
 
-# One row each time that a worker takes a unit up: to fit it, to add answers, or to fail.
-ATTEMPTS = pa.schema(
-    _UNIT
-    | {
-        "finished_at": pa.float64(),
-        "questions": pa.string(),  # these three are words with spaces between them
-        "computed": pa.string(),
-        "kept": pa.string(),
-        "seconds": pa.float64(),
-        "cpu_seconds": pa.float64(),
-        "fit_seconds": pa.float64(),  # encoding, sampling, fitting and scoring
-        "threads": pa.int32(),
-        "peak_memory": pa.int64(),
-        "warnings": pa.string(),
-        "error": pa.string(),
-    }
-)
+ByteCount = NewType("ByteCount", int)
 
-# One row for each question. Counts are those of the test fold, unless they start with tune_.
-ANSWERS = pa.schema(
-    _UNIT
-    | {"question": pa.string(), "tune_on": pa.string(), "technique": pa.string()}
-    | dict.fromkeys(["threshold", *COUNTS, "objective", *AREAS, "prior"], pa.float64())
-    | dict.fromkeys([f"tune_{name}" for name in (*COUNTS, "objective")], pa.float64())
-    | {"degenerate": pa.bool_(), "constraints_met": pa.bool_(), "chosen_column": pa.string()}
-    | {"credit": pa.float64()}  # under a constraint: the objective, less what breaking it gained
-)
+
+class Attempt(NamedTuple):
+    """One time that a worker took a unit up: to fit it, to add answers, or to fail."""
+
+    finished_at: float
+    questions: str | None = None  # these three are words with spaces between them
+    computed: str | None = None
+    kept: str | None = None
+    seconds: float | None = None
+    cpu_seconds: float | None = None
+    fit_seconds: float | None = None  # encoding, sampling, fitting and scoring
+    threads: int | None = None
+    peak_memory: ByteCount | None = None
+    warnings: str | None = None
+    error: str | None = None  # if there is one, all else but the time is None
+
+
+class Answer(NamedTuple):
+    """A unit's threshold for one question, and what it does. The gather makes a row of the results of it.
+
+    Counts are those of the test fold, unless they start with `tune_`. With no threshold there are none.
+    A new field needs a default, since older packs lack it.
+    """
+
+    question: str  # its key
+    tune_on: str
+    technique: str
+    threshold: float | None
+    tp: float | None = None
+    fp: float | None = None
+    fn: float | None = None
+    tn: float | None = None
+    objective: float | None = None
+    auc: float | None = None
+    auprc: float | None = None
+    auc50: float | None = None
+    prior: float | None = None
+    tune_tp: float | None = None
+    tune_fp: float | None = None
+    tune_fn: float | None = None
+    tune_tn: float | None = None
+    tune_objective: float | None = None
+    degenerate: bool | None = None
+    constraints_met: bool | None = None
+    chosen_column: str | None = None
+    credit: float | None = None  # under a constraint: the objective, less what breaking it gained
+
+
+def _schema(record: type) -> pa.Schema:
+    """The columns that such records are stored in: their unit's fields, and then their own."""
+    types = {str: pa.string(), float: pa.float64(), bool: pa.bool_(), int: pa.int32(), ByteCount: pa.int64()}
+    hints = get_type_hints(Unit) | get_type_hints(record)
+    return pa.schema({name: types[next(iter(get_args(hint)), hint)] for name, hint in hints.items()})
+
+
+ATTEMPTS, ANSWERS = _schema(Attempt), _schema(Answer)
 
 ScoreSet = Literal["test", "fitted", "training_fold", "out_of_fold", "holdout", "holdout_test"]
 

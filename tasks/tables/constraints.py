@@ -2,23 +2,26 @@
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from threshgrid import threshold
 from threshgrid.tasks.store.manifest import ClassSizes, Manifest
 from threshgrid.tasks.store.records import COUNTS
-from threshgrid.tasks.tables.gather import FOLD, KEYS, counts_of
+from threshgrid.tasks.tables.columns import FOLD, KEYS, TUNING_COUNTS, with_interval
+from threshgrid.tasks.tables.gather import counts_of
 from threshgrid.tasks.tables.statistics import Means, Z, row_error
+from threshgrid.tasks.tables.verdicts import ConstraintVerdict, first_that_holds
 
 COLUMNS = [
     *(*KEYS, "constraint", "folds", "folds_met"),
-    *("tuning_slack", "slack", "slack_low", "slack_high", "verdict"),
+    *("tuning_slack", *with_interval("slack"), "verdict"),
 ]
 MIN_USE = 2 / 3  # of a cap on alerts; an arm that cannot come nearer on its tuning rows is too coarse
 
 
 def constraint_table(manifest: Manifest, results: pd.DataFrame) -> pd.DataFrame:
     """Slack is by how much the inequality holds. An arm is `short` if it is clearly below 0."""
-    counts = results[[*KEYS, *FOLD, *COUNTS, *(f"tune_{name}" for name in COUNTS)]]
+    counts = results[[*KEYS, *FOLD, *COUNTS, *TUNING_COUNTS]]
     parts = [
         _fare(manifest, counts[(results["technique"] == name) & results["threshold"].notna()], constraint)
         for name in manifest.study.techniques
@@ -40,7 +43,7 @@ def _fare(manifest: Manifest, rows: pd.DataFrame, constraint: threshold.Constrai
     error = row_error(constraint.margin, counts_of(pooled), ClassSizes(*sizes.T))
     table, slack = Means.by(rows, KEYS, "slack", manifest, error[groups.ngroup()])
     # The sampling of rows is all that can excuse a shortfall. A wide spread between folds is the arm's own.
-    is_short = slack.mean + Z * error < 0
+    cases: dict[ConstraintVerdict, ArrayLike] = {"short": slack.mean + Z * error < 0, "met": slack.low >= 0}
     return table.assign(
         constraint=constraint.text,
         folds_met=groups["met"].sum().to_numpy(),
@@ -48,7 +51,7 @@ def _fare(manifest: Manifest, rows: pd.DataFrame, constraint: threshold.Constrai
         slack=slack.mean,
         slack_low=slack.low,
         slack_high=slack.high,
-        verdict=np.select([is_short, slack.low >= 0], ["short", "met"], "unclear"),
+        verdict=first_that_holds(cases, "unclear"),
     )
 
 

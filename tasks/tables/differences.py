@@ -2,29 +2,31 @@
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from threshgrid.tasks.store.manifest import Manifest
 from threshgrid.tasks.study.model import UNSAMPLED
-from threshgrid.tasks.tables.gather import FOLD, KEYS
+from threshgrid.tasks.tables.columns import ARM, CONTEST, FOLD, KEYS, with_interval
 from threshgrid.tasks.tables.means import by_model
 from threshgrid.tasks.tables.standings import difference_columns, least_difference_error
 from threshgrid.tasks.tables.statistics import ALPHA, Means, holm, sign_test
+from threshgrid.tasks.tables.verdicts import SamplingVerdict, first_that_holds
 from threshgrid.tasks.tables.yardstick import with_yardsticks
 
 OVER_ALL = "(all)"
 MIN_DATASETS = 6  # a sign test on fewer cannot reach 5%, even if all agree
-FAMILY = ["dataset", "tune_on", "technique", "measure"]
+FAMILY = [*CONTEST, "measure"]
 COLUMNS = [
-    *(*KEYS, "measure", "folds", "difference", "difference_low", "difference_high"),
+    *(*KEYS, "measure", "folds", *with_interval("difference")),
     *("datasets", "datasets_better", "datasets_worse", "p_value", "p_holm", "verdict"),
 ]
 
 
-def difference_table(manifest: Manifest, results: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
+def difference_table(manifest: Manifest, results: pd.DataFrame, values: pd.DataFrame) -> pd.DataFrame:
     models = by_model(results)
-    parts = [with_yardsticks(manifest.study, _paired(manifest, scores, KEYS, "score"))]
+    parts = [with_yardsticks(manifest.study, _paired(manifest, values, KEYS, "value"))]
     for area in ("auprc", "auc"):
-        part = _paired(manifest, models, KEYS[:-2], area)
+        part = _paired(manifest, models, ARM, area)
         parts.append(part.assign(tune_on="", technique="", measure=area, sign=1))
     table = pd.concat(parts, ignore_index=True).astype(dict.fromkeys(KEYS, str))
     table["gain"] = table["sign"] * table["difference"]
@@ -33,11 +35,12 @@ def difference_table(manifest: Manifest, results: pd.DataFrame, scores: pd.DataF
     table = table.reindex(columns=[*COLUMNS, "gain"])
     table["p_holm"] = holm(table["p_value"], table.groupby(FAMILY).ngroup())
     clear = table["p_holm"] < ALPHA
-    table["verdict"] = np.select(
-        [table["datasets"] < MIN_DATASETS, clear & (table["gain"] > 0), clear & (table["gain"] < 0)],
-        ["too few data sets", "better", "worse"],
-        "inconclusive",
-    )
+    cases: dict[SamplingVerdict, ArrayLike] = {
+        "too few data sets": table["datasets"] < MIN_DATASETS,
+        "better": clear & (table["gain"] > 0),
+        "worse": clear & (table["gain"] < 0),
+    }
+    table["verdict"] = first_that_holds(cases, "inconclusive")
     counts = ["folds", "datasets", "datasets_better", "datasets_worse"]
     return table[COLUMNS].astype(dict.fromkeys(counts, "Int64"))
 

@@ -5,20 +5,18 @@ import pandas as pd
 
 from threshgrid import threshold
 from threshgrid.tasks.store.folder import RunFolder
-from threshgrid.tasks.store.manifest import Manifest, Unit
-from threshgrid.tasks.store.records import AREAS, COUNTS
-
-ARM = ["dataset", "classifier", "sampler", "ratio"]
-FOLD = ["iteration", "fold"]
-QUESTION = ["tune_on", "technique"]
-KEYS = [*ARM, *QUESTION]
-MEASURES = ["tpr", "fpr", "fnr", "tnr", "f_measure", "g_mean", "mcc", "precision"]
-RESULT_COLUMNS = [
-    *(*ARM, *FOLD, *QUESTION, "threshold", *COUNTS, *MEASURES, *AREAS),
-    *("objective", "constraints_met", "degenerate", "prior", "chosen_column"),
-    *(f"tune_{name}" for name in (*COUNTS, "objective")),
-]
-UNIT = list(Unit._fields)
+from threshgrid.tasks.store.manifest import Manifest
+from threshgrid.tasks.store.records import COUNTS
+from threshgrid.tasks.tables.columns import (
+    ARM,
+    FOLD,
+    KEYS,
+    MEASURES,
+    QUESTION,
+    RESULT_COLUMNS,
+    TUNING_COUNTS,
+    UNIT,
+)
 
 
 def gather_results(folder: RunFolder, manifest: Manifest) -> pd.DataFrame:
@@ -28,7 +26,7 @@ def gather_results(folder: RunFolder, manifest: Manifest) -> pd.DataFrame:
     results = results.assign(**{name: threshold.MEASURES[name](counts) for name in MEASURES})
     types = {"constraints_met": "boolean", "chosen_column": "string"}
     if not any(is_weighted(manifest, dataset) for dataset in manifest.data):
-        types |= {prefix + name: "Int64" for prefix in ("", "tune_") for name in COUNTS}
+        types |= dict.fromkeys([*COUNTS, *TUNING_COUNTS], "Int64")
     return results[RESULT_COLUMNS].astype(types)
 
 

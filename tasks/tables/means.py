@@ -5,7 +5,8 @@ import pandas as pd
 
 from threshgrid.tasks.store.manifest import Manifest
 from threshgrid.tasks.store.records import AREAS, COUNTS
-from threshgrid.tasks.tables.gather import ARM, FOLD, KEYS, MEASURES, asked_questions
+from threshgrid.tasks.tables.columns import ARM, FOLD, KEYS, MEASURES, OF_MODEL
+from threshgrid.tasks.tables.gather import asked_questions
 
 
 def threshold_means(manifest: Manifest, results: pd.DataFrame, units: pd.DataFrame) -> pd.DataFrame:
@@ -35,7 +36,7 @@ def ranking_means(manifest: Manifest, results: pd.DataFrame, units: pd.DataFrame
 
 def by_model(results: pd.DataFrame) -> pd.DataFrame:
     """One row a unit. A holdout's model saw fewer rows, so it stands in only where there is no other."""
-    rows = results[[*ARM, *FOLD, *AREAS, "prior", "chosen_column"]]
+    rows = results[[*ARM, *FOLD, *OF_MODEL]]
     order = np.argsort((results["tune_on"] == "holdout").to_numpy(), kind="stable")
     return rows.iloc[order].drop_duplicates([*ARM, *FOLD])
 

@@ -12,7 +12,8 @@ from scipy.special import ndtri
 from threshgrid import threshold
 from threshgrid.tasks.store.manifest import ClassSizes, Manifest
 from threshgrid.tasks.store.records import COUNTS
-from threshgrid.tasks.tables.gather import FOLD, MEASURES, counts_of
+from threshgrid.tasks.tables.columns import FOLD, MEASURES
+from threshgrid.tasks.tables.gather import counts_of
 from threshgrid.tasks.tables.statistics import Floats, Means, overlaps
 from threshgrid.tasks.tables.yardstick import Yardstick, bounds
 from threshgrid.threshold import Counts
@@ -31,7 +32,7 @@ class Expectation(NamedTuple):
 
 @dataclass(frozen=True)
 class Promise:
-    score: Expectation  # of the technique's yardstick
+    yardstick: Expectation  # of the measure that the arms were ranked by
     measures: dict[str, Expectation]
     auc: float
     auprc: float
@@ -62,12 +63,12 @@ def promise_of(manifest: Manifest, own: pd.DataFrame, contenders: pd.DataFrame) 
             value, float(np.maximum(value - reach, floor)), float(np.minimum(value + reach, ceiling))
         )
 
-    score = estimate(stick, picked)
+    expected = estimate(stick, picked)
     measures = {name: estimate(Yardstick(name, False, threshold.MEASURES[name])) for name in MEASURES}
     counts = counts_of(promised)
     return Promise(
-        score=score,
-        measures=measures | ({stick.measure: score} if stick.measure in measures else {}),
+        yardstick=expected,
+        measures=measures | ({stick.measure: expected} if stick.measure in measures else {}),
         auc=float(min(own["auc"].mean(), picked["auc"].mean())),
         auprc=float(min(own["auprc"].mean(), picked["auprc"].mean())),
         false_alarms=float(np.sum(counts.fp) / np.sum(counts)),

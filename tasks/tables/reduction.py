@@ -11,17 +11,21 @@ from threshgrid.tasks.store.damage import damaged
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.manifest import Manifest
 from threshgrid.tasks.store.spreadsheet import as_text
+from threshgrid.tasks.tables.columns import CONTEST
 from threshgrid.tasks.tables.constraints import coarse_arms, constraint_table
 from threshgrid.tasks.tables.differences import difference_table
 from threshgrid.tasks.tables.gather import gather_credits, gather_results, gather_units, in_study_order
 from threshgrid.tasks.tables.means import chosen_columns, ranking_means, threshold_means, time_means
-from threshgrid.tasks.tables.standings import CONTEST, rank_arms, standings_table
+from threshgrid.tasks.tables.standings import rank_arms, standings_table
 from threshgrid.tasks.tables.stored import StoredScores
 from threshgrid.tasks.tables.subgroups import subgroup_table
-from threshgrid.tasks.tables.yardstick import fold_scores
+from threshgrid.tasks.tables.yardstick import fold_values
 
-ALWAYS = ("thresholds", "ranking")
-IF_ANY_ROWS = ("standings", "constraints", "differences", "subgroups", "chosen_columns", "times")
+ALWAYS_WRITTEN = ("thresholds", "ranking")  # the others get a file only if they have rows
+
+
+class mean_table(cached_property[pd.DataFrame]):
+    """Makes a method of `Tables` the file `tables/NAME.csv`, and `run.tables["NAME"]` in Python."""
 
 
 @dataclass(eq=False)
@@ -48,9 +52,9 @@ class Tables:
         return cls(folder, manifest, gather_results(folder, manifest), gather_units(folder, manifest))
 
     def write(self) -> None:
-        for name in (*ALWAYS, *IF_ANY_ROWS):
+        for name in MEAN_TABLES:
             table, path = getattr(self, name), self.folder.tables_path / f"{name}.csv"
-            if len(table) or name in ALWAYS:
+            if len(table) or name in ALWAYS_WRITTEN:
                 self.folder.write_text(path, as_csv(table))
             else:
                 path.unlink(missing_ok=True)  # an earlier study's
@@ -62,7 +66,7 @@ class Tables:
     def contest(self, dataset: str, tune_on: str, technique: str) -> pd.DataFrame:
         """Every arm's results for one question, with their `credit`."""
         places = self._contests[dataset, tune_on, technique]
-        return self.results.take(places).assign(credit=self.scores["credit"].take(places))
+        return self.results.take(places).assign(credit=self.fold_values["credit"].take(places))
 
     @cached_property
     def _contests(self) -> dict[Any, Any]:
@@ -73,46 +77,49 @@ class Tables:
         return gather_credits(self.folder, self.manifest, self.results)
 
     @cached_property
-    def scores(self) -> pd.DataFrame:
-        return fold_scores(self.manifest, self.results, self.credits)
+    def fold_values(self) -> pd.DataFrame:
+        return fold_values(self.manifest, self.results, self.credits)
 
     @cached_property
     def ranked(self) -> pd.DataFrame:
         return rank_arms(
-            self.manifest, self.scores, self.constraints, coarse_arms(self.manifest, self.results)
+            self.manifest, self.fold_values, self.constraints, coarse_arms(self.manifest, self.results)
         )
 
-    @cached_property
+    @mean_table
     def thresholds(self) -> pd.DataFrame:
         return threshold_means(self.manifest, self.results, self.units)
 
-    @cached_property
+    @mean_table
     def ranking(self) -> pd.DataFrame:
         return ranking_means(self.manifest, self.results, self.units)
 
-    @cached_property
+    @mean_table
+    def standings(self) -> pd.DataFrame:
+        return standings_table(self.manifest, self.fold_values, self.ranked)
+
+    @mean_table
     def constraints(self) -> pd.DataFrame:
         return constraint_table(self.manifest, self.results)
 
-    @cached_property
-    def standings(self) -> pd.DataFrame:
-        return standings_table(self.manifest, self.scores, self.ranked)
-
-    @cached_property
+    @mean_table
     def differences(self) -> pd.DataFrame:
-        return difference_table(self.manifest, self.results, self.scores)
+        return difference_table(self.manifest, self.results, self.fold_values)
 
-    @cached_property
+    @mean_table
     def subgroups(self) -> pd.DataFrame:
         return subgroup_table(self.folder, self.manifest, self.results, self.stored)
 
-    @cached_property
+    @mean_table
     def chosen_columns(self) -> pd.DataFrame:
         return chosen_columns(self.results)
 
-    @cached_property
+    @mean_table
     def times(self) -> pd.DataFrame:
         return time_means(self.units)
+
+
+MEAN_TABLES = tuple(name for name, member in vars(Tables).items() if isinstance(member, mean_table))
 
 
 def as_csv(table: pd.DataFrame) -> str:

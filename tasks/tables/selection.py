@@ -8,7 +8,8 @@ import pandas as pd
 
 from threshgrid.tasks.store.manifest import Arm
 from threshgrid.tasks.study.model import TuneOn
-from threshgrid.tasks.tables.gather import ARM, rows_where
+from threshgrid.tasks.tables.columns import ARM
+from threshgrid.tasks.tables.gather import rows_where
 from threshgrid.tasks.tables.promise import Promise, promise_of
 from threshgrid.tasks.tables.reduction import Tables
 from threshgrid.tasks.tables.standings import HANDICAPS
@@ -42,7 +43,7 @@ def select(
     ranked = ranked.iloc[place:]
     equals = ranked[(ranked[HANDICAPS] == ranked[HANDICAPS].iloc[0]).all(axis=1)]
     results = tables.contest(dataset, tune_on, technique)
-    folds = rows_where(results, **dict(zip(ARM, arm.coordinates, strict=True)))
+    folds = rows_where(results, **arm.coordinates._asdict())
     own, contenders = (rows.dropna(subset="threshold") for rows in (folds, results.merge(equals[ARM])))
     return Selection(
         arm,

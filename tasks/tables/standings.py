@@ -2,29 +2,34 @@
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike, NDArray
 
 from threshgrid.tasks.store.manifest import Manifest
-from threshgrid.tasks.tables.gather import FOLD, KEYS, QUESTION
+from threshgrid.tasks.tables.columns import CONTEST, FOLD, KEYS, with_interval
 from threshgrid.tasks.tables.statistics import ALPHA, Floats, Means, Z, holm
+from threshgrid.tasks.tables.verdicts import ArmVerdict, first_that_holds
 from threshgrid.tasks.tables.yardstick import bounds, with_yardsticks
 
-CONTEST = ["dataset", *QUESTION]
+COLUMNS = [
+    *(*KEYS, "measure", "rank", "folds", *with_interval("score"), "short"),
+    *(*with_interval("difference"), "p_value", "p_holm", "margin", "verdict", "credit"),
+]
 HANDICAPS = ["few_folds", "short", "coarse"]  # the gravest first; each ranks an arm below those without it
 UNSEEN = 3  # rows: with 95% confidence, two arms that agree on n rows differ on under 3 in n new ones
 
 
 def rank_arms(
-    manifest: Manifest, scores: pd.DataFrame, constraints: pd.DataFrame, coarse: pd.DataFrame
+    manifest: Manifest, values: pd.DataFrame, constraints: pd.DataFrame, coarse: pd.DataFrame
 ) -> pd.DataFrame:
     """Best first within each contest, by mean credit. Equal means keep the study's order."""
-    table, score = Means.by(scores, KEYS, "score", manifest, scores["row_error"])
+    table, value = Means.by(values, KEYS, "value", manifest, values["row_error"])
     table = with_yardsticks(manifest.study, table)
     limits = np.reshape([bounds(measure) for measure in table["measure"]], (-1, 2))
-    low, high = score.interval_within(*limits.T)
-    credit = Means.by(scores, KEYS, "credit", manifest)[1].mean
+    low, high = value.interval_within(*limits.T)
+    credit = Means.by(values, KEYS, "credit", manifest)[1].mean
     keys = pd.MultiIndex.from_frame(table[KEYS])
     table = table.assign(
-        score=score.mean,
+        score=value.mean,
         score_low=low,
         score_high=high,
         credit=credit,
@@ -38,9 +43,9 @@ def rank_arms(
     return table.assign(rank=table.groupby(CONTEST, observed=True).cumcount() + 1)
 
 
-def standings_table(manifest: Manifest, scores: pd.DataFrame, ranked: pd.DataFrame) -> pd.DataFrame:
-    leaders = scores.merge(ranked.loc[ranked["rank"] == 1, KEYS])[[*CONTEST, *FOLD, "credit", "row_error"]]
-    paired = scores.merge(leaders, on=[*CONTEST, *FOLD], how="left", suffixes=("", "_other"))
+def standings_table(manifest: Manifest, values: pd.DataFrame, ranked: pd.DataFrame) -> pd.DataFrame:
+    leaders = values.merge(ranked.loc[ranked["rank"] == 1, KEYS])[[*CONTEST, *FOLD, "credit", "row_error"]]
+    paired = values.merge(leaders, on=[*CONTEST, *FOLD], how="left", suffixes=("", "_other"))
     paired["difference"] = paired["credit"] - paired["credit_other"]
     least_error = least_difference_error(manifest, paired, paired["credit_other"])
     arms, difference = Means.by(paired, KEYS, "difference", manifest, least_error)
@@ -53,13 +58,7 @@ def standings_table(manifest: Manifest, scores: pd.DataFrame, ranked: pd.DataFra
         p_holm=holm(table["p_value"], contests.ngroup()), margin=manifest.study.margin * scale
     )
     table["verdict"] = _verdicts(table, best=contests[HANDICAPS].transform("first"))
-    return table[
-        [
-            *(*KEYS, "measure", "rank", "folds", "score", "score_low", "score_high", "short"),
-            *("difference", "difference_low", "difference_high", "p_value", "p_holm", "margin", "verdict"),
-            "credit",
-        ]
-    ]
+    return table[COLUMNS]
 
 
 def least_difference_error(manifest: Manifest, paired: pd.DataFrame, level: pd.Series) -> Floats:
@@ -84,8 +83,8 @@ def difference_columns(difference: Means) -> dict[str, Floats]:
     }
 
 
-def _verdicts(table: pd.DataFrame, best: pd.DataFrame) -> list[str]:
-    cases = {
+def _verdicts(table: pd.DataFrame, best: pd.DataFrame) -> NDArray[np.str_]:
+    cases: dict[ArmVerdict, ArrayLike] = {
         "no threshold": table["folds"] == 0,
         "best": table["rank"] == 1,
         "too few folds": table["few_folds"],
@@ -94,6 +93,4 @@ def _verdicts(table: pd.DataFrame, best: pd.DataFrame) -> list[str]:
         "equivalent": np.maximum(-table["difference_low"], table["difference_high"]) <= table["margin"],
         "worse": (table["p_holm"] < ALPHA) & (table["sign"] * table["difference"] < 0),
     }
-    return list(
-        np.select(list(map(np.asarray, cases.values())), list(map(np.asarray, cases)), "inconclusive")
-    )
+    return first_that_holds(cases, "inconclusive")

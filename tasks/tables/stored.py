@@ -10,7 +10,7 @@ from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.ledger import Ledger
 from threshgrid.tasks.store.manifest import Arm, Manifest, Unit
 from threshgrid.tasks.store.records import Scores
-from threshgrid.tasks.tables.gather import ARM, FOLD
+from threshgrid.tasks.tables.columns import ARM, FOLD
 from threshgrid.tasks.units.scoring import sets_for
 
 
@@ -18,13 +18,12 @@ class TestedFold(NamedTuple):
     arm: Arm
     unit: Unit
     scores: Scores
-    answers: pd.DataFrame  # its rows of the results
+    results: pd.DataFrame  # one row for each threshold that was measured on those scores
 
 
 class StoredScores:
     def __init__(self, folder: RunFolder, manifest: Manifest) -> None:
-        self._folder = folder
-        self._arms = {arm.coordinates: arm for arm in manifest.arms}
+        self._folder, self._manifest = folder, manifest
 
     @cached_property
     def _ledger(self) -> Ledger:
@@ -33,9 +32,9 @@ class StoredScores:
     def behind(self, results: pd.DataFrame) -> Iterator[TestedFold]:
         """The test scores behind these results, where they were kept. A holdout's model has its own."""
         groups = results.groupby([*ARM, *FOLD, results["tune_on"] == "holdout"], observed=True)
-        for (*coordinates, iteration, fold, _), answers in groups:
-            arm = self._arms[tuple(coordinates)]  # type: ignore[index]
+        for (*coordinates, iteration, fold, _), rows in groups:
+            arm = self._manifest.arm_at(coordinates)
             unit = Unit(arm.recipe.key, int(str(iteration)), int(str(fold)))
-            _, name = sets_for(arm.recipe, answers["tune_on"].iloc[0])
+            _, name = sets_for(arm.recipe, rows["tune_on"].iloc[0])
             if scores := self._folder.read_scores(unit, name, self._ledger[unit].kept):
-                yield TestedFold(arm, unit, scores, answers)
+                yield TestedFold(arm, unit, scores, rows)

@@ -12,15 +12,16 @@ from numpy.typing import NDArray
 
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.manifest import Manifest
-from threshgrid.tasks.tables.gather import ARM, FOLD, KEYS, QUESTION
+from threshgrid.tasks.store.records import COUNTS
+from threshgrid.tasks.tables.columns import FOLD, KEYS, QUESTION, with_interval
 from threshgrid.tasks.tables.statistics import Floats, divide, wilson
 from threshgrid.tasks.tables.stored import StoredScores, TestedFold
 from threshgrid.tasks.units.answers import ThresholdEvaluator
 
 MAX_ITERATIONS = 10  # more add no rows, and so no certainty
 MAX_LEVELS = 30
-RATES = [f"{rate}{end}" for rate in ("tpr", "fpr", "precision") for end in ("", "_low", "_high")]
-COLUMNS = [*KEYS, "column", "subgroup", "positives", "negatives", "tp", "fp", "fn", "tn", *RATES]
+RATES = [*with_interval("tpr"), *with_interval("fpr"), *with_interval("precision")]
+COLUMNS = [*KEYS, "column", "subgroup", "positives", "negatives", *COUNTS, *RATES]
 
 
 class Grouping(NamedTuple):
@@ -53,7 +54,7 @@ def subgroup_table(
         rows = results.loc[wanted & results["threshold"].notna(), [*KEYS, *FOLD, "threshold"]]
         for coordinates, folds in groupby(stored.behind(rows), key=lambda fold: fold.arm.coordinates):
             part = _arm_table(folds, groupings, evaluator)
-            parts.append(part.assign(**dict(zip(ARM, coordinates, strict=True))))
+            parts.append(part.assign(**coordinates._asdict()))
     return pd.concat(parts, ignore_index=True)[COLUMNS] if parts else pd.DataFrame(columns=COLUMNS)
 
 
@@ -79,7 +80,7 @@ def _arm_table(
 ) -> pd.DataFrame:
     sums: dict[tuple[str, str], dict[int, Floats]] = defaultdict(dict)  # by question, then by iteration
     for fold in folds:
-        questions = zip(fold.answers["tune_on"], fold.answers["technique"], strict=True)
+        questions = zip(fold.results["tune_on"], fold.results["technique"], strict=True)
         for question, counted in zip(questions, _count(fold, groupings, evaluator), strict=True):
             sums[question][fold.unit.iteration] = sums[question].get(fold.unit.iteration, 0) + counted
     labels = [
@@ -104,7 +105,7 @@ def _count(fold: TestedFold, groupings: list[Grouping], evaluator: ThresholdEval
         whole = np.bincount(clusters, weights)
         fixed = [in_cells(np.bincount(clusters, each)) for each in (weights, weights > 0, weights**2)]
         flagged = (
-            np.bincount(clusters, weights * (scores.values >= cut)) for cut in fold.answers["threshold"]
+            np.bincount(clusters, weights * (scores.values >= cut)) for cut in fold.results["threshold"]
         )
         parts.append(
             [
@@ -112,7 +113,7 @@ def _count(fold: TestedFold, groupings: list[Grouping], evaluator: ThresholdEval
                 for part in flagged
             ]
         )
-    return np.concatenate(parts, axis=-1).reshape(len(fold.answers), len(Sums._fields), -1, 2)
+    return np.concatenate(parts, axis=-1).reshape(len(fold.results), len(Sums._fields), -1, 2)
 
 
 def _once(by_iteration: Floats) -> Floats:

@@ -9,7 +9,8 @@ import pandas as pd
 from threshgrid import threshold
 from threshgrid.tasks.store.manifest import ClassSizes, Manifest
 from threshgrid.tasks.study.model import Study
-from threshgrid.tasks.tables.gather import FOLD, KEYS, counts_of
+from threshgrid.tasks.tables.columns import FOLD, KEYS
+from threshgrid.tasks.tables.gather import counts_of
 from threshgrid.tasks.tables.statistics import Floats, row_error
 from threshgrid.threshold.measures import Measure
 from threshgrid.threshold.objectives import MeasureObjective
@@ -56,20 +57,20 @@ def bounds(measure: str) -> tuple[float, float]:
     return -1 if measure in SIGNED else 0, np.inf if measure == "cost" else 1
 
 
-def fold_scores(manifest: Manifest, results: pd.DataFrame, credits: pd.Series) -> pd.DataFrame:
-    """Each fold's `score` by its yardstick, the `credit` that it gets for it, and the score's `row_error`.
+def fold_values(manifest: Manifest, results: pd.DataFrame, credits: pd.Series) -> pd.DataFrame:
+    """Each fold's `value` by its yardstick, the `credit` that it gets for it, and the value's `row_error`.
 
     Random folds show the sampling of rows in their own spread, so theirs is 0.
     """
-    score, error = np.full(len(results), np.nan), np.zeros(len(results))
+    value, error = np.full(len(results), np.nan), np.zeros(len(results))
     parts: dict[Any, Any] = results.groupby(["dataset", "technique"], observed=True).indices
     for (dataset, technique), places in parts.items():
         stick, rows = Yardstick.of(manifest.study, technique), results.iloc[places]
-        score[places] = stick.values(rows)
+        value[places] = stick.values(rows)
         if not (splits := manifest.designs[dataset].splits).is_random:
             error[places] = stick.row_error(rows, manifest.tested(dataset).split_into(splits.folds))
-    credit = np.where(credits.isna(), score, credits)
-    return results[[*KEYS, *FOLD]].assign(score=score, credit=credit, row_error=error)
+    credit = np.where(credits.isna(), value, credits)
+    return results[[*KEYS, *FOLD]].assign(value=value, credit=credit, row_error=error)
 
 
 def with_yardsticks(study: Study, table: pd.DataFrame) -> pd.DataFrame:

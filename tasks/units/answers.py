@@ -11,7 +11,7 @@ from threshgrid import threshold
 from threshgrid.tasks.data.dataset import Dataset
 from threshgrid.tasks.fitting.model import Values, values_at
 from threshgrid.tasks.store.manifest import Arm, Question
-from threshgrid.tasks.store.records import AREAS, COUNTS, Scores, ScoreSet
+from threshgrid.tasks.store.records import Answer, Scores, ScoreSet
 from threshgrid.tasks.units.scoring import sets_for
 from threshgrid.threshold import Curve, OperatingPoint
 
@@ -54,7 +54,7 @@ class ThresholdEvaluator:
 
     def answer(
         self, arm: Arm, questions: Sequence[Question], scores: Mapping[ScoreSet, Scores]
-    ) -> Iterator[dict[str, Any]]:
+    ) -> Iterator[Answer]:
         curve_of = cache(lambda name: self.curve(scores[name]))
         by_sets: dict[tuple[ScoreSet, ScoreSet], list[Question]] = {}
         for question in questions:
@@ -64,10 +64,8 @@ class ThresholdEvaluator:
             test, curve = scores[test_set], curve_of(test_set)
             techniques = list(dict.fromkeys(question.technique for question in asked))
             chosen = self.choose(arm, scores[tuning_set], techniques, prior=test.prior, target=test.values)
-            of_model = {area: getattr(curve, area) for area in AREAS}
-            of_model |= {"prior": test.prior, "chosen_column": test.chosen_column}
             for question in asked:
-                yield _answer(question, chosen[question.technique], curve) | of_model
+                yield _answer(question, chosen[question.technique], test, curve)
 
     def _row_values(self, scores: Scores) -> dict[str, Any]:
         costs = {
@@ -77,21 +75,28 @@ class ThresholdEvaluator:
         return {"sample_weight": self.weights(scores), "columns": costs}
 
 
-def _answer(question: Question, tuned: OperatingPoint, test: Curve) -> dict[str, Any]:
-    answer: dict[str, Any] = {
-        "question": question.key,
-        "tune_on": question.tune_on,
-        "technique": question.technique,
-        "threshold": tuned.threshold,
-        "degenerate": tuned.degenerate,
-    }
+def _answer(question: Question, tuned: OperatingPoint, test: Scores, curve: Curve) -> Answer:
+    """The answer that a tuned threshold gives on the test scores, whose curve is `curve`."""
+    answer = Answer(
+        question=question.key,
+        tune_on=question.tune_on,
+        technique=question.technique,
+        threshold=tuned.threshold,
+        degenerate=tuned.degenerate,
+        auc=curve.auc,
+        auprc=curve.auprc,
+        auc50=curve.auc50,
+        prior=test.prior,
+        chosen_column=test.chosen_column,
+    )
     if not tuned.feasible:
         return answer
     technique = threshold.parse(question.technique)
-    tested = test.point(tuned.threshold, technique)
-    for name in (*COUNTS, "objective"):
-        answer[name], answer[f"tune_{name}"] = getattr(tested, name), getattr(tuned, name)
-    if technique.constraints:
-        answer["constraints_met"] = all(bool(rule.holds(tested.counts)) for rule in technique.constraints)
-        answer["credit"] = test.credit(tested, technique)
-    return answer
+    tested = curve.point(tuned.threshold, technique)
+    answer = answer._replace(tp=tested.tp, fp=tested.fp, fn=tested.fn, tn=tested.tn)
+    answer = answer._replace(tune_tp=tuned.tp, tune_fp=tuned.fp, tune_fn=tuned.fn, tune_tn=tuned.tn)
+    answer = answer._replace(objective=tested.objective, tune_objective=tuned.objective)
+    if not technique.constraints:
+        return answer
+    is_met = all(bool(rule.holds(tested.counts)) for rule in technique.constraints)
+    return answer._replace(constraints_met=is_met, credit=curve.credit(tested, technique))

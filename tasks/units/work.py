@@ -5,7 +5,7 @@ import traceback
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from threadpoolctl import ThreadpoolController
 
@@ -16,7 +16,7 @@ from threshgrid.tasks.store.damage import DamagedFile
 from threshgrid.tasks.store.files import Stamp
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.manifest import Arm, Manifest, Question, Unit
-from threshgrid.tasks.store.records import Scores, ScoreSet
+from threshgrid.tasks.store.records import Answer, Attempt, ByteCount, Scores, ScoreSet
 from threshgrid.tasks.store.visibility import comes_true
 from threshgrid.tasks.units.answers import ThresholdEvaluator
 from threshgrid.tasks.units.isolation import isolated
@@ -72,7 +72,7 @@ def run_batch(batch: Batch) -> list[Outcome]:
 
 
 def record_failure(folder: RunFolder, unit: Unit, record: str, error: str) -> None:
-    folder.write_unit(unit, record, {"finished_at": time.time(), "error": error}, [], {})
+    folder.write_unit(unit, record, Attempt(time.time(), error=error), [], {})
 
 
 def _context_of(batch: Batch, folder: RunFolder) -> "ArmContext":
@@ -105,24 +105,24 @@ class ArmContext:
             record_failure(self.folder, request.unit, record, trace)
             return Outcome(record, meter.seconds, trace)
         kept = computed if self.manifest.study.keep_scores else {}
-        attempt = {
-            "finished_at": time.time(),
-            "questions": " ".join(question.key for question in request.questions),
-            "computed": " ".join(computed),
-            "kept": " ".join(kept),
-            "seconds": meter.seconds,
-            "cpu_seconds": meter.cpu_seconds,
-            "fit_seconds": fit_seconds,
-            "warnings": _summarize(caught),
-            "threads": threads,
-            "peak_memory": meter.peak_memory,
-        }
+        attempt = Attempt(
+            finished_at=time.time(),
+            questions=" ".join(question.key for question in request.questions),
+            computed=" ".join(computed),
+            kept=" ".join(kept),
+            seconds=meter.seconds,
+            cpu_seconds=meter.cpu_seconds,
+            fit_seconds=fit_seconds,
+            warnings=_summarize(caught),
+            threads=threads,
+            peak_memory=ByteCount(meter.peak_memory),
+        )
         self.folder.write_unit(request.unit, record, attempt, answers, kept)
         return Outcome(record, meter.seconds)
 
     def _work(
         self, request: UnitRequest, threads: int, meter: Meter
-    ) -> tuple[float, list[dict[str, Any]], dict[ScoreSet, Scores]]:
+    ) -> tuple[float, list[Answer], dict[ScoreSet, Scores]]:
         unit, recipe = request.unit, self.arm.recipe
         needed = sets_needed(recipe, request.questions)
         stored: dict[ScoreSet, Scores] = {}

@@ -6,7 +6,7 @@ import pytest
 from made_up import made_up_tables, noisy
 from studies import rare_events, run_here, small_study
 
-from threshgrid.analysis.verdict import findings
+from threshgrid.analysis.verdict import conclusions
 from threshgrid.analysis.wording import number, percent, threshold_text
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.study.load import load_study
@@ -17,7 +17,7 @@ TP, FP = noisy(40, 3, 0), noisy(10, 3, 1)
 
 
 def lead(folds, **settings):
-    return findings(made_up_tables(folds, **settings))["data"][0]
+    return conclusions(made_up_tables(folds, **settings))["data"][0]
 
 
 def test_the_lead_is_the_first_technique_on_the_most_trustworthy_rows():
@@ -69,7 +69,7 @@ def test_an_arm_that_does_not_beat_chance_is_not_recommended():
 def test_the_baseline_and_its_column_are_named(tmp_path):
     frame = rare_events(1500, 150).rename(columns={"a": "age"})
     run_here(small_study(classifiers=["logistic_regression", "best_column"]), tmp_path, frame)
-    remarks = findings(Tables.so_far(RunFolder(tmp_path)))["data"][0].remarks
+    remarks = conclusions(Tables.so_far(RunFolder(tmp_path)))["data"][0].remarks
     assert any(remark.startswith("The one-column baseline (age) reaches F-measure 0.") for remark in remarks)
 
 
@@ -85,7 +85,7 @@ def test_the_papers_verdict_fits_a_small_terminal(monkeypatch):
     screen = io.StringIO()
     monkeypatch.setattr(terminal.stdout, "_file", screen)
     monkeypatch.setattr(terminal.stdout, "_width", 80)
-    terminal.show_findings(made_up_tables(folds))
+    terminal.show_verdict(made_up_tables(folds))
     lines = screen.getvalue().splitlines()
     assert max(map(len, lines)) <= 80
     assert len(lines) <= 32

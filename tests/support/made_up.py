@@ -10,7 +10,8 @@ from threshgrid.tasks.fitting.recipe import Component, DataIdentity, Recipe, Spl
 from threshgrid.tasks.store.manifest import Arm, DataRecord, Design, Manifest
 from threshgrid.tasks.store.records import AREAS, COUNTS
 from threshgrid.tasks.study.model import Study
-from threshgrid.tasks.tables.gather import ARM, FOLD, QUESTION, RESULT_COLUMNS, in_study_order
+from threshgrid.tasks.tables.columns import ARM, FOLD, QUESTION, RESULT_COLUMNS
+from threshgrid.tasks.tables.gather import in_study_order
 from threshgrid.tasks.tables.reduction import Tables
 
 POSITIVES, NEGATIVES = 50, 5_000

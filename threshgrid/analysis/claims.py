@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,10 +17,15 @@ STRONG = 0.5  # a rank correlation
 MIN_ARMS = 4
 A_TECHNIQUE = "one of the techniques f_measure, g_mean, mcc and precision"
 
+CheckOutcome = Literal["holds", "fails", "unclear"]
+ClaimVerdict = (
+    CheckOutcome | Literal["holds in part", "fails in part", "depends on the measure", "not tested"]
+)
+
 
 class Check(NamedTuple):
     measure: str
-    outcome: str  # holds, fails or unclear
+    outcome: CheckOutcome
     evidence: str
 
 
@@ -32,7 +37,7 @@ class Claim:
     figure: Figure | None = None
 
     @property
-    def verdict(self) -> str:
+    def verdict(self) -> ClaimVerdict:
         outcomes = {check.outcome for check in self.checks}
         if len(outcomes) < 2:
             return outcomes.pop() if outcomes else "not tested"
@@ -60,12 +65,12 @@ def auprc_predicts(grid: UndersamplingGrid) -> Claim:
         return Claim(statement, needs)
     checks, panels = [], []
     for measure in grid.measures:
-        scores, title = mean(grid.tuned(measure)), measure_title(measure)
-        rho, arms = _spearman(auprc.ravel(), scores.ravel()), np.isfinite(scores).sum()
+        values, title = mean(grid.tuned(measure)), measure_title(measure)
+        rho, arms = _spearman(auprc.ravel(), values.ravel()), np.isfinite(values).sum()
         checks.append(_correlated(title, rho, f"over {arms} arms"))
         series = [
             Series(name, list(x), list(y), "dots", labels=grid.ratios)
-            for name, x, y in zip(grid.classifiers, auprc, scores, strict=True)
+            for name, x, y in zip(grid.classifiers, auprc, values, strict=True)
         ]
         panels.append(Panel(title, Axis("AUPRC"), Axis(), series))
     return Claim(statement, needs, checks, _figure(grid, "auprc", statement, "Each dot is an arm.", panels))
@@ -126,11 +131,12 @@ def default_fails_imbalance(grid: UndersamplingGrid) -> Claim:
     pairs = np.array([(grid.of("default", name), grid.tuned(name)) for name in grid.measures])[..., -1, :]
     gaps = grid.over_classifiers(np.moveaxis(pairs[:, 0] - pairs[:, 1], 1, 0))
     clear, margin = holm(gaps.p_value) < ALPHA, grid.study.margin
-    outcomes = np.select([gaps.low >= -margin, clear & (gaps.mean < 0)], ["fails", "holds"], "unclear")
+    is_near, is_behind = gaps.low >= -margin, clear & (gaps.mean < 0)
     checks, panels = [], []
     for index, title in enumerate(map(measure_title, grid.measures)):
         evidence = f"With no sampling, 0.5 minus the tuned threshold: {_difference(gaps, index)}."
-        checks.append(Check(title, str(outcomes[index]), evidence))
+        outcome: CheckOutcome = "fails" if is_near[index] else "holds" if is_behind[index] else "unclear"
+        checks.append(Check(title, outcome, evidence))
         series = [
             Series(name, list(each), list(range(len(each))), "dots")
             for name, each in zip(("0.5", "tuned"), mean(pairs[index]), strict=True)
@@ -187,7 +193,7 @@ def _leads(grid: UndersamplingGrid, title: str, values: Floats, ratio: str, *, l
     if np.isnan(gaps.mean).all():
         return Check(title, "unclear", "No classifier has finished the same fold at two ratios.")
     clear, ahead = holm(gaps.p_value) < ALPHA, sign * gaps.mean
-    outcome = (
+    outcome: CheckOutcome = (
         "holds" if (clear & (ahead > 0)).all() else "fails" if (clear & (ahead < 0)).any() else "unclear"
     )
     rival = int(np.nanargmin(ahead))
@@ -203,7 +209,7 @@ def _leads(grid: UndersamplingGrid, title: str, values: Floats, ratio: str, *, l
 def _correlated(title: str, rho: float, scope: str) -> Check:
     if np.isnan(rho):
         return Check(title, "unclear", "The values do not vary enough to be ranked.")
-    outcome = "holds" if rho >= STRONG else "fails" if rho <= 0 else "unclear"
+    outcome: CheckOutcome = "holds" if rho >= STRONG else "fails" if rho <= 0 else "unclear"
     return Check(title, outcome, f"Rank correlation {rho:+.2f} {scope}.")
 
 

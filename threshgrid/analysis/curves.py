@@ -7,8 +7,9 @@ import numpy as np
 
 from threshgrid import threshold
 from threshgrid.analysis.figure import Axis, Figure, Panel, Series
-from threshgrid.analysis.verdict import Finding
-from threshgrid.tasks.tables.gather import ARM, FOLD, QUESTION, rows_where
+from threshgrid.analysis.verdict import Conclusion
+from threshgrid.tasks.tables.columns import ARM, FOLD, QUESTION
+from threshgrid.tasks.tables.gather import rows_where
 from threshgrid.tasks.tables.statistics import Floats, divide
 from threshgrid.tasks.tables.stored import TestedFold
 from threshgrid.tasks.units.answers import ThresholdEvaluator
@@ -39,7 +40,7 @@ class FoldCurve:
     points: list[Point]
 
 
-def fold_curves(lead: Finding) -> list[FoldCurve]:
+def fold_curves(lead: Conclusion) -> list[FoldCurve]:
     """From the first iteration: the leading arms first, and as many folds as there is room for."""
     tables, manifest = lead.tables, lead.tables.manifest
     rows = rows_where(tables.results, dataset=lead.dataset, iteration=0)[
@@ -47,7 +48,7 @@ def fold_curves(lead: Finding) -> list[FoldCurve]:
     ]
     models_per_arm = 2 if (rows["tune_on"] == "holdout").any() else 1
     room = max(MAX_CURVES // len(manifest.data) // models_per_arm, 1)
-    arms = [row["arm"] for row in lead.rows[:room]]
+    arms = [row.arm for row in lead.ranked[:room]]
     if not arms or not tables.folder.has_dataset(manifest.data[lead.dataset]):
         return []
     places = {arm.coordinates: place for place, arm in enumerate(arms)}
@@ -89,8 +90,8 @@ def _curve(fold: TestedFold, evaluator: ThresholdEvaluator) -> FoldCurve | None:
     if not curve.has_both_classes:
         return None
     names = (*QUESTION, "threshold")
-    answers = [
-        row for row in zip(*(fold.answers[name] for name in names), strict=True) if np.isfinite(row[2])
+    results = [
+        row for row in zip(*(fold.results[name] for name in names), strict=True) if np.isfinite(row[2])
     ]
     positives, negatives = curve.positives.scores, curve.negatives.scores[::-1]
     # The top few negatives decide precision, so their stops are densest there.
@@ -98,18 +99,18 @@ def _curve(fold: TestedFold, evaluator: ThresholdEvaluator) -> FoldCurve | None:
         [
             *positives[np.linspace(0, len(positives) - 1, POSITIVE_STOPS).round().astype(int)],
             *negatives[np.geomspace(1, len(negatives), NEGATIVE_STOPS).round().astype(int) - 1],
-            *(chosen for _, _, chosen in answers),
+            *(chosen for _, _, chosen in results),
             np.nextafter(curve.score_range[1], np.inf),
         ]
     )
     counts = curve.counts_at(stops)
     return FoldCurve(
-        model=fold.arm.title + HOLDOUT_MODEL * (fold.answers["tune_on"].iloc[0] == "holdout"),
+        model=fold.arm.title + HOLDOUT_MODEL * (fold.results["tune_on"].iloc[0] == "holdout"),
         fold=fold.unit.fold,
         thresholds=stops.tolist(),
         tp=counts.tp.tolist(),
         fp=counts.fp.tolist(),
         positives=curve.positives.total,
         negatives=curve.negatives.total,
-        points=[Point(tune_on, name, int(stops.searchsorted(chosen))) for tune_on, name, chosen in answers],
+        points=[Point(tune_on, name, int(stops.searchsorted(chosen))) for tune_on, name, chosen in results],
     )

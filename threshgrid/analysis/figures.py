@@ -4,18 +4,19 @@ import pandas as pd
 
 from threshgrid import threshold
 from threshgrid.analysis.figure import Axis, Figure, Mark, Panel, Series, guide
-from threshgrid.analysis.verdict import Finding
+from threshgrid.analysis.verdict import Conclusion
 from threshgrid.analysis.wording import TUNING_ROWS, measure_title
 from threshgrid.tasks.study.model import UNSAMPLED
 from threshgrid.tasks.study.ratio import ORIGINAL, negatives_per_positive
-from threshgrid.tasks.tables.gather import ARM, rows_where
+from threshgrid.tasks.tables.columns import ARM
+from threshgrid.tasks.tables.gather import rows_where
 
 MAX_PANELS = 4
 MAX_ROWS = 30
 MAX_DOTS = 100
 
 
-def areas_by_ratio(lead: Finding) -> Figure | None:
+def areas_by_ratio(lead: Conclusion) -> Figure | None:
     ranking = rows_where(lead.tables.ranking, dataset=lead.dataset).dropna(subset="auprc")
     if len(ranking) < 2:
         return None
@@ -37,7 +38,7 @@ def areas_by_ratio(lead: Finding) -> Figure | None:
     return Figure("areas", "AUC and AUPRC against ratio", caption, panels)
 
 
-def threshold_by_prior(lead: Finding) -> Figure | None:
+def threshold_by_prior(lead: Conclusion) -> Figure | None:
     priors = lead.tables.ranking[[*ARM, "prior"]]
     rows = rows_where(lead.tables.thresholds, dataset=lead.dataset, tune_on=lead.tune_on).merge(
         priors, on=ARM
@@ -59,7 +60,7 @@ def threshold_by_prior(lead: Finding) -> Figure | None:
     return Figure("prior", "Threshold against the class prior", caption, panels) if panels else None
 
 
-def threshold_spread(lead: Finding) -> Figure | None:
+def threshold_spread(lead: Conclusion) -> Figure | None:
     if not lead.has_winner:
         return None
     rows = rows_where(lead.tables.results, **lead.coordinates, tune_on=lead.tune_on).dropna(
@@ -76,7 +77,7 @@ def threshold_spread(lead: Finding) -> Figure | None:
     return Figure("spread", "Thresholds from fold to fold", caption, [panel])
 
 
-def tuning_gap(lead: Finding) -> Figure | None:
+def tuning_gap(lead: Conclusion) -> Figure | None:
     rows = rows_where(lead.tables.thresholds, dataset=lead.dataset).dropna(subset="objective")
     panels = []
     for technique in _featured(lead, rows):
@@ -100,11 +101,11 @@ def tuning_gap(lead: Finding) -> Figure | None:
     return Figure("gap", "Tuning scores against test scores", caption, panels) if panels else None
 
 
-def tune_on_compared(lead: Finding) -> Figure | None:
+def tune_on_compared(lead: Conclusion) -> Figure | None:
     rows = rows_where(lead.tables.standings, dataset=lead.dataset, technique=lead.technique)
     if not lead.has_winner or rows["tune_on"].nunique() < 2:
         return None
-    names = [row["arm"].title for row in lead.rows[:MAX_ROWS]]
+    names = [row.arm.title for row in lead.ranked[:MAX_ROWS]]
     series = [_on_rows(name, part, _titles(lead, part), names, "score") for name, part in by(rows, "tune_on")]
     panel = Panel("", Axis(f"test {lead.measure}"), Axis(names=names), series)
     caption = f"{lead.technique}, for the leading arms. Means over folds."
@@ -113,7 +114,7 @@ def tune_on_compared(lead: Finding) -> Figure | None:
     return Figure("tune-on", "Which rows to tune on", caption, [panel])
 
 
-def remedies(lead: Finding) -> Figure | None:
+def sampling_effects(lead: Conclusion) -> Figure | None:
     rows = rows_where(lead.tables.differences, **lead.question)
     if rows.empty:
         return None
@@ -128,7 +129,7 @@ def remedies(lead: Finding) -> Figure | None:
     return Figure("remedies", "Does sampling help?", caption, [panel])
 
 
-def subgroup_rates(lead: Finding) -> Figure | None:
+def subgroup_rates(lead: Conclusion) -> Figure | None:
     rows = lead.subgroups
     if rows.empty:
         return None
@@ -145,7 +146,7 @@ def by(rows: pd.DataFrame, column: str) -> list[tuple[str, pd.DataFrame]]:
     return [(str(name), part) for name, part in rows.groupby(column, observed=True)]
 
 
-def _featured(lead: Finding, rows: pd.DataFrame) -> list[str]:
+def _featured(lead: Conclusion, rows: pd.DataFrame) -> list[str]:
     """A few of the tuned techniques: the first, and then those with no constraint."""
     present = set(rows["technique"])
     techniques = [threshold.parse(name) for name in lead.tables.manifest.study.techniques if name in present]
@@ -154,9 +155,8 @@ def _featured(lead: Finding, rows: pd.DataFrame) -> list[str]:
     return [technique.name for technique in tuned[:MAX_PANELS]]
 
 
-def _titles(lead: Finding, rows: pd.DataFrame) -> list[str]:
-    titles = {arm.coordinates: arm.title for arm in lead.tables.manifest.arms}
-    return [titles[names] for names in zip(*(rows[name] for name in ARM), strict=True)]
+def _titles(lead: Conclusion, rows: pd.DataFrame) -> list[str]:
+    return [lead.tables.manifest.arm_at(names).title for names in rows[ARM].itertuples(index=False)]
 
 
 def _on_rows(

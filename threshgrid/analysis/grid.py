@@ -7,7 +7,8 @@ import pandas as pd
 
 from threshgrid.tasks.study.model import BASELINE, MOST_TRUSTED_FIRST, UNSAMPLED
 from threshgrid.tasks.study.ratio import negatives_per_positive
-from threshgrid.tasks.tables.gather import ARM, FOLD, QUESTION, rows_where
+from threshgrid.tasks.tables.columns import ARM, FOLD, OF_MODEL, QUESTION
+from threshgrid.tasks.tables.gather import rows_where
 from threshgrid.tasks.tables.means import by_model
 from threshgrid.tasks.tables.reduction import Tables
 from threshgrid.tasks.tables.statistics import Floats, Means, overlaps
@@ -65,9 +66,7 @@ class UndersamplingGrid:
             columns=[*ARM, "row", "column"],
         ).astype({"row": int, "column": int} | self._results.dtypes[ARM].to_dict())
         wanted = [*ARM, *FOLD, *QUESTION, "threshold", *PAPERS_MEASURES]
-        return self._results[[*wanted, "auc", "auprc", "auc50", "prior", "chosen_column"]].merge(
-            cells, on=ARM
-        )
+        return self._results[[*wanted, *OF_MODEL]].merge(cells, on=ARM)
 
     @cached_property
     def _models(self) -> pd.DataFrame:

@@ -3,11 +3,11 @@
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import pandas as pd
 
 from threshgrid import threshold
+from threshgrid.analysis.ranked import Contest, RankedArm, ranked_arms
 from threshgrid.analysis.wording import (
     TUNING_ROWS,
     interval,
@@ -21,19 +21,18 @@ from threshgrid.analysis.wording import (
 from threshgrid.tasks.screening.findings import Findings, describe_leaks, leak_remedy
 from threshgrid.tasks.store.manifest import Arm
 from threshgrid.tasks.study.model import BASELINE, MOST_TRUSTED_FIRST
-from threshgrid.tasks.tables.gather import ARM, KEYS, rows_where
+from threshgrid.tasks.tables.columns import ARM
+from threshgrid.tasks.tables.gather import rows_where
 from threshgrid.tasks.tables.promise import Expectation, Promise
 from threshgrid.tasks.tables.reduction import Tables
 from threshgrid.tasks.tables.selection import select
-from threshgrid.tasks.tables.standings import CONTEST
 from threshgrid.tasks.tables.subgroups import subgroup_table
+from threshgrid.tasks.tables.verdicts import ArmVerdict
 from threshgrid.tasks.words import amount, listed
-
-Row = dict[str, Any]  # an arm's rows of the standings, thresholds and times, and the `arm` itself
 
 CHEAPER = 2 / 3  # of the best arm's time; smaller savings are within the noise of timing
 MAX_NAMED = 2  # arms in a headline
-RIVAL_VERDICTS = {
+RIVAL_VERDICTS: dict[ArmVerdict, str] = {
     "worse": "worse",
     "short": "short of the constraint",
     "too coarse": "too coarse to use the budget",
@@ -45,25 +44,24 @@ RIVAL_VERDICTS = {
 
 
 @dataclass(frozen=True)
-class Finding:
+class Conclusion:
     dataset: str
     tune_on: str
     technique: str
-    rows: list[Row]  # best first
+    ranked: list[RankedArm]  # best first
     tables: Tables
 
     @property
-    def best(self) -> Row:
-        return self.rows[0]
+    def best(self) -> RankedArm:
+        return self.ranked[0]
 
     @property
     def arm(self) -> Arm:
-        arm: Arm = self.best["arm"]
-        return arm
+        return self.best.arm
 
     @property
     def has_winner(self) -> bool:
-        return bool(self.rows and self.best["folds"])
+        return bool(self.ranked and self.best.folds)
 
     @property
     def question(self) -> dict[str, str]:
@@ -71,21 +69,21 @@ class Finding:
 
     @property
     def coordinates(self) -> dict[str, str]:
-        return dict(zip(ARM, self.arm.coordinates, strict=True))
+        return self.arm.coordinates._asdict()
 
     @cached_property
     def promise(self) -> Promise:
         selection = select(self.tables, self.dataset, self.tune_on, self.technique)
-        assert selection, "only a finding with a winner has a promise"
+        assert selection, "only a conclusion with a winner has a promise"
         return selection.promise
 
     @property
-    def score(self) -> Expectation:
-        return self.promise.score
+    def expected(self) -> Expectation:
+        return self.promise.yardstick
 
     @property
     def measure(self) -> str:
-        return measure_title(self.best["measure"])
+        return measure_title(self.best.measure)
 
     @property
     def caught(self) -> str:
@@ -98,8 +96,8 @@ class Finding:
         return number(10_000 * self.promise.false_alarms, 2)
 
     @property
-    def tally(self) -> Counter[str]:
-        return Counter(row["verdict"] for row in self.rows[1:])
+    def tally(self) -> Counter[ArmVerdict]:
+        return Counter(row.verdict for row in self.ranked[1:])
 
     @cached_property
     def subgroups(self) -> pd.DataFrame:
@@ -114,10 +112,9 @@ class Finding:
     @property
     def weakest_subgroup(self) -> str:
         """Named only if its whole interval lies below the recall over all rows."""
-        weak = [row for row in records(self.subgroups) if row["tpr_high"] < self.best["tpr"]]
-        if not weak:
+        if self.subgroups.empty or (weak := self.subgroups[self.subgroups["tpr_high"] < self.best.tpr]).empty:
             return ""
-        row = min(weak, key=lambda row: row["tpr_high"])
+        row = weak.iloc[weak["tpr_high"].argmin()]
         return (
             f"Where {row['column']} is {row['subgroup']}, recall is only {number(row['tpr'], 2)} "
             f"({amount(row['positives'], 'positive')})."
@@ -127,7 +124,7 @@ class Finding:
     def headline(self) -> str:
         if leaks := self.tables.manifest.open_leaks(self.dataset):
             return f"{describe_leaks(leaks)} Until that is settled, trust no figure here."
-        if not self.rows:
+        if not self.ranked:
             return f"No fold has an answer for {self.technique}."
         if not self.has_winner:
             return f"No arm found a threshold for {self.technique}. {no_threshold_remedy(self.technique)}"
@@ -135,9 +132,9 @@ class Finding:
             return f"Best so far: {self._choice}."
         if not self.promise.beats_chance:
             return "No arm beats chance: the data does not show that these columns predict the label."
-        if self.best["short"]:
+        if self.best.short:
             return f"Every arm falls short of the constraint. The best of them is {self._choice}."
-        if level := [row["arm"].title for row in self.rows if row["verdict"] == "inconclusive"]:
+        if level := [row.arm.title for row in self.ranked if row.verdict == "inconclusive"]:
             more = [amount(len(level) - MAX_NAMED, "more arm")] * (len(level) > MAX_NAMED)
             return (
                 f"Use {self._choice}. The data cannot tell it apart from {listed(level[:MAX_NAMED] + more)}."
@@ -158,8 +155,8 @@ class Finding:
         """The sentences that follow the headline and the cautions."""
         if not self.has_winner:
             return []
-        likely = f" (95% interval {interval(self.score)})" if interval(self.score) else ""
-        expected = f"expect {self.measure} {number(self.score.value)}{likely} on new rows"
+        likely = f" (95% interval {interval(self.expected)})" if interval(self.expected) else ""
+        expected = f"expect {self.measure} {number(self.expected.value)}{likely} on new rows"
         tuning = f"With {self.technique}, tuned on {TUNING_ROWS[self.tune_on]}: {expected}."
         sentences = [tuning, self.plain_words, self.split, self.weakest_subgroup, *self.remarks]
         study = self.tables.manifest.study
@@ -195,30 +192,31 @@ class Finding:
 
     @property
     def _choice(self) -> str:
-        about = "about " * bool(self.best["threshold_min"] < self.best["threshold_max"])
-        cut = threshold_text(self.best["threshold"])
+        about = "about " * bool(self.best.threshold_min < self.best.threshold_max)
+        cut = threshold_text(self.best.threshold)
         return f"{self.arm.classifier} {sampling_text(self.arm)}, at a threshold of {about}{cut}"
 
     def _correction(self) -> str:
-        own = number(self.best["score"])
-        if own == number(self.score.value):
+        own = number(self.best.mean)
+        if own == number(self.expected.value):
             return ""
         return (
             f"These figures allow for the luck of picking a winner. Its own mean, as in the tables, is {own}."
         )
 
     def _rivals(self) -> str:
-        if len(self.rows) == 1:
+        if len(self.ranked) == 1:
             return ""
-        words = RIVAL_VERDICTS | {"equivalent": f"equivalent (within {self.best['margin']:.3g})"}
+        words = dict(RIVAL_VERDICTS)
+        words["equivalent"] += f" (within {self.best.margin:.3g})"
         tally = self.tally
-        others = "other arm" if len(self.rows) == 2 else f"{len(self.rows) - 1:,} other arms"
+        others = "other arm" if len(self.ranked) == 2 else f"{len(self.ranked) - 1:,} other arms"
         if set(tally) == {"inconclusive"}:
             return f"Against the {others} the comparison is inconclusive: the lead may be chance."
-        if len(self.rows) == 2:
-            return f"The other arm is {words[self.rows[1]['verdict']]}."
+        if len(self.ranked) == 2:
+            return f"The other arm is {words[self.ranked[1].verdict]}."
         if len(tally) == 1:
-            return f"All {others} are {words[self.rows[1]['verdict']]}."
+            return f"All {others} are {words[self.ranked[1].verdict]}."
         counts = [
             f"{tally[name]} {'is' if tally[name] == 1 else 'are'} {word}"
             for name, word in words.items()
@@ -227,56 +225,46 @@ class Finding:
         return f"Of the {others}, {listed(counts)}."
 
     def _cheaper(self) -> str:
-        seconds = self.best["fit_seconds"]
-        quicker = [
-            r for r in self.rows if r["verdict"] == "equivalent" and r["fit_seconds"] < CHEAPER * seconds
-        ]
+        seconds = self.best.fit_seconds
+        quicker = [r for r in self.ranked if r.verdict == "equivalent" and r.fit_seconds < CHEAPER * seconds]
         if not quicker:
             return ""
-        row = min(quicker, key=lambda row: row["fit_seconds"])
-        times = f"{number(row['fit_seconds'], 2)} s a fold against {number(seconds, 2)} s"
-        return f"Equivalent and cheaper: {row['arm'].title}, {times}."
+        row = min(quicker, key=lambda row: row.fit_seconds)
+        times = f"{number(row.fit_seconds, 2)} s a fold against {number(seconds, 2)} s"
+        return f"Equivalent and cheaper: {row.arm.title}, {times}."
 
     def _baseline(self) -> str:
-        row = next((r for r in self.rows if r["arm"].recipe.learner.name == BASELINE and r["folds"]), None)
+        row = next((r for r in self.ranked if r.arm.recipe.learner.name == BASELINE and r.folds), None)
         if row is None:
             return ""
-        chosen = rows_where(self.tables.chosen_columns, **{name: row[name] for name in ARM})
+        chosen = rows_where(self.tables.chosen_columns, **row.arm.coordinates._asdict())
         column = f"{'mostly ' * (len(chosen) > 1)}{chosen['chosen_column'].iloc[0]}"
         if row is self.best:
             return f"No model beats the one-column baseline ({column})."
-        against = f"{self.measure} {number(row['score'])}: {RIVAL_VERDICTS[row['verdict']]}"
+        against = f"{self.measure} {number(row.mean)}: {RIVAL_VERDICTS[row.verdict]}"
         return f"The one-column baseline ({column}) reaches {against}."
 
     def _constraints(self) -> str:
         if not threshold.parse(self.technique).constraints:
             return ""
-        rows = records(rows_where(self.tables.constraints, **self.coordinates | self.question))
-        fared = [f"{row['constraint']} held in {row['folds_met']:,} of {row['folds']:,}" for row in rows]
+        rows = rows_where(self.tables.constraints, **self.coordinates | self.question)
+        counts = rows[["constraint", "folds_met", "folds"]].itertuples(index=False)
+        fared = [f"{constraint} held in {met:,} of {folds:,}" for constraint, met, folds in counts]
         return f"On the test folds, {listed(fared)}."
 
     def _flaws(self) -> str:
-        kinds = {
-            "failed": "failed",
-            "infeasible": "had no threshold",
-            "degenerate": "flagged all rows or none",
+        counts = {
+            "failed": self.best.failed,
+            "had no threshold": self.best.infeasible,
+            "flagged all rows or none": self.best.degenerate,
         }
-        flaws = [
-            f"{amount(self.best[kind], 'fold')} {what}" for kind, what in kinds.items() if self.best[kind]
-        ]
+        flaws = [f"{amount(folds, 'fold')} {what}" for what, folds in counts.items() if folds]
         return f"For this arm, {listed(flaws)}." if flaws else ""
 
 
-def findings(tables: Tables) -> dict[str, list[Finding]]:
+def conclusions(tables: Tables) -> dict[str, list[Conclusion]]:
     """By data set: each technique on its most trustworthy `tune_on`, and then on the others."""
-    study, arms = tables.manifest.study, {arm.coordinates: arm for arm in tables.manifest.arms}
-    table = tables.standings.merge(tables.thresholds.drop(columns="folds"), on=KEYS)
-    table = table.merge(tables.times[[*ARM, "fit_seconds"]], on=ARM, how="left")
-    contests: dict[tuple[str, ...], list[Row]] = {}
-    for row in records(table):
-        row["arm"] = arms[tuple(row[name] for name in ARM)]
-        contests.setdefault(tuple(row[name] for name in CONTEST), []).append(row)
-
+    study, contests = tables.manifest.study, ranked_arms(tables)
     trusted = [tune_on for tune_on in MOST_TRUSTED_FIRST if tune_on in study.tune_on]
     questions = dict.fromkeys(
         ("holdout" if threshold.parse(technique).needs_holdout else tune_on, technique)
@@ -284,7 +272,9 @@ def findings(tables: Tables) -> dict[str, list[Finding]]:
         for technique in study.techniques
     )
     return {
-        name: [Finding(name, *asked, contests.get((name, *asked), []), tables) for asked in questions]
+        name: [
+            Conclusion(name, *asked, contests.get(Contest(name, *asked), []), tables) for asked in questions
+        ]
         for name in study.datasets
     }
 
@@ -299,7 +289,3 @@ def progress_notice(tables: Tables) -> str:
     state = "Unfinished run" if done + failed < total else "Incomplete run"
     failures = f", and {failed:,} failed" if failed else ""
     return f"{state}: {done:,} of {amount(total, 'unit')} finished{failures}. The verdict may change."
-
-
-def records(table: pd.DataFrame) -> list[Row]:
-    return [dict(zip(map(str, table), row, strict=True)) for row in table.itertuples(index=False, name=None)]

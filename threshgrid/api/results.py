@@ -17,7 +17,7 @@ from threshgrid.deploy.fit import fit_model, refuse_leaks
 from threshgrid.tasks.errors import suggest
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.tally import Tally, tally_all
-from threshgrid.tasks.tables.reduction import ALWAYS, IF_ANY_ROWS, Tables
+from threshgrid.tasks.tables.reduction import MEAN_TABLES, Tables
 from threshgrid.terminal.terms import errors_in_callers_terms
 
 
@@ -96,22 +96,20 @@ def open_run(path: str | Path) -> Run:
 
 
 class _TablesByName(Mapping[str, pd.DataFrame]):
-    NAMES = (*ALWAYS, *IF_ANY_ROWS)
-
     def __init__(self, tables: Tables) -> None:
         self._tables = tables
 
     def __getitem__(self, name: str) -> pd.DataFrame:
-        if name not in self.NAMES:
-            raise KeyError(f"There is no table {name!r}. {suggest(str(name), self.NAMES)}")
+        if name not in MEAN_TABLES:
+            raise KeyError(f"There is no table {name!r}. {suggest(str(name), MEAN_TABLES)}")
         table: pd.DataFrame = getattr(self._tables, name)
         return table.copy()
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self.NAMES)
+        return iter(MEAN_TABLES)
 
     def __len__(self) -> int:
-        return len(self.NAMES)
+        return len(MEAN_TABLES)
 
     def __repr__(self) -> str:
-        return f"<Tables: {', '.join(self.NAMES)}>"
+        return f"<Tables: {', '.join(MEAN_TABLES)}>"

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from html import escape
 
-from threshgrid.analysis.verdict import Finding, findings, progress_notice
+from threshgrid.analysis.verdict import Conclusion, conclusions, progress_notice
 from threshgrid.analysis.wording import interval, number, threshold_text
 from threshgrid.tasks.tables.promise import Expectation
 from threshgrid.tasks.tables.reduction import Tables
@@ -39,23 +39,25 @@ class Verdict:
     def __init__(self, tables: Tables) -> None:
         self._tables = tables
         count = len(tables.manifest.study.techniques)
-        self._findings = {name: found[:count] for name, found in findings(tables).items()}
+        self._conclusions = {name: found[:count] for name, found in conclusions(tables).items()}
 
     @property
     def headline(self) -> str:
         """The first sentence, for the first data set."""
-        return next(iter(self._findings.values()))[0].headline
+        return next(iter(self._conclusions.values()))[0].headline
 
     @property
     def best(self) -> Recommendation | None:
         """For the first data set and technique. None if no arm has a threshold."""
-        lead = next(iter(self._findings.values()))[0]
+        lead = next(iter(self._conclusions.values()))[0]
         return _recommendation(lead) if lead.has_winner else None
 
     @property
     def recommendations(self) -> list[Recommendation]:
         """One for each data set and technique that has a threshold."""
-        return [_recommendation(one) for found in self._findings.values() for one in found if one.has_winner]
+        return [
+            _recommendation(one) for found in self._conclusions.values() for one in found if one.has_winner
+        ]
 
     def lines(self, width: int = MAX_WIDTH) -> Iterator[Line]:
         """The text that a run ends with, in lines of at most that width."""
@@ -70,40 +72,40 @@ class Verdict:
     def _html_parts(self) -> Iterator[str]:
         if notice := progress_notice(self._tables):
             yield f"<p>{_element('mark', notice)}</p>"
-        for name, found in self._findings.items():
+        for name, found in self._conclusions.items():
             lead = found[0]
-            yield _element("h3", f"{name}: " * (len(self._findings) > 1) + lead.headline)
+            yield _element("h3", f"{name}: " * (len(self._conclusions) > 1) + lead.headline)
             yield from (f"<p>{_element('mark', in_callers_terms(one))}</p>" for one in lead.cautions)
             yield f"<ul>{''.join(_element('li', sentence) for sentence in lead.details)}</ul>"
-            if rows := [_cells(finding) for finding in found if finding.has_winner]:
+            if rows := [_cells(conclusion) for conclusion in found if conclusion.has_winner]:
                 yield f"<table><tr>{''.join(_element('th', heading) for heading in HEADINGS)}</tr>"
                 yield from (f"<tr>{''.join(_element('td', cell) for cell in row)}</tr>" for row in rows)
                 yield "</table>"
 
 
-def _recommendation(finding: Finding) -> Recommendation:
-    arm, promise = finding.arm, finding.promise
+def _recommendation(conclusion: Conclusion) -> Recommendation:
+    arm, promise = conclusion.arm, conclusion.promise
     return Recommendation(
-        dataset=finding.dataset,
-        technique=finding.technique,
+        dataset=conclusion.dataset,
+        technique=conclusion.technique,
         classifier=arm.classifier,
         sampler=arm.sampler,
         ratio=arm.ratio,
-        threshold=float(finding.best["threshold"]),
+        threshold=float(conclusion.best.threshold),
         expected=promise.measures,
         beats_chance=promise.beats_chance,
     )
 
 
-def _cells(finding: Finding) -> tuple[str, ...]:
+def _cells(conclusion: Conclusion) -> tuple[str, ...]:
     return (
-        finding.technique,
-        finding.arm.title,
-        threshold_text(finding.best["threshold"]),
-        f"{finding.measure} {number(finding.score.value)}",
-        interval(finding.score),
-        finding.caught,
-        finding.false_alarms,
+        conclusion.technique,
+        conclusion.arm.title,
+        threshold_text(conclusion.best.threshold),
+        f"{conclusion.measure} {number(conclusion.expected.value)}",
+        interval(conclusion.expected),
+        conclusion.caught,
+        conclusion.false_alarms,
     )
 
 

@@ -12,7 +12,7 @@ from threshgrid.tasks.errors import InputError, suggest
 from threshgrid.tasks.store.manifest import Manifest
 from threshgrid.tasks.study.model import MOST_TRUSTED_FIRST
 from threshgrid.tasks.study.ratio import parse_ratio
-from threshgrid.tasks.tables.gather import ARM
+from threshgrid.tasks.tables.columns import ARM
 from threshgrid.tasks.tables.reduction import Tables
 from threshgrid.tasks.tables.selection import Selection, select
 

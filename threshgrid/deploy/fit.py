@@ -24,7 +24,8 @@ from threshgrid.tasks.screening.findings import describe_leaks, leak_remedy, unc
 from threshgrid.tasks.store.destination import place_of
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.manifest import Arm
-from threshgrid.tasks.tables.gather import MEASURES, counts_of
+from threshgrid.tasks.tables.columns import MEASURES
+from threshgrid.tasks.tables.gather import counts_of
 from threshgrid.tasks.tables.selection import Selection
 from threshgrid.tasks.units.answers import ThresholdEvaluator
 from threshgrid.tasks.units.scoring import Scorer

@@ -14,7 +14,7 @@ from threshgrid.tasks.data.table import Table
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.fitting.model import Values
 from threshgrid.tasks.store.records import AREAS, COUNTS
-from threshgrid.tasks.tables.gather import MEASURES
+from threshgrid.tasks.tables.columns import MEASURES
 from threshgrid.threshold.inputs import effective_rows
 from threshgrid.threshold.techniques import Default, Fixed, Prior, require_probabilities
 

@@ -8,12 +8,12 @@ from threshgrid.analysis.claims import Claim, claims, remaining_loss
 from threshgrid.analysis.curves import FoldCurve, fold_curves
 from threshgrid.analysis.figure import Figure
 from threshgrid.analysis.grid import UndersamplingGrid
-from threshgrid.analysis.verdict import Finding
+from threshgrid.analysis.verdict import Conclusion
 from threshgrid.tasks.tables.gather import is_weighted
 
 FIGURES = (
     figures.areas_by_ratio,
-    figures.remedies,
+    figures.sampling_effects,
     figures.threshold_by_prior,
     figures.threshold_spread,
     figures.tuning_gap,
@@ -25,11 +25,11 @@ FIGURES = (
 @dataclass(frozen=True)
 class Chapter:
     name: str
-    findings: list[Finding]
+    conclusions: list[Conclusion]
 
     @property
-    def lead(self) -> Finding:
-        return self.findings[0]
+    def lead(self) -> Conclusion:
+        return self.conclusions[0]
 
     @property
     def weighted(self) -> bool:

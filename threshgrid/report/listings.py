@@ -1,16 +1,17 @@
 """The page's tables, which the reader can sort and filter."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
 
-from threshgrid.analysis.verdict import Finding
+from threshgrid.analysis.verdict import Conclusion
 from threshgrid.analysis.wording import MEASURE_TITLES
 from threshgrid.tasks.store.records import AREAS, COUNTS
 from threshgrid.tasks.study.model import UNSAMPLED
+from threshgrid.tasks.tables.columns import ARM, MEASURES, QUESTION, with_interval
 from threshgrid.tasks.tables.differences import OVER_ALL
-from threshgrid.tasks.tables.gather import ARM, MEASURES, QUESTION, rows_where
+from threshgrid.tasks.tables.gather import rows_where
 
 MAX_ROWS = 8_000  # of one kind of table, over all data sets
 FILTERS = ("classifier", "sampler", "ratio", "tune_on", "technique", "measure", "column", "verdict")
@@ -19,16 +20,25 @@ PLAIN_SAMPLERS = {"undersample", UNSAMPLED}  # the ratio tells these apart
 TITLES = MEASURE_TITLES | {"p_holm": "p (Holm)", "tune_on": "tune_on", "threshold_std": "threshold SD"}
 TITLES |= {f"{area}_std": "SD" for area in AREAS} | {name: name.upper() for name in COUNTS}
 
+CellKind = Literal["text", "count", "number", "threshold"]
+
+
+@dataclass(frozen=True)
+class ListingColumn:
+    key: str
+    title: str
+    kind: CellKind
+
 
 @dataclass(frozen=True)
 class Listing:
-    columns: list[dict[str, str]]  # key, title and kind
+    columns: list[ListingColumn]
     rows: list[list[Any]]
     filters: dict[str, str]  # for each column that can be filtered, its first setting
     left_out: int
 
 
-def listings(lead: Finding) -> dict[str, Listing]:
+def listings(lead: Conclusion) -> dict[str, Listing]:
     tables = lead.tables
 
     def own(table: pd.DataFrame) -> pd.DataFrame:
@@ -41,7 +51,7 @@ def listings(lead: Finding) -> dict[str, Listing]:
     question = tuning | {"technique": lead.technique}
     of_winner = {name: lead.coordinates[name] for name in NAMES} if lead.has_winner else {}
     spread = ["threshold", "threshold_std", "threshold_min", "threshold_max"]
-    compared = [*_interval("difference"), "p_holm", "verdict"]
+    compared = [*with_interval("difference"), "p_holm", "verdict"]
     areas = [f"{area}{end}" for area in AREAS for end in ("", "_std")]
     chosen = {
         "thresholds": (
@@ -49,7 +59,7 @@ def listings(lead: Finding) -> dict[str, Listing]:
             of_winner | tuning,
         ),
         "ranking": (own(tables.ranking).query("folds > 0")[[*NAMES, *areas, "folds"]], {}),
-        "standings": (own(tables.standings)[["rank", *keys, *_interval("score"), *compared]], question),
+        "standings": (own(tables.standings)[["rank", *keys, *with_interval("score"), *compared]], question),
         "constraints": (own(tables.constraints).drop(columns="dataset"), of_winner | tuning),
         "stability": (measured[[*keys, *spread, "tune_objective", "objective", "gap"]], question),
         "tune_on": (_side_by_side(own(tables.standings)), {"technique": lead.technique}),
@@ -63,7 +73,7 @@ def listings(lead: Finding) -> dict[str, Listing]:
     return {name: _listing(lead, table, first, room) for name, (table, first) in chosen.items() if len(table)}
 
 
-def across_datasets(lead: Finding) -> Listing | None:
+def across_datasets(lead: Conclusion) -> Listing | None:
     """A column for each data set, and then the mean over all."""
     table = lead.tables.differences
     keys = [*NAMES, *QUESTION, "measure"]
@@ -80,10 +90,6 @@ def across_datasets(lead: Finding) -> Listing | None:
     return _listing(lead, pd.concat([wide, summary], axis=1), first, MAX_ROWS)
 
 
-def _interval(column: str) -> list[str]:
-    return [column, f"{column}_low", f"{column}_high"]
-
-
 def _side_by_side(standings: pd.DataFrame) -> pd.DataFrame:
     wide = standings.pivot(index=[*NAMES, "technique", "measure"], columns="tune_on", values="score")
     wide = wide.dropna(axis="columns", how="all")
@@ -95,19 +101,19 @@ def _times(times: pd.DataFrame) -> pd.DataFrame:
     return table.drop(columns=["dataset", "peak_memory"])
 
 
-def _listing(lead: Finding, table: pd.DataFrame, first: dict[str, str], room: int) -> Listing:
+def _listing(lead: Conclusion, table: pd.DataFrame, first: dict[str, str], room: int) -> Listing:
     left_out = max(len(table) - room, 0)
     if left_out:  # the rows that the reader sees first are kept first
         misses = table[list(first)].astype(str).ne(pd.Series(first)).sum(axis=1).reset_index(drop=True)
         table = table.iloc[misses.nsmallest(room).index.sort_values()]
     table = table.drop(columns=_obvious(lead), errors="ignore").dropna(axis="columns", how="all")
     filters = {name: first.get(name, "") for name in FILTERS if name in table and table[name].nunique() > 1}
-    columns = [{"key": name, "title": _title(name), "kind": _kind(table[name])} for name in table.columns]
+    columns = [ListingColumn(name, _title(name), _kind(table[name])) for name in table.columns]
     values = [_cells(table[name]) for name in table.columns]
     return Listing(columns, [list(row) for row in zip(*values, strict=True)], filters, left_out)
 
 
-def _obvious(lead: Finding) -> list[str]:
+def _obvious(lead: Conclusion) -> list[str]:
     """Columns that tell the reader of this study nothing."""
     means = lead.tables.thresholds
     by_name = {"tune_on": means["tune_on"].nunique() == 1, "sampler": set(means["sampler"]) <= PLAIN_SAMPLERS}
@@ -129,9 +135,9 @@ def _title(name: str) -> str:
     return TITLES.get(name, name.replace("_", " "))
 
 
-def _kind(column: pd.Series) -> str:
+def _kind(column: pd.Series) -> CellKind:
     if str(column.name) in ("threshold", "threshold_min", "threshold_max"):
         return "threshold"
-    if column.name in COUNTS:
+    if column.name in COUNTS or column.dtype.kind == "i":
         return "count"
-    return {"f": "number", "i": "count"}.get(column.dtype.kind, "text")
+    return "number" if column.dtype.kind == "f" else "text"

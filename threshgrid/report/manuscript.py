@@ -1,21 +1,21 @@
 """Tables in the paper's layout as CSV, Markdown and LaTeX, and the figures as SVG and PDF."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from math import isnan
 from pathlib import Path
 
 import pandas as pd
 
 from threshgrid.analysis.curves import curve_figure
-from threshgrid.analysis.verdict import Finding, findings, progress_notice, records
+from threshgrid.analysis.verdict import Conclusion, conclusions, progress_notice
 from threshgrid.analysis.wording import TUNING_ROWS, interval, measure_title, sampling_text, threshold_text
 from threshgrid.report.chapter import Chapter
 from threshgrid.report.plots import save_figure
 from threshgrid.report.typeset import Sheet, as_latex, as_markdown
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.records import AREAS
-from threshgrid.tasks.tables.gather import ARM, MEASURES, QUESTION
+from threshgrid.tasks.tables.columns import ARM, MEASURES, QUESTION, with_interval
 from threshgrid.tasks.tables.reduction import Tables, as_csv
 from threshgrid.tasks.words import printable
 
@@ -23,7 +23,7 @@ FLOATS_PER_PAGE = 12  # LaTeX stops if too many tables wait for a place
 
 
 def write_manuscript(tables: Tables) -> None:
-    chapters = [Chapter(name, found) for name, found in findings(tables).items()]
+    chapters = [Chapter(name, found) for name, found in conclusions(tables).items()]
     notice = progress_notice(tables)
     folder = tables.folder
     place = folder.tables_path / "manuscript"
@@ -44,69 +44,81 @@ def _thresholds(tables: Tables) -> tuple[pd.DataFrame, list[Sheet]]:
     columns = ["threshold", *MEASURES]
     table = tables.thresholds.query("folds > 0").assign(folds=lambda rows: rows["folds"] - rows["infeasible"])
     table = table[[*ARM, *QUESTION, *columns, "folds"]]
-    arms = {arm.coordinates: arm for arm in tables.manifest.arms}
     sheets = []
-    for _, part in table.groupby([*ARM, "tune_on"], observed=True):
-        rows = records(part)
-        arm, tuning = arms[tuple(rows[0][name] for name in ARM)], TUNING_ROWS[rows[0]["tune_on"]]
+    for (*coordinates, tune_on), part in table.groupby([*ARM, "tune_on"], observed=True):
+        arm, tuning = tables.manifest.arm_at(coordinates), TUNING_ROWS[str(tune_on)]
         caption = (
             f"{arm.dataset}: {arm.classifier} {sampling_text(arm)}, tuned on {tuning}. Means over test folds."
         )
-        cells = [
-            [row["technique"], *(_cell(row[name]) for name in columns), str(row["folds"])] for row in rows
-        ]
-        sheets.append(Sheet(caption, _headings("technique", *columns, "folds"), cells, 1))
+        sheets.append(_sheet_of_means(caption, part, "technique", columns))
     return table, sheets
 
 
 def _rankings(tables: Tables) -> tuple[pd.DataFrame, list[Sheet]]:
     """One table for each ratio, with a row for each classifier."""
     table = tables.ranking.query("folds > 0")[[*ARM, *AREAS, "folds"]]
-    arms = {arm.coordinates: arm for arm in tables.manifest.arms}
     sheets = []
     for _, part in table.groupby(["dataset", "sampler", "ratio"], observed=True):
-        rows = records(part)
-        arm = arms[tuple(rows[0][name] for name in ARM)]
-        cells = [
-            [row["classifier"], *(_cell(row[name]) for name in AREAS), str(row["folds"])] for row in rows
-        ]
+        arm = tables.manifest.arm_at(part[ARM].iloc[0])
         caption = f"{arm.dataset}: areas under the curves, {sampling_text(arm)}. Means over test folds."
-        sheets.append(Sheet(caption, _headings("classifier", *AREAS, "folds"), cells, 1))
+        sheets.append(_sheet_of_means(caption, part, "classifier", AREAS))
     return table, sheets
+
+
+def _sheet_of_means(caption: str, rows: pd.DataFrame, key: str, means: Sequence[str]) -> Sheet:
+    """A sheet whose rows hold their `key`, their `means` and their number of folds."""
+    columns = [key, *means, "folds"]
+    cells = [
+        [name, *map(_cell, values), str(folds)]
+        for name, *values, folds in rows[columns].itertuples(index=False)
+    ]
+    return Sheet(caption, _headings(*columns), cells, 1)
 
 
 def _verdicts(chapters: list[Chapter]) -> tuple[pd.DataFrame, list[Sheet]]:
     """One table for each data set and `tune_on`, with each technique's best arm."""
-    winners = [finding for chapter in chapters for finding in chapter.findings if finding.has_winner]
-    groups: dict[tuple[str, str], list[Finding]] = {}
-    for finding in winners:
-        groups.setdefault((finding.dataset, finding.tune_on), []).append(finding)
+    winners = [
+        conclusion for chapter in chapters for conclusion in chapter.conclusions if conclusion.has_winner
+    ]
+    groups: dict[tuple[str, str], list[Conclusion]] = {}
+    for conclusion in winners:
+        groups.setdefault((conclusion.dataset, conclusion.tune_on), []).append(conclusion)
     headings = _headings("technique", "best arm", "measure", "threshold", "score", "95% interval")
     sheets = [
         Sheet(
             f"{dataset}: the best arm for each technique, tuned on {TUNING_ROWS[tune_on]}. "
             "Scores are corrected for picking the best.",
             headings,
-            [_verdict_cells(finding) for finding in found],
+            [_verdict_cells(conclusion) for conclusion in found],
             3,
         )
         for (dataset, tune_on), found in groups.items()
     ]
-    columns = [*ARM, *QUESTION, "measure", "threshold", "score", "score_low", "score_high", "short"]
-    promised = ("score", "score_low", "score_high")
-    rows = [finding.best | dict(zip(promised, finding.score, strict=True)) for finding in winners]
+    columns = [*ARM, *QUESTION, "measure", "threshold", *with_interval("score"), "short"]
+    rows = [
+        (
+            *one.arm.coordinates,
+            one.tune_on,
+            one.technique,
+            one.best.measure,
+            one.best.threshold,
+            *one.expected,
+            one.best.short,
+        )
+        for one in winners
+    ]
     return pd.DataFrame(rows, columns=columns), sheets
 
 
-def _verdict_cells(finding: Finding) -> list[str]:
-    arm = finding.arm.title + (" (all short)" if finding.best["short"] else "")
-    score, low, high = map(_cell, finding.score)
+def _verdict_cells(conclusion: Conclusion) -> list[str]:
+    arm = conclusion.arm.title + (" (all short)" if conclusion.best.short else "")
+    value, low, high = map(_cell, conclusion.expected)
     numbers = [
-        threshold_text(finding.best["threshold"]),
-        score,
-        interval(finding.score) and f"{low} to {high}",
+        threshold_text(conclusion.best.threshold),
+        value,
+        interval(conclusion.expected) and f"{low} to {high}",
     ]
-    return [finding.technique, arm, finding.measure, *numbers]
+    return [conclusion.technique, arm, conclusion.measure, *numbers]
 
 
 def _headings(*names: str) -> list[str]:

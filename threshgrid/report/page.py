@@ -1,32 +1,40 @@
 """report.html: one file, which holds its own style, script and data."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache
-from math import isfinite
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 from markupsafe import Markup
 from pydantic_core import to_json
 
-from threshgrid import threshold
 from threshgrid.analysis import wording
-from threshgrid.analysis.figure import COLOURS, SHAPES
-from threshgrid.analysis.verdict import RIVAL_VERDICTS, Finding, findings, progress_notice
+from threshgrid.analysis.curves import FoldCurve
+from threshgrid.analysis.figure import COLOURS, SHAPES, Figure
+from threshgrid.analysis.verdict import RIVAL_VERDICTS, conclusions, progress_notice
 from threshgrid.report.chapter import Chapter
-from threshgrid.report.listings import across_datasets, listings
+from threshgrid.report.league import league
+from threshgrid.report.listings import Listing, across_datasets, listings
 from threshgrid.report.provenance import commonest, study_file
 from threshgrid.tasks import words
-from threshgrid.tasks.tables.gather import MEASURES
+from threshgrid.tasks.tables.columns import MEASURES
 from threshgrid.tasks.tables.reduction import Tables
 from threshgrid.tasks.tables.subgroups import MAX_ITERATIONS
 
 ASSETS = Path(__file__).parent / "assets"
 SCRIPTS = ("elements.js", "chart.js", "listing.js", "explorer.js", "page.js")
 HEAD_BYTES = 300
-LEAGUE_ROWS = 6
+
+
+@dataclass(frozen=True)
+class ChapterData:
+    """What the page's script draws for one data set."""
+
+    figures: dict[str, Figure]
+    listings: dict[str, Listing]
+    curves: list[FoldCurve]
 
 
 def write_page(tables: Tables, state: str | None, unless: Callable[[], bool] = lambda: False) -> None:
@@ -42,10 +50,8 @@ def is_page_of(path: Path, state: str) -> bool:
 
 
 def render(tables: Tables, state: str | None) -> str:
-    chapters = [Chapter(name, found) for name, found in findings(tables).items()]
-    shown = [
-        {"figures": one.figures, "listings": listings(one.lead), "curves": one.curves} for one in chapters
-    ]
+    chapters = [Chapter(name, found) for name, found in conclusions(tables).items()]
+    shown = [ChapterData(one.figures, listings(one.lead), one.curves) for one in chapters]
     across = across_datasets(chapters[0].lead)
     data = {"colours": COLOURS, "shapes": SHAPES, "chapters": shown, "across": across}
     # With no "<" in it, no name can end the script element that holds the data.
@@ -63,24 +69,6 @@ def render(tables: Tables, state: str | None) -> str:
         study_file=study_file(tables.manifest.study),
         data=Markup(as_json),
     )
-
-
-def league(finding: Finding) -> dict[str, Any]:
-    """The leading arms, and where their differences from the best fall along a bar, in percent."""
-    rows = [row for row in finding.rows[:LEAGUE_ROWS] if row["folds"]]
-    margin = finding.best["margin"]
-    keys = ("difference_low", "difference", "difference_high")
-    ends = [-margin, margin, *(row[key] for row in rows for key in keys if isfinite(row[key]))]
-    low, span = min(ends), (max(ends) - min(ends)) or 1
-
-    def place(value: float) -> float | None:
-        return round(3 + 94 * (value - low) / span, 1) if isfinite(value) else None
-
-    return {
-        "constrained": bool(threshold.parse(finding.technique).constraints),
-        "band": [place(value) for value in (-margin, 0, margin)],
-        "rows": [(row, *(place(row[key]) for key in keys)) for row in rows],
-    }
 
 
 @cache

@@ -7,7 +7,7 @@ from textwrap import wrap
 
 from rich.cells import cell_len
 
-from threshgrid.analysis.verdict import Finding, findings, progress_notice
+from threshgrid.analysis.verdict import Conclusion, conclusions, progress_notice
 from threshgrid.analysis.wording import number, threshold_text
 from threshgrid.tasks.tables.reduction import Tables
 from threshgrid.terminal.streams import Line, print_lines, stdout
@@ -21,7 +21,7 @@ HEADINGS = ("threshold", "score", "caught", "alarms", "rivals")
 
 def verdict_lines(tables: Tables, width: int) -> Iterator[Line]:
     """The verdict, wrapped to at most that many columns."""
-    by_dataset, width = findings(tables), max(min(width, MAX_WIDTH), MIN_WIDTH)
+    by_dataset, width = conclusions(tables), max(min(width, MAX_WIDTH), MIN_WIDTH)
     yield from _paragraph(progress_notice(tables), width, "yellow")
     for dataset, found in by_dataset.items():
         lead, each_technique = found[0], found[: len(tables.manifest.study.techniques)]
@@ -36,14 +36,16 @@ def verdict_lines(tables: Tables, width: int) -> Iterator[Line]:
     yield Line()
 
 
-def show_findings(tables: Tables) -> None:
+def show_verdict(tables: Tables) -> None:
     print_lines(verdict_lines(tables, stdout.width))
 
 
-def _table(found: list[Finding], width: int) -> Iterator[Line]:
-    by_winner: dict[str, list[Finding]] = defaultdict(list)
-    for finding in found:
-        by_winner[finding.arm.title if finding.has_winner else "no arm has a threshold"].append(finding)
+def _table(found: list[Conclusion], width: int) -> Iterator[Line]:
+    by_winner: dict[str, list[Conclusion]] = defaultdict(list)
+    for conclusion in found:
+        by_winner[conclusion.arm.title if conclusion.has_winner else "no arm has a threshold"].append(
+            conclusion
+        )
     cells = {one.technique: _cells(one) for one in found if one.has_winner}
     widths = [max(map(len, column)) for column in zip(HEADINGS, *cells.values(), strict=True)]
     room = width - sum(widths) - 2 * len(widths) + 1
@@ -61,32 +63,32 @@ def _table(found: list[Finding], width: int) -> Iterator[Line]:
     yield from (Line(text, "dim") for text in lines(NAMES, HEADINGS))
     for winner, won in by_winner.items():
         yield Line(winner, "bold")
-        for finding in won:
-            yield from map(Line, lines(_name(finding), cells.get(finding.technique, ())))
+        for conclusion in won:
+            yield from map(Line, lines(_name(conclusion), cells.get(conclusion.technique, ())))
     yield Line()
     key = (
         f"score: the objective (else {found[0].tables.manifest.study.rank_by}) ± its 95% interval. "
         "caught: of 100 positives. alarms: false, in 10,000 rows. rivals: worse/equivalent/inconclusive."
     )
-    if any(one.has_winner and one.best["short"] for one in found):
+    if any(one.has_winner and one.best.short for one in found):
         key += " *: every arm falls short of the constraint."
     yield from _paragraph(key, width, "dim")
 
 
-def _name(finding: Finding) -> str:
-    return f"  {finding.technique}{'*' if finding.has_winner and finding.best['short'] else ''}"
+def _name(conclusion: Conclusion) -> str:
+    return f"  {conclusion.technique}{'*' if conclusion.has_winner and conclusion.best.short else ''}"
 
 
-def _cells(finding: Finding) -> tuple[str, ...]:
-    score, tally = finding.score, finding.tally
+def _cells(conclusion: Conclusion) -> tuple[str, ...]:
+    expected, tally = conclusion.expected, conclusion.tally
     behind = tally["worse"] + tally["short"] + tally["too coarse"]
-    reach = max(score.high - score.value, score.value - score.low)
-    decimals = len(number(score.value).partition(".")[2])
+    reach = max(expected.high - expected.value, expected.value - expected.low)
+    decimals = len(number(expected.value).partition(".")[2])
     return (
-        threshold_text(finding.best["threshold"]),
-        number(score.value) + ("" if isnan(reach) else f"±{reach:,.{decimals}f}"),
-        finding.caught,
-        finding.false_alarms,
+        threshold_text(conclusion.best.threshold),
+        number(expected.value) + ("" if isnan(reach) else f"±{reach:,.{decimals}f}"),
+        conclusion.caught,
+        conclusion.false_alarms,
         f"{behind}/{tally['equivalent']}/{tally['inconclusive']}",
     )
 

@@ -23,8 +23,8 @@ def test_the_promise_of_equal_arms_is_their_true_value(technique):
     random = np.random.default_rng(0)
     winners = [selection(made_up_tables(equal_arms(random, technique))) for _ in range(30)]
     assert np.mean([one.folds["f_measure"].mean() for one in winners]) > 0.535
-    assert np.mean([one.promise.score.value for one in winners]) == pytest.approx(0.5, abs=0.015)
-    assert np.mean([one.promise.score.low <= 0.5 <= one.promise.score.high for one in winners]) >= 0.9
+    assert np.mean([one.promise.yardstick.value for one in winners]) == pytest.approx(0.5, abs=0.015)
+    assert np.mean([one.promise.yardstick.low <= 0.5 <= one.promise.yardstick.high for one in winners]) >= 0.9
 
 
 def test_the_correction_is_that_of_picking_on_the_other_folds_of_each_iteration():
@@ -36,7 +36,9 @@ def test_the_correction_is_that_of_picking_on_the_other_folds_of_each_iteration(
         for fold in range(5)
     ]
     winner = selection(tables)
-    assert winner.promise.score.value == pytest.approx(min(np.mean(picked), values.mean(axis=(1, 2)).max()))
+    assert winner.promise.yardstick.value == pytest.approx(
+        min(np.mean(picked), values.mean(axis=(1, 2)).max())
+    )
     assert winner.promise.measures["tpr"].value < winner.folds["tpr"].mean()
 
 
@@ -53,6 +55,6 @@ def test_on_one_split_the_tuning_rows_pick():
     tables = made_up_tables(equal_arms(np.random.default_rng(3), folds=1), kind="fixed")
     tables.results["tune_tp"] = np.where(tables.results["classifier"] == "m0", 40, 20)
     promise = selection(tables).promise
-    assert promise.score.value == pytest.approx(tables.results["f_measure"][0])
-    assert promise.score.value < tables.results["f_measure"].max()
-    assert promise.score.low < promise.score.value - 0.1
+    assert promise.yardstick.value == pytest.approx(tables.results["f_measure"][0])
+    assert promise.yardstick.value < tables.results["f_measure"].max()
+    assert promise.yardstick.low < promise.yardstick.value - 0.1

@@ -70,7 +70,7 @@ def test_equal_arms_are_seldom_called_different(arms, studies):
     ]
     tables = made_up_tables(folds, margin=1e-9)
     corrected = tables.standings.query("verdict == 'worse'")["dataset"].nunique()
-    scores = tables.scores["score"].to_numpy().reshape(studies, arms, 50)
+    scores = tables.fold_values["value"].to_numpy().reshape(studies, arms, 50)
     naive = (stats.ttest_rel(scores[:, 0], scores[:, 1], axis=1).pvalue < 0.05).sum()
     print(f"Of {studies} studies of {arms} arms, corrected: {corrected}; naive, for one pair: {naive}")
     assert stats.binomtest(corrected, studies, 0.05, alternative="greater").pvalue > 0.05

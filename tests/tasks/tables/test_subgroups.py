@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 from studies import rare_events, run_here, small_study
 
-from threshgrid.analysis.verdict import findings
+from threshgrid.analysis.verdict import conclusions
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.manifest import Unit
 from threshgrid.tasks.tables.reduction import Tables
@@ -46,7 +46,7 @@ def test_subgroups_of_a_finished_run_match_a_count_row_by_row(tmp_path, weight, 
     expected = [tp, fp, tp / ((weights * young["y"]).sum() / 2), tp / (tp + fp)]
     assert list(row[["tp", "fp", "tpr", "precision"]]) == pytest.approx(expected)
     assert row["precision_low"] < row["precision"] < row["precision_high"]
-    lead = findings(tables)["data"][0]
+    lead = conclusions(tables)["data"][0]
     assert lead.weakest_subgroup.startswith("Where age is under 65, recall is only")
 
 

@@ -1,0 +1,20 @@
+"""The words that the tables' `verdict` columns hold. docs/report.md gives their meanings."""
+
+from collections.abc import Mapping
+from typing import Literal, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+ArmVerdict = Literal[
+    "best", "equivalent", "inconclusive", "worse", "short", "too coarse", "too few folds", "no threshold"
+]
+ConstraintVerdict = Literal["met", "unclear", "short"]
+SamplingVerdict = Literal["better", "inconclusive", "worse", "too few data sets"]
+
+Word = TypeVar("Word", bound=str)
+
+
+def first_that_holds(cases: Mapping[Word, ArrayLike], otherwise: Word) -> NDArray[np.str_]:
+    """For each row, the first word whose condition is true of it."""
+    return np.select(list(map(np.asarray, cases.values())), list(map(np.asarray, cases)), otherwise)
