@@ -7,11 +7,10 @@ from typing import Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from threshgrid.tasks.data.dataset import Dataset
+from threshgrid.tasks.data.dataset import Dataset, Floats
 from threshgrid.tasks.data.schema import MAX_LEVELS
 from threshgrid.tasks.fitting.splits import Rows
 
-Column = NDArray[np.float64]
 Matrix = NDArray[np.floating]
 MIN_LEVEL_ROWS = 5  # for a column of its own, where levels are pooled
 MISSING_LEVEL = -2.0  # -1 is a level that the data set never had
@@ -26,7 +25,7 @@ class Number:
     marks_missing: bool
 
     @classmethod
-    def fit(cls, name: str, values: Column, standardize: bool) -> Self:
+    def fit(cls, name: str, values: Floats, standardize: bool) -> Self:
         known = values[~np.isnan(values)]
         if not len(known):
             return cls(name, 0.0, 0.0, 1.0, marks_missing=False)
@@ -39,7 +38,7 @@ class Number:
     def names(self) -> list[str]:
         return [self.name, f"{self.name} is missing"] if self.marks_missing else [self.name]
 
-    def encode(self, values: Column) -> Iterator[Column | NDArray[np.bool_]]:
+    def encode(self, values: Floats) -> Iterator[Floats | NDArray[np.bool_]]:
         missing = np.isnan(values)
         yield (np.where(missing, self.fill, values) - self.centre) / self.scale
         if self.marks_missing:
@@ -59,7 +58,7 @@ class Category:
     pools: bool = False
 
     @classmethod
-    def fit(cls, name: str, values: Column, levels: tuple[str, ...], may_pool: bool) -> Self:
+    def fit(cls, name: str, values: Floats, levels: tuple[str, ...], may_pool: bool) -> Self:
         codes, counts = np.unique(np.nan_to_num(values, nan=MISSING_LEVEL), return_counts=True)
         if pools := may_pool and len(codes) > MAX_LEVELS:
             commonest = np.sort(np.argsort(-counts, kind="stable")[:MAX_LEVELS])
@@ -71,7 +70,7 @@ class Category:
     def names(self) -> list[str]:
         return [f"{self.name} is {level}" for level in (*self.levels, *["a rare one"] * self.pools)]
 
-    def encode(self, values: Column) -> Iterator[NDArray[np.bool_]]:
+    def encode(self, values: Floats) -> Iterator[NDArray[np.bool_]]:
         values = np.where(np.isnan(values), MISSING_LEVEL, values)
         yield from (values == code for code in self.codes)
         if self.pools:
@@ -116,6 +115,6 @@ class Encoder:
         return matrix
 
 
-def _spread(values: Column) -> float:
+def _spread(values: Floats) -> float:
     """Rounding can give a constant column a tiny deviation, and dividing by it would blow new values up."""
     return float(values.std()) if values.min() < values.max() else 1.0

@@ -9,21 +9,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from threshgrid.tasks.data.dataset import Dataset
+from threshgrid.tasks.data.dataset import Dataset, Flags, Floats
 from threshgrid.tasks.digest import derive_seed
 from threshgrid.tasks.fitting.encoder import Encoder, Matrix
 from threshgrid.tasks.fitting.learners import Learner, build_estimator, learner_for
 from threshgrid.tasks.fitting.recipe import Recipe
-from threshgrid.tasks.fitting.samplers import SYNTHETIC, Labels, Sample, TrainingRows, draw_sample
+from threshgrid.tasks.fitting.samplers import SYNTHETIC, Sample, TrainingRows, draw_sample
 from threshgrid.tasks.fitting.splits import Rows
 
 CHUNK_ROWS = 16_384  # small enough to stay in cache while every tree walks it
 
-Values = NDArray[np.float64]
-
 
 @dataclass(frozen=True)
-class Model:
+class FittedModel:
     learner: Learner
     encoder: Encoder
     estimator: Any
@@ -34,14 +32,14 @@ class Model:
         column = getattr(self.estimator, "column_", None)
         return self.encoder.names[column] if isinstance(column, int) else None
 
-    def score(self, features: NDArray[np.float64], rows: Rows) -> Values:
+    def score(self, features: NDArray[np.float64], rows: Rows) -> Floats:
         encode = partial(self.encoder.transform, features, dtype=self.learner.dtype, order="C")
         return np.concatenate([self._score_chunk(encode(rows[chunk])) for chunk in _chunks(len(rows))])
 
-    def score_encoded(self, matrix: Matrix) -> Values:
+    def score_encoded(self, matrix: Matrix) -> Floats:
         return np.concatenate([self._score_chunk(matrix[chunk]) for chunk in _chunks(len(matrix))])
 
-    def _score_chunk(self, matrix: Matrix) -> Values:
+    def _score_chunk(self, matrix: Matrix) -> Floats:
         if not hasattr(self.estimator, "predict_proba"):
             return np.asarray(self.estimator.decision_function(matrix), dtype=np.float64)
         one_thread = {str(self.learner.thread_parameter): 1} if self.learner.threads_per_call else {}
@@ -50,7 +48,7 @@ class Model:
 
 def train(
     dataset: Dataset, recipe: Recipe, rows: Rows, coordinates: tuple[object, ...], threads: int = 1
-) -> tuple[Model, Sample]:
+) -> tuple[FittedModel, Sample]:
     """Encodes, samples and fits, from `rows` alone. Randomness follows from the seed and `coordinates`."""
     learner = learner_for(recipe.learner)
     encoder = Encoder.fit(dataset, rows, recipe.standardize, may_pool=recipe.recipe_version > 1)
@@ -74,7 +72,7 @@ def train(
     estimator = build_estimator(learner, recipe.learner.params, model_seed, threads, sample.positive_weight)
     weighting = {} if row_weights is None else {"sample_weight": row_weights}
     prior = float(all_weights[sample.labels].sum() / all_weights.sum())
-    model = Model(learner, encoder, estimator, prior)
+    model = FittedModel(learner, encoder, estimator, prior)
     fit = partial(estimator.fit, sample.matrix, sample.labels.astype(np.int64), **weighting)
     if any(column.min() < column.max() for column in sample.matrix.T):
         fit()
@@ -85,7 +83,7 @@ def train(
     return model, sample
 
 
-def _fits_constant_rows(fit: Callable[[], object], model: Model, sample: Sample) -> bool:
+def _fits_constant_rows(fit: Callable[[], object], model: FittedModel, sample: Sample) -> bool:
     """Fits a sample whose rows are all alike, and says whether the model then gives scores."""
     with suppress(Exception), np.errstate(all="ignore"):  # each library refuses in its own way
         fit()
@@ -93,7 +91,7 @@ def _fits_constant_rows(fit: Callable[[], object], model: Model, sample: Sample)
     return False
 
 
-def _constant_model(model: Model, sample: Sample, weights: Values) -> Model:
+def _constant_model(model: FittedModel, sample: Sample, weights: Floats) -> FittedModel:
     """A model that scores every row with the prior, which is all that rows without a difference can teach."""
     learner = Learner("sklearn.dummy.DummyClassifier", dtype=model.learner.dtype)
     estimator = build_estimator(learner, {}, seed=0)
@@ -101,9 +99,9 @@ def _constant_model(model: Model, sample: Sample, weights: Values) -> Model:
     return replace(model, learner=learner, estimator=estimator)
 
 
-def values_at(column: Values, rows: NDArray[np.integer], labels: Labels) -> Values:
+def values_at(column: Floats, rows: NDArray[np.integer], labels: Flags) -> Floats:
     """A weight or cost for each row. A synthetic row takes the mean of the real ones of its class."""
-    values: Values = column[rows]
+    values: Floats = column[rows]
     if (synthetic := rows == SYNTHETIC).any():
         for members in (labels, ~labels):
             real = values[members & ~synthetic]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from threshgrid.tasks.data.dataset import Flags
 from threshgrid.tasks.fitting.encoder import Category, Encoder, Matrix
 from threshgrid.tasks.fitting.imports import import_class, parameters_of
 from threshgrid.tasks.fitting.recipe import Component
@@ -21,7 +22,6 @@ PATHS = {
     "oversample": "imblearn.over_sampling.RandomOverSampler",
     "smote": "imblearn.over_sampling.SMOTE",
 }
-Labels = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Sample:
     """What a model is fitted on."""
 
     rows: Rows
-    labels: Labels
+    labels: Flags
     matrix: Matrix
     positive_weight: float = 1.0
 
@@ -39,7 +39,7 @@ class TrainingRows:
     """What a sampler starts from. Rows are encoded on demand, since undersampling needs few of them."""
 
     rows: Rows
-    labels: Labels
+    labels: Flags
     encoder: Encoder
     encode: Callable[[Rows], Matrix]
 

@@ -21,7 +21,7 @@ ScoreSets = frozenset[str]
 
 
 @dataclass
-class _Tally:
+class _Totals:
     measured: float = 0.0
     guessed: float = 0.0
 
@@ -30,7 +30,7 @@ class CostModel:
     def __init__(self, manifest: Manifest, timings: Iterable[Timing] = ()) -> None:
         self._manifest = manifest
         self._rates: dict[str, CostRates] = {}
-        self._tallies: defaultdict[object, _Tally] = defaultdict(_Tally)
+        self._totals: defaultdict[object, _Totals] = defaultdict(_Totals)
         self._guesses: dict[tuple[str, ScoreSets], float] = {}
         arms = {arm.recipe.key: arm for arm in manifest.arms}
         for recipe, sets, seconds in timings:
@@ -43,18 +43,18 @@ class CostModel:
 
     def observe(self, arm: Arm, sets: ScoreSets, seconds: float) -> None:
         for key in self._similar_keys(arm, sets):
-            self._tallies[key].measured += seconds
-            self._tallies[key].guessed += self._guess(arm, sets)
+            self._totals[key].measured += seconds
+            self._totals[key].guessed += self._guess(arm, sets)
 
     def is_measured(self, arm: Arm, sets: ScoreSets) -> bool:
-        return self._similar_keys(arm, sets)[0] in self._tallies
+        return self._similar_keys(arm, sets)[0] in self._totals
 
     def seconds(self, arm: Arm, sets: ScoreSets) -> float:
         """Core-seconds for one unit that has to compute `sets`, scaled by its nearest measured kin."""
         piloted = arm.recipe.key in self._rates
         for key in () if piloted and sets else self._similar_keys(arm, sets):
-            if tally := self._tallies.get(key):
-                return self._guess(arm, sets) * tally.measured / tally.guessed
+            if totals := self._totals.get(key):
+                return self._guess(arm, sets) * totals.measured / totals.guessed
         return self._guess(arm, sets)
 
     def disk_bytes(self, arm: Arm, sets: ScoreSets, questions: int) -> float:

@@ -8,7 +8,7 @@ from pathlib import Path
 from threshgrid.tasks.digest import digest
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.store.files import file_sha256
-from threshgrid.tasks.store.layout import Layout
+from threshgrid.tasks.store.layout import FolderLayout
 
 ANOTHER_NAME = "Give --out another name."
 
@@ -70,7 +70,7 @@ def refuse_run_output(path: Path, target: Path) -> None:
             raise _part_of(path, run)
 
 
-def check_run_folder(folder: Layout, inputs: Iterable[Path]) -> None:
+def check_run_folder(folder: FolderLayout, inputs: Iterable[Path]) -> None:
     """Refuses a folder in which a run would replace what is not its own."""
 
     def objection(target: Path) -> str | None:
@@ -80,7 +80,7 @@ def check_run_folder(folder: Layout, inputs: Iterable[Path]) -> None:
         return f"is not a run folder, and a run would overwrite its {name}. Give --out a new folder."
 
     inputs = list(inputs)
-    real = Layout(check_destination(folder.path, Protected(inputs), objection, is_folder=True))
+    real = FolderLayout(check_destination(folder.path, Protected(inputs), objection, is_folder=True))
     for source in inputs:
         if real.reserves(place := Path(os.path.realpath(source))) or real.is_among_outputs(place):
             raise InputError(
@@ -101,9 +101,9 @@ def _refuse_inputs(path: Path, target: Path, protected: Protected) -> None:
         raise InputError(f"{path} is the training data, and would be lost. {ANOTHER_NAME}")
 
 
-def _runs_around(target: Path) -> Iterable[Layout]:
+def _runs_around(target: Path) -> Iterable[FolderLayout]:
     """The run folders in which the path may mean something."""
-    layouts = map(Layout, target.parents)
+    layouts = map(FolderLayout, target.parents)
     return (
         run
         for run in layouts
@@ -111,7 +111,7 @@ def _runs_around(target: Path) -> Iterable[Layout]:
     )
 
 
-def _part_of(path: Path, run: Layout) -> InputError:
+def _part_of(path: Path, run: FolderLayout) -> InputError:
     return InputError(f"{path} is a part of the run folder {run.path}. {ANOTHER_NAME}")
 
 

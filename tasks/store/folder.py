@@ -19,7 +19,7 @@ from threshgrid.tasks.store.arrays import DataFiles
 from threshgrid.tasks.store.damage import damaged
 from threshgrid.tasks.store.destination import Protected, check_run_folder
 from threshgrid.tasks.store.files import PARTIAL_NAME, Stamp, atomic, file_sha256, write_text
-from threshgrid.tasks.store.layout import BUNDLE_NAME, Layout, named_like
+from threshgrid.tasks.store.layout import BUNDLE_NAME, FolderLayout, named_like
 from threshgrid.tasks.store.ledger import Ledger, StoredAttempt
 from threshgrid.tasks.store.manifest import FORMAT_VERSION, DataRecord, Manifest, Unit
 from threshgrid.tasks.store.records import Answer, Attempt, Scores, ScoreSet
@@ -42,7 +42,7 @@ class Survey(NamedTuple):
     damaged: list[Path]
 
 
-class RunFolder(Layout):
+class RunFolder(FolderLayout):
     def __init__(self, path: str | Path) -> None:
         super().__init__(path)
         self._data = DataFiles(self.data_path)

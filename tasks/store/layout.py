@@ -14,7 +14,7 @@ BUNDLE_NAME = re.compile(r"[0-9a-f]{16}(-\d+-\d+-[0-9a-f]{8})?\.zip")
 MANIFEST_KEYS = frozenset({"format_version", "study", "data", "designs", "arms", "earlier_arms", "versions"})
 
 
-class Layout:
+class FolderLayout:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).expanduser().absolute()
         self.manifest_path = self.path / "run.json"

@@ -18,7 +18,7 @@ import psutil
 from pydantic import BaseModel, ValidationError
 
 from threshgrid.tasks.errors import InputError
-from threshgrid.tasks.store.layout import Layout
+from threshgrid.tasks.store.layout import FolderLayout
 
 log = logging.getLogger(__name__)
 
@@ -42,20 +42,20 @@ class Beat(NamedTuple):
     at: float
 
 
-def is_in_use(folder: Layout) -> bool:
+def is_in_use(folder: FolderLayout) -> bool:
     """Whether a driver holds the folder. One that was killed on another machine counts for two minutes."""
     with _locked(folder, shared=True) as lock:
         return lock == "theirs" or _live_beat(folder, lock) is not None
 
 
-def refuse_if_in_use(folder: Layout) -> None:
+def refuse_if_in_use(folder: FolderLayout) -> None:
     with _locked(folder, shared=True) as lock:
         pass
     _refuse_live_holder(folder, lock)
 
 
 @contextmanager
-def held(folder: Layout) -> Iterator[None]:
+def held(folder: FolderLayout) -> Iterator[None]:
     """Holds the folder, or raises InputError if another driver does."""
     with ExitStack() as stack:
         try:
@@ -70,7 +70,7 @@ def held(folder: Layout) -> Iterator[None]:
 
 
 @contextmanager
-def _locked(folder: Layout, *, shared: bool) -> Iterator[Lock]:
+def _locked(folder: FolderLayout, *, shared: bool) -> Iterator[Lock]:
     """Tries the lock, which the system frees when its holder dies. A `shared` try writes nothing."""
     try:
         descriptor = os.open(folder.lock_path, os.O_RDONLY if shared else os.O_RDWR | os.O_CREAT, 0o666)
@@ -104,7 +104,7 @@ def _try_lock(descriptor: int, shared: bool, stack: ExitStack) -> Lock:
     return "ours"
 
 
-def _refuse_live_holder(folder: Layout, lock: Lock) -> None:
+def _refuse_live_holder(folder: FolderLayout, lock: Lock) -> None:
     """Watches a fresh record until it is touched again, which proves life, or goes stale."""
     if lock == "theirs":
         raise _in_use(folder)
@@ -121,7 +121,7 @@ def _refuse_live_holder(folder: Layout, lock: Lock) -> None:
         time.sleep(BEAT_SECONDS / 5)
 
 
-def _live_beat(folder: Layout, lock: Lock) -> Beat | None:
+def _live_beat(folder: FolderLayout, lock: Lock) -> Beat | None:
     """The holder's last sign of life, unless that is stale or the holder is known to be dead."""
     beat = _read_beat(folder)
     if not beat or time.time() - beat.at > STALE_SECONDS:
@@ -141,7 +141,7 @@ def _is_dead(holder: Holder, lock: Lock) -> bool:
         return isinstance(error, psutil.NoSuchProcess)
 
 
-def _read_beat(folder: Layout) -> Beat | None:
+def _read_beat(folder: FolderLayout) -> Beat | None:
     try:
         with folder.holder_path.open("rb") as file:  # only an open makes NFS fetch the time anew
             at, text = os.fstat(file.fileno()).st_mtime, file.read()
@@ -154,7 +154,7 @@ def _read_beat(folder: Layout) -> Beat | None:
 
 
 @contextmanager
-def _beating(folder: Layout) -> Iterator[None]:
+def _beating(folder: FolderLayout) -> Iterator[None]:
     me, path, ended = _this_process(), folder.holder_path, threading.Event()
 
     def is_ours() -> bool:
@@ -197,7 +197,7 @@ def _this_process() -> Holder:
     )
 
 
-def _in_use(folder: Layout, where: str = "") -> InputError:
+def _in_use(folder: FolderLayout, where: str = "") -> InputError:
     return InputError(
         f"{folder.path} is in use by another run{where}. Wait for it to end, or choose another --out."
     )

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from threshgrid import threshold
-from threshgrid.tasks.data.dataset import Dataset
-from threshgrid.tasks.fitting.model import Values, values_at
+from threshgrid.tasks.data.dataset import Dataset, Floats
+from threshgrid.tasks.fitting.model import values_at
 from threshgrid.tasks.store.manifest import Arm, Question
 from threshgrid.tasks.store.records import Answer, Scores, ScoreSet
 from threshgrid.tasks.units.scoring import sets_for
@@ -24,7 +24,7 @@ class ThresholdEvaluator:
     prevalence: float | None
     cost_columns: Sequence[str] = ()
 
-    def weights(self, scores: Scores) -> Values | None:
+    def weights(self, scores: Scores) -> Floats | None:
         given = self.dataset.weights
         weights = None if given is None else values_at(given, scores.rows, scores.labels)
         if self.prevalence is None:
@@ -35,7 +35,7 @@ class ThresholdEvaluator:
         return Curve(scores.labels, scores.values, **self._row_values(scores))
 
     def choose(
-        self, arm: Arm, tuning: Scores, techniques: Sequence[str], *, prior: float | None, target: Values
+        self, arm: Arm, tuning: Scores, techniques: Sequence[str], *, prior: float | None, target: Floats
     ) -> dict[str, OperatingPoint]:
         """`target` holds the scores that the thresholds are meant for. Their labels stay out of reach."""
         groups = self.dataset.groups if arm.recipe.recipe_version > 1 else None

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from threshgrid.tasks.data.dataset import Dataset
-from threshgrid.tasks.fitting.model import Model, train
+from threshgrid.tasks.fitting.model import FittedModel, train
 from threshgrid.tasks.fitting.recipe import Recipe
 from threshgrid.tasks.fitting.samplers import Sample
 from threshgrid.tasks.fitting.splits import Rows, Split, Splitter
@@ -33,9 +33,11 @@ def sets_needed(recipe: Recipe, questions: Iterable[Question]) -> frozenset[Scor
 
 
 class Deployment(NamedTuple):
-    model: Model
+    model: FittedModel
     tuning: Scores
-    stand_ins: list[tuple[Model, Rows]]  # the other models that gave those scores, and their training rows
+    stand_ins: list[
+        tuple[FittedModel, Rows]
+    ]  # the other models that gave those scores, and their training rows
 
 
 @dataclass(frozen=True)
@@ -94,19 +96,19 @@ class Scorer:
             scores["fitted"] = _score_sample(model, sample)
         return scores
 
-    def _inner(self, splitter: Splitter, rows: Rows) -> Iterator[tuple[Model, Split]]:
+    def _inner(self, splitter: Splitter, rows: Rows) -> Iterator[tuple[FittedModel, Split]]:
         for index, split in enumerate(splitter.inner(rows, self.draw, self.fold)):
             yield self._train(split.train, "inner", index)[0], split
 
-    def _train(self, rows: Rows, *role: object) -> tuple[Model, Sample]:
+    def _train(self, rows: Rows, *role: object) -> tuple[FittedModel, Sample]:
         return train(self.dataset, self.recipe, rows, (self.iteration, self.fold, *role), self.threads)
 
-    def _score(self, model: Model, rows: Rows) -> Scores:
+    def _score(self, model: FittedModel, rows: Rows) -> Scores:
         values = model.score(self.dataset.features, rows)
         return Scores(rows, self.dataset.labels[rows], values, model.prior, model.chosen_column)
 
 
-def _score_sample(model: Model, sample: Sample) -> Scores:
+def _score_sample(model: FittedModel, sample: Sample) -> Scores:
     return Scores(sample.rows, sample.labels, model.score_encoded(sample.matrix))
 
 

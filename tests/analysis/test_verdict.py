@@ -90,6 +90,11 @@ def test_the_papers_verdict_fits_a_small_terminal(monkeypatch):
     assert max(map(len, lines)) <= 80
     assert len(lines) <= 32
     assert sum("0.000523" in line and "±" in line for line in lines) == len(study.techniques)
+    beats_and_ties = {
+        line.split()[0]: line.split()[-4:] for line in lines if "±" in line and " if " not in line
+    }
+    assert beats_and_ties["f_measure"] == ["0", "of", "1", "1"]
+    assert beats_and_ties["balanced_mcc"] == ["1", "of", "1", "0"]
     assert "[red]forest[/]" in screen.getvalue()
     assert "\x1b" not in screen.getvalue()
     assert "optimistic" not in " ".join(lines)

@@ -98,7 +98,7 @@ def tuning_gap(lead: Conclusion) -> Figure | None:
         axes = Axis("on the tuning rows"), Axis("on the test folds")
         panels.append(Panel(technique, *axes, [guide(ends, ends), *series]))
     caption = "Each dot is an arm's mean objective. On the dashed line, tuning foretold the test exactly."
-    return Figure("gap", "Tuning scores against test scores", caption, panels) if panels else None
+    return Figure("gap", "The objective in tuning and in testing", caption, panels) if panels else None
 
 
 def tune_on_compared(lead: Conclusion) -> Figure | None:
@@ -110,7 +110,7 @@ def tune_on_compared(lead: Conclusion) -> Figure | None:
     panel = Panel("", Axis(f"test {lead.measure}"), Axis(names=names), series)
     caption = f"{lead.technique}, for the leading arms. Means over folds."
     if threshold.parse(lead.technique).constraints:
-        caption += " A better score may come from missing the constraint."
+        caption += " A better value may come from missing the constraint."
     return Figure("tune-on", "Which rows to tune on", caption, [panel])
 
 

@@ -1,4 +1,3 @@
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -55,7 +54,7 @@ def tune(
     if tuned.notice:
         print_stderr(tuned.notice, style="yellow")
     if as_json:
-        print(json.dumps(tuned.records(), indent=2))
+        print(tuned.as_json())
         return
     print_stdout(
         f"AUC {tuned.areas['auc']:.4f}, AUPRC {tuned.areas['auprc']:.4f}. Flag rows with {tuned.rule}."

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from threshgrid.tasks.data.schema import Schema
@@ -12,7 +13,8 @@ from threshgrid.tasks.study.model import Params
 FORMAT_VERSION = 2
 NOT_A_RISK = "A score ranks rows. It is not the probability that a row is positive."
 
-Format = Literal["xgboost", "catboost", "skops", "pickle"]
+EstimatorFormat = Literal["xgboost", "catboost", "skops", "pickle"]
+FloatType = Literal["float32", "float64"]
 Flagging = Literal["some rows", "no row", "every row"]
 
 
@@ -35,7 +37,7 @@ class Expected(_Part):
     constraints_met_in_folds: int | None
 
 
-class Source(_Part):
+class TrainingData(_Part):
     name: str
     rows: int
     positives: int
@@ -62,16 +64,21 @@ class Card(_Part):
     sampler: str
     ratio: str
     seed: int
-    data: Source
+    data: TrainingData
     versions: dict[str, str]
 
     # What `predict` needs besides the threshold
-    model_format: Format
+    model_format: EstimatorFormat
     estimator_sha256: str | None = None  # of its file; format 1 has none
     runs_code_on_loading: bool
-    precision: Literal["float32", "float64"]
+    precision: FloatType  # read it as `dtype`; the measure of this name is in `expected.means`
     prior: float
     tuning_score_range: tuple[float, float]
     file: FileSettings
     columns: Schema
     encoder: Encoder
+
+    @property
+    def dtype(self) -> type[np.floating]:
+        """The type of float that the estimator takes its rows in."""
+        return np.float32 if self.precision == "float32" else np.float64

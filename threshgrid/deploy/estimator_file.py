@@ -10,22 +10,22 @@ from zipfile import ZipFile
 
 import skops.io
 
-from threshgrid.deploy.card import Format
+from threshgrid.deploy.card import EstimatorFormat
 from threshgrid.tasks.fitting.imports import import_class
 from threshgrid.tasks.fitting.learners import BUILT_IN, Learner
 
-FILE_NAMES: dict[Format, str] = {
+FILE_NAMES: dict[EstimatorFormat, str] = {
     "xgboost": "model.ubj",
     "catboost": "model.cbm",
     "skops": "model.skops",
     "pickle": "model.pickle",
 }
-BOOSTERS: tuple[Format, ...] = ("xgboost", "catboost")
+BOOSTERS: tuple[EstimatorFormat, ...] = ("xgboost", "catboost")
 TRUSTED = [BUILT_IN["best_column"].path, "sklearn.tree._tree.Tree"]  # both hold numbers only
 MODULES_OF_FORMAT_1 = ("tasks", "threshold")  # they have since moved into `threshgrid`
 
 
-def format_for(learner: Learner, estimator: Any) -> Format:
+def format_for(learner: Learner, estimator: Any) -> EstimatorFormat:
     """The safest format that can hold the estimator."""
     for booster in BOOSTERS:
         if learner.path == BUILT_IN[booster].path:
@@ -37,7 +37,7 @@ def format_for(learner: Learner, estimator: Any) -> Format:
     return "pickle" if foreign else "skops"
 
 
-def to_bytes(estimator: Any, model_format: Format) -> bytes:
+def to_bytes(estimator: Any, model_format: EstimatorFormat) -> bytes:
     if model_format not in BOOSTERS:
         return bytes(skops.io.dumps(estimator)) if model_format == "skops" else pickle.dumps(estimator)
     with tempfile.TemporaryDirectory() as scratch:
@@ -46,7 +46,7 @@ def to_bytes(estimator: Any, model_format: Format) -> bytes:
         return path.read_bytes()
 
 
-def from_bytes(content: bytes, model_format: Format, format_version: int) -> Any:
+def from_bytes(content: bytes, model_format: EstimatorFormat, format_version: int) -> Any:
     """The estimator that a card of that `format_version` was saved with."""
     if model_format == "skops":
         return skops.io.loads(_skops_of_today(content) if format_version == 1 else content, trusted=TRUSTED)

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from threshgrid import threshold
 from threshgrid.analysis.wording import no_threshold_remedy
-from threshgrid.deploy.card import Card, Expected, Flagging, Source
+from threshgrid.deploy.card import Card, Expected, Flagging, TrainingData
 from threshgrid.deploy.choice import Choice
 from threshgrid.deploy.estimator_file import format_for
 from threshgrid.deploy.refit import carry_to_refit
@@ -88,7 +88,7 @@ def fit_model(folder: RunFolder, choice: Choice, threads: int = 1) -> tuple[Card
         sampler=arm.sampler,
         ratio=arm.ratio,
         seed=study.seed,
-        data=Source(
+        data=TrainingData(
             name=arm.dataset,
             rows=record.rows,
             positives=record.positives,

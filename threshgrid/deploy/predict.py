@@ -21,7 +21,7 @@ from threshgrid.tasks.data.shifts import refuse_shifts
 from threshgrid.tasks.data.table import Table
 from threshgrid.tasks.errors import InputError, suggest
 from threshgrid.tasks.fitting.learners import Learner
-from threshgrid.tasks.fitting.model import Model
+from threshgrid.tasks.fitting.model import FittedModel
 from threshgrid.tasks.planning.plan import library_versions
 from threshgrid.tasks.words import amount
 
@@ -89,10 +89,10 @@ class Predictor:
         return classes[np.where(np.isnan(scores), 2, scores >= cut)]
 
     @cached_property
-    def _model(self) -> Model:
+    def _model(self) -> FittedModel:
         card = self.card
-        learner = Learner(card.classifier, dtype=np.float32 if card.precision == "float32" else np.float64)
-        return Model(learner, card.encoder, self.estimator, card.prior)
+        learner = Learner(card.classifier, dtype=card.dtype)
+        return FittedModel(learner, card.encoder, self.estimator, card.prior)
 
     @cached_property
     def _records(self) -> RecordReader:

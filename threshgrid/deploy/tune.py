@@ -1,5 +1,6 @@
 """Thresholds for a file of labels and scores from any model."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import isfinite, sqrt
@@ -8,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from threshgrid import threshold
+from threshgrid.tasks.data.dataset import Floats
 from threshgrid.tasks.data.labels import Labels, label_column
 from threshgrid.tasks.data.numbers import numeric_column
 from threshgrid.tasks.data.table import Table
 from threshgrid.tasks.errors import InputError
-from threshgrid.tasks.fitting.model import Values
 from threshgrid.tasks.store.records import AREAS, COUNTS
 from threshgrid.tasks.tables.columns import MEASURES
 from threshgrid.threshold.inputs import effective_rows
@@ -43,12 +44,13 @@ class Tuned:
             else None
         )
 
-    def records(self) -> list[dict[str, Any]]:
-        """One for each technique, keyed like the columns of the results, with None for no number."""
-        return [
+    def as_json(self) -> str:
+        """An object for each technique, keyed like the columns of the results, with null for no number."""
+        records = [
             _plain(_record(name, estimate) | self.areas | {"rule": self.rule})
             for name, estimate in self.estimates.items()
         ]
+        return json.dumps(records, indent=2)
 
 
 def tune(
@@ -92,7 +94,7 @@ def tune(
     return Tuned(labels, {area: getattr(curve, area) for area in AREAS}, estimates, lower_is_positive)
 
 
-def _is_clearly_reversed(auc: float, labels: Labels, weights: Values | None) -> bool:
+def _is_clearly_reversed(auc: float, labels: Labels, weights: Floats | None) -> bool:
     """Whether the AUC is far below 0.5, and further than chance explains by the Mann-Whitney test."""
     weights = np.ones(len(labels.values)) if weights is None else weights
     positives, negatives = effective_rows(weights[labels.values]), effective_rows(weights[~labels.values])
@@ -132,7 +134,7 @@ def _negated(estimate: threshold.Estimate) -> threshold.Estimate:
     return replace(estimate, point=point, threshold=threshold.Interval(0 - high, 0 - low))
 
 
-def _amounts(table: Table, name: str, key: str) -> Values:
+def _amounts(table: Table, name: str, key: str) -> Floats:
     values = numeric_column(table, name, key)
     table.refuse(table.find(name), values < 0, "is negative", "Weights and costs must be 0 or more.")
     return values

@@ -16,7 +16,7 @@ from threshgrid.terminal.terms import in_callers_terms
 MIN_WIDTH = 20
 MAX_WIDTH = 100
 NAMES = "best arm, technique"
-HEADINGS = ("threshold", "score", "caught", "alarms", "rivals")
+HEADINGS = ("threshold", "expected", "caught", "alarms", "beats", "ties")
 
 
 def verdict_lines(tables: Tables, width: int) -> Iterator[Line]:
@@ -67,11 +67,12 @@ def _table(found: list[Conclusion], width: int) -> Iterator[Line]:
             yield from map(Line, lines(_name(conclusion), cells.get(conclusion.technique, ())))
     yield Line()
     key = (
-        f"score: the objective (else {found[0].tables.manifest.study.rank_by}) ± its 95% interval. "
-        "caught: of 100 positives. alarms: false, in 10,000 rows. rivals: worse/equivalent/inconclusive."
+        f"Expected is the objective (else {found[0].tables.manifest.study.rank_by}) ± its 95% interval. "
+        "Caught is per 100 positives, and alarms are false alarms per 10,000 rows. "
+        "Beats and ties count the other arms; about the rest, the data cannot tell."
     )
     if any(one.has_winner and one.best.short for one in found):
-        key += " *: every arm falls short of the constraint."
+        key += " A * means that every arm falls short of the constraint."
     yield from _paragraph(key, width, "dim")
 
 
@@ -89,7 +90,8 @@ def _cells(conclusion: Conclusion) -> tuple[str, ...]:
         number(expected.value) + ("" if isnan(reach) else f"±{reach:,.{decimals}f}"),
         conclusion.caught,
         conclusion.false_alarms,
-        f"{behind}/{tally['equivalent']}/{tally['inconclusive']}",
+        f"{behind} of {tally.total()}",
+        str(tally["equivalent"]),
     )
 
 
