@@ -55,16 +55,20 @@ def atomic(
         partial.replace(path)
     except OSError as error:
         if error.errno in NO_ROOM:
-            raise RunStopped(
-                f"The disk is full: there is no room to write {path}. Free some space and run the same "
-                "command again; finished work is kept."
-            ) from None
+            raise disk_full(path) from None
         if error.filename in (None, str(partial)):
             error.filename = str(path)
         raise
     finally:
         with suppress(OSError):  # a read-only mount refuses even this
             partial.unlink()
+
+
+def disk_full(path: Path) -> RunStopped:
+    return RunStopped(
+        f"The disk is full: there is no room to write {path}. Free some space and run the same "
+        "command again; finished work is kept."
+    )
 
 
 def write_text(path: Path, text: str, sources: Sequence[Path], *, durable: bool = False) -> None:

@@ -18,6 +18,7 @@ import psutil
 from pydantic import BaseModel, ValidationError
 
 from threshgrid.tasks.errors import InputError
+from threshgrid.tasks.store.files import NO_ROOM, disk_full
 from threshgrid.tasks.store.layout import FolderLayout
 
 log = logging.getLogger(__name__)
@@ -63,6 +64,8 @@ def held(folder: FolderLayout) -> Iterator[None]:
             _refuse_live_holder(folder, stack.enter_context(_locked(folder, shared=False)))
             stack.enter_context(_beating(folder))
         except OSError as error:
+            if error.errno in NO_ROOM:
+                raise disk_full(folder.path) from None
             raise InputError(
                 f"Cannot write to {folder.path}: {error.strerror}. Choose another --out."
             ) from None

@@ -18,6 +18,7 @@ from threshgrid.cluster.slurm.script import job_name, worker_script
 from threshgrid.cluster.slurm.shell import SlurmError
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.store.folder import RunFolder
+from threshgrid.tasks.study import fetch
 from threshgrid.tasks.study.slurm import SlurmSettings
 
 POLICY = (
@@ -247,6 +248,17 @@ def test_a_check_and_a_clean_up_outlast_an_outage(stand_ins, folder, monkeypatch
         granted(folder)
     with sweep.swept(folder, SlurmSettings()):
         assert [call.endswith("-sweep") for call in stand_ins.calls("scancel")] == [False, False, False, True]
+
+
+def test_a_node_without_the_users_home_or_the_internet_names_the_variable(tmp_path, monkeypatch):
+    def unreachable(*_, **__):
+        raise OSError("Network is unreachable")
+
+    monkeypatch.setattr(fetch.pooch, "retrieve", unreachable)
+    monkeypatch.setenv("THRESHGRID_DATA", str(tmp_path))
+    with pytest.raises(InputError, match="set THRESHGRID_DATA") as caught:
+        fetch.fetch(fetch.DOWNLOADS["creditcard"])
+    assert str(tmp_path / "creditcard.csv") in str(caught.value)
 
 
 def test_the_driver_raises_its_limit_on_open_files():

@@ -118,6 +118,16 @@ def test_a_driver_that_lost_the_folder_leaves_its_successors_record(folder):
     assert folder.is_in_use()
 
 
+def test_a_full_disk_is_called_that_and_leaves_the_folder_free(folder, monkeypatch):
+    def fail(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Holder, "model_dump_json", fail)
+    with pytest.raises(RunStopped, match="disk is full"), folder.lock():
+        pass
+    assert not folder.is_in_use()
+
+
 def test_a_worker_waits_for_a_manifest_only_where_nfs_may_hide_it(tmp_path, monkeypatch):
     plan = plan_of(small_study(), tmp_path / "run", rare_events())
     plan.save()
