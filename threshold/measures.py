@@ -153,3 +153,4 @@ _ALL = (
 )
 MEASURES: Mapping[str, Measure] = MappingProxyType({measure.name: measure for measure in _ALL})
 SPELLINGS: Mapping[str, Measure] = MappingProxyType({**MEASURES, "recall": MEASURES["tpr"]})
+SIGNED_MEASURES = ("mcc", "balanced_mcc", "kappa", "youden")  # from -1 to 1, where the others start at 0

@@ -7,7 +7,7 @@ from functools import lru_cache
 from threshgrid.threshold.constraints import Constraint, Side
 from threshgrid.threshold.errors import TechniqueError
 from threshgrid.threshold.guarantees import Guarantee, Rate
-from threshgrid.threshold.measures import MEASURES, SPELLINGS, Measure, f_beta
+from threshgrid.threshold.measures import MEASURES, SIGNED_MEASURES, SPELLINGS, Measure, f_beta
 from threshgrid.threshold.objectives import (
     Cost,
     CountsFunction,
@@ -25,7 +25,6 @@ MAX_BETA = 1000
 MAX_COST = 1e100
 USUAL_CONFIDENCE = Fraction(95, 100)
 _MEASURE_WORDS = (*SPELLINGS, "f_beta")
-_SIGNED_MEASURES = ("mcc", "balanced_mcc", "kappa", "youden")
 # The rate that a guarantee keeps low, by the measure that its bound names.
 _CAPS: dict[str, Rate] = {"fpr": "fpr", "fnr": "fnr", "flagged": "flagged"}
 _FLOORS: dict[str, Rate] = {"tnr": "fpr", "tpr": "fnr"}
@@ -128,7 +127,7 @@ def _constraint(tokens: Tokens) -> Constraint:
     measure, other = (left, right) if isinstance(left, Measure) else (right, left)
     if not isinstance(measure, Measure):
         tokens.fail(f"{text!r} names no measure. Write it like 'recall >= 0.9'.")
-    lowest = -1 if measure.name in _SIGNED_MEASURES else 0
+    lowest = -1 if measure.name in SIGNED_MEASURES else 0
     if isinstance(other, Fraction) and not lowest <= other <= 1:
         tokens.fail(f"the bound in {text!r} must lie between {lowest} and 1. Write 90% as 0.9.")
     greater, lesser = (left, right) if sign.startswith(">") else (right, left)

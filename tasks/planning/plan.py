@@ -18,12 +18,13 @@ from threshgrid.tasks.planning.reading import read_dataset
 from threshgrid.tasks.store.folder import PACK_BYTES, RunFolder
 from threshgrid.tasks.store.ledger import Ledger
 from threshgrid.tasks.store.manifest import Arm, DataRecord, Design, Manifest
+from threshgrid.tasks.study import learners
 from threshgrid.tasks.study.model import Study
 from threshgrid.tasks.words import amount, size
 
 LIBRARIES = (
     *("threshgrid", "numpy", "scipy", "pandas", "pyarrow", "dask", "distributed"),
-    *("scikit-learn", "imbalanced-learn", "xgboost", "catboost", "scikit-learn-intelex"),
+    *("scikit-learn", "imbalanced-learn", *learners.LIBRARIES, "scikit-learn-intelex"),
 )
 BYTES_FOR_OUTPUTS = 2**20
 

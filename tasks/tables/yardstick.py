@@ -12,10 +12,8 @@ from threshgrid.tasks.study.model import Study
 from threshgrid.tasks.tables.columns import FOLD, KEYS
 from threshgrid.tasks.tables.gather import counts_of
 from threshgrid.tasks.tables.statistics import Floats, row_error
-from threshgrid.threshold.measures import Measure
+from threshgrid.threshold.measures import SIGNED_MEASURES, Measure
 from threshgrid.threshold.objectives import MeasureObjective
-
-SIGNED = ("mcc", "balanced_mcc", "kappa", "youden")
 
 
 @dataclass(frozen=True)
@@ -54,7 +52,7 @@ class Yardstick:
 
 
 def bounds(measure: str) -> tuple[float, float]:
-    return -1 if measure in SIGNED else 0, np.inf if measure == "cost" else 1
+    return -1 if measure in SIGNED_MEASURES else 0, np.inf if measure == "cost" else 1
 
 
 def fold_values(manifest: Manifest, results: pd.DataFrame, credits: pd.Series) -> pd.DataFrame:

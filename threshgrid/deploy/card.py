@@ -1,19 +1,27 @@
 """`card.json`: what a saved model is, where it cuts, and what to expect of it."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from threshgrid.tasks.data.schema import Schema
 from threshgrid.tasks.data.settings import FileSettings
 from threshgrid.tasks.fitting.encoder import Encoder
+from threshgrid.tasks.study.learners import BY_NATIVE_FORMAT
 from threshgrid.tasks.study.model import Params
 
 FORMAT_VERSION = 2
 NOT_A_RISK = "A score ranks rows. It is not the probability that a row is positive."
 
-EstimatorFormat = Literal["xgboost", "catboost", "skops", "pickle"]
+
+def _known_format(name: str) -> str:
+    if name not in ("skops", "pickle", *BY_NATIVE_FORMAT):
+        raise ValueError(f"the model's format {name!r} is not known")
+    return name
+
+
+EstimatorFormat = Annotated[str, AfterValidator(_known_format)]
 FloatType = Literal["float32", "float64"]
 Flagging = Literal["some rows", "no row", "every row"]
 

@@ -12,24 +12,20 @@ import skops.io
 
 from threshgrid.deploy.card import EstimatorFormat
 from threshgrid.tasks.fitting.imports import import_class
-from threshgrid.tasks.fitting.learners import BUILT_IN, Learner
+from threshgrid.tasks.study.learners import BUILT_IN, BY_NATIVE_FORMAT, Learner
 
-FILE_NAMES: dict[EstimatorFormat, str] = {
-    "xgboost": "model.ubj",
-    "catboost": "model.cbm",
-    "skops": "model.skops",
-    "pickle": "model.pickle",
+FILE_NAMES = {"skops": "model.skops", "pickle": "model.pickle"} | {
+    form.name: form.file_name for learner in BUILT_IN.values() if (form := learner.native_format)
 }
-BOOSTERS: tuple[EstimatorFormat, ...] = ("xgboost", "catboost")
 TRUSTED = [BUILT_IN["best_column"].path, "sklearn.tree._tree.Tree"]  # both hold numbers only
 MODULES_OF_FORMAT_1 = ("tasks", "threshold")  # they have since moved into `threshgrid`
 
 
 def format_for(learner: Learner, estimator: Any) -> EstimatorFormat:
     """The safest format that can hold the estimator."""
-    for booster in BOOSTERS:
-        if learner.path == BUILT_IN[booster].path:
-            return booster
+    for name, built_in in BY_NATIVE_FORMAT.items():
+        if learner.path == built_in.path:
+            return name
     try:
         foreign = set(skops.io.get_untrusted_types(data=skops.io.dumps(estimator))) - set(TRUSTED)
     except Exception:  # skops cannot describe every object, and says so in many ways
@@ -38,7 +34,7 @@ def format_for(learner: Learner, estimator: Any) -> EstimatorFormat:
 
 
 def to_bytes(estimator: Any, model_format: EstimatorFormat) -> bytes:
-    if model_format not in BOOSTERS:
+    if model_format not in BY_NATIVE_FORMAT:
         return bytes(skops.io.dumps(estimator)) if model_format == "skops" else pickle.dumps(estimator)
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, FILE_NAMES[model_format])
@@ -52,12 +48,9 @@ def from_bytes(content: bytes, model_format: EstimatorFormat, format_version: in
         return skops.io.loads(_skops_of_today(content) if format_version == 1 else content, trusted=TRUSTED)
     if model_format == "pickle":
         return (_Format1Unpickler if format_version == 1 else pickle.Unpickler)(io.BytesIO(content)).load()
-    estimator = import_class(BUILT_IN[model_format].path)()
-    if model_format == "catboost":
-        estimator.load_model(blob=content)
-    else:
-        estimator.load_model(bytearray(content))
-    return estimator
+    learner = BY_NATIVE_FORMAT[model_format]
+    assert learner.native_format
+    return learner.native_format.load(import_class(learner.path)(), content)
 
 
 def _module_of_today(module: str) -> str:

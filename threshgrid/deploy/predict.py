@@ -23,9 +23,8 @@ from threshgrid.tasks.errors import InputError, suggest
 from threshgrid.tasks.fitting.learners import Learner
 from threshgrid.tasks.fitting.model import FittedModel
 from threshgrid.tasks.planning.plan import library_versions
+from threshgrid.tasks.study.learners import BY_NATIVE_FORMAT
 from threshgrid.tasks.words import amount
-
-LIBRARY_OF = {"xgboost": "xgboost", "catboost": "catboost"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,7 +117,7 @@ class Predictor:
         card = self.card
         if cut != card.threshold:
             yield f"`{card.technique}` moved the threshold to {cut:.6g}, for this batch's range of scores."
-        library = LIBRARY_OF.get(card.model_format, "scikit-learn")
+        library = BY_NATIVE_FORMAT.get(card.model_format, self._model.learner).library
         if (saved := card.versions.get(library)) != (present := self._versions.get(library)):
             yield f"The model was fitted with {library} {saved}, and this is {present}. Scores may differ."
 
