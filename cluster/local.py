@@ -25,13 +25,16 @@ class LocalPool(Pool):
 
 
 def worker_count(backlog: Backlog, cores: int = CPU_COUNT, memory: int = MEMORY_LIMIT) -> int:
-    """As many as fit in what this process is granted. Dask's limits heed affinity, cgroups and rlimits."""
+    """How many workers fit in what this process is granted, by its affinity, cgroups and rlimits."""
     return max(1, min(cores, int(memory * USABLE_MEMORY / max(backlog.worker_memory(), 1))))
 
 
 @contextmanager
 def local_pool(workers: int, *, imports_main: bool = False) -> Iterator[Pool]:
-    """Workers import the caller's script only with `imports_main`, so others need no `__main__` guard."""
+    """Starts that many workers on this machine, and stops them afterwards.
+
+    Workers import the caller's script only with `imports_main`, so others need no `__main__` guard.
+    """
     with ExitStack() as stack:
         if not imports_main:
             stack.enter_context(_main_script_hidden())
@@ -71,7 +74,7 @@ def _ctrl_c_kept_from_children() -> Iterator[None]:
 
 @contextmanager
 def _main_script_hidden() -> Iterator[None]:
-    """Python's `spawn` finds the script to import by these two names, also when a worker is restarted."""
+    """Hides the caller's script from workers that start, or start again, within the block."""
     main = vars(sys.modules["__main__"])
     hidden: dict[str, object] = {name: main[name] for name in ("__file__", "__spec__") if name in main}
     main.update(dict.fromkeys(hidden))

@@ -9,7 +9,7 @@ from threshgrid.tasks.errors import InputError, suggest
 
 
 class Settings(BaseModel):
-    """Immutable, and strict about keys: a misspelt one would otherwise change a study in silence."""
+    """A frozen table of settings that refuses unknown keys, as a misspelt one would change a study."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 

@@ -14,6 +14,7 @@ def printable(text: str) -> str:
 
 
 def amount(count: int, noun: str) -> str:
+    """The count with its noun, as in "1 row" and "2,000 rows"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
@@ -28,6 +29,7 @@ def duration(seconds: float) -> str:
 
 
 def listed(words: Sequence[str]) -> str:
+    """The words as "a, b and c"."""
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 

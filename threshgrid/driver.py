@@ -36,7 +36,7 @@ def on_client(client: Client) -> OpenPool:
 
 
 def on_slurm(request: RunRequest) -> OpenPool:
-    """Raises InputError at once if SLURM would refuse the jobs."""
+    """What opens a pool of SLURM jobs. Raises InputError at once if SLURM would refuse the jobs."""
     from threshgrid.cluster.slurm.pool import slurm_pool  # importing dask-jobqueue has side effects
     from threshgrid.cluster.slurm.request import checked
 

@@ -7,6 +7,7 @@ from threshgrid.tasks.tables.steps import gather
 
 
 def write_all(folder: RunFolder, *, manuscript: bool = False) -> Tables:
+    """Gathers the units, writes the tables and the report, and returns the tables."""
     folder.restrict_to_data()
     tables = Tables.read(gather(folder))
     tables.write()
@@ -29,7 +30,7 @@ def write_report(tables: Tables, *, manuscript: bool = False) -> None:
 
 
 def write_preview(folder: RunFolder) -> Tables:
-    """For a folder that a live run holds: the page alone, in a form that never passes for current."""
+    """Writes the page alone, for a folder that a live run holds. It never passes for current."""
     tables = Tables.so_far(folder)
     write_page(tables, None, unless=lambda: are_current(folder))
     return tables

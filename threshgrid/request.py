@@ -31,10 +31,11 @@ def request_run(
     data_options: Mapping[str, Any] | None = None,
     frames: object = None,
 ) -> RunRequest:
-    """`source` is what `load_study` takes, or a run folder, which goes on with its own study and data.
+    """The request to run the study that `source` stands for.
 
-    `options` replace the study's keys, and `data_options` its data's. A run folder's techniques are added to.
-    `frames` is a frame, or one for each data set by name.
+    `source` is what `load_study` takes, or a run folder, which goes on with its own study and data. `options`
+    replace the study's keys, and `data_options` its data's. A run folder's techniques are added to. `frames`
+    is a frame, or one for each data set by name.
     """
     options, data_options = dict(options or {}), data_options or {}
     own_data = False

@@ -47,7 +47,7 @@ class Constraint:
         return self._decide(self._gap(cuts.measure), cuts.counts)
 
     def may_hold_within(self, corners: Cuts) -> Flags:
-        """False for each box of counts, given by its corners along axis 0, where it cannot hold."""
+        """Whether it can hold anywhere in each box of counts, given by its corners along axis 0."""
         highest = _value(self.greater, lambda measure: corners.measure(measure).max(axis=0))
         lowest = _value(self.lesser, lambda measure: corners.measure(measure).min(axis=0))
         return np.asarray(highest - lowest >= -2 * ROUNDING)

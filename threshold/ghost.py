@@ -15,6 +15,7 @@ BATCH_CELLS = 1_000_000  # subsets times candidates that are measured at once
 
 
 def ghost_threshold(ranking: Ranking, seed: int) -> float:
+    """The lowest candidate with the best median kappa, over subsets that follow from the seed."""
     # Kappa is monotone in every subset, hence so is its median: only the ROC curve's corners can win.
     candidates = np.unique(np.append(ranking.positives.scores, ranking.score_range[1]))
     cuts = ranking.cut(candidates)

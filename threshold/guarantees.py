@@ -29,7 +29,7 @@ class Guarantee(Technique):
 
     @property
     def rows_needed(self) -> int:
-        """The fewest independent rows, of those that the rate counts, on which there is an answer."""
+        """The fewest independent rows, of those that the rate counts, on which there is a threshold."""
         return int(np.ceil(np.log(self._risk) / np.log1p(-float(self.cap))))
 
     def choose(self, tuning: Tuning) -> float | None:
@@ -61,7 +61,10 @@ class Guarantee(Technique):
         return bisect_right(range(rows), self._risk, key=lambda errors: bdtr(errors, rows, cap)) - 1
 
     def _bound_each_class(self, tuning: Tuning, classes: list[RankedClass]) -> float | None:
-        """For alerts at another class mix than the rows': Clopper and Pearson's bound, at half the risk."""
+        """The threshold that caps alerts at another class mix than the rows', or None.
+
+        It bounds each class's rate by Clopper and Pearson, at half the risk.
+        """
         from scipy.special import betaincinv
 
         sizes = [_independent_rows(tuning, rows.member) for rows in classes]
@@ -80,7 +83,10 @@ class Guarantee(Technique):
 
 
 def _independent_rows(tuning: Tuning, member: Flags) -> float:
-    """The rows of one group may be all alike, and are then worth a single row."""
+    """How many independent rows a class is worth.
+
+    The rows of one group may be all alike, and are then worth a single row.
+    """
     if tuning.groups is None:
         return int(member.sum())
     return effective_rows(np.bincount(tuning.groups[member]))

@@ -78,6 +78,7 @@ def is_amount(values: Floats) -> Flags:
 
 
 def refuse_rows(name: str, values: ArrayLike, bad: Flags, advice: str) -> None:
+    """Raises DataError for the first `bad` row, if there is one."""
     if bad.any():
         first, others = int(bad.argmax()), np.count_nonzero(bad) - 1
         more = f", and {others:,} more cannot be used" if others else ""

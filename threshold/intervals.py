@@ -20,7 +20,7 @@ MAX_RESAMPLES = 100_000
 
 
 class Interval(NamedTuple):
-    """NaN at both ends if no resample gave a value."""
+    """A low and a high end. Both are NaN if no resample gave a value."""
 
     low: float
     high: float
@@ -28,10 +28,10 @@ class Interval(NamedTuple):
 
 @dataclass(frozen=True)
 class Estimate:
-    """A technique's answer with its uncertainty. The mappings are keyed by measure, and by "objective".
+    """A technique's threshold with its uncertainty. The mappings are keyed by measure, and by "objective".
 
     Attributes:
-        point: The answer on all rows. Its measures flatter a threshold that was chosen on them.
+        point: The threshold chosen on all rows. Its measures flatter it, as they are of the same rows.
         threshold: The interval of the thresholds chosen on the resamples.
         measures: Intervals on the rows that chose each threshold, so just as flattering as `point`.
         held_out: Intervals on the rows that each resample left out. These are about 37% of all rows,

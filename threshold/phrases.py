@@ -56,6 +56,7 @@ def custom(
 
 
 def as_technique(technique: TechniqueLike) -> Technique:
+    """The technique that a phrase, a number, a measure or a function stands for."""
     if isinstance(technique, Technique):
         return technique
     if isinstance(technique, Measure):

@@ -78,6 +78,8 @@ class Technique(ABC):
 
 
 class Optimum(Technique):
+    """The threshold with the best objective, of those that meet the constraints."""
+
     objective: Objective
 
     def choose(self, tuning: Tuning) -> float | None:
@@ -85,6 +87,8 @@ class Optimum(Technique):
 
 
 class Zou(Optimum):
+    """An optimum that is rescaled from the tuning scores' range to that of each new batch."""
+
     def carry_over(self, threshold: float, tuning_range: tuple[float, float], batch: ArrayLike) -> float:
         scores = read_scores("target_score", batch)
         # Fractions, so that an end of one range lands exactly on the same end of the other.
@@ -103,6 +107,8 @@ class Ghost(Technique):
 
 
 class Fixed(Technique):
+    """A threshold that the user states."""
+
     def __init__(self, name: str, value: float) -> None:
         super().__init__(name)
         self.value = value
@@ -112,6 +118,8 @@ class Fixed(Technique):
 
 
 class Prior(Technique):
+    """The positives' share of the fitted rows, as the threshold."""
+
     needs_probabilities = True
 
     def choose(self, tuning: Tuning) -> float:
@@ -122,6 +130,8 @@ class Prior(Technique):
 
 
 class Default(Technique):
+    """The classifier's own threshold: 0.5 for probabilities."""
+
     def choose(self, tuning: Tuning) -> float:
         if tuning.default is not None:
             return tuning.default

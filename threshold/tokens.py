@@ -60,6 +60,7 @@ class Tokens:
         self.fail(f"expected {wanted}, found {found}. {advice}".rstrip())
 
     def accept(self, keyword: str) -> bool:
+        """Moves past the keyword if it comes next, and returns whether it did."""
         found = self.next.keyword == keyword
         if found:
             self._stack.pop()
@@ -70,6 +71,7 @@ class Tokens:
             self.unexpected(repr(keyword), f"Write it like {example!r}.")
 
     def choice(self, wanted: str, choices: Collection[str]) -> str:
+        """Takes the next word, which must be one of `choices`. `wanted` says what they are."""
         keyword = self.next.keyword
         if keyword not in choices:
             guesses = [_KNOWN_AS[keyword]] if keyword in _KNOWN_AS else get_close_matches(keyword, choices, 1)

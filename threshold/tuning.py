@@ -92,6 +92,7 @@ def optimize(
 
 
 def name_techniques(techniques: Iterable[TechniqueLike]) -> dict[str, Technique]:
+    """The techniques, each by its phrase as given or else by its own name. Two of one name are refused."""
     if isinstance(techniques, str):
         raise TechniqueError(f"Give a list of techniques: [{techniques!r}].")
     named: dict[str, Technique] = {}

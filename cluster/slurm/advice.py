@@ -54,6 +54,7 @@ def waits_for_own_jobs(reason: str) -> bool:
 
 
 def remedy(words: str) -> str:
+    """A sentence that names the setting to change, for SLURM's words of refusal."""
     reason = re.sub(BOILERPLATE, "", words, flags=re.MULTILINE)
     matches = (setting for pattern, setting in SETTINGS.items() if re.search(pattern, reason, re.IGNORECASE))
     otherwise = "account, qos, cores or walltime" if "QOS policy" in words else "directives"
@@ -61,6 +62,7 @@ def remedy(words: str) -> str:
 
 
 def refusal(error: SlurmError) -> str:
+    """The message for a job that SLURM refused, with its remedy."""
     words = str(error)
     if own_job() and (error.is_missing or re.search(r"(compute|login) node|permission denied", words, re.I)):
         return f"Jobs may not submit jobs here:\n{indented(words)}\n{LOGIN_NODE}"
@@ -85,7 +87,7 @@ def only_slot(where: str) -> str:
 
 
 def from_log(log: Path) -> str:
-    """The job's script and its workers name the setting at fault themselves."""
+    """A sentence with the end of a job's log, where its script or workers name the setting at fault."""
     if log not in log.parent.glob("*.log"):  # NFS may remember a missing name, but not a listing
         return (
             f"It left no log in {log.parent}, so its node most likely cannot see that folder. "

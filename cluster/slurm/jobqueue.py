@@ -32,7 +32,10 @@ with _ctrl_c_kept():  # the import installs a handler that exits with status 0
 
 
 class ScriptedJob(SLURMJob):
-    """The stock job joins paths without quoting them, and lets SBATCH_* variables beat its directives."""
+    """A job that submits our own script.
+
+    The stock job joins paths without quoting them, and lets SBATCH_* variables beat its directives.
+    """
 
     def __init__(self, *args: Any, script: str, slurm_queue: Queue, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)  # type: ignore[no-untyped-call]
@@ -66,7 +69,10 @@ def open_cluster(script: str, settings: SlurmSettings, host: str, security: Secu
 
 
 class Jobs:
-    """`scale` and `adapt` neither notice a lost job of several processes nor pass sbatch's errors on."""
+    """Starts and stops the cluster's jobs one by one.
+
+    `scale` and `adapt` neither notice a lost job of several processes nor pass sbatch's errors on.
+    """
 
     def __init__(self, cluster: SLURMCluster) -> None:
         self._cluster = cluster
@@ -96,7 +102,7 @@ class Jobs:
         self._cluster.sync(self._stop_job, job_id)
 
     def worker_names(self) -> dict[str, str]:
-        """By address."""
+        """Each worker's name, by its address."""
         return dict(self._cluster.sync(self._worker_names))
 
     async def _start_job(self) -> str:

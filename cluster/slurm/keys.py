@@ -14,7 +14,7 @@ class Keys:
         self.address_path = path / "address"
 
     def create(self) -> Security:
-        """New for each driver, so that a copy of an earlier one's opens nothing."""
+        """Writes new keys, so that a copy of an earlier driver's opens nothing."""
         fresh = Security.temporary().get_tls_config_for_role("worker")
         self.path.mkdir(mode=0o700)
         _write_private(self.certificate_path, fresh["cert"])

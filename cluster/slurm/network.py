@@ -26,7 +26,7 @@ def addresses() -> dict[str, str]:
 
 
 def scheduler_host(settings: SlurmSettings) -> str:
-    """By default the address of this machine's name, which is how a cluster's nodes know each other."""
+    """The address to listen on: that of `interface` or else of this machine's name, which nodes know."""
     try:
         if settings.interface:
             return addresses()[settings.interface]

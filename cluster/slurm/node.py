@@ -46,7 +46,10 @@ def main(keys_path: str, processes: str, interface: str | None = None) -> None:
 
 
 def _reachable_scheduler(keys: Keys, node: str) -> str:
-    """Dask would retry for a while and end with a traceback. The driver shows these lines to the user."""
+    """The scheduler's address. If it cannot be reached, the job ends with the reason.
+
+    Dask would retry for a while and end with a traceback. The driver shows these lines to the user.
+    """
     try:
         comes_true(keys.address_path.exists, keys.address_path)
         address = keys.address_path.read_text()

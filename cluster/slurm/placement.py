@@ -35,7 +35,7 @@ def placing_directives(settings: SlurmSettings) -> list[str]:
 
 
 def _filled(settings: SlurmSettings, inherited: dict[str, str]) -> SlurmSettings:
-    """A setting comes first, then what the driver's own job was given, then the user's sbatch defaults."""
+    """The settings, with what they leave open from the driver's job, or else the user's sbatch defaults."""
 
     def open_among(keys: Collection[str]) -> dict[str, str]:
         found = {key: inherited.get(key) or os.getenv(f"SBATCH_{key.upper()}") for key in keys}
@@ -59,7 +59,7 @@ def _drivers_own() -> dict[str, str]:
 
 
 def _cluster(settings: SlurmSettings) -> str | None:
-    """None unless the user names one, as SLURM takes no name where it has no accounting database."""
+    """The cluster that the user names, or None: SLURM takes no name where it has no accounting database."""
     directed = [found[1] for line in settings.directives if (found := re.match(CLUSTER_DIRECTIVE, line))]
     in_shell = os.getenv("SLURM_CLUSTERS") or os.getenv("SBATCH_CLUSTERS")
     name = settings.cluster or (directed and directed[-1]) or (in_shell and (own_cluster() or in_shell))

@@ -62,7 +62,7 @@ class SlurmPool(Pool):
 
     @property
     def tunnel(self) -> str:
-        """The dashboard listens on loopback, so the tunnel must end on the driver's own machine."""
+        """The ssh command for the dashboard. That listens on loopback, so it ends on the driver's machine."""
         user, host, login = getpass.getuser(), socket.gethostname(), os.getenv("SLURM_SUBMIT_HOST")
         jump = ["-J", f"{user}@{login}"] if login and login != host else []
         return shlex.join(
@@ -113,7 +113,7 @@ class SlurmPool(Pool):
 
 
 def death_with_job(ending: str, seconds: float, life: float) -> Death:
-    """For a batch that had run for `seconds` on a worker that lived for `life`."""
+    """Whether a job's ending is blamed on a batch that ran `seconds` on a worker that lived for `life`."""
     if ending == "TIMEOUT" and seconds >= WHOLE_LIFE * life:
         return Death(
             "it did not finish in a worker job's walltime. Raise walltime under [slurm]", is_blamed=True
@@ -125,6 +125,7 @@ def death_with_job(ending: str, seconds: float, life: float) -> Death:
 
 @contextmanager
 def slurm_pool(settings: SlurmSettings, plan: Plan) -> Iterator[Pool]:
+    """Opens a pool whose workers run in SLURM jobs, and leaves no job or key behind."""
     folder, keys = plan.folder, Keys(keys_path(plan.folder))
     processes = processes_per_job(settings, plan.backlog)
     script = worker_script(settings, folder, processes)

@@ -41,9 +41,10 @@ class Cleared(NamedTuple):
 
 
 def preflight(study: Study, folder: RunFolder, *, own_data: bool = False) -> Cleared:
-    """Raises one InputError with every failure. What is only likely to fail is logged as a warning.
+    """Checks the run against this site, and returns the request to make.
 
-    With `own_data`, the folder's copies stand in for the data files.
+    It raises one InputError with every failure. What is only likely to fail is logged as a warning. With
+    `own_data`, the folder's copies stand in for the data files.
     """
     files = [] if own_data else data_paths(study)
     failures: list[str] = []
@@ -89,7 +90,10 @@ def _check_setback(request: Request, folder: RunFolder) -> None:
 
 
 def _check_walltime(request: Request) -> None:
-    """`sbatch --test-only` lets a job pass that is too long for its partition, and it then waits for ever."""
+    """Refuses a walltime past the partition's limit.
+
+    `sbatch --test-only` lets a job pass that is too long for its partition, and it then waits for ever.
+    """
     settings, limit = request.settings, _time_limit(request.nodes)
     if limit and "--time" not in settings.skip_directives and minutes(settings.walltime) > minutes(limit):
         fault = f"A walltime of {settings.walltime} is past the partition's limit of {limit}."
@@ -104,7 +108,7 @@ def _time_limit(nodes: list[Node]) -> str | None:
 
 
 def _check_setup(settings: SlurmSettings) -> None:
-    """Reads the lines, and runs none."""
+    """Refuses setup lines that bash cannot read. It runs none of them."""
     with suppress(FileNotFoundError):
         read = subprocess.run(["bash", "-n"], input="\n".join(settings.setup), capture_output=True, text=True)
         if read.returncode:
@@ -131,7 +135,10 @@ def _sharing_checks(study: Study, folder: RunFolder, own_data: bool) -> Iterator
 
 
 def _check_shared(path: Path, remedy: str, *, is_needed: bool = False) -> None:
-    """A disk of this machine's own may still be exported to the nodes, as on a small cluster."""
+    """Warns of a path on this machine's own disk, and refuses a needed one in its scratch space.
+
+    A disk of this machine's own may still be exported to the nodes, as on a small cluster.
+    """
     mount = mounts.mount_of(path)
     is_local = mount.kind in (*mounts.IN_MEMORY, *mounts.ON_OWN_DISK)
     is_scratch = mount.kind in mounts.IN_MEMORY or any(map(path.resolve().is_relative_to, UNSHARED))

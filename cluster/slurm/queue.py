@@ -30,7 +30,10 @@ class Queue:
     cluster: str | None = None
 
     def submit(self, script: str) -> str:
-        """The new job's id. A site may print a banner around it, or refuse and still exit with 0."""
+        """Submits the script, and returns the job's id.
+
+        A site may print a banner, or refuse and exit with 0.
+        """
         answer = call("sbatch", "--parsable", cluster=self.cluster, script=script)
         if not (ids := re.findall(r"^(\d+)(?:;\S+)?$", answer, re.MULTILINE)):
             raise SlurmError(answer.strip() or "sbatch gave no job id")

@@ -64,7 +64,7 @@ def negotiate(settings: SlurmSettings, folder: RunFolder) -> Request:
 
 
 def _accepted(settings: SlurmSettings, folder: RunFolder) -> Request:
-    """Raises the refusal of the plainest request, if no other way to word it is accepted."""
+    """The request in a wording that SLURM accepts. If there is none, raises the plainest one's refusal."""
     try:
         return _tested(settings, folder)
     except SlurmError as refusal:
@@ -114,7 +114,7 @@ def _tested(settings: SlurmSettings, folder: RunFolder) -> Request:
 
 
 def _beside_driver(request: Request) -> SlurmSettings:
-    """If only the driver's node can hold a worker job, one that asked for all of it would never start."""
+    """The settings, cut down to fit beside the driver if only its node can hold a worker job."""
     settings = request.settings
     fitting = [
         node

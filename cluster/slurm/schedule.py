@@ -8,7 +8,7 @@ CALM_SECONDS = 60  # a request that follows another within this time goes on wit
 
 @dataclass
 class Schedule:
-    """Every 30 s, or after an event at gaps that double from a second or two."""
+    """When to ask next: every 30 s, or after an event at gaps that double from a second or two."""
 
     due_at: float
     gap: float = MAX_GAP_SECONDS
@@ -26,7 +26,7 @@ class Schedule:
         self._restart(now, gap=2)
 
     def note_ending(self) -> None:
-        """What the hurry was about is known, so the next one is a new one."""
+        """Ends the present hurry, as its cause is now known. The next one starts afresh."""
         self.hurried_at = None
 
     def hurry(self, now: float) -> None:

@@ -17,7 +17,7 @@ STOP_ON_ERROR = (
 
 
 def job_name(folder: RunFolder) -> str:
-    """The same for every driver of a run, so that each can find what the one before left."""
+    """The name of a run's jobs. Every driver of it uses the same, and so finds what the one before left."""
     return f"threshgrid-{digest(str(folder.path.resolve()))[:10]}"
 
 
@@ -35,7 +35,7 @@ def log_path(folder: RunFolder, job_id: str) -> Path:
 
 
 def worker_script(settings: SlurmSettings, folder: RunFolder, processes: int) -> str:
-    """The same for every job: workers read the scheduler's address from the run folder."""
+    """The script of every worker job. Its workers read the scheduler's address from the run folder."""
     own = {
         "--job-name": job_name(folder),
         "--output": _log_pattern(folder),
@@ -93,5 +93,5 @@ def _log_pattern(folder: RunFolder) -> str:
 
 
 def quoted(text: str) -> str:
-    """For sbatch, which reads its directives without a shell."""
+    """The text in quotes for sbatch, which reads its directives without a shell."""
     return '"' + text.replace('"', '\\"') + '"'

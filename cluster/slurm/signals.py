@@ -16,7 +16,7 @@ GO_ON = "Finished units are kept. Submit it again to go on, with more time: sbat
 
 
 class OutOfTime(BaseException):
-    """Like KeyboardInterrupt, it passes every `except Exception` on its way out."""
+    """The driver's job is near its walltime. Like KeyboardInterrupt, this passes `except Exception`."""
 
 
 @contextmanager

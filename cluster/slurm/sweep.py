@@ -33,7 +33,10 @@ PAUSE_SECONDS = (1, 2, 4, 8, 15, 30)
 
 @contextmanager
 def swept(folder: RunFolder, settings: SlurmSettings) -> Iterator[None]:
-    """Call it with the folder's lock held: all jobs of the run's name are then a dead driver's."""
+    """Cancels the run's jobs and deletes its keys, both before the block and however it ends.
+
+    Call it with the folder's lock held: all jobs of the run's name are then a dead driver's.
+    """
     _sweep_now(folder, settings)
     watchdog = subprocess.Popen(
         ["sh", "-c", f"trap '' HUP INT TERM USR1; read -r _; {_commands(folder, settings)}"],
@@ -102,7 +105,7 @@ def _commands(folder: RunFolder, settings: SlurmSettings) -> str:
 
 
 def _sweep_now(folder: RunFolder, settings: SlurmSettings) -> None:
-    """Waits for the jobs to go, or an earlier driver's sweep might take this driver's workers."""
+    """Sweeps, and waits for the jobs to go, or an earlier driver's sweep might take this one's workers."""
     with suppress(SlurmError):
         call("sh", "-c", _commands(folder, settings))
         for pause in PAUSE_SECONDS:

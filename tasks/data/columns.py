@@ -72,7 +72,7 @@ def read_as_before(table: Table, name: str, before: Column) -> Reading | str:
 
 
 def sizes_of(values: Floats) -> Sizes | None:
-    """None if every value is 0 or missing."""
+    """How large the values are, or None if every one is 0 or missing."""
     sizes = np.abs(values)
     sizes = sizes[sizes > 0]
     if not len(sizes):
@@ -116,7 +116,7 @@ def _are_padded(table: Table, name: str) -> bool:
 
 
 def _refuse_units(table: Table, name: str) -> None:
-    """Many amounts with a unit, such as 12 kg, would lose their order as categories."""
+    """Refuses a column of many amounts with a unit, such as 12 kg, whose order categories would lose."""
     if names.names_a_code(name, is_whole=True):
         return
     distinct = table.text(name).drop_null().unique()

@@ -31,7 +31,10 @@ class LeftOut(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Nothing in here is fitted: scaling, filling and one-hot coding happen inside each fold."""
+    """A data set's arrays.
+
+    Nothing in here is fitted: scaling, filling and one-hot coding happen inside each fold.
+    """
 
     schema: Schema
     features: Floats  # column-major; NaN where missing; a category is its level's index

@@ -167,7 +167,10 @@ def _likeliest(readings: dict[str | None, Stamps]) -> list[str | None]:
 
 
 def _last_year(stamps: Stamps, is_birth: bool) -> int:
-    """Two-digit years lie in the past, unless that would tear apart years that belong together."""
+    """The last year of the century that two-digit years are read in.
+
+    They lie in the past, unless that would tear apart years that belong together.
+    """
     today, known = pd.Timestamp(date.today()), pd.DatetimeIndex(stamps).dropna()
     now = today.year - int(is_birth and (known[known.year == today.year] > today).any())
     years = np.unique(now - (now - np.asarray(known.year)) % 100)

@@ -35,6 +35,7 @@ def read_weights(table: Table, settings: DataSettings, labels: NDArray[np.bool_]
 
 
 def read_groups(table: Table, settings: DataSettings, features: Floats) -> Codes | None:
+    """Each row's group, by the `group` column and `group_identical`, or None if neither is set."""
     groups = None
     if settings.group is not None:
         name = table.find(settings.group, "group")
@@ -57,7 +58,7 @@ def identical_rows(columns: Iterable[Floats]) -> Codes:
 
 
 def renumber(codes: NDArray[np.integer]) -> Codes:
-    """From 0, in order of first appearance."""
+    """The codes, numbered from 0 in order of first appearance."""
     return pd.factorize(codes)[0].astype(np.int64)
 
 
@@ -110,10 +111,12 @@ def read_times(table: Table, settings: DataSettings) -> tuple[Codes | None, str]
 
 
 def time_ranks(moments: NDArray[np.float64 | np.datetime64]) -> Codes:
+    """Each row's place among the distinct times, or `UNDATED`."""
     return np.where(np.isnan(moments), UNDATED, np.unique(moments, return_inverse=True)[1]).astype(np.int64)
 
 
 def read_test_rows(table: Table, settings: DataSettings) -> NDArray[np.bool_] | None:
+    """Which rows are in the fixed test set, or None if there is none."""
     if table.appended is not None:
         return np.arange(len(table)) >= table.appended[0]
     if settings.test_column is None:
@@ -129,7 +132,7 @@ def read_test_rows(table: Table, settings: DataSettings) -> NDArray[np.bool_] | 
 def read_extras(
     table: Table, settings: DataSettings, ids: Sequence[str], cost_columns: Sequence[str]
 ) -> pd.DataFrame:
-    """Keyed by the names as the user gave them."""
+    """The id, group, subgroup and cost columns, by the names that the user gave them."""
     written = [*ids, *([] if settings.group is None else [settings.group])]
     extras = {name: table.written(table.find(name)).to_pandas() for name in written}
     for name, edges in settings.report_by.items():

@@ -53,7 +53,10 @@ def are_whole(values: NDArray[np.float64]) -> bool:
 
 
 def _counts_rows(name: str, values: NDArray[np.float64]) -> bool:
-    """A file may be sorted by an amount, but only a counter goes in even steps. It may start again."""
+    """Whether the values go in even steps, as a counter's do and a sorted amount's do not.
+
+    It may start again.
+    """
     steps = np.diff(values)
     moves = steps[steps != 0]
     step = np.median(moves[:: len(moves) // 1000 + 1])
@@ -65,6 +68,6 @@ def _counts_rows(name: str, values: NDArray[np.float64]) -> bool:
 
 
 def _is_packed(distinct: NDArray[np.float64], rows: int) -> bool:
-    """Measured values that lay this close together would have met far more often."""
+    """Whether the values lie so close that measured ones would have repeated far more often."""
     by_chance = len(distinct) * np.log(2) / 2 / np.median(np.diff(distinct))
     return bool(by_chance >= MIN_REPEATS and 3 * (rows - len(distinct)) <= by_chance)

@@ -48,7 +48,7 @@ def label_column(
     *,
     is_sample: bool = False,
 ) -> Labels:
-    """The rarer class is positive unless one is given.
+    """Which rows are positive: those of the rarer class, unless one is given.
 
     `negative` is the setting of that name. Leave it None where the user has no `[data]` table, and messages
     will not point to its settings. `is_sample` says that the class mix is not the population's.

@@ -51,18 +51,19 @@ OWNER = re.compile("account|customer|member|policy|card|last|first|previous")
 
 
 def words(name: str) -> list[str]:
+    """The name's words in lower case, whether signs or capitals part them."""
     return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
 
 
 def names_an_entity(name: str) -> bool:
-    """As customer, patient_nbr and hashed_card_id do, and merchant_id and customer_age do not."""
+    """Whether it says who a row is about, as customer and card_id do, and merchant_id does not."""
     parts = words(name)
     endings = ("".join(parts[start:]) for start in range(len(parts)))
     return bool(ENTITY.fullmatch("".join(parts)) or any(map(ENTITY_ID.fullmatch, endings)))
 
 
 def names_a_category(name: str) -> bool:
-    """As merchant and postcode do: new rows will have the same values."""
+    """Whether it names values that new rows will have too, as merchant and postcode do."""
     return _has(CATEGORY, name)
 
 
@@ -98,7 +99,7 @@ def names_a_birth(name: str) -> bool:
 
 
 def names_a_subjects_date(name: str) -> bool:
-    """As account_created and last_visit do, if they hold dates."""
+    """Whether its dates would be about the row's subject, as in account_created and last_visit."""
     return _has(OWNER, name)
 
 

@@ -72,7 +72,7 @@ def typed_numbers(cells: Cells) -> Numbers | None:
 
 
 def plain_numbers(cells: Cells) -> Floats | None:
-    """The quick way, for text that holds nothing but numbers as programs write them."""
+    """The numbers of text that holds only numbers as programs write them, or None. It is the quick way."""
     try:
         for part in (cells[:SAMPLE], cells):  # a cast that fails is slow, so fail early
             values = pc.if_else(pc.is_in(part, pa.array(["", "?", "NA"])), None, part).cast(pa.float64())

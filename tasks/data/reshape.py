@@ -12,7 +12,7 @@ from threshgrid.tasks.data.labels import Labels
 
 
 def keep_rows(dataset: Dataset, wanted: Flags) -> Dataset:
-    """The rows remember where they stood in the file."""
+    """The data set with only the wanted rows, which remember where they stood in the file."""
     if wanted.all():
         return dataset
     arrays = {name: array[wanted] for name in ARRAYS if (array := getattr(dataset, name)) is not None}
@@ -25,7 +25,7 @@ def keep_rows(dataset: Dataset, wanted: Flags) -> Dataset:
 
 
 def without_features(dataset: Dataset, names: Collection[str], why: str) -> Dataset:
-    """`why` is given for each column that has no feature left."""
+    """The data set without these features. `why` is given for each column that has none left."""
     schema = dataset.schema
     kept = [feature.name not in names for feature in schema.features]
     if all(kept):
@@ -44,7 +44,7 @@ def without_features(dataset: Dataset, names: Collection[str], why: str) -> Data
 
 
 def as_ids(dataset: Dataset, columns: Collection[str]) -> Dataset:
-    """The columns stop being features, and are kept beside the scores."""
+    """The data set with these columns as ids, which are no features but are kept beside the scores."""
     texts = {}
     for feature, values in dataset.columns():
         if feature.name in columns:

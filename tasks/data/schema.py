@@ -33,7 +33,7 @@ class Feature(_Frozen):
 
     @property
     def is_whole_column(self) -> bool:
-        """False for a part of a date that comes round again, such as its month."""
+        """Whether it stands for its whole column, and not for a part of a date such as the month."""
         return self.name in (self.column, f"{self.column} (days)")
 
 
@@ -104,7 +104,7 @@ class Schema(_Frozen):
         return (places | by_folded).get(" ".join(name.split()).casefold())
 
     def describe(self) -> list[str]:
-        """Plain text, in which no name from the file can steer a terminal."""
+        """Lines on how the columns were read, in which no name from the file can steer a terminal."""
         lines = list(self.notes)
         for kind in ("numeric", "categorical", "date"):
             if columns := [column for column in self.columns if column.kind == kind]:

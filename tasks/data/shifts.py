@@ -54,7 +54,10 @@ def _emptiness(column: Column, values: Floats, training_rows: int, risk: float) 
 
 
 def _scale(new: NewRows, column: Column, values: Floats, risk: float) -> Iterator[str]:
-    """No set of training rows is on another scale: it takes values that lie outside all of them."""
+    """Phrases on how the column's unit or scale differs from training's.
+
+    No set of training rows is on another scale: it takes values that lie outside all of them.
+    """
     if column.sizes is None:
         return
     table, name, (least, median, greatest, _) = new.table, new.names[column.name], column.sizes

@@ -48,7 +48,10 @@ def blank_out(text: Cells, markers: Sequence[str]) -> Cells:
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Columns are text, or typed where the file says so. A dictionary type declares categories."""
+    """A file's columns of cells.
+
+    Columns are text, or typed where the file says so. A dictionary type declares categories.
+    """
 
     source: str
     columns: dict[str, Cells]

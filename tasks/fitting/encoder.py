@@ -18,6 +18,8 @@ MISSING_LEVEL = -2.0  # -1 is a level that the data set never had
 
 @dataclass(frozen=True)
 class Number:
+    """How a numeric feature is filled and scaled."""
+
     name: str
     fill: float
     centre: float
@@ -47,9 +49,10 @@ class Number:
 
 @dataclass(frozen=True)
 class Category:
-    """One column for each level seen in training. A missing value is a level; an unseen one is all zeros.
+    """How a category is coded: one column for each level seen in training.
 
-    Of very many levels only the commonest get one. The rest share a last column, with the unseen ones.
+    A missing value is a level, and an unseen one is all zeros. Of very many levels only the commonest get a
+    column. The rest share a last one, with the unseen ones.
     """
 
     name: str
@@ -103,7 +106,7 @@ class Encoder:
     def transform(
         self, features: NDArray[np.float64], rows: Rows, dtype: type[np.floating], order: Literal["C", "F"]
     ) -> Matrix:
-        """Writes straight into the layout that the learner wants, so it makes no copy of its own."""
+        """The rows, encoded straight into the type and layout that the learner wants, so it makes no copy."""
         matrix = np.empty((len(rows), len(self.names)), dtype=dtype, order=order)
         encoded = (
             output
@@ -116,5 +119,5 @@ class Encoder:
 
 
 def _spread(values: Floats) -> float:
-    """Rounding can give a constant column a tiny deviation, and dividing by it would blow new values up."""
+    """The standard deviation, or 1 for a constant column, whose rounding error would blow new values up."""
     return float(values.std()) if values.min() < values.max() else 1.0

@@ -23,6 +23,7 @@ def search_also(home: Path) -> None:
 
 @cache
 def import_class(path: str) -> Any:
+    """The class at that import path. Raises InputError if there is none."""
     try:
         found = resolve_name(MOVED.get(path, path))
     except Exception as error:  # importing runs the user's module, which may raise anything

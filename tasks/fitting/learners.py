@@ -32,6 +32,7 @@ def build_estimator(
 
 
 def learner_for(component: Component) -> Learner:
+    """The facts about a recipe's classifier: a built-in one's, or what its class shows."""
     if component.engine:
         return _onedal(component.name)
     return BUILT_IN.get(component.name) or _imported(component.name)

@@ -22,6 +22,8 @@ CHUNK_ROWS = 16_384  # small enough to stay in cache while every tree walks it
 
 @dataclass(frozen=True)
 class FittedModel:
+    """A fitted estimator with its encoder. It gives scores, and has no threshold."""
+
     learner: Learner
     encoder: Encoder
     estimator: Any
@@ -29,10 +31,12 @@ class FittedModel:
 
     @property
     def chosen_column(self) -> str | None:
+        """The column that the baseline chose, or None for any other estimator."""
         column = getattr(self.estimator, "column_", None)
         return self.encoder.names[column] if isinstance(column, int) else None
 
     def score(self, features: NDArray[np.float64], rows: Rows) -> Floats:
+        """The rows' probabilities of being positive or, if it gives none, their decision function."""
         encode = partial(self.encoder.transform, features, dtype=self.learner.dtype, order="C")
         return np.concatenate([self._score_chunk(encode(rows[chunk])) for chunk in _chunks(len(rows))])
 

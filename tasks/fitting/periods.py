@@ -26,7 +26,10 @@ def period_starts(times: Codes, labels: Flags, folds: int) -> tuple[int, ...] | 
 
 
 def _even_starts(sizes: Codes, periods: int) -> list[int]:
-    """Each period takes its share of what is left, and leaves a time for each later one."""
+    """The first time of each period but the earliest, for periods of about equal size.
+
+    Each period takes its share of what is left, and leaves a time for each later one.
+    """
     times = np.flatnonzero(sizes)
     if len(times) < periods:
         return []

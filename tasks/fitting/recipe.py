@@ -34,7 +34,7 @@ class Splits(Settings):
 
 
 class Component(Settings):
-    """A learner or a sampler."""
+    """A classifier or a sampler, as a recipe records it."""
 
     name: str  # built in, or an import path
     params: Params = Field(default_factory=dict)
@@ -54,5 +54,8 @@ class Recipe(Settings):
 
     @cached_property
     def key(self) -> str:
-        """Unset fields are left out, so that a new optional one does not orphan stored units."""
+        """A hash of the recipe.
+
+        Unset fields are left out, so that a new optional one does not orphan stored units.
+        """
         return digest(self.model_dump(mode="json", exclude_defaults=True))

@@ -1,4 +1,4 @@
-"""The remedies for imbalance. Each sees training rows only, and goes as far as the ratio says."""
+"""The samplers. Each sees training rows only, and goes as far as the ratio says."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -49,18 +49,18 @@ class TrainingRows:
 
 
 def sampler_path(name: str) -> str | None:
-    """None for class weighting, which leaves the rows alone."""
+    """The import path of the sampler's class, or None for class weighting, which leaves the rows alone."""
     return None if name == "class_weight" else PATHS.get(name, name)
 
 
 def sampling_type(name: str) -> str | None:
-    """imbalanced-learn's own word for it, such as "under-sampling"."""
+    """imbalanced-learn's word for the sampler's kind, such as "under-sampling"."""
     path = sampler_path(name)
     return getattr(import_class(path), "_sampling_type", None) if path else None
 
 
 def takes_ratio(name: str) -> bool:
-    """Cleaning samplers, such as Tomek links, decide for themselves how much to remove."""
+    """Whether a ratio tells it how far to go. Cleaning samplers, such as Tomek links, decide that."""
     return sampling_type(name) != "clean-sampling"
 
 
@@ -75,6 +75,7 @@ def sampled_counts(name: str, ratio: str, positives: int, negatives: int) -> tup
 
 
 def draw_sample(training: TrainingRows, sampler: Component | None, ratio: str, seed: int) -> Sample:
+    """The rows to fit on, brought to the ratio by the sampler. With no sampler, all of them."""
     if sampler is None:
         return training.pick()
     positives = int(training.labels.sum())
@@ -114,7 +115,10 @@ def _resample(training: TrainingRows, resampler: Any) -> Sample:
 
 
 def _smote(training: TrainingRows, params: dict[str, Any]) -> Sample:
-    """A synthetic row lies between two positives in its numbers, and takes real levels in its categories."""
+    """The rows, and SMOTE's synthetic positives.
+
+    A synthetic row lies between two positives in its numbers, and takes real levels in its categories.
+    """
     from imblearn.over_sampling import SMOTE, SMOTEN, SMOTENC
 
     whole = training.pick()

@@ -27,6 +27,8 @@ class Split(NamedTuple):
 
 @dataclass(frozen=True)
 class Splitter:
+    """Splits a data set's rows. The same seed and coordinates give the same split."""
+
     dataset: Dataset
     splits: Splits
     seed: int
@@ -42,6 +44,7 @@ class Splitter:
         return self._forward(rows, parts, fold + 1)
 
     def inner(self, rows: Rows, *coordinates: int) -> list[Split]:
+        """The inner folds of a training fold: forward in time if the rows allow it, and else at random."""
         folds = self.splits.inner_folds
         if forward := self._forward_splits(rows, _even_shares(folds + 1)):
             return forward
@@ -49,6 +52,7 @@ class Splitter:
         return [Split(rows[parts != fold], rows[parts == fold]) for fold in range(folds)]
 
     def holdout(self, rows: Rows, *coordinates: int) -> Split:
+        """The rows to fit on and those set aside, which are the latest if the rows allow it."""
         shares = np.array([1 - self.splits.holdout, self.splits.holdout])
         if forward := self._forward_splits(rows, shares):
             return forward[0]
@@ -62,7 +66,7 @@ class Splitter:
         return _deal_by_class(self.dataset.labels[rows], shares, random)
 
     def _forward_splits(self, rows: Rows, shares: Shares) -> list[Split]:
-        """Those that can be fitted. There is none if the rows are all of one time, or have no times."""
+        """The forward splits that can be fitted: none if the rows are all of one time, or have no times."""
         if self.dataset.times is None:
             return []
         labels, parts = self.dataset.labels, _deal_by_time(self.dataset.times[rows], shares)
@@ -71,7 +75,7 @@ class Splitter:
         return splits if splits and _rarer_count(np.concatenate([labels[one.test] for one in splits])) else []
 
     def _forward(self, rows: Rows, parts: Parts, part: int) -> Split:
-        """The earliest part has no past, so it only ever trains."""
+        """The split that tests one part, and trains on the earlier rows of other groups."""
         test, past = rows[parts == part], rows[parts < part]
         if (groups := self.dataset.groups) is not None:
             past = past[~np.isin(groups[past], groups[test])]
@@ -122,7 +126,10 @@ def _deal_by_time(times: NDArray[np.int64], shares: Shares) -> Parts:
 def _deal_by_group(
     groups: NDArray[np.int64], labels: NDArray[np.bool_], shares: Shares, random: RandomState
 ) -> Parts:
-    """Balances positives, then rows. The order is random, so that repeats differ."""
+    """Each row's part, with groups kept whole.
+
+    It balances positives and then rows, in a random order so that repeats differ.
+    """
     sizes = np.bincount(groups)
     positives = np.bincount(groups, weights=labels)
     part_of = np.zeros(len(sizes), dtype=np.int8)

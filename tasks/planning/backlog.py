@@ -26,6 +26,8 @@ class ArmQueue:
 
 
 class Backlog:
+    """The units that the ledger does not show as done. `total` counts the done ones too."""
+
     def __init__(self, manifest: Manifest, ledger: Ledger) -> None:
         self.costs = CostModel(manifest, ledger.timings)
         self.queues: list[ArmQueue] = []
@@ -41,10 +43,14 @@ class Backlog:
         return self.costs.seconds(queue.arm, queue.sets)
 
     def seconds_left(self) -> float:
+        """The estimated core-seconds of all owed units."""
         return sum(self.unit_seconds(queue) * len(queue.requests) for queue in self.queues)
 
     def wall_seconds(self, cores: int) -> float:
-        """Longest first, the run ends about when the average core does, or with its longest unit."""
+        """About how long the units take on that many cores.
+
+        Longest first, the run ends about when the average core does, or with its longest unit.
+        """
         longest = max((self.unit_seconds(queue) for queue in self.queues if queue.requests), default=0.0)
         return max(self.seconds_left() / cores, longest)
 
@@ -57,6 +63,7 @@ class Backlog:
         )
 
     def worker_memory(self) -> float:
+        """The bytes that one worker needs for the largest arm."""
         return max((self.costs.memory_bytes(queue.arm) for queue in self.queues), default=0)
 
     def batches(self) -> Iterator[tuple[ArmQueue, tuple[UnitRequest, ...]]]:
@@ -91,7 +98,10 @@ class Backlog:
 
 
 def _distinct_arms(manifest: Manifest) -> list[tuple[int, Arm, tuple[Question, ...]]]:
-    """Two names for one recipe run once, and answer the questions of both."""
+    """Each recipe's first arm, with its index and its questions.
+
+    Two names for one recipe run once, and answer the questions of both.
+    """
     distinct: dict[str, tuple[int, Arm, tuple[Question, ...]]] = {}
     for index, arm in enumerate(manifest.arms):
         if not arm.skipped:

@@ -29,6 +29,7 @@ THREAD_KEYWORDS = {"num_threads", "num_thread", "nthreads"}  # through **kwargs,
 
 
 def learner_component(name: str, settings: ClassifierSettings, params: Params) -> Component:
+    """A classifier as a recipe records it, with its library's version."""
     component = Component(name=settings.estimator or name, params=params, engine=settings.engine)
     if component.name == BASELINE:  # our own code, which the recipe version covers
         return component
@@ -61,6 +62,7 @@ def check_learner(component: Component, *, row_weights: bool, class_weights: boo
 
 
 def sampler_component(name: str, settings: SamplerSettings) -> Component:
+    """A sampler as a recipe records it. One that cannot run as set up is refused."""
     component = Component(name=settings.sampler or name, params=settings.params)
     path = sampler_path(component.name)
     if path is None:

@@ -21,14 +21,17 @@ WORDING = {
 
 
 def arms_with_units(earlier: Manifest | None, ledger: Ledger) -> list[Arm]:
-    """An arm that never finished a unit has nothing to protect, so its settings may be mended in place."""
+    """The folder's arms that have finished a unit. The others' settings may be mended in place."""
     finished = {unit.recipe for unit in ledger.finished_units}
     arms = (*earlier.arms, *earlier.earlier_arms) if earlier else ()
     return [arm for arm in arms if arm.recipe.key in finished]
 
 
 def refuse_changes(folder: Path, finished: Sequence[Arm], wanted: Sequence[Arm]) -> None:
-    """One name must mean one thing within a folder, or its tables could not be told apart later."""
+    """Refuses a study that gives a finished arm or data set other settings under the same name.
+
+    One name must mean one thing within a folder, or its tables could not be told apart later.
+    """
     by_coordinates = {arm.coordinates: arm for arm in finished}
     by_dataset = {arm.dataset: arm for arm in finished}
     for arm in wanted:

@@ -27,6 +27,8 @@ class _Totals:
 
 
 class CostModel:
+    """Estimates each unit's time, disk and memory."""
+
     def __init__(self, manifest: Manifest, timings: Iterable[Timing] = ()) -> None:
         self._manifest = manifest
         self._rates: dict[str, CostRates] = {}
@@ -42,6 +44,7 @@ class CostModel:
         self._guesses.clear()
 
     def observe(self, arm: Arm, sets: ScoreSets, seconds: float) -> None:
+        """Takes in the core-seconds of one unit, which correct the estimates for similar ones."""
         for key in self._similar_keys(arm, sets):
             self._totals[key].measured += seconds
             self._totals[key].guessed += self._guess(arm, sets)
@@ -50,7 +53,7 @@ class CostModel:
         return self._similar_keys(arm, sets)[0] in self._totals
 
     def seconds(self, arm: Arm, sets: ScoreSets) -> float:
-        """Core-seconds for one unit that has to compute `sets`, scaled by its nearest measured kin."""
+        """The core-seconds of a unit that computes `sets`: a guess, scaled by similar measured units."""
         piloted = arm.recipe.key in self._rates
         for key in () if piloted and sets else self._similar_keys(arm, sets):
             if totals := self._totals.get(key):
@@ -62,11 +65,12 @@ class CostModel:
         return scores * BYTES_PER_SCORE + questions * BYTES_PER_ANSWER
 
     def memory_bytes(self, arm: Arm) -> float:
-        """For one worker. The data itself is mapped, and shared by all on a node."""
+        """The memory that one worker needs. The data itself is mapped, and shared by all on a node."""
         cells = arm.fitted_rows * self.width(arm)
         return BYTES_PER_WORKER + cells * BYTES_PER_FITTED_CELL + self._all_rows(arm) * BYTES_PER_ROW
 
     def width(self, arm: Arm) -> int:
+        """About how many columns the arm's data has after one-hot coding."""
         features = self._manifest.data[arm.dataset].columns.features
         return sum(feature.width for feature in features)
 

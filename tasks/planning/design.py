@@ -62,7 +62,7 @@ def tested_rows(dataset: Dataset, splits: Splits) -> ClassSizes:
 
 
 def _possible_splits(study: Study, name: str, dataset: Dataset, choice: SplitChoice) -> Iterator[Splits]:
-    """As the study asks, and then with fewer folds if the user did not ask for both them and the rule."""
+    """The splits that the study asks for, and then with fewer folds unless it fixed them and the rule."""
     kind, stated_folds = _kind(dataset), study.datasets[name].folds
     folds = 1 if kind == "fixed" else stated_folds or study.folds
     asked = Splits(kind=kind, folds=folds, inner_folds=study.inner_folds, holdout=study.holdout)
@@ -131,7 +131,10 @@ def _refuse_leaky_fixed_split(name: str, dataset: Dataset) -> None:
 
 
 def _distinct_draws(study: Study, name: str, splitter: Splitter) -> tuple[int, ...]:
-    """Few groups allow few partitions. A repeated one would add work and false certainty, nothing else."""
+    """A draw for each iteration, each with another partition.
+
+    Few groups allow few partitions. A repeated one would add work and false certainty, nothing else.
+    """
     draws: dict[frozenset[str], int] = {}
     wasted = 0
     for draw in count():
@@ -186,7 +189,7 @@ def _parts(
 
 
 def _count(dataset: Dataset, rows: Rows | slice) -> ClassCounts:
-    """A row of weight 0 is as good as absent."""
+    """The rows of each class, without those of weight 0."""
     labels = dataset.labels[rows]
     if dataset.weights is not None:
         labels = labels[dataset.weights[rows] > 0]

@@ -43,6 +43,7 @@ class Grid:
                     self._check(self._learner(name, ratio))
 
     def arms(self, name: str, record: DataRecord, design: Design, counts: list[ClassCounts]) -> Iterator[Arm]:
+        """The arms of one data set. `counts` are the classes' sizes in its training folds."""
         standardize = self._study.datasets[name].standardize
         for classifier in self._study.classifiers:
             for sampling in self._samplings:

@@ -7,7 +7,7 @@ from threshgrid.tasks.store.damage import array_hash, column_hash
 
 
 def identify(dataset: Dataset) -> DataIdentity:
-    """By content, so the same rows give the same identity from any file format or path."""
+    """The data set's identity by content, which the same rows give from any file format or path."""
     content = {name: array_hash(array) for name in ARRAYS if (array := getattr(dataset, name)) is not None}
     levels = [feature.levels for feature in dataset.schema.features]
     if any(levels):

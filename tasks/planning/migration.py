@@ -32,7 +32,10 @@ class Begun:
 
 
 def begun_by_release_1(earlier: Manifest, name: str, file_sha256: str | None) -> Begun | None:
-    """The data set is known by its name or, if it was renamed, by its file."""
+    """What release 0.1.0 made of the data set, or None if it did not begin it.
+
+    The data set is known by its name or, if it was renamed, by its file.
+    """
     same_file = [one for one in earlier.data.values() if file_sha256 and one.file_sha256 == file_sha256]
     if record := earlier.data.get(name) or next(iter(same_file), None):
         return Begun(record.identity, record.columns) if record.recipe_version == 1 else None

@@ -28,7 +28,7 @@ TREES_PER_GROWN_TREE = 20
 
 
 def run_pilots(plan: Plan) -> None:
-    """Once for each learner's settings and data set that still has units to fit."""
+    """Times small fits and sets the plan's cost rates, for each learner and data set with units to fit."""
     costs = plan.backlog.costs
     by_learner: dict[str, CostRates] = {}
     largest_first = sorted(plan.backlog.queues, key=lambda queue: -queue.arm.fitted_rows)
@@ -45,7 +45,7 @@ def run_pilots(plan: Plan) -> None:
 
 
 def _measure_rates(dataset: Dataset, recipe: Recipe, width: int, fitted_rows: int) -> CostRates:
-    """A line through a tiny fit and the largest that is still quick."""
+    """The rates of a line through a tiny fit and the largest that is still quick."""
     recipe = recipe.model_copy(update={"sampler": None, "ratio": ORIGINAL})
     most = min(MAX_ROWS, len(dataset.labels))
     fewest = rows = min(MIN_ROWS, most // 2)
@@ -64,7 +64,7 @@ def _measure_rates(dataset: Dataset, recipe: Recipe, width: int, fitted_rows: in
 
 
 def _seconds(dataset: Dataset, recipe: Recipe, size: int) -> NDArray[np.float64]:
-    """To fit on that many rows, and to score them. After a set-up, each tree costs as much as the last."""
+    """The seconds to fit on that many rows, and to score them. An ensemble's follow from a few trees."""
     learner, rows = recipe.learner, _some_rows(dataset, size)
     if (default_trees := learner_for(learner).default_trees) is None:
         return _timed(dataset, recipe, rows)

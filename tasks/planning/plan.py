@@ -31,6 +31,8 @@ BYTES_FOR_OUTPUTS = 2**20
 
 @dataclass(frozen=True)
 class Plan:
+    """What a run will do: its manifest, its data, and the units that are still owed."""
+
     folder: RunFolder
     manifest: Manifest
     datasets: dict[str, Dataset]
@@ -54,6 +56,7 @@ class Plan:
             )
 
     def save(self) -> None:
+        """Writes the manifest and the data, and mends the damaged bundles."""
         self.folder.write_manifest(self.manifest)
         for name, dataset in self.datasets.items():
             self.folder.save_dataset(self.manifest.data[name], dataset)
@@ -92,7 +95,10 @@ class Plan:
 def make_plan(
     study: Study, folder: RunFolder, frames: Mapping[str, object] | None = None, *, own_data: bool = False
 ) -> Plan:
-    """`frames` stand in for data files, by data set. With `own_data`, the folder's copies do."""
+    """Reads and checks the data, and finds the units that the folder still lacks.
+
+    `frames` stand in for data files, by data set. With `own_data`, the folder's copies do.
+    """
     grid = Grid(study)
     earlier = read_upgraded(folder) if folder.exists() else None
     records, datasets, designs = {}, {}, {}

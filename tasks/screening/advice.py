@@ -7,6 +7,7 @@ FEW_POSITIVES = 100  # with fewer, the 95% interval of a recall can be wider tha
 
 
 def advice(dataset: Dataset) -> tuple[str, ...]:
+    """The doubts about this data set, each in whole sentences."""
     tested = dataset.labels if dataset.is_test is None else dataset.labels[dataset.is_test]
     if 0 < (positives := int(tested.sum())) < FEW_POSITIVES:
         remedy = (

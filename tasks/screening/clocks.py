@@ -40,14 +40,14 @@ class Clocks:
         self._candidates = sorted(likely, key=lambda one: (not one.is_sorted, not one.is_date, -one.distinct))
 
     def evident(self) -> FoundClock | None:
-        """One that shows by its name or its order, and gives at least one fold."""
+        """The clock that shows by its name or its order and gives at least one fold, if there is one."""
         for moments in self._candidates:
             if (evidence := _evidence(moments)) and (found := self._found(moments, evidence)):
                 return found
         return None
 
     def measured(self, groups: Codes | None) -> FoundClock | None:
-        """One that the file cannot vouch for, but along which ordinary folds would promise too much."""
+        """A clock that the file cannot vouch for, but along which ordinary folds would promise too much."""
         tried: set[str] = set()
         for moments in self._candidates[:MAX_TRIALS]:
             if moments.column in tried or not (found := self._found(moments, "drift")):

@@ -26,7 +26,7 @@ class Copies:
 
 
 def find_copies(columns: list[Floats], labels: Flags, *, positive_is_known: bool) -> Copies | None:
-    """None if chance explains the rows that are alike."""
+    """The rows that were copied, or None if chance explains those that are alike."""
     twins = _without_commonplace(identical_rows(columns), labels)
     sizes = [np.bincount(twins[members], minlength=twins.max() + 1) for members in (~labels, labels)]
     if max(map(np.max, sizes)) == 1:
@@ -55,7 +55,7 @@ def find_copies(columns: list[Floats], labels: Flags, *, positive_is_known: bool
 
 
 def _without_commonplace(twins: Codes, labels: Flags) -> Codes:
-    """Values that a great many rows have are what such rows look like, so each row gets a code of its own."""
+    """The codes, with a new one for each row whose values a great many have: those are no copies."""
     sizes = np.bincount(twins)[twins]
     usual = [np.median(np.bincount(renumber(twins[members]))) for members in (~labels, labels)]
     is_common = sizes > COMMONPLACE * (1 + max(usual))
@@ -77,7 +77,7 @@ def _exceed_chance(columns: list[Floats], twins: Codes, members: Flags) -> bool:
 
 
 def _blocks(columns: list[Floats]) -> Iterator[Codes]:
-    """Neighbouring columns with few values as one, since one-hot and nested columns depend on each other."""
+    """Each column's codes, with neighbours of few values as one: one-hot columns depend on each other."""
     rows = len(columns[0])
     block = np.zeros(rows, dtype=np.int64)
     for values in columns:
@@ -92,7 +92,7 @@ def _blocks(columns: list[Floats]) -> Iterator[Codes]:
 
 
 def _times_repeated(rare: Codes, common: Codes) -> float:
-    """For coarse columns: how often each rare row is there, going by how often each class has each value."""
+    """How often each rare row is there, for coarse columns: by how often each class has each value."""
     rare, common = rare[rare > 0], common[common > 0]
     if len(rare) < MIN_DISTINCT:
         return 1

@@ -49,12 +49,12 @@ class _Candidate:
 
     @property
     def groups(self) -> Codes:
-        """A row that names no entity is one of its own."""
+        """Each row's group. A row that names no entity is one of its own."""
         return np.where(self.codes < 0, self.codes.max() + 1 + np.arange(len(self.codes)), self.codes)
 
 
 def find_entities(dataset: Dataset, distinct: Flags, excluded: set[str]) -> list[FoundEntity]:
-    """All that show by name, or else the one that shows best in the `distinct` rows, which are no copies."""
+    """The entities that show by name, or else the one that shows best in the `distinct` rows."""
     candidates = [
         candidate
         for candidate in _candidates(dataset, excluded)
@@ -78,7 +78,7 @@ def _found(candidate: _Candidate, evidence: EntityEvidence) -> FoundEntity:
 
 
 def _joinable(found: list[FoundEntity]) -> list[FoundEntity]:
-    """As many as can be kept whole together. Customers and the devices that they share may link all rows."""
+    """As many entities as can be kept whole together. Customers and their devices may link all rows."""
     first, *others = sorted(found, key=lambda one: len(np.unique(one.groups)))
     kept, groups = [first], first.groups
     for other in others:
@@ -128,7 +128,7 @@ def _without_placeholders(codes: Codes) -> Codes:
 
 
 def _span(dataset: Dataset, candidate: _Candidate) -> float:
-    """Ids lie closer together than measurements do."""
+    """The range of the candidate's values. Ids lie closer together than measurements do."""
     values = next(
         (v for feature, v in dataset.columns() if feature.name == candidate.columns[0]), np.zeros(1)
     )

@@ -107,13 +107,15 @@ class Leak(Settings):
 
 
 class Findings(Settings):
+    """What screening found in one data set."""
+
     split: SplitChoice = SplitChoice()
     newer_split: SplitChoice | None = None  # what a new folder would get, if this one is older
     leaks: tuple[Leak, ...] = ()
     advice: tuple[str, ...] = ()
 
     def outdated_split(self) -> str:
-        """Empty unless the folder's splits are not those that it would get today."""
+        """A warning if the folder's splits are not those that it would get today, and else nothing."""
         if self.newer_split is None:
             return ""
         return (
@@ -133,6 +135,7 @@ def describe_leaks(leaks: Sequence[Leak]) -> str:
 
 
 def leak_remedy(leaks: Sequence[Leak]) -> str:
+    """What to do about these leaks, whether they are real or not."""
     names, it = [leak.column for leak in leaks], "it is" if len(leaks) == 1 else "they are"
     return (
         f"If {it} filled in after the outcome, run again with {setting('drop', names)} (--drop) and a new "

@@ -19,6 +19,7 @@ CHANCE = 1e-3  # that any of a data set's marks falls so by luck
 
 
 def find_leaks(dataset: Dataset) -> tuple[Leak, ...]:
+    """The columns that alone nearly separate the classes, or single out rows that are mostly positive."""
     found: dict[str, str] = {}
     for feature, values in dataset.columns():
         if feature.column not in found and (evidence := _evidence(dataset, feature, values)):

@@ -28,6 +28,8 @@ CALENDARS = (
 
 @dataclass(frozen=True, eq=False)
 class Moments:
+    """One column, read as each row's point in time."""
+
     column: str
     values: Floats  # larger is later; NaN where blank
     years: float | None = None  # how many it spans, if its values are those of a calendar
@@ -43,7 +45,7 @@ class Moments:
 
     @cached_property
     def is_sorted(self) -> bool:
-        """Oldest or newest first, but for a few rows."""
+        """Whether the oldest or the newest come first, but for a few rows."""
         sample = self.known[:: len(self.known) // 200 + 1]
         steps = np.triu(sample - sample[:, None])
         rises, falls = (steps > 0).sum(), (steps < 0).sum()
@@ -101,7 +103,7 @@ def _periods(levels: tuple[str, ...]) -> list[float]:
 
 
 def _span(values: Floats) -> float:
-    """Without the ends, where a stand-in such as 1900-01-01 would lie."""
+    """The range of the values without their ends, where a stand-in such as 1900-01-01 would lie."""
     return float(np.ptp(np.nanquantile(values, [0.03, 0.97])))
 
 

@@ -9,5 +9,6 @@ from threshgrid.tasks.screening.split import choose_split
 
 
 def screen(dataset: Dataset, settings: DataSettings) -> tuple[Dataset, Findings]:
+    """The data set as units get it, and what was found in it."""
     dataset, split = choose_split(dataset, settings)
     return dataset, Findings(split=split, leaks=find_leaks(dataset), advice=advice(dataset))

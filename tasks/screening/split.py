@@ -41,6 +41,7 @@ def choose_split(dataset: Dataset, settings: DataSettings) -> tuple[Dataset, Spl
 
 
 def stated_split(settings: DataSettings) -> SplitChoice:
+    """The split that the settings alone call for."""
     return SplitChoice(
         fixed=bool(settings.test_column or settings.test_path),
         clock=None if settings.time is None else Clock(column=settings.time, evidence="stated"),
@@ -94,7 +95,7 @@ def _follow_clock_or_entities(
 def _without_time_features(
     dataset: Dataset, clock: FoundClock, listed: set[str]
 ) -> tuple[Dataset, list[str]]:
-    """Also returns the features of time that stay, because they clearly help forward in time."""
+    """The data set without its features of time, and those that stay as they clearly help later rows."""
     of_time = [one for one in dataset.schema.features if one.column in set(clock.proxies) - listed]
     if not of_time or dataset.times is None:
         return dataset, []

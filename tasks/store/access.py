@@ -68,7 +68,7 @@ def _narrowed(wanted: os.stat_result, group: int, guards: Iterable[os.stat_resul
 
 
 def _statuses(sources: Sequence[Path]) -> Iterator[os.stat_result]:
-    """A folder of parts counts with all that it holds. A pipe's mode says nothing about its content."""
+    """The status of each source, and of all that a folder holds. A pipe's says nothing, and is left out."""
     for source in sources:
         with suppress(FileNotFoundError, PermissionError):
             if source.is_dir():

@@ -21,7 +21,10 @@ KINDS = {"features": "f", "labels": "b", "weights": "f", "groups": "i", "times":
 
 
 def files_of(folder: Path, record: DataRecord) -> dict[str, Path]:
-    """Files are named after their content, so changed data can never overwrite or pass for the old."""
+    """The paths of a data set's files, by array.
+
+    Files are named after their content, so changed data can never overwrite or pass for the old.
+    """
     content = record.identity.content
     arrays = {name: folder / f"{name}-{content[name]}.npy" for name in ARRAYS if name in content}
     extras = {EXTRAS: folder / f"extras-{digest(record.extras)}.parquet"} if record.extras else {}
@@ -66,7 +69,7 @@ class DataFiles:
         return tuple(stamp_of(path) for path in files_of(self._folder, record).values() if path.exists())
 
     def load(self, record: DataRecord, extras: list[str] | None = None) -> Dataset:
-        """`extras` names the extra columns to load; None loads all."""
+        """The data set, with its arrays mapped. `extras` names the extra columns to load; None loads all."""
         files = files_of(self._folder, record)
         for name, path in files.items():
             if not path.exists():
@@ -88,7 +91,7 @@ class DataFiles:
 
 
 def _holds_array(path: Path, record: DataRecord, name: str) -> bool:
-    """The hash covers the bytes, and the header says what they mean."""
+    """Whether the file has the recorded bytes, under a header that gives them their shape and type."""
     array = np.load(path, mmap_mode="r")
     shape = (record.rows, len(record.identity.features)) if name == "features" else (record.rows,)
     is_meant = array.shape == shape and array.dtype.kind == KINDS[name] and array.dtype.isnative
@@ -108,7 +111,7 @@ def _has_sound_pages(path: Path) -> bool:
 
 
 def _write_array(file: Any, array: NDArray[Any]) -> None:
-    """numpy.save would do, but it hides why a write failed, and a full disk must be recognized."""
+    """Writes a .npy file. numpy.save would hide why a write failed, and a full disk must be recognized."""
     array = np.asfortranarray(array)
     np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(array))
     file.write(array.T.data)

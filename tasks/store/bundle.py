@@ -78,7 +78,10 @@ def merge_bundles(path: Path, bundles: Iterable[Path], sources: Sequence[Path]) 
 
 
 def read_tables(path: Path) -> BundleTables:
-    """Raises DamagedFile if either table is damaged: an attempt must not vouch for lost answers."""
+    """A bundle's attempts and answers.
+
+    Raises DamagedFile if either table is damaged: an attempt must not vouch for lost answers.
+    """
     with reading(path), ZipFile(path) as bundle:
         return {name: _read_table(bundle, name) for name in SCHEMAS}
 
@@ -130,7 +133,7 @@ def _units(table: pa.Table) -> Iterable[Unit]:
 
 
 def _without(table: pa.Table, units: set[Unit]) -> pa.Table:
-    """Row by row: Arrow would import pandas to make a mask of a list."""
+    """The table without these units. It goes row by row, as Arrow would import pandas to make a mask."""
     rows = [table.slice(place, 1) for place, unit in enumerate(_units(table)) if unit not in units]
     return pa.concat_tables([table.slice(0, 0), *rows])
 
@@ -143,7 +146,7 @@ def _write_table(bundle: ZipFile, name: TableName, table: pa.Table) -> None:
 
 
 def _read_table(bundle: ZipFile, name: TableName) -> pa.Table:
-    """Columns that were added after the bundle was written are null."""
+    """One table of a bundle, with nulls in the columns that were added after it was written."""
     stored = pa.ipc.open_stream(bundle.read(MEMBERS[name])).read_all()
     columns = [
         stored[field.name] if field.name in stored.column_names else pa.nulls(len(stored), field.type)

@@ -43,6 +43,8 @@ class Survey(NamedTuple):
 
 
 class RunFolder(FolderLayout):
+    """A run folder, which need not exist yet. All that a run stores goes through it."""
+
     def __init__(self, path: str | Path) -> None:
         super().__init__(path)
         self._data = DataFiles(self.data_path)
@@ -106,13 +108,13 @@ class RunFolder(FolderLayout):
         self.restrict_to_data()
 
     def manifest_key(self) -> str | None:
-        """Lets a worker check that it sees the very run that the driver wrote."""
+        """A hash of run.json, by which a worker checks that it sees the very run that the driver wrote."""
         return digest(self.manifest_path.read_text(encoding="utf-8")) if self.exists() else None
 
     # One driver at a time
 
     def refuse_if_unusable(self, inputs: Iterable[Path] = ()) -> None:
-        """Touches nothing in a folder that is someone else's."""
+        """Refuses a folder that is someone else's, or that a driver holds. It touches nothing."""
         check_run_folder(self, inputs)
         liveness.refuse_if_in_use(self)
 
@@ -121,6 +123,7 @@ class RunFolder(FolderLayout):
 
     @contextmanager
     def lock(self) -> Iterator[None]:
+        """Holds the folder for this driver, and clears away files that were left half written."""
         with liveness.held(self):
             self._remove_partials()
             try:
@@ -168,7 +171,10 @@ class RunFolder(FolderLayout):
         return list(dict.fromkeys(found))
 
     def refuse_damaged_data(self) -> None:
-        """Data that was removed, as for sharing, is no damage: most of the report does without it."""
+        """Raises DamagedFile if the folder's copy of the data is damaged.
+
+        Data that was removed, as for sharing, is no damage: most of the report does without it.
+        """
         for path in self.damaged_data(self.read_manifest()):
             raise damaged(path)
 
@@ -211,6 +217,7 @@ class RunFolder(FolderLayout):
         return f"{unit.recipe}-{unit.iteration}-{unit.fold}-{pack[:8]}.zip"
 
     def has_record(self, record: str, pack: str) -> bool:
+        """Whether the unit's journal file was written, or the pack that takes it in."""
         # In this order, since a record leaves the journal only after its pack is written.
         return (self.journal_path / record).exists() or (self.packs_path / pack).exists()
 
@@ -222,6 +229,7 @@ class RunFolder(FolderLayout):
         answers: Sequence[Answer],
         scores: dict[ScoreSet, Scores],
     ) -> None:
+        """Writes one attempt at a unit, with its answers and scores, to the journal file `record`."""
         bundle.write_bundle(
             self.journal_path / record,
             bundle.tables_of(unit, attempt, answers),
@@ -240,7 +248,7 @@ class RunFolder(FolderLayout):
             return bundle.read_scores(self.path / moved, unit, name) if moved else None
 
     def read_ledger(self) -> Ledger:
-        """Raises DamagedFile, where `survey` passes over the damage."""
+        """Every unit's state. It raises DamagedFile, where `survey` passes over the damage."""
         return Ledger(attempt for path, tables in self._read_bundles() for attempt in _attempts(path, tables))
 
     def survey(self, *, with_scores: bool = True) -> Survey:
@@ -260,11 +268,12 @@ class RunFolder(FolderLayout):
         bundle.merge_bundles(path, [path], [self.manifest_path])
 
     def read_table(self, name: bundle.TableName) -> pa.Table:
+        """The attempts or the answers of all bundles, as one table."""
         parts = [tables[name] for _, tables in self._read_bundles()]
         return pa.concat_tables(parts) if parts else bundle.SCHEMAS[name].empty_table()
 
     def state_key(self) -> str:
-        """Changes whenever the study or its units do."""
+        """A hash that changes whenever the study or its units do."""
         return digest(self.manifest_key(), [path.name for path in self._bundle_paths()])
 
     def pack(self) -> None:

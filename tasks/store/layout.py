@@ -15,6 +15,8 @@ MANIFEST_KEYS = frozenset({"format_version", "study", "data", "designs", "arms",
 
 
 class FolderLayout:
+    """The paths within one run folder."""
+
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).expanduser().absolute()
         self.manifest_path = self.path / "run.json"

@@ -32,10 +32,13 @@ class UnitState:
     error: str | None = None  # of the latest attempt
 
     def is_done(self, questions: frozenset[str], keep_scores: bool) -> bool:
+        """Whether it has answered these questions and, if scores are to be kept, has kept its test scores."""
         return questions <= self.answered and not (keep_scores and TESTED.isdisjoint(self.kept))
 
 
 class Ledger:
+    """Each unit's state. A unit with no attempt has an empty one."""
+
     def __init__(self, attempts: Iterable[StoredAttempt]) -> None:
         self._states: dict[Unit, UnitState] = {}
         self.timings: list[Timing] = []

@@ -17,6 +17,8 @@ ANSWER_VERSION = 1  # raise it when the same scores start to give other answers
 
 
 class Unit(NamedTuple):
+    """One arm on one fold of one iteration: the least work that is run and stored."""
+
     recipe: str  # its key; arms with equal recipes share their units
     iteration: int
     fold: int
@@ -45,6 +47,8 @@ class DataRecord(Settings):
 
 
 class ClassSizes(NamedTuple):
+    """How many rows of equal weight each class is worth."""
+
     positives: float
     negatives: float
 
@@ -73,6 +77,8 @@ class ArmCoordinates(NamedTuple):
 
 
 class Arm(Settings):
+    """One classifier, sampler and ratio on one data set."""
+
     dataset: str
     classifier: str
     sampler: str
@@ -88,11 +94,14 @@ class Arm(Settings):
 
     @property
     def title(self) -> str:
+        """Its name for a reader, such as "xgboost 1:9"."""
         sampler = "" if self.sampler in (UNSAMPLED, "undersample") else f" {self.sampler}"
         return f"{self.classifier}{sampler} {self.ratio}"
 
 
 class Manifest(Settings):
+    """The content of run.json."""
+
     format_version: int = FORMAT_VERSION
     study: Study
     data: dict[str, DataRecord]
@@ -121,12 +130,14 @@ class Manifest(Settings):
         )
 
     def tested(self, dataset: str) -> ClassSizes:
+        """How many independent rows of each class one iteration tests."""
         if sizes := self.designs[dataset].tested:
             return sizes
         record = self.data[dataset]
         return ClassSizes(record.positives, record.rows - record.positives)
 
     def open_leaks(self, dataset: str) -> list[Leak]:
+        """The likely leaks that the study does not call known at decision time."""
         return unconfirmed(self.data[dataset].findings.leaks, self.study.datasets[dataset].known)
 
     def units(self, arm: Arm) -> list[Unit]:
@@ -134,7 +145,11 @@ class Manifest(Settings):
         return [Unit(arm.recipe.key, iteration, fold) for iteration in iterations for fold in folds]
 
     def questions(self, arm: Arm) -> tuple[Question, ...]:
-        """A guarantee holds only on a holdout, so it gets one. `prior` needs probabilities."""
+        """The questions that each unit of the arm answers: every technique on every `tune_on`.
+
+        A guarantee holds only on a holdout, so it is asked there alone. `prior` is left out for an arm that
+        gives no probabilities.
+        """
         prevalence = self.study.datasets[arm.dataset].prevalence
         extras = self.data[arm.dataset].extras
         questions = []

@@ -15,6 +15,8 @@ class Failure:
 
 @dataclass
 class Tally:
+    """How many units are done, failed and left."""
+
     done: int = 0
     left: int = 0
     failures: list[Failure] = field(default_factory=list)

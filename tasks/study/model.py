@@ -46,6 +46,8 @@ TechniqueName = Annotated[str, BeforeValidator(lambda phrase: threshold.parse(st
 
 
 class ClassifierSettings(Settings):
+    """One `[classifiers.NAME]` table."""
+
     estimator: str | None = None  # a built-in name or an import path; None: the table's own name
     engine: Engine | None = None
     params: Params = Field(default_factory=dict)
@@ -56,11 +58,15 @@ class ClassifierSettings(Settings):
 
 
 class SamplerSettings(Settings):
+    """One `[samplers.NAME]` table."""
+
     sampler: str | None = None  # a built-in name or an import path; None: the table's own name
     params: Params = Field(default_factory=dict)
 
 
 class Study(Settings):
+    """The content of a study file, checked, with its defaults filled in."""
+
     name: str = Field(default="study", min_length=1)
     home: Path = Field(default_factory=Path.cwd)  # where the user's own estimators are looked for
 

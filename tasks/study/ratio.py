@@ -11,6 +11,7 @@ ORIGINAL = "original"
 
 
 def parse_ratio(given: object) -> str:
+    """The ratio in its one spelling, "1:N" or "original". Anything else is refused."""
     text = str(given).strip().lower()
     if text == ORIGINAL:
         return text
@@ -24,5 +25,5 @@ Ratio = Annotated[str, BeforeValidator(parse_ratio)]
 
 
 def negatives_per_positive(ratio: str) -> float:
-    """Infinite for the original ratio, so that it sorts last."""
+    """The N of "1:N". It is infinite for the original ratio, which therefore sorts last."""
     return float("inf") if ratio == ORIGINAL else float(ratio.removeprefix("1:"))

@@ -28,7 +28,7 @@ def _name(given: Any) -> str:
 
 
 def _memory(given: Any) -> str:
-    """In SLURM's spelling, and in its sense: G, GB and GiB are all 1024 M."""
+    """An amount of memory in SLURM's spelling, and in its sense: G, GB and GiB are all 1024 M."""
     found = re.fullmatch(r"(\d+(?:\.\d+)?) *([MGT])(?:I?B)?", str(given).strip().upper())
     megabytes = round(float(found[1]) * MEGABYTES[found[2]]) if found else 0
     if not megabytes:
@@ -74,7 +74,7 @@ OneOrMore = BeforeValidator(lambda given: [given] if isinstance(given, str) else
 
 
 class SlurmSettings(Settings):
-    """Each worker job is one node. All but `nodes` describes one job."""
+    """What to ask SLURM for. Each worker job is one node, and all but `nodes` describes one job."""
 
     nodes: int = Field(default=4, ge=1, le=1000)
     cores: int = Field(default=16, ge=1, le=1024)

@@ -20,7 +20,10 @@ MIN_USE = 2 / 3  # of a cap on alerts; an arm that cannot come nearer on its tun
 
 
 def constraint_table(manifest: Manifest, results: pd.DataFrame) -> pd.DataFrame:
-    """Slack is by how much the inequality holds. An arm is `short` if it is clearly below 0."""
+    """Each constraint's slack on the test folds, by arm and question.
+
+    Slack is by how much the inequality holds. An arm is `short` if it is clearly below 0.
+    """
     counts = results[[*KEYS, *FOLD, *COUNTS, *TUNING_COUNTS]]
     parts = [
         _fare(manifest, counts[(results["technique"] == name) & results["threshold"].notna()], constraint)

@@ -1,4 +1,4 @@
-"""Does a remedy help? Each arm's paired difference from the same classifier with no sampling."""
+"""Does sampling help? Each arm's paired difference from the same classifier with no sampling."""
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,7 @@ COLUMNS = [
 
 
 def difference_table(manifest: Manifest, results: pd.DataFrame, values: pd.DataFrame) -> pd.DataFrame:
+    """The differences by each question's yardstick and in AUC and AUPRC, and then over all data sets."""
     models = by_model(results)
     parts = [with_yardsticks(manifest.study, _paired(manifest, values, KEYS, "value"))]
     for area in ("auprc", "auc"):
@@ -60,7 +61,7 @@ def _paired(manifest: Manifest, rows: pd.DataFrame, keys: list[str], column: str
 
 
 def _over_all(table: pd.DataFrame) -> pd.DataFrame:
-    """Each data set is one observation, however many folds it has."""
+    """The rows for all data sets together. Each data set is one observation, however many folds it has."""
     rows = table.assign(better=table["gain"] > 0, worse=table["gain"] < 0)
     groups = rows.groupby([*KEYS[1:], "measure"], sort=False)
     over_all = groups.agg(

@@ -81,7 +81,10 @@ def asked_questions(manifest: Manifest) -> pd.DataFrame:
 
 
 def in_study_order(table: pd.DataFrame, manifest: Manifest) -> pd.DataFrame:
-    """Parquet keeps only the names that occur, and an unfinished run lacks some."""
+    """The table with its names as categories in the study's order.
+
+    Parquet keeps only the names that occur, and an unfinished run lacks some.
+    """
     asked = asked_questions(manifest)
     names = [name for name in (*ARM, *QUESTION) if name in table]
     return table.assign(
@@ -93,14 +96,17 @@ def in_study_order(table: pd.DataFrame, manifest: Manifest) -> pd.DataFrame:
 
 
 def rows_where(table: pd.DataFrame, **wanted: object) -> pd.DataFrame:
+    """The rows whose columns have all these values."""
     return table[np.logical_and.reduce([(table[name] == value).to_numpy() for name, value in wanted.items()])]
 
 
 def counts_of(rows: pd.DataFrame, prefix: str = "") -> threshold.Counts:
+    """The rows' confusion counts: on the test fold or, with the prefix `tune_`, on the tuning rows."""
     return threshold.Counts(*(rows[prefix + name].to_numpy(np.float64, na_value=np.nan) for name in COUNTS))
 
 
 def is_weighted(manifest: Manifest, dataset: str) -> bool:
+    """Whether the data set's counts are sums of weights, and so need not be whole."""
     settings = manifest.study.datasets[dataset]
     return settings.weight is not None or settings.prevalence is not None
 

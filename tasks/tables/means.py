@@ -10,7 +10,10 @@ from threshgrid.tasks.tables.gather import asked_questions
 
 
 def threshold_means(manifest: Manifest, results: pd.DataFrame, units: pd.DataFrame) -> pd.DataFrame:
-    """A row for every arm and question. Infeasible folds are counted, and are in no mean."""
+    """The mean threshold and measures of every arm and question.
+
+    Infeasible folds are counted, and are in no mean.
+    """
     columns = ["threshold", *MEASURES, "objective", "tune_objective", *COUNTS]
     rows = results[[*KEYS, *columns, "degenerate"]].astype(dict.fromkeys(COUNTS, np.float64))
     groups = rows.assign(infeasible=rows["threshold"].isna()).groupby(KEYS, observed=True)
@@ -25,6 +28,7 @@ def threshold_means(manifest: Manifest, results: pd.DataFrame, units: pd.DataFra
 
 
 def ranking_means(manifest: Manifest, results: pd.DataFrame, units: pd.DataFrame) -> pd.DataFrame:
+    """Every arm's mean areas under its curves, which need no threshold."""
     rows = by_model(results)
     groups = rows.groupby(ARM, observed=True)
     means = pd.concat(
@@ -35,7 +39,10 @@ def ranking_means(manifest: Manifest, results: pd.DataFrame, units: pd.DataFrame
 
 
 def by_model(results: pd.DataFrame) -> pd.DataFrame:
-    """One row a unit. A holdout's model saw fewer rows, so it stands in only where there is no other."""
+    """One row of the results for each unit, with the columns that no threshold changes.
+
+    A holdout's model saw fewer rows, so it stands in only where there is no other.
+    """
     rows = results[[*ARM, *FOLD, *OF_MODEL]]
     order = np.argsort((results["tune_on"] == "holdout").to_numpy(), kind="stable")
     return rows.iloc[order].drop_duplicates([*ARM, *FOLD])
@@ -49,6 +56,7 @@ def chosen_columns(results: pd.DataFrame) -> pd.DataFrame:
 
 
 def time_means(units: pd.DataFrame) -> pd.DataFrame:
+    """Each arm's mean seconds for a fold, and its highest peak of memory."""
     groups = units[units["error"].isna()].groupby(ARM, observed=True)
     return groups.agg(
         folds=("seconds", "size"),

@@ -32,6 +32,8 @@ class Expectation(NamedTuple):
 
 @dataclass(frozen=True)
 class Promise:
+    """What to expect of an arm on new rows."""
+
     yardstick: Expectation  # of the measure that the arms were ranked by
     measures: dict[str, Expectation]
     auc: float
@@ -41,9 +43,10 @@ class Promise:
 
 
 def promise_of(manifest: Manifest, own: pd.DataFrame, contenders: pd.DataFrame) -> Promise:
-    """`own` holds the arm's results with their `credit`, and `contenders` those of all that it was best of.
+    """An arm's promise, corrected for its having been picked from the contenders.
 
-    Both have only folds with a threshold, and `contenders` is in the study's order of arms.
+    `own` holds the arm's results with their `credit`, and `contenders` those of all that it was best of. Both
+    have only folds with a threshold, and `contenders` is in the study's order of arms.
     """
     dataset, technique = str(own["dataset"].iloc[0]), threshold.parse(str(own["technique"].iloc[0]))
     stick = Yardstick.of(manifest.study, technique.name)
@@ -94,7 +97,7 @@ def picked_elsewhere(contenders: pd.DataFrame, stick: Yardstick) -> pd.DataFrame
 
 
 def _with_fewer_hits(own: pd.DataFrame, measure: Callable[[Counts], Floats], target: float) -> pd.DataFrame:
-    """As many alerts in each fold, with hits turned into false alarms until the mean is `target`."""
+    """The results with as many alerts, but with hits turned into false alarms until the mean is `target`."""
     tp, fp, fn, tn = counts_of(own)
 
     def after(share: float) -> Counts:

@@ -30,6 +30,8 @@ class mean_table(cached_property[pd.DataFrame]):
 
 @dataclass(eq=False)
 class Tables:
+    """A run's results and units, and the tables that follow from them."""
+
     folder: RunFolder
     manifest: Manifest
     results: pd.DataFrame
@@ -37,7 +39,7 @@ class Tables:
 
     @classmethod
     def read(cls, folder: RunFolder) -> Self:
-        """From the files that the gather wrote."""
+        """The tables of the files that the gather wrote."""
         for path in folder.damaged_outputs():
             raise damaged(path)
         results, units = map(pd.read_parquet, (folder.results_path, folder.units_path))
@@ -46,12 +48,13 @@ class Tables:
 
     @classmethod
     def so_far(cls, folder: RunFolder) -> Self:
-        """From the units themselves, without writing anything."""
+        """The tables of the units that have finished so far. It writes nothing."""
         folder.refuse_damaged_data()
         manifest = read_upgraded(folder)
         return cls(folder, manifest, gather_results(folder, manifest), gather_units(folder, manifest))
 
     def write(self) -> None:
+        """Writes each mean table as a CSV file in `tables`."""
         for name in MEAN_TABLES:
             table, path = getattr(self, name), self.folder.tables_path / f"{name}.csv"
             if len(table) or name in ALWAYS_WRITTEN:
@@ -82,6 +85,7 @@ class Tables:
 
     @cached_property
     def ranked(self) -> pd.DataFrame:
+        """The arms of each contest, best first, before they are compared with the best."""
         return rank_arms(
             self.manifest, self.fold_values, self.constraints, coarse_arms(self.manifest, self.results)
         )

@@ -17,6 +17,8 @@ from threshgrid.tasks.tables.standings import HANDICAPS
 
 @dataclass(frozen=True, eq=False)
 class Selection:
+    """The arm that was picked for one question, with its results and its promise."""
+
     arm: Arm
     tune_on: TuneOn
     technique: str

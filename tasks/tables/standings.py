@@ -21,7 +21,7 @@ UNSEEN = 3  # rows: with 95% confidence, two arms that agree on n rows differ on
 def rank_arms(
     manifest: Manifest, values: pd.DataFrame, constraints: pd.DataFrame, coarse: pd.DataFrame
 ) -> pd.DataFrame:
-    """Best first within each contest, by mean credit. Equal means keep the study's order."""
+    """The arms of each contest, best first by mean credit. Equal means keep the study's order."""
     table, value = Means.by(values, KEYS, "value", manifest, values["row_error"])
     table = with_yardsticks(manifest.study, table)
     limits = np.reshape([bounds(measure) for measure in table["measure"]], (-1, 2))
@@ -44,6 +44,7 @@ def rank_arms(
 
 
 def standings_table(manifest: Manifest, values: pd.DataFrame, ranked: pd.DataFrame) -> pd.DataFrame:
+    """The ranked arms, each with its paired difference from the best, and the verdict on that."""
     leaders = values.merge(ranked.loc[ranked["rank"] == 1, KEYS])[[*CONTEST, *FOLD, "credit", "row_error"]]
     paired = values.merge(leaders, on=[*CONTEST, *FOLD], how="left", suffixes=("", "_other"))
     paired["difference"] = paired["credit"] - paired["credit_other"]

@@ -40,7 +40,7 @@ class Means:
 
     @classmethod
     def of(cls, values: ArrayLike, overlap: float, least_error: float = 0) -> Self:
-        """Along the last axis. NaN stands for a fold with no value."""
+        """The means along the last axis. NaN stands for a fold with no value."""
         values = np.asarray(values, dtype=np.float64)
         count = (~np.isnan(values)).sum(axis=-1).astype(np.float64)
         mean = divide(np.nansum(values, axis=-1), count)
@@ -72,7 +72,7 @@ class Means:
 
     @property
     def error(self) -> Floats:
-        """From the spread between folds alone."""
+        """The standard error, from the spread between folds alone."""
         return np.asarray(self.std * np.sqrt(divide(1, self.count) + self.overlap))
 
     @property
@@ -90,13 +90,13 @@ class Means:
         return self.mean + self.half_width
 
     def interval_within(self, floor: ArrayLike, ceiling: ArrayLike) -> tuple[Floats, Floats]:
-        """For a bounded measure. Folds that all agree, as at a bound, say nothing of its spread."""
+        """The interval of a bounded measure, or NaN if all folds agree, which says nothing of its spread."""
         known = np.where((self.std > 0) | (self.least_error > 0), 1, np.nan)
         return known * np.maximum(self.low, floor), known * np.minimum(self.high, ceiling)
 
     @property
     def p_value(self) -> Floats:
-        """Two-sided, against a true mean of 0."""
+        """The two-sided p-value against a true mean of 0."""
         with np.errstate(divide="ignore", invalid="ignore"):
             t = np.where((self.mean == 0) & (self.error == 0), 0, self.mean / self.error)
         by_rows = ndtr(-np.abs(self.mean / self._floor))
@@ -145,6 +145,6 @@ def wilson(share: Any, rows: Any) -> tuple[Floats, Floats]:
 
 
 def divide(numerator: ArrayLike, denominator: ArrayLike) -> Floats:
-    """NaN where the denominator is not positive."""
+    """The quotient, or NaN where the denominator is not positive."""
     below = np.asarray(denominator, dtype=np.float64)
     return np.asarray(np.asarray(numerator, dtype=np.float64) / np.where(below > 0, below, np.nan))

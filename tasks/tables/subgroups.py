@@ -25,6 +25,8 @@ COLUMNS = [*KEYS, "column", "subgroup", "positives", "negatives", *COUNTS, *RATE
 
 
 class Grouping(NamedTuple):
+    """The subgroups that one column puts the rows in."""
+
     column: str
     names: list[str]
     codes: NDArray[np.intp]  # each row's place in `names`
@@ -43,6 +45,7 @@ class Sums(NamedTuple):
 def subgroup_table(
     folder: RunFolder, manifest: Manifest, results: pd.DataFrame, stored: StoredScores
 ) -> pd.DataFrame:
+    """Each subgroup's counts and rates, for every arm and question in `results` whose scores were kept."""
     parts = []
     for name, settings in manifest.study.datasets.items():
         wanted = (results["dataset"] == name) & (results["iteration"] < MAX_ITERATIONS)
@@ -59,7 +62,10 @@ def subgroup_table(
 
 
 def grouping(values: pd.Series, edges: tuple[float, ...]) -> Grouping:
-    """Numbers with many values and no edges fall into quartiles, and rare levels into "(other)"."""
+    """The subgroups of a column.
+
+    Numbers with many values and no edges fall into quartiles, and rare levels into "(other)".
+    """
     present = values.notna().to_numpy()
     is_number = pd.api.types.is_numeric_dtype(values)
     if is_number and not edges and values.nunique() > MAX_LEVELS:
@@ -92,7 +98,7 @@ def _arm_table(
 
 
 def _count(fold: TestedFold, groupings: list[Grouping], evaluator: ThresholdEvaluator) -> Floats:
-    """By question, sum, subgroup and class. The sums are those of `Sums`."""
+    """One fold's `Sums`, as an array by question, sum, subgroup and class."""
     scores, weights, groups = fold.scores, evaluator.weights(fold.scores), evaluator.dataset.groups
     weights = np.ones(len(scores.rows)) if weights is None else weights
     owners = scores.rows if groups is None else groups[scores.rows]

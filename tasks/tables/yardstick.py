@@ -18,6 +18,8 @@ from threshgrid.threshold.objectives import MeasureObjective
 
 @dataclass(frozen=True)
 class Yardstick:
+    """The measure that a technique's arms are ranked by: its objective, or else the study's `rank_by`."""
+
     measure: str
     minimizes: bool
     of_counts: Measure | None  # None for a cost, which may differ from row to row
@@ -35,11 +37,14 @@ class Yardstick:
 
     @property
     def is_relative(self) -> bool:
-        """Costs have their own unit, and these shares are tiny, so their margin is a share of the best."""
+        """Whether its margin is a share of the best value.
+
+        Costs have their own unit, and these shares are tiny.
+        """
         return self.measure in ("cost", "fpr", "flagged")
 
     def values(self, results: pd.DataFrame, prefix: str = "") -> Floats:
-        """On the test rows or, with the prefix `tune_`, on the tuning rows."""
+        """Each result's value on the test rows or, with the prefix `tune_`, on the tuning rows."""
         if self.of_counts is None:
             return results[f"{prefix}objective"].to_numpy(np.float64)
         return self.of_counts(counts_of(results, prefix))
@@ -52,6 +57,7 @@ class Yardstick:
 
 
 def bounds(measure: str) -> tuple[float, float]:
+    """The least and the greatest value that a measure can have."""
     return -1 if measure in SIGNED_MEASURES else 0, np.inf if measure == "cost" else 1
 
 

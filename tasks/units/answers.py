@@ -18,13 +18,14 @@ from threshgrid.threshold import Curve, OperatingPoint
 
 @dataclass(frozen=True)
 class ThresholdEvaluator:
-    """Knows what each row weighs and costs."""
+    """Chooses and measures thresholds on one data set, with what each row weighs and costs."""
 
     dataset: Dataset
     prevalence: float | None
     cost_columns: Sequence[str] = ()
 
     def weights(self, scores: Scores) -> Floats | None:
+        """The scored rows' weights at the stated prevalence, or None if all weigh the same."""
         given = self.dataset.weights
         weights = None if given is None else values_at(given, scores.rows, scores.labels)
         if self.prevalence is None:
@@ -37,7 +38,10 @@ class ThresholdEvaluator:
     def choose(
         self, arm: Arm, tuning: Scores, techniques: Sequence[str], *, prior: float | None, target: Floats
     ) -> dict[str, OperatingPoint]:
-        """`target` holds the scores that the thresholds are meant for. Their labels stay out of reach."""
+        """Each technique's threshold on the tuning scores.
+
+        `target` holds the scores that the thresholds are meant for. Their labels stay out of reach.
+        """
         groups = self.dataset.groups if arm.recipe.recipe_version > 1 else None
         is_guarantee = any(threshold.parse(name).needs_holdout for name in techniques)
         return threshold.optimize_all(
@@ -55,6 +59,7 @@ class ThresholdEvaluator:
     def answer(
         self, arm: Arm, questions: Sequence[Question], scores: Mapping[ScoreSet, Scores]
     ) -> Iterator[Answer]:
+        """An answer to each question, from the score sets that `sets_needed` names."""
         curve_of = cache(lambda name: self.curve(scores[name]))
         by_sets: dict[tuple[ScoreSet, ScoreSet], list[Question]] = {}
         for question in questions:

@@ -20,7 +20,7 @@ _limited: set[ThreadpoolController] = set()
 
 @contextmanager
 def isolated(pools: ThreadpoolController) -> Iterator[list[str]]:
-    """Yields the list that gets the first line of each warning in this thread."""
+    """Runs the block with one thread in each library, and yields a list of its warnings' first lines."""
     thread = threading.get_ident()
     with _lock:
         if not _caught:

@@ -9,6 +9,8 @@ import psutil
 
 
 class Meter:
+    """Measures from the moment that it is made."""
+
     def __init__(self) -> None:
         with suppress(OSError):
             Path("/proc/self/clear_refs").write_text("5")  # Linux starts the peak afresh
@@ -24,7 +26,7 @@ class Meter:
 
     @property
     def peak_memory(self) -> int:
-        """Of the whole process, in bytes. Where the system keeps no peak, its present size."""
+        """The whole process's peak in bytes or, where the system keeps none, its present size."""
         with suppress(OSError):
             if peak := re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text()):
                 return int(peak[1]) * 1024

@@ -29,10 +29,13 @@ def sets_for(recipe: Recipe, tune_on: TuneOn) -> tuple[ScoreSet, ScoreSet]:
 
 
 def sets_needed(recipe: Recipe, questions: Iterable[Question]) -> frozenset[ScoreSet]:
+    """The score sets that it takes to answer these questions."""
     return frozenset(name for question in questions for name in sets_for(recipe, question.tune_on))
 
 
 class Deployment(NamedTuple):
+    """A model to save, and the scores to tune its threshold on."""
+
     model: FittedModel
     tuning: Scores
     stand_ins: list[
@@ -42,6 +45,8 @@ class Deployment(NamedTuple):
 
 @dataclass(frozen=True)
 class Scorer:
+    """Fits the models of one unit, and scores rows with them."""
+
     dataset: Dataset
     recipe: Recipe
     iteration: int
@@ -50,7 +55,10 @@ class Scorer:
     threads: int = 1
 
     def compute(self, names: frozenset[ScoreSet]) -> dict[ScoreSet, Scores]:
-        """Fits only the models that `names` need. A set comes out the same whatever is asked with it."""
+        """The named score sets, from only the models that they need.
+
+        A set comes out the same whatever is asked with it.
+        """
         if not names:
             return {}
         splitter = Splitter(self.dataset, self.recipe.splits, self.recipe.seed)

@@ -72,6 +72,7 @@ def run_batch(batch: Batch) -> list[Outcome]:
 
 
 def record_failure(folder: RunFolder, unit: Unit, record: str, error: str) -> None:
+    """Writes the unit to the journal file `record`, as an attempt that ended in that error."""
     folder.write_unit(unit, record, Attempt(time.time(), error=error), [], {})
 
 
@@ -174,7 +175,10 @@ def _evaluator(path: str, manifest_key: str, name: str, _stamps: tuple[Stamp, ..
 
 
 def _load_learner(arm: Arm) -> None:
-    """Imported up front, so that its thread pools can be found and no unit is timed with the import."""
+    """Imports the learner, and stops the run if its version is not the planned one.
+
+    This comes first, so that its thread pools can be found and no unit is timed with the import.
+    """
     path, planned = learner_for(arm.recipe.learner).path, arm.recipe.learner.version
     import_class(path)
     if planned and (found := version_of(path)) != planned:

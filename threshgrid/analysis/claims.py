@@ -24,6 +24,8 @@ ClaimVerdict = (
 
 
 class Check(NamedTuple):
+    """One claim, tested on one measure."""
+
     measure: str
     outcome: CheckOutcome
     evidence: str
@@ -31,6 +33,8 @@ class Check(NamedTuple):
 
 @dataclass(frozen=True)
 class Claim:
+    """A statement and its checks. It has none if the study lacks what it `needs`."""
+
     statement: str
     needs: str
     checks: list[Check] = field(default_factory=list)
@@ -47,6 +51,7 @@ class Claim:
 
 
 def claims(grid: UndersamplingGrid) -> list[Claim]:
+    """The paper's five claims, each tested on the grid."""
     tests: tuple[Callable[[UndersamplingGrid], Claim], ...] = (
         auprc_predicts,
         thresholds_follow_prior,
@@ -147,7 +152,7 @@ def default_fails_imbalance(grid: UndersamplingGrid) -> Claim:
 
 
 def remaining_loss(grid: UndersamplingGrid) -> Claim:
-    """Not the paper's claim, but the question that it leaves open. It `holds` if a loss remains."""
+    """The question that the paper leaves open, as a claim that holds if undersampling still loses."""
     statement = "Undersampling still costs something once thresholds are tuned at the true prevalence."
     needs = f"the original ratio and one other, a tune_on other than fitted, and {A_TECHNIQUE}"
     if grid.trusted == "fitted" or ORIGINAL not in grid.ratios or len(grid.ratios) < 2 or not grid.measures:
@@ -186,7 +191,7 @@ def _loss_check(grid: UndersamplingGrid, title: str, changes: dict[str, Means]) 
 
 
 def _leads(grid: UndersamplingGrid, title: str, values: Floats, ratio: str, *, lowest: bool = False) -> Check:
-    """Holds if `ratio` is clearly ahead of every other, and fails if any is clearly ahead of it."""
+    """Checks that `ratio` is clearly ahead of every other. It fails if any is clearly ahead of it."""
     place, sign = grid.ratios.index(ratio), -1 if lowest else 1
     others = [name for name in grid.ratios if name != ratio]
     gaps = grid.over_classifiers(values[:, [place]] - np.delete(values, place, axis=1))

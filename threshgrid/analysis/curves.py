@@ -21,6 +21,8 @@ HOLDOUT_MODEL = ", the holdout's model"
 
 
 class Point(NamedTuple):
+    """The stop of a curve at which one question's threshold lies."""
+
     tune_on: str
     technique: str
     stop: int
@@ -41,7 +43,7 @@ class FoldCurve:
 
 
 def fold_curves(lead: Conclusion) -> list[FoldCurve]:
-    """From the first iteration: the leading arms first, and as many folds as there is room for."""
+    """The first iteration's curves: the leading arms first, and as many folds as there is room for."""
     tables, manifest = lead.tables, lead.tables.manifest
     rows = rows_where(tables.results, dataset=lead.dataset, iteration=0)[
         [*ARM, *FOLD, *QUESTION, "threshold"]
@@ -66,6 +68,7 @@ def fold_curves(lead: Conclusion) -> list[FoldCurve]:
 
 
 def curve_figure(curve: FoldCurve, tune_on: str) -> Figure:
+    """One fold's precision-recall and ROC curves, with the thresholds that were tuned on `tune_on`."""
     tp, fp = np.array(curve.tp), np.array(curve.fp)
     recall, fpr = tp / curve.positives, fp / curve.negatives
     precision = divide(tp, tp + fp)

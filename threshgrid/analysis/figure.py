@@ -21,7 +21,7 @@ class Axis:
 
     @classmethod
     def fitting(cls, label: str, values: Iterable[float]) -> "Axis":
-        """Logarithmic if the values are positive and span orders of magnitude."""
+        """An axis for the values: logarithmic if they are positive and span orders of magnitude."""
         known = [value for value in values if np.isfinite(value)]
         return cls(label, log=bool(known and min(known) > 0 and max(known) > 30 * min(known)))
 
@@ -59,4 +59,5 @@ class Figure:
 
 
 def guide(x: Iterable[float], y: Iterable[float]) -> Series:
+    """A dashed line to read the other series against."""
     return Series("", list(x), list(y), "guide")

@@ -17,6 +17,7 @@ MAX_DOTS = 100
 
 
 def areas_by_ratio(lead: Conclusion) -> Figure | None:
+    """Each classifier's AUC and AUPRC against the ratio."""
     ranking = rows_where(lead.tables.ranking, dataset=lead.dataset).dropna(subset="auprc")
     if len(ranking) < 2:
         return None
@@ -39,6 +40,7 @@ def areas_by_ratio(lead: Conclusion) -> Figure | None:
 
 
 def threshold_by_prior(lead: Conclusion) -> Figure | None:
+    """Each arm's mean threshold against the positives' share of its fitted rows."""
     priors = lead.tables.ranking[[*ARM, "prior"]]
     rows = rows_where(lead.tables.thresholds, dataset=lead.dataset, tune_on=lead.tune_on).merge(
         priors, on=ARM
@@ -61,6 +63,7 @@ def threshold_by_prior(lead: Conclusion) -> Figure | None:
 
 
 def threshold_spread(lead: Conclusion) -> Figure | None:
+    """The best arm's threshold in each fold, by technique."""
     if not lead.has_winner:
         return None
     rows = rows_where(lead.tables.results, **lead.coordinates, tune_on=lead.tune_on).dropna(
@@ -78,6 +81,7 @@ def threshold_spread(lead: Conclusion) -> Figure | None:
 
 
 def tuning_gap(lead: Conclusion) -> Figure | None:
+    """Each arm's objective on the test folds against that on its tuning rows."""
     rows = rows_where(lead.tables.thresholds, dataset=lead.dataset).dropna(subset="objective")
     panels = []
     for technique in _featured(lead, rows):
@@ -102,6 +106,7 @@ def tuning_gap(lead: Conclusion) -> Figure | None:
 
 
 def tune_on_compared(lead: Conclusion) -> Figure | None:
+    """The leading arms' means, by the rows that their thresholds were tuned on."""
     rows = rows_where(lead.tables.standings, dataset=lead.dataset, technique=lead.technique)
     if not lead.has_winner or rows["tune_on"].nunique() < 2:
         return None
@@ -115,6 +120,7 @@ def tune_on_compared(lead: Conclusion) -> Figure | None:
 
 
 def sampling_effects(lead: Conclusion) -> Figure | None:
+    """Each arm's difference from the same classifier with no sampling."""
     rows = rows_where(lead.tables.differences, **lead.question)
     if rows.empty:
         return None
@@ -130,6 +136,7 @@ def sampling_effects(lead: Conclusion) -> Figure | None:
 
 
 def subgroup_rates(lead: Conclusion) -> Figure | None:
+    """The best arm's recall, false-alarm rate and precision in each subgroup."""
     rows = lead.subgroups
     if rows.empty:
         return None
@@ -143,6 +150,7 @@ def subgroup_rates(lead: Conclusion) -> Figure | None:
 
 
 def by(rows: pd.DataFrame, column: str) -> list[tuple[str, pd.DataFrame]]:
+    """Each value of the column, with its rows."""
     return [(str(name), part) for name, part in rows.groupby(column, observed=True)]
 
 

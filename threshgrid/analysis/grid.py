@@ -17,7 +17,7 @@ PAPERS_MEASURES = ("f_measure", "g_mean", "mcc", "precision")
 
 
 class UndersamplingGrid:
-    """The paper's kind of arm: a model, not the baseline, with random undersampling or none."""
+    """The results of the paper's kind of arm: no baseline, and random undersampling or none."""
 
     def __init__(self, tables: Tables, dataset: str) -> None:
         manifest, self._results = tables.manifest, tables.results
@@ -42,9 +42,11 @@ class UndersamplingGrid:
         self.measures = [name for name in PAPERS_MEASURES if name in self.study.techniques]
 
     def of_models(self, column: str) -> Floats:
+        """A column that does not depend on the threshold, such as `auc`."""
         return self._spread(self._models, column)
 
     def of(self, technique: str, column: str, tune_on: str | None = None) -> Floats:
+        """A column of one technique's results, by default on the rows that the paper tuned on."""
         places = self._by_question.get((tune_on or self.tune_on, technique), [])
         return self._spread(self._rows.iloc[places], column)
 
@@ -53,7 +55,10 @@ class UndersamplingGrid:
         return self.of(measure, measure, tune_on)
 
     def over_classifiers(self, differences: Floats) -> Means:
-        """Classifiers share their folds, so they are averaged within a fold and add no observations."""
+        """The mean differences over classifiers and folds, with their intervals.
+
+        Classifiers share their folds, so they are averaged within a fold and add no observations.
+        """
         return Means.of(mean(differences, axis=0), self.overlap)
 
     @cached_property
@@ -85,5 +90,5 @@ class UndersamplingGrid:
 
 
 def mean(values: Floats, axis: int = -1) -> Floats:
-    """Of the values that are not NaN."""
+    """The mean along the axis, of the values that are not NaN."""
     return Means.of(np.moveaxis(values, axis, -1), np.nan).mean

@@ -45,6 +45,8 @@ RIVAL_VERDICTS: dict[ArmVerdict, str] = {
 
 @dataclass(frozen=True)
 class Conclusion:
+    """The verdict on one question and data set: the ranked arms, and the sentences about the best."""
+
     dataset: str
     tune_on: str
     technique: str
@@ -61,6 +63,7 @@ class Conclusion:
 
     @property
     def has_winner(self) -> bool:
+        """Whether any arm found a threshold. What describes the best arm needs one."""
         return bool(self.ranked and self.best.folds)
 
     @property
@@ -79,29 +82,32 @@ class Conclusion:
 
     @property
     def expected(self) -> Expectation:
+        """What the best arm promises by the technique's yardstick."""
         return self.promise.yardstick
 
     @property
     def measure(self) -> str:
+        """The yardstick's title."""
         return measure_title(self.best.measure)
 
     @property
     def caught(self) -> str:
-        """Of 100 positives."""
+        """How many of 100 positives the best arm flags, as text."""
         return percent(self.promise.measures["tpr"].value)
 
     @property
     def false_alarms(self) -> str:
-        """In 10,000 rows."""
+        """How many false alarms the best arm raises in 10,000 rows, as text."""
         return number(10_000 * self.promise.false_alarms, 2)
 
     @property
     def tally(self) -> Counter[ArmVerdict]:
+        """How many of the other arms got each verdict."""
         return Counter(row.verdict for row in self.ranked[1:])
 
     @cached_property
     def subgroups(self) -> pd.DataFrame:
-        """The best arm's alone, which takes far less reading than the whole table."""
+        """The best arm's rows of the subgroup table, which take far less reading than all of it."""
         tables = self.tables
         wanted = self.has_winner and tables.manifest.study.datasets[self.dataset].report_by
         rows = (
@@ -111,7 +117,7 @@ class Conclusion:
 
     @property
     def weakest_subgroup(self) -> str:
-        """Named only if its whole interval lies below the recall over all rows."""
+        """A sentence on the weakest subgroup, if its whole interval lies below the overall recall."""
         if self.subgroups.empty or (weak := self.subgroups[self.subgroups["tpr_high"] < self.best.tpr]).empty:
             return ""
         row = weak.iloc[weak["tpr_high"].argmin()]
@@ -122,6 +128,7 @@ class Conclusion:
 
     @property
     def headline(self) -> str:
+        """The verdict's first sentence: the arm to use, or why there is none."""
         if leaks := self.tables.manifest.open_leaks(self.dataset):
             return f"{describe_leaks(leaks)} Until that is settled, trust no figure here."
         if not self.ranked:
@@ -176,6 +183,7 @@ class Conclusion:
 
     @property
     def remarks(self) -> list[str]:
+        """Sentences on the correction, the rivals, the baseline, the constraints and flawed folds."""
         parts = (
             self._correction,
             self._rivals,
@@ -263,7 +271,7 @@ class Conclusion:
 
 
 def conclusions(tables: Tables) -> dict[str, list[Conclusion]]:
-    """By data set: each technique on its most trustworthy `tune_on`, and then on the others."""
+    """Each data set's conclusions: every technique on the most trusted `tune_on`, and then on the others."""
     study, contests = tables.manifest.study, ranked_arms(tables)
     trusted = [tune_on for tune_on in MOST_TRUSTED_FIRST if tune_on in study.tune_on]
     questions = dict.fromkeys(
@@ -280,7 +288,7 @@ def conclusions(tables: Tables) -> dict[str, list[Conclusion]]:
 
 
 def progress_notice(tables: Tables) -> str:
-    """Empty if every unit has all its answers."""
+    """A sentence on how many units are finished, or nothing if all are."""
     arms = tables.thresholds.groupby(ARM, observed=True)
     done, failed = int(arms["folds"].min().sum()), int(arms["failed"].max().sum())
     total = int(arms[["folds", "failed", "pending"]].first().to_numpy().sum())

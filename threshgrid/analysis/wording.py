@@ -32,7 +32,7 @@ def measure_title(name: str) -> str:
 
 
 def number(value: float, digits: int = 3) -> str:
-    """Significant digits, with an exponent only for the very small or large."""
+    """The value to that many significant digits, with an exponent only if it is very small or large."""
     if isnan(value):
         return "n/a"
     if not value or not isfinite(value) or not 1e-6 <= abs(value) < 1e9:
@@ -44,22 +44,23 @@ def number(value: float, digits: int = 3) -> str:
 
 
 def interval(estimate: Expectation) -> str:
-    """Empty if there is none."""
+    """The interval as "low to high", or nothing if there is none."""
     return "" if isnan(estimate.low) else f"{number(estimate.low)} to {number(estimate.high)}"
 
 
 def threshold_text(value: float) -> str:
-    """With no trailing zeros, so that 0.5 stays 0.5."""
+    """The threshold without trailing zeros, so that 0.5 stays 0.5."""
     return number(value).rstrip("0").rstrip(".") if 1e-6 <= abs(value) < 10 else number(value)
 
 
 def percent(share: float) -> str:
-    """Never rounds some to none, or most to all."""
+    """The share in percent, without the sign. It never rounds some to none, or most to all."""
     whole = f"{100 * share:.0f}"
     return f"{100 * share:.1f}" if whole in ("0", "100") and 0 < share < 1 else whole
 
 
 def sampling_text(arm: Arm) -> str:
+    """The words that follow a classifier's name, such as "undersampled to 1:9"."""
     if arm.sampler == UNSAMPLED:
         return "with no sampling"
     if arm.sampler == "undersample":
@@ -68,6 +69,7 @@ def sampling_text(arm: Arm) -> str:
 
 
 def no_threshold_remedy(technique: str) -> str:
+    """What to do when no threshold meets the technique."""
     rule = threshold.parse(technique)
     if not isinstance(rule, Guarantee):
         return "Loosen the constraint."

@@ -19,7 +19,7 @@ from threshgrid.terminal.terms import errors_in_callers_terms
 
 
 class Model:
-    """It comes from `Run.fit` or `load_model`.
+    """A fitted classifier with its threshold, from `Run.fit` or `load_model`.
 
     Attributes:
         card: All that `card.json` holds, such as `threshold` and `expected`.

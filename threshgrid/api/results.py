@@ -22,7 +22,7 @@ from threshgrid.terminal.terms import errors_in_callers_terms
 
 
 class Run:
-    """It comes from `run` or `open_run`. An unfinished run gives what its finished units show."""
+    """A study's results, from `run` or `open_run`. An unfinished run gives what its finished units show."""
 
     def __init__(self, folder: RunFolder) -> None:
         self.folder = folder

@@ -34,7 +34,7 @@ class Recommendation:
 
 
 class Verdict:
-    """Print it, or show it in a notebook."""
+    """Which arm to use and how sure that is. Print it, or show it in a notebook."""
 
     def __init__(self, tables: Tables) -> None:
         self._tables = tables
@@ -48,13 +48,13 @@ class Verdict:
 
     @property
     def best(self) -> Recommendation | None:
-        """For the first data set and technique. None if no arm has a threshold."""
+        """The recommendation for the first data set and technique, or None if no arm has a threshold."""
         lead = next(iter(self._conclusions.values()))[0]
         return _recommendation(lead) if lead.has_winner else None
 
     @property
     def recommendations(self) -> list[Recommendation]:
-        """One for each data set and technique that has a threshold."""
+        """A recommendation for each data set and technique that has a threshold."""
         return [
             _recommendation(one) for found in self._conclusions.values() for one in found if one.has_winner
         ]

@@ -1,3 +1,5 @@
+"""`threshgrid export`: an arm's held-out rows."""
+
 from threshgrid.cli.options import Dataset, Force, Name, Ratio, RowsFile, RunArgument, Technique, arm_names
 from threshgrid.tasks.words import amount
 from threshgrid.terminal.streams import print_stderr, print_stdout

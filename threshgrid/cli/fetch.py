@@ -1,3 +1,5 @@
+"""`threshgrid fetch`: the paper's data."""
+
 from typing import Annotated, Literal
 
 from typer import Argument

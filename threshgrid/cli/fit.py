@@ -1,3 +1,5 @@
+"""`threshgrid fit`: a saved model from a run."""
+
 from pathlib import Path
 from typing import Annotated
 

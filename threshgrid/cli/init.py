@@ -1,3 +1,5 @@
+"""`threshgrid init`: a study file to edit."""
+
 import shlex
 from pathlib import Path
 from typing import Annotated, Literal

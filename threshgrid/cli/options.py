@@ -204,7 +204,7 @@ def file_settings(pairs: list[str] | None, no_header: bool) -> "FileSettings":
 
 
 def parse_settings(pairs: list[str] | None) -> dict[str, Any]:
-    """Values are written as in a study file, but plain text needs no quotes."""
+    """The settings of `--set KEY=VALUE`. Values are as in a study file, but plain text needs no quotes."""
     settings = {}
     for pair in pairs or ():
         key, equals, value = pair.partition("=")

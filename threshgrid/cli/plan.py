@@ -1,3 +1,5 @@
+"""`threshgrid plan`: what a run would do and cost."""
+
 from threshgrid.cli.options import StudyOptions, with_study_options
 
 

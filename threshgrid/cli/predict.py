@@ -1,3 +1,5 @@
+"""`threshgrid predict`: decisions for new rows."""
+
 from pathlib import Path
 from typing import Annotated
 

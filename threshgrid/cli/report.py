@@ -1,3 +1,5 @@
+"""`threshgrid report`: a run's tables, page and manuscript files."""
+
 from threshgrid.cli.options import RunArgument
 from threshgrid.terminal.streams import print_stderr
 

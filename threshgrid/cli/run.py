@@ -1,3 +1,5 @@
+"""`threshgrid run`: a study, from its data to its verdict."""
+
 import shlex
 import signal
 from contextlib import nullcontext

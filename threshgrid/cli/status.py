@@ -1,3 +1,5 @@
+"""`threshgrid status`: how far a run has come."""
+
 import json
 from typing import Annotated
 

@@ -1,3 +1,5 @@
+"""`threshgrid tune`: thresholds for any model's scores."""
+
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 

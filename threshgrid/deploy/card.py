@@ -31,7 +31,7 @@ class _Part(BaseModel):
 
 
 class Expected(_Part):
-    """From the study's test folds, each with a model and a threshold of its own."""
+    """What the model promises, from the study's test folds. Each had a model and a threshold of its own."""
 
     folds: int
     folds_without_threshold: int
@@ -46,6 +46,8 @@ class Expected(_Part):
 
 
 class TrainingData(_Part):
+    """The data that the model was fitted on."""
+
     name: str
     rows: int
     positives: int

@@ -30,6 +30,8 @@ class ArmNames(TypedDict, total=False):
 
 @dataclass(frozen=True, eq=False)
 class Choice:
+    """The arm and question that a command acts on, with the run's manifest."""
+
     manifest: Manifest
     selection: Selection
 

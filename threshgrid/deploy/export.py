@@ -13,7 +13,10 @@ from threshgrid.tasks.units.scoring import sets_for
 
 
 def held_out_rows(folder: RunFolder, choice: Choice) -> pd.DataFrame:
-    """Each row appears once an iteration. A fold that found no threshold has no decisions."""
+    """Each row's held-out score and decision, once an iteration.
+
+    A fold with no threshold has no decisions.
+    """
     arm, ledger = choice.selection.arm, folder.read_ledger()
     record = choice.manifest.data[arm.dataset]
     names = np.array([record.columns.negative, record.columns.positive], dtype=object)

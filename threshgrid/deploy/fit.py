@@ -36,7 +36,7 @@ NO_FOLD = -1  # the coordinates of the model that sees every row
 
 
 def refuse_leaks(choice: Choice, known: Sequence[str]) -> None:
-    """`known` adds to the columns that the study itself calls known at decision time."""
+    """Refuses data with a likely leak that neither `known` nor the study calls known at decision time."""
     dataset = choice.selection.arm.dataset
     schema = choice.manifest.data[dataset].columns
     for name in known:
@@ -48,7 +48,10 @@ def refuse_leaks(choice: Choice, known: Sequence[str]) -> None:
 
 
 def fit_model(folder: RunFolder, choice: Choice, threads: int = 1) -> tuple[Card, Any]:
-    """The threshold is found the way that the study found each fold's, so its test results apply."""
+    """The card and the estimator of the chosen arm, refitted on all rows.
+
+    The threshold is found the way that the study found each fold's, so its test results apply.
+    """
     manifest, selection, arm = choice.manifest, choice.selection, choice.selection.arm
     study, record, settings = manifest.study, manifest.data[arm.dataset], manifest.study.datasets[arm.dataset]
     search_also(study.home)

@@ -17,7 +17,10 @@ MIN_FLAGGED_PROBES = 20  # for each model
 
 
 def carry_to_refit(tuned: float, technique: str, deployment: Deployment, features: Floats) -> float:
-    """A threshold that the user fixed stays, and so does one that was tuned on this very model's scores."""
+    """The threshold that flags as many rows on the refitted model as `tuned` did on the inner ones.
+
+    A threshold that the user fixed stays, and so does one that was tuned on this very model's scores.
+    """
     rule, model, stand_ins = threshold.parse(technique), deployment.model, deployment.stand_ins
     if not stand_ins or rule.objective is None:
         return tuned

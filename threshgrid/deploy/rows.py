@@ -69,7 +69,10 @@ class RowsDestination:
 
 
 def rows_destination(path: Path, kind: RowsKind, protected: Protected, *, force: bool) -> RowsDestination:
-    """Checks that `path` is new, empty, a stream or an earlier output. `force` allows an unprotected file."""
+    """Where to write the rows: `path`, if it is new, empty, a stream or an earlier output.
+
+    `force` allows any other file that is not protected.
+    """
     suffix = path.suffix.lower()
     has_format = suffix in (*SEPARATORS, PARQUET)
     if str(path) in STANDARD_OUTPUT:
@@ -92,7 +95,7 @@ def rows_destination(path: Path, kind: RowsKind, protected: Protected, *, force:
 
 
 def with_ids(rows: pd.DataFrame, ids: pd.DataFrame) -> pd.DataFrame:
-    """The user's id columns come first. One that shares a name with ours is marked, not lost."""
+    """The rows, after the user's id columns. An id that shares a name with one of ours is marked."""
     return pd.concat([ids.rename(columns={name: f"{name} (id)" for name in rows.columns}), rows], axis=1)
 
 

@@ -25,6 +25,8 @@ MIN_REVERSED_Z = 2.33  # standard errors below an AUC of 0.5; chance goes that f
 
 @dataclass(frozen=True, eq=False)
 class Tuned:
+    """Each technique's threshold for a file of scores, and the areas under its curves."""
+
     labels: Labels
     areas: dict[str, float]
     estimates: dict[str, threshold.Estimate]  # with thresholds in the units of the file's scores

@@ -29,6 +29,7 @@ class Chapter:
 
     @property
     def lead(self) -> Conclusion:
+        """The conclusion for the first technique, on the most trusted `tune_on`."""
         return self.conclusions[0]
 
     @property
@@ -37,7 +38,7 @@ class Chapter:
 
     @cached_property
     def claims(self) -> list[Claim]:
-        """The paper's, and last the question that it leaves open."""
+        """The paper's claims, and last the question that it leaves open."""
         grid = UndersamplingGrid(self.lead.tables, self.name)
         return [*claims(grid), remaining_loss(grid)]
 

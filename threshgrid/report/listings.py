@@ -32,6 +32,8 @@ class ListingColumn:
 
 @dataclass(frozen=True)
 class Listing:
+    """A table as the page's script takes it. `left_out` counts the rows that it had no room for."""
+
     columns: list[ListingColumn]
     rows: list[list[Any]]
     filters: dict[str, str]  # for each column that can be filtered, its first setting
@@ -39,6 +41,7 @@ class Listing:
 
 
 def listings(lead: Conclusion) -> dict[str, Listing]:
+    """The listings of one data set that have rows, by the names that chapter.html uses."""
     tables = lead.tables
 
     def own(table: pd.DataFrame) -> pd.DataFrame:
@@ -74,7 +77,7 @@ def listings(lead: Conclusion) -> dict[str, Listing]:
 
 
 def across_datasets(lead: Conclusion) -> Listing | None:
-    """A column for each data set, and then the mean over all."""
+    """Each arm's difference from no sampling, by data set and over all. None if there is only one."""
     table = lead.tables.differences
     keys = [*NAMES, *QUESTION, "measure"]
     over_all = rows_where(table, dataset=OVER_ALL)
@@ -127,7 +130,7 @@ def _cells(column: pd.Series) -> list[Any]:
 
 
 def _title(name: str) -> str:
-    """A leading colon marks a user's own name, which stays as it is."""
+    """A column's heading. A leading colon marks a user's own name, which stays as it is."""
     if name.startswith(":"):
         return name[1:]
     if name.endswith(("_low", "_high")):

@@ -23,6 +23,7 @@ FLOATS_PER_PAGE = 12  # LaTeX stops if too many tables wait for a place
 
 
 def write_manuscript(tables: Tables) -> None:
+    """Writes tables/manuscript and figures in the run folder."""
     chapters = [Chapter(name, found) for name, found in conclusions(tables).items()]
     notice = progress_notice(tables)
     folder = tables.folder
@@ -138,7 +139,10 @@ def _latex_parts(sheets: list[Sheet]) -> Iterator[str]:
 
 
 def _write_figures(folder: RunFolder, chapters: list[Chapter], notice: str) -> None:
-    """An index names the files, so that those of an earlier study can go and a user's own can stay."""
+    """Writes the figures and their captions.
+
+    An index names the files, so that those of an earlier study can go and a user's own can stay.
+    """
     written: list[Path] = []
     captions = []
     for place, chapter in enumerate(chapters, 1):

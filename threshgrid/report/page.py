@@ -38,18 +38,23 @@ class ChapterData:
 
 
 def write_page(tables: Tables, state: str | None, unless: Callable[[], bool] = lambda: False) -> None:
-    """`state` is the folder's state key, or None for a preview. `unless` is asked just before writing."""
+    """Writes report.html.
+
+    `state` is the folder's state key, or None for a preview. `unless` is asked just before writing.
+    """
     page = render(tables, state)
     if not unless():
         tables.folder.write_text(tables.folder.report_path, page)
 
 
 def is_page_of(path: Path, state: str) -> bool:
+    """Whether the page was written for a folder with that state key."""
     with path.open("rb") as file:
         return state.encode() in file.read(HEAD_BYTES)
 
 
 def render(tables: Tables, state: str | None) -> str:
+    """The page's HTML."""
     chapters = [Chapter(name, found) for name, found in conclusions(tables).items()]
     shown = [ChapterData(one.figures, listings(one.lead), one.curves) for one in chapters]
     across = across_datasets(chapters[0].lead)

@@ -36,6 +36,7 @@ STYLE = {
 
 
 def save_figure(figure: Figure, folder: RunFolder, stem: str, notice: str) -> list[Path]:
+    """Writes the figure as SVG and PDF, with any `notice` above it, and returns their paths."""
     paths = {kind: folder.figures_path / f"{stem}.{kind}" for kind in UNDATED}
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the SVG keeps such letters as text

@@ -13,7 +13,10 @@ MAX_MESSAGE_LENGTH = 400
 
 
 def study_file(study: Study) -> str:
-    """Data files go by name alone, so that a shared report does not show where they lie."""
+    """The study as the text of a study file.
+
+    Data files go by name alone, so that a shared report does not show where they lie.
+    """
     nested = {"classifiers", "samplers", "datasets"}
     table = study.model_dump(mode="json", exclude={"home", "slurm", *nested})
     for key in sorted(nested):
@@ -32,7 +35,7 @@ def commonest(messages: pd.Series) -> list[tuple[str, int]]:
 
 
 def _without_none(value: Any) -> Any:
-    """TOML has no null, but a study given in Python may."""
+    """The value with every None in it left out. TOML has no null, but a study given in Python may."""
     if isinstance(value, dict):
         return {key: _without_none(item) for key, item in value.items() if item is not None}
     return [_without_none(item) for item in value if item is not None] if isinstance(value, list) else value

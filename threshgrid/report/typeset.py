@@ -13,6 +13,8 @@ LATEX = str.maketrans(
 
 
 class Sheet(NamedTuple):
+    """A table whose cells are already text."""
+
     caption: str
     headings: list[str]
     rows: list[list[str]]
@@ -48,7 +50,7 @@ def _one_line(text: str) -> str:
 
 
 def _markdown(text: str) -> str:
-    """An underscore within a word means nothing to Markdown, and is left readable."""
+    """The text, escaped for Markdown. An underscore within a word means nothing there, and stays."""
     return re.sub(r"[\\`*\[\]<|&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", _one_line(text))
 
 

@@ -8,6 +8,7 @@ from threshgrid.terminal.terms import in_callers_terms
 
 
 def brief(plan: Plan) -> None:
+    """Prints how the data was read and split, any doubts about it, and how many units are owed."""
     manifest, backlog = plan.manifest, plan.backlog
     for name, record in manifest.data.items():
         share = record.positives / record.rows

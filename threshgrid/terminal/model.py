@@ -10,7 +10,7 @@ from threshgrid.terminal.terms import in_callers_terms
 
 
 def model_lines(card: Card) -> Iterator[Line]:
-    """Its threshold, what to expect of it, and anything that is wrong with it."""
+    """Lines on the model's threshold, what to expect of it, and anything that is wrong with it."""
     expected, means = card.expected, card.expected.means
     folds = amount(expected.folds - expected.folds_without_threshold, "test fold")
     likely = f" ({' to '.join(map(percent, expected.recall_interval))})" if expected.recall_interval else ""

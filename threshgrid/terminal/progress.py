@@ -40,7 +40,7 @@ def _in_notebook() -> bool:
 
 
 class _NotebookBar:
-    """Plain HTML, so that it needs no widget extension."""
+    """A progress bar in plain HTML, which needs no widget extension."""
 
     def __init__(self) -> None:
         self._output = import_module("IPython.display").display({"text/plain": ""}, raw=True, display_id=True)

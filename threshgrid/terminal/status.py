@@ -50,6 +50,8 @@ class FailedUnit(BaseModel):
 
 
 class Status(BaseModel):
+    """What `status` shows. With --json it prints these very fields."""
+
     study: str
     state: State
     units: Units
@@ -64,6 +66,7 @@ class Status(BaseModel):
 
 
 def read_status(folder: RunFolder) -> Status:
+    """Counts the folder's units, looks for damage, and finds out whether a driver or its jobs live."""
     manifest = folder.read_manifest()
     running = folder.is_in_use()
     is_thorough = not running and folder.used_bytes() <= MAX_CHECKED_BYTES

@@ -34,7 +34,7 @@ _on_command_line = ContextVar("on_command_line", default=False)
 
 @contextmanager
 def command_line() -> Iterator[None]:
-    """Within it, messages keep their options."""
+    """Marks the caller as the command line, so that messages keep their options within the block."""
     token = _on_command_line.set(True)
     try:
         yield
@@ -43,6 +43,7 @@ def command_line() -> Iterator[None]:
 
 
 def in_callers_terms(text: str) -> str:
+    """The message with its options as keyword arguments, unless the caller is the command line."""
     return text if _on_command_line.get() else OPTION.sub(_keyword, text)
 
 

@@ -41,6 +41,7 @@ def show_verdict(tables: Tables) -> None:
 
 
 def _table(found: list[Conclusion], width: int) -> Iterator[Line]:
+    """A line for each technique, under its best arm."""
     by_winner: dict[str, list[Conclusion]] = defaultdict(list)
     for conclusion in found:
         by_winner[conclusion.arm.title if conclusion.has_winner else "no arm has a threshold"].append(

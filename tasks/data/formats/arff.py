@@ -28,7 +28,10 @@ def is_arff(source: Source) -> bool:
 
 
 def read_arff(source: Source) -> Table:
-    """Nominal attributes are categories. One that KEEL lists as neither input nor output is no feature."""
+    """The file's table.
+
+    Nominal attributes are categories. One that KEEL lists as neither input nor output is no feature.
+    """
     content = _content(source.lines())
     names: list[str] = []
     nominal, roles = [], {}

@@ -65,7 +65,7 @@ def build(
 
 
 def _plain(cells: Cells) -> Cells:
-    """In chunks, and with text in the one type that all of Arrow's functions take."""
+    """The cells in chunks, with text in the one type that all of Arrow's functions take."""
     cells = cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])
     if pa.types.is_dictionary(cells.type) and _is_other_text(cells.type.value_type):
         chunks = [

@@ -190,7 +190,10 @@ def _ragged_error(source: Source, layout: Layout, ragged: dict[int, Any]) -> Inp
 
 
 def _refuse_open_quotes(table: Table, layout: Layout) -> None:
-    """A quote that is never closed swallows the rows below it, and leaves a table that looks whole."""
+    """Refuses a quote that is never closed.
+
+    It swallows the rows below, and leaves a table that looks whole.
+    """
     separator = rf"\x{ord(layout.separator):02x}"
     whole_row = rf"(?s).*\n(?:[^\n{separator}]*{separator}){{{min(layout.width - 1, 100)}}}[^\n]*\n.*"
     for name, cells in table.columns.items():

@@ -27,6 +27,8 @@ __all__ = ["fingerprint", "frame_table", "read_table"]
 
 @dataclass(frozen=True)
 class Format:
+    """A kind of file: its reader, and how it is told from others."""
+
     read: Callable[[Source], Table]
     endings: tuple[str, ...]
     recognise: Callable[[Source], bool] | None = None  # for text that is published under any ending

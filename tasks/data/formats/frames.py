@@ -46,7 +46,10 @@ def arrow_table(source: str, stored: pa.Table, settings: FileSettings, first_row
 
 
 def series_cells(values: "pd.Series[Any]") -> Cells:
-    """A period becomes its first moment, and an interval a category spelled as `to_csv` spells it."""
+    """A pandas column as cells.
+
+    A period becomes its first moment, and an interval a category spelled as `to_csv` spells it.
+    """
     if isinstance(values.dtype, pd.PeriodDtype):
         values = values.dt.to_timestamp()
     elif isinstance(values.dtype, pd.IntervalDtype):

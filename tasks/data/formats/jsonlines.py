@@ -32,7 +32,10 @@ def is_json(source: Source) -> bool:
 
 
 def read_json(source: Source) -> Table:
-    """A key that a record lacks is missing there. A nested record gives columns such as payer.age."""
+    """The file's records as a table.
+
+    A key that a record lacks is missing there. A nested record gives columns such as payer.age.
+    """
     parts: dict[str, list[tuple[Cells, Cells | None]]] = {}
     rows: list[int] = []
     records = _records(source)

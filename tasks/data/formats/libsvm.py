@@ -28,7 +28,10 @@ def is_libsvm(source: Source) -> bool:
 
 
 def read_libsvm(source: Source) -> Table:
-    """The columns are `label`, `qid` if there is one, and `feature_N` for each index N as it is written."""
+    """The file's rows as a dense table.
+
+    The columns are `label`, `qid` if there is one, and `feature_N` for each index N as it is written.
+    """
     lines = {row: text for row, line in enumerate(source.lines(), 1) if (text := _content(line))}
     matrix, labels, queries = _parse(source, lines)
     rows = np.fromiter(lines, np.int64)
