@@ -1,5 +1,6 @@
 """From what the user typed, a built-in name, a study file or a data file, to a validated Study."""
 
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,6 +13,12 @@ from threshgrid.tasks.study.model import Study
 BUILTIN_FOLDER = Path(__file__).parent / "builtin"
 BUILTIN_STUDIES = ("demo", "paper")
 FILE_KEYS = ("path", "test_path")
+MAX_LINE_SHOWN = 100
+TOML_SLIPS = {
+    "\u201c\u201d\u201e\u2018\u2019": "Write straight quotes in place of the curly ones.",
+    "\N{NO-BREAK SPACE}": "Write plain spaces in place of the no-break ones.",
+    "\\": "Write a path with / or between single quotes, where a backslash stays as it is.",
+}
 
 Table = dict[str, Any]
 
@@ -54,14 +61,24 @@ def _table_of(source: str | Path | Mapping[str, Any]) -> tuple[Table, str]:
 
 def _read_toml(path: Path) -> Table:
     try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
+        table = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise InputError(
-            f"{path} is not valid TOML: {error}. `threshgrid init` writes a valid example."
-        ) from None
+        raise InputError(f"{path} is not valid TOML: {error}. {_toml_advice(text, str(error))}") from None
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     return _anchored({"name": path.stem} | table, path.parent)
+
+
+def _toml_advice(text: str, complaint: str) -> str:
+    """The line that the parser stopped at, and how to mend what Windows and word processors put there."""
+    place = re.search(r"at line (\d+)", complaint)
+    line = text.split("\n")[int(place[1]) - 1] if place else text.rstrip().rpartition("\n")[2]
+    advice = next(
+        (advice for marks, advice in TOML_SLIPS.items() if set(marks) & set(line)),
+        "`threshgrid init` writes a valid example.",
+    )
+    return f"The line is {line[:MAX_LINE_SHOWN]!r}. {advice}"
 
 
 def _anchored(table: Mapping[str, Any], folder: Path) -> Table:

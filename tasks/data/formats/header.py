@@ -1,5 +1,6 @@
 """Where the table starts in a text file or a sheet, below any title, and which row names its columns."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -12,6 +13,7 @@ from threshgrid.tasks.data.formats.footer import is_remark
 from threshgrid.tasks.data.formats.rows import NUMBER, Row, cells_at, filled, is_word, usual_width
 from threshgrid.tasks.data.formats.source import HEAD_ROWS, Source
 from threshgrid.tasks.data.settings import DataSettings, FileSettings
+from threshgrid.tasks.data.spelling import NO_NUMBER
 from threshgrid.tasks.data.table import MISSING, Table, fold_name, is_text
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.words import amount, setting
@@ -127,15 +129,18 @@ def _header_index(head: Sequence[Row], label: str | None) -> int:
 
 def _subheadings(body: Sequence[Row], settings: FileSettings) -> int:
     """How many rows of units or descriptions stand between the names and the data."""
-    markers = {str(marker).strip().lower() for marker in settings.missing}
+    markers = {*MISSING, *NO_NUMBER, *(str(marker).strip().lower() for marker in settings.missing)}
     count = next((index for index, row in enumerate(body[:MAX_HEADING_ROWS]) if _numbers(row)), 0)
     data = body[count:]
     if not any(map(filled, body[:count])) or len(data) < MAX_HEADING_ROWS:
         return 0
-    amounts = [i for i in _numeric_columns(data) if not any(map(is_word, cells_at(data, i)))]
+    columns = {i: set(cells_at(data, i)) for i in _numeric_columns(data)}
+    amounts = {i for i, values in columns.items() if len(values) > 2 and not any(map(is_word, values))}
     for row in filter(filled, body[:count]):
-        words = {row[i].strip().lower() for i in amounts if i < len(row) and is_word(row[i])}
-        if len(words - markers) < 2 or _recurs(row, data):
+        cells = {i: cell.strip().lower() for i, cell in enumerate(row) if cell.strip().lower() not in markers}
+        units = {cell for i, cell in cells.items() if i in amounts and not re.search(r"(?<![a-z])\d", cell)}
+        # One odd word may be a bad cell in a row of data, unless the row holds nothing else.
+        if len(units) < (1 if cells.keys() <= amounts else 2) or _recurs(row, data):
             return 0
     return count
 

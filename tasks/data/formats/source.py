@@ -77,8 +77,10 @@ class Source:
     def head(self) -> list[str]:
         """The first lines, from which the format and the layout are told."""
         lines = list(islice(self.lines(), self.head_rows))
-        if any("\0" in line for line in lines):
-            raise UnicodeError
+        if zeros := [row for row, line in enumerate(lines, 1) if "\0" in line]:
+            if zeros[0] == 1:  # as in UTF-16, or in what is no text at all
+                raise UnicodeError
+            raise InputError(f"{self.name}, line {zeros[0]} holds a NUL character. Remove it from the file.")
         return lines
 
     @property

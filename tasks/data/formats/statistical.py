@@ -1,5 +1,6 @@
 """The files of Stata, SPSS and SAS, through ReadStat."""
 
+import io
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -13,6 +14,7 @@ from threshgrid.tasks.data.formats.source import Source
 from threshgrid.tasks.data.formats.values import spell
 from threshgrid.tasks.data.table import Cells, Table, is_text
 
+TRANSPORT_RECORD_BYTES = 80
 READERS = {
     ".dta": "read_dta",
     ".sav": "read_sav",
@@ -47,6 +49,9 @@ def _read(source: Source, **options: bool) -> tuple[Any, Any]:
     read = getattr(pyreadstat, READERS[source.ending])
     try:
         with source.open_seekable() as file:
+            if source.ending == ".xpt" and file.seek(0, io.SEEK_END) % TRANSPORT_RECORD_BYTES:
+                raise EOFError("it ends within a record")  # ReadStat would give the rows above, and no error
+            file.seek(0)
             frame, about = read(file, encoding=None if encoding == "utf-8" else encoding, **options)
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, OverflowError) as error:
         raise UnicodeError if "encoding" in str(error) else OSError(error) from None

@@ -50,6 +50,11 @@ def _read_sheet(source: Source) -> tuple[list[list[Any]], tuple[str, ...]]:
     except PasswordError:
         raise InputError(f"{source.name} has a password. Save a copy without one.") from None
     except CalamineError as error:
+        if "Cell limit" in str(error):
+            raise InputError(
+                f"{source.name} has a sheet that spans too many cells. {error}. Delete any stray cell far "
+                "from the table, or save the table as CSV or Parquet."
+            ) from None
         raise OSError(error) from None
 
 

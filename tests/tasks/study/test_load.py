@@ -75,3 +75,17 @@ def test_the_demo_sample_is_small_and_credited():
     assert data.path.stat().st_size <= 3_000_000
     assert "sample" in data.note
     assert "ODbL" in data.note
+
+
+@pytest.mark.parametrize(
+    ("line", "advice"),
+    [
+        (r'path = "C:\data\claims.csv"', "single quotes"),
+        ("label = \u201cy\u201d", "straight quotes"),
+        ('label =\N{NO-BREAK SPACE}"y"', "plain spaces"),
+    ],
+)
+def test_a_slip_in_a_study_file_is_named(tmp_path, line, advice):
+    (tmp_path / "study.TOML").write_text(f"[data]\n{line}\n", encoding="utf-8")
+    with pytest.raises(InputError, match=f"line 2.*{advice}"):
+        load_study(tmp_path / "study.TOML")

@@ -95,7 +95,7 @@ def test_no_rows_in_any_format(read, save, ending):
     assert (len(table), list(table.columns)) == (0, ["a", "b"])
 
 
-@pytest.mark.parametrize("ending", [ending for ending in WRITERS if ending not in ("parquet", "dat", "xpt")])
+@pytest.mark.parametrize("ending", [ending for ending in WRITERS if ending not in ("parquet", "dat")])
 def test_a_file_that_was_cut_short(read, claims, save, ending):
     path = save(claims, ending)
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2 + 3])
@@ -233,6 +233,14 @@ def test_a_sheets_cells_keep_their_spelling(read, tmp_path):
     }
     assert table.exact["amount"].to_pylist() == [1.125, None]
     assert "from row 5" in table.notes[0]
+
+
+def test_a_stray_cell_far_from_the_table_is_named(read, tmp_path):
+    book = openpyxl.Workbook()
+    book.active["A1"] = book.active["XFD1048576"] = "x"
+    book.save(tmp_path / "rows.xlsx")
+    with pytest.raises(InputError, match="stray cell"):
+        read(tmp_path / "rows.xlsx")
 
 
 def test_stata_labels_and_missing_values(read, cells, tmp_path):

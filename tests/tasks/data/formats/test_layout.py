@@ -58,7 +58,14 @@ def test_a_stray_comma_is_not_taken_for_row_names(read, rows):
 
 
 @pytest.mark.parametrize(
-    "heading", [",X1,Y\na,b,y\n", "X1,X2,Y\na,b,y\n", "a,b,y\nkg,cm,class\n", "a,b,y\nkg,cm,\nmass,size,\n"]
+    "heading",
+    [
+        ",X1,Y\na,b,y\n",
+        "X1,X2,Y\na,b,y\n",
+        "a,b,y\nkg,cm,class\n",
+        "a,b,y\n$,-,\n",
+        "a,b,y\nkg,cm,\nmass,size,\n",
+    ],
 )
 def test_several_header_rows(read, cells, heading):
     table = read(heading + ROWS, label="y")
@@ -66,7 +73,7 @@ def test_several_header_rows(read, cells, heading):
     assert len(table.notes) == 1
 
 
-@pytest.mark.parametrize("row", ["unknown,unknown,0\n", "n/a,n/a,no\n", "many,3,0\n"])
+@pytest.mark.parametrize("row", ["unknown,unknown,0\n", "n/a,n/a,no\n", "many,3,0\n", "$5,$3,\n", "-,-,\n"])
 def test_an_odd_first_row_is_no_second_header(read, row):
     assert len(read("a,b,y\n" + row + ROWS, label="y")) == 13
 
@@ -110,6 +117,7 @@ def test_a_sparse_first_row_without_a_header_is_data(read):
         ",,\nTotal amount: 72,,\n,,\nPrinted on Monday,,\n",
         "\nSource: The Bank, London, 2024, all rights reserved\n",
         "\n(12 rows affected)",
+        "Total,72,\n",
     ],
 )
 def test_a_footer_is_skipped_and_named(read, cells, footer):
@@ -165,3 +173,12 @@ def test_any_batch_reads_as_it_does_in_the_whole_file(read, cells, separator, na
 def test_a_batch_without_a_header(read, cells):
     table = read("a;b,1,\n", header=False, expected=["column_1", "column_2", "column_3"])
     assert cells(table) == {"column_1": ["a;b"], "column_2": ["1"], "column_3": [None]}
+
+
+def test_a_category_named_total_is_no_footer(read):
+    assert len(read("loss,b,y\n" + "partial,1,0\n" * 12 + "total,2,\n")) == 13
+
+
+def test_a_nul_character_is_named(read):
+    with pytest.raises(InputError, match="line 2 holds a NUL"):
+        read("a,y\nx\0,1\n")
