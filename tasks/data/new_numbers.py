@@ -12,6 +12,7 @@ from threshgrid.tasks.data.numbers import (
     WHICH_MARK,
     checked,
     evident_mark,
+    plain_numbers,
     refuse_cells,
     refuse_huge,
     text_to_parse,
@@ -33,6 +34,8 @@ def read_new_numbers(table: Table, name: str, column: Column, trained_separator:
     """A column's numbers, NaN where missing. A cell that is no number, or could be two, is refused."""
     if typed := typed_numbers(table.columns[name]):
         values = typed.values
+    elif (plain := _plainly_with_points(table, name, column, trained_separator)) is not None:
+        values = plain
     else:
         values = _parse(table, name, column, trained_separator)
     values = checked(table, name, values, REMEDY)
@@ -56,10 +59,24 @@ def in_another_unit(table: Table, name: str, column: Column, values: Floats) -> 
             too_small | (np.abs(values) > MAX_UNITLESS * column.sizes.greatest)
         )
     if text is not None and column.unit != "%" and column.sizes.median >= 1:  # training's were no shares
-        other |= matches(text, ".*%.*")
+        other |= np.asarray(pc.match_substring(text, "%").fill_null(False))
     if text is not None and column.unit and column.unit in CURRENCIES:
         other |= matches(text, f".*[{CURRENCIES.replace(column.unit, '')}].*")
     return other
+
+
+def _plainly_with_points(
+    table: Table, name: str, column: Column, trained_separator: str | None
+) -> Floats | None:
+    """The quick way, for numbers as programs write them where nothing speaks for a decimal comma."""
+    for_point, _ = _usual_marks(column.decimal, trained_separator, table.separator or "")
+    if (table.settings.decimal or for_point) != "." or (values := plain_numbers(table.columns[name])) is None:
+        return None
+    as_thousands = _fits(np.rint(1000 * values), column.sizes) > _fits(values, column.sizes)
+    is_doubtful = (as_thousands & (np.abs(values) >= 1)).any() or (
+        table.separator != "," and evident_mark(table, name) == ","
+    )
+    return None if is_doubtful else values
 
 
 def _parse(table: Table, name: str, column: Column, trained_separator: str | None) -> Floats:
@@ -70,7 +87,8 @@ def _parse(table: Table, name: str, column: Column, trained_separator: str | Non
         with_point, with_comma = parse(text, "."), parse(text, ",")
         values = np.where(np.isnan(with_point), with_comma, with_point)
         if (has_two := (values != with_comma) & ~np.isnan(with_comma)).any():
-            usual = _usual_mark(text, column.decimal, trained_separator, table.separator or "")
+            for_point, for_comma = _usual_marks(column.decimal, trained_separator, table.separator or "")
+            usual = np.where(matches(text, ".*,.*"), VOTE[for_comma], VOTE[for_point])
             alone = np.sign(usual + _fits(with_point, column.sizes) - _fits(with_comma, column.sizes))
             votes = np.sign(alone + VOTE[evident_mark(table, name)])
             problem = "may hold a decimal mark or a thousands separator"
@@ -82,13 +100,14 @@ def _parse(table: Table, name: str, column: Column, trained_separator: str | Non
     return values
 
 
-def _usual_mark(text: Cells, trained: Mark, trained_separator: str | None, separator: str) -> Floats:
-    """For each cell, the vote of its kind of file: as training's if it is of that kind, else by custom."""
-    if trained_separator in (None, separator) and (separator or trained == "," or trained_separator is None):
-        return np.full(len(text), VOTE[trained])
-    for_point: Mark | None = "." if separator == "," or (separator != ";" and trained == ".") else None
-    for_comma: Mark | None = "," if separator == ";" else None
-    return np.where(matches(text, ".*,.*"), VOTE[for_comma], VOTE[for_point])
+def _usual_marks(
+    trained: Mark, trained_separator: str | None, separator: str
+) -> tuple[Mark | None, Mark | None]:
+    """The decimal mark that 1.234 and that 1,234 imply: training's in a file of its kind, else by custom."""
+    if trained_separator is None or (trained_separator == separator and (separator or trained == ",")):
+        return trained, trained
+    is_point = separator == "," or (separator != ";" and trained == ".")
+    return "." if is_point else None, "," if separator == ";" else None
 
 
 def _fits(values: Floats, sizes: Sizes | None) -> Floats:

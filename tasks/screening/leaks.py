@@ -10,11 +10,13 @@ from threshgrid.tasks.data.dataset import Dataset, Flags, Floats
 from threshgrid.tasks.data.identifiers import FEW
 from threshgrid.tasks.data.schema import Feature
 from threshgrid.tasks.screening.findings import Leak
+from threshgrid.threshold import Curve
 
 NEARLY_PERFECT = 0.99  # an AUC
 # A mark is suspect if this share of its rows is positive, and positives have it that many times as often.
 PURITY_AND_LIFT = ((0.9, 50), (0.75, 300))
 MIN_SHARE = 0.2  # of the positives, for one value among many to be a mark
+GRADED = 0.75  # an AUC among the other values
 CHANCE = 1e-3  # that any of a data set's marks falls so by luck
 
 
@@ -57,9 +59,27 @@ def _marks(feature: Feature, values: Floats, labels: Flags) -> Iterator[tuple[st
     sample = pd.Series(values[:: len(values) // 10_000 + 1]).value_counts()
     if len(sample):
         yield "set", ~blank & (values != sample.index[0])
+    if feature.levels is None and len(sample) <= FEW and _is_graded(values, labels):
+        return
     among_positives = pd.Series(values[labels]).value_counts().head(FEW)
     for value in among_positives.index[among_positives >= MIN_SHARE * labels.sum() * (len(sample) > FEW)]:
-        yield f"{value:g}" if feature.levels is None else repr(feature.levels[int(value)]), values == value
+        yield _spelled(feature, value), values == value
+
+
+def _is_graded(values: Floats, labels: Flags) -> bool:
+    """Whether risk climbs through the other values to those that only positives have, as a rating's may."""
+    is_pure = pd.Series(labels).groupby(values).transform("mean").to_numpy() >= PURITY_AND_LIFT[-1][0]
+    rest = ~is_pure & ~np.isnan(values)
+    if not (is_pure.any() and labels[rest].any()):
+        return False
+    side = (values[is_pure].min() > values[rest].max()) * 1 - (values[is_pure].max() < values[rest].min())
+    return bool(side and Curve(labels[rest], side * values[rest]).auc >= GRADED)
+
+
+def _spelled(feature: Feature, value: float) -> str:
+    if feature.levels is not None:
+        return repr(feature.levels[int(value)])
+    return f"{value:g}" if feature.name == feature.column else "at one value"  # a part of a date
 
 
 def _marks_positives(dataset: Dataset, marked: Flags) -> bool:

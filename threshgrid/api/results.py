@@ -82,11 +82,15 @@ class Run:
 
     def choose(self, **arm: Unpack[ArmNames]) -> Choice:
         """The arm and question that `scores` and `fit` take for these names."""
-        return choose(self._tables, arm)
+        return choose(self._from_units, arm)
 
     @cached_property
     def _tables(self) -> Tables:
-        return Tables.read(self.folder) if outputs.are_current(self.folder) else Tables.so_far(self.folder)
+        return Tables.read(self.folder) if outputs.are_current(self.folder) else self._from_units
+
+    @cached_property
+    def _from_units(self) -> Tables:
+        return Tables.so_far(self.folder)
 
 
 @errors_in_callers_terms()

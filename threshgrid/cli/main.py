@@ -12,7 +12,6 @@ from threshgrid.cli import export, fetch, fit, init, plan, predict, report, run,
 from threshgrid.tasks.errors import InputError, RunStopped
 from threshgrid.terminal.streams import print_log, print_stderr
 from threshgrid.terminal.terms import command_line
-from threshgrid.threshold import DataError, TechniqueError
 
 NO_MEMORY = (
     "There is too little memory for this. Free some, use a larger machine, or give it fewer rows or columns."
@@ -75,7 +74,7 @@ def main() -> None:
     print_log()
     try:
         app()
-    except (InputError, DataError, TechniqueError) as error:
+    except InputError as error:
         _fail(str(error), 2)
     except RunStopped as error:
         _fail(str(error), 1)

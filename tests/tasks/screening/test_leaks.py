@@ -23,6 +23,7 @@ REAL_FILES = sorted([*SHARED.glob("data/suite/*"), *SHARED.glob("data/keel/*")])
         np.where((FRAME.y == 1) & (FRAME.d > 0), "chargeback", FRAME.index.map(lambda row: f"s{row % 40}")),
         np.where(SOME, "reversed", np.where(FRAME.c > 0, "open", "paid")),
         np.where(SOME, 9, FRAME.index % 3),
+        np.where(SOME, 3 + FRAME.index % 2, FRAME.index % 3),
         pd.Series(pd.Timestamp("2024-01-01") + pd.to_timedelta(FRAME.index % 300, "D")).where(SOME),
     ],
 )
@@ -42,7 +43,13 @@ def test_every_leak_is_named(screened):
 
 
 @pytest.mark.parametrize(
-    "honest", [FRAME.d + 2.8 * FRAME.y, FRAME.a + FRAME.b > 3, FRAME.index.isin(FRAME.index[SOME][:2])]
+    "honest",
+    [
+        (FRAME.d + 2.8 * FRAME.y).round(),
+        FRAME.d + 2.8 * FRAME.y,
+        FRAME.a + FRAME.b > 3,
+        FRAME.index.isin(FRAME.index[SOME][:2]),
+    ],
 )
 def test_a_strong_feature_or_a_lucky_one_is_none(screened, honest):
     assert screened(FRAME.assign(x=honest))[1].leaks == ()
