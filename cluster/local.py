@@ -14,7 +14,7 @@ from distributed import Client, LocalCluster
 from distributed.system import MEMORY_LIMIT
 
 from threshgrid.cluster.pool import Pool
-from threshgrid.cluster.worker import DASK_SETTINGS
+from threshgrid.cluster.worker import DASK_SETTINGS, allow_many_connections
 from threshgrid.tasks.planning.backlog import Backlog
 
 USABLE_MEMORY = 0.85
@@ -31,10 +31,15 @@ def worker_count(backlog: Backlog, cores: int = CPU_COUNT, memory: int = MEMORY_
 
 @contextmanager
 def local_pool(workers: int, *, imports_main: bool = False) -> Iterator[Pool]:
+<<<<<<< HEAD
     """Starts that many workers on this machine, and stops them afterwards.
 
     Workers import the caller's script only with `imports_main`, so others need no `__main__` guard.
     """
+=======
+    """Workers import the caller's script only with `imports_main`, so others need no `__main__` guard."""
+    allow_many_connections()
+>>>>>>> 791b1df (Raise the limit on open files for local runs too, and give CI an sshd)
     with ExitStack() as stack:
         if not imports_main:
             stack.enter_context(_main_script_hidden())

@@ -3,8 +3,10 @@
 import ctypes
 import signal
 import sys
+from contextlib import suppress
 
 PR_SET_PDEATHSIG = 1
+MAX_OPEN_FILES = 2**16  # a hard limit may be endless, which no soft limit can be
 
 DASK_SETTINGS = {
     "distributed.scheduler.allowed-failures": 0,  # `execution` counts attempts itself
@@ -34,3 +36,14 @@ def dask_setup(worker: object) -> None:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
     if sys.platform == "linux":  # Dask's own watch needs the GIL, which a long fit may hold
         ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def allow_many_connections() -> None:
+    """Raises the soft limit on open files, which is often 1,024. Each worker takes about 8."""
+    with suppress(ImportError, ValueError, OSError):  # Windows has no such limit
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = MAX_OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, MAX_OPEN_FILES)
+        if 0 <= soft < wanted:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

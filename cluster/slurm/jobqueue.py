@@ -12,9 +12,9 @@ from uuid import uuid4
 from distributed import Security
 from distributed.deploy.spec import ProcessInterface
 
-from threshgrid.cluster.slurm.network import allow_many_connections
 from threshgrid.cluster.slurm.queue import Queue
 from threshgrid.cluster.slurm.shell import SlurmError
+from threshgrid.cluster.worker import allow_many_connections
 from threshgrid.tasks.study.slurm import SlurmSettings
 
 T = TypeVar("T")

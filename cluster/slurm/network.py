@@ -2,7 +2,6 @@
 
 import socket
 from collections.abc import Iterable
-from contextlib import suppress
 
 import psutil
 
@@ -11,8 +10,6 @@ from threshgrid.cluster.slurm.queue import Node
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.study.slurm import SlurmSettings
 from threshgrid.tasks.words import listed
-
-MAX_OPEN_FILES = 2**16  # a hard limit may be endless, which no soft limit can be
 
 
 def addresses() -> dict[str, str]:
@@ -52,17 +49,6 @@ def refuse_loopback(settings: SlurmSettings, nodes: Iterable[Node]) -> None:
     if _is_loopback(host := scheduler_host(settings)) and are_elsewhere(nodes):
         source = f"the interface {settings.interface}" if settings.interface else "its name"
         raise _no_address(f"{source} stands for {host}, which no other machine can reach")
-
-
-def allow_many_connections() -> None:
-    """Raises the soft limit on open files. Jobs often inherit 1,024, and each worker takes about 8."""
-    import resource  # not on Windows, where `plan` imports this module
-
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = MAX_OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, MAX_OPEN_FILES)
-    if 0 <= soft < wanted:
-        with suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def _is_loopback(address: str) -> bool:

@@ -99,7 +99,10 @@ class SlurmPool(Pool):
         # Its job seems to live. Only a successor proves that, as SLURM takes minutes to miss a node.
         restarted = any(one.name == seen.name and one.first > seen.last for one in self._seen.values())
         overdue = time.monotonic() - seen.last > 2 * self._settings.startup_seconds
-        return super().explain(worker) if restarted or overdue else None
+        if restarted or overdue:
+            return super().explain(worker)
+        self._fleet.look_soon()
+        return None
 
     def _workers(self) -> list[str]:
         """The addresses of the workers whose jobs are still ours."""

@@ -16,6 +16,7 @@ from threshgrid.cluster.slurm.queue import Queue, jobs_now
 from threshgrid.cluster.slurm.request import checked
 from threshgrid.cluster.slurm.script import job_name, worker_script
 from threshgrid.cluster.slurm.shell import SlurmError
+from threshgrid.cluster.worker import allow_many_connections
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.study import fetch
@@ -266,7 +267,7 @@ def test_the_driver_raises_its_limit_on_open_files():
     soft, hard = process.rlimit(psutil.RLIMIT_NOFILE)
     process.rlimit(psutil.RLIMIT_NOFILE, (min(hard, 1024), hard))
     try:
-        network.allow_many_connections()
+        allow_many_connections()
         assert process.rlimit(psutil.RLIMIT_NOFILE)[0] == min(hard, 65536)
     finally:
         process.rlimit(psutil.RLIMIT_NOFILE, (soft, hard))
