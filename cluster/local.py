@@ -31,15 +31,11 @@ def worker_count(backlog: Backlog, cores: int = CPU_COUNT, memory: int = MEMORY_
 
 @contextmanager
 def local_pool(workers: int, *, imports_main: bool = False) -> Iterator[Pool]:
-<<<<<<< HEAD
     """Starts that many workers on this machine, and stops them afterwards.
 
     Workers import the caller's script only with `imports_main`, so others need no `__main__` guard.
     """
-=======
-    """Workers import the caller's script only with `imports_main`, so others need no `__main__` guard."""
     allow_many_connections()
->>>>>>> 791b1df (Raise the limit on open files for local runs too, and give CI an sshd)
     with ExitStack() as stack:
         if not imports_main:
             stack.enter_context(_main_script_hidden())
