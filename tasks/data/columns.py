@@ -49,7 +49,7 @@ def read_column(table: Table, name: str, kind: Kind | None, wanted: bool) -> Rea
     A column that the user asked for, by `wanted` or by giving its kind, is never taken for an id.
     """
     may_be_id = kind is None and not wanted
-    if may_be_id and name in table.row_names:
+    if may_be_id and name in table.row_names and not dates.looks_like_dates(table, name):
         return ID
     guessed = kind or guess_kind(table, name)
     if guessed == "date":

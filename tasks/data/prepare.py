@@ -86,7 +86,8 @@ def _load(settings: DataSettings, frame: object) -> Table:
     if settings.test_path is not None:
         unused = [name for name, why in _set_aside(table, settings).items() if why == NOT_LISTED]
         optional = [*unused, *(table.find(name, "drop") for name in settings.drop)]
-        table = table.append(read_table(settings.test_path, settings), optional)
+        needed = [name for name in table.columns if name not in optional]
+        table = table.append(read_table(settings.test_path, settings, needed), optional)
     return table
 
 
@@ -158,4 +159,6 @@ def _stacked(readings: list[Reading], rows: int) -> Floats:
     for reading in readings:
         while reading.values:
             matrix[:, next(places)] = reading.values.pop(0)
+        if rows > 10_000:
+            pa.default_memory_pool().release_unused()
     return matrix

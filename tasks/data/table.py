@@ -83,8 +83,10 @@ class Table:
         """
         if (column := self.match(name)) is not None:
             return column
-        if (place := {"first": 0, "last": -1}.get(fold_name(name))) is not None:
-            return list(self.columns)[place]
+        if fold_name(name) == "first":
+            return next(iter(self.columns))
+        if fold_name(name) == "last":  # Parquet stores an index after the columns that a user sees
+            return max(reversed(self.columns), key=lambda column: column not in self.row_names)
         raise self._no_column(name, key)
 
     def _no_column(self, name: str, key: str | None = None) -> InputError:

@@ -40,8 +40,9 @@ def tune(
     from threshgrid.deploy import tune as tuning
     from threshgrid.tasks.data.formats.files import read_table
 
+    table = read_table(scores, file_settings(settings, no_header))
     tuned = tuning.tune(
-        read_table(scores, file_settings(settings, no_header)),
+        table,
         technique or ["f_measure"],
         label=label,
         score=score,
@@ -52,7 +53,8 @@ def tune(
         seed=seed,
         lower_is_positive=lower_is_positive,
     )
-    print_stderr(tuned.labels.describe())
+    for note in (*table.notes, tuned.labels.describe()):
+        print_stderr(note)
     if tuned.notice:
         print_stderr(tuned.notice, style="yellow")
     if as_json:

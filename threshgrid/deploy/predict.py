@@ -61,7 +61,7 @@ class Predictor:
         own = {"row": np.arange(len(scores)), "score": scores, "decision": self.decide(scores, cut)}
         copied = {name: new.table.written(new.table.find(name, "--ids")).to_pandas() for name in ids}
         rows = with_ids(pd.DataFrame(own), new.ids().assign(**copied))
-        notices = [*_about_rows(new, features, bad, blank), *self._about_model(cut)]
+        notices = [*table.notes, *_about_rows(new, features, bad, blank), *self._about_model(cut)]
         absent_ids = [name for name in new.schema.ids if name not in new.names]
         return Prediction(rows, int((scores >= cut).sum()), notices, absent_ids)
 

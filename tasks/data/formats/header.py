@@ -62,7 +62,11 @@ def find(source: Source, head: Sequence[Row]) -> Heading:
 def count_expected(source: Source, head: Sequence[Row]) -> list[int]:
     """How many of the expected names each row holds, or 0 if that is under half of them."""
     expected = set(map(fold_name, source.expected))
-    counts = [len(expected.intersection(map(fold_name, row))) if expected else 0 for row in head]
+    counts = [0] * len(head)
+    for index, row in enumerate(head if expected else ()):
+        counts[index] = len(expected.intersection(map(fold_name, row)))
+        if counts[index] == len(expected):  # the rows below cannot hold more, and a wide file's take long
+            break
     return [count if 2 * count >= len(expected) else 0 for count in counts]
 
 

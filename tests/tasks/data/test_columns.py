@@ -283,3 +283,11 @@ def test_the_schema_says_how_every_column_was_read(load, claims):
         "Left out, empty: note",
         "Left out, constant: year, odd [2J",
     ]
+
+
+def test_a_stored_index_is_no_feature_and_not_the_last_column_but_its_dates_count(load, claims, tmp_path):
+    claims.sample(frac=1, random_state=0).to_parquet(tmp_path / "shuffled.parquet")
+    schema = load(tmp_path / "shuffled.parquet", label="last").schema
+    assert (schema.label, len(schema.ids)) == ("fraud", 2)
+    claims.set_index("filed").to_parquet(tmp_path / "dated.parquet")
+    assert load(tmp_path / "dated.parquet").schema.columns[-1].kind == "date"
