@@ -18,7 +18,7 @@ NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class Stamp(NamedTuple):
-    """Changes when a file is written to or replaced."""
+    """What changes about a file when it is written to or replaced."""
 
     path: Path
     inode: int

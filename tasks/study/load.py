@@ -20,7 +20,7 @@ TOML_SLIPS = {
     "\\": "Write a path with / or between single quotes, where a backslash stays as it is.",
 }
 
-Table = dict[str, Any]
+TomlTable = dict[str, Any]
 
 
 def load_study(
@@ -41,7 +41,7 @@ def load_study(
     return Study.from_table(table, origin, renames)
 
 
-def _table_of(source: str | Path | Mapping[str, Any]) -> tuple[Table, str]:
+def _table_of(source: str | Path | Mapping[str, Any]) -> tuple[TomlTable, str]:
     """The study's keys with absolute paths, and what to call it in a message."""
     if isinstance(source, Mapping):
         return _anchored(source, Path.cwd()), "The study"
@@ -59,7 +59,7 @@ def _table_of(source: str | Path | Mapping[str, Any]) -> tuple[Table, str]:
     return {"name": stem(path), "data": {"path": path}}, str(source)
 
 
-def _read_toml(path: Path) -> Table:
+def _read_toml(path: Path) -> TomlTable:
     try:
         text = path.read_text(encoding="utf-8-sig")
         table = tomllib.loads(text)
@@ -81,7 +81,7 @@ def _toml_advice(text: str, complaint: str) -> str:
     return f"The line is {line[:MAX_LINE_SHOWN]!r}. {advice}"
 
 
-def _anchored(table: Mapping[str, Any], folder: Path) -> Table:
+def _anchored(table: Mapping[str, Any], folder: Path) -> TomlTable:
     """A copy whose relative data paths start at `folder`."""
     anchored = dict(table)
     for key in FILE_KEYS:
@@ -98,7 +98,7 @@ def _anchored(table: Mapping[str, Any], folder: Path) -> Table:
     return anchored
 
 
-def _with_options(table: Table, options: Mapping[str, Any]) -> Table:
+def _with_options(table: TomlTable, options: Mapping[str, Any]) -> TomlTable:
     changed = table | dict(options)
     for key in ("classifiers", "samplers"):
         # Picking some by name keeps the settings that the study gives them.
@@ -109,7 +109,7 @@ def _with_options(table: Table, options: Mapping[str, Any]) -> Table:
     return changed
 
 
-def _with_datasets(table: Table, data_options: Table, origin: str) -> Table:
+def _with_datasets(table: TomlTable, data_options: TomlTable, origin: str) -> TomlTable:
     """Spells `[data]` out as the one entry of `[datasets]`, named after its file."""
     table = dict(table)
     if "data" in table and "datasets" in table:

@@ -42,7 +42,7 @@ def read_parquet_folder(source: Source, folder: Path) -> Table:
 
 
 def read_feather(source: Source) -> Table:
-    """Arrow's own files, in their file or their stream form."""
+    """The table in one of Arrow's own files, in its file or its stream form."""
     with source.open_seekable() as file:
         is_stream = file.read(len(FEATHER_MAGIC)) != FEATHER_MAGIC
         open_reader = pa.ipc.open_stream if is_stream else pa.ipc.open_file
@@ -60,7 +60,7 @@ def read_feather(source: Source) -> Table:
 
 
 def _read_columns(parquet: pq.ParquetFile) -> pa.Table:
-    """Column by column, which takes two thirds of the memory of reading all at once."""
+    """The file's table, read column by column, which takes two thirds of the memory of one read."""
     schema, columns = parquet.schema_arrow, []
     for name in schema.names:
         found = parquet.read([name], use_threads=False)

@@ -26,6 +26,8 @@ GOOD_PACKING = 20  # text seldom shrinks by more
 
 @dataclass(frozen=True)
 class Source:
+    """One file to read, with the user's settings and the columns that a model expects of it."""
+
     name: str  # as messages call it
     stored: Path | bytes  # a pipe's bytes are held, since they come only once
     settings: FileSettings

@@ -25,7 +25,7 @@ READERS = {
 
 
 def read_statistical(source: Source) -> Table:
-    """The cells hold codes, not their labels. Every kind of missing value is null."""
+    """The file's table. The cells hold codes, not their labels. Every kind of missing value is null."""
     _, about = _read(source, metadataonly=True)
     width = about.number_columns
     if about.number_rows is None:  # a transport file does not say, but its rows have one length
@@ -59,7 +59,10 @@ def _read(source: Source, **options: bool) -> tuple[Any, Any]:
 
 
 def _whole_if_possible(cells: Cells) -> Cells:
-    """SPSS and SAS store every number as a float, which would spell a long id with an exponent."""
+    """The cells as integers, if all are whole.
+
+    SPSS and SAS store every number as a float, which would spell a long id with an exponent.
+    """
     if pa.types.is_floating(cells.type):
         with suppress(pa.ArrowInvalid):
             return cells.cast(pa.int64())
@@ -67,5 +70,5 @@ def _whole_if_possible(cells: Cells) -> Cells:
 
 
 def _by_code(labels: dict[object, str], cells: Cells) -> dict[str, str]:
-    """Without the labels of Stata's missing values, whose codes are letters among numbers."""
+    """The value labels by their codes as text, without those of Stata's missing values."""
     return {spell(code): label for code, label in labels.items() if isinstance(code, str) == is_text(cells)}

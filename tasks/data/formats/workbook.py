@@ -89,7 +89,10 @@ def _head(sheet: Any) -> list[list[str]]:
 
 
 def _cells(values: list[object]) -> tuple[Cells, Cells | None]:
-    """A sheet stores all numbers as floats. Whole ones become text, so that a long id keeps its digits."""
+    """One column's cells, as `typed_cells` gives them.
+
+    A sheet stores all numbers as floats. Whole ones become text, so that a long id keeps its digits.
+    """
     cells, exact = typed_cells(values)
     if cells.type != pa.string():
         numbers = np.nan_to_num(np.asarray(cells.cast(pa.float64(), safe=False)))
