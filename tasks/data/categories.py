@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cached_property
 from unicodedata import normalize
@@ -19,6 +19,7 @@ WHOLE_NUMBER = re.compile(r"\+?(-?\d+)(?:\.0*|,00?)?")
 NUMBER = re.compile(r"[-+]?\d*[.,]?\d+(?:e[-+]?\d{1,3})?")
 YES = ("1", "true", "yes", "y", "t")
 NO = ("0", "false", "no", "n", "f")
+REGIONS = "EU|EMEA|APAC|LATAM|OC"  # beside these, NA is North America
 UNSEEN = -1  # in place of the index of a level that training never saw
 
 
@@ -66,13 +67,31 @@ class KnownLevels:
 
     def read(self, table: Table, name: str) -> NDArray[np.float64]:
         """Each row's index, or NaN where it is missing."""
+        labels = table.value_labels.get(name, {})
+        if not self.aliases and labels.keys() >= self._by_spelling.keys():  # training had the bare codes
+            table = replace(table, value_labels={})
         found = read_categories(table, name, keep_na="na" in self._by_spelling)
         by_code = {fold(level): self.index(code) for code, level in found.aliases.items()}
+        spelled = found.levels if labels else self._labels_for(table, name, found)
         indices = [
             by_code.get(fold(level), UNSEEN) if (index := self.index(level)) == UNSEEN else index
-            for level in found.levels
+            for level in spelled
         ]
         return np.array([*indices, np.nan])[found.codes]
+
+    def _labels_for(self, table: Table, name: str, found: Categories) -> Sequence[str]:
+        """Bare values as labels. Where code 1 has the label "0", the column must show which it holds."""
+        if not self.aliases:
+            return found.levels
+        values, labels = list(map(fold, found.levels)), set(map(fold, self.levels))
+        are_codes, are_labels = self.aliases.keys() >= set(values), labels >= set(values)
+        if are_codes and not are_labels:
+            return [self.aliases[value] for value in values]
+        clashes = [value in labels and fold(self.aliases.get(value, value)) != value for value in values]
+        if are_codes or not are_labels:
+            remedy = "Save the rows in the training file's format, which holds both."
+            table.refuse(name, np.array([*clashes, False])[found.codes], "may be a code or a label", remedy)
+        return found.levels
 
     @cached_property
     def _by_spelling(self) -> dict[str, int]:
@@ -109,5 +128,4 @@ def na_is_a_level(table: Table, name: str) -> bool:
     cells = table.columns[name]
     if pa.types.is_dictionary(cells.type):
         return True
-    first = pc.utf8_trim_whitespace(table.written(name)[:1000])
-    return bool(matches(first, "(?:[A-Z]{2,5})?").all() and len(first.unique()) > 2)
+    return bool(matches(pc.utf8_trim_whitespace(table.written(name)[:1000]), REGIONS).any())

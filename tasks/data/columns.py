@@ -78,7 +78,8 @@ def sizes_of(values: Floats) -> Sizes | None:
     if not len(sizes):
         return None
     median = np.median(sizes[:: len(sizes) // (10 * SAMPLE) + 1])
-    return Sizes(float(sizes.min()), float(median), float(sizes.max()), identifiers.are_whole(sizes))
+    signs = tuple(sign for sign, has in ((-1, values < 0), (0, values == 0), (1, values > 0)) if has.any())
+    return Sizes(float(sizes.min()), float(median), float(sizes.max()), identifiers.are_whole(sizes), signs)
 
 
 def _is_labelled(table: Table, name: str) -> bool:
@@ -93,7 +94,9 @@ def _are_codes(table: Table, name: str) -> bool:
     first = pc.utf8_trim_whitespace(cells[:SAMPLE].cast(pa.string()))
     if names.names_a_code(name, is_whole=not matches(first, r".*[.,]\d*[1-9].*").any()):
         return True
-    if 2 * matches(first, r"\d{16,}").sum() > len(first):  # a float could not keep them apart
+    if 2 * matches(first, r"\d{16,}").sum() > len(first) and not names.names_time(
+        name
+    ):  # a float could not keep them apart
         return True
     if not is_text(cells):
         return False
@@ -147,7 +150,7 @@ def _numbers(table: Table, name: str, may_be_id: bool) -> Reading | str:
         f"{setting('categorical', [name])} or {setting('drop', [name])}."
     )
     try:
-        values, mark, unit = read_numbers(table, name, remedy)
+        values, mark, unit, is_grouped = read_numbers(table, name, remedy)
     except InputError:
         if may_be_id and identifiers.named_as_id(name, len(table.text(name).unique()), len(table)):
             return ID
@@ -160,7 +163,16 @@ def _numbers(table: Table, name: str, may_be_id: bool) -> Reading | str:
     refuse_huge(table, name, values, remedy)
     missing = int(np.isnan(values).sum())
     return Reading(
-        Column(name=name, kind="numeric", missing=missing, decimal=mark, unit=unit, sizes=sizes), [values]
+        Column(
+            name=name,
+            kind="numeric",
+            missing=missing,
+            decimal=mark,
+            is_grouped=is_grouped,
+            unit=unit,
+            sizes=sizes,
+        ),
+        [values],
     )
 
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from threshgrid.tasks.data.names import names_a_birth
 from threshgrid.tasks.data.spelling import ANY_NUMBER, NO_NUMBER
-from threshgrid.tasks.data.table import Cells, Table, blank_out, matches
+from threshgrid.tasks.data.table import BadCells, Cells, Table, blank_out, matches
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.words import setting
 
@@ -23,7 +23,7 @@ SHAPE = r"\d+[-/.]\d+[-/.]\d+.*|\d{4}[-/]\d\d|\d\d/\d{4}|\d+:\d\d.*|.*\pL{3}.*\d
 DAYS = (
     *("%m/%d/%Y", "%d/%m/%Y", "%m/%d/%y", "%d/%m/%y", "%y/%m/%d", "%Y/%m/%d", "%Y/%m", "%m/%Y"),
     *("%m-%d-%Y", "%d-%m-%Y", "%m-%d-%y", "%d-%m-%y", "%y-%m-%d", "%Y-%m-%d"),
-    *("%d.%m.%Y", "%d.%m.%y", "%Y.%m.%d"),
+    *("%d.%m.%Y", "%d.%m.%y", "%y.%m.%d", "%Y.%m.%d"),
     *("%d %b %Y", "%d-%b-%Y", "%d-%b-%y", "%d%b%Y", "%b %d, %Y", "%b %d %Y", "%b %Y", "%b-%Y"),
     "%b-%y",
     *("%d %B %Y", "%B %d, %Y", "%B %d %Y", "%B %Y", "%a, %d %b %Y", "%A, %B %d, %Y"),
@@ -142,6 +142,8 @@ def read_dates(table: Table, name: str, form: str | None, last_year: int) -> Sta
         return np.asarray(cells.to_numpy()).astype("datetime64[us]")
     text = _text(table, name)
     stamps = _parse(text, form, last_year)
+    if form and (np.isnat(stamps) & np.asarray(text.is_valid())).any():
+        _refuse_other_order(table, name, form, np.isnat(stamps))
     table.refuse(
         name,
         np.isnat(stamps) & np.asarray(text.is_valid()),
@@ -150,6 +152,24 @@ def read_dates(table: Table, name: str, form: str | None, last_year: int) -> Sta
         f"{setting('categorical', [name])}.",
     )
     return stamps
+
+
+def _refuse_other_order(table: Table, name: str, form: str, unread: NDArray[np.bool_]) -> None:
+    """Stops at a date with day and month the other way round, since it puts all the others in doubt."""
+    swapped = re.sub("%[dm]", lambda field: "%m" if field[0] == "%d" else "%d", form)
+    if swapped in DAYS:
+        remedy = (
+            f"Mend the cell or, if the whole column is written so, set {setting('date_format', swapped)}."
+        )
+        try:
+            table.refuse(
+                name,
+                unread & ~np.isnat(_parse(_text(table, name), swapped)),
+                f"is not a date like {form}",
+                remedy,
+            )
+        except BadCells as error:  # setting its row aside would not do
+            raise InputError(str(error)) from None
 
 
 def _likeliest(readings: dict[str | None, Stamps]) -> list[str | None]:
@@ -233,7 +253,9 @@ def _parse(text: Cells, form: str | None, last_year: int = STRPTIME_LAST_YEAR) -
         attempts += [(clock, has_clock) for clock in CLOCKS]
     attempts.append(("ISO8601", is_iso))
     if form and not _has_clock(form):
-        attempts += [(f"{form} {clock}", has_clock & ~is_iso) for clock in CLOCKS]
+        attempts += [
+            (f"{form}{gap}{clock}", has_clock & ~is_iso) for gap in (" ", ", ", ":") for clock in CLOCKS
+        ]
     for attempt, eligible in attempts:
         if (unread := eligible & np.isnat(stamps)).any():
             read = _strptime(words[unread], attempt)

@@ -9,7 +9,7 @@ PEOPLE = (
 )
 THINGS = (
     "card|cc|policy|device|engine|unit|vehicle|asset|equipment|sensor|serial|turbine|driver|player|company"
-    "|firm|family|claim|case|loan|order|session|visit|encounter|animal"
+    "|firm|family|claim|case|loan|order|session|visit(?=id|key|code)|encounter|animal"
 )
 NUMBER = "id|no|nr|nbr|num|number|key|code|ref|hash|uuid|guid"
 ENTITY = re.compile(f"({PEOPLE})(name)?|id|mrn|ssn|vin|iban|email")
@@ -22,13 +22,13 @@ CATEGORY = re.compile(
 )
 CODE = re.compile(
     r"(?:.+ )?(?:id|code|cd)|id .+"
-    r"|(?:(?!n |num |number |count )\w+ )?"
+    r"|(?:(?!n |num |number |count |avg |mean |distance )\w+ )?"
     r"(?:zip|zipcode|postcode|postalcode|plz|icd|mcc|sku|naics|fips|drg|cpt)"
-    r"|(?:(?:primary|secondary|main) )?(?:diagnosis|diag|dx)"
+    r"|(?:(?:primary|secondary|main) )?(?:diagnosis|diag)"
     r"|(?:merchant|store|shop|seller|vendor|supplier|branch|product|category|city|county|district|region|state"
     r"|country) ?(?:id|code|no|nr|nbr|number)?"
 )
-DECIMAL_CODE = re.compile("id|code|icd|diagnosis|diag|dx")
+DECIMAL_CODE = re.compile("id|code|icd|diagnosis|diag")
 CYCLE = re.compile("cycles?|hours?|minutes?|seconds?|visit|trial")
 MOMENT = re.compile(
     ".*date|.*stamp|datetime|time|when|t|ts|dt|years?|yr|fy|quarter|month|week|days?|period|step|epoch"

@@ -69,7 +69,7 @@ def _plainly_with_points(
     table: Table, name: str, column: Column, trained_separator: str | None
 ) -> Floats | None:
     """The quick way, for numbers as programs write them where nothing speaks for a decimal comma."""
-    for_point, _ = _usual_marks(column.decimal, trained_separator, table.separator or "")
+    for_point, _ = _usual_marks(column, trained_separator, table.separator or "")
     if (table.settings.decimal or for_point) != "." or (values := plain_numbers(table.columns[name])) is None:
         return None
     as_thousands = _fits(np.rint(1000 * values), column.sizes) > _fits(values, column.sizes)
@@ -87,7 +87,7 @@ def _parse(table: Table, name: str, column: Column, trained_separator: str | Non
         with_point, with_comma = parse(text, "."), parse(text, ",")
         values = np.where(np.isnan(with_point), with_comma, with_point)
         if (has_two := (values != with_comma) & ~np.isnan(with_comma)).any():
-            for_point, for_comma = _usual_marks(column.decimal, trained_separator, table.separator or "")
+            for_point, for_comma = _usual_marks(column, trained_separator, table.separator or "")
             usual = np.where(matches(text, ".*,.*"), VOTE[for_comma], VOTE[for_point])
             alone = np.sign(usual + _fits(with_point, column.sizes) - _fits(with_comma, column.sizes))
             votes = np.sign(alone + VOTE[evident_mark(table, name)])
@@ -101,11 +101,14 @@ def _parse(table: Table, name: str, column: Column, trained_separator: str | Non
 
 
 def _usual_marks(
-    trained: Mark, trained_separator: str | None, separator: str
+    column: Column, trained_separator: str | None, separator: str
 ) -> tuple[Mark | None, Mark | None]:
     """The decimal mark that 1.234 and that 1,234 imply: training's in a file of its kind, else by custom."""
+    trained = column.decimal
     if trained_separator is None or (trained_separator == separator and (separator or trained == ",")):
-        return trained, trained
+        # A file that wrote its thousands without a separator says nothing about the other mark.
+        other = trained if column.is_grouped or not column.sizes or column.sizes.greatest < 1000 else None
+        return (trained, other) if trained == "." else (other, trained)
     is_point = separator == "," or (separator != ";" and trained == ".")
     return "." if is_point else None, "," if separator == ";" else None
 

@@ -31,6 +31,7 @@ class Numbers(NamedTuple):
     values: Floats  # NaN where missing
     mark: Mark = "."
     unit: str = ""
+    is_grouped: bool = False  # whether any has a thousands separator
 
 
 def numeric_column(table: Table, name: str, key: str | None = None) -> Floats:
@@ -153,7 +154,8 @@ def _written_numbers(table: Table, name: str, remedy: str) -> Numbers:
         refuse_cells(
             table, name, stray, "is not a duration" if unit == "duration" else "is not a number", remedy
         )
-    return Numbers(values, mark, unit)
+    is_grouped = pc.any(pc.match_substring(text, "," if mark == "." else ".")).as_py()
+    return Numbers(values, mark, unit, bool(is_grouped))
 
 
 def _numeric_markers(table: Table, name: str) -> list[float]:

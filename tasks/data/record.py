@@ -42,7 +42,7 @@ class RecordReader:
         elif not self._markers.isdisjoint((text := str(value).strip().lower(), text.removesuffix(".0"))):
             return
         elif column.levels is not None:
-            if isinstance(value, str | int) and text not in MISSING:
+            if isinstance(value, str | int) and text not in MISSING and not column.aliases:
                 yield self._levels[column.name].index(text)
         elif column.kind == "date":
             if stamp := _stamp(column, value):

@@ -44,6 +44,7 @@ class Sizes(NamedTuple):
     median: float
     greatest: float
     are_whole: bool
+    signs: tuple[int, ...] = (-1, 0, 1)  # that occur
 
 
 class Column(_Frozen):
@@ -53,6 +54,7 @@ class Column(_Frozen):
     kind: Kind
     missing: int = 0
     decimal: Mark = "."
+    is_grouped: bool = True  # whether any number had a thousands separator; format 1 does not say
     unit: str = ""  # that its numbers were written with: "%", a currency's sign, or "duration"
     sizes: Sizes | None = None  # None if all are 0, and in format 1
     levels: tuple[str, ...] | None = None

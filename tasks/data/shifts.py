@@ -15,9 +15,11 @@ from threshgrid.tasks.errors import InputError
 
 CHANCE = 1e-4  # that a batch like the training rows is refused
 USUAL_GAPS = 0.01  # a share of rows that any column may lack, however full it was in training
-USUAL_OUTLIERS = 0.05
+USUAL_OUTLIERS = 0.005
+MIN_OUTLIERS = 4  # rows; fewer may be the very events that the model looks for
 MIN_FACTOR = 5  # between typical sizes on two scales
 MAX_NAMED = 5
+SIGNS = {-1: "negative", 0: "0", 1: "positive"}
 
 
 def refuse_shifts(
@@ -30,7 +32,8 @@ def refuse_shifts(
         if column.name not in allowed:
             values = features[:, places.start]
             problems = chain(
-                _emptiness(column, values[used], training_rows, risk), _scale(new, column, values, risk)
+                _emptiness(column, values[used], training_rows, risk),
+                _scale(new, column, values, training_rows, risk),
             )
             if problem := next(problems, None):
                 found[column.name] = problem
@@ -53,21 +56,25 @@ def _emptiness(column: Column, values: Floats, training_rows: int, risk: float) 
         yield f"is empty in {gaps:,} of {len(values):,} rows, and was in {before} of the training rows"
 
 
-def _scale(new: NewRows, column: Column, values: Floats, risk: float) -> Iterator[str]:
+def _scale(new: NewRows, column: Column, values: Floats, training_rows: int, risk: float) -> Iterator[str]:
     """Phrases on how the column's unit or scale differs from training's.
 
     No set of training rows is on another scale: it takes values that lie outside all of them.
     """
     if column.sizes is None:
         return
-    table, name, (least, median, greatest, _) = new.table, new.names[column.name], column.sizes
+    table, name, (least, median, greatest, *_) = new.table, new.names[column.name], column.sizes
     if (other := in_another_unit(table, name, column, values)).any():
         row = int(other.argmax())
         usual = {"": "no unit", "duration": "durations"}.get(column.unit, column.unit)
         yield f"has {quote(table.cell(name, row))} in row {table.rows[row]}, where training had {usual}"
+    for sign in {-1, 0, 1}.difference(column.sizes.signs):
+        if (count := int((np.sign(values) == sign).sum())) >= MIN_OUTLIERS and 2 * count > len(values):
+            yield f"is {SIGNS[sign]} in {count:,} of {len(values):,} rows, and never was in training"
     sizes = np.abs(values[np.abs(values) > 0])
     outliers = int(((sizes < least) | (sizes > greatest)).sum())
-    if _is_beyond_chance(outliers, len(sizes), USUAL_OUTLIERS, risk):
+    usual_share = max(USUAL_OUTLIERS, min(4 / training_rows, 0.5))
+    if outliers >= MIN_OUTLIERS and _is_beyond_chance(outliers, len(sizes), usual_share, risk):
         typical = float(np.median(sizes))
         if not median / MIN_FACTOR < typical < median * MIN_FACTOR:
             yield f"is on another scale: its typical size is {typical:.3g}, and was {median:.3g} in training"

@@ -35,7 +35,7 @@ def unit_of(text: Cells) -> str:
         return ""
     if 2 * matches(text[:SAMPLE], DURATION).sum() > len(text[:SAMPLE]):
         return "duration"
-    if pc.all(pc.ends_with(text, "%")).as_py():
+    if matches(text, ".*%|0").all():
         return "%"
     return next((sign for sign in CURRENCIES if pc.any(pc.match_substring(text, sign)).as_py()), "")
 

@@ -59,7 +59,8 @@ def _marks(feature: Feature, values: Floats, labels: Flags) -> Iterator[tuple[st
     sample = pd.Series(values[:: len(values) // 10_000 + 1]).value_counts()
     if len(sample):
         yield "set", ~blank & (values != sample.index[0])
-    if feature.levels is None and len(sample) <= FEW and _is_graded(values, labels):
+    is_calendar_cycle = feature.name in (f"{feature.column} (month)", f"{feature.column} (weekday)")
+    if is_calendar_cycle or (feature.levels is None and len(sample) <= FEW and _is_graded(values, labels)):
         return
     among_positives = pd.Series(values[labels]).value_counts().head(FEW)
     for value in among_positives.index[among_positives >= MIN_SHARE * labels.sum() * (len(sample) > FEW)]:

@@ -112,6 +112,8 @@ def test_text_in_one_cell_of_a_sheet_changes_no_other(model, whole):
         ("visits", CLAIMS[:1].assign(visits="5%"), "'5%' in row 2, where training had no unit"),
         ("amount", CLAIMS.assign(amount=CLAIMS.amount * 100), "another scale"),
         ("amount", CLAIMS[:50].assign(amount=CLAIMS.amount / 1000), "another scale"),
+        ("amount", CLAIMS.assign(amount=CLAIMS.amount * 10), "another scale"),
+        ("amount", CLAIMS.assign(amount=0), "is 0 in 400 of 400 rows"),
         ("ratio", CLAIMS[:5].assign(ratio=None), "empty in 5 of 5 rows"),
         ("visits", CLAIMS.assign(visits=CLAIMS.visits[::2]), "empty in"),
         ("born", CLAIMS.assign(born=None), "empty in"),
@@ -168,3 +170,16 @@ def test_a_batch_without_its_id_column_says_so(model):
 def test_the_training_files_encoding_is_not_assumed(model):
     with pytest.raises(InputError, match=r'not utf-8.*encoding = "cp1252"'):
         predict(model, model.with_name("train.csv"))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda lines: [lines[0], f"{lines[1]},1"], "10 column names, but rows of 11 cells"),
+        (lambda lines: [lines[0], ",unknown,pending,,,,,,,", *lines[1:]], "row 2, column 'ratio'"),
+    ],
+)
+def test_an_odd_first_row_neither_shifts_the_columns_nor_vanishes(model, change, message):
+    model.with_name("odd.csv").write_text("\n".join(change(CLAIMS[:30].to_csv(index=False).splitlines())))
+    with pytest.raises(InputError, match=message):
+        predict(model, model.with_name("odd.csv"))

@@ -11,6 +11,7 @@ from threshgrid.api.classes import as_classes, class_values
 from threshgrid.deploy.card import Card
 from threshgrid.deploy.model_folder import ModelFolder
 from threshgrid.deploy.predict import Prediction, Predictor
+from threshgrid.tasks.data.formats.building import unnamed
 from threshgrid.tasks.data.formats.files import frame_table, read_table
 from threshgrid.tasks.data.settings import FileSettings
 from threshgrid.tasks.words import printable
@@ -90,7 +91,9 @@ class Model:
         skip_bad_rows: bool = False,
     ) -> Prediction:
         """The rows that `threshgrid predict` writes, with the classes as text, and its notices."""
-        table = read_table(path, settings, [column.name for column in self.card.columns.columns])
+        schema = self.card.columns
+        expected = [*(column.name for column in schema.columns), *{unnamed(0)}.intersection(schema.ids)]
+        table = read_table(path, settings, expected)
         return self._predictor.predict(table, ids, allow, skip_bad_rows=skip_bad_rows)
 
 

@@ -77,7 +77,10 @@ def _measured(source: Source, sample: Sequence[Row]) -> frozenset[int]:
 def _names(source: Source, names: Row, sample: Sequence[Row], width: int, separator: str) -> list[str]:
     """The header at the width of the data. Either may end in separators that the other lacks."""
     overflows = any(filled(row[len(names) :]) for row in sample)
-    may_name_rows = width == len(names) + 1 and (overflows or unnamed(0) in source.expected)
+    # A few new rows cannot show that their first cells are names, so they have them only if training's had.
+    may_name_rows = width == len(names) + 1 and (
+        unnamed(0) in source.expected if source.expected else overflows
+    )
     if may_name_rows and _start_with_names(sample) and (separator != "," or not _split_cells(sample)):
         return ["", *names]
     if overflows or filled(names[width:]):

@@ -53,7 +53,7 @@ def find(source: Source, head: Sequence[Row]) -> Heading:
         )
     if not has_header:
         return Heading(None, start, start, is_sure, tuple(notes))
-    if more := _subheadings(body, settings):
+    if more := _subheadings(body, settings, min_units=3 if source.expected else 1):
         notes.append(f"Skipped below the header of {source.name}: {amount(more, 'row')} of further headings.")
     is_sure = is_sure or any(is_word(names[i]) for i in _numeric_columns(body) if i < len(names))
     return Heading(names, start, start + 1 + more, is_sure, tuple(notes))
@@ -131,8 +131,12 @@ def _header_index(head: Sequence[Row], label: str | None) -> int:
     return start
 
 
-def _subheadings(body: Sequence[Row], settings: FileSettings) -> int:
-    """How many rows of units or descriptions stand between the names and the data."""
+def _subheadings(body: Sequence[Row], settings: FileSettings, min_units: int) -> int:
+    """How many rows of units or descriptions stand between the names and the data.
+
+    Such a row has at least `min_units` different words above numbers. New rows need more, or a row with a few
+    bad cells would vanish unscored.
+    """
     markers = {*MISSING, *NO_NUMBER, *(str(marker).strip().lower() for marker in settings.missing)}
     count = next((index for index, row in enumerate(body[:MAX_HEADING_ROWS]) if _numbers(row)), 0)
     data = body[count:]
@@ -144,7 +148,7 @@ def _subheadings(body: Sequence[Row], settings: FileSettings) -> int:
         cells = {i: cell.strip().lower() for i, cell in enumerate(row) if cell.strip().lower() not in markers}
         units = {cell for i, cell in cells.items() if i in amounts and not re.search(r"(?<![a-z])\d", cell)}
         # One odd word may be a bad cell in a row of data, unless the row holds nothing else.
-        if len(units) < (1 if cells.keys() <= amounts else 2) or _recurs(row, data):
+        if len(units) < max(min_units, 1 if cells.keys() <= amounts else 2) or _recurs(row, data):
             return 0
     return count
 

@@ -22,7 +22,7 @@ NAN = np.nan
         (["1.234,5", "2.000", "-3"], {}, [1234.5, 2000, -3]),
         (["1 234,5", "2'000", "\N{MINUS SIGN}3"], {}, [1234.5, 2000, -3]),
         (["$1,200.50", "($3.00)", "-$4"], {}, [1200.5, -3, -4]),
-        (["12.5%", "7 %", "-"], {}, [0.125, 0.07, NAN]),
+        (["12.5%", "7 %", "-", "0"], {}, [0.125, 0.07, NAN, 0]),
         (["1e+05", "+2", "n/a", "?", " ", "None"], {}, [1e5, 2, NAN, NAN, NAN, NAN]),
         (["1,234", "5,678", "9"], {"decimal": ","}, [1.234, 5.678, 9]),
         (["1,234", "5,678", "9"], {"decimal": "."}, [1234, 5678, 9]),
@@ -78,6 +78,7 @@ def test_doubtful_cells_are_refused(column, cells, settings, message):
         (["2/1/2024", "13/1/2024 18:00", ""], {}, ["2024-01-02", "2024-01-13 18:00", None]),
         (["1/2/2024 6:00 PM", "1/13/2024", "?"], {}, ["2024-01-02 18:00", "2024-01-13", None]),
         (["2024-01-02T01:00+02:00", "2024-01-13T00:00Z", ""], {}, ["2024-01-01 23:00", "2024-01-13", None]),
+        (["02JAN2024:18:00:00", "13JAN2024:00:00:00", ""], {}, ["2024-01-02 18:00", "2024-01-13", None]),
         (["02-JAN-24", "13-Jan-24", ""], {}, ["2024-01-02", "2024-01-13", None]),
         (["01/02/2024", "03/04/2024", ""], {"date_format": "%d/%m/%Y"}, ["2024-02-01", "2024-04-03", None]),
         (["20240102", "20240113", ""], {"dates": "x"}, ["2024-01-02", "2024-01-13", None]),
@@ -92,12 +93,13 @@ DAYS = pd.date_range("2019-11-01", "2021-03-31", freq="3D")[np.random.default_rn
 
 
 @pytest.mark.parametrize(
-    "form", ["%m.%Y", "%y/%m/%d", "%d/%m/%y", "%d%m%Y", "%m%d%Y", "%Y%m%d", "%m%Y", "%d%m%y"]
+    "form",
+    ["%m.%Y", "%y.%m.%d", "%d.%m.%y", "%y/%m/%d", "%d/%m/%y", "%d%m%Y", "%m%d%Y", "%Y%m%d", "%m%Y", "%d%m%y"],
 )
 @pytest.mark.parametrize("as_numbers", [False, True])
 def test_time_is_in_order_and_says_how_it_was_read(load, form, as_numbers):
     written = pd.Series(DAYS.strftime(form))
-    if as_numbers and "/" not in form:
+    if as_numbers and "/" not in form and form.count(".") < 2:
         written = pd.to_numeric(written)
     frame = pd.DataFrame({"t": written, "x": np.sin(np.arange(173)), "fraud": np.arange(173) % 9 == 0})
     dataset = load(frame.to_csv(index=False), time="t")
@@ -202,6 +204,8 @@ def test_no_label_decides_what_is_an_id(load):
         ("number_diagnoses", ROWS % 9, "numeric"),
         ("lines_of_code", ROWS**2 % 97, "numeric"),
         ("age_at_diagnosis", ROWS**2 % 71, "numeric"),
+        ("dx", np.sin(ROWS).round(1), "numeric"),
+        ("visit_num", ROWS**2 % 97, "numeric"),
         ("mcc", np.sin(ROWS), "numeric"),
     ],
 )
@@ -213,6 +217,7 @@ def test_codes_ids_and_amounts_are_told_apart(load, name, values, kind):
 
 def test_na_can_be_a_level_and_a_group(column):
     assert column("NA", "EU", "APAC", "").schema.features[0].levels == ("APAC", "EU", "NA")
+    assert column("NA", "TRUE", "FALSE").schema.features[0].levels == ("FALSE", "TRUE")
     assert column("NA", "north", "south").schema.features[0].levels == ("north", "south")
     assert column("NA", "north", "south", categorical="x").schema.features[0].levels == (
         "NA",

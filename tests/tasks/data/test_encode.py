@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pyreadstat
 import pytest
 
 from threshgrid.tasks.data.encode import NewRows
@@ -54,11 +55,13 @@ SMALL, WIDE, WHOLE = [0.5, 1.75, 3.25], [0.5, 20.25, 9000.5], [7, 950, 12000]
     [
         (";", SMALL, "x,z\n1.125,a", 1.125),
         (";", SMALL, "x;z\n1.5;a", 1.5),
-        (";", WIDE, "x;z\n1.125;a", 1125),
-        (";", WIDE, "x;z\n1.125;a\n0.5;a", None),
+        (";", WIDE, "x;z\n1.125;a", None),
+        (";", ["0,5", "20,25", "9.000,5"], "x;z\n1.125;a", 1125),
+        (";", WIDE, "x;z\n1.125;a\n0.5;a", 1.125),
+        (";", ["0,5", "20,25", "9.000,5"], "x;z\n1.125;a\n0.5;a", None),
         (";", SMALL, "x;z\n1.125;a", None),
         (";", SMALL, "x;z\n1.125;a\n0.5;a", 1.125),
-        (",", WIDE, 'x,z\n"1,234",a', 1234),
+        (",", WIDE, 'x,z\n"1,234",a', None),
         (",", WIDE, "x;z\n1,234;a", 1.234),
         (None, SMALL, "x;z\n1,234;a", 1.234),
         (None, WIDE, "x;z\n1,234;a", 1.234),
@@ -109,3 +112,23 @@ def test_without_a_header_the_label_may_be_absent(load, table):
     assert encode(schema, table("1,4.5,6\n", header=False)).tolist() == [[4.5, 6]]
     with pytest.raises(InputError, match="has 4 columns"):
         encode(schema, table("1,4.5,6,7\n", header=False))
+
+
+def test_labels_that_look_like_other_codes(load, table, tmp_path):
+    kids = pd.DataFrame({"kids": [1, 2, 3, 1.0], "fraud": [0, 1, 0, 0]})
+    pyreadstat.write_sav(kids, tmp_path / "in.sav", variable_value_labels={"kids": {1: "0", 2: "1", 3: "2+"}})
+    labelled, bare = load(tmp_path / "in.sav"), load(kids, categorical="kids")
+    for text in ("kids\n1\n2\n3\n1\n", "kids\n0\n1\n2+\n0\n"):
+        new = table(text, header_row=1)
+        np.testing.assert_array_equal(encode(labelled.schema, new), labelled.features)
+    np.testing.assert_array_equal(
+        encode(bare.schema, read_table(tmp_path / "in.sav", FileSettings())), bare.features
+    )
+    with pytest.raises(InputError, match="may be a code or a label"):
+        encode(labelled.schema, table("kids\n1\n", header_row=1))
+
+
+def test_dates_in_the_other_order_are_not_set_aside_one_by_one(load, claims, table):
+    schema = load(claims.to_csv(**EUROPEAN), features=["filed"]).schema
+    with pytest.raises(InputError, match="%m/%d/%Y"):
+        NewRows.of(schema, table("filed,z\n12/31/2024,a\n01/02/2024,a")).encode(skip_bad_rows=True)
