@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 TICK_SECONDS = 1.0
 LOOK_SECONDS = 0.05
 MAX_ATTEMPTS = 3
+MAX_ATTEMPTS_IN_COMPANY = 10  # where other work on a shared cluster never leaves a unit alone
 
 
 class Execution:
@@ -72,7 +73,7 @@ class Execution:
         deaths = min(task.deaths for task in self._suspects)
         tasks = [task for task in self._suspects if task.deaths == deaths]
         if deaths:
-            del tasks[1 if deaths == MAX_ATTEMPTS - 1 else max(1, self._cores // 2) :]
+            del tasks[1 if deaths >= MAX_ATTEMPTS - 1 else max(1, self._cores // 2) :]
         taken = set(tasks)
         self._suspects = [task for task in self._suspects if task not in taken]
         return tasks
@@ -105,9 +106,10 @@ class Execution:
 
     def _is_settled(self, future: "Future[Any]", task: UnitTask) -> bool:
         """Deals with a task that has ended. False if it runs again, or if its death is not explained yet."""
-        if future.status == "finished":
-            return True
-        if future.cancelled():
+        status = future.status  # it goes back to "lost" at any time, if the worker with the result dies
+        if status not in ("error", "cancelled"):
+            return status == "finished"
+        if status == "cancelled":
             raise RunStopped("The Dask cluster has gone, or cancelled the run. Run it again to go on.")
         error = future.exception()
         if isinstance(error, MemoryError):
@@ -117,21 +119,25 @@ class Execution:
         else:
             raise error
         if death and death.is_blamed:
-            self._suspect(task, death.reason)
+            had_company = (
+                isinstance(error, KilledWorker) and self._pool.tasks_on(error.last_worker.address) > 1
+            )
+            self._suspect(task, death.reason, had_company)
         elif death:
             future.retry()
         return bool(death and death.is_blamed)
 
-    def _suspect(self, task: UnitTask, reason: str) -> None:
+    def _suspect(self, task: UnitTask, reason: str, had_company: bool) -> None:
         """Sets a task aside for later. It may be a bystander, so only a death on its own can fail it."""
         requests = task.batch.requests
         if len(requests) > 1:
             self._suspects += [task.changed(requests=(request,)) for request in requests]
-        elif task.deaths + 1 < MAX_ATTEMPTS:
+        elif task.deaths + 1 < (MAX_ATTEMPTS_IN_COMPANY if had_company else MAX_ATTEMPTS):
             self._suspects.append(replace(task.changed(threads=1), deaths=task.deaths + 1))
         else:
             unit = requests[0].unit
-            error = f"The unit was tried {MAX_ATTEMPTS} times. The last time it ran alone, and {reason}."
+            how = "beside other work on the cluster" if had_company else "alone"
+            error = f"The unit was tried {task.deaths + 1} times. The last time it ran {how}, and {reason}."
             record_failure(self._folder, unit, self._folder.record_name(unit, task.batch.pack), error)
             self._tracker.count(task, [(None, True)])
 

@@ -1,9 +1,13 @@
 """What the driver needs from a place to run: a Dask client, and answers about its workers."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
-from distributed import Client
+import dask
+from distributed import Client, LocalCluster
 
+from threshgrid.cluster.worker import KEEP_RESTARTING
 from threshgrid.tasks.store.heartbeat import SlurmJob
 
 
@@ -44,3 +48,15 @@ class Pool:
     def explain(self, worker: str) -> Death | None:
         """Why the worker at that address vanished, or None to be asked again shortly."""
         return Death("its worker died, most likely from a crash or for lack of memory", is_blamed=True)
+
+    def tasks_on(self, worker: str) -> int:
+        """How many tasks, ours or not, a worker held when it vanished."""
+        events = (event for _, event in self.client.get_events(worker) if isinstance(event, dict))
+        return max((len(event.get("processing-tasks", ())) for event in events), default=1)
+
+
+@contextmanager
+def borrowed(client: Client) -> Iterator[Pool]:
+    """A user's own client. If its cluster is local, the workers that our units kill keep being restarted."""
+    with dask.config.set(KEEP_RESTARTING if isinstance(client.cluster, LocalCluster) else {}):
+        yield Pool(client)

@@ -8,10 +8,13 @@ from contextlib import suppress
 PR_SET_PDEATHSIG = 1
 MAX_OPEN_FILES = 2**16  # a hard limit may be endless, which no soft limit can be
 
+# Soon after a worker's death, Dask closes its slot for good if that is empty, as after a second death.
+KEEP_RESTARTING = {"distributed.deploy.lost-worker-timeout": "1000h"}
 DASK_SETTINGS = {
     "distributed.scheduler.allowed-failures": 0,  # `execution` counts attempts itself
     "distributed.scheduler.worker-saturation": 1.0,  # a worker holds only the task that it runs
     "distributed.scheduler.work-stealing": False,  # so there is none to steal
+    **KEEP_RESTARTING,
     "distributed.scheduler.worker-ttl": None,  # a fit may hold the GIL for minutes
     # Dask's own list also has a proxy, through which anyone on the machine could reach the workers' pages.
     "distributed.scheduler.http.routes": [

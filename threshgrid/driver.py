@@ -4,7 +4,7 @@ import os
 import socket
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from functools import partial
 
 from distributed import Client
@@ -12,9 +12,10 @@ from distributed import Client
 from threshgrid import outputs
 from threshgrid.cluster.execution import Execution
 from threshgrid.cluster.local import local_pool, worker_count
-from threshgrid.cluster.pool import Pool
+from threshgrid.cluster.pool import Pool, borrowed
 from threshgrid.cluster.progress import Progress
 from threshgrid.request import RunRequest
+from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.planning.plan import Plan
 from threshgrid.tasks.store.folder import RunFolder, data_paths
 from threshgrid.tasks.store.heartbeat import Heartbeat, write_heartbeat
@@ -32,7 +33,9 @@ def on_this_machine(workers: int | None) -> OpenPool:
 
 
 def on_client(client: Client) -> OpenPool:
-    return lambda _: nullcontext(Pool(client))
+    if not isinstance(client, Client) or client.status != "running":
+        raise InputError("`client` must be an open Dask client. Make one with distributed.Client(cluster).")
+    return lambda _: borrowed(client)
 
 
 def on_slurm(request: RunRequest) -> OpenPool:

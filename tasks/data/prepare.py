@@ -16,7 +16,7 @@ from threshgrid.tasks.data.labels import label_column
 from threshgrid.tasks.data.limits import refuse_no_features, refuse_too_many_cells
 from threshgrid.tasks.data.schema import DROPPED, NOT_LISTED, Kind, Schema
 from threshgrid.tasks.data.settings import DataSettings
-from threshgrid.tasks.data.table import Table
+from threshgrid.tasks.data.table import Table, holds_words
 from threshgrid.tasks.errors import InputError
 
 KINDS: dict[str, Kind] = {"numeric": "numeric", "categorical": "categorical", "dates": "date"}
@@ -50,6 +50,7 @@ def prepare(
         label=labels.column,
         positive=labels.positive,
         negative=labels.negative,
+        has_text_classes=frame is not None and holds_words(table.columns[labels.column]),
         ids=ids,
         features=tuple(feature for column in columns for feature in column.features),
         columns=tuple(columns),

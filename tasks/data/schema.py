@@ -89,6 +89,7 @@ class Schema(_Frozen):
     label: str
     positive: str
     negative: str
+    has_text_classes: bool = False  # whether a frame held the label as text, whatever it looks like
     ids: tuple[str, ...] = ()
     features: tuple[Feature, ...]
 

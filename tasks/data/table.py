@@ -37,6 +37,12 @@ def is_text(cells: Cells) -> bool:
     return bool(pa.types.is_string(cells.type) or pa.types.is_dictionary(cells.type))
 
 
+def holds_words(cells: Cells) -> bool:
+    """Whether the values themselves are text, as those of a dictionary need not be."""
+    kind = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
+    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
+
+
 def matches(text: Cells, pattern: str) -> NDArray[np.bool_]:
     """Which cells the pattern covers from end to end. A missing cell matches nothing."""
     return np.asarray(pc.match_substring_regex(text, f"^(?:{pattern})$").fill_null(False))

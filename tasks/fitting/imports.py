@@ -1,12 +1,18 @@
 """Classes named by import path, with their versions and parameters."""
 
+import importlib
 import inspect
 import sys
+import time
 from contextlib import suppress
 from functools import cache
+from importlib.machinery import PathFinder
+from itertools import accumulate
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
+
+import psutil
 
 from threshgrid.tasks.digest import digest
 from threshgrid.tasks.errors import InputError
@@ -14,18 +20,32 @@ from threshgrid.tasks.errors import InputError
 # Study files and run folders of release 0.1.0 may name the baseline by its path.
 MOVED = {"tasks.fitting.best_column.BestColumn": "threshgrid.tasks.fitting.best_column.BestColumn"}
 
+_homes: list[str] = []  # the folder that `search_also` has added to the import path
+_imported_at: dict[str, float] = {}  # by module
+
 
 def search_also(home: Path) -> None:
-    """Makes modules beside the study importable. Last in line, so that they can shadow nothing."""
+    """Makes the modules beside this study importable as they are now, in place of an earlier study's.
+
+    They come last in line, so that they can shadow nothing.
+    """
+    while _homes:
+        with suppress(ValueError):
+            sys.path.remove(_homes.pop())
     if str(home) not in sys.path:
         sys.path.append(str(home))
+        _homes.append(str(home))
+    importlib.invalidate_caches()
+    for cached in (import_class, version_of, parameters_of):
+        cached.cache_clear()
 
 
 @cache
 def import_class(path: str) -> Any:
     """The class at that import path. Raises InputError if there is none."""
     try:
-        found = resolve_name(MOVED.get(path, path))
+        _reload_if_changed(path := MOVED.get(path, path))
+        found = resolve_name(path)
     except Exception as error:  # importing runs the user's module, which may raise anything
         raise InputError(
             f"Cannot import {path!r}: {error}. Check the spelling, and that its package is installed "
@@ -66,3 +86,21 @@ def parameters_of(path: str) -> frozenset[str]:
 def takes_any_keyword(path: str) -> bool:
     signature = inspect.signature(import_class(path)).parameters.values()
     return any(parameter.kind is parameter.VAR_KEYWORD for parameter in signature)
+
+
+def _reload_if_changed(path: str) -> None:
+    """Reloads the user's own modules on an import path, if this process has older or other files.
+
+    A notebook or a worker outlives an edit, and would otherwise run the old code under the new one's hash.
+    """
+    package = path.partition(".")[0]
+    if package == "__main__" or hasattr(sys.modules.get(package), "__version__"):
+        return
+    found = PathFinder.find_spec(package)
+    has_moved = bool(found and found.origin != getattr(sys.modules.get(package), "__file__", None))
+    for name in accumulate(path.replace(":", ".").split("."), "{}.{}".format):
+        if found and (file := getattr(sys.modules.get(name), "__file__", None)):
+            since = _imported_at.get(name) or psutil.Process().create_time()
+            if has_moved or Path(file).stat().st_mtime > since:
+                importlib.reload(sys.modules[name])
+        _imported_at[name] = time.time()

@@ -108,6 +108,6 @@ def _refuse_unknown(name: str, schema: Schema, known: Sequence[str]) -> None:
 def _download(name: str) -> Path:
     if name not in DOWNLOADS:
         raise InputError(
-            f"The data set {name!r} has no file. Set its path in the study, or pass --data FILE."
+            f"The data set {name!r} has no file. Set its path in the study, or give it with --data."
         )
     return fetch(DOWNLOADS[name])

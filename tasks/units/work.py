@@ -147,7 +147,6 @@ class ArmContext:
 def _arm_context(path: str, manifest_key: str, arm_index: int, stamps: tuple[Stamp, ...]) -> ArmContext:
     manifest = _manifest(path, manifest_key)
     arm = manifest.arms[arm_index]
-    search_also(manifest.study.home)
     _load_learner(arm)
     evaluator = _evaluator(path, manifest_key, arm.dataset, stamps)
     return ArmContext(RunFolder(path), manifest, arm, evaluator, ThreadpoolController())
@@ -160,7 +159,9 @@ def _manifest(path: str, key: str) -> Manifest:
         raise RunStopped(
             f"A worker cannot see this run in {path}. Give --out a folder that every worker shares."
         )
-    return folder.read_manifest()
+    manifest = folder.read_manifest()
+    search_also(manifest.study.home)
+    return manifest
 
 
 @lru_cache(maxsize=16)
@@ -184,7 +185,7 @@ def _load_learner(arm: Arm) -> None:
     if planned and (found := version_of(path)) != planned:
         raise RunStopped(
             f"A worker has {found} for {arm.classifier}, but the run was planned with {planned}. "
-            "Give the driver and the workers the same environment."
+            "Give the driver and the workers the same environment, and edit no estimator during a run."
         )
 
 

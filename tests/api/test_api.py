@@ -93,7 +93,13 @@ def test_a_saved_model_decides_as_the_command_does(model, tmp_path):
     command("predict", tmp_path / "model", tmp_path / "new.csv", "--out", tmp_path / "out.csv")
     expected = pd.read_csv(tmp_path / "out.csv")[["score", "decision"]]
     loaded = threshgrid.load_model(tmp_path / "model")
-    for rows in (FRAME, pa.table(FRAME), FRAME.to_dict("records"), tmp_path / "new.csv"):
+    for rows in (
+        FRAME,
+        pa.table(FRAME),
+        FRAME.to_dict("records"),
+        FRAME.to_dict("list"),
+        tmp_path / "new.csv",
+    ):
         pd.testing.assert_frame_equal(loaded.predict(rows), expected)
 
 
@@ -149,7 +155,7 @@ def test_a_stored_folder_goes_on_without_its_file(tmp_path, no_dask, name):
 def test_a_frame_and_keywords_make_a_study(tmp_path, monkeypatch, no_dask):
     monkeypatch.chdir(tmp_path)
     settings = {key: value for key, value in STUDY.items() if key != "data"}
-    run = threshgrid.run(FRAME, label="y", missing=-999, drop=None, **settings)
+    run = threshgrid.run(FRAME, label="y", missing=-999, drop=None, slurm=None, **settings)
     assert run.path == tmp_path / "runs/y"
     np.testing.assert_array_equal(run.results.threshold, run_here(STUDY, tmp_path / "plain", FRAME).threshold)
 
@@ -164,6 +170,8 @@ def test_a_frame_and_keywords_make_a_study(tmp_path, monkeypatch, no_dask):
             lambda run, model: threshgrid.run(FRAME, run.path, label="y", seed=1),
             "a folder of its own with `out`",
         ),
+        (lambda run, model: threshgrid.run(FRAME, label=FRAME.y), "the name of a column"),
+        (lambda run, model: threshgrid.run(FRAME, label="y", client="tcp"), "an open Dask client"),
         (lambda run, model: threshgrid.open_run("nowhere"), "not a run folder"),
         (lambda run, model: threshgrid.load_model(run.path), "not a saved model"),
         (lambda run, model: run.fit(clasifier="xgboost"), "Did you mean 'classifier'"),
@@ -192,3 +200,30 @@ def test_bad_input_raises_input_error_in_pythons_terms(run, model, tmp_path, mon
 )
 def test_options_become_keywords_and_the_users_text_stays(said, meant):
     assert in_callers_terms(said) == (meant or said)
+
+
+@pytest.mark.parametrize(
+    "classes", [["00", "01"], ["FALSE", "TRUE"], [1.0, 1.5], [False, True], pd.Categorical([3, 7])]
+)
+def test_decisions_are_the_labels_own_values(tmp_path, classes):
+    frame = rare_events().assign(y=lambda rows: pd.Series(classes).take(rows.y).array)
+    run_here(small_study(ratios="original"), tmp_path, frame)
+    run = threshgrid.open_run(tmp_path)
+    assert list(run.scores().label) == list(frame.y)
+    assert set(run.fit().predict(frame).decision) == set(classes)
+
+
+def test_an_estimator_is_the_one_beside_its_study_as_it_is_now(tmp_path):
+    def fitted_class(home, out, name):
+        home.mkdir(exist_ok=True)
+        (home / "own_models.py").write_text(
+            f"import sklearn.{name.split('.')[0]}\ndef make(): return sklearn.{name}()"
+        )
+        run_here(small_study(home=home, classifiers=["own_models.make"]), tmp_path / out, rare_events())
+        return type(threshgrid.open_run(tmp_path / out).fit().estimator).__name__
+
+    assert fitted_class(tmp_path / "one", "a", "naive_bayes.GaussianNB") == "GaussianNB"
+    assert fitted_class(tmp_path / "two", "b", "dummy.DummyClassifier") == "DummyClassifier"
+    assert fitted_class(tmp_path / "two", "c", "linear_model.LogisticRegression") == "LogisticRegression"
+    with pytest.raises(threshgrid.InputError, match="was edited since the run"):
+        threshgrid.open_run(tmp_path / "b").fit()

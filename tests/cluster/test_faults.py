@@ -123,10 +123,12 @@ def test_after_kill_9_no_worker_stays_and_a_truncated_unit_is_recomputed(project
     project.resume_and_compare(fits=UNITS - 3)
 
 
-def test_units_that_raise_or_kill_their_worker_fail_alone(project):
+def test_units_that_raise_or_kill_their_worker_fail_alone(project, monkeypatch):
     project.cue("raise", derive_seed(0, "model", 0, 1, "outer"))
     project.cue("kill", derive_seed(0, "model", 1, 1, "outer"))
 
+    # Dask would close the slot of a worker that is not back within this time.
+    monkeypatch.setenv("DASK_DISTRIBUTED__DEPLOY__LOST_WORKER_TIMEOUT", "10ms")
     failed = project.run("--workers", "2", "--ratios", "original")
     assert failed.returncode == 1
     assert "Traceback" not in failed.stderr

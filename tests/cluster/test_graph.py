@@ -200,6 +200,23 @@ def test_neither_a_bystander_nor_a_lost_node_costs_a_unit(tmp_path, pool, deaths
     assert len(folder.read_ledger().finished_units) == 6 - failed
 
 
+def test_a_unit_that_dies_only_beside_other_work_does_not_fail(tmp_path):
+    settings = {"distributed.scheduler.allowed-failures": 0}
+    with cluster_of(1, threads=4, settings=settings) as client, ThreadPoolExecutor(1) as driver:
+        running = driver.submit(execute, Pool(client), tmp_path, killing, ratios=["original"])
+        for death in range(4):
+            tries = wait_until(
+                lambda count=death: [w for unit, w in seen if unit[1:] == (0, 0)][count:], "the unit"
+            )
+            other = client.submit(other_work, pure=False)
+            wait_until(
+                lambda key=other.key, worker=tries[0]: key in client.processing()[worker], "the other work"
+            )
+            lose_worker(client, tries[0])
+        gate.set()
+        assert running.result()[0][:2] == (3, 0)
+
+
 def test_a_task_that_dask_repeats_does_no_work_again(tmp_path):
     plan = plan_of(small_study(), tmp_path, FRAME)
     plan.save()

@@ -1,21 +1,23 @@
 """The two classes as Python values. Files and cards hold them as text."""
 
+from contextlib import suppress
 from typing import Any
 
 import pandas as pd
 
-from threshgrid.tasks.data.categories import fold
 from threshgrid.tasks.data.schema import Schema
 
 
 def class_values(schema: Schema) -> dict[str, Any]:
-    """Each class by its text, negative first. Whole numbers and booleans come as pandas reads them."""
+    """Each class by its text, negative first: of the type that the frame had, or that pandas reads it as."""
     texts = schema.negative, schema.positive
-    words = [fold(text) if not text.startswith("'") else text for text in texts]
-    if set(words) == {"true", "false"}:
-        return {text: word == "true" for text, word in zip(texts, words, strict=True)}
-    are_whole = all(word.removeprefix("-").isdecimal() for word in words)
-    return dict(zip(texts, map(int, words) if are_whole else texts, strict=True))
+    if not schema.has_text_classes:
+        if {text.lower() for text in texts} == {"true", "false"}:
+            return {text: text.lower() == "true" for text in texts}
+        for number in (int, float):
+            with suppress(ValueError):
+                return {text: number(text) for text in texts}
+    return {text: text for text in texts}
 
 
 def as_classes(texts: pd.Series, schema: Schema) -> pd.Series:

@@ -106,6 +106,8 @@ def load_model(path: str | Path, *, trust: bool = False) -> Model:
 
 
 def _as_frame(rows: object) -> object:
+    if isinstance(rows, Mapping) and all(map(pd.api.types.is_list_like, rows.values())):
+        return pd.DataFrame(dict(rows))
     if isinstance(rows, Mapping | pd.Series):
         rows = [dict(rows)]
     return pd.DataFrame(rows) if isinstance(rows, list) else rows

@@ -49,10 +49,16 @@ def run(
     if isinstance(study, Study):
         study = study.model_dump(exclude_unset=True)
     if not isinstance(study, str | Path | Mapping):
-        name = str(data_options.get("label") or "data").replace("/", "_").strip(".") or "data"
+        if data is not None:
+            raise InputError(
+                "The first argument is already the data. Leave out `data`, or give a study first."
+            )
+        if not isinstance(label := data_options.get("label", ""), str):
+            raise InputError(f"`label` takes the name of a column as text, not a {type(label).__name__}.")
+        name = label.replace("/", "_").strip(".") or "data"
         study, data = {"name": name}, study
     request = request_run(study, out, options, data_options, data)
-    return run_request(request, client, workers=workers, slurm=slurm is not False)
+    return run_request(request, client, workers=workers, slurm=isinstance(slurm, Mapping) or bool(slurm))
 
 
 def run_request(
