@@ -1,7 +1,7 @@
 """Dates in their many spellings, and the numbers that a classifier gets from them."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import date
 from typing import NamedTuple
 
@@ -28,7 +28,16 @@ DAYS = (
     "%b-%y",
     *("%d %B %Y", "%B %d, %Y", "%B %d %Y", "%B %Y", "%a, %d %b %Y", "%A, %B %d, %Y"),
 )
-CLOCKS = ("%H:%M:%S", "%H:%M", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p", "%H:%M:%S %z", "%H:%M:%S %Z")
+CLOCK_SHAPES = {
+    "%H:%M:%S": r"\d+:\d+:\d+",
+    "%H:%M": r"\d+:\d+",
+    "%H:%M:%S.%f": r"\d+:\d+:\d+\.\d+",
+    "%I:%M %p": r"\d+:\d+ +[AaPp][Mm]",
+    "%I:%M:%S %p": r"\d+:\d+:\d+ +[AaPp][Mm]",
+    "%H:%M:%S %z": r"\d+:\d+:\d+ +(?:Z|[-+][\d:]+)",
+    "%H:%M:%S %Z": r"\d+:\d+:\d+ +\pL\S\S+",
+}
+CLOCKS = tuple(CLOCK_SHAPES)
 # Dates that look like numbers, with their shapes. A spreadsheet drops their leading and trailing zeros.
 YEAR = r"(?:19|20)\d\d"
 UNMISTAKABLE = {"%m.%Y": rf"\d\d?\.{YEAR}?", "%d%m%Y": rf"\d{{3,4}}{YEAR}", "%m%d%Y": rf"\d{{3,4}}{YEAR}"}
@@ -245,30 +254,36 @@ def _formats(table: Table, name: str) -> list[str | None]:
 
 def _parse(text: Cells, form: str | None, last_year: int = STRPTIME_LAST_YEAR) -> Stamps:
     distinct = text.unique()
-    words = np.asarray(_with_zeros(distinct, form).fill_null(""), dtype=object)
+    words = _respelled(distinct, form)
     stamps = np.full(len(words), np.datetime64("NaT", "us"))
-    is_iso, has_clock = matches(distinct, ISO), matches(distinct, r".*\d:\d\d.*")
-    attempts = [(form, words != "")] if form else []
-    if form in CLOCKS:
-        attempts += [(clock, has_clock) for clock in CLOCKS]
-    attempts.append(("ISO8601", is_iso))
-    if form and not _has_clock(form):
-        attempts += [
-            (f"{form}{gap}{clock}", has_clock & ~is_iso) for gap in (" ", ", ", ":") for clock in CLOCKS
-        ]
-    for attempt, eligible in attempts:
-        if (unread := eligible & np.isnat(stamps)).any():
-            read = _strptime(words[unread], attempt)
-            stamps[unread] = _in_century(read, last_year) if "%y" in attempt else read
+    for attempt, shape in _attempts(form):  # a format is slow to compile, so a shape says whether to try it
+        unread = np.flatnonzero(np.isnat(stamps))
+        if len(places := unread[matches(words.take(unread), shape)]):
+            read = _strptime(np.asarray(words.take(places), dtype=object), attempt)
+            stamps[places] = _in_century(read, last_year) if "%y" in attempt else read
     return np.asarray(stamps[np.asarray(pc.index_in(text, distinct))])
 
 
-def _with_zeros(text: Cells, form: str | None) -> Cells:
-    """Puts back the zeros that a date lost when it was taken for a number."""
+def _attempts(form: str | None) -> Iterator[tuple[str, str]]:
+    """The formats to try in turn, each with the shape of the cells that it may read."""
+    if form:
+        yield form, ".+"
+    if form in CLOCKS:
+        yield from CLOCK_SHAPES.items()
+    yield "ISO8601", ISO
+    if form and not _has_clock(form):
+        yield from ((f"{form} {clock}", f".* {shape}") for clock, shape in CLOCK_SHAPES.items())
+
+
+def _respelled(text: Cells, form: str | None) -> Cells:
+    """The cells with a space before a time of day, and with the zeros that a date lost as a number."""
     if form == "%m.%Y":
         return pc.replace_substring_regex(text, r"^(\d+\.\d{3})$", r"\10")
     if form in NUMBER_LIKE:
         return pc.utf8_lpad(text, len(date(2000, 1, 1).strftime(form)), "0")
+    if form and not _has_clock(form):
+        text = pc.replace_substring_regex(text, r"^(\d+\pL{3}\d+):", r"\1 ")
+        return pc.replace_substring_regex(text, r",( \d+:)", r"\1")
     return text
 
 
