@@ -33,7 +33,7 @@ def fold(value: object) -> str:
 
 def meaning(value: object) -> Decimal | str:
     """What a value still says once a program has rewritten it, as 01234 to 1234, or True to 1."""
-    text = fold(value)
+    text = fold(normalize("NFKC", str(value)).rstrip(". "))
     if text in YES[:3] or text in NO[:3]:
         return Decimal(text in YES)
     return Decimal(text.replace(",", ".")) if NUMBER.fullmatch(text) else text

@@ -37,6 +37,8 @@ def test_categories(column, table):
     new = table("X,y\n90210,1\n1234,1\n555,1\nx,1\n")
     np.testing.assert_array_equal(encode(schema, new), [[1], [0], [-1], [np.nan]])
     assert encode(schema, table("x\n90210\n")).tolist() == [[1]]
+    cities = column("Lyon", "Nice", "Lyon", drop="other").schema
+    assert encode(cities, table("x,y\nNice.,1\n\uff2cyon,1\n")).tolist() == [[1], [0]]
 
 
 def test_another_order_of_day_and_month_needs_a_setting(load, claims, table):
