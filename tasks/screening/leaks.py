@@ -15,7 +15,8 @@ from threshgrid.threshold import Curve
 NEARLY_PERFECT = 0.99  # an AUC
 # A mark is suspect if this share of its rows is positive, and positives have it that many times as often.
 PURITY_AND_LIFT = ((0.9, 50), (0.75, 300))
-MIN_SHARE = 0.2  # of the positives, for one value among many to be a mark
+# Of the positives, for one value to be a mark: among a few values, and among many.
+MIN_SHARES = (0.1, 0.2)
 GRADED = 0.75  # an AUC among the other values
 CHANCE = 1e-3  # that any of a data set's marks falls so by luck
 
@@ -63,7 +64,7 @@ def _marks(feature: Feature, values: Floats, labels: Flags) -> Iterator[tuple[st
     if is_calendar_cycle or (feature.levels is None and len(sample) <= FEW and _is_graded(values, labels)):
         return
     among_positives = pd.Series(values[labels]).value_counts().head(FEW)
-    for value in among_positives.index[among_positives >= MIN_SHARE * labels.sum() * (len(sample) > FEW)]:
+    for value in among_positives.index[among_positives >= MIN_SHARES[len(sample) > FEW] * labels.sum()]:
         yield _spelled(feature, value), values == value
 
 

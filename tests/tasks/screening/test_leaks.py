@@ -37,6 +37,11 @@ def test_a_few_stray_negatives_do_not_hide_a_leak_in_a_very_rare_class(screened)
     assert [one.column for one in screened(frame.assign(refund=frame.c.where(filled)))[1].leaks] == ["refund"]
 
 
+def test_one_small_level_that_happens_to_be_all_positive_is_no_leak(screened):
+    level = np.where(FRAME.index.isin(FRAME.index[SOME][:7]), 4, FRAME.index % 4)
+    assert screened(FRAME.assign(x=level))[1].leaks == ()
+
+
 def test_every_leak_is_named(screened):
     modes = {f"mode_{mode}": (FRAME.y == 1) & (FRAME.index % 6 == mode) for mode in range(6)}
     assert [one.column for one in screened(FRAME.assign(**modes))[1].leaks] == list(modes)
