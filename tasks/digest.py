@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from pathlib import Path
 
 
 def digest(*parts: object) -> str:
@@ -12,3 +13,8 @@ def digest(*parts: object) -> str:
 def derive_seed(*coordinates: object) -> int:
     """A seed below 2**31, which every learner accepts."""
     return int(digest(*coordinates), 16) % 2**31
+
+
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

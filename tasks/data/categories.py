@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from threshgrid.tasks.data.table import Table, matches
+from threshgrid.tasks.data.table import Table, fold_name, matches
 
 WHOLE_NUMBER = re.compile(r"\+?(-?\d+)(?:\.0*|,00?)?")
 NUMBER = re.compile(r"[-+]?\d*[.,]?\d+(?:e[-+]?\d{1,3})?")
@@ -25,7 +25,7 @@ UNSEEN = -1  # in place of the index of a level that training never saw
 
 def fold(value: object) -> str:
     """What is left of a value without letter case, spare spaces, single quotes, or the zeros of 1.0."""
-    text = " ".join(normalize("NFC", str(value)).split()).casefold()
+    text = fold_name(str(value))
     if len(text) > 2 and text[0] == text[-1] == "'":
         text = text[1:-1]
     return whole[1] if (whole := WHOLE_NUMBER.fullmatch(text)) else text

@@ -190,7 +190,7 @@ def _file_mark(table: Table) -> Mark | None:
         marks = set()
         for name, cells in table.columns.items():
             if is_text(cells):
-                sample = _not_stored(table, name, cells) if name in table.exact else cells
+                sample = _not_stored(table, name, cells)
                 sample = _without_unit(pc.utf8_trim_whitespace(sample[:SAMPLE].cast(pa.string())))
                 if 2 * matches(sample, ANY_NUMBER).sum() >= len(sample):
                     marks |= {mark for mark, votes in zip(".,", _votes(sample), strict=True) if votes}

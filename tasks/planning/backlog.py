@@ -51,7 +51,7 @@ class Backlog:
 
         Longest first, the run ends about when the average core does, or with its longest unit.
         """
-        longest = max((self.unit_seconds(queue) for queue in self.queues if queue.requests), default=0.0)
+        longest = max((self.unit_seconds(queue) for queue in self.queues), default=0.0)
         return max(self.seconds_left() / cores, longest)
 
     def disk_bytes(self) -> float:
@@ -59,7 +59,6 @@ class Backlog:
             len(queue.requests)
             * self.costs.disk_bytes(queue.arm, queue.sets, len(queue.requests[0].questions))
             for queue in self.queues
-            if queue.requests
         )
 
     def worker_memory(self) -> float:

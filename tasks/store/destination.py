@@ -5,9 +5,8 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from threshgrid.tasks.digest import digest
+from threshgrid.tasks.digest import digest, file_sha256
 from threshgrid.tasks.errors import InputError
-from threshgrid.tasks.store.files import file_sha256
 from threshgrid.tasks.store.layout import FolderLayout
 
 ANOTHER_NAME = "Give --out another name."

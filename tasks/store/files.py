@@ -1,7 +1,6 @@
 """Writing files so that they appear whole or not at all."""
 
 import errno
-import hashlib
 import os
 import re
 import secrets
@@ -74,8 +73,3 @@ def disk_full(path: Path) -> RunStopped:
 def write_text(path: Path, text: str, sources: Sequence[Path], *, durable: bool = False) -> None:
     with atomic(path, sources, durable=durable) as file:
         file.write(text.encode())
-
-
-def file_sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -11,14 +11,14 @@ from typing import BinaryIO, NamedTuple
 import pyarrow as pa
 
 from threshgrid.tasks.data.dataset import Dataset
-from threshgrid.tasks.digest import digest
+from threshgrid.tasks.digest import digest, file_sha256
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.store import bundle, liveness
 from threshgrid.tasks.store.access import restrict
 from threshgrid.tasks.store.arrays import DataFiles
 from threshgrid.tasks.store.damage import damaged
 from threshgrid.tasks.store.destination import Protected, check_run_folder
-from threshgrid.tasks.store.files import PARTIAL_NAME, Stamp, atomic, file_sha256, write_text
+from threshgrid.tasks.store.files import PARTIAL_NAME, Stamp, atomic, write_text
 from threshgrid.tasks.store.layout import BUNDLE_NAME, FolderLayout, named_like
 from threshgrid.tasks.store.ledger import Ledger, StoredAttempt
 from threshgrid.tasks.store.manifest import FORMAT_VERSION, DataRecord, Manifest, Unit

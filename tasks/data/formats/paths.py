@@ -4,6 +4,7 @@ import hashlib
 import re
 from pathlib import Path
 
+from threshgrid.tasks.digest import file_sha256
 from threshgrid.tasks.errors import InputError
 
 PACKED = (".gz", ".bz2", ".xz", ".zst", ".zip")
@@ -46,8 +47,7 @@ def fingerprint(path: Path) -> str:
         if path.is_dir():
             parts = [(part.relative_to(path).as_posix(), fingerprint(part)) for part in parquet_parts(path)]
             return hashlib.sha256(ascii(parts).encode()).hexdigest()
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        return file_sha256(path)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the data file's path.") from None
 
