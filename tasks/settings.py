@@ -30,13 +30,14 @@ class Settings(BaseModel):
             return cls.model_validate(dict(table))
         except ValidationError as error:
             problems = (_describe(problem, renames or {}) for problem in error.errors())
-            raise InputError(f"{origin}: " + "\n  ".join(problems)) from None
+            raise InputError(f"{origin}: " + "\n  ".join(dict.fromkeys(problems))) from None
 
 
 def _describe(problem: Mapping[str, Any], renames: Mapping[str, str]) -> str:
     place = ".".join(part for part in problem["loc"] if isinstance(part, str) and part != "[key]")
     for old, new in renames.items():
-        place = place.replace(old, new, 1)
+        if f"{place}.".startswith(f"{old}."):
+            place = new + place.removeprefix(old)
     if problem["type"] == "value_error":
         message = str(problem["ctx"]["error"])
     elif problem["type"] == "missing":

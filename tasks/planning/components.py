@@ -53,7 +53,7 @@ def check_learner(component: Component, *, row_weights: bool, class_weights: boo
         raise InputError(
             f"{learner.path} is not a classifier: it needs fit, and predict_proba or decision_function."
         )
-    if (row_weights or (class_weights and not learner.weight_parameter)) and not _takes_weights(estimator):
+    if (row_weights or (class_weights and not learner.weight_parameter)) and not takes_weights(estimator):
         cause = "the data's weight column" if row_weights else "the class_weight sampler"
         raise InputError(
             f"{learner.path} takes no sample_weight, which {cause} needs. Leave one of them out."
@@ -102,5 +102,5 @@ def _fit_one_tree(learner: Learner, params: Params) -> None:
         build_estimator(learner, plain | trees, seed=0).fit(rows[:, None], (rows % 2).astype(int))
 
 
-def _takes_weights(estimator: Any) -> bool:
+def takes_weights(estimator: Any) -> bool:
     return "sample_weight" in inspect.signature(estimator.fit).parameters

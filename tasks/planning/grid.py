@@ -12,6 +12,7 @@ from threshgrid.tasks.fitting.recipe import Component, Recipe
 from threshgrid.tasks.fitting.samplers import sampled_counts, takes_ratio
 from threshgrid.tasks.planning.components import check_learner, learner_component, sampler_component
 from threshgrid.tasks.planning.design import ClassCounts
+from threshgrid.tasks.planning.obstacles import obstacle
 from threshgrid.tasks.store.manifest import Arm, DataRecord, Design
 from threshgrid.tasks.study.model import UNSAMPLED, Study
 from threshgrid.tasks.study.ratio import ORIGINAL, negatives_per_positive
@@ -66,7 +67,7 @@ class Grid:
                     recipe=recipe,
                     probabilities=self._check(learner),
                     fitted_rows=max(_fitted_rows(sampling, fold) for fold in counts),
-                    skipped=_out_of_reach(sampling.ratio, counts),
+                    skipped=obstacle(self._study, name, recipe, counts),
                 )
 
     def _learner(self, name: str, ratio: str) -> Component:
@@ -79,7 +80,7 @@ class Grid:
             samplers = {sampling.component.name for sampling in self._samplings if sampling.component}
             self._probabilities[key] = check_learner(
                 learner,
-                row_weights=any(data.weight for data in self._study.datasets.values()),
+                row_weights=all(data.weight for data in self._study.datasets.values()),
                 class_weights="class_weight" in samplers,
             )
         return self._probabilities[key]
@@ -100,13 +101,6 @@ def _fitted_rows(sampling: Sampling, counts: ClassCounts) -> int:
     return sum(
         sampled_counts(sampling.component.name, sampling.ratio, *counts) if sampling.component else counts
     )
-
-
-def _out_of_reach(ratio: str, counts: list[ClassCounts]) -> str | None:
-    present = min(fold.negatives / fold.positives for fold in counts)
-    if ratio != ORIGINAL and negatives_per_positive(ratio) > present:
-        return f"a training fold is already at 1:{present:.3g}"
-    return None
 
 
 def _refuse_oversize(study: Study) -> None:

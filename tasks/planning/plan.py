@@ -14,7 +14,7 @@ from threshgrid.tasks.planning.continuity import arms_with_units, refuse_changes
 from threshgrid.tasks.planning.design import design_splits
 from threshgrid.tasks.planning.grid import Grid
 from threshgrid.tasks.planning.migration import read_upgraded
-from threshgrid.tasks.planning.reading import read_dataset
+from threshgrid.tasks.planning.reading import describe_faults, read_dataset
 from threshgrid.tasks.store.folder import PACK_BYTES, RunFolder
 from threshgrid.tasks.store.ledger import Ledger
 from threshgrid.tasks.store.manifest import Arm, DataRecord, Design, Manifest
@@ -101,14 +101,21 @@ def make_plan(
     """
     grid = Grid(study)
     earlier = read_upgraded(folder) if folder.exists() else None
-    records, datasets, designs = {}, {}, {}
+    records, datasets, designs, left_out = {}, {}, {}, {}
     arms: list[Arm] = []
     for name in study.datasets:
-        records[name], datasets[name] = read_dataset(
-            study, name, folder, earlier, (frames or {}).get(name), own_data=own_data
-        )
-        designs[name], counts = design_splits(study, name, datasets[name], records[name].findings.split)
-        arms += grid.arms(name, records[name], designs[name], counts)
+        try:
+            record, dataset = read_dataset(
+                study, name, folder, earlier, (frames or {}).get(name), own_data=own_data
+            )
+            design, counts = design_splits(study, name, dataset, record.findings.split)
+        except InputError as fault:
+            left_out[name] = str(fault)
+            continue
+        records[name], datasets[name], designs[name] = record, dataset, design
+        arms += grid.arms(name, record, design, counts)
+    if not records:
+        raise InputError(describe_faults(left_out, len(study.datasets)))
 
     if _has_one_partition(records, designs) and "iterations" not in study.model_fields_set:
         study = study.model_copy(update={"iterations": 1})
@@ -124,6 +131,7 @@ def make_plan(
         arms=tuple(arms),
         earlier_arms=tuple(arm for arm in finished if arm.coordinates not in present),
         versions=library_versions(),
+        left_out=left_out,
     )
     _refuse_empty(manifest)
     return Plan(folder, manifest, datasets, ledger, Backlog(manifest, ledger), damaged_bundles)
@@ -138,7 +146,7 @@ def _has_one_partition(records: Mapping[str, DataRecord], designs: Mapping[str, 
 def _refuse_empty(manifest: Manifest) -> None:
     if not manifest.runnable_arms:
         raise InputError(
-            f'No ratio can be reached: {manifest.arms[0].skipped}. Use a smaller ratio, or "original".'
+            f'No arm can run. {manifest.skip_notices[0]} Use a smaller ratio, "original", or another method.'
         )
     for arm in manifest.runnable_arms:
         if not manifest.questions(arm):

@@ -1,6 +1,6 @@
 """Getting each data set once: from the run folder if that holds this very reading, else from its file."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from threshgrid.tasks.data.dataset import Dataset
@@ -45,6 +45,14 @@ def read_dataset(
         record, dataset = _from_source(study, name, folder, earlier, frame)
     _refuse_unknown(name, record.columns, study.datasets[name].known)
     return record, dataset
+
+
+def describe_faults(faults: Mapping[str, str], datasets: int) -> str:
+    """The message for data sets that cannot be used, in a study of that many."""
+    if datasets == 1:
+        return "".join(faults.values())
+    lines = (f"  {name}: {fault.removeprefix(f'{name}: ')}" for name, fault in faults.items())
+    return "\n".join([f"{len(faults):,} of {datasets:,} data sets cannot be used.", *lines])
 
 
 def _from_source(

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
+from pydantic import Field
+
 from threshgrid import threshold
 from threshgrid.tasks.data.schema import Schema
 from threshgrid.tasks.digest import digest
@@ -109,6 +111,7 @@ class Manifest(Settings):
     arms: tuple[Arm, ...]
     earlier_arms: tuple[Arm, ...] = ()  # outside the present grid, but with units in the folder
     versions: dict[str, str]
+    left_out: dict[str, str] = Field(default_factory=dict)  # the fault of each data set that is not in `data`
 
     @cached_property
     def runnable_arms(self) -> list[Arm]:
@@ -124,10 +127,13 @@ class Manifest(Settings):
 
     @property
     def skip_notices(self) -> list[str]:
-        skipped = (arm for arm in self.arms if arm.skipped)
-        return list(
-            dict.fromkeys(f"Ratio {a.ratio} is skipped for {a.dataset}: {a.skipped}." for a in skipped)
-        )
+        """A sentence for each data set that is left out, and for each reason to skip arms of the others."""
+        ratios_run = {(arm.dataset, arm.ratio) for arm in self.runnable_arms}
+        notices = [f"{name} is left out. {fault}" for name, fault in self.left_out.items()]
+        for arm in (arm for arm in self.arms if arm.skipped):
+            subject = arm.title if (arm.dataset, arm.ratio) in ratios_run else f"Ratio {arm.ratio}"
+            notices.append(f"{subject} is skipped for {arm.dataset}: {arm.skipped}.")
+        return list(dict.fromkeys(notices))
 
     def tested(self, dataset: str) -> ClassSizes:
         """How many independent rows of each class one iteration tests."""

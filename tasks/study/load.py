@@ -1,12 +1,13 @@
-"""From what the user typed, a built-in name, a study file or a data file, to a validated Study."""
+"""From what the user typed, a built-in name, a study file or data files, to a validated Study."""
 
+import os
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from threshgrid.tasks.data.formats.paths import parquet_parts, refuse_pipe, stem
+from threshgrid.tasks.data.formats.paths import is_pattern, matching, parquet_parts, refuse_pipe, stem
 from threshgrid.tasks.errors import InputError, suggest
 from threshgrid.tasks.study.model import Study
 
@@ -34,11 +35,23 @@ def load_study(
     if source == "demo" and "path" in data_options:
         raise InputError("demo runs on its own sample. For your file: threshgrid run FILE --label COLUMN")
     table = _with_options(table, options or {})
-    short_form = "datasets" not in table
+    named = table.get("datasets", {})
     table = _with_datasets(table, data_options, origin)
     # Messages name the table that the user wrote.
-    renames = {f"datasets.{name}": "data" for name in table["datasets"] if short_form}
+    renames = {f"datasets.{name}": "data" for name in table["datasets"] if name not in named}
     return Study.from_table(table, origin, renames)
+
+
+def files_study(paths: Sequence[Path]) -> TomlTable:
+    """The study with every default on those files or patterns. It is named after their folder."""
+    for path in paths:
+        if path.suffix.lower() == ".toml" or str(path) in BUILTIN_STUDIES:
+            raise InputError(
+                f"Give one study, or data files alone. To run {path} on other files, use --data."
+            )
+    folder = Path(os.path.commonpath([path.absolute().parent for path in paths]))
+    name = next((part.name for part in (folder, *folder.parents) if not is_pattern(part)), "")
+    return {"name": name or "study", "data": {"path": list(paths)}}
 
 
 def _table_of(source: str | Path | Mapping[str, Any]) -> tuple[TomlTable, str]:
@@ -49,6 +62,8 @@ def _table_of(source: str | Path | Mapping[str, Any]) -> tuple[TomlTable, str]:
         return _read_toml(BUILTIN_FOLDER / f"{source}.toml"), str(source)
     refuse_pipe(Path(source))
     path = Path(source).expanduser().absolute()
+    if is_pattern(path):
+        return files_study([path]), str(source)
     if not path.exists():
         nearby = [file.name for file in path.parent.glob("*.*")]
         raise InputError(f"There is no file {source}. {suggest(path.name, [*BUILTIN_STUDIES, *nearby])}")
@@ -86,8 +101,9 @@ def _anchored(table: Mapping[str, Any], folder: Path) -> TomlTable:
     anchored = dict(table)
     for key in FILE_KEYS:
         if isinstance(table.get(key), str | Path):
-            refuse_pipe(Path(table[key]))
-            anchored[key] = (folder / Path(table[key]).expanduser()).resolve()
+            anchored[key] = _absolute(table[key], folder).resolve()
+    if isinstance(table.get("path"), list | tuple):
+        anchored["path"] = [_absolute(str(path), folder) for path in table["path"]]
     if isinstance(table.get("data"), Mapping):
         anchored["data"] = _anchored(table["data"], folder)
     if isinstance(table.get("datasets"), Mapping):
@@ -96,6 +112,11 @@ def _anchored(table: Mapping[str, Any], folder: Path) -> TomlTable:
             for name, data in table["datasets"].items()
         }
     return anchored
+
+
+def _absolute(path: str | Path, folder: Path) -> Path:
+    refuse_pipe(Path(path))
+    return folder / Path(path).expanduser()
 
 
 def _with_options(table: TomlTable, options: Mapping[str, Any]) -> TomlTable:
@@ -110,24 +131,45 @@ def _with_options(table: TomlTable, options: Mapping[str, Any]) -> TomlTable:
 
 
 def _with_datasets(table: TomlTable, data_options: TomlTable, origin: str) -> TomlTable:
-    """Spells `[data]` out as the one entry of `[datasets]`, named after its file."""
+    """Spells each data set out in `[datasets]`: `[data]`, then its own table, then the options."""
     table = dict(table)
-    if "data" in table and "datasets" in table:
-        raise InputError(f"{origin} has both [data] and [datasets.NAME]. Use [datasets.NAME] for each.")
-    datasets = table.get("datasets", {None: table.pop("data", {})})
-    if not isinstance(datasets, dict) or not all(isinstance(data, dict) for data in datasets.values()):
+    shared, named = table.pop("data", {}), table.get("datasets", {})
+    if not isinstance(named, dict) or not all(isinstance(data, dict) for data in (shared, *named.values())):
         raise InputError(f"{origin}: write a [data] table, or one [datasets.NAME] table for each data set.")
-    if data_options and len(datasets) > 1:
+    path = (shared | data_options).get("path")
+    is_many = isinstance(path, list) or (isinstance(path, Path) and is_pattern(path))
+    if (
+        "path" in data_options
+        and any("path" in data for data in named.values())
+        and (is_many or len(named) > 1)
+    ):
         raise InputError(
-            f"{origin} has several data sets, so it is unclear which one {', '.join(data_options)} is for. "
+            f"{origin} gives its data sets paths of their own, so it is unclear which one --data is for. "
             "Set it in the study file."
         )
-    table["datasets"] = {}
-    for name, data in datasets.items():
-        data = data | data_options
-        if "label" not in data and name is None and set(data) <= {"path", *data_options}:
+    if is_many:
+        files = _files_by_stem(path if isinstance(path, list) else [Path(str(path))])
+        for name in (name for name, data in named.items() if name not in files and "path" not in data):
             raise InputError(
-                f"{origin}: which column holds the label? Pass --label COLUMN, or set label under [data]."
+                f"{origin}: [datasets.{name}] has no path, and no file is named so. {suggest(name, files)}"
             )
-        table["datasets"][name or stem(Path(str(data.get("path", "data"))))] = data
-    return table
+        datasets = {name: {"path": files.get(name)} | named.get(name, {}) for name in files | named}
+        data_options = {key: value for key, value in data_options.items() if key != "path"}
+    else:
+        datasets = named or {stem(Path(str(path or "data"))): {}}
+    if not named and "label" not in shared | data_options and set(shared) <= {"path", *data_options}:
+        raise InputError(
+            f"{origin}: which column holds the label? Pass --label COLUMN, or set label under [data]."
+        )
+    return table | {"datasets": {name: shared | data | data_options for name, data in datasets.items()}}
+
+
+def _files_by_stem(paths: Sequence[Path]) -> dict[str, Path]:
+    files: dict[str, Path] = {}
+    for file in (file for path in paths for file in (matching(path) if is_pattern(path) else [path])):
+        if files.setdefault(stem(file), file) != file:
+            raise InputError(
+                f"{files[stem(file)]} and {file} would both be the data set {stem(file)!r}. Rename one, or "
+                "narrow the pattern."
+            )
+    return {name: file.resolve() for name, file in files.items()}

@@ -10,6 +10,7 @@ from threshgrid import threshold
 from threshgrid.tasks.data.settings import DataSettings
 from threshgrid.tasks.errors import suggest
 from threshgrid.tasks.settings import Settings
+from threshgrid.tasks.study.comparison import CompareSettings
 from threshgrid.tasks.study.learners import BUILT_IN
 from threshgrid.tasks.study.ratio import ORIGINAL, Ratio
 from threshgrid.tasks.study.slurm import SlurmSettings
@@ -89,6 +90,7 @@ class Study(Settings):
     rank_by: str = "f_measure"
     margin: float = Field(default=0.02, gt=0)
     keep_scores: bool = True
+    compare: tuple[CompareSettings, ...] = ()
 
     datasets: dict[str, DataSettings] = Field(min_length=1)
     slurm: SlurmSettings = SlurmSettings()

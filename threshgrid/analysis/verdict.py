@@ -283,7 +283,7 @@ def conclusions(tables: Tables) -> dict[str, list[Conclusion]]:
         name: [
             Conclusion(name, *asked, contests.get(Contest(name, *asked), []), tables) for asked in questions
         ]
-        for name in study.datasets
+        for name in tables.manifest.data
     }
 
 

@@ -42,7 +42,13 @@ class Run:
 
     @property
     def complete(self) -> bool:
-        return self.tally.complete
+        """Whether every unit is done, and no data set was left out."""
+        return self.tally.complete and not self.left_out
+
+    @property
+    def left_out(self) -> Mapping[str, str]:
+        """The data sets that could not be used, each with its fault."""
+        return self._manifest.left_out
 
     @cached_property
     def verdict(self) -> Verdict:

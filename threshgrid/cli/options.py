@@ -52,11 +52,14 @@ class StudyOptions:
         str,
         Argument(
             metavar="STUDY",
-            help="demo, paper, a study file (.toml), a data file, or a run folder to go on with.",
+            help="demo, paper, a study file (.toml), data files or a pattern, or a run folder to go on with.",
             envvar="THRESHGRID_STUDY",  # how launch.sh names its default
             show_envvar=False,
         ),
     ]
+    more_files: Annotated[
+        list[Path] | None, Argument(metavar="FILES", help="More data files, each a data set.")
+    ] = None
     out: Annotated[
         Path | None, Option(metavar="DIR", help="The run folder.", show_default="runs/<study>")
     ] = None
@@ -80,7 +83,7 @@ class StudyOptions:
     ] = None
     tune_on: Annotated[str | None, _grid("out_of_fold, training_fold, fitted, holdout.", "A,B")] = None
 
-    data: Annotated[Path | None, _data("The data file, in place of the study's.", "FILE")] = None
+    data: Annotated[Path | None, _data("The data file or a pattern, in place of the study's.", "FILE")] = None
     label: Annotated[str | None, _data("The column to predict.", "COLUMN")] = None
     positive: Annotated[str | None, _data("The label to detect; otherwise the rarer.", "VALUE")] = None
     drop: Annotated[str | None, _data("Columns that must not be features.", "A,B")] = None
@@ -114,6 +117,7 @@ class StudyOptions:
 
     def request(self) -> "RunRequest":
         from threshgrid.request import request_run
+        from threshgrid.tasks.study.load import files_study
 
         options = {
             "classifiers": comma_list(self.classifiers),
@@ -127,7 +131,7 @@ class StudyOptions:
             "keep_scores": False if self.no_keep_scores else None,
         }
         data_options = {
-            "path": self.data,
+            "path": [self.data, *self.more_files] if self.data and self.more_files else self.data,
             "label": self.label,
             "positive": self.positive,
             "drop": comma_list(self.drop),
@@ -141,10 +145,15 @@ class StudyOptions:
             "header": False if self.no_header else None,
         }
         options, data_options = _given(options), _given(data_options) | parse_settings(self.settings)
-        request = request_run(self.source, self.out, options, data_options)
+        source = (
+            files_study([Path(self.source), *self.more_files])
+            if self.more_files and not self.data
+            else self.source
+        )
+        request = request_run(source, self.out, options, data_options)
         if changes := self._slurm_changes():
             table = request.study.slurm.model_dump(exclude_unset=True) | changes
-            return request_run(self.source, self.out, options | {"slurm": table}, data_options)
+            return request_run(source, self.out, options | {"slurm": table}, data_options)
         return request
 
     def _slurm_changes(self) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """`threshgrid plan`: what a run would do and cost."""
 
 from threshgrid.cli.options import StudyOptions, with_study_options
+from threshgrid.tasks.errors import InputError
 
 
 @with_study_options
@@ -8,6 +9,7 @@ def plan(options: StudyOptions) -> None:
     """Show what run would do and cost. With --slurm, check the site too. Fits no unit and writes nothing."""
     request = options.request()
     from threshgrid.cluster.slurm.preflight import preflight
+    from threshgrid.tasks.planning.reading import describe_faults
     from threshgrid.terminal.briefing import brief
     from threshgrid.terminal.forecast import show_forecast, show_preflight, show_slurm_request
 
@@ -21,3 +23,5 @@ def plan(options: StudyOptions) -> None:
     if cleared:
         show_slurm_request(planned, cleared.settings)
     planned.refuse_if_disk_is_short()
+    if faults := planned.manifest.left_out:
+        raise InputError(describe_faults(faults, len(request.study.datasets)))

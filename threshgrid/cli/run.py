@@ -28,12 +28,15 @@ def run(options: StudyOptions) -> None:
     print_stderr(f"Report: {finished.folder.report_path}")
     print_stderr(f"Manuscript tables and figures: threshgrid report {shlex.quote(str(finished.path))}")
     print_stderr(f"Results: {finished.path}")
-    if not finished.complete:
+    if finished.left_out:
+        print_stderr(f"Left out, for the faults above: {', '.join(finished.left_out)}.", style="red")
+    if not finished.tally.complete:
         missing = amount(finished.tally.total - finished.tally.done, "unit")
         print_stderr(
             f"{missing} failed. See why: threshgrid status {shlex.quote(str(finished.folder.path))}",
             style="red",
         )
+    if not finished.complete:
         raise Exit(1)
 
 

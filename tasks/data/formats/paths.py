@@ -1,6 +1,8 @@
-"""What a data path points to: a file, a folder of Parquet parts, or a pipe."""
+"""What a data path points to: a file, a folder of Parquet parts, a pattern's files, or a pipe."""
 
+import glob
 import hashlib
+import os
 import re
 from pathlib import Path
 
@@ -37,7 +39,23 @@ def parquet_parts(folder: Path) -> list[Path]:
     ]
     if not parts:
         raise InputError(f"{folder} is a folder without Parquet files. Name the file that holds the data.")
-    return sorted(parts, key=lambda path: (re.sub(r"\d+", lambda n: n[0].zfill(20), path.as_posix()), path))
+    return _in_natural_order(parts)
+
+
+def is_pattern(path: Path) -> bool:
+    """Whether the path has wildcards. A file whose own name looks like a pattern is that file."""
+    return any(mark in str(path.relative_to(_existing_part(path))) for mark in "*?[")
+
+
+def matching(pattern: Path) -> list[Path]:
+    """The files that an absolute pattern stands for. `**` looks in folders too."""
+    root = _existing_part(pattern)
+    # As in a shell, and unlike Path.glob, this passes over hidden files.
+    names = glob.glob(str(pattern.relative_to(root)), root_dir=root, recursive=True)  # noqa: PTH207
+    paths = (root / name for name in names)
+    if found := [path for path in paths if not path.is_dir() or path.suffix.lower() in PARQUET]:
+        return _in_natural_order(found)
+    raise InputError(f"No file matches {pattern}. Check the folder and the ending.")
 
 
 def fingerprint(path: Path) -> str:
@@ -57,6 +75,14 @@ def stem(path: Path) -> str:
     if path.is_dir() and path.suffix.lower() not in PARQUET:
         return path.name
     return (path.with_suffix("") if path.suffix.lower() in PACKED else path).stem
+
+
+def _existing_part(path: Path) -> Path:
+    return next(part for part in (path, *path.parents) if os.path.lexists(part))
+
+
+def _in_natural_order(paths: list[Path]) -> list[Path]:
+    return sorted(paths, key=lambda path: (re.sub(r"\d+", lambda n: n[0].zfill(20), path.as_posix()), path))
 
 
 def _is_hidden(name: str) -> bool:

@@ -37,7 +37,7 @@ def classifier(name, **settings):
         ({"techniques": ["guarantee(fpr <= 0.1)"], "data": {"label": "y", "weight": "d"}}, "equal weight"),
         ({"data": {"label": "z"}}, "no column 'z'"),
         ({"folds": 61}, "too few positive rows for 61 fold"),
-        ({"ratios": ["1:50"]}, "No ratio can be reached"),
+        ({"ratios": ["1:50"]}, "No arm can run. Ratio 1:50 is skipped"),
         ({"iterations": 10**9}, "the limit is 1,000,000"),
     ],
 )

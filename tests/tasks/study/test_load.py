@@ -22,7 +22,9 @@ from threshgrid.tasks.study.model import Study
         ({"tune_on": ["test"]}, "'out_of_fold'"),
         ({"folds": 1}, "folds: should be greater than or equal to 2, not 1"),
         ({"data": {}}, "--label COLUMN"),
-        ({"datasets": {"other": {"label": "y"}}}, "both [data] and [datasets.NAME]"),
+        ({"data": {"label": "y", "path": "nowhere/*.dat"}}, "No file matches"),
+        ({"compare": [{"by": "model"}]}, "compare.by: should be 'classifier', 'sampler'"),
+        ({"compare": [{"by": "ratio", "measure": "aupr"}]}, "Did you mean 'auprc'?"),
     ],
 )
 def test_a_mistake_is_named(changes, message):

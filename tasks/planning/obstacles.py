@@ -1,0 +1,53 @@
+"""Why one data set cannot run an arm. The arm is then skipped there alone."""
+
+from threshgrid.tasks.fitting.imports import import_class
+from threshgrid.tasks.fitting.learners import build_estimator, learner_for
+from threshgrid.tasks.fitting.recipe import Component, Recipe
+from threshgrid.tasks.fitting.samplers import sampled_counts, sampler_path, sampling_type
+from threshgrid.tasks.planning.components import takes_weights
+from threshgrid.tasks.planning.design import ClassCounts
+from threshgrid.tasks.study.model import Study
+from threshgrid.tasks.study.ratio import ORIGINAL, negatives_per_positive
+
+
+def obstacle(study: Study, dataset: str, recipe: Recipe, counts: list[ClassCounts]) -> str | None:
+    """What keeps the recipe from running on training folds with these class counts, if anything."""
+    present = min(fold.negatives / fold.positives for fold in counts)
+    if recipe.ratio != ORIGINAL and negatives_per_positive(recipe.ratio) > present:
+        return f"a training fold is already at 1:{present:.3g}"
+
+    estimator = build_estimator(learner_for(recipe.learner), recipe.learner.params, seed=0)
+    if study.datasets[dataset].weight and not takes_weights(estimator):
+        return "the classifier takes no row weights"
+
+    fit = _smallest_fit(study, min(counts))
+    if recipe.sampler and fit.positives <= (needed := _sampler_neighbours(recipe.sampler)):
+        return f"the sampler needs {needed + 1} positives, and a fit has {fit.positives}"
+    rows = sum(sampled_counts(recipe.sampler.name, recipe.ratio, *fit) if recipe.sampler else fit)
+    if rows < (needed := _neighbours(estimator)):
+        return f"the classifier needs {needed} rows, and a fit has {rows}"
+    return None
+
+
+def _smallest_fit(study: Study, fold: ClassCounts) -> ClassCounts:
+    """What is left of a training fold once the tuning rows are set aside."""
+    parts = study.inner_folds
+    left = {
+        "out_of_fold": ClassCounts(*(count * (parts - 1) // parts for count in fold)),
+        "holdout": ClassCounts(*(round(count * (1 - study.holdout)) for count in fold)),
+    }
+    return min(left.get(tune_on, fold) for tune_on in study.tune_on)
+
+
+def _sampler_neighbours(sampler: Component) -> int:
+    """How many other positives a synthetic one is made from. Unless told, `smote` makes do with fewer."""
+    path = sampler_path(sampler.name)
+    if not path or (sampler.name == "smote" and "k_neighbors" not in sampler.params):
+        return 0
+    is_synthetic = sampling_type(sampler.name) == "over-sampling"
+    return _neighbours(import_class(path)(**sampler.params)) if is_synthetic else 0
+
+
+def _neighbours(estimator: object) -> int:
+    asked = (getattr(estimator, name, None) for name in ("k_neighbors", "n_neighbors"))
+    return next((count for count in asked if isinstance(count, int)), 0)
