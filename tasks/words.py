@@ -3,6 +3,9 @@
 import json
 import re
 from collections.abc import Sequence
+from zlib import crc32
+
+MAX_SLUG = 80
 
 # Controls other than tab and newline, those that reorder text, and what is no character at all.
 UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -31,6 +34,14 @@ def duration(seconds: float) -> str:
 def listed(words: Sequence[str]) -> str:
     """The words as "a, b and c"."""
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def slug(*words: str) -> str:
+    """The words as part of a file's name or a LaTeX label. A hash stands for what cannot be written there."""
+    text = " ".join(words)
+    plain = re.sub(r"[^A-Za-z0-9]+", "-", text)[:MAX_SLUG].strip("-")
+    is_whole = re.fullmatch(rf"[\w :-]{{1,{MAX_SLUG}}}", text, re.ASCII)
+    return plain if is_whole else f"{plain}-{crc32(text.encode(errors='replace')):08x}".lstrip("-")
 
 
 def setting(key: str, value: object) -> str:

@@ -13,6 +13,7 @@ from threshgrid.tasks.planning.backlog import Backlog
 from threshgrid.tasks.planning.continuity import arms_with_units, refuse_changes
 from threshgrid.tasks.planning.design import design_splits
 from threshgrid.tasks.planning.grid import Grid
+from threshgrid.tasks.planning.lineup import lineups
 from threshgrid.tasks.planning.migration import read_upgraded
 from threshgrid.tasks.planning.reading import describe_faults, read_dataset
 from threshgrid.tasks.store.folder import PACK_BYTES, RunFolder
@@ -134,6 +135,8 @@ def make_plan(
         left_out=left_out,
     )
     _refuse_empty(manifest)
+    for comparison in study.compare:
+        lineups(manifest, comparison)  # refuses one that cannot be made
     return Plan(folder, manifest, datasets, ledger, Backlog(manifest, ledger), damaged_bundles)
 
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import BeforeValidator, field_validator
 
 from threshgrid import threshold
 from threshgrid.tasks.data.settings import Names
@@ -10,7 +10,7 @@ from threshgrid.tasks.errors import suggest
 from threshgrid.tasks.settings import Settings
 
 Factor = Literal["classifier", "sampler", "ratio", "technique"]
-MEASURES = (*threshold.MEASURES, "auc", "auprc", "auc50")
+MEASURES = (*threshold.MEASURES, "auc", "auprc", "auc50", "cost")
 
 
 def _as_list(given: Any) -> Any:
@@ -20,14 +20,15 @@ def _as_list(given: Any) -> Any:
 class CompareSettings(Settings):
     """Each combination of the factors in `by` is a method. The other keys narrow the study's own lists."""
 
-    by: Annotated[tuple[Factor, ...], BeforeValidator(_as_list), Field(min_length=1)]
+    by: Annotated[tuple[Factor, ...], BeforeValidator(_as_list)] = ()  # none: the usual comparisons
     measure: str | None = None  # None: the yardstick of the first technique
+    against: str | None = None  # the method that the others are tested against
 
     classifier: Names = ()
     sampler: Names = ()
     ratio: Names = ()
     technique: Names = ()
-    tune_on: str | None = None  # None: the most trusted
+    tune_on: Names = ()  # the most trusted of them counts
 
     @field_validator("measure")
     @classmethod

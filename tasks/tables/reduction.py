@@ -6,14 +6,17 @@ from typing import Any, Self
 
 import pandas as pd
 
+from threshgrid.tasks.planning.lineup import lineups
 from threshgrid.tasks.planning.migration import read_upgraded
 from threshgrid.tasks.store.damage import damaged
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.manifest import Manifest
 from threshgrid.tasks.store.spreadsheet import as_text
+from threshgrid.tasks.study.comparison import CompareSettings
 from threshgrid.tasks.tables.columns import CONTEST
+from threshgrid.tasks.tables.comparison import METHOD_COLUMNS, PAIR_COLUMNS, Comparison, rank_table, stacked
 from threshgrid.tasks.tables.constraints import coarse_arms, constraint_table
-from threshgrid.tasks.tables.differences import difference_table
+from threshgrid.tasks.tables.differences import difference_table, tuning_table
 from threshgrid.tasks.tables.gather import gather_credits, gather_results, gather_units, in_study_order
 from threshgrid.tasks.tables.means import chosen_columns, ranking_means, threshold_means, time_means
 from threshgrid.tasks.tables.standings import rank_arms, standings_table
@@ -90,6 +93,17 @@ class Tables:
             self.manifest, self.fold_values, self.constraints, coarse_arms(self.manifest, self.results)
         )
 
+    def compare(self, *wanted: CompareSettings) -> list[Comparison]:
+        """The comparisons that those settings ask for."""
+        found = {lineup.name: lineup for settings in wanted for lineup in lineups(self.manifest, settings)}
+        return [Comparison(self.manifest, lineup, self.results, self.credits) for lineup in found.values()]
+
+    @cached_property
+    def comparisons(self) -> list[Comparison]:
+        """The study's own comparisons or, across several data sets, the usual ones."""
+        usual = [CompareSettings()] * (len(self.manifest.data) > 1)
+        return self.compare(*self.manifest.study.compare or usual)
+
     @mean_table
     def thresholds(self) -> pd.DataFrame:
         return threshold_means(self.manifest, self.results, self.units)
@@ -109,6 +123,22 @@ class Tables:
     @mean_table
     def differences(self) -> pd.DataFrame:
         return difference_table(self.manifest, self.results, self.fold_values)
+
+    @mean_table
+    def tuning(self) -> pd.DataFrame:
+        return tuning_table(self.manifest, self.results, self.fold_values)
+
+    @mean_table
+    def ranks(self) -> pd.DataFrame:
+        return rank_table(self.manifest, self.fold_values)
+
+    @mean_table
+    def methods(self) -> pd.DataFrame:
+        return stacked(self.comparisons, "methods", METHOD_COLUMNS)
+
+    @mean_table
+    def pairs(self) -> pd.DataFrame:
+        return stacked(self.comparisons, "pairs", PAIR_COLUMNS)
 
     @mean_table
     def subgroups(self) -> pd.DataFrame:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import bdtr, ndtr, ndtri, stdtr, stdtrit
+from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from threshgrid.tasks.store.manifest import ClassSizes, Manifest
 from threshgrid.threshold import Counts
@@ -130,11 +130,6 @@ def holm(p_values: ArrayLike, families: ArrayLike = 0) -> Floats:
     untested = rising.groupby("family").cumcount(ascending=False) + 1
     adjusted = (rising["p"] * untested).groupby(rising["family"]).cummax().clip(upper=1)
     return adjusted.reindex(tests.index).to_numpy(np.float64)
-
-
-def sign_test(wins: ArrayLike, losses: ArrayLike) -> Floats:
-    """The exact two-sided p-value."""
-    return np.asarray(np.minimum(2 * bdtr(np.minimum(wins, losses), np.add(wins, losses), 0.5), 1))
 
 
 def wilson(share: Any, rows: Any) -> tuple[Floats, Floats]:

@@ -10,7 +10,7 @@ ArmVerdict = Literal[
     "best", "equivalent", "inconclusive", "worse", "short", "too coarse", "too few folds", "no threshold"
 ]
 ConstraintVerdict = Literal["met", "unclear", "short"]
-SamplingVerdict = Literal["better", "inconclusive", "worse", "too few data sets"]
+PairVerdict = Literal["better", "inconclusive", "worse", "too few data sets"]
 
 Word = TypeVar("Word", bound=str)
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from threshgrid import threshold
 from threshgrid.tasks.store.manifest import ClassSizes, Manifest
@@ -27,9 +28,15 @@ class Yardstick:
     @classmethod
     def of(cls, study: Study, technique: str) -> "Yardstick":
         objective = threshold.parse(technique).objective
-        objective = objective or MeasureObjective(threshold.MEASURES[study.rank_by])
+        if objective is None:
+            return cls.named(study.rank_by)
         measure = objective.measure if isinstance(objective, MeasureObjective) else None
         return cls(objective.name, objective.minimizes, measure)
+
+    @classmethod
+    def named(cls, name: str) -> "Yardstick":
+        measure = threshold.MEASURES[name]
+        return cls(name, MeasureObjective(measure).minimizes, measure)
 
     @property
     def sign(self) -> int:
@@ -61,15 +68,24 @@ def bounds(measure: str) -> tuple[float, float]:
     return -1 if measure in SIGNED_MEASURES else 0, np.inf if measure == "cost" else 1
 
 
-def fold_values(manifest: Manifest, results: pd.DataFrame, credits: pd.Series) -> pd.DataFrame:
+def within_range(differences: ArrayLike, measures: ArrayLike) -> Floats:
+    """The differences, cut to the widest that two values of their measure can have."""
+    widths = [high - low for low, high in map(bounds, np.atleast_1d(measures))]
+    return np.clip(np.asarray(differences, dtype=np.float64), np.negative(widths), widths)
+
+
+def fold_values(
+    manifest: Manifest, results: pd.DataFrame, credits: pd.Series, yardstick: Yardstick | None = None
+) -> pd.DataFrame:
     """Each fold's `value` by its yardstick, the `credit` that it gets for it, and the value's `row_error`.
 
-    Random folds show the sampling of rows in their own spread, so theirs is 0.
+    Random folds show the sampling of rows in their own spread, so theirs is 0. `yardstick` replaces each
+    technique's own.
     """
     value, error = np.full(len(results), np.nan), np.zeros(len(results))
     parts: dict[Any, Any] = results.groupby(["dataset", "technique"], observed=True).indices
     for (dataset, technique), places in parts.items():
-        stick, rows = Yardstick.of(manifest.study, technique), results.iloc[places]
+        stick, rows = yardstick or Yardstick.of(manifest.study, technique), results.iloc[places]
         value[places] = stick.values(rows)
         if not (splits := manifest.designs[dataset].splits).is_random:
             error[places] = stick.row_error(rows, manifest.tested(dataset).split_into(splits.folds))

@@ -3,7 +3,7 @@ import pytest
 from made_up import made_up_tables
 from scipy import stats
 
-from threshgrid.tasks.tables.statistics import Means, holm, sign_test, wilson
+from threshgrid.tasks.tables.statistics import Means, holm, wilson
 
 
 def test_a_worked_example():
@@ -41,7 +41,6 @@ def test_holm_by_family():
 @pytest.mark.parametrize(("wins", "rows"), [(0, 6), (1, 37), (5, 10), (9, 9)])
 def test_shares_agree_with_scipy(wins, rows):
     exact = stats.binomtest(wins, rows)
-    assert sign_test(wins, rows - wins) == pytest.approx(exact.pvalue)
     assert wilson(wins / rows, rows) == pytest.approx(exact.proportion_ci(method="wilson"), abs=1e-12)
 
 

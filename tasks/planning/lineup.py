@@ -1,0 +1,156 @@
+"""From a `[[compare]]` table to its methods, and the arms and techniques that each one stands for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from threshgrid import threshold
+from threshgrid.tasks.errors import InputError, suggest
+from threshgrid.tasks.store.manifest import Manifest
+from threshgrid.tasks.store.records import AREAS
+from threshgrid.tasks.study.comparison import CompareSettings, Factor
+from threshgrid.tasks.study.model import BASELINE, MOST_TRUSTED_FIRST, UNSAMPLED
+from threshgrid.tasks.study.ratio import ORIGINAL
+from threshgrid.tasks.words import slug
+
+FACTORS: tuple[Factor, ...] = ("classifier", "sampler", "ratio", "technique")
+SAMPLING: tuple[Factor, ...] = ("sampler", "ratio")
+UNTUNED = "default"
+
+
+class Entry(NamedTuple):
+    """An arm under one technique, on whichever data set."""
+
+    classifier: str
+    sampler: str
+    ratio: str
+    technique: str
+
+
+@dataclass(frozen=True)
+class Lineup:
+    """The methods of one comparison. A method's value is the mean of its entries."""
+
+    topic: str  # "tuning", "sampling", or the factors that are compared
+    settings: CompareSettings
+    by: tuple[Factor, ...]
+    tune_on: str
+    entries: list[Entry]
+    control: Entry | None = None  # an entry of the method that the others are meant to be set against
+
+    @property
+    def name(self) -> str:
+        """What tells its files and rows from those of other comparisons."""
+        given = self.settings.model_dump(exclude={"by"}, exclude_defaults=True).values()
+        words = (word for value in given for word in ([value] if isinstance(value, str) else value))
+        return slug(self.topic, *words)
+
+    @property
+    def methods(self) -> list[str]:
+        return list(dict.fromkeys(map(self.method, self.entries)))
+
+    def levels(self, factor: Factor) -> list[str]:
+        return list(dict.fromkeys(getattr(entry, factor) for entry in self.entries))
+
+    def method(self, entry: Entry) -> str:
+        """The name of the method that the entry belongs to, such as "smote 1:1, at 0.5"."""
+        sampling = " ".join(getattr(entry, factor) for factor in SAMPLING if factor in self.by)
+        if entry.sampler == UNSAMPLED and "sampler" in self.by:
+            sampling = "no sampling"
+        tuned = "tuned" if self.topic == "tuning" else entry.technique
+        technique = "at 0.5" if entry.technique == UNTUNED else tuned
+        parts = entry.classifier * ("classifier" in self.by), sampling, technique * ("technique" in self.by)
+        return ", ".join(filter(None, parts))
+
+
+def lineups(manifest: Manifest, settings: CompareSettings) -> list[Lineup]:
+    """The comparison that `settings` asks for or, without `by`, the usual ones that the study allows."""
+    _refuse_unknown(manifest, settings)
+    if settings.by:
+        found = [_lineup(manifest, settings, " ".join(settings.by), settings.by)]
+    else:
+        found = [
+            _tuning(manifest, settings),
+            _lineup(manifest, settings, "sampling", SAMPLING),
+            _lineup(manifest, settings, "classifier", ("classifier",)),
+        ]
+    found = [lineup for lineup in found if len(lineup.methods) > 1]
+    if not found and settings != CompareSettings():
+        raise InputError("That comparison has fewer than two methods. Compare what this study varies.")
+    techniques = {name for lineup in found for name in lineup.levels("technique")}
+    if settings.measure == "cost" and any(
+        threshold.parse(name).objective_name != "cost" for name in techniques
+    ):
+        raise InputError("Only a cost technique has a cost. Name those to compare with --technique.")
+    return _against(found, settings.against) if settings.against else found
+
+
+def rivals_of_untuned(techniques: Sequence[str]) -> list[str]:
+    """The techniques that can be set against 0.5: under a constraint or a cost, its score would not count."""
+    rules = map(threshold.parse, techniques if UNTUNED in techniques else ())
+    return [one.name for one in rules if one.objective_name not in (None, "cost") and not one.constraints]
+
+
+def _tuning(manifest: Manifest, settings: CompareSettings) -> Lineup:
+    """A tuned threshold with no sampling, against every sampling at 0.5."""
+    rivals = rivals_of_untuned(manifest.study.techniques) * (settings.measure not in (*AREAS, "cost"))
+    tuned = _leading([name for name in rivals if name in (settings.technique or rivals)], settings)
+    whole = _lineup(manifest, settings, "tuning", (*SAMPLING, "technique"), [*tuned, UNTUNED])
+    controls = [one for one in whole.entries if one.sampler == UNSAMPLED and one.technique != UNTUNED]
+    untuned = [one for one in whole.entries if one.technique == UNTUNED and controls]
+    return replace(whole, entries=controls + untuned, control=next(iter(controls), None))
+
+
+def _lineup(
+    manifest: Manifest,
+    settings: CompareSettings,
+    topic: str,
+    by: tuple[Factor, ...],
+    techniques: Sequence[str] = (),
+) -> Lineup:
+    study = manifest.study
+    every = study.techniques if "technique" in by else _leading(study.techniques, settings)
+    arms = [arm for arm in manifest.arms if arm.classifier in (settings.classifier or [arm.classifier])]
+    if "classifier" not in by and not settings.classifier:  # the baseline would only dilute a mean
+        arms = [arm for arm in arms if arm.recipe.learner.name != BASELINE] or arms
+
+    # Samplers at one ratio, and the ratios of one sampler, are compared with no sampling too.
+    compares_sampling = bool({*SAMPLING} & {*by})
+    for factor, unsampled in zip(SAMPLING, (UNSAMPLED, ORIGINAL), strict=True):
+        if wanted := getattr(settings, factor):
+            wanted = (*wanted, *[unsampled] * (compares_sampling and factor not in by))
+            arms = [arm for arm in arms if getattr(arm, factor) in wanted]
+
+    entries = dict.fromkeys(
+        Entry(arm.classifier, arm.sampler, arm.ratio, technique)
+        for technique in techniques or settings.technique or every
+        for arm in arms
+    )
+    control = next((one for one in entries if one.sampler == UNSAMPLED and {*by} <= {*SAMPLING}), None)
+    tune_on = min(settings.tune_on or study.tune_on, key=MOST_TRUSTED_FIRST.index)
+    return Lineup(topic, settings, by, tune_on, list(entries), control)
+
+
+def _leading(techniques: Sequence[str], settings: CompareSettings) -> list[str]:
+    """The technique that tunes for the chosen measure or, failing that, the first."""
+    return [name for name in techniques if name == settings.measure] or list(techniques[:1])
+
+
+def _against(found: list[Lineup], method: str) -> list[Lineup]:
+    """The lineups that have that method, with it as their control."""
+    if having := [lineup for lineup in found if method in lineup.methods]:
+        return [replace(one, control={one.method(e): e for e in one.entries}[method]) for one in having]
+    methods = [name for lineup in found for name in lineup.methods]
+    raise InputError(f"There is no method {method!r} to compare against. {suggest(method, methods)}")
+
+
+def _refuse_unknown(manifest: Manifest, settings: CompareSettings) -> None:
+    known: dict[str, Sequence[str]] = {
+        factor: [getattr(arm, factor) for arm in manifest.arms] for factor in FACTORS[:-1]
+    }
+    known |= {"technique": manifest.study.techniques, "tune_on": manifest.study.tune_on}
+    for key, present in known.items():
+        for name in (name for name in getattr(settings, key) if name not in present):
+            raise InputError(f"This study has no {key} {name!r} to compare. {suggest(name, present)}")
+    if settings.measure in AREAS and "technique" in settings.by:
+        raise InputError(f"No threshold changes {settings.measure}. Compare techniques by another measure.")
