@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from benchmarks.common import ROOT, THRESHGRID, finding, measure
-from threshgrid.tasks.planning.pilot import run_pilots
+from threshgrid.tasks.planning.pilot import Pilots
 from threshgrid.tasks.planning.plan import make_plan
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.study.load import load_study
@@ -32,7 +32,7 @@ def start_up(scratch: Path) -> None:
 def forecast(data: Path, scratch: Path) -> None:
     recorded = pd.read_csv(ROOT / "paper/reproduction/units.csv")
     plan = make_plan(load_study("paper", {}, {"path": data}), RunFolder(scratch / "unused"))
-    run_pilots(plan)
+    Pilots().run(plan)
     for what, estimate, truth in (
         ("core-hours", plan.backlog.seconds_left() / 3600, recorded.cpu_seconds.sum() / 3600),
         ("GB a worker", plan.backlog.worker_memory() / 1e9, recorded.peak_memory.max() / 1e9),

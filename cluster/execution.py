@@ -51,13 +51,14 @@ class Execution:
     def run(self) -> bool:
         """Runs every unit, and calls `show` about once a second.
 
-        Returns whether the workers also packed them and wrote the tables. After a fault they may not have.
+        Returns whether the workers also packed them and, in the last stage, wrote the tables. After a fault
+        they may not have.
         """
         graphs = plan_graphs(self._backlog, self._folder)
         self._later_tasks, is_reduced = sum(map(len, graphs)), True
         for tasks in graphs:
             self._later_tasks -= len(tasks)
-            tables = is_reduced and not self._later_tasks
+            tables = is_reduced and not self._later_tasks and self._backlog.is_last_stage
             is_reduced &= self._run_graph(self._with_idle_cores(tasks), packs=True, tables=tables)
         while self._suspects:
             self._run_graph(self._next_suspects(), packs=False, tables=False)
@@ -147,5 +148,6 @@ class Execution:
         self._ticked_at, self._cores = time.monotonic(), self._pool.cores()
         # One core serves for all that must run alone, and for the last steps if a worker is still there.
         shared = sum(task.deaths < MAX_ATTEMPTS - 1 for task in self._suspects)
-        self._pool.rescale(max(pending + shared + self._later_tasks, bool(self._suspects or self._cores)))
+        later = self._later_tasks + sum(len(queue.requests) for queue in self._backlog.final)
+        self._pool.rescale(max(pending + shared + later, bool(self._suspects or self._cores)))
         self._show(self._tracker.progress(self._cores))

@@ -39,6 +39,7 @@ class Tracker:
     def progress(self, cores: int) -> Progress:
         total, left = self._backlog.total, +self._left
         seconds = sum(self._backlog.unit_seconds(queue) * units for queue, units in left.items())
-        busy = max(1, min(cores, left.total()))
+        seconds += self._backlog.seconds_of(self._backlog.final)
+        busy = max(1, min(cores, left.total() + sum(len(queue.requests) for queue in self._backlog.final)))
         done = total - left.total() - self._failed
         return Progress(done, self._failed, total, cores, seconds / busy if cores else None)

@@ -34,7 +34,7 @@ class Settings(BaseModel):
 
 
 def _describe(problem: Mapping[str, Any], renames: Mapping[str, str]) -> str:
-    place = ".".join(part for part in problem["loc"] if isinstance(part, str) and part != "[key]")
+    place = ".".join(part for part in problem["loc"] if isinstance(part, str) and part not in ("", "[key]"))
     for old, new in renames.items():
         if f"{place}.".startswith(f"{old}."):
             place = new + place.removeprefix(old)

@@ -21,7 +21,8 @@ from threshgrid.tasks.store.folder import RunFolder, data_paths
 from threshgrid.tasks.store.heartbeat import Heartbeat, write_heartbeat
 from threshgrid.tasks.store.visibility import await_files
 from threshgrid.tasks.tables.reduction import Tables
-from threshgrid.terminal.briefing import brief
+from threshgrid.tasks.tables.stages import after_heats
+from threshgrid.terminal.briefing import brief, brief_final
 from threshgrid.terminal.progress import progress_display
 from threshgrid.terminal.streams import print_log, print_stderr
 
@@ -62,7 +63,7 @@ def drive(request: RunRequest, open_pool: OpenPool) -> None:
         plan.save()
         plan.datasets.clear()  # workers map the saved copy
 
-        if len(plan.backlog):
+        if len(plan.backlog) or plan.manifest.is_racing:
             _write_outputs(folder, is_reduced=_run_units(plan, open_pool))
         elif not outputs.are_current(folder):
             outputs.write_all(folder)
@@ -82,12 +83,26 @@ def _checked_plan(request: RunRequest) -> Plan:
 
 def _run_units(plan: Plan, open_pool: OpenPool) -> bool:
     """Returns, once the workers are given back, whether they wrote the results and the tables too."""
-    with open_pool(plan) as pool, progress_display() as display:
-        dashboard, tunnel = pool.dashboard, pool.tunnel
-        if dashboard:
-            print_stderr(f"Dashboard: {dashboard}")
-        if tunnel:
-            print_stderr(f"  To open it from your own machine, first run there: {tunnel}")
+    with open_pool(plan) as pool:
+        if pool.dashboard:
+            print_stderr(f"Dashboard: {pool.dashboard}")
+        if pool.tunnel:
+            print_stderr(f"  To open it from your own machine, first run there: {pool.tunnel}")
+        if plan.manifest.is_racing and not _run_stage(plan, pool):
+            plan.folder.pack()
+        if plan.manifest.entrants:
+            was_racing, plan = plan.manifest.is_racing, after_heats(plan)
+            if was_racing:
+                brief_final(plan)
+        return _run_stage(plan, pool)
+
+
+def _run_stage(plan: Plan, pool: Pool) -> bool:
+    """Runs the plan's units as a graph, and returns whether the steps that follow them ended well."""
+    if not len(plan.backlog):
+        return False
+    dashboard, tunnel = pool.dashboard, pool.tunnel
+    with progress_display() as display:
 
         def show(now: Progress) -> None:
             display(now)

@@ -10,7 +10,9 @@ from threshgrid.tasks.planning.migration import read_upgraded
 from threshgrid.tasks.planning.plan import Plan, make_plan
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.study.load import BUILTIN_STUDIES, load_study
-from threshgrid.tasks.study.model import Study
+from threshgrid.tasks.study.model import Study, without_effort
+from threshgrid.tasks.study.presets import EffortName
+from threshgrid.tasks.tables.stages import at_present_stage
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,12 @@ class RunRequest:
     own_data: bool = False  # whether the folder's copies stand in for the files
 
     def plan(self) -> Plan:
-        return make_plan(self.study, self.folder, self.frames, own_data=self.own_data)
+        return at_present_stage(make_plan(self.study, self.folder, self.frames, own_data=self.own_data))
+
+    def plan_at(self, effort: EffortName, like: Plan) -> Plan:
+        """The plan for another effort, on the data of a plan that is already made."""
+        table = without_effort(self.study.model_dump(exclude_unset=True)) | {"effort": effort}
+        return at_present_stage(make_plan(Study.model_validate(table), self.folder, like=like))
 
 
 def request_run(
@@ -42,6 +49,10 @@ def request_run(
     if not isinstance(source, Mapping) and source not in BUILTIN_STUDIES and RunFolder(source).exists():
         folder, stored = RunFolder(source), read_upgraded(RunFolder(source)).study
         source, out = _as_table(stored), out or folder.path
+        if "effort" in options:
+            source = without_effort(source)
+        elif options.keys() & {"classifiers", "samplers", "ratios"}:
+            del source["race"]  # it follows from the arms that are now listed
         own_data = frames is None and not {"path", "test_path"} & data_options.keys()
         if added := options.get("techniques"):
             options["techniques"] = [*stored.techniques, *([added] if isinstance(added, str) else added)]

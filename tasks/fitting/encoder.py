@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from threshgrid.tasks.data.dataset import Dataset, Floats
@@ -81,8 +82,33 @@ class Category:
 
 
 @dataclass(frozen=True)
+class Raw:
+    """A feature that stays as it was read, for a classifier that takes the raw frame."""
+
+    name: str
+    categories: tuple[str, ...] | None
+
+    @property
+    def names(self) -> list[str]:
+        return [self.name]
+
+    def encode(self, values: Floats) -> Iterator[Floats]:
+        yield values
+
+    def column(self, values: Matrix) -> Any:
+        """The values as numbers, or as categories in which an unseen level is missing."""
+        if self.categories is None:
+            return values
+        return pd.Categorical.from_codes(np.nan_to_num(values, nan=-1).astype(int), pd.Index(self.categories))
+
+
+@dataclass(frozen=True)
 class Encoder:
-    features: tuple[Number | Category, ...]
+    features: tuple[Number | Category | Raw, ...]
+
+    @classmethod
+    def raw(cls, dataset: Dataset) -> Self:
+        return cls(tuple(Raw(feature.name, feature.levels) for feature in dataset.schema.features))
 
     @classmethod
     def fit(
@@ -116,6 +142,13 @@ class Encoder:
         for index, output in enumerate(encoded):
             matrix[:, index] = output
         return matrix
+
+    def as_input(self, matrix: Matrix) -> Any:
+        """What the estimator takes: the matrix itself, or a DataFrame of the raw features."""
+        raw = [feature for feature in self.features if isinstance(feature, Raw)]
+        if not raw:
+            return matrix
+        return pd.DataFrame({one.name: one.column(values) for one, values in zip(raw, matrix.T, strict=True)})
 
 
 def _spread(values: Floats) -> float:

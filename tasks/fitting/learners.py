@@ -7,11 +7,12 @@ from typing import Any
 
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.fitting.imports import MOVED, import_class, parameters_of
+from threshgrid.tasks.fitting.objects import THREAD_PARAMETERS as THREAD_PARAMETERS
+from threshgrid.tasks.fitting.objects import import_path, rebuild
 from threshgrid.tasks.fitting.recipe import Component
 from threshgrid.tasks.study.learners import BUILT_IN as BUILT_IN
 from threshgrid.tasks.study.learners import Learner as Learner
 
-THREAD_PARAMETERS = ("n_jobs", "nthread", "thread_count")
 TREE_PARAMETERS = ("n_estimators", "iterations", "num_boost_round", "num_trees")
 WEIGHT_PARAMETERS = ("scale_pos_weight", "class_weight")
 
@@ -19,8 +20,9 @@ WEIGHT_PARAMETERS = ("scale_pos_weight", "class_weight")
 def build_estimator(
     learner: Learner, params: dict[str, Any], seed: int, threads: int = 1, positive_weight: float = 1
 ) -> Any:
-    """An estimator that is not yet fitted."""
-    params = learner.defaults | params
+    """An estimator that is not yet fitted. A parameter named `step__name` is set on that part of it."""
+    params = learner.defaults | rebuild(params)
+    of_parts = {name: params.pop(name) for name in list(params) if "__" in name}
     if learner.thread_parameter:
         params[learner.thread_parameter] = threads if learner.threads_keep_scores else 1
     if learner.weight_parameter and positive_weight != 1:
@@ -28,7 +30,17 @@ def build_estimator(
         params[learner.weight_parameter] = {0: 1.0, 1: positive_weight} if by_class else positive_weight
     if "random_state" in parameters_of(learner.path) and "random_seed" not in params:
         params.setdefault("random_state", seed)
-    return _seed_parts(import_class(learner.path)(**params), seed)
+    estimator = import_class(learner.path)(**params)
+    return _prepare_parts(estimator.set_params(**of_parts) if of_parts else estimator, seed)
+
+
+def weight_keyword(estimator: Any) -> str | None:
+    """The keyword by which `fit` takes row weights, or None. A pipeline passes them to its last step."""
+    if "sample_weight" in inspect.signature(estimator.fit).parameters:
+        return "sample_weight"
+    name, last = getattr(estimator, "steps", [(None, None)])[-1]
+    keyword = hasattr(last, "fit") and weight_keyword(last)
+    return f"{name}__{keyword}" if keyword else None
 
 
 def learner_for(component: Component) -> Learner:
@@ -71,8 +83,14 @@ def _scoring_takes(path: str, parameter: str) -> bool:
     return inspect.isfunction(method) and parameter in inspect.signature(method).parameters
 
 
-def _seed_parts(estimator: Any, seed: int) -> Any:
-    """Seeds the unseeded parts of a pipeline or an ensemble."""
+def _prepare_parts(estimator: Any, seed: int) -> Any:
+    """Seeds the unseeded parts of a pipeline or an ensemble, and gives each booster in it one thread."""
     params = estimator.get_params() if hasattr(estimator, "get_params") else {}
-    unseeded = [name for name, value in params.items() if name.endswith("random_state") and value is None]
-    return estimator.set_params(**dict.fromkeys(unseeded, seed)) if unseeded else estimator
+    changes = {
+        name: seed for name, value in params.items() if name.endswith("random_state") and value is None
+    }
+    for name, part in params.items():
+        if (path := import_path(type(part))) and hasattr(part, "fit"):
+            learner = _imported(path)
+            changes |= {f"{name}__{learner.thread_parameter}": 1} if learner.thread_parameter else {}
+    return estimator.set_params(**changes) if changes else estimator

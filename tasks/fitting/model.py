@@ -1,10 +1,12 @@
 """Fitting one model on some rows, and scoring others with it."""
 
+import hashlib
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,12 +14,15 @@ from numpy.typing import NDArray
 from threshgrid.tasks.data.dataset import Dataset, Flags, Floats
 from threshgrid.tasks.digest import derive_seed
 from threshgrid.tasks.fitting.encoder import Encoder, Matrix
-from threshgrid.tasks.fitting.learners import Learner, build_estimator, learner_for
+from threshgrid.tasks.fitting.learners import Learner, build_estimator, learner_for, weight_keyword
 from threshgrid.tasks.fitting.recipe import Recipe
 from threshgrid.tasks.fitting.samplers import SYNTHETIC, Sample, TrainingRows, draw_sample
 from threshgrid.tasks.fitting.splits import Rows
 
 CHUNK_ROWS = 16_384  # small enough to stay in cache while every tree walks it
+MAX_ENCODERS = 256  # kept for each data set
+
+_encoders: WeakKeyDictionary[Dataset, dict[object, Encoder]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -44,10 +49,11 @@ class FittedModel:
         return np.concatenate([self._score_chunk(matrix[chunk]) for chunk in _chunks(len(matrix))])
 
     def _score_chunk(self, matrix: Matrix) -> Floats:
+        rows = self.encoder.as_input(matrix)
         if not hasattr(self.estimator, "predict_proba"):
-            return np.asarray(self.estimator.decision_function(matrix), dtype=np.float64)
+            return np.asarray(self.estimator.decision_function(rows), dtype=np.float64)
         one_thread = {str(self.learner.thread_parameter): 1} if self.learner.threads_per_call else {}
-        return np.asarray(self.estimator.predict_proba(matrix, **one_thread)[:, 1], dtype=np.float64)
+        return np.asarray(self.estimator.predict_proba(rows, **one_thread)[:, 1], dtype=np.float64)
 
 
 def train(
@@ -55,7 +61,7 @@ def train(
 ) -> tuple[FittedModel, Sample]:
     """Encodes, samples and fits, from `rows` alone. Randomness follows from the seed and `coordinates`."""
     learner = learner_for(recipe.learner)
-    encoder = Encoder.fit(dataset, rows, recipe.standardize, may_pool=recipe.recipe_version > 1)
+    encoder = Encoder.raw(dataset) if recipe.learner.raw_frame else _shared_encoder(dataset, recipe, rows)
     encode = partial(encoder.transform, dataset.features, dtype=learner.dtype, order=learner.order)
     # No classifier in this seed: all of them are compared on the same sample.
     sample_seed = derive_seed(recipe.seed, "sample", recipe.ratio, *coordinates)
@@ -74,17 +80,29 @@ def train(
 
     model_seed = derive_seed(recipe.seed, "model", *coordinates)
     estimator = build_estimator(learner, recipe.learner.params, model_seed, threads, sample.positive_weight)
-    weighting = {} if row_weights is None else {"sample_weight": row_weights}
+    weighting = {} if row_weights is None else {str(weight_keyword(estimator)): row_weights}
     prior = float(all_weights[sample.labels].sum() / all_weights.sum())
     model = FittedModel(learner, encoder, estimator, prior)
-    fit = partial(estimator.fit, sample.matrix, sample.labels.astype(np.int64), **weighting)
-    if any(column.min() < column.max() for column in sample.matrix.T):
+    fit = partial(estimator.fit, encoder.as_input(sample.matrix), sample.labels.astype(np.int64), **weighting)
+    if any(np.fmin.reduce(column) < np.fmax.reduce(column) for column in sample.matrix.T):
         fit()
     elif not _fits_constant_rows(fit, model, sample):
         return _constant_model(model, sample, all_weights), sample
     if learner.thread_parameter == "n_jobs" and threads > 1:
         estimator.n_jobs = 1  # threads would add up the trees' votes in any order
     return model, sample
+
+
+def _shared_encoder(dataset: Dataset, recipe: Recipe, rows: Rows) -> Encoder:
+    """The encoder of those rows. Every arm has the same, so a process fits it once."""
+    fitted = _encoders.setdefault(dataset, {})
+    key = recipe.standardize, recipe.recipe_version, hashlib.sha256(rows.tobytes()).digest()
+    if (encoder := fitted.get(key)) is None:
+        if len(fitted) >= MAX_ENCODERS:
+            fitted.clear()
+        encoder = Encoder.fit(dataset, rows, recipe.standardize, may_pool=recipe.recipe_version > 1)
+        fitted[key] = encoder
+    return encoder
 
 
 def _fits_constant_rows(fit: Callable[[], object], model: FittedModel, sample: Sample) -> bool:

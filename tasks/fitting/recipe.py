@@ -6,8 +6,10 @@ from typing import Literal
 from pydantic import Field
 
 from threshgrid.tasks.digest import digest
+from threshgrid.tasks.fitting.objects import without_pickles
 from threshgrid.tasks.settings import Settings
-from threshgrid.tasks.study.model import Engine, Params
+from threshgrid.tasks.study.classifiers import Engine
+from threshgrid.tasks.study.search import Params
 
 # Raise it when the same settings start to give other results. A data set keeps the one it began with.
 # From version 2, fits get weights of mean 1, rare levels are pooled, and a guarantee counts groups.
@@ -40,6 +42,8 @@ class Component(Settings):
     params: Params = Field(default_factory=dict)
     engine: Engine | None = None
     version: str | None = None  # of its library, or a hash of the user's own source
+    parts: dict[str, str] = Field(default_factory=dict)  # the version of each class that its params name
+    raw_frame: bool = False
 
 
 class Recipe(Settings):
@@ -58,4 +62,4 @@ class Recipe(Settings):
 
         Unset fields are left out, so that a new optional one does not orphan stored units.
         """
-        return digest(self.model_dump(mode="json", exclude_defaults=True))
+        return digest(without_pickles(self.model_dump(mode="json", exclude_defaults=True)))

@@ -64,6 +64,11 @@ def takes_ratio(name: str) -> bool:
     return sampling_type(name) != "clean-sampling"
 
 
+def reads_features(name: str) -> bool:
+    """Whether it looks at the encoded rows, and not at the labels alone."""
+    return name not in ("undersample", "oversample", "class_weight")
+
+
 def sampled_counts(name: str, ratio: str, positives: int, negatives: int) -> tuple[int, int]:
     """Positives and negatives after sampling, in whole rows."""
     if ratio == ORIGINAL or name == "class_weight":

@@ -1,12 +1,13 @@
 """The units that are still owed, and what they will cost."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
+from typing import NamedTuple
 
 from threshgrid.tasks.planning.costs import CostModel, ScoreSets
 from threshgrid.tasks.store.ledger import Ledger
-from threshgrid.tasks.store.manifest import Arm, Manifest, Question
+from threshgrid.tasks.store.manifest import Arm, Manifest, Question, Unit
 from threshgrid.tasks.units.scoring import sets_needed
 from threshgrid.tasks.units.work import UnitRequest
 
@@ -26,44 +27,79 @@ class ArmQueue:
 
 
 class Backlog:
-    """The units that the ledger does not show as done. `total` counts the done ones too."""
+    """The units of the present stage that the ledger does not show as done. `total` counts the done ones too.
+
+    While a race is open, the estimates include its final, as if the costliest arms reached it.
+    """
 
     def __init__(self, manifest: Manifest, ledger: Ledger) -> None:
         self.costs = CostModel(manifest, ledger.timings)
         self.queues: list[ArmQueue] = []
         self.total = 0
         self.refits = 0  # finished units that must be fitted again, for scores that they did not keep
-        for index, arm, questions in _distinct_arms(manifest):
-            self._add_arm(manifest, ledger, index, arm, questions)
+        self.is_last_stage = not manifest.is_racing
+        self._manifest, self._ledger = manifest, ledger
+        for index, arm, units, questions in _distinct_arms(manifest):
+            queues = self._queues(index, arm, units, questions)
+            self.queues += queues
+            self.total += len(units)
+            of_heat = {question.key for question in manifest.heat_questions(arm)}
+            to_fit = (request.unit for queue in queues if queue.sets for request in queue.requests)
+            self.refits += sum(not ledger[unit].answered <= of_heat for unit in to_fit)
 
     def __len__(self) -> int:
         return sum(len(queue.requests) for queue in self.queues)
+
+    @cached_property
+    def final(self) -> list[ArmQueue]:
+        """What the open races' finals would owe. The first use should come after any pilot fits."""
+        manifest = self._manifest
+
+        def seconds(arm: Arm) -> float:
+            return self.costs.seconds(arm, sets_needed(arm.recipe, manifest.questions(arm)))
+
+        finalists = manifest.finalists_among(sorted(manifest.entrants, key=seconds, reverse=True))
+        places = {arm.coordinates: index for index, arm in enumerate(manifest.arms)}
+        return [
+            queue
+            for arm in finalists
+            for queue in self._queues(
+                places[arm.coordinates], arm, manifest.units(arm), manifest.questions(arm)
+            )
+        ]
+
+    def seconds_of(self, queues: Iterable[ArmQueue]) -> float:
+        """The estimated core-seconds of those units."""
+        return sum(self.unit_seconds(queue) * len(queue.requests) for queue in queues)
 
     def unit_seconds(self, queue: ArmQueue) -> float:
         return self.costs.seconds(queue.arm, queue.sets)
 
     def seconds_left(self) -> float:
         """The estimated core-seconds of all owed units."""
-        return sum(self.unit_seconds(queue) * len(queue.requests) for queue in self.queues)
+        return self.seconds_of([*self.queues, *self.final])
 
     def wall_seconds(self, cores: int) -> float:
         """About how long the units take on that many cores.
 
-        Longest first, the run ends about when the average core does, or with its longest unit.
+        Longest first, a stage ends about when the average core does, or with its longest unit.
         """
-        longest = max((self.unit_seconds(queue) for queue in self.queues), default=0.0)
-        return max(self.seconds_left() / cores, longest)
+        return sum(
+            max([self.seconds_of(stage) / cores, *map(self.unit_seconds, stage)])
+            for stage in (self.queues, self.final)
+        )
 
     def disk_bytes(self) -> float:
         return sum(
             len(queue.requests)
             * self.costs.disk_bytes(queue.arm, queue.sets, len(queue.requests[0].questions))
-            for queue in self.queues
+            for queue in (*self.queues, *self.final)
         )
 
     def worker_memory(self) -> float:
         """The bytes that one worker needs for the largest arm."""
-        return max((self.costs.memory_bytes(queue.arm) for queue in self.queues), default=0)
+        waiting = (arm for arm in self._manifest.entrants if arm.stage == "heat")
+        return max(map(self.costs.memory_bytes, (*(queue.arm for queue in self.queues), *waiting)), default=0)
 
     def batches(self) -> Iterator[tuple[ArmQueue, tuple[UnitRequest, ...]]]:
         """Every unit, longest first. Each is a batch of its own, unless there are thousands of short ones."""
@@ -73,9 +109,9 @@ class Backlog:
             for start in range(0, len(queue.requests), size):
                 yield queue, tuple(queue.requests[start : start + size])
 
-    def _add_arm(
-        self, manifest: Manifest, ledger: Ledger, index: int, arm: Arm, questions: tuple[Question, ...]
-    ) -> None:
+    def _queues(
+        self, index: int, arm: Arm, units: list[Unit], questions: tuple[Question, ...]
+    ) -> list[ArmQueue]:
         @cache
         def owed(answered: frozenset[str], kept: frozenset[str]) -> tuple[tuple[Question, ...], ScoreSets]:
             # With nothing left to answer, the unit is here for its scores, which the study now keeps.
@@ -84,27 +120,32 @@ class Backlog:
 
         keys = frozenset(question.key for question in questions)
         queues: dict[ScoreSets, ArmQueue] = {}
-        for unit in manifest.units(arm):
-            self.total += 1
-            state = ledger[unit]
-            if not state.is_done(keys, manifest.study.keep_scores):
+        for unit in units:
+            state = self._ledger[unit]
+            if not state.is_done(keys, self._manifest.study.keep_scores):
                 asked, sets = owed(state.answered, frozenset(state.kept))
                 if sets not in queues:
                     queues[sets] = ArmQueue(index, arm, sets)
                 queues[sets].requests.append(UnitRequest(unit, asked, state.kept))
-                self.refits += bool(sets and state.answered)
-        self.queues += queues.values()
+        return list(queues.values())
 
 
-def _distinct_arms(manifest: Manifest) -> list[tuple[int, Arm, tuple[Question, ...]]]:
-    """Each recipe's first arm, with its index and its questions.
+class _Owed(NamedTuple):
+    place: int  # of the arm, in the manifest
+    arm: Arm
+    units: list[Unit]
+    questions: tuple[Question, ...]
 
-    Two names for one recipe run once, and answer the questions of both.
-    """
-    distinct: dict[str, tuple[int, Arm, tuple[Question, ...]]] = {}
+
+def _distinct_arms(manifest: Manifest) -> Iterable[_Owed]:
+    """What each arm owes at its stage. Two names for one recipe run once, for the questions of both."""
+    distinct: dict[str, _Owed] = {}
     for index, arm in enumerate(manifest.arms):
-        if not arm.skipped:
-            first, _, asked = distinct.get(arm.recipe.key, (index, arm, ()))
-            asked = tuple(dict.fromkeys(asked + manifest.questions(arm)))
-            distinct[arm.recipe.key] = first, manifest.arms[first], asked
-    return list(distinct.values())
+        if not arm.skipped and arm.stage != "dropped":
+            units, asked = manifest.owed(arm)
+            first = distinct.setdefault(arm.recipe.key, _Owed(index, arm, units, ()))
+            questions = tuple({question.key: question for question in first.questions + asked}.values())
+            distinct[arm.recipe.key] = first._replace(
+                units=max(first.units, units, key=len), questions=questions
+            )
+    return distinct.values()

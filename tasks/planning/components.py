@@ -1,6 +1,5 @@
 """Checking classifiers and samplers against their libraries, so that a mistake costs seconds, not a run."""
 
-import inspect
 import warnings
 from typing import Any
 
@@ -15,7 +14,9 @@ from threshgrid.tasks.fitting.learners import (
     Learner,
     build_estimator,
     learner_for,
+    weight_keyword,
 )
+from threshgrid.tasks.fitting.objects import paths_in
 from threshgrid.tasks.fitting.recipe import Component
 from threshgrid.tasks.fitting.samplers import PATHS, sampler_path, sampling_type
 from threshgrid.tasks.planning.keywords import (
@@ -23,14 +24,21 @@ from threshgrid.tasks.planning.keywords import (
     refuse_ignored_keywords,
     refuse_unknown_parameters,
 )
-from threshgrid.tasks.study.model import BASELINE, ClassifierSettings, Params, SamplerSettings
+from threshgrid.tasks.study.classifiers import ClassifierSettings
+from threshgrid.tasks.study.model import BASELINE, Params, SamplerSettings
 
 THREAD_KEYWORDS = {"num_threads", "num_thread", "nthreads"}  # through **kwargs, they would overrule n_jobs
 
 
 def learner_component(name: str, settings: ClassifierSettings, params: Params) -> Component:
     """A classifier as a recipe records it, with its library's version."""
-    component = Component(name=settings.estimator or name, params=params, engine=settings.engine)
+    component = Component(
+        name=settings.estimator or name,
+        params=params,
+        engine=settings.engine,
+        parts={path: version_of(path) for path in paths_in(params)},
+        raw_frame=settings.raw_frame,
+    )
     if component.name == BASELINE:  # our own code, which the recipe version covers
         return component
     return component.model_copy(update={"version": version_of(learner_for(component).path)})
@@ -39,8 +47,9 @@ def learner_component(name: str, settings: ClassifierSettings, params: Params) -
 def check_learner(component: Component, *, row_weights: bool, class_weights: bool) -> bool:
     """Refuses a classifier that cannot run as set up, and returns whether it gives probabilities."""
     learner = learner_for(component)
-    refuse_unknown_parameters(learner.path, component.params)
-    extras = component.params.keys() - parameters_of(learner.path)
+    own = {name for name in component.params if "__" not in name}  # a part refuses its own when it is built
+    refuse_unknown_parameters(learner.path, own)
+    extras = own - parameters_of(learner.path)
     for name in (component.params.keys() & THREAD_PARAMETERS) | (extras & THREAD_KEYWORDS):
         raise InputError(f"remove {name!r}: threshgrid shares out the cores itself (see --workers).")
     for name in component.params.keys() & WEIGHT_PARAMETERS if class_weights else ():
@@ -53,7 +62,7 @@ def check_learner(component: Component, *, row_weights: bool, class_weights: boo
         raise InputError(
             f"{learner.path} is not a classifier: it needs fit, and predict_proba or decision_function."
         )
-    if (row_weights or (class_weights and not learner.weight_parameter)) and not takes_weights(estimator):
+    if (row_weights or (class_weights and not learner.weight_parameter)) and not weight_keyword(estimator):
         cause = "the data's weight column" if row_weights else "the class_weight sampler"
         raise InputError(
             f"{learner.path} takes no sample_weight, which {cause} needs. Leave one of them out."
@@ -100,7 +109,3 @@ def _fit_one_tree(learner: Learner, params: Params) -> None:
     rows = np.arange(40.0)
     with warnings.catch_warnings(action="ignore"):
         build_estimator(learner, plain | trees, seed=0).fit(rows[:, None], (rows % 2).astype(int))
-
-
-def takes_weights(estimator: Any) -> bool:
-    return "sample_weight" in inspect.signature(estimator.fit).parameters

@@ -70,9 +70,7 @@ class CostModel:
         return BYTES_PER_WORKER + cells * BYTES_PER_FITTED_CELL + self._all_rows(arm) * BYTES_PER_ROW
 
     def width(self, arm: Arm) -> int:
-        """About how many columns the arm's data has after one-hot coding."""
-        features = self._manifest.data[arm.dataset].columns.features
-        return sum(feature.width for feature in features)
+        return self._manifest.data[arm.dataset].width
 
     def _similar_keys(self, arm: Arm, sets: ScoreSets) -> tuple[object, ...]:
         if not sets:

@@ -2,24 +2,27 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import product
 from typing import NamedTuple
 
 from threshgrid import threshold
 from threshgrid.tasks.digest import digest
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.fitting.imports import search_also
-from threshgrid.tasks.fitting.recipe import Component, Recipe
-from threshgrid.tasks.fitting.samplers import sampled_counts, takes_ratio
+from threshgrid.tasks.fitting.recipe import RECIPE_VERSION, Component, Recipe
+from threshgrid.tasks.fitting.samplers import reads_features, sampled_counts, takes_ratio
 from threshgrid.tasks.planning.components import check_learner, learner_component, sampler_component
 from threshgrid.tasks.planning.design import ClassCounts
 from threshgrid.tasks.planning.obstacles import obstacle
 from threshgrid.tasks.store.manifest import Arm, DataRecord, Design
-from threshgrid.tasks.study.model import UNSAMPLED, Study
+from threshgrid.tasks.study.classifiers import ClassifierSettings
+from threshgrid.tasks.study.model import UNSAMPLED, Params, Study
 from threshgrid.tasks.study.ratio import ORIGINAL, negatives_per_positive
 
 MAX_ARMS = 5_000
 MAX_UNITS = 1_000_000
 MAX_RESULT_ROWS = 20_000_000
+ONEDAL_BINS: Params = {"max_bins": 4096}  # its own 256 hide a rare class in the outermost bin
 
 
 class Sampling(NamedTuple):
@@ -35,23 +38,27 @@ class Grid:
         _refuse_oversize(study)
         _refuse_weighted_guarantee(study)
         search_also(study.home)
-        self._study = study
+        self.study = study
         self._samplings = list(_samplings(study))
+        _refuse_synthetic_frames(study, self._samplings)
         self._probabilities: dict[str, bool] = {}
-        for name, settings in study.classifiers.items():
-            for ratio in (*study.ratios, *settings.by_ratio):
-                with _within(f"classifiers.{name}"):
-                    self._check(self._learner(name, ratio))
+        self._classifiers: dict[str, ClassifierSettings] = {}
+        for table_name, table in study.classifier_tables:
+            for name, settings in table.singles(table_name, study.seed):
+                self._classifiers[name] = settings
+                for ratio in (*study.ratios, *settings.by_ratio):
+                    with _within(f"classifiers.{name}"):
+                        self._check(self._learner(name, ratio, RECIPE_VERSION))
 
     def arms(self, name: str, record: DataRecord, design: Design, counts: list[ClassCounts]) -> Iterator[Arm]:
         """The arms of one data set. `counts` are the classes' sizes in its training folds."""
-        standardize = self._study.datasets[name].standardize
-        for classifier in self._study.classifiers:
+        standardize = self.study.datasets[name].standardize
+        for classifier in self._classifiers:
             for sampling in self._samplings:
-                learner = self._learner(classifier, sampling.ratio)
+                learner = self._learner(classifier, sampling.ratio, record.recipe_version)
                 recipe = Recipe(
                     recipe_version=record.recipe_version,
-                    seed=self._study.seed,
+                    seed=self.study.seed,
                     data=record.identity,
                     standardize=standardize and tuple(sorted(standardize)),
                     splits=design.splits,
@@ -67,12 +74,13 @@ class Grid:
                     recipe=recipe,
                     probabilities=self._check(learner),
                     fitted_rows=max(_fitted_rows(sampling, fold) for fold in counts),
-                    skipped=obstacle(self._study, name, recipe, counts),
+                    skipped=obstacle(self.study, name, recipe, counts),
                 )
 
-    def _learner(self, name: str, ratio: str) -> Component:
-        settings = self._study.classifiers[name]
-        return learner_component(name, settings, settings.params_at(ratio))
+    def _learner(self, name: str, ratio: str, recipe_version: int) -> Component:
+        settings = self._classifiers[name]
+        fine_bins = ONEDAL_BINS if settings.engine and recipe_version > 1 else {}
+        return learner_component(name, settings, fine_bins | settings.params_at(ratio))
 
     def _check(self, learner: Component) -> bool:
         key = digest(learner.model_dump())
@@ -80,7 +88,7 @@ class Grid:
             samplers = {sampling.component.name for sampling in self._samplings if sampling.component}
             self._probabilities[key] = check_learner(
                 learner,
-                row_weights=all(data.weight for data in self._study.datasets.values()),
+                row_weights=all(data.weight for data in self.study.datasets.values()),
                 class_weights="class_weight" in samplers,
             )
         return self._probabilities[key]
@@ -104,7 +112,7 @@ def _fitted_rows(sampling: Sampling, counts: ClassCounts) -> int:
 
 
 def _refuse_oversize(study: Study) -> None:
-    arms_per_dataset = len(study.classifiers) * (
+    arms_per_dataset = sum(table.size for _, table in study.classifier_tables) * (
         len(study.samplers) * len(set(study.ratios) - {ORIGINAL}) + (ORIGINAL in study.ratios)
     )
     folds = sum(data.folds or study.folds for data in study.datasets.values())
@@ -117,7 +125,18 @@ def _refuse_oversize(study: Study) -> None:
         if size > limit:
             raise InputError(
                 f"This study has {size:,} {what}, and the limit is {limit:,}. "
-                "Use fewer iterations, ratios, classifiers or techniques, or split it into several studies."
+                "Use fewer iterations, ratios, classifiers, settings or techniques, "
+                "or split it into several studies."
+            )
+
+
+def _refuse_synthetic_frames(study: Study, samplings: list[Sampling]) -> None:
+    samplers = (one.sampler for one in samplings if one.component and reads_features(one.component.name))
+    for sampler, (name, table) in product(samplers, study.classifiers.items()):
+        if table.raw_frame:
+            raise InputError(
+                f"{name} takes the raw frame, and the sampler {sampler} needs encoded rows. "
+                "Put that sampler in the pipeline, after its own encoding, or leave one of them out."
             )
 
 

@@ -1,10 +1,9 @@
 """Why one data set cannot run an arm. The arm is then skipped there alone."""
 
 from threshgrid.tasks.fitting.imports import import_class
-from threshgrid.tasks.fitting.learners import build_estimator, learner_for
+from threshgrid.tasks.fitting.learners import build_estimator, learner_for, weight_keyword
 from threshgrid.tasks.fitting.recipe import Component, Recipe
 from threshgrid.tasks.fitting.samplers import sampled_counts, sampler_path, sampling_type
-from threshgrid.tasks.planning.components import takes_weights
 from threshgrid.tasks.planning.design import ClassCounts
 from threshgrid.tasks.study.model import Study
 from threshgrid.tasks.study.ratio import ORIGINAL, negatives_per_positive
@@ -17,7 +16,7 @@ def obstacle(study: Study, dataset: str, recipe: Recipe, counts: list[ClassCount
         return f"a training fold is already at 1:{present:.3g}"
 
     estimator = build_estimator(learner_for(recipe.learner), recipe.learner.params, seed=0)
-    if study.datasets[dataset].weight and not takes_weights(estimator):
+    if study.datasets[dataset].weight and not weight_keyword(estimator):
         return "the classifier takes no row weights"
 
     fit = _smallest_fit(study, min(counts))

@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from collections import defaultdict
 from math import log
 from typing import Any
 
@@ -23,25 +24,33 @@ MIN_ROWS = 500
 MAX_ROWS = 32_000
 GROWTH = 8
 ENOUGH_SECONDS = 0.5
+MAX_SETTINGS = 5
 MIN_TREES = 6
 TREES_PER_GROWN_TREE = 20
 
 
-def run_pilots(plan: Plan) -> None:
-    """Times small fits and sets the plan's cost rates, for each learner and data set with units to fit."""
-    costs = plan.backlog.costs
-    by_learner: dict[str, CostRates] = {}
-    largest_first = sorted(plan.backlog.queues, key=lambda queue: -queue.arm.fitted_rows)
-    for arm in (
-        queue.arm for queue in largest_first if queue.sets and not costs.is_measured(queue.arm, queue.sets)
-    ):
-        key = digest(arm.dataset, arm.recipe.learner.model_dump())
-        if key not in by_learner:
-            with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
-                by_learner[key] = _measure_rates(
-                    plan.datasets[arm.dataset], arm.recipe, costs.width(arm), arm.fitted_rows
-                )
-        costs.set_rates(arm, by_learner[key])
+class Pilots:
+    """The rates that small fits have shown so far, by data set and learner, and then by its settings."""
+
+    def __init__(self) -> None:
+        self._rates: defaultdict[tuple[str, str], dict[str, CostRates]] = defaultdict(dict)
+
+    def run(self, plan: Plan) -> None:
+        """Times small fits and sets the plan's cost rates, for each arm that has units to fit.
+
+        Of a learner's many settings only the first few are timed, and the rest get the mean of those.
+        """
+        costs = plan.backlog.costs
+        owed = (queue for queue in plan.backlog.queues if queue.sets)
+        unmeasured = (queue.arm for queue in owed if not costs.is_measured(queue.arm, queue.sets))
+        for arm in sorted(unmeasured, key=lambda arm: -arm.fitted_rows):
+            learner = arm.recipe.learner
+            timed, key = self._rates[arm.dataset, learner.name], digest(learner.model_dump())
+            if key not in timed and len(timed) < MAX_SETTINGS:
+                with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
+                    dataset = plan.datasets[arm.dataset]
+                    timed[key] = _measure_rates(dataset, arm.recipe, costs.width(arm), arm.fitted_rows)
+            costs.set_rates(arm, timed.get(key) or CostRates(*np.mean(list(timed.values()), axis=0)))
 
 
 def _measure_rates(dataset: Dataset, recipe: Recipe, width: int, fitted_rows: int) -> CostRates:

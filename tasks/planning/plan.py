@@ -11,14 +11,16 @@ from threshgrid.tasks.data.dataset import Dataset
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.planning.backlog import Backlog
 from threshgrid.tasks.planning.continuity import arms_with_units, refuse_changes
+from threshgrid.tasks.planning.defaults import one_iteration_serves, with_default_arms
 from threshgrid.tasks.planning.design import design_splits
+from threshgrid.tasks.planning.entrants import entered, heat_folds
 from threshgrid.tasks.planning.grid import Grid
 from threshgrid.tasks.planning.lineup import lineups
 from threshgrid.tasks.planning.migration import read_upgraded
 from threshgrid.tasks.planning.reading import describe_faults, read_dataset
 from threshgrid.tasks.store.folder import PACK_BYTES, RunFolder
 from threshgrid.tasks.store.ledger import Ledger
-from threshgrid.tasks.store.manifest import Arm, DataRecord, Design, Manifest
+from threshgrid.tasks.store.manifest import Arm, Manifest
 from threshgrid.tasks.study import learners
 from threshgrid.tasks.study.model import Study
 from threshgrid.tasks.words import amount, size
@@ -94,31 +96,43 @@ class Plan:
 
 
 def make_plan(
-    study: Study, folder: RunFolder, frames: Mapping[str, object] | None = None, *, own_data: bool = False
+    study: Study,
+    folder: RunFolder,
+    frames: Mapping[str, object] | None = None,
+    *,
+    own_data: bool = False,
+    like: Plan | None = None,
 ) -> Plan:
-    """Reads and checks the data, and finds the units that the folder still lacks.
+    """Reads and checks the data, and finds the units that the folder still lacks. A race is at its start.
 
-    `frames` stand in for data files, by data set. With `own_data`, the folder's copies do.
+    `frames` stand in for data files, by data set. With `own_data`, the folder's copies do. The data of a plan
+    that this one is `like` is not read again.
     """
-    grid = Grid(study)
     earlier = read_upgraded(folder) if folder.exists() else None
+    states_iterations = "iterations" in study.model_fields_set
+    grid = Grid(study := with_default_arms(study, earlier))
     records, datasets, designs, left_out = {}, {}, {}, {}
     arms: list[Arm] = []
     for name in study.datasets:
         try:
-            record, dataset = read_dataset(
-                study, name, folder, earlier, (frames or {}).get(name), own_data=own_data
-            )
+            if like and name in like.datasets:
+                record, dataset = like.manifest.data[name], like.datasets[name]
+            else:
+                frame = (frames or {}).get(name)
+                record, dataset = read_dataset(study, name, folder, earlier, frame, own_data=own_data)
             design, counts = design_splits(study, name, dataset, record.findings.split)
         except InputError as fault:
             left_out[name] = str(fault)
             continue
+        own = entered(study, list(grid.arms(name, record, design, counts)), record.width)
+        if any(arm.stage for arm in own):
+            design = design.model_copy(update={"heat": heat_folds(design.splits.folds)})
         records[name], datasets[name], designs[name] = record, dataset, design
-        arms += grid.arms(name, record, design, counts)
+        arms += own
     if not records:
         raise InputError(describe_faults(left_out, len(study.datasets)))
 
-    if _has_one_partition(records, designs) and "iterations" not in study.model_fields_set:
+    if not states_iterations and one_iteration_serves(study, records, designs):
         study = study.model_copy(update={"iterations": 1})
 
     ledger, damaged_bundles = folder.survey()
@@ -138,12 +152,6 @@ def make_plan(
     for comparison in study.compare:
         lineups(manifest, comparison)  # refuses one that cannot be made
     return Plan(folder, manifest, datasets, ledger, Backlog(manifest, ledger), damaged_bundles)
-
-
-def _has_one_partition(records: Mapping[str, DataRecord], designs: Mapping[str, Design]) -> bool:
-    """Whether more iterations would only test the same rows again. An older folder keeps its own."""
-    is_new = all(record.recipe_version > 1 for record in records.values())
-    return is_new and not any(design.splits.is_random for design in designs.values())
 
 
 def _refuse_empty(manifest: Manifest) -> None:

@@ -237,6 +237,14 @@ class RunFolder(FolderLayout):
             [self.manifest_path],
         )
 
+    def write_answers(self, answered: Sequence[tuple[Unit, Attempt, Sequence[Answer]]]) -> None:
+        """Writes answers that were found outside their units, as a pack of their own."""
+        if parts := [bundle.tables_of(*one) for one in answered]:
+            tables = {
+                name: pa.concat_tables(part[name] for part in parts).combine_chunks() for name in parts[0]
+            }
+            bundle.write_bundle(self.packs_path / self.new_pack_name(), tables, (), [self.manifest_path])
+
     def read_scores(self, unit: Unit, name: ScoreSet, kept: Mapping[str, str]) -> Scores | None:
         """The scores, or None if they were not kept. `kept` is the unit's entry in the ledger."""
         if name not in kept:

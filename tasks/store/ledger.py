@@ -31,8 +31,17 @@ class UnitState:
     kept: dict[str, str] = field(default_factory=dict)  # score set -> bundle
     error: str | None = None  # of the latest attempt
 
+    @property
+    def is_scored(self) -> bool:
+        return "test" in self.kept
+
     def is_done(self, questions: frozenset[str], keep_scores: bool) -> bool:
-        """Whether it has answered these questions and, if scores are to be kept, has kept its test scores."""
+        """Whether it has answered these questions and, if scores are to be kept, has kept its test scores.
+
+        With no question, as in a heat, those scores are all that it owes.
+        """
+        if not questions:
+            return self.is_scored
         return questions <= self.answered and not (keep_scores and TESTED.isdisjoint(self.kept))
 
 
@@ -50,7 +59,7 @@ class Ledger:
 
     @property
     def finished_units(self) -> list[Unit]:
-        return [unit for unit, state in self._states.items() if state.answered]
+        return [unit for unit, state in self._states.items() if state.answered or state.kept]
 
     def _enter(self, unit: Unit, attempt: Attempt, bundle: str) -> None:
         state = self._states.setdefault(unit, UnitState())

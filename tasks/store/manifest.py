@@ -1,8 +1,9 @@
 """`run.json`: the resolved study, the data it read, and the arms that follow from both."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple, Self
 
 from pydantic import Field
 
@@ -12,10 +13,12 @@ from threshgrid.tasks.digest import digest
 from threshgrid.tasks.fitting.recipe import DataIdentity, Recipe, Splits
 from threshgrid.tasks.screening.findings import Findings, Leak, unconfirmed
 from threshgrid.tasks.settings import Settings
-from threshgrid.tasks.study.model import UNSAMPLED, Study, TuneOn
+from threshgrid.tasks.study.model import BASELINE, UNSAMPLED, Study, TuneOn
 
 FORMAT_VERSION = 2
 ANSWER_VERSION = 1  # raise it when the same scores start to give other answers
+
+Stage = Literal["heat", "dropped", "final"]
 
 
 class Unit(NamedTuple):
@@ -32,6 +35,7 @@ class Question(NamedTuple):
     key: str  # covers all that decides the answer, given the scores
     tune_on: TuneOn
     technique: str
+    dataset: str  # whose prevalence and costs it is answered with
 
 
 class DataRecord(Settings):
@@ -46,6 +50,11 @@ class DataRecord(Settings):
     positives: int
     recipe_version: int = 1
     findings: Findings = Findings()
+
+    @property
+    def width(self) -> int:
+        """About how many columns its features take after one-hot coding."""
+        return sum(feature.width for feature in self.columns.features)
 
 
 class ClassSizes(NamedTuple):
@@ -64,6 +73,7 @@ class Design(Settings):
     splits: Splits
     draws: tuple[int, ...] | None = None  # each iteration's partition, if some repeats had to be passed over
     tested: ClassSizes | None = None  # how many independent rows one iteration tests
+    heat: tuple[int, ...] = ()  # the folds of the first iteration that a race starts on
 
     def draw(self, iteration: int) -> int:
         return iteration if self.draws is None else self.draws[iteration]
@@ -89,6 +99,19 @@ class Arm(Settings):
     probabilities: bool  # False for a learner that has only decision_function
     fitted_rows: int  # in the largest training fold, after sampling
     skipped: str | None = None  # why it cannot run
+    stage: Stage | None = None  # how far it has come in a race; None if it is in none
+
+    @property
+    def is_baseline(self) -> bool:
+        return self.recipe.learner.name == BASELINE
+
+    @property
+    def has_results(self) -> bool:
+        """Whether it runs every fold, and so belongs in the results."""
+        return not self.skipped and self.stage in (None, "final")
+
+    def at_stage(self, stage: Stage) -> Self:
+        return self.model_copy(update={"stage": stage})
 
     @property
     def coordinates(self) -> ArmCoordinates:
@@ -116,6 +139,39 @@ class Manifest(Settings):
     @cached_property
     def runnable_arms(self) -> list[Arm]:
         return [arm for arm in self.arms if not arm.skipped]
+
+    @cached_property
+    def entrants(self) -> list[Arm]:
+        """The arms that are or were in a heat."""
+        return [arm for arm in self.arms if arm.stage]
+
+    @property
+    def is_racing(self) -> bool:
+        """Whether a heat is still to be decided."""
+        return any(arm.stage == "heat" for arm in self.entrants)
+
+    def finalists_among(self, best_first: Iterable[Arm]) -> list[Arm]:
+        """The arms that go on from the open heats, if they end in that order. The baseline always does.
+
+        Each classifier's best arm comes before any second one, as two ratios of a classifier are much alike.
+        """
+        arms = [arm for arm in best_first if arm.stage == "heat"]
+        best = {(arm.dataset, arm.classifier): arm for arm in reversed(arms)}
+        places: defaultdict[str, set[str]] = defaultdict(set)  # two names for one recipe share a place
+        for arm in sorted(arms, key=lambda arm: best[arm.dataset, arm.classifier] is not arm):
+            if not arm.is_baseline and len(places[arm.dataset]) < self.study.places:
+                places[arm.dataset].add(arm.recipe.key)
+        return [arm for arm in arms if arm.is_baseline or arm.recipe.key in places[arm.dataset]]
+
+    def with_arms(self, arms: Iterable[Arm]) -> Self:
+        fields = {name: getattr(self, name) for name in type(self).model_fields}  # a copy would keep caches
+        return self.model_validate(fields | {"arms": tuple(arms)})
+
+    def absence(self, arm: Arm) -> str | None:
+        """Why the arm has no results, or None if it has."""
+        if arm.stage == "dropped":
+            return f"dropped from the race after {len(self.designs[arm.dataset].heat)} folds"
+        return "the race is not decided yet" if arm.stage == "heat" else arm.skipped
 
     def arm_at(self, coordinates: Iterable[object]) -> Arm:
         """The arm with those coordinates, as a table's first four columns give them."""
@@ -146,6 +202,13 @@ class Manifest(Settings):
         """The likely leaks that the study does not call known at decision time."""
         return unconfirmed(self.data[dataset].findings.leaks, self.study.datasets[dataset].known)
 
+    def heat_units(self, arm: Arm) -> list[Unit]:
+        return [Unit(arm.recipe.key, 0, fold) for fold in self.designs[arm.dataset].heat]
+
+    def owed(self, arm: Arm) -> tuple[list[Unit], tuple[Question, ...]]:
+        """The units that the arm runs at its stage, and their questions. In a heat they only score."""
+        return (self.units(arm), self.questions(arm)) if arm.has_results else (self.heat_units(arm), ())
+
     def units(self, arm: Arm) -> list[Unit]:
         iterations, folds = range(self.study.iterations), range(arm.recipe.splits.folds)
         return [Unit(arm.recipe.key, iteration, fold) for iteration in iterations for fold in folds]
@@ -156,15 +219,24 @@ class Manifest(Settings):
         A guarantee holds only on a holdout, so it is asked there alone. `prior` is left out for an arm that
         gives no probabilities.
         """
-        prevalence = self.study.datasets[arm.dataset].prevalence
-        extras = self.data[arm.dataset].extras
         questions = []
         for technique in map(threshold.parse, self.study.techniques):
             if technique.needs_probabilities and not arm.probabilities:
                 continue
-            costs = [extras[column] for column in technique.columns]
             sources: tuple[TuneOn, ...] = ("holdout",) if technique.needs_holdout else self.study.tune_on
-            for tune_on in sources:
-                key = digest(ANSWER_VERSION, tune_on, technique.name, prevalence, costs)
-                questions.append(Question(key, tune_on, technique.name))
+            questions += [
+                Question(self._key(arm, one, technique.name), one, technique.name, arm.dataset)
+                for one in sources
+            ]
         return tuple(questions)
+
+    def heat_questions(self, arm: Arm) -> tuple[Question, ...]:
+        """Each technique, with the scores of the heat's other folds in place of out-of-fold ones."""
+        techniques = dict.fromkeys(question.technique for question in self.questions(arm))
+        return tuple(
+            Question(self._key(arm, "heat", name), "out_of_fold", name, arm.dataset) for name in techniques
+        )
+
+    def _key(self, arm: Arm, tuning: str, technique: str) -> str:
+        costs = [self.data[arm.dataset].extras[column] for column in threshold.parse(technique).columns]
+        return digest(ANSWER_VERSION, tuning, technique, self.study.datasets[arm.dataset].prevalence, costs)

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from threshgrid.tasks.store.ledger import Ledger
 from threshgrid.tasks.store.manifest import Arm, Manifest, Unit
 
+FINAL = "(the final)"
+
 
 @dataclass(frozen=True)
 class Failure:
@@ -38,11 +40,12 @@ class Tally:
 
 
 def tally_by_classifier(manifest: Manifest, ledger: Ledger) -> dict[str, Tally]:
-    tallies = {name: Tally() for name in manifest.study.classifiers}
+    """The units that each classifier owes at its stage. An open race's final has an entry of its own."""
+    tallies = {arm.classifier: Tally() for arm in manifest.arms}
     for arm in manifest.runnable_arms:
-        tally = tallies[arm.classifier]
-        questions = frozenset(question.key for question in manifest.questions(arm))
-        for unit in manifest.units(arm):
+        tally, (units, asked) = tallies[arm.classifier], manifest.owed(arm)
+        questions = frozenset(question.key for question in asked)
+        for unit in units:
             state = ledger[unit]
             if state.is_done(questions, manifest.study.keep_scores):
                 tally.done += 1
@@ -50,6 +53,8 @@ def tally_by_classifier(manifest: Manifest, ledger: Ledger) -> dict[str, Tally]:
                 tally.failures.append(Failure(arm, unit, state.error))
             else:
                 tally.left += 1
+    if finalists := manifest.finalists_among(manifest.entrants):
+        tallies[FINAL] = Tally(left=sum(len(manifest.units(arm)) for arm in finalists))
     return tallies
 
 

@@ -5,6 +5,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from threshgrid.tasks.study.search import Params, Range, Space
+
 
 class CostRates(NamedTuple):
     """Core-seconds: for a fit however small, and for each million cells fitted or scored."""
@@ -48,6 +50,9 @@ class Learner:
     default_trees: int | None = None
     checks_params_in_fit: bool = False
 
+    space: Space = field(default_factory=dict)  # what `search = true` tries
+    search_params: Params = field(default_factory=dict)  # for every draw from that space
+
     library: str = "scikit-learn"  # as pip names it
     native_format: NativeFormat | None = None
     onedal_path: str | None = None
@@ -67,6 +72,8 @@ def _forest(class_name: str, rough_rates: CostRates) -> Learner:
         threads_keep_scores=True,
         rough_rates=rough_rates,
         onedal_path=f"sklearnex.ensemble.{class_name}",
+        space={"min_samples_leaf": Range(low=1, high=10, log=True), "max_features": Range(low=0.1, high=0.6)},
+        search_params={"criterion": "entropy"},
     )
 
 
@@ -76,6 +83,7 @@ BUILT_IN = {
         defaults={"max_iter": 1000},
         weight_parameter="class_weight",
         rough_rates=CostRates(0.005, 0.04, 0.005),
+        space={"C": Range(low=0.01, high=100.0, log=True)},
     ),
     "random_forest": _forest("RandomForestClassifier", CostRates(0.15, 7.0, 0.1)),
     "extra_trees": _forest("ExtraTreesClassifier", CostRates(0.1, 1.2, 0.15)),
@@ -88,6 +96,13 @@ BUILT_IN = {
         thread_parameter="n_jobs",
         rough_rates=CostRates(0.03, 0.3, 0.02),
         checks_params_in_fit=True,
+        space={
+            "max_depth": Range(low=2, high=10),
+            "learning_rate": Range(low=0.015, high=0.12, log=True),
+            "colsample_bytree": Range(low=0.3, high=1.0),
+            "min_child_weight": Range(low=0.1, high=5.0, log=True),
+        },
+        search_params={"n_estimators": 300, "subsample": 0.8},
         library="xgboost",
         native_format=NativeFormat("xgboost", "model.ubj", "fname", bytearray),
     ),
@@ -101,6 +116,12 @@ BUILT_IN = {
         threads_per_call=True,
         rough_rates=CostRates(1.0, 6.0, 0.03),
         checks_params_in_fit=True,
+        space={
+            "max_depth": Range(low=4, high=8),
+            "learning_rate": Range(low=0.02, high=0.12, log=True),
+            "l2_leaf_reg": Range(low=1.0, high=10.0, log=True),
+        },
+        search_params={"iterations": 400, "border_count": 64, "rsm": 0.4},
         library="catboost",
         native_format=NativeFormat("catboost", "model.cbm", "blob"),
     ),
@@ -112,3 +133,18 @@ BUILT_IN = {
 }
 LIBRARIES = tuple(dict.fromkeys(learner.library for learner in BUILT_IN.values()))
 BY_NATIVE_FORMAT = {one.native_format.name: one for one in BUILT_IN.values() if one.native_format}
+
+# CatBoost refuses a parameter that it is given under two names.
+SYNONYMS = {
+    **dict.fromkeys(("iterations", "num_boost_round", "num_trees"), "n_estimators"),
+    "depth": "max_depth",
+    "eta": "learning_rate",
+    "reg_lambda": "l2_leaf_reg",
+    "max_bin": "border_count",
+    "colsample_bylevel": "rsm",
+}
+
+
+def plain_name(parameter: str) -> str:
+    """One name for a booster's parameter that has several."""
+    return SYNONYMS.get(parameter, parameter)

@@ -1,29 +1,30 @@
 """A study: which data, which grid of arms, and which questions to ask of each."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from threshgrid import threshold
 from threshgrid.tasks.data.settings import DataSettings
 from threshgrid.tasks.errors import suggest
 from threshgrid.tasks.settings import Settings
+from threshgrid.tasks.study.classifiers import ClassifierSettings, searchable, with_searches
 from threshgrid.tasks.study.comparison import CompareSettings
 from threshgrid.tasks.study.learners import BUILT_IN
+from threshgrid.tasks.study.presets import BASELINE as BASELINE
+from threshgrid.tasks.study.presets import EFFORTS, PRESETS, Effort, EffortName
 from threshgrid.tasks.study.ratio import ORIGINAL, Ratio
+from threshgrid.tasks.study.search import Params as Params
 from threshgrid.tasks.study.slurm import SlurmSettings
 
 TuneOn = Literal["fitted", "training_fold", "out_of_fold", "holdout"]
-Engine = Literal["onedal"]
-Params = dict[str, JsonValue]
 Item = TypeVar("Item", bound=Hashable)
 
-CLASSIFIERS = tuple(BUILT_IN)
+CLASSIFIERS = (*BUILT_IN, *PRESETS)
 SAMPLERS = ("undersample", "oversample", "smote", "class_weight")
 MOST_TRUSTED_FIRST = ("out_of_fold", "holdout", "training_fold", "fitted")
-BASELINE = "best_column"
 UNSAMPLED = "none"
 
 
@@ -46,18 +47,6 @@ Distinct = Annotated[
 TechniqueName = Annotated[str, BeforeValidator(lambda phrase: threshold.parse(str(phrase)).name)]
 
 
-class ClassifierSettings(Settings):
-    """One `[classifiers.NAME]` table."""
-
-    estimator: str | None = None  # a built-in name or an import path; None: the table's own name
-    engine: Engine | None = None
-    params: Params = Field(default_factory=dict)
-    by_ratio: dict[Ratio, Params] = Field(default_factory=dict)
-
-    def params_at(self, ratio: str) -> Params:
-        return self.params | self.by_ratio.get(ratio, {})
-
-
 class SamplerSettings(Settings):
     """One `[samplers.NAME]` table."""
 
@@ -77,8 +66,12 @@ class Study(Settings):
     inner_folds: int = Field(default=3, ge=2, le=20)
     holdout: float = Field(default=0.25, gt=0, lt=1)
 
+    # `planning.defaults` settles these four, and `iterations`, where they are not set.
+    effort: EffortName | None = None
+    race: bool | None = None
+    finalists: int | None = Field(default=None, ge=1)
     classifiers: Annotated[dict[str, ClassifierSettings], BeforeValidator(_as_table)] = Field(
-        default={name: ClassifierSettings() for name in CLASSIFIERS}, min_length=1
+        default_factory=lambda: Study.tables_of(EFFORTS["normal"].classifiers), min_length=1
     )
     samplers: Annotated[dict[str, SamplerSettings], BeforeValidator(_as_table)] = Field(
         default={"undersample": SamplerSettings()}, min_length=1
@@ -95,6 +88,15 @@ class Study(Settings):
     datasets: dict[str, DataSettings] = Field(min_length=1)
     slurm: SlurmSettings = SlurmSettings()
 
+    @staticmethod
+    def tables_of(names: Iterable[str]) -> dict[str, ClassifierSettings]:
+        return {name: ClassifierSettings().spelled_out(name) for name in names}
+
+    @field_validator("classifiers")
+    @classmethod
+    def _spell_out(cls, tables: dict[str, ClassifierSettings]) -> dict[str, ClassifierSettings]:
+        return {name: table.spelled_out(name) for name, table in tables.items()}
+
     @field_validator("rank_by")
     @classmethod
     def _known_measure(cls, name: str) -> str:
@@ -106,11 +108,31 @@ class Study(Settings):
     def _known_names(self) -> Self:
         for name, classifier in self.classifiers.items():
             _refuse_unknown("classifier", classifier.estimator or name, CLASSIFIERS, "estimator")
+            if classifier.search is True and not searchable(classifier.estimator or name):
+                raise ValueError(
+                    f"classifiers.{name} has no ready search space. Give it ranges, as in "
+                    "search = { C = { low = 0.01, high = 100.0, log = true } }."
+                )
         for name, sampler in self.samplers.items():
             if name == UNSAMPLED:
                 raise ValueError(f'{name!r} is not a sampler. For no sampling, put "{ORIGINAL}" in ratios.')
             _refuse_unknown("sampler", sampler.sampler or name, SAMPLERS, "sampler")
         return self
+
+    @property
+    def planned_effort(self) -> Effort:
+        return EFFORTS[self.effort or "normal"]
+
+    @property
+    def places(self) -> int:
+        """How many arms beside the baseline go on to a race's final."""
+        is_search = any(table.is_varied for table in self.classifiers.values())
+        return self.finalists or EFFORTS[self.effort or ("thorough" if is_search else "normal")].finalists
+
+    @property
+    def classifier_tables(self) -> list[tuple[str, ClassifierSettings]]:
+        """The study's own tables by name, and the searches that its effort adds."""
+        return with_searches(self.classifiers, self.planned_effort.draws)
 
     @property
     def cost_columns(self) -> list[str]:
@@ -123,3 +145,11 @@ def _refuse_unknown(kind: str, name: str, built_in: tuple[str, ...], key: str) -
             f"{name!r} is not a built-in {kind}. {suggest(name, built_in)} "
             f'For one of your own, give its import path: {key} = "module.Class".'
         )
+
+
+def without_effort(table: dict[str, Any]) -> dict[str, Any]:
+    """A settled study's keys, less those that its effort settled, so that another effort can."""
+    settled = {"effort", "race", *["iterations"] * (table.get("effort") == "quick")}
+    if any(tuple(table.get("classifiers", ())) == effort.classifiers for effort in EFFORTS.values()):
+        settled.add("classifiers")
+    return {key: value for key, value in table.items() if key not in settled}

@@ -1,11 +1,13 @@
 """The gather: the answers that belong to the present study, as one table with names and measures."""
 
+from collections.abc import Callable, Iterable
+
 import numpy as np
 import pandas as pd
 
 from threshgrid import threshold
 from threshgrid.tasks.store.folder import RunFolder
-from threshgrid.tasks.store.manifest import Manifest
+from threshgrid.tasks.store.manifest import Arm, Manifest, Question
 from threshgrid.tasks.store.records import COUNTS
 from threshgrid.tasks.tables.columns import (
     ARM,
@@ -30,6 +32,14 @@ def gather_results(folder: RunFolder, manifest: Manifest) -> pd.DataFrame:
     return results[RESULT_COLUMNS].astype(types)
 
 
+def gather_heats(folder: RunFolder, manifest: Manifest) -> pd.DataFrame:
+    """The answers of the races' heats, with their arms' names."""
+    asked = _asked(manifest, manifest.heat_questions)
+    return _answers_to(
+        folder, manifest, asked[[bool(manifest.arms[place].stage) for place in asked["place"]]]
+    )
+
+
 def gather_credits(folder: RunFolder, manifest: Manifest, results: pd.DataFrame) -> pd.Series:
     """For each row of `results`, its objective less what breaking a constraint gained, or NaN."""
     if not any(threshold.parse(name).constraints for name in manifest.study.techniques):
@@ -39,9 +49,14 @@ def gather_credits(folder: RunFolder, manifest: Manifest, results: pd.DataFrame)
 
 
 def _answers(folder: RunFolder, manifest: Manifest) -> pd.DataFrame:
+    asked = asked_questions(manifest)
+    return _answers_to(folder, manifest, asked[asked["skipped"].isna()])
+
+
+def _answers_to(folder: RunFolder, manifest: Manifest, asked: pd.DataFrame) -> pd.DataFrame:
     answers = folder.read_table("answers").drop_columns(QUESTION).to_pandas(strings_to_categorical=True)
     answers = answers[answers["iteration"] < manifest.study.iterations].drop_duplicates([*UNIT, "question"])
-    named: pd.DataFrame = answers.merge(asked_questions(manifest), on=["recipe", "question"])
+    named: pd.DataFrame = answers.merge(asked, on=["recipe", "question"])
     return named.sort_values(["place", *FOLD, *QUESTION], ignore_index=True)
 
 
@@ -69,11 +84,15 @@ def gather_units(folder: RunFolder, manifest: Manifest) -> pd.DataFrame:
 
 def asked_questions(manifest: Manifest) -> pd.DataFrame:
     """One row for each arm and question, whether or not it has an answer."""
+    return _asked(manifest, manifest.questions)
+
+
+def _asked(manifest: Manifest, questions: Callable[[Arm], Iterable[Question]]) -> pd.DataFrame:
     asked = pd.DataFrame(
         [
-            (arm.recipe.key, key, place, *arm.coordinates, tune_on, technique, arm.skipped)
+            (arm.recipe.key, key, place, *arm.coordinates, tune_on, technique, manifest.absence(arm))
             for place, arm in enumerate(manifest.arms)
-            for key, tune_on, technique in manifest.questions(arm)
+            for key, tune_on, technique, _ in questions(arm)
         ],
         columns=["recipe", "question", "place", *ARM, *QUESTION, "skipped"],
     )

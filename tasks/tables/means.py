@@ -84,7 +84,7 @@ def _fold_counts(
     planned = (
         table["dataset"].astype(str).map(per_dataset) * manifest.study.iterations * table["skipped"].isna()
     )
-    return table.assign(folds=folds, failed=failures, pending=planned - folds - failures)
+    return table.assign(folds=folds, failed=failures, pending=np.maximum(planned - folds - failures, 0))
 
 
 def _skipped_last(table: pd.DataFrame) -> pd.DataFrame:

@@ -18,6 +18,7 @@ from threshgrid.tasks.tables.statistics import Floats, Means, overlaps
 from threshgrid.tasks.tables.yardstick import Yardstick, bounds
 from threshgrid.threshold import Counts
 
+LUCK = ["tp", "fp", "objective", "auc", "auprc"]
 CHANCE_RISK = 0.01  # of calling an arm better than chance when it is not, in each of two tests
 FOLD_OVERLAP = 1.2  # folds train on each other's rows, which widens the spread of their mean by about this
 
@@ -42,15 +43,20 @@ class Promise:
     beats_chance: bool
 
 
-def promise_of(manifest: Manifest, own: pd.DataFrame, contenders: pd.DataFrame) -> Promise:
+def promise_of(
+    manifest: Manifest, own: pd.DataFrame, contenders: pd.DataFrame, luck: pd.Series | None = None
+) -> Promise:
     """An arm's promise, corrected for its having been picked from the contenders.
 
     `own` holds the arm's results with their `credit`, and `contenders` those of all that it was best of. Both
     have only folds with a threshold, and `contenders` is in the study's order of arms.
+    After a race, `luck` is what they owe on each fold to having been its finalists.
     """
     dataset, technique = str(own["dataset"].iloc[0]), threshold.parse(str(own["technique"].iloc[0]))
     stick = Yardstick.of(manifest.study, technique.name)
     picked = picked_elsewhere(contenders.merge(own[FOLD]), stick)
+    if luck is not None:
+        picked = min(picked, _less(picked, luck), key=lambda rows: stick.sign * stick.values(rows).mean())
     if stick.sign * stick.values(picked).mean() >= stick.sign * stick.values(own).mean():
         promised = own
     elif technique.constraints or stick.of_counts is None:
@@ -94,6 +100,14 @@ def picked_elsewhere(contenders: pd.DataFrame, stick: Yardstick) -> pd.DataFrame
     # Rounding, so that the order of a sum does not decide a tie.
     best = merit.round(12).fillna(-np.inf).groupby([contenders[name] for name in FOLD]).idxmax()
     return contenders.loc[best.to_numpy()]
+
+
+def _less(results: pd.DataFrame, luck: pd.Series) -> pd.DataFrame:
+    """The results with that much taken off each, on the same positives and negatives."""
+    tp, fp, fn, tn = counts_of(results)
+    hits, alarms = np.clip(tp - luck["tp"], 0, tp + fn), np.clip(fp - luck["fp"], 0, fp + tn)
+    others = {name: results[name] - luck[name] for name in LUCK if name not in COUNTS}
+    return results.assign(tp=hits, fp=alarms, fn=tp + fn - hits, tn=fp + tn - alarms, **others)
 
 
 def _with_fewer_hits(own: pd.DataFrame, measure: Callable[[Counts], Floats], target: float) -> pd.DataFrame:

@@ -17,8 +17,15 @@ from threshgrid.tasks.tables.columns import CONTEST
 from threshgrid.tasks.tables.comparison import METHOD_COLUMNS, PAIR_COLUMNS, Comparison, rank_table, stacked
 from threshgrid.tasks.tables.constraints import coarse_arms, constraint_table
 from threshgrid.tasks.tables.differences import difference_table, tuning_table
-from threshgrid.tasks.tables.gather import gather_credits, gather_results, gather_units, in_study_order
+from threshgrid.tasks.tables.gather import (
+    gather_credits,
+    gather_heats,
+    gather_results,
+    gather_units,
+    in_study_order,
+)
 from threshgrid.tasks.tables.means import chosen_columns, ranking_means, threshold_means, time_means
+from threshgrid.tasks.tables.race import RACE_COLUMNS, Heats
 from threshgrid.tasks.tables.standings import rank_arms, standings_table
 from threshgrid.tasks.tables.stored import StoredScores
 from threshgrid.tasks.tables.subgroups import subgroup_table
@@ -103,6 +110,14 @@ class Tables:
         """The study's own comparisons or, across several data sets, the usual ones."""
         usual = [CompareSettings()] * (len(self.manifest.data) > 1)
         return self.compare(*self.manifest.study.compare or usual)
+
+    @cached_property
+    def heats(self) -> Heats:
+        return Heats(self.manifest, gather_heats(self.folder, self.manifest))
+
+    @mean_table
+    def race(self) -> pd.DataFrame:
+        return self.heats.table() if self.manifest.entrants else pd.DataFrame(columns=RACE_COLUMNS)
 
     @mean_table
     def thresholds(self) -> pd.DataFrame:

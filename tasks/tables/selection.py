@@ -23,7 +23,7 @@ class Selection:
     tune_on: TuneOn
     technique: str
     folds: pd.DataFrame  # its rows of the results
-    best_of: int  # arms: itself, and all that rank below it
+    best_of: int  # arms: itself, and all that rank below it or that it left behind in a heat
     promise: Promise
 
 
@@ -47,11 +47,7 @@ def select(
     results = tables.contest(dataset, tune_on, technique)
     folds = rows_where(results, **arm.coordinates._asdict())
     own, contenders = (rows.dropna(subset="threshold") for rows in (folds, results.merge(equals[ARM])))
-    return Selection(
-        arm,
-        cast(TuneOn, tune_on),
-        technique,
-        folds,
-        len(ranked),
-        promise_of(tables.manifest, own, contenders),
-    )
+    beaten = len(tables.heats.beaten_by(equals)) if arm.stage else 0
+    luck = tables.heats.luck(equals, technique) if beaten else None
+    promise = promise_of(tables.manifest, own, contenders, luck)
+    return Selection(arm, cast(TuneOn, tune_on), technique, folds, len(ranked) + beaten, promise)

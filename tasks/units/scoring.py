@@ -29,8 +29,9 @@ def sets_for(recipe: Recipe, tune_on: TuneOn) -> tuple[ScoreSet, ScoreSet]:
 
 
 def sets_needed(recipe: Recipe, questions: Iterable[Question]) -> frozenset[ScoreSet]:
-    """The score sets that it takes to answer these questions."""
-    return frozenset(name for question in questions for name in sets_for(recipe, question.tune_on))
+    """The score sets that it takes to answer these questions. With none, as in a heat, the test scores."""
+    names = frozenset(name for question in questions for name in sets_for(recipe, question.tune_on))
+    return names or frozenset({"test"})
 
 
 class Deployment(NamedTuple):
@@ -67,7 +68,7 @@ class Scorer:
         if names & OUTER_SETS:
             scores |= self._outer(outer, names)
         if "out_of_fold" in names:
-            scores["out_of_fold"] = _pooled(
+            scores["out_of_fold"] = pooled(
                 [self._score(model, split.test) for model, split in self._inner(splitter, outer.train)]
             )
         if names & HOLDOUT_SETS:
@@ -88,8 +89,8 @@ class Scorer:
         model, sample = self._train(rows, "outer")
         if tune_on == "out_of_fold":
             inner = list(self._inner(splitter, rows))
-            pooled = _pooled([self._score(one, split.test) for one, split in inner])
-            return Deployment(model, pooled, [(one, split.train) for one, split in inner])
+            tuning = pooled([self._score(one, split.test) for one, split in inner])
+            return Deployment(model, tuning, [(one, split.train) for one, split in inner])
         tuning = _score_sample(model, sample) if tune_on == "fitted" else self._score(model, rows)
         return Deployment(model, tuning, [])
 
@@ -120,7 +121,8 @@ def _score_sample(model: FittedModel, sample: Sample) -> Scores:
     return Scores(sample.rows, sample.labels, model.score_encoded(sample.matrix))
 
 
-def _pooled(parts: list[Scores]) -> Scores:
+def pooled(parts: list[Scores]) -> Scores:
+    """The scores of several folds as one set, in the order of their rows."""
     rows = np.concatenate([part.rows for part in parts])
     order = np.argsort(rows)
     labels, values = (

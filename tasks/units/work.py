@@ -2,9 +2,11 @@
 
 import time
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache, partial
+from itertools import groupby
 from typing import NamedTuple
 
 from threadpoolctl import ThreadpoolController
@@ -90,7 +92,7 @@ class ArmContext:
     folder: RunFolder
     manifest: Manifest
     arm: Arm
-    evaluator: ThresholdEvaluator
+    evaluator_of: Callable[[str], ThresholdEvaluator]  # by data set, as two may share a recipe
     thread_pools: ThreadpoolController
 
     def run(self, request: UnitRequest, record: str, threads: int) -> Outcome:
@@ -105,7 +107,7 @@ class ArmContext:
             trace = traceback.format_exc()
             record_failure(self.folder, request.unit, record, trace)
             return Outcome(record, meter.seconds, trace)
-        kept = computed if self.manifest.study.keep_scores else {}
+        kept = computed if self.manifest.study.keep_scores or not request.questions else {}
         attempt = Attempt(
             finished_at=time.time(),
             questions=" ".join(question.key for question in request.questions),
@@ -132,15 +134,17 @@ class ArmContext:
                 if found := self.folder.read_scores(unit, name, request.kept):
                     stored[name] = found
         draw = self.manifest.designs[self.arm.dataset].draw(unit.iteration)
-        scorer = Scorer(self.evaluator.dataset, recipe, unit.iteration, unit.fold, draw, threads)
+        dataset = self.evaluator_of(self.arm.dataset).dataset
+        scorer = Scorer(dataset, recipe, unit.iteration, unit.fold, draw, threads)
         before_fits = meter.seconds
         computed = scorer.compute(needed.difference(stored))
         fit_seconds = meter.seconds - before_fits
-        return (
-            fit_seconds,
-            list(self.evaluator.answer(self.arm, request.questions, stored | computed)),
-            computed,
-        )
+        answers = [
+            answer
+            for name, asked in groupby(request.questions, lambda question: question.dataset)
+            for answer in self.evaluator_of(name).answer(self.arm, list(asked), stored | computed)
+        ]
+        return fit_seconds, answers, computed
 
 
 @lru_cache(maxsize=256)
@@ -148,8 +152,9 @@ def _arm_context(path: str, manifest_key: str, arm_index: int, stamps: tuple[Sta
     manifest = _manifest(path, manifest_key)
     arm = manifest.arms[arm_index]
     _load_learner(arm)
-    evaluator = _evaluator(path, manifest_key, arm.dataset, stamps)
-    return ArmContext(RunFolder(path), manifest, arm, evaluator, ThreadpoolController())
+    evaluator_of = cache(partial(_evaluator, path, manifest_key, stamps))
+    evaluator_of(arm.dataset)  # damaged data stops the run here, where it cannot pass for a unit's failure
+    return ArmContext(RunFolder(path), manifest, arm, evaluator_of, ThreadpoolController())
 
 
 @lru_cache(maxsize=2)
@@ -165,7 +170,7 @@ def _manifest(path: str, key: str) -> Manifest:
 
 
 @lru_cache(maxsize=16)
-def _evaluator(path: str, manifest_key: str, name: str, _stamps: tuple[Stamp, ...]) -> ThresholdEvaluator:
+def _evaluator(path: str, manifest_key: str, _stamps: tuple[Stamp, ...], name: str) -> ThresholdEvaluator:
     manifest = _manifest(path, manifest_key)
     costs = manifest.study.cost_columns
     try:
@@ -180,13 +185,14 @@ def _load_learner(arm: Arm) -> None:
 
     This comes first, so that its thread pools can be found and no unit is timed with the import.
     """
-    path, planned = learner_for(arm.recipe.learner).path, arm.recipe.learner.version
-    import_class(path)
-    if planned and (found := version_of(path)) != planned:
-        raise RunStopped(
-            f"A worker has {found} for {arm.classifier}, but the run was planned with {planned}. "
-            "Give the driver and the workers the same environment, and edit no estimator during a run."
-        )
+    learner = arm.recipe.learner
+    for path, planned in ({learner_for(learner).path: learner.version} | learner.parts).items():
+        import_class(path)
+        if planned and (found := version_of(path)) != planned:
+            raise RunStopped(
+                f"A worker has {found} for {arm.classifier}, but the run was planned with {planned}. "
+                "Give the driver and the workers the same environment, and edit no estimator during a run."
+            )
 
 
 def _summarize(caught: list[str]) -> str | None:

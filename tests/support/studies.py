@@ -13,10 +13,11 @@ from typer.testing import CliRunner
 
 from threshgrid import outputs
 from threshgrid.cli.main import app
-from threshgrid.tasks.planning.plan import make_plan
+from threshgrid.request import RunRequest
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.study.load import load_study
 from threshgrid.tasks.tables.gather import gather_results
+from threshgrid.tasks.tables.stages import after_heats
 from threshgrid.tasks.units.work import Batch, run_batch
 
 ROOT = Path(__file__).parents[2]
@@ -47,9 +48,9 @@ def small_study(**changes):
 
 def plan_of(study, out, frame):
     study = load_study(study)
-    return make_plan(
-        study, RunFolder(out), dict.fromkeys(study.datasets, frame) if frame is not None else None
-    )
+    return RunRequest(
+        study, RunFolder(out), {} if frame is None else dict.fromkeys(study.datasets, frame)
+    ).plan()
 
 
 def batches_of(plan):
@@ -62,15 +63,21 @@ def batches_of(plan):
     ]
 
 
+def run_stage(plan):
+    for batch in batches_of(plan):
+        for outcome in run_batch(batch):
+            assert outcome.error is None, outcome.error
+    plan.folder.pack()
+
+
 def run_here(study, out, frame=None, *, write_outputs=False):
     """Runs a study's units in this process, without Dask, and returns its results."""
     plan = plan_of(study, out, frame)
     plan.save()
     folder = plan.folder
-    for batch in batches_of(plan):
-        for outcome in run_batch(batch):
-            assert outcome.error is None, outcome.error
-    folder.pack()
+    run_stage(plan)
+    if plan.manifest.entrants:
+        run_stage(plan := after_heats(plan))
     if write_outputs:
         outputs.write_all(folder)
     return gather_results(folder, plan.manifest)

@@ -7,6 +7,7 @@ from functools import cached_property
 import pandas as pd
 
 from threshgrid import threshold
+from threshgrid.analysis.race import UNDECIDED, race_remark
 from threshgrid.analysis.ranked import Contest, RankedArm, ranked_arms
 from threshgrid.analysis.wording import (
     TUNING_ROWS,
@@ -183,9 +184,10 @@ class Conclusion:
 
     @property
     def remarks(self) -> list[str]:
-        """Sentences on the correction, the rivals, the baseline, the constraints and flawed folds."""
+        """Sentences on the correction, the race, rivals, the baseline, constraints and flawed folds."""
         parts = (
             self._correction,
+            lambda: race_remark(self.tables, self.dataset),
             self._rivals,
             self._cheaper,
             self._baseline,
@@ -289,6 +291,8 @@ def conclusions(tables: Tables) -> dict[str, list[Conclusion]]:
 
 def progress_notice(tables: Tables) -> str:
     """A sentence on how many units are finished, or nothing if all are."""
+    if tables.manifest.is_racing:
+        return UNDECIDED
     arms = tables.thresholds.groupby(ARM, observed=True)
     done, failed = int(arms["folds"].min().sum()), int(arms["failed"].max().sum())
     total = int(arms[["folds", "failed", "pending"]].first().to_numpy().sum())

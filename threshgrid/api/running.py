@@ -7,6 +7,7 @@ from typing import Any
 from distributed import Client
 
 from threshgrid import driver
+from threshgrid.api.estimators import classifier_tables
 from threshgrid.api.results import Run
 from threshgrid.request import RunRequest, request_run
 from threshgrid.tasks.data.settings import DataSettings
@@ -37,6 +38,7 @@ def run(
         workers: How many processes to start on this machine. By default there is one for each core.
         slurm: Whether to run in SLURM jobs, or the `[slurm]` settings to do so with.
         settings: Any key of a study file or of its `[data]`, such as `label`, `classifiers` and `iterations`.
+            A classifier may also be an estimator object or a Pipeline.
 
     Raises:
         InputError: The input cannot be used. The message names the cause and the remedy.
@@ -57,6 +59,10 @@ def run(
             raise InputError(f"`label` takes the name of a column as text, not a {type(label).__name__}.")
         name = label.replace("/", "_").strip(".") or "data"
         study, data = {"name": name}, study
+    if isinstance(study, Mapping) and "classifiers" in study:
+        study = {**study, "classifiers": classifier_tables(study["classifiers"])}
+    if "classifiers" in options:
+        options["classifiers"] = classifier_tables(options["classifiers"])
     request = request_run(study, out, options, data_options, data)
     return run_request(request, client, workers=workers, slurm=isinstance(slurm, Mapping) or bool(slurm))
 

@@ -72,6 +72,16 @@ class StudyOptions:
         bool, Option("--no-keep-scores", help="Save disk; a new technique then needs new fits.")
     ] = False
 
+    effort: Annotated[
+        str | None,
+        _grid("How much to try: quick, normal or thorough. `plan` gives each one's cost.", "LEVEL"),
+    ] = None
+    race: Annotated[
+        bool | None,
+        _grid(
+            "Drop the losing arms after a few cheap folds, or run every arm in full.", "", "--race/--no-race"
+        ),
+    ] = None
     classifiers: Annotated[str | None, _grid("Built-in names, the study's, or import paths.", "A,B")] = None
     samplers: Annotated[str | None, _grid("undersample, oversample, smote, class_weight.", "A,B")] = None
     ratios: Annotated[str | None, _grid("Such as 1:1,1:9,original.", "A,B")] = None
@@ -120,6 +130,8 @@ class StudyOptions:
         from threshgrid.tasks.study.load import files_study
 
         options = {
+            "effort": self.effort,
+            "race": self.race,
             "classifiers": comma_list(self.classifiers),
             "samplers": comma_list(self.samplers),
             "ratios": comma_list(self.ratios),

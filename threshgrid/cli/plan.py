@@ -1,5 +1,7 @@
 """`threshgrid plan`: what a run would do and cost."""
 
+from functools import partial
+
 from threshgrid.cli.options import StudyOptions, with_study_options
 from threshgrid.tasks.errors import InputError
 
@@ -9,9 +11,10 @@ def plan(options: StudyOptions) -> None:
     """Show what run would do and cost. With --slurm, check the site too. Fits no unit and writes nothing."""
     request = options.request()
     from threshgrid.cluster.slurm.preflight import preflight
+    from threshgrid.tasks.planning.pilot import Pilots
     from threshgrid.tasks.planning.reading import describe_faults
     from threshgrid.terminal.briefing import brief
-    from threshgrid.terminal.forecast import show_forecast, show_preflight, show_slurm_request
+    from threshgrid.terminal.forecast import show_efforts, show_forecast, show_preflight, show_slurm_request
 
     cleared = None
     if options.slurm:  # first, as reading the data takes longer
@@ -19,7 +22,9 @@ def plan(options: StudyOptions) -> None:
         show_preflight(cleared)
     planned = request.plan()
     brief(planned)
-    show_forecast(planned, options.workers)
+    show_forecast(planned, pilots := Pilots(), options.workers)
+    if planned.manifest.study.race:
+        show_efforts(partial(request.plan_at, like=planned), pilots, options.workers)
     if cleared:
         show_slurm_request(planned, cleared.settings)
     planned.refuse_if_disk_is_short()

@@ -1,5 +1,6 @@
 """Which arm and question a command means: what the user named, and the best for the rest."""
 
+import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TypedDict
@@ -61,12 +62,12 @@ def choose(tables: Tables, names: ArmNames) -> Choice:
             "run the study again with --technique."
         )
 
+    ratio = (given := names.get("ratio")) and parse_ratio(given)
+    coordinates = names.get("dataset"), names.get("classifier"), names.get("sampler"), ratio
+    _refuse_unraced(tables, coordinates)
     if results.empty:
         raise InputError(f"{tables.folder.path} has no finished unit yet. See threshgrid status.")
-    ratio = (given := names.get("ratio")) and parse_ratio(given)
-    for column, wanted in zip(
-        ARM, (names.get("dataset"), names.get("classifier"), names.get("sampler"), ratio), strict=True
-    ):
+    for column, wanted in zip(ARM, coordinates, strict=True):
         results = _narrow(results, column, wanted)
     results = _narrow(results, "technique", technique)
     results = _narrow(results, "tune_on", names.get("tune_on") or _most_trusted(results["tune_on"]))
@@ -79,6 +80,23 @@ def choose(tables: Tables, names: ArmNames) -> Choice:
     if selection is None:
         raise InputError(f"No fold found a threshold for `{technique}`. {no_threshold_remedy(technique)}")
     return Choice(manifest, selection)
+
+
+def _refuse_unraced(tables: Tables, wanted: tuple[str | None, ...]) -> None:
+    """Refuses names that fit only arms which a race has kept from the final."""
+    arms = [
+        arm
+        for arm in tables.manifest.runnable_arms
+        if all(name in (None, own) for name, own in zip(wanted, arm.coordinates, strict=True))
+    ]
+    if arms and not any(arm.has_results for arm in arms):
+        again = f"threshgrid run {shlex.quote(str(tables.folder.path))}"
+        if arms[0].stage == "heat":
+            raise InputError(f"The race is not decided, so no arm has results yet. To go on: {again}")
+        raise InputError(
+            f"{arms[-1].title} was {tables.manifest.absence(arms[-1])}, so it has no promise. "
+            f"To run every arm in full: {again} --no-race"
+        )
 
 
 def _narrow(results: pd.DataFrame, column: str, wanted: str | None) -> pd.DataFrame:

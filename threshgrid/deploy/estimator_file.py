@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
 
+import cloudpickle
 import skops.io
 
 from threshgrid.deploy.card import EstimatorFormat
@@ -35,7 +36,7 @@ def format_for(learner: Learner, estimator: Any) -> EstimatorFormat:
 
 def to_bytes(estimator: Any, model_format: EstimatorFormat) -> bytes:
     if model_format not in BY_NATIVE_FORMAT:
-        return bytes(skops.io.dumps(estimator)) if model_format == "skops" else pickle.dumps(estimator)
+        return bytes(skops.io.dumps(estimator)) if model_format == "skops" else cloudpickle.dumps(estimator)
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, FILE_NAMES[model_format])
         estimator.save_model(str(path))

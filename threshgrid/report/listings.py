@@ -14,7 +14,17 @@ from threshgrid.tasks.tables.differences import OVER_ALL
 from threshgrid.tasks.tables.gather import rows_where
 
 MAX_ROWS = 8_000  # of one kind of table, over all data sets
-FILTERS = ("classifier", "sampler", "ratio", "tune_on", "technique", "measure", "column", "verdict")
+FILTERS = (
+    "classifier",
+    "sampler",
+    "ratio",
+    "tune_on",
+    "technique",
+    "measure",
+    "column",
+    "verdict",
+    "outcome",
+)
 NAMES = ARM[1:]
 PLAIN_SAMPLERS = {"undersample", UNSAMPLED}  # the ratio tells these apart
 TITLES = MEASURE_TITLES | {"p_holm": "p (Holm)", "tune_on": "tune_on", "threshold_std": "threshold SD"}
@@ -61,6 +71,7 @@ def listings(lead: Conclusion) -> dict[str, Listing]:
             measured[[*keys, "threshold", *MEASURES, "folds"]],
             of_winner | tuning,
         ),
+        "race": (own(tables.race)[["rank", *NAMES, "outcome", "measure", "credit", "auprc", "folds"]], {}),
         "ranking": (own(tables.ranking).query("folds > 0")[[*NAMES, *areas, "folds"]], {}),
         "standings": (own(tables.standings)[["rank", *keys, *with_interval("score"), *compared]], question),
         "constraints": (own(tables.constraints).drop(columns="dataset"), of_winner | tuning),

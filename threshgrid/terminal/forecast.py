@@ -2,6 +2,7 @@
 
 import shlex
 from collections import defaultdict
+from collections.abc import Callable
 
 from rich.table import Column, Table
 
@@ -10,8 +11,9 @@ from threshgrid.cluster.slurm.preflight import Cleared
 from threshgrid.cluster.slurm.request import jobs_for, processes_per_job
 from threshgrid.cluster.slurm.script import worker_script
 from threshgrid.tasks.planning.backlog import ArmQueue
-from threshgrid.tasks.planning.pilot import run_pilots
+from threshgrid.tasks.planning.pilot import Pilots
 from threshgrid.tasks.planning.plan import Plan
+from threshgrid.tasks.study.presets import EFFORTS, EffortName
 from threshgrid.tasks.study.slurm import SlurmSettings
 from threshgrid.tasks.words import amount, duration, size
 from threshgrid.terminal.streams import print_stderr, print_stdout, stdout
@@ -19,8 +21,8 @@ from threshgrid.terminal.streams import print_stderr, print_stdout, stdout
 SECONDS_AROUND_THE_UNITS = 15  # starting workers, gathering and reporting
 
 
-def show_forecast(plan: Plan, workers: int | None) -> None:
-    run_pilots(plan)
+def show_forecast(plan: Plan, pilots: Pilots, workers: int | None) -> None:
+    pilots.run(plan)
     backlog, slurm = plan.backlog, plan.manifest.study.slurm
     stdout.print(_arms(plan))
     workers = workers or worker_count(backlog)
@@ -38,6 +40,21 @@ def show_forecast(plan: Plan, workers: int | None) -> None:
     print_stdout(f"  Disk:    {size(plan.disk_bytes())} in {plan.folder.path}{kept}")
 
 
+def show_efforts(plan_at: Callable[[EffortName], Plan], pilots: Pilots, workers: int | None) -> None:
+    """Prints what each effort would still cost in the run's folder."""
+    numbers = (Column(title, justify="right") for title in ("arms", "core time", "here"))
+    table = Table("--effort", *numbers, box=None)
+    for effort in EFFORTS:
+        other = plan_at(effort)
+        pilots.run(other)
+        backlog = other.backlog
+        wall = backlog.wall_seconds(workers or worker_count(backlog)) + SECONDS_AROUND_THE_UNITS
+        arms = len(other.manifest.runnable_arms)
+        table.add_row(effort, f"{arms:,}", duration(backlog.seconds_left()), duration(wall))
+    stdout.print()
+    stdout.print(table)
+
+
 def _arms(plan: Plan) -> Table:
     queues: defaultdict[str, list[ArmQueue]] = defaultdict(list)
     for queue in plan.backlog.queues:
@@ -47,13 +64,16 @@ def _arms(plan: Plan) -> Table:
     several = len(plan.manifest.data) > 1
     for arm in plan.manifest.arms:
         title = f"{arm.dataset}: {arm.title}" if several else arm.title
-        if arm.skipped:
-            table.add_row(title, "", "skipped")
+        if arm.skipped or arm.stage == "dropped":
+            table.add_row(title, "", "skipped" if arm.skipped else "dropped")
             continue
         own = queues.pop(arm.recipe.key, [])
-        seconds = sum(plan.backlog.unit_seconds(queue) * len(queue.requests) for queue in own)
+        seconds = plan.backlog.seconds_of(own)
         units = sum(len(queue.requests) for queue in own)
         table.add_row(title, f"{arm.fitted_rows:,}", f"{units:,}", duration(seconds))
+    if final := plan.backlog.final:
+        units = sum(len(queue.requests) for queue in final)
+        table.add_row("the final, at most", "", f"{units:,}", duration(plan.backlog.seconds_of(final)))
     return table
 
 

@@ -14,11 +14,12 @@ SWITCHES = {
     "trust": "trust=True",
     "slurm": "slurm=True",
     "skip-bad-rows": "skip_bad_rows=True",
+    "no-race": "race=False",
     "no-header": "header=False",
     "no-keep-scores": "keep_scores=False",
 }
 WITH_VALUES = (
-    "allow|classifiers?|data|dataset|drop|folds|group|ids|iterations|known|label|out|positive|prevalence|ratios?"
+    "allow|classifiers?|data|dataset|drop|effort|folds|group|ids|iterations|known|label|out|positive|prevalence|ratios?"
     "|samplers?|technique|time|tune-on|weight|workers"
 )
 VALUE = r"\d+|[A-Z]{3,}|training_fold"

@@ -1,0 +1,68 @@
+"""What a user would run in place of threshgrid. Each scores new rows, and decides them for F-measure.
+
+It imports nothing of threshgrid, so that it also runs in AutoGluon's environment.
+
+    python benchmarks/contenders.py catboost|lightgbm|autogluon TRAIN.parquet NEW.parquet OUT.parquet
+"""
+
+import sys
+import tempfile
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import precision_recall_curve
+from sklearn.model_selection import StratifiedKFold
+
+
+def five_folds(make, X, y, new):
+    """Tunes the threshold on out-of-fold scores, and scores new rows with the mean of the folds' models."""
+    held_out, scores = np.zeros(len(y)), np.zeros(len(new))
+    for train, test in StratifiedKFold(5, shuffle=True, random_state=0).split(X, y):
+        model = make().fit(X.iloc[train], y.iloc[train])
+        held_out[test] = model.predict_proba(X.iloc[test])[:, 1]
+        scores += model.predict_proba(new)[:, 1] / 5
+    precision, recall, cuts = precision_recall_curve(y, held_out)
+    f_measure = 2 * precision * recall / np.maximum(precision + recall, 1e-12)
+    return scores, scores >= cuts[f_measure[:-1].argmax()]
+
+
+def catboost(X, y, new):
+    from catboost import CatBoostClassifier
+
+    texts = list(X.select_dtypes(exclude=["number", "bool"]))
+    both = pd.get_dummies(pd.concat([X, new]), columns=texts)  # its own coding takes several times as long
+    quiet = {"verbose": False, "allow_writing_files": False}
+    return five_folds(lambda: CatBoostClassifier(thread_count=1, **quiet), both[: len(X)], y, both[len(X) :])
+
+
+def lightgbm(X, y, new):
+    from lightgbm import LGBMClassifier
+
+    kinds = {
+        name: pd.CategoricalDtype(X[name].dropna().unique())
+        for name in X.select_dtypes(exclude=["number", "bool"])
+    }
+    X, new = (rows.astype(kinds).set_axis(range(X.shape[1]), axis=1) for rows in (X, new))
+    return five_folds(lambda: LGBMClassifier(n_jobs=1, verbose=-1), X, y, new)
+
+
+def autogluon(X, y, new):
+    from autogluon.tabular import TabularPredictor
+
+    with tempfile.TemporaryDirectory() as scratch:
+        predictor = TabularPredictor("y", eval_metric="f1", path=scratch, verbosity=0)
+        predictor.fit(
+            X.assign(y=y), presets="medium_quality", excluded_model_types=["NN_TORCH", "FASTAI"], num_cpus=1
+        )
+        return predictor.predict_proba(new)[1].to_numpy(), predictor.predict(new).to_numpy() == 1
+
+
+def main(name, train, new, out):
+    rows = pd.read_parquet(train)
+    contender = {"catboost": catboost, "lightgbm": lightgbm, "autogluon": autogluon}[name]
+    scores, flagged = contender(rows.drop(columns="y"), rows["y"], pd.read_parquet(new))
+    pd.DataFrame({"score": scores, "decision": flagged.astype(int)}).to_parquet(out)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

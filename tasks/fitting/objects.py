@@ -1,0 +1,136 @@
+"""Estimator objects as plain data, so that a recipe can name one and any process can build it again.
+
+Beside JSON's own values, a description has three kinds of table:
+
+    {"$import": PATH}                                  a class or a function
+    {"$call": PATH, "args": [...], "params": {...}}    what it returns for those arguments
+    {"$pickle": BASE64, "known_by": HASH}              anything else, such as a lambda
+"""
+
+import inspect
+import pickle
+import re
+from base64 import b64decode, b64encode
+from collections.abc import Iterator
+from contextlib import suppress
+from math import isfinite, isnan
+from pkgutil import resolve_name
+from typing import Any
+
+import numpy as np
+
+from threshgrid.tasks.digest import digest
+from threshgrid.tasks.errors import InputError
+from threshgrid.tasks.fitting.imports import import_class
+
+THREAD_PARAMETERS = ("n_jobs", "nthread", "thread_count")
+HIDDEN_SETTINGS = ("_sklearn_output_config", "_metadata_request")  # `clone` keeps them; `get_params` does not
+
+
+def describe_estimator(estimator: Any) -> dict[str, Any]:
+    """The `estimator` and `params` of a classifier's table that builds this object, unfitted."""
+    if isinstance(estimator, type):
+        estimator = estimator()
+    if not hasattr(estimator, "get_params"):
+        raise InputError(
+            f"{estimator!r} is not a scikit-learn estimator: it has no get_params. "
+            "Derive its class from BaseEstimator."
+        )
+    if "$call" not in (described := describe(estimator)):
+        return {
+            "estimator": "sklearn.pipeline.Pipeline",
+            "params": {"steps": describe([("model", estimator)])},
+        }
+    return {"estimator": described["$call"], "params": described["params"]}
+
+
+def describe(value: Any) -> Any:
+    """The value as JSON, which `rebuild` turns into an equal one."""
+    value = value.item() if isinstance(value, np.generic) else value
+    if value is None or type(value) in (bool, int, str):
+        return value
+    if type(value) is float:
+        return value if isfinite(value) else {"$call": "builtins.float", "args": [str(value)]}
+    if type(value) is list:
+        return list(map(describe, value))
+    if type(value) in (tuple, dict):
+        items = value.items() if isinstance(value, dict) else value
+        return {"$call": f"builtins.{type(value).__name__}", "args": [describe(list(items))]}
+    if path := import_path(value):
+        return {"$import": path}
+    if isinstance(value, type) or not hasattr(value, "get_params"):
+        return _pickled(value)
+
+    from sklearn.base import clone
+
+    unfitted = clone(value)
+    path = import_path(type(value))
+    if path is None or unfitted is value or any(hasattr(value, name) for name in HIDDEN_SETTINGS):
+        return _pickled(unfitted)
+    return {"$call": path, "params": {name: describe(given) for name, given in _own_params(value)}}
+
+
+def rebuild(described: Any) -> Any:
+    """The value that a description stands for. Plain JSON stands for itself."""
+    if isinstance(described, list):
+        return list(map(rebuild, described))
+    if not isinstance(described, dict):
+        return described
+    if "$pickle" in described:
+        return pickle.loads(b64decode(described["$pickle"]))
+    if "$import" in described:
+        return import_class(described["$import"])
+    if "$call" in described:
+        arguments, params = rebuild(described.get("args", [])), rebuild(described.get("params", {}))
+        return import_class(described["$call"])(*arguments, **params)
+    return {key: rebuild(value) for key, value in described.items()}
+
+
+def paths_in(described: Any) -> Iterator[str]:
+    """The import paths of all that a description names, but for Python's own types."""
+    if isinstance(described, dict):
+        paths = (described[key] for key in ("$import", "$call") if key in described)
+        yield from (path for path in paths if not path.startswith("builtins."))
+        described = list(described.values())
+    for part in described if isinstance(described, list) else ():
+        yield from paths_in(part)
+
+
+def without_pickles(described: Any) -> Any:
+    """The description with only the hash of each pickle."""
+    if isinstance(described, dict):
+        return {key: without_pickles(value) for key, value in described.items() if key != "$pickle"}
+    return list(map(without_pickles, described)) if isinstance(described, list) else described
+
+
+def _own_params(estimator: Any) -> Iterator[tuple[str, Any]]:
+    """The estimator's parameters, but for its threads and for those that are left unset."""
+    signature = inspect.signature(type(estimator)).parameters
+    for name, value in estimator.get_params(deep=False).items():
+        default = signature[name].default if name in signature else None
+        is_unset = default is None and (value is None or (isinstance(value, float) and isnan(value)))
+        if name not in THREAD_PARAMETERS and not is_unset:
+            yield name, value
+
+
+def import_path(value: Any) -> str | None:
+    """The shortest path by which another process can import a class or a function, if there is one."""
+    module, name = getattr(value, "__module__", None) or "numpy", getattr(value, "__name__", None)
+    parts = module.split(".") if name and module != "__main__" else []
+    for depth in range(1, len(parts) + 1):
+        with suppress(ImportError, AttributeError, ValueError):
+            if resolve_name(path := f"{'.'.join(parts[:depth])}.{name}") is value:
+                return path
+    return None
+
+
+def _pickled(value: Any) -> dict[str, str]:
+    import cloudpickle
+
+    try:
+        content = cloudpickle.dumps(value)
+    except Exception as error:  # an object may refuse in any way
+        raise InputError(f"{value!r} cannot be sent to the workers: {error}. Leave it out.") from None
+    # Each process gives a pickled class a random id, which must not make it another estimator.
+    known_by = digest(re.sub(rb"[0-9a-f]{32}", b"", content).hex())
+    return {"$pickle": b64encode(content).decode(), "known_by": known_by}

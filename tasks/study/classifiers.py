@@ -1,0 +1,108 @@
+"""A study's classifiers: their tables, and the single settings that a table stands for."""
+
+from collections.abc import Iterator, Mapping
+from math import prod
+from typing import Annotated, Literal, Self
+
+from pydantic import Discriminator, Field, Tag, model_validator
+
+from threshgrid.tasks.settings import Settings
+from threshgrid.tasks.study.learners import BUILT_IN, Learner, plain_name
+from threshgrid.tasks.study.presets import PRESETS
+from threshgrid.tasks.study.ratio import Ratio
+from threshgrid.tasks.study.search import Choices, Params, Space, grid_points, point_name, random_points
+
+Engine = Literal["onedal"]
+Search = Annotated[
+    Annotated[bool, Tag("")] | Annotated[Space, Tag("[key]")],
+    Discriminator(lambda given: "[key]" if isinstance(given, dict) else ""),
+]
+DRAWS = 20
+
+
+class ClassifierSettings(Settings):
+    """One `[classifiers.NAME]` table."""
+
+    estimator: str | None = None  # a built-in name or an import path; None: the table's own name
+    engine: Engine | None = None
+    raw_frame: bool = False  # whether it takes a DataFrame, in place of our encoding
+    params: Params = Field(default_factory=dict)
+    by_ratio: dict[Ratio, Params] = Field(default_factory=dict)
+
+    grid: dict[str, Choices] = Field(default_factory=dict)
+    search: Search = False  # true: the learner's ready space
+    draws: int | None = Field(default=None, ge=1)
+
+    @model_validator(mode="after")
+    def _check_search(self) -> Self:
+        if self.draws and not self.search:
+            raise ValueError("draws is the size of a search. Add `search`, or remove it.")
+        searched = set() if isinstance(self.search, bool) else self.search.keys()
+        for name in sorted(self.grid.keys() & searched):
+            raise ValueError(f"{name!r} is in both grid and search. Keep it in one.")
+        for name in sorted({*self.grid, *searched} & self._set_by_ratio):
+            raise ValueError(f"by_ratio would replace every value that is tried for {name!r}. Remove one.")
+        return self
+
+    @property
+    def is_varied(self) -> bool:
+        return bool(self.grid or self.search)
+
+    @property
+    def size(self) -> int:
+        """How many settings it stands for, at most."""
+        return prod(map(len, self.grid.values())) * ((self.draws or DRAWS) if self.search else 1)
+
+    def params_at(self, ratio: str) -> Params:
+        return self.params | self.by_ratio.get(ratio, {})
+
+    def spelled_out(self, name: str) -> Self:
+        """The table with a preset's learner and parameters in it, so that a stored study keeps them."""
+        if (preset := PRESETS.get(self.estimator or name)) is None:
+            return self
+        searched = BUILT_IN[preset.learner].space if self.search is True else self.search or {}
+        replaced = set(map(plain_name, (*searched, *self.grid, *self.params)))
+        params = {key: value for key, value in preset.params.items() if plain_name(key) not in replaced}
+        return self.model_copy(update={"estimator": preset.learner, "params": params | self.params})
+
+    def singles(self, name: str, seed: int) -> Iterator[tuple[str, "ClassifierSettings"]]:
+        """Each of its settings, with its name, as a table of its own."""
+        single = {"estimator": self.estimator or name, "grid": {}, "search": False, "draws": None}
+        space, fixed = self._searched(name)
+        draws = list(random_points(space, (self.draws or DRAWS) if space else 1, seed, name))
+        for point in (on_grid | drawn for on_grid in grid_points(self.grid) for drawn in draws):
+            yield point_name(name, point), self.model_copy(update=single | {"params": fixed | point})
+
+    def _searched(self, name: str) -> tuple[Space, Params]:
+        """What is drawn, and what is not. A ready space leaves alone what the table itself sets."""
+        if self.search is not True:
+            return self.search or {}, self.params
+        learner = searchable(self.estimator or name)
+        assert learner, "a study refuses this"
+        stated = {plain_name(key) for key in (*self.params, *self.grid, *self._set_by_ratio)}
+        space = {key: values for key, values in learner.space.items() if plain_name(key) not in stated}
+        fixed = {key: value for key, value in learner.search_params.items() if plain_name(key) not in stated}
+        return space, fixed | self.params
+
+    @property
+    def _set_by_ratio(self) -> set[str]:
+        return {name for params in self.by_ratio.values() for name in params}
+
+
+def searchable(estimator: str) -> Learner | None:
+    """The built-in learner with that name or path, if it has a ready search space."""
+    return next((one for name, one in BUILT_IN.items() if estimator in (name, one.path) and one.space), None)
+
+
+def with_searches(
+    tables: Mapping[str, ClassifierSettings], draws: int
+) -> list[tuple[str, ClassifierSettings]]:
+    """The tables, and a search for each built-in learner among them that has no grid or search yet."""
+    learners = dict.fromkeys(table.estimator or name for name, table in tables.items() if draws)
+    varied = {table.estimator or name for name, table in tables.items() if table.is_varied}
+    searches = [
+        (name, ClassifierSettings(search=True, draws=draws))
+        for name in learners
+        if searchable(name) and name not in varied
+    ]
+    return [*tables.items(), *searches]
