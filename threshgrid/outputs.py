@@ -1,21 +1,38 @@
 """A run folder's results, tables and report: writing them, and knowing whether they are current."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from threshgrid.analysis.summary import Summary
 from threshgrid.report.page import is_page_of, write_page
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.tables.reduction import Tables
 from threshgrid.tasks.tables.steps import gather
 
 
-def write_all(folder: RunFolder, *, manuscript: bool = False) -> Tables:
+class ManuscriptRequest(NamedTuple):
+    """What a manuscript is to hold besides the study's own comparisons."""
+
+    summaries: Sequence[Summary] = ()
+    every_dataset: bool = False
+
+
+def write_all(folder: RunFolder) -> Tables:
     """Gathers the units, writes the tables and the report, and returns the tables."""
-    folder.restrict_to_data()
-    tables = Tables.read(gather(folder))
-    tables.write()
-    write_report(tables, manuscript=manuscript)
+    tables = write_tables(folder)
+    write_report(tables)
     return tables
 
 
-def write_report(tables: Tables, *, manuscript: bool = False) -> None:
+def write_tables(folder: RunFolder) -> Tables:
+    """Gathers the units, and writes and returns the tables."""
+    folder.restrict_to_data()
+    tables = Tables.read(gather(folder))
+    tables.write()
+    return tables
+
+
+def write_report(tables: Tables, manuscript: ManuscriptRequest | None = None) -> None:
     """Draws the page from tables that are already written, and marks the outputs as current.
 
     A manuscript's files take seconds to draw. They wait to be asked for, and are then kept up to date.
@@ -23,9 +40,10 @@ def write_report(tables: Tables, *, manuscript: bool = False) -> None:
     folder = tables.folder
     write_page(tables, folder.state_key())
     if manuscript or (folder.tables_path / "manuscript").exists():
-        from threshgrid.report.manuscript import write_manuscript
+        from threshgrid.report.manuscript import Manuscript
 
-        write_manuscript(tables)
+        asked, every_dataset = manuscript or ManuscriptRequest()
+        Manuscript(tables).write(asked, every_dataset=every_dataset)
     folder.stamp_outputs()
 
 

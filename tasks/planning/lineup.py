@@ -52,6 +52,17 @@ class Lineup:
     def levels(self, factor: Factor) -> list[str]:
         return list(dict.fromkeys(getattr(entry, factor) for entry in self.entries))
 
+    def uncompared(self) -> dict[str, list[str]]:
+        """The levels of the other factors. A sampler with its ratio is one "sampling"."""
+        levels: dict[str, list[str]] = {name: self.levels(name) for name in FACTORS if name not in self.by}
+        if levels.keys() >= {*SAMPLING}:
+            del levels["sampler"], levels["ratio"]
+            pairs = (f"{one.sampler} {one.ratio}".removesuffix(f" {ORIGINAL}") for one in self.entries)
+            levels["sampling"] = list(dict.fromkeys(pairs))
+        for name in levels.keys() & {*SAMPLING}:  # with no sampling, they play no part
+            levels[name] = [level for level in levels[name] if level not in (UNSAMPLED, ORIGINAL)]
+        return levels
+
     def method(self, entry: Entry) -> str:
         """The name of the method that the entry belongs to, such as "smote 1:1, at 0.5"."""
         sampling = " ".join(getattr(entry, factor) for factor in SAMPLING if factor in self.by)

@@ -31,6 +31,7 @@ def page(browser, finished):
     page.on("pageerror", logged.append)
     page.on("request", lambda request: requested.append(request.url))
     page.goto(finished.report_path.as_uri())
+    page.get_by_label("Data set").select_option("shuffled")
     yield page
     page.close()
     assert logged == []
@@ -105,3 +106,13 @@ def test_on_a_phone_every_figure_is_drawn_and_names_stay_text(page, odd_name):
     assert f"Mind {odd_name}." in page.locator(".about:visible").first.inner_text()
     assert odd_name in column(page.locator("[data-listing=subgroups]"), "subgroup")
     assert page.locator("main b").count() == 0
+
+
+def test_the_page_opens_on_the_answer_across_data_sets(page, finished, odd_name):
+    page.get_by_label("Data set").select_option(index=0)
+    assert page.locator("h1:visible").inner_text().startswith("Across 2 data sets, by F-measure")
+    methods = pd.read_csv(finished.tables_path / "methods.csv").query("comparison == 'classifier'")
+    diagram = page.locator("[data-figure=critical-difference-classifier] svg")
+    for method, rank in zip(methods["method"].str.lstrip("'"), methods["mean_rank"], strict=True):
+        playwright.expect(diagram).to_contain_text(f"{method} ({rank:.2f})")
+    assert odd_name in column(page.locator("[data-listing=ranks]"), "classifier")

@@ -7,9 +7,10 @@ import pytest
 from studies import plan_of, rare_events, run_here, small_study
 
 from threshgrid import outputs
+from threshgrid.analysis.sheet import Sheet
 from threshgrid.cli.report import report
 from threshgrid.report.provenance import study_file
-from threshgrid.report.typeset import Sheet, as_latex, as_markdown
+from threshgrid.report.typeset import as_latex, as_markdown
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.study.load import load_study
@@ -42,10 +43,10 @@ def test_a_manuscripts_files_are_written_and_then_kept_up_to_date(tmp_path, odd_
 
 def test_names_stay_text_in_latex_and_markdown():
     sheet = Sheet("50% & up", ["Name", "N"], [["[a_b] \\x{$} | _c_ <i>\n>= 1", "2"]], 1)
-    assert r"\caption{50\% \& up}" in as_latex(sheet)
+    assert r"\caption{50\% \& up}" in as_latex(sheet)[0]
     assert (
         r"{[}a\_b{]} \textbackslash{}x\{\$\} \textbar{} \_c\_ \textless{}i\textgreater{} $\geq$ 1 & 2 \\"
-        in as_latex(sheet)
+        in as_latex(sheet)[0]
     )
     assert r"| \[a_b\] \\x{\$} \| \_c\_ \<i> >= 1 | 2 |" in as_markdown(sheet)
 

@@ -12,9 +12,11 @@ from threshgrid.analysis.grid import PAPERS_MEASURES, UndersamplingGrid, mean
 from threshgrid.analysis.wording import TUNING_ROWS, measure_title
 from threshgrid.tasks.study.ratio import ORIGINAL
 from threshgrid.tasks.tables.statistics import ALPHA, Floats, Means, holm
+from threshgrid.tasks.tables.yardstick import within_range
 
 STRONG = 0.5  # a rank correlation
 MIN_ARMS = 4
+RATIO_AXIS = "undersampled to"
 A_TECHNIQUE = "one of the techniques f_measure, g_mean, mcc and precision"
 
 CheckOutcome = Literal["holds", "fails", "unclear"]
@@ -78,7 +80,12 @@ def auprc_predicts(grid: UndersamplingGrid) -> Claim:
             for name, x, y in zip(grid.classifiers, auprc, values, strict=True)
         ]
         panels.append(Panel(title, Axis("AUPRC"), Axis(), series))
-    return Claim(statement, needs, checks, _figure(grid, "auprc", statement, "Each dot is an arm.", panels))
+    return Claim(
+        statement,
+        needs,
+        checks,
+        _figure(grid, "auprc", statement, "Each dot is an arm, undersampled or not.", panels),
+    )
 
 
 def thresholds_follow_prior(grid: UndersamplingGrid) -> Claim:
@@ -95,7 +102,10 @@ def thresholds_follow_prior(grid: UndersamplingGrid) -> Claim:
             Series(name, list(x), list(y), labels=grid.ratios)
             for name, x, y in zip(grid.classifiers, priors, thresholds, strict=True)
         ]
-        axes = Axis.fitting("positive prior", priors.ravel()), Axis.fitting("threshold", thresholds.ravel())
+        axes = (
+            Axis.fitting("positive prior, by undersampling", priors.ravel()),
+            Axis.fitting("threshold", thresholds.ravel()),
+        )
         panels.append(Panel(title, *axes, series))
     caption = f"Mean thresholds, tuned for each measure on {TUNING_ROWS[grid.tune_on]}."
     return Claim(statement, needs, checks, Figure("claim-prior", statement, caption, panels))
@@ -166,10 +176,16 @@ def remaining_loss(grid: UndersamplingGrid) -> Claim:
         checks.append(_loss_check(grid, measure_title(measure), changes))
         places = [float(place) for place in range(len(grid.ratios) - 1)]
         series = [
-            Series(name, places, list(change.mean), low=list(change.low), high=list(change.high))
+            Series(
+                name,
+                places,
+                list(change.mean),
+                low=list(within_range(change.low, measure)),
+                high=list(within_range(change.high, measure)),
+            )
             for name, change in changes.items()
         ]
-        axes = Axis(names=grid.ratios[:-1]), Axis("change from no sampling")
+        axes = Axis(RATIO_AXIS, names=grid.ratios[:-1]), Axis("change from no sampling")
         panels.append(
             Panel(measure_title(measure), *axes, [guide([-0.4, places[-1] + 0.4], [0, 0]), *series])
         )
@@ -233,7 +249,7 @@ def _by_ratio(grid: UndersamplingGrid, title: str, values: Floats) -> Panel:
         Series(name, list(range(len(means))), list(means))
         for name, means in zip(grid.classifiers, mean(values), strict=True)
     ]
-    return Panel(title, Axis(names=grid.ratios), Axis(), series)
+    return Panel(title, Axis(RATIO_AXIS, names=grid.ratios), Axis(), series)
 
 
 def _figure(grid: UndersamplingGrid, name: str, title: str, caption: str, panels: list[Panel]) -> Figure:

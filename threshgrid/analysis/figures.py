@@ -1,18 +1,19 @@
 """The figures of one data set. Each function gives None where the study has nothing to show."""
 
+import numpy as np
 import pandas as pd
 
 from threshgrid import threshold
-from threshgrid.analysis.figure import Axis, Figure, Mark, Panel, Series, guide
+from threshgrid.analysis.figure import MAX_ROWS, Axis, Figure, Panel, Series, guide
 from threshgrid.analysis.verdict import Conclusion
-from threshgrid.analysis.wording import TUNING_ROWS, measure_title
+from threshgrid.analysis.wording import TUNING_ROWS, arm_name, measure_title
 from threshgrid.tasks.study.model import UNSAMPLED
 from threshgrid.tasks.study.ratio import ORIGINAL, negatives_per_positive
 from threshgrid.tasks.tables.columns import ARM
 from threshgrid.tasks.tables.gather import rows_where
+from threshgrid.tasks.tables.yardstick import Yardstick, bounds
 
 MAX_PANELS = 4
-MAX_ROWS = 30
 MAX_DOTS = 100
 
 
@@ -21,20 +22,18 @@ def areas_by_ratio(lead: Conclusion) -> Figure | None:
     ranking = rows_where(lead.tables.ranking, dataset=lead.dataset).dropna(subset="auprc")
     if len(ranking) < 2:
         return None
-    samplers = [name for name in ranking["sampler"].unique() if name != UNSAMPLED] or [UNSAMPLED]
     panels = []
-    for sampler in samplers:
-        rows = ranking[ranking["sampler"].isin([sampler, UNSAMPLED])]
+    for sampler, rows in _by_sampler(ranking):
         cleaned = (rows["ratio"] == ORIGINAL) & (rows["sampler"] != UNSAMPLED)
         ticks = rows["ratio"].astype(str).mask(cleaned, "cleaned")
         names = sorted(set(ticks), key=lambda tick: 0 if tick == "cleaned" else negatives_per_positive(tick))
         rows = rows.assign(place=ticks.map(names.index)).sort_values("place")
         for area in ("auc", "auprc"):
-            title = measure_title(area) + (f", {sampler}" if len(samplers) > 1 else "")
+            title = f"{measure_title(area)}, {sampler}"
             series = [
                 Series(name, list(own["place"]), list(own[area])) for name, own in by(rows, "classifier")
             ]
-            panels.append(Panel(title, Axis("positives : negatives", names=names), Axis(), series))
+            panels.append(Panel(title, Axis("positives : negatives", names=names), Axis(scale=area), series))
     caption = "How well each model orders the test rows, before any threshold. Means over folds."
     return Figure("areas", "AUC and AUPRC against ratio", caption, panels)
 
@@ -48,16 +47,15 @@ def threshold_by_prior(lead: Conclusion) -> Figure | None:
     rows = rows.dropna(subset=["threshold", "prior"]).sort_values("prior")
     if rows["prior"].nunique() < 2:
         return None
-    mark: Mark = "joined" if len(lead.tables.manifest.study.samplers) == 1 else "dots"
-    panels = []
-    for technique in _featured(lead, rows):
-        own = rows_where(rows, technique=technique)
-        series = [
-            Series(name, list(part["prior"]), list(part["threshold"]), mark, labels=_titles(lead, part))
-            for name, part in by(own, "classifier")
-        ]
-        x, y = Axis.fitting("positive prior", own["prior"]), Axis.fitting("threshold", own["threshold"])
-        panels.append(Panel(technique, x, y, series))
+    x, y = Axis.fitting("positive prior", rows["prior"]), Axis.fitting("threshold", rows["threshold"])
+    samplers, panels = _by_sampler(rows), []
+    for sampler, sampled in samplers:
+        for technique in _featured(lead, rows)[: MAX_PANELS if len(samplers) == 1 else 2]:
+            series = [
+                Series(name, list(part["prior"]), list(part["threshold"]), labels=_titles(lead, part))
+                for name, part in by(rows_where(sampled, technique=technique), "classifier")
+            ]
+            panels.append(Panel(f"{technique}, {sampler}", x, y, series))
     caption = f"The prior is the positives' share of the fitted rows. Tuned on {TUNING_ROWS[lead.tune_on]}."
     return Figure("prior", "Threshold against the class prior", caption, panels) if panels else None
 
@@ -74,8 +72,8 @@ def threshold_spread(lead: Conclusion) -> Figure | None:
     dots = Series("", list(rows["threshold"]), [names.index(name) for name in rows["technique"]], "dots")
     panel = Panel("", Axis.fitting("threshold", dots.x), Axis(names=names), [dots])
     caption = (
-        f"{lead.arm.title}, tuned on {TUNING_ROWS[lead.tune_on]}. Each dot is a fold (at most {MAX_DOTS}). "
-        "A wide spread means that the data hardly pin the threshold down."
+        f"{arm_name(lead.arm)}, tuned on {TUNING_ROWS[lead.tune_on]}. Each dot is a fold (at most "
+        f"{MAX_DOTS}). A wide spread means that the data hardly pin the threshold down."
     )
     return Figure("spread", "Thresholds from fold to fold", caption, [panel])
 
@@ -83,12 +81,15 @@ def threshold_spread(lead: Conclusion) -> Figure | None:
 def tuning_gap(lead: Conclusion) -> Figure | None:
     """Each arm's objective on the test folds against that on its tuning rows."""
     rows = rows_where(lead.tables.thresholds, dataset=lead.dataset).dropna(subset="objective")
+    source = ", tuned on " + rows["tune_on"].astype(str) if rows["tune_on"].nunique() > 1 else ""
+    rows = rows.assign(series=rows["sampler"].astype(str).map(_sampler_name) + source)
     panels = []
     for technique in _featured(lead, rows):
         own = rows_where(rows, technique=technique)
         values = own[["objective", "tune_objective"]].to_numpy()
         room = 0.03 * abs(values).max()  # so that a tiny gap does not fill the panel
-        ends = [values.min() - room, values.max() + room]
+        stick = Yardstick.of(lead.tables.manifest.study, technique)
+        ends = np.clip([values.min() - room, values.max() + room], *bounds(stick.measure))
         series = [
             Series(
                 name,
@@ -97,9 +98,10 @@ def tuning_gap(lead: Conclusion) -> Figure | None:
                 "dots",
                 labels=_titles(lead, part),
             )
-            for name, part in by(own, "tune_on")
+            for name, part in by(own, "series")
         ]
-        axes = Axis("on the tuning rows"), Axis("on the test folds")
+        scale = technique if stick.is_relative else ""  # the other objectives are of one size
+        axes = Axis("on the tuning rows", scale=scale), Axis("on the test folds", scale=scale)
         panels.append(Panel(technique, *axes, [guide(ends, ends), *series]))
     caption = "Each dot is an arm's mean objective. On the dashed line, tuning foretold the test exactly."
     return Figure("gap", "The objective in tuning and in testing", caption, panels) if panels else None
@@ -110,7 +112,7 @@ def tune_on_compared(lead: Conclusion) -> Figure | None:
     rows = rows_where(lead.tables.standings, dataset=lead.dataset, technique=lead.technique)
     if not lead.has_winner or rows["tune_on"].nunique() < 2:
         return None
-    names = [row.arm.title for row in lead.ranked[:MAX_ROWS]]
+    names = [arm_name(row.arm) for row in lead.ranked[:MAX_ROWS]]
     series = [_on_rows(name, part, _titles(lead, part), names, "score") for name, part in by(rows, "tune_on")]
     panel = Panel("", Axis(f"test {lead.measure}"), Axis(names=names), series)
     caption = f"{lead.technique}, for the leading arms. Means over folds."
@@ -142,10 +144,15 @@ def subgroup_rates(lead: Conclusion) -> Figure | None:
         return None
     names = list(rows["column"] + ": " + rows["subgroup"])
     panels = [
-        Panel(title, Axis(), Axis(names=names), [_on_rows("", rows, names, names, rate, intervals=True)])
+        Panel(
+            title,
+            Axis(scale=rate if rate == "fpr" else ""),
+            Axis(names=names),
+            [_on_rows("", rows, names, names, rate, intervals=True)],
+        )
         for rate, title in (("tpr", "Recall"), ("fpr", "False-alarm rate"), ("precision", "Precision"))
     ]
-    caption = f"{lead.arm.title} with {lead.technique}. Bars are 95% intervals that count each row once."
+    caption = f"{arm_name(lead.arm)} with {lead.technique}. Bars are 95% intervals that count each row once."
     return Figure("subgroups", "One threshold, subgroup by subgroup", caption, panels)
 
 
@@ -163,8 +170,18 @@ def _featured(lead: Conclusion, rows: pd.DataFrame) -> list[str]:
     return [technique.name for technique in tuned[:MAX_PANELS]]
 
 
+def _by_sampler(rows: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
+    """Each sampler's name and rows. The unsampled rows are the end of every sampler's line."""
+    samplers = [name for name in rows["sampler"].unique() if name != UNSAMPLED] or [UNSAMPLED]
+    return [(_sampler_name(name), rows[rows["sampler"].isin([name, UNSAMPLED])]) for name in samplers]
+
+
+def _sampler_name(sampler: str) -> str:
+    return "no sampling" if sampler == UNSAMPLED else sampler
+
+
 def _titles(lead: Conclusion, rows: pd.DataFrame) -> list[str]:
-    return [lead.tables.manifest.arm_at(names).title for names in rows[ARM].itertuples(index=False)]
+    return [arm_name(lead.tables.manifest.arm_at(names)) for names in rows[ARM].itertuples(index=False)]
 
 
 def _on_rows(

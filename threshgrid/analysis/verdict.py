@@ -9,6 +9,7 @@ import pandas as pd
 from threshgrid import threshold
 from threshgrid.analysis.race import UNDECIDED, race_remark
 from threshgrid.analysis.ranked import Contest, RankedArm, ranked_arms
+from threshgrid.analysis.tuning import tuning_remark
 from threshgrid.analysis.wording import (
     TUNING_ROWS,
     interval,
@@ -191,6 +192,7 @@ class Conclusion:
             self._rivals,
             self._cheaper,
             self._baseline,
+            self._tuning,
             self._constraints,
             self._flaws,
         )
@@ -253,6 +255,9 @@ class Conclusion:
             return f"No model beats the one-column baseline ({column})."
         against = f"{self.measure} {number(row.mean)}: {RIVAL_VERDICTS[row.verdict]}"
         return f"The one-column baseline ({column}) reaches {against}."
+
+    def _tuning(self) -> str:
+        return tuning_remark(self.tables, self.question, [row.arm.classifier for row in self.ranked])
 
     def _constraints(self) -> str:
         if not threshold.parse(self.technique).constraints:

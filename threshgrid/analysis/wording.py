@@ -68,6 +68,11 @@ def sampling_text(arm: Arm) -> str:
     return f"with {arm.sampler}" + ("" if arm.ratio == ORIGINAL else f" at {arm.ratio}")
 
 
+def arm_name(arm: Arm) -> str:
+    """The arm's name in print, where even the usual sampler is named."""
+    return f"{arm.classifier}, {'no sampling' if arm.sampler == UNSAMPLED else f'{arm.sampler} {arm.ratio}'}"
+
+
 def no_threshold_remedy(technique: str) -> str:
     """What to do when no threshold meets the technique."""
     rule = threshold.parse(technique)

@@ -21,7 +21,7 @@ def plan(options: StudyOptions) -> None:
         cleared = preflight(request.study, request.folder, own_data=request.own_data)
         show_preflight(cleared)
     planned = request.plan()
-    brief(planned)
+    brief(planned, in_full=True)
     show_forecast(planned, pilots := Pilots(), options.workers)
     if planned.manifest.study.race:
         show_efforts(partial(request.plan_at, like=planned), pilots, options.workers)

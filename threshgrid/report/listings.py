@@ -78,6 +78,7 @@ def listings(lead: Conclusion) -> dict[str, Listing]:
         "stability": (measured[[*keys, *spread, "tune_objective", "objective", "gap"]], question),
         "tune_on": (_side_by_side(own(tables.standings)), {"technique": lead.technique}),
         "differences": (own(tables.differences)[[*keys, "measure", *compared]], question),
+        "tuning": (own(tables.tuning)[[*keys, "measure", *compared]], question),
         "subgroups": (own(tables.subgroups).drop(columns=["dataset", "fn", "tn"]), of_winner | question),
         "flaws": (means.loc[means[flaws].any(axis=1), [*keys, "folds", *flaws]], {}),
         "chosen_columns": (own(tables.chosen_columns).drop(columns="dataset"), {}),
@@ -87,21 +88,13 @@ def listings(lead: Conclusion) -> dict[str, Listing]:
     return {name: _listing(lead, table, first, room) for name, (table, first) in chosen.items() if len(table)}
 
 
-def across_datasets(lead: Conclusion) -> Listing | None:
-    """Each arm's difference from no sampling, by data set and over all. None if there is only one."""
-    table = lead.tables.differences
-    keys = [*NAMES, *QUESTION, "measure"]
-    over_all = rows_where(table, dataset=OVER_ALL)
-    if over_all.empty:
-        return None
-    wide = over_all[keys].reset_index(drop=True)
-    for name in lead.tables.manifest.data:
-        own = rows_where(table, dataset=name)[[*keys, "difference"]]
-        wide[f":{name}"] = wide[keys].merge(own, how="left")["difference"]
-    summary = over_all[["difference", "datasets_better", "datasets_worse", "p_holm", "verdict"]]
-    summary = summary.rename(columns={"difference": "mean"}).reset_index(drop=True)
-    first = {"tune_on": lead.tune_on, "technique": lead.technique}
-    return _listing(lead, pd.concat([wide, summary], axis=1), first, MAX_ROWS)
+def across_datasets(lead: Conclusion) -> dict[str, Listing]:
+    """The listings over all data sets that have rows, by the names that overview.html uses."""
+    tables, first = lead.tables, {"tune_on": lead.tune_on, "technique": lead.technique}
+    chosen = {"ranks": tables.ranks}
+    for name, table in (("tuning", tables.tuning), ("differences", tables.differences)):
+        chosen[name] = rows_where(table, dataset=OVER_ALL).drop(columns=["dataset", "datasets", "p_value"])
+    return {name: _listing(lead, table, first, MAX_ROWS) for name, table in chosen.items() if len(table)}
 
 
 def _side_by_side(standings: pd.DataFrame) -> pd.DataFrame:

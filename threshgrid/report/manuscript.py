@@ -1,160 +1,151 @@
-"""Tables in the paper's layout as CSV, Markdown and LaTeX, and the figures as SVG and PDF."""
+"""A manuscript's files: tables as CSV, Markdown and LaTeX, figures as SVG and PDF, and the methods."""
 
-import re
 from collections.abc import Iterator, Sequence
-from math import isnan
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
 from threshgrid.analysis.curves import curve_figure
-from threshgrid.analysis.verdict import Conclusion, conclusions, progress_notice
-from threshgrid.analysis.wording import TUNING_ROWS, interval, measure_title, sampling_text, threshold_text
+from threshgrid.analysis.figure import Figure, RankDiagram
+from threshgrid.analysis.overview import Overview
+from threshgrid.analysis.sheet import Sheet
+from threshgrid.analysis.summary import Summary
+from threshgrid.analysis.verdict import conclusions, progress_notice
+from threshgrid.analysis.wording import arm_name
+from threshgrid.report.arm_tables import ranking_tables, threshold_tables, verdict_tables
 from threshgrid.report.chapter import Chapter
+from threshgrid.report.methods import (
+    bibliography,
+    methods_paragraph,
+    paragraph_as_latex,
+    paragraph_as_markdown,
+)
 from threshgrid.report.plots import save_figure
-from threshgrid.report.typeset import Sheet, as_latex, as_markdown
-from threshgrid.tasks.store.folder import RunFolder
-from threshgrid.tasks.store.records import AREAS
-from threshgrid.tasks.tables.columns import ARM, MEASURES, QUESTION, with_interval
+from threshgrid.report.typeset import as_latex, as_markdown, latex, latex_prose
 from threshgrid.tasks.tables.reduction import Tables, as_csv
-from threshgrid.tasks.words import printable
+from threshgrid.tasks.words import printable, slug
 
 FLOATS_PER_PAGE = 12  # LaTeX stops if too many tables wait for a place
+INDEX = ".written"
+UNINDEXED = [f"{name}.{end}" for name in ("verdict", "ranking", "thresholds") for end in ("csv", "md", "tex")]
 
 
-def write_manuscript(tables: Tables) -> None:
-    """Writes tables/manuscript and figures in the run folder."""
-    chapters = [Chapter(name, found) for name, found in conclusions(tables).items()]
-    notice = progress_notice(tables)
-    folder = tables.folder
-    place = folder.tables_path / "manuscript"
-    for name, (table, sheets) in {
-        "verdict": _verdicts(chapters),
-        "ranking": _rankings(tables),
-        "thresholds": _thresholds(tables),
-    }.items():
-        sheets = [sheet._replace(caption=f"{sheet.caption} {notice}".strip()) for sheet in sheets]
-        folder.write_text(place / f"{name}.csv", as_csv(table))
-        folder.write_text(place / f"{name}.md", "\n".join(map(as_markdown, sheets)))
-        folder.write_text(place / f"{name}.tex", "\n".join(_latex_parts(sheets)))
-    _write_figures(folder, chapters, notice)
+class Manuscript:
+    """Writes tables/manuscript and figures in a run folder."""
 
+    def __init__(self, tables: Tables) -> None:
+        self._tables, self._folder = tables, tables.folder
+        self._place = self._folder.tables_path / "manuscript"
+        self._notice = progress_notice(tables)
+        self._written: list[Path] = []
+        self._captions: list[str] = []
 
-def _thresholds(tables: Tables) -> tuple[pd.DataFrame, list[Sheet]]:
-    """One table for each arm and `tune_on`, with a row for each technique."""
-    columns = ["threshold", *MEASURES]
-    table = tables.thresholds.query("folds > 0").assign(folds=lambda rows: rows["folds"] - rows["infeasible"])
-    table = table[[*ARM, *QUESTION, *columns, "folds"]]
-    sheets = []
-    for (*coordinates, tune_on), part in table.groupby([*ARM, "tune_on"], observed=True):
-        arm, tuning = tables.manifest.arm_at(coordinates), TUNING_ROWS[str(tune_on)]
-        caption = (
-            f"{arm.dataset}: {arm.classifier} {sampling_text(arm)}, tuned on {tuning}. Means over test folds."
+    def write(self, asked: Sequence[Summary] = (), *, every_dataset: bool = False) -> None:
+        """Writes the study's comparisons and those `asked` for.
+
+        A data set's own tables and figures are written if it is the only one, or with `every_dataset`.
+        """
+        overview = Overview(self._tables)
+        self._methods()
+        self._sheets("datasets", [overview.datasets])
+        summaries = {one.name: one for one in (*overview.summaries, *asked) if one.has_results}
+        body = [line for summary in summaries.values() for line in self._comparison(summary)]
+        if every_dataset or not overview.leads:
+            body += self._each_dataset()
+        self._text(self._place / "main.tex", _document(self._tables.manifest.study.name, self._notice, body))
+        self._text(self._folder.figures_path / "captions.txt", printable("\n".join(self._captions)))
+        self._remove_stale()
+
+    def _methods(self) -> None:
+        paragraph = f"{methods_paragraph(self._tables.manifest)} {self._notice}"
+        self._text(self._place / "methods.tex", paragraph_as_latex(paragraph))
+        self._text(self._place / "methods.md", paragraph_as_markdown(paragraph))
+        self._text(self._place / "references.bib", bibliography(paragraph))
+
+    def _comparison(self, summary: Summary) -> Iterator[str]:
+        """Writes its tables and figures, and yields its part of main.tex."""
+        comparison, tests = summary.comparison, summary.tests
+        tests = tests._replace(
+            caption=" ".join(
+                [f"{summary.title}.", *summary.basis, tests.caption, "Significant ones are in bold."]
+            )
         )
-        sheets.append(_sheet_of_means(caption, part, "technique", columns))
-    return table, sheets
+        yield rf"\subsection{{{latex(summary.title)}}}"
+        yield latex_prose(" ".join([summary.headline, *summary.details]))
+        yield self._sheets(tests.label, [tests], comparison.pairs)
+        if summary.is_across:
+            scores = comparison.scores.rename_axis(index="dataset").reset_index()
+            yield self._sheets(summary.scores.label, [summary.scores], scores)
+        for figure in summary.figures:
+            self._figure(figure, figure.name)
+            yield rf"\begin{{figure*}}[tbp]\includegraphics[width=\linewidth]{{../../figures/{figure.name}}}"
+            yield rf"\caption{{{latex_prose(f'{figure.title}. {figure.caption}')}}}"
+            yield rf"\label{{fig:{figure.name}}}\end{{figure*}}"
+        yield r"\clearpage"
 
+    def _each_dataset(self) -> Iterator[str]:
+        """Writes the tables and figures of each data set, and yields their part of main.tex."""
+        chapters = [Chapter(name, found) for name, found in conclusions(self._tables).items()]
+        yield self._sheets("verdict", *verdict_tables(chapters))
+        yield self._sheets("ranking", *ranking_tables(self._tables))
+        yield self._sheets("thresholds", *threshold_tables(self._tables))
+        for place, chapter in enumerate(chapters, 1):
+            prefix = f"{place}-{slug(chapter.name)}-" if len(chapters) > 1 else ""
+            curves = (replace(curve, model=arm_name(chapter.lead.arm)) for curve in chapter.curves[:1])
+            for figure in (
+                *chapter.figures.values(),
+                *(curve_figure(one, chapter.lead.tune_on) for one in curves),
+            ):
+                self._figure(figure, prefix + figure.name)
 
-def _rankings(tables: Tables) -> tuple[pd.DataFrame, list[Sheet]]:
-    """One table for each ratio, with a row for each classifier."""
-    table = tables.ranking.query("folds > 0")[[*ARM, *AREAS, "folds"]]
-    sheets = []
-    for _, part in table.groupby(["dataset", "sampler", "ratio"], observed=True):
-        arm = tables.manifest.arm_at(part[ARM].iloc[0])
-        caption = f"{arm.dataset}: areas under the curves, {sampling_text(arm)}. Means over test folds."
-        sheets.append(_sheet_of_means(caption, part, "classifier", AREAS))
-    return table, sheets
-
-
-def _sheet_of_means(caption: str, rows: pd.DataFrame, key: str, means: Sequence[str]) -> Sheet:
-    """A sheet whose rows hold their `key`, their `means` and their number of folds."""
-    columns = [key, *means, "folds"]
-    cells = [
-        [name, *map(_cell, values), str(folds)]
-        for name, *values, folds in rows[columns].itertuples(index=False)
-    ]
-    return Sheet(caption, _headings(*columns), cells, 1)
-
-
-def _verdicts(chapters: list[Chapter]) -> tuple[pd.DataFrame, list[Sheet]]:
-    """One table for each data set and `tune_on`, with each technique's best arm."""
-    winners = [
-        conclusion for chapter in chapters for conclusion in chapter.conclusions if conclusion.has_winner
-    ]
-    groups: dict[tuple[str, str], list[Conclusion]] = {}
-    for conclusion in winners:
-        groups.setdefault((conclusion.dataset, conclusion.tune_on), []).append(conclusion)
-    headings = _headings("technique", "best arm", "measure", "threshold", "score", "95% interval")
-    sheets = [
-        Sheet(
-            f"{dataset}: the best arm for each technique, tuned on {TUNING_ROWS[tune_on]}. "
-            "Scores are corrected for picking the best.",
-            headings,
-            [_verdict_cells(conclusion) for conclusion in found],
-            3,
+    def _sheets(self, name: str, sheets: list[Sheet], table: pd.DataFrame | None = None) -> str:
+        """Writes the sheets, and their unrounded `table` as CSV. Returns the line that includes them."""
+        if table is None:
+            table = pd.DataFrame(sheets[0].rows, columns=sheets[0].headings)
+        sheets = [sheet._replace(caption=f"{sheet.caption} {self._notice}".strip()) for sheet in sheets]
+        floats = [part for sheet in sheets for part in as_latex(sheet)]
+        pages = (
+            "\n".join(floats[at : at + FLOATS_PER_PAGE]) for at in range(0, len(floats), FLOATS_PER_PAGE)
         )
-        for (dataset, tune_on), found in groups.items()
-    ]
-    columns = [*ARM, *QUESTION, "measure", "threshold", *with_interval("score"), "short"]
-    rows = [
-        (
-            *one.arm.coordinates,
-            one.tune_on,
-            one.technique,
-            one.best.measure,
-            one.best.threshold,
-            *one.expected,
-            one.best.short,
+        self._text(self._place / f"{name}.csv", as_csv(table))
+        self._text(self._place / f"{name}.md", "\n".join(map(as_markdown, sheets)))
+        self._text(
+            self._place / f"{name}.tex", "% Needs \\usepackage{booktabs}.\n\n" + "\\clearpage\n".join(pages)
         )
-        for one in winners
+        return rf"\input{{{name}}}"
+
+    def _figure(self, figure: Figure | RankDiagram, stem: str) -> None:
+        self._written += save_figure(figure, self._folder, stem, self._notice)
+        self._captions.append(f"{stem}\n{figure.title}\n{figure.caption}\n")
+
+    def _text(self, path: Path, text: str) -> None:
+        self._folder.write_text(path, text)
+        self._written.append(path)
+
+    def _remove_stale(self) -> None:
+        """Removes the files of earlier results. An index names them, so that a user's own can stay."""
+        state = self._folder.state_key()
+        for place, known in ((self._place, UNINDEXED), (self._folder.figures_path, [])):
+            index = place / INDEX
+            earlier = set(index.read_text().split() if index.exists() else known)
+            names = {path.name for path in self._written if path.parent == place}
+            names |= earlier if state in earlier else {state}
+            for path in place.glob("*"):
+                if path.name in earlier - names:
+                    path.unlink()
+            self._folder.write_text(index, "\n".join(sorted(names)))
+
+
+def _document(title: str, notice: str, results: list[str]) -> str:
+    lines = [
+        "% pdflatex main && bibtex main && pdflatex main && pdflatex main",
+        r"\documentclass{article}",
+        r"\usepackage{booktabs,graphicx}",
+        rf"\title{{{latex_prose(title)}}}\author{{}}\date{{{latex_prose(notice)}}}",
+        r"\begin{document}\sloppy\maketitle",
+        *(r"\section{Methods}", r"\input{methods}", r"\input{datasets}", r"\section{Results}", *results),
+        r"\clearpage\bibliographystyle{plain}\bibliography{references}",
+        r"\end{document}",
     ]
-    return pd.DataFrame(rows, columns=columns), sheets
-
-
-def _verdict_cells(conclusion: Conclusion) -> list[str]:
-    arm = conclusion.arm.title + (" (all short)" if conclusion.best.short else "")
-    value, low, high = map(_cell, conclusion.expected)
-    numbers = [
-        threshold_text(conclusion.best.threshold),
-        value,
-        interval(conclusion.expected) and f"{low} to {high}",
-    ]
-    return [conclusion.technique, arm, conclusion.measure, *numbers]
-
-
-def _headings(*names: str) -> list[str]:
-    return [title[0].upper() + title[1:] for title in map(measure_title, names)]
-
-
-def _cell(value: float) -> str:
-    return "n/a" if isnan(value) else f"{value:.4f}"
-
-
-def _latex_parts(sheets: list[Sheet]) -> Iterator[str]:
-    yield "% Needs \\usepackage{booktabs}.\n"
-    for count, sheet in enumerate(sheets):
-        if count and count % FLOATS_PER_PAGE == 0:
-            yield "\\clearpage\n"
-        yield as_latex(sheet)
-
-
-def _write_figures(folder: RunFolder, chapters: list[Chapter], notice: str) -> None:
-    """Writes the figures and their captions.
-
-    An index names the files, so that those of an earlier study can go and a user's own can stay.
-    """
-    written: list[Path] = []
-    captions = []
-    for place, chapter in enumerate(chapters, 1):
-        prefix = f"{place}-{re.sub(r'[^A-Za-z0-9]+', '-', chapter.name)[:40]}-" if len(chapters) > 1 else ""
-        curves = [curve_figure(curve, chapter.lead.tune_on) for curve in chapter.curves[:1]]
-        for figure in (*chapter.figures.values(), *curves):
-            written += save_figure(figure, folder, prefix + figure.name, notice)
-            captions.append(f"{prefix}{figure.name}\n{figure.title}\n{figure.caption}\n")
-    index = folder.figures_path / ".written"
-    earlier = set(index.read_text().split()) if index.exists() else set()
-    for path in folder.figures_path.glob("*"):
-        if path.name in earlier and path not in written:
-            path.unlink()
-    folder.write_text(index, "\n".join(path.name for path in written))
-    folder.write_text(folder.figures_path / "captions.txt", printable("\n".join(captions)))
+    return "\n".join(lines) + "\n"

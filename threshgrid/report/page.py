@@ -1,6 +1,6 @@
 """report.html: one file, which holds its own style, script and data."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -12,7 +12,8 @@ from pydantic_core import to_json
 
 from threshgrid.analysis import wording
 from threshgrid.analysis.curves import FoldCurve
-from threshgrid.analysis.figure import COLOURS, SHAPES, Figure
+from threshgrid.analysis.figure import COLOURS, SHAPES, Figure, RankDiagram
+from threshgrid.analysis.overview import Overview
 from threshgrid.analysis.verdict import RIVAL_VERDICTS, conclusions, progress_notice
 from threshgrid.report.chapter import Chapter
 from threshgrid.report.league import league
@@ -26,13 +27,14 @@ from threshgrid.tasks.tables.subgroups import MAX_ITERATIONS
 ASSETS = Path(__file__).parent / "assets"
 SCRIPTS = ("elements.js", "chart.js", "listing.js", "explorer.js", "page.js")
 HEAD_BYTES = 300
+MAX_FULL_CHAPTERS = 20  # beyond, each data set gets its verdict alone, so that the page stays small and quick
 
 
 @dataclass(frozen=True)
 class ChapterData:
-    """What the page's script draws for one data set."""
+    """What the page's script draws for one data set, or for all."""
 
-    figures: dict[str, Figure]
+    figures: Mapping[str, Figure | RankDiagram]
     listings: dict[str, Listing]
     curves: list[FoldCurve]
 
@@ -56,9 +58,18 @@ def is_page_of(path: Path, state: str) -> bool:
 def render(tables: Tables, state: str | None) -> str:
     """The page's HTML."""
     chapters = [Chapter(name, found) for name, found in conclusions(tables).items()]
-    shown = [ChapterData(one.figures, listings(one.lead), one.curves) for one in chapters]
-    across = across_datasets(chapters[0].lead)
-    data = {"colours": COLOURS, "shapes": SHAPES, "chapters": shown, "across": across}
+    is_brief = len(chapters) > MAX_FULL_CHAPTERS
+    shown = [
+        ChapterData({}, {}, []) if is_brief else ChapterData(one.figures, listings(one.lead), one.curves)
+        for one in chapters
+    ]
+    overview = Overview(tables)
+    articles: list[tuple[Chapter | None, ChapterData]] = list(zip(chapters, shown, strict=True))
+    if overview.leads or overview.summaries:
+        drawn = (figure for summary in overview.summaries for figure in summary.figures)
+        whole = ChapterData({one.name: one for one in drawn}, across_datasets(chapters[0].lead), [])
+        articles.insert(0 if overview.leads else 1, (None, whole))
+    data = {"colours": COLOURS, "shapes": SHAPES, "chapters": [shown for _, shown in articles]}
     # With no "<" in it, no name can end the script element that holds the data.
     as_json = to_json(data, inf_nan_mode="null", fallback=np.generic.item).decode().replace("<", r"\u003c")
     return _template().render(
@@ -66,8 +77,9 @@ def render(tables: Tables, state: str | None) -> str:
         manifest=tables.manifest,
         study=tables.manifest.study,
         notice=progress_notice(tables),
-        chapters=list(zip(chapters, shown, strict=True)),
-        across=across,
+        chapters=articles,
+        overview=overview,
+        is_brief=is_brief,
         errors=commonest(tables.units["error"]),
         warnings=commonest(tables.units["warnings"]),
         cpu_seconds=tables.units["cpu_seconds"].sum(),

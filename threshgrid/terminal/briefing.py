@@ -2,28 +2,25 @@
 
 from threshgrid.tasks.planning.plan import Plan
 from threshgrid.tasks.screening.findings import describe_leaks, leak_remedy
+from threshgrid.tasks.store.manifest import Manifest
 from threshgrid.tasks.words import amount, listed
 from threshgrid.terminal.streams import print_stderr
 from threshgrid.terminal.terms import in_callers_terms
 
+MAX_IN_FULL = 5  # data sets
 
-def brief(plan: Plan) -> None:
-    """Prints how the data was read and split, any doubts about it, and how many units are owed."""
+
+def brief(plan: Plan, *, in_full: bool = False) -> None:
+    """Prints how the data was read and split, any doubts about it, and how many units are owed.
+
+    Many data sets get a line each, and their leaks, unless `in_full`.
+    """
     manifest = plan.manifest
-    for name, record in manifest.data.items():
-        share = record.positives / record.rows
-        print_stderr(
-            f"{name}: {record.rows:,} rows, {record.positives:,} positive ({share:.2%})", style="bold"
-        )
-        note = manifest.study.datasets[name].note
-        for line in (*record.columns.describe(), *([note] if note else [])):
-            print_stderr(f"  {line}")
-        findings, leaks = record.findings, manifest.open_leaks(name)
-        print_stderr(f"  {findings.split.describe()} {findings.split.override()}".rstrip())
-        if leaks:
-            print_stderr(f"  {describe_leaks(leaks)} {in_callers_terms(leak_remedy(leaks))}", style="yellow")
-        for line in filter(None, (findings.outdated_split(), *findings.advice)):
-            print_stderr(f"  Check: {in_callers_terms(line)}", style="yellow")
+    in_full = in_full or len(manifest.data) <= MAX_IN_FULL
+    for name in manifest.data:
+        _describe(manifest, name, in_full)
+    if not in_full:
+        print_stderr("To see how each was read and split, and any doubts about it, use `threshgrid plan`.")
     for notice in plan.notices():
         print_stderr(notice)
 
@@ -56,3 +53,18 @@ def _print_units(plan: Plan) -> None:
         + ", ".join([*parts, f"{len(backlog) - to_answer:,} to fit."]),
         style="bold",
     )
+
+
+def _describe(manifest: Manifest, name: str, in_full: bool) -> None:
+    record, note, leaks = manifest.data[name], manifest.study.datasets[name].note, manifest.open_leaks(name)
+    findings, share = record.findings, record.positives / record.rows
+    counts = f"{record.rows:,} rows, {record.positives:,} positive ({share:.2%})"
+    print_stderr(f"{name}: {counts}", style="bold" if in_full else None)
+    for line in (*record.columns.describe(), *filter(None, [note])) if in_full else ():
+        print_stderr(f"  {line}")
+    if in_full or findings.split.is_inferred:
+        print_stderr(f"  {findings.split.describe()} {findings.split.override()}".rstrip())
+    if leaks:
+        print_stderr(f"  {describe_leaks(leaks)} {in_callers_terms(leak_remedy(leaks))}", style="yellow")
+    for line in filter(None, (findings.outdated_split(), *findings.advice * in_full)):
+        print_stderr(f"  Check: {in_callers_terms(line)}", style="yellow")

@@ -1,12 +1,14 @@
-"""The verdict in the terminal: the first technique in words, and every technique in a table."""
+"""The verdict in the terminal: the answer across data sets, and each one's techniques."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from math import isnan
 from textwrap import wrap
 
 from rich.cells import cell_len
 
+from threshgrid.analysis.overview import Overview
+from threshgrid.analysis.summary import Summary
 from threshgrid.analysis.verdict import Conclusion, conclusions, progress_notice
 from threshgrid.analysis.wording import number, threshold_text
 from threshgrid.tasks.tables.reduction import Tables
@@ -17,12 +19,65 @@ MIN_WIDTH = 20
 MAX_WIDTH = 100
 NAMES = "best arm, technique"
 HEADINGS = ("threshold", "expected", "caught", "alarms", "beats", "ties")
+MAX_METHODS = 12
+
+Cells = tuple[str, ...]
 
 
 def verdict_lines(tables: Tables, width: int) -> Iterator[Line]:
     """The verdict, wrapped to at most that many columns."""
-    by_dataset, width = conclusions(tables), max(min(width, MAX_WIDTH), MIN_WIDTH)
+    overview, width = Overview(tables), _usable(width)
     yield from _paragraph(progress_notice(tables), width, "yellow")
+    for caution in overview.cautions:
+        yield from _paragraph(caution, width, "yellow")
+    if overview.leads:
+        yield from _comparisons(overview, width)
+    if overview.stands_alone:
+        yield Line()
+        yield from _paragraph("The page has the verdict on each data set.", width, "dim")
+    else:
+        yield from _datasets(tables, width)
+    if not overview.leads:
+        yield from _comparisons(overview, width)
+    yield Line()
+
+
+def summary_lines(summary: Summary, width: int) -> Iterator[Line]:
+    """One comparison in words, and its leading methods in a table."""
+    width = _usable(width)
+    yield Line()
+    yield from _paragraph(summary.headline, width, "bold")
+    for sentence in summary.details:
+        yield from _paragraph(sentence, width, indent="  ")
+    if summary.has_results:
+        sheet = summary.tests
+        head, *rows = ((name, tuple(cells)) for name, *cells in (sheet.headings, *sheet.rows[:MAX_METHODS]))
+        line = _aligner(*head, rows, width)
+        yield Line()
+        yield from (Line(text, "dim") for text in line(*head))
+        yield from (Line(text) for row in rows for text in line(*row))
+        more = f" The page has all {len(sheet.rows):,} methods." * (len(sheet.rows) > MAX_METHODS)
+        yield from _paragraph(sheet.caption + more, width, "dim")
+
+
+def show_verdict(tables: Tables) -> None:
+    print_lines(verdict_lines(tables, stdout.width))
+
+
+def _comparisons(overview: Overview, width: int) -> Iterator[Line]:
+    """The first comparison and those that the study asks for in full, and the others by their headline."""
+    if overview.leads and not overview.summaries:
+        yield from _paragraph(overview.headline, width, "bold")
+    for place, summary in enumerate(overview.summaries):
+        if place == 0 or summary.comparison.lineup.settings.by:
+            yield from summary_lines(summary, width)
+        elif summary.has_results:
+            yield Line()
+            yield from _paragraph(f"{summary.title}. {summary.headline}", width)
+
+
+def _datasets(tables: Tables, width: int) -> Iterator[Line]:
+    by_dataset = conclusions(tables)
     for dataset, found in by_dataset.items():
         lead, each_technique = found[0], found[: len(tables.manifest.study.techniques)]
         yield Line()
@@ -33,11 +88,6 @@ def verdict_lines(tables: Tables, width: int) -> Iterator[Line]:
             yield from _paragraph(sentence, width, indent="  ")
         if len(by_dataset) == 1 < len(each_technique) and any(one.has_winner for one in each_technique):
             yield from _table(each_technique, width)
-    yield Line()
-
-
-def show_verdict(tables: Tables) -> None:
-    print_lines(verdict_lines(tables, stdout.width))
 
 
 def _table(found: list[Conclusion], width: int) -> Iterator[Line]:
@@ -48,18 +98,7 @@ def _table(found: list[Conclusion], width: int) -> Iterator[Line]:
             conclusion
         )
     cells = {one.technique: _cells(one) for one in found if one.has_winner}
-    widths = [max(map(len, column)) for column in zip(HEADINGS, *cells.values(), strict=True)]
-    room = width - sum(widths) - 2 * len(widths) + 1
-    first = max(length for one in found for length in (cell_len(_name(one)), 0) if length <= max(room, 0))
-    first = max(first, len(NAMES))
-
-    def lines(name: str, values: tuple[str, ...]) -> Iterator[str]:
-        if cell_len(name) > first:  # it gets a line of its own
-            yield name
-            name = ""
-        padded = map(str.rjust, values, widths)
-        yield (name + " " * (first - cell_len(name) + 1) + "  ".join(padded)).rstrip()
-
+    lines = _aligner(NAMES, HEADINGS, [(_name(one), cells.get(one.technique, ())) for one in found], width)
     yield Line()
     yield from (Line(text, "dim") for text in lines(NAMES, HEADINGS))
     for winner, won in by_winner.items():
@@ -77,11 +116,35 @@ def _table(found: list[Conclusion], width: int) -> Iterator[Line]:
     yield from _paragraph(key, width, "dim")
 
 
+def _aligner(
+    title: str, headings: Cells, rows: list[tuple[str, Cells]], width: int
+) -> Callable[[str, Cells], Iterator[str]]:
+    """What sets a name and its cells in the columns that those rows need."""
+    widths = [
+        max(map(len, column)) for column in zip(headings, *(cells for _, cells in rows if cells), strict=True)
+    ]
+    room = width - sum(widths) - 2 * len(widths) + 1
+    first = max([len(title), *(cell_len(name) for name, _ in rows if cell_len(name) <= room)])
+
+    def lines(name: str, values: Cells) -> Iterator[str]:
+        if cell_len(name) > first:  # it gets a line of its own
+            yield name
+            name = ""
+        padded = map(str.rjust, values, widths)
+        yield (name + " " * (first - cell_len(name) + 1) + "  ".join(padded)).rstrip()
+
+    return lines
+
+
+def _usable(width: int) -> int:
+    return max(min(width, MAX_WIDTH), MIN_WIDTH)
+
+
 def _name(conclusion: Conclusion) -> str:
     return f"  {conclusion.technique}{'*' if conclusion.has_winner and conclusion.best.short else ''}"
 
 
-def _cells(conclusion: Conclusion) -> tuple[str, ...]:
+def _cells(conclusion: Conclusion) -> Cells:
     expected, tally = conclusion.expected, conclusion.tally
     behind = tally["worse"] + tally["short"] + tally["too coarse"]
     reach = max(expected.high - expected.value, expected.value - expected.low)

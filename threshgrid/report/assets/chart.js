@@ -30,12 +30,12 @@ function scaleFor(axis, values, count) {
   const known = values.filter((value) => value != null).map(warp).filter(Number.isFinite);
   let [low, high] = known.length ? [Math.min(...known), Math.max(...known)] : [0, 1];
   const pad = high - low > 1e-9 ? (high - low) * 0.06 : Math.abs(high) * 0.05 || 0.05;
-  [low, high] = [low - pad, high + pad];
+  [low, high] = axis.span?.map(warp) ?? [low - pad, high + pad];
   const rough = (high - low) / count;
   const power = 10 ** Math.floor(Math.log10(rough));
   const step = axis.log ? Math.ceil(rough) : power * [1, 2, 5, 10].find((times) => times * power >= rough * 0.85);
   const ticks = [];
-  for (let at = Math.ceil(low / step); at * step <= high; at++) {
+  for (let at = Math.ceil(low / step); at * step <= high + step * 1e-9; at++) {
     const value = Number((axis.log ? 10 ** (at * step) : at * step).toPrecision(12));
     ticks.push([value, String(value)]);
   }
@@ -128,4 +128,31 @@ function drawFigure(node, { panels, legend }, width) {
   });
   const key = legend.map((name, index) => html("span", {}, swatch(index), name));
   node.replaceChildren(html("div", { class: "legend" }, key), html("div", { class: "panels" }, drawn));
+}
+
+// A critical-difference diagram. The better half of the methods is named on the left, and the rest on the right.
+function drawRankDiagram(node, { methods, ranks, worst, cliques, title }, width) {
+  const labels = methods.map((name, at) => `${name} (${ranks[at].toFixed(2)})`);
+  const side = Math.min(Math.max(...labels.map((label) => label.length)) * LETTER + 8, 340);
+  const whole = Math.max(Math.min(width, 2 * side + 520), 2 * side + 160);
+  const across = (rank) => side + ((rank - 1) / (worst - 1)) * (whole - 2 * side);
+  const [axis, half] = [24, Math.ceil(ranks.length / 2)];
+  const top = axis + 9 * cliques.length + 4;
+  const line = (d, stroke = "#3c4654", more = {}) => svg("path", { d, stroke, fill: "none", ...more });
+  const text = (x, y, anchor, words) => svg("text", { x, y, "text-anchor": anchor }, words);
+  const ticks = Array.from({ length: worst }, (_, at) => at + 1).filter((rank) => (rank - 1) % Math.ceil(worst / 15) === 0);
+  const marks = [
+    line(`M${across(1)} ${axis}H${across(worst)}`),
+    ...ticks.flatMap((rank) => [line(`M${across(rank)} ${axis}v-5`), text(across(rank), axis - 10, "middle", String(rank))]),
+    ...ranks.flatMap((rank, at) => {
+      const [end, row, shift] = at < half ? [1, at + 1, -6] : [worst, ranks.length - at, 6];
+      const y = top + 22 * row;
+      return [line(`M${across(rank)} ${axis}V${y}H${across(end)}`), text(across(end) + shift, y + 4, shift < 0 ? "end" : "start", labels[at])];
+    }),
+    ...cliques.map(([first, last], at) =>
+      line(`M${across(ranks[first]) - 3} ${axis + 9 * (at + 1)}H${across(ranks[last]) + 3}`, colourOf(0), { "stroke-width": 4 }),
+    ),
+  ];
+  const picture = svg("svg", { width: whole, height: top + 22 * half + 12, role: "img", "aria-label": title }, marks);
+  node.replaceChildren(html("div", { style: "overflow-x: auto" }, picture));
 }

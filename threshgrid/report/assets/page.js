@@ -6,17 +6,19 @@ const filled = new Set();
 function fillIn(article, { figures, listings, curves }) {
   const each = (selector, act) => article.querySelectorAll(selector).forEach(act);
   each("[data-listing]", (node) => showListing(node, listings[node.dataset.listing]));
-  each("[data-across]", (node) => showListing(node, DATA.across));
   each("[data-explorer]", (node) => showExplorer(node, curves));
-  each("[data-figure]", (node) => whenSized(node, (width) => drawFigure(node, figures[node.dataset.figure], width)));
+  each("[data-figure]", (node) => {
+    const figure = figures[node.dataset.figure];
+    whenSized(node, (width) => (figure.ranks ? drawRankDiagram : drawFigure)(node, figure, width));
+  });
 }
 
 function showChapter(index) {
   articles.forEach((article, at) => (article.hidden = at !== index));
   if (!filled.has(index)) fillIn(articles[index], DATA.chapters[index]);
   filled.add(index);
-  const links = [...articles[index].querySelectorAll("section")].map((section) => {
-    section.id = `${section.dataset.title.toLowerCase()}${index ? `-${index}` : ""}`;
+  const links = [...articles[index].querySelectorAll("section")].map((section, at) => {
+    section.id = `section-${index}-${at}`;
     return html("a", { href: `#${section.id}` }, section.dataset.title);
   });
   document.querySelector("nav").replaceChildren(...links);

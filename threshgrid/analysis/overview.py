@@ -1,0 +1,68 @@
+"""What holds for a whole study: its comparisons, and what to know of its data sets before reading them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from threshgrid.analysis.sheet import Sheet
+from threshgrid.analysis.summary import Summary, some
+from threshgrid.tasks.tables.rank_tests import MIN_DATASETS
+from threshgrid.tasks.tables.reduction import Tables
+from threshgrid.tasks.words import amount
+
+
+@dataclass(frozen=True)
+class Overview:
+    tables: Tables
+
+    @cached_property
+    def summaries(self) -> list[Summary]:
+        return list(map(Summary, self.tables.comparisons))
+
+    @property
+    def leads(self) -> bool:
+        """Whether it comes before the verdicts on single data sets."""
+        return len(self.tables.manifest.data) > 1
+
+    @property
+    def stands_alone(self) -> bool:
+        """Whether it replaces them. Among many, each winner is mostly luck, and a list of them misleads."""
+        return len(self.tables.manifest.data) >= MIN_DATASETS
+
+    @property
+    def headline(self) -> str:
+        if self.summaries:
+            return self.summaries[0].headline
+        datasets = amount(len(self.tables.manifest.data), "data set")
+        return f"This study runs one arm on {datasets}, so it compares nothing."
+
+    @property
+    def cautions(self) -> list[str]:
+        """What must be read before the figures."""
+        manifest = self.tables.manifest
+        doubts = {
+            "Left out, as they cannot be used": list(manifest.left_out),
+            "A column may give the label away, so trust no figure of": list(
+                filter(manifest.open_leaks, manifest.data)
+            ),
+            "A new run folder would split these otherwise": [
+                name for name, record in manifest.data.items() if record.findings.outdated_split()
+            ],
+        }
+        shown = list(doubts)[: len(doubts) if self.leads else 1]  # one data set's verdict gives the others
+        return [f"{doubt}: {some(doubts[doubt])}." for doubt in shown if doubts[doubt]]
+
+    @property
+    def datasets(self) -> Sheet:
+        rows = [
+            [
+                name,
+                *(f"{count:,}" for count in (record.rows, len(record.columns.features), record.positives)),
+                f"{(record.rows - record.positives) / record.positives:,.1f}",
+            ]
+            for name, record in self.tables.manifest.data.items()
+        ]
+        caption = (
+            "The data sets. Features are counted before one-hot coding, and the imbalance is the number of "
+            "negatives for each positive."
+        )
+        return Sheet(caption, ["Data set", "Rows", "Features", "Positives", "Imbalance"], rows, 1, "datasets")

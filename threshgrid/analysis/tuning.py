@@ -1,0 +1,29 @@
+"""The field's main question on one data set: a tuned threshold with no sampling, or resampling at 0.5?"""
+
+from collections.abc import Mapping, Sequence
+from math import isnan
+
+from threshgrid.analysis.summary import OUTCOMES
+from threshgrid.analysis.wording import measure_title, sampling_text
+from threshgrid.tasks.study.model import UNSAMPLED
+from threshgrid.tasks.tables.columns import ARM
+from threshgrid.tasks.tables.gather import rows_where
+from threshgrid.tasks.tables.reduction import Tables
+
+
+def tuning_remark(tables: Tables, question: Mapping[str, str], classifiers: Sequence[str]) -> str:
+    """A sentence on the first of those classifiers that ran both ways, or nothing if none did."""
+    rows = rows_where(tables.tuning, **question).dropna(subset="difference")
+    rows = rows[rows["sampler"] != UNSAMPLED]
+    classifier = next((name for name in classifiers if name in set(rows["classifier"])), None)
+    if classifier is None:
+        return ""
+    rows = rows_where(rows, classifier=classifier)
+    row = rows.iloc[rows["difference"].argmax()]
+    low, high = -row["difference_high"], -row["difference_low"]
+    rival = sampling_text(tables.manifest.arm_at(row[ARM]))
+    return (
+        f"For {classifier}, a tuned threshold with no sampling {OUTCOMES[row['verdict']]} the best "
+        f"resampling at 0.5 ({rival}): {-row['difference']:+.3f} in {measure_title(row['measure'])}"
+        f"{'' if isnan(low) else f' ({low:+.3f} to {high:+.3f})'}."
+    )
