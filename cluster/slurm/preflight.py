@@ -46,7 +46,8 @@ def preflight(study: Study, folder: RunFolder, *, own_data: bool = False) -> Cle
     It raises one InputError with every failure. What is only likely to fail is logged as a warning. With
     `own_data`, the folder's copies stand in for the data files.
     """
-    files = [] if own_data else data_paths(study)
+    # Of several data sets, the plan names and leaves out those that cannot be read.
+    files = [] if own_data or len(study.datasets) > 1 else data_paths(study)
     failures: list[str] = []
     request, is_accepted = Request(next(placements(study.slurm))[0], []), False
     has_slurm = shutil.which("sbatch") is not None

@@ -9,7 +9,7 @@ from threshgrid.tasks.errors import InputError, suggest
 from threshgrid.tasks.store.manifest import Manifest
 from threshgrid.tasks.store.records import AREAS
 from threshgrid.tasks.study.comparison import CompareSettings, Factor
-from threshgrid.tasks.study.model import BASELINE, MOST_TRUSTED_FIRST, UNSAMPLED
+from threshgrid.tasks.study.model import MOST_TRUSTED_FIRST, UNSAMPLED
 from threshgrid.tasks.study.ratio import ORIGINAL
 from threshgrid.tasks.words import slug
 
@@ -123,7 +123,7 @@ def _lineup(
     every = study.techniques if "technique" in by else _leading(study.techniques, settings)
     arms = [arm for arm in manifest.arms if arm.classifier in (settings.classifier or [arm.classifier])]
     if "classifier" not in by and not settings.classifier:  # the baseline would only dilute a mean
-        arms = [arm for arm in arms if arm.recipe.learner.name != BASELINE] or arms
+        arms = [arm for arm in arms if not arm.is_baseline] or arms
 
     # Samplers at one ratio, and the ratios of one sampler, are compared with no sampling too.
     compares_sampling = bool({*SAMPLING} & {*by})

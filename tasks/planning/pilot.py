@@ -25,6 +25,7 @@ MAX_ROWS = 32_000
 GROWTH = 8
 ENOUGH_SECONDS = 0.5
 MAX_SETTINGS = 5
+MAX_DATASETS = 5  # beyond, the largest one's rates serve for all
 MIN_TREES = 6
 TREES_PER_GROWN_TREE = 20
 
@@ -40,12 +41,15 @@ class Pilots:
 
         Of a learner's many settings only the first few are timed, and the rest get the mean of those.
         """
-        costs = plan.backlog.costs
+        costs, are_few = plan.backlog.costs, len(plan.datasets) <= MAX_DATASETS
         owed = (queue for queue in plan.backlog.queues if queue.sets)
         unmeasured = (queue.arm for queue in owed if not costs.is_measured(queue.arm, queue.sets))
         for arm in sorted(unmeasured, key=lambda arm: -arm.fitted_rows):
             learner = arm.recipe.learner
-            timed, key = self._rates[arm.dataset, learner.name], digest(learner.model_dump())
+            timed, key = (
+                self._rates[arm.dataset if are_few else "", learner.name],
+                digest(learner.model_dump()),
+            )
             if key not in timed and len(timed) < MAX_SETTINGS:
                 with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
                     dataset = plan.datasets[arm.dataset]

@@ -36,17 +36,17 @@ def difference_table(manifest: Manifest, results: pd.DataFrame, values: pd.DataF
     return _tested(manifest, pd.concat(parts, ignore_index=True))
 
 
-def tuning_table(manifest: Manifest, results: pd.DataFrame, values: pd.DataFrame) -> pd.DataFrame:
+def tuning_table(manifest: Manifest, results: pd.DataFrame) -> pd.DataFrame:
     """Each arm at 0.5, minus the same classifier with no sampling at the threshold that `technique` tuned."""
-    untuned = results[results["technique"] == UNTUNED]
-    parts = [untuned.assign(technique=name) for name in rivals_of_untuned(manifest.study.techniques)]
-    if not parts:
+    if not (rivals := rivals_of_untuned(manifest.study.techniques)):
         return pd.DataFrame(columns=COLUMNS)
-    rows = pd.concat(parts, ignore_index=True).astype({"technique": results["technique"].dtype})
-    at_half = fold_values(manifest, rows, pd.Series(np.nan, rows.index))
-    return _tested(
-        manifest, with_yardsticks(manifest.study, _from_unsampled(manifest, at_half, values, KEYS))
+    untuned = results[results["technique"] == UNTUNED]
+    rows = pd.concat([untuned.assign(technique=name) for name in rivals], ignore_index=True)
+    at_half, tuned = (
+        fold_values(manifest, part, pd.Series(np.nan, part.index))
+        for part in (rows.astype({"technique": results["technique"].dtype}), results)
     )
+    return _tested(manifest, with_yardsticks(manifest.study, _from_unsampled(manifest, at_half, tuned, KEYS)))
 
 
 def paired_differences(

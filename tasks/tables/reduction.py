@@ -141,7 +141,8 @@ class Tables:
 
     @mean_table
     def tuning(self) -> pd.DataFrame:
-        return tuning_table(self.manifest, self.results, self.fold_values)
+        # A race's final lacks the arms that lost, so its heat answers instead.
+        return tuning_table(self.manifest, self.heats.results if self.manifest.entrants else self.results)
 
     @mean_table
     def ranks(self) -> pd.DataFrame:

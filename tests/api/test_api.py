@@ -59,7 +59,8 @@ def test_a_run_gives_what_its_folder_holds(run):
     np.testing.assert_allclose(run.tables["standings"]["score"], standings["score"])
     assert "standings" in run.tables and "standing" not in run.tables
 
-    best, held_out = run.verdict.best, run.scores()
+    best = run.verdict.best
+    held_out = run.scores(classifier=best.classifier)
     assert list(held_out.label) == list(FRAME.y)
     by_fold = [f1_score(fold.label, fold.decision) for _, fold in held_out.groupby("fold")]
     top = standings.query("technique == 'f_measure' and rank == 1").iloc[0]

@@ -16,7 +16,8 @@ class Overview:
 
     @cached_property
     def summaries(self) -> list[Summary]:
-        return list(map(Summary, self.tables.comparisons))
+        """The study's comparisons, those with results first."""
+        return sorted(map(Summary, self.tables.comparisons), key=lambda summary: not summary.has_results)
 
     @property
     def leads(self) -> bool:

@@ -21,9 +21,10 @@ def tuning_remark(tables: Tables, question: Mapping[str, str], classifiers: Sequ
     rows = rows_where(rows, classifier=classifier)
     row = rows.iloc[rows["difference"].argmax()]
     low, high = -row["difference_high"], -row["difference_low"]
+    scope = "In the race's first round, for" if tables.manifest.entrants else "For"
     rival = sampling_text(tables.manifest.arm_at(row[ARM]))
     return (
-        f"For {classifier}, a tuned threshold with no sampling {OUTCOMES[row['verdict']]} the best "
+        f"{scope} {classifier}, a tuned threshold with no sampling {OUTCOMES[row['verdict']]} the best "
         f"resampling at 0.5 ({rival}): {-row['difference']:+.3f} in {measure_title(row['measure'])}"
         f"{'' if isnan(low) else f' ({low:+.3f} to {high:+.3f})'}."
     )

@@ -3,20 +3,25 @@
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack
 
 import pandas as pd
 
 from threshgrid import outputs
+from threshgrid.analysis.summary import Summary
 from threshgrid.api.classes import as_classes
+from threshgrid.api.comparison import Comparison
 from threshgrid.api.model import Model
 from threshgrid.api.verdict import Verdict
 from threshgrid.deploy.choice import ArmNames, Choice, choose
-from threshgrid.deploy.export import held_out_rows
+from threshgrid.deploy.export import every_arms_rows, held_out_rows
 from threshgrid.deploy.fit import fit_model, refuse_leaks
-from threshgrid.tasks.errors import suggest
+from threshgrid.tasks.errors import InputError, suggest
 from threshgrid.tasks.store.folder import RunFolder
+from threshgrid.tasks.store.manifest import Arm
 from threshgrid.tasks.store.tally import Tally, tally_all
+from threshgrid.tasks.study.comparison import CompareSettings
+from threshgrid.tasks.tables.columns import ARM, QUESTION
 from threshgrid.tasks.tables.reduction import MEAN_TABLES, Tables
 from threshgrid.terminal.terms import errors_in_callers_terms
 
@@ -66,13 +71,32 @@ class Run:
 
     @errors_in_callers_terms()
     def scores(self, **arm: Unpack[ArmNames]) -> pd.DataFrame:
-        """One arm's held-out scores and decisions, row by row. What is not named of the arm is the best."""
-        choice = self.choose(**arm)
-        rows, schema = (
-            held_out_rows(self.folder, choice),
-            choice.manifest.data[choice.selection.arm.dataset].columns,
-        )
-        return rows.assign(**{name: as_classes(rows[name], schema) for name in ("label", "decision")})
+        """Held-out scores and decisions, row by row: those of all arms, each under its arm's names.
+
+        Naming a classifier, sampler or ratio gives one arm alone. What is not named of it is the best.
+        """
+        if any(value for key, value in arm.items() if key not in ("dataset", *QUESTION)):
+            choice = self.choose(**arm)
+            return self._with_classes(held_out_rows(self.folder, choice), choice.selection.arm)
+        parts = {
+            one.coordinates: self._with_classes(rows, one)
+            for one, rows in every_arms_rows(self._from_units, arm)
+        }
+        if not parts:
+            raise InputError(f"{self.path} has no finished unit yet. See threshgrid status.")
+        rows = pd.concat(parts, names=ARM).droplevel(-1)
+        return rows.rename(columns={name: f"{name} (id)" for name in ARM}).reset_index()
+
+    @errors_in_callers_terms()
+    def compare(self, by: str | Sequence[str] = (), **settings: Any) -> Comparison:
+        """Compares the methods that the factors in `by` form. Without `by`: tuning against resampling.
+
+        `settings` are the other keys of a study's `[[compare]]` table, such as `measure` and `classifier`.
+        """
+        found = self._tables.compare(CompareSettings.from_table({"by": by, **settings}, "The comparison"))
+        if not found:
+            raise InputError('This study has one arm. To compare its techniques, give by="technique".')
+        return Comparison(Summary(found[0]))
 
     @errors_in_callers_terms()
     def fit(self, *, known: str | Sequence[str] = (), **arm: Unpack[ArmNames]) -> Model:
@@ -89,6 +113,10 @@ class Run:
     def choose(self, **arm: Unpack[ArmNames]) -> Choice:
         """The arm and question that `scores` and `fit` take for these names."""
         return choose(self._from_units, arm)
+
+    def _with_classes(self, rows: pd.DataFrame, arm: Arm) -> pd.DataFrame:
+        schema = self._from_units.manifest.data[arm.dataset].columns
+        return rows.assign(**{name: as_classes(rows[name], schema) for name in ("label", "decision")})
 
     @cached_property
     def _tables(self) -> Tables:

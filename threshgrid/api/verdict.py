@@ -1,9 +1,10 @@
 """A run's verdict, as values, as text and as HTML."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from html import escape
 
+from threshgrid.analysis.overview import Overview
 from threshgrid.analysis.verdict import Conclusion, conclusions, progress_notice
 from threshgrid.analysis.wording import interval, number, threshold_text
 from threshgrid.tasks.tables.promise import Expectation
@@ -38,12 +39,14 @@ class Verdict:
 
     def __init__(self, tables: Tables) -> None:
         self._tables = tables
-        count = len(tables.manifest.study.techniques)
+        self._overview, count = Overview(tables), len(tables.manifest.study.techniques)
         self._conclusions = {name: found[:count] for name, found in conclusions(tables).items()}
 
     @property
     def headline(self) -> str:
-        """The first sentence, for the first data set."""
+        """The first sentence: the answer across the data sets, or the verdict on the only one."""
+        if self._overview.leads:
+            return self._overview.headline
         return next(iter(self._conclusions.values()))[0].headline
 
     @property
@@ -72,15 +75,20 @@ class Verdict:
     def _html_parts(self) -> Iterator[str]:
         if notice := progress_notice(self._tables):
             yield f"<p>{_element('mark', notice)}</p>"
-        for name, found in self._conclusions.items():
+        yield from (f"<p>{_element('mark', caution)}</p>" for caution in self._overview.cautions)
+        for summary in self._overview.summaries * self._overview.leads:
+            yield _element("h3", summary.headline)
+            yield f"<ul>{''.join(_element('li', sentence) for sentence in summary.details)}</ul>"
+            if summary.has_results:
+                yield from _table(summary.tests.headings, summary.tests.rows)
+                yield _element("p", summary.tests.caption)
+        for name, found in () if self._overview.stands_alone else self._conclusions.items():
             lead = found[0]
             yield _element("h3", f"{name}: " * (len(self._conclusions) > 1) + lead.headline)
             yield from (f"<p>{_element('mark', in_callers_terms(one))}</p>" for one in lead.cautions)
             yield f"<ul>{''.join(_element('li', sentence) for sentence in lead.details)}</ul>"
             if rows := [_cells(conclusion) for conclusion in found if conclusion.has_winner]:
-                yield f"<table><tr>{''.join(_element('th', heading) for heading in HEADINGS)}</tr>"
-                yield from (f"<tr>{''.join(_element('td', cell) for cell in row)}</tr>" for row in rows)
-                yield "</table>"
+                yield from _table(HEADINGS, rows)
 
 
 def _recommendation(conclusion: Conclusion) -> Recommendation:
@@ -107,6 +115,12 @@ def _cells(conclusion: Conclusion) -> tuple[str, ...]:
         conclusion.caught,
         conclusion.false_alarms,
     )
+
+
+def _table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    yield f"<table><tr>{''.join(_element('th', heading) for heading in headings)}</tr>"
+    yield from (f"<tr>{''.join(_element('td', cell) for cell in row)}</tr>" for row in rows)
+    yield "</table>"
 
 
 def _element(tag: str, text: str) -> str:

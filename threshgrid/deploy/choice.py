@@ -68,9 +68,9 @@ def choose(tables: Tables, names: ArmNames) -> Choice:
     if results.empty:
         raise InputError(f"{tables.folder.path} has no finished unit yet. See threshgrid status.")
     for column, wanted in zip(ARM, coordinates, strict=True):
-        results = _narrow(results, column, wanted)
-    results = _narrow(results, "technique", technique)
-    results = _narrow(results, "tune_on", names.get("tune_on") or _most_trusted(results["tune_on"]))
+        results = narrow(results, column, wanted)
+    results = narrow(results, "technique", technique)
+    results = narrow(results, "tune_on", names.get("tune_on") or most_trusted(results["tune_on"]))
 
     dataset, tune_on = results["dataset"].iloc[0], results["tune_on"].iloc[0]
     named = set(results[ARM].itertuples(index=False, name=None))
@@ -99,7 +99,8 @@ def _refuse_unraced(tables: Tables, wanted: tuple[str | None, ...]) -> None:
         )
 
 
-def _narrow(results: pd.DataFrame, column: str, wanted: str | None) -> pd.DataFrame:
+def narrow(results: pd.DataFrame, column: str, wanted: str | None) -> pd.DataFrame:
+    """The results that have the wanted name, if one is given. There must be some."""
     if wanted is None:
         return results
     if (matching := results[results[column] == wanted]).empty:
@@ -110,5 +111,5 @@ def _narrow(results: pd.DataFrame, column: str, wanted: str | None) -> pd.DataFr
     return matching
 
 
-def _most_trusted(sources: Iterable[str]) -> str:
+def most_trusted(sources: Iterable[str]) -> str:
     return min(set(sources), key=MOST_TRUSTED_FIRST.index)

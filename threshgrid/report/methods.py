@@ -10,7 +10,7 @@ from threshgrid.report.typeset import latex_prose, markdown
 from threshgrid.tasks.fitting.learners import learner_for
 from threshgrid.tasks.fitting.recipe import Splits
 from threshgrid.tasks.store.manifest import Arm, Manifest
-from threshgrid.tasks.study.model import BASELINE, UNSAMPLED
+from threshgrid.tasks.study.model import UNSAMPLED
 from threshgrid.tasks.study.ratio import ORIGINAL
 from threshgrid.tasks.tables.rank_tests import MIN_DATASETS
 from threshgrid.tasks.words import amount, listed
@@ -34,7 +34,7 @@ CITED_TECHNIQUES = {"zou": " [@zou2016]", "ghost": " [@esposito2021]"}
 
 
 def methods_paragraph(manifest: Manifest) -> str:
-    parts = (_data, _splits, _classifiers, _sampling, _thresholds, _statistics, _software)
+    parts = (_data, _splits, _classifiers, _sampling, _race, _thresholds, _statistics, _software)
     return " ".join(sentence for part in parts for sentence in part(manifest))
 
 
@@ -112,11 +112,13 @@ def _classifiers(manifest: Manifest) -> Iterator[str]:
 
 def _classifier_text(name: str, arms: list[Arm]) -> str:
     learner = learner_for(arms[0].recipe.learner)
-    if arms[0].recipe.learner.name == BASELINE:
+    if arms[0].is_baseline:
         return f"{name} (a baseline that uses the one best column)"
-    used = [learner_for(arm.recipe.learner).defaults | arm.recipe.learner.params for arm in arms]
+    used = [learner.defaults | arm.recipe.learner.params for arm in arms]
     values = {
-        key: dict.fromkeys(str(one.get(key, "default")) for one in used) for each in used for key in each
+        key: dict.fromkeys(_value_text(one.get(key, "default")) for one in used)
+        for each in used
+        for key in each
     }
     params = [
         f"{key} = {' or '.join(values[key])}"
@@ -124,6 +126,11 @@ def _classifier_text(name: str, arms: list[Arm]) -> str:
         if key not in ("verbose", "allow_writing_files")
     ]
     return f"{name} ({', '.join([learner.path.rpartition('.')[2], *params])})"
+
+
+def _value_text(value: object) -> str:
+    """A parameter's value. One that is a model of its own is too long for a sentence."""
+    return "our own" if isinstance(value, dict | list) and "'$" in str(value) else str(value)
 
 
 def _sampling(manifest: Manifest) -> Iterator[str]:
@@ -139,6 +146,16 @@ def _sampling(manifest: Manifest) -> Iterator[str]:
     for_lack = {arm.dataset for arm in arms if arm.skipped}
     if for_lack:
         yield f"Some combinations were not run on {amount(len(for_lack), 'data set')}."
+
+
+def _race(manifest: Manifest) -> Iterator[str]:
+    if entrants := manifest.entrants:
+        folds = _span(len(manifest.designs[arm.dataset].heat) for arm in entrants)
+        dropped = sum(arm.stage == "dropped" for arm in entrants)
+        yield (
+            f"The combinations first raced on {folds} folds, after which {dropped:,} of {len(entrants):,} "
+            "were dropped; only the rest ran on every fold."
+        )
 
 
 def _thresholds(manifest: Manifest) -> Iterator[str]:

@@ -13,6 +13,7 @@ from threshgrid.cluster.slurm.script import worker_script
 from threshgrid.tasks.planning.backlog import ArmQueue
 from threshgrid.tasks.planning.pilot import Pilots
 from threshgrid.tasks.planning.plan import Plan
+from threshgrid.tasks.store.manifest import Arm
 from threshgrid.tasks.study.presets import EFFORTS, EffortName
 from threshgrid.tasks.study.slurm import SlurmSettings
 from threshgrid.tasks.words import amount, duration, size
@@ -61,16 +62,16 @@ def _arms(plan: Plan) -> Table:
         queues[queue.arm.recipe.key].append(queue)
     numbers = (Column(title, justify="right") for title in ("fitted rows", "units to run", "core time"))
     table = Table(Column("arm", overflow="fold"), *numbers, box=None)
-    several = len(plan.manifest.data) > 1
+    by_title: defaultdict[str, list[Arm]] = defaultdict(list)  # a row holds an arm on all data sets
     for arm in plan.manifest.arms:
-        title = f"{arm.dataset}: {arm.title}" if several else arm.title
-        if arm.skipped or arm.stage == "dropped":
-            table.add_row(title, "", "skipped" if arm.skipped else "dropped")
+        by_title[arm.title].append(arm)
+    for title, arms in by_title.items():
+        if not (running := [arm for arm in arms if not arm.skipped and arm.stage != "dropped"]):
+            table.add_row(title, "", "skipped" if arms[0].skipped else "dropped")
             continue
-        own = queues.pop(arm.recipe.key, [])
-        seconds = plan.backlog.seconds_of(own)
-        units = sum(len(queue.requests) for queue in own)
-        table.add_row(title, f"{arm.fitted_rows:,}", f"{units:,}", duration(seconds))
+        own = [queue for arm in running for queue in queues.pop(arm.recipe.key, [])]
+        rows, units = max(arm.fitted_rows for arm in running), sum(len(queue.requests) for queue in own)
+        table.add_row(title, f"{rows:,}", f"{units:,}", duration(plan.backlog.seconds_of(own)))
     if final := plan.backlog.final:
         units = sum(len(queue.requests) for queue in final)
         table.add_row("the final, at most", "", f"{units:,}", duration(plan.backlog.seconds_of(final)))
