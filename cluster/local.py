@@ -1,18 +1,17 @@
 """Workers on this machine: one single-threaded process a core."""
 
 import logging
-import signal
 import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from multiprocessing import resource_tracker
 
 import dask
 from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster
 from distributed.system import MEMORY_LIMIT
 
+from threshgrid.cluster.forks import ctrl_c_kept_from_children
 from threshgrid.cluster.pool import Pool
 from threshgrid.cluster.worker import DASK_SETTINGS, allow_many_connections
 from threshgrid.tasks.planning.backlog import Backlog
@@ -41,14 +40,13 @@ def local_pool(workers: int, *, imports_main: bool = False) -> Iterator[Pool]:
             stack.enter_context(_main_script_hidden())
         stack.enter_context(dask.config.set(DASK_SETTINGS))
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="threshgrid-"))
-        with _ctrl_c_kept_from_children():
+        with ctrl_c_kept_from_children():
             cluster = stack.enter_context(
                 LocalCluster(
                     n_workers=workers,
                     threads_per_worker=1,
                     host="127.0.0.1",
                     dashboard_address="127.0.0.1:0",
-                    worker_dashboard_address="127.0.0.1:0",
                     memory_limit=0,  # Dask would count the mapped data once for each worker
                     local_directory=scratch,
                     silence_logs=logging.CRITICAL,
@@ -57,20 +55,6 @@ def local_pool(workers: int, *, imports_main: bool = False) -> Iterator[Pool]:
             )
             client = stack.enter_context(Client(cluster, set_as_default=False))
         yield LocalPool(client)
-
-
-@contextmanager
-def _ctrl_c_kept_from_children() -> Iterator[None]:
-    """Blocks Ctrl-C in the processes that start within, since a terminal sends it to the whole group."""
-    if not hasattr(signal, "pthread_sigmask"):  # Windows, where each worker ignores it once it has started
-        yield
-        return
-    resource_tracker.ensure_running()  # starting it would lift the mask
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 @contextmanager

@@ -37,7 +37,11 @@ def dask_setup(worker: object) -> None:
     """Leaves Ctrl-C to the driver, and makes the worker die with its parent."""
     if not hasattr(signal, "pthread_sigmask"):  # elsewhere it starts with Ctrl-C blocked
         signal.signal(signal.SIGINT, signal.SIG_IGN)
-    if sys.platform == "linux":  # Dask's own watch needs the GIL, which a long fit may hold
+    die_with_parent()  # Dask's own watch needs the GIL, which a long fit may hold
+
+
+def die_with_parent() -> None:
+    if sys.platform == "linux":
         ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
 
 

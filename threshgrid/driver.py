@@ -3,23 +3,28 @@
 import os
 import socket
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 
 from distributed import Client
 
 from threshgrid import outputs
 from threshgrid.cluster.execution import Execution
+from threshgrid.cluster.forks import forking
 from threshgrid.cluster.local import local_pool, worker_count
 from threshgrid.cluster.pool import Pool, borrowed
 from threshgrid.cluster.progress import Progress
 from threshgrid.request import RunRequest
 from threshgrid.tasks.errors import InputError
+from threshgrid.tasks.fitting.samplers import PATHS
 from threshgrid.tasks.planning.plan import Plan
 from threshgrid.tasks.store.folder import RunFolder, data_paths
 from threshgrid.tasks.store.heartbeat import Heartbeat, write_heartbeat
 from threshgrid.tasks.store.visibility import await_files
+from threshgrid.tasks.study.learners import BUILT_IN
+from threshgrid.tasks.study.model import Study
+from threshgrid.tasks.study.ratio import ORIGINAL
 from threshgrid.tasks.tables.reduction import Tables
 from threshgrid.tasks.tables.stages import after_heats
 from threshgrid.terminal.briefing import brief, brief_final
@@ -29,8 +34,14 @@ from threshgrid.terminal.streams import print_log, print_stderr
 OpenPool = Callable[[Plan], AbstractContextManager[Pool]]
 
 
-def on_this_machine(workers: int | None) -> OpenPool:
-    return lambda plan: local_pool(workers or worker_count(plan.backlog), imports_main=_names_main(plan))
+@contextmanager
+def on_this_machine(study: Study, workers: int | None) -> Iterator[OpenPool]:
+    """Yields what opens a local pool. Its workers' libraries load meanwhile, while the data is read."""
+    names = {table.estimator or name for name, table in study.classifiers.items()}
+    paths = [BUILT_IN[name].path for name in names & BUILT_IN.keys()]
+    paths += [PATHS["undersample"]] * (study.ratios != (ORIGINAL,))
+    with forking(["threshgrid.cluster.graph", *sorted(path.rpartition(".")[0] for path in paths)]):
+        yield lambda plan: local_pool(workers or worker_count(plan.backlog), imports_main=_names_main(plan))
 
 
 def on_client(client: Client) -> OpenPool:

@@ -75,8 +75,11 @@ def run_request(
         raise InputError(f"--workers must be 1 or more, not {workers}.")
     if client is not None:
         driver.drive(request, driver.on_client(client))
+    elif slurm:
+        driver.drive(request, driver.on_slurm(request))
     else:
-        driver.drive(request, driver.on_slurm(request) if slurm else driver.on_this_machine(workers))
+        with driver.on_this_machine(request.study, workers) as open_pool:
+            driver.drive(request, open_pool)
     return Run(request.folder)
 
 
