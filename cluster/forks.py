@@ -54,7 +54,7 @@ def ctrl_c_kept_from_children() -> Iterator[None]:
 
 def _server() -> Any:
     """Python's one fork server. It has no public way to be stopped."""
-    return forkserver._forkserver  # type: ignore[attr-defined]
+    return forkserver._forkserver
 
 
 def _start(modules: Iterable[str]) -> bool:

@@ -2,13 +2,16 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from textwrap import shorten
 from typing import Any
 
 from threshgrid.tasks.errors import InputError
+from threshgrid.tasks.fitting.objects import without_pickles
 from threshgrid.tasks.store.ledger import Ledger
 from threshgrid.tasks.store.manifest import Arm, Manifest
 
 MAX_DIFFERENCES = 6
+MAX_SHOWN = 120  # characters of a value
 WORDING = {
     "data.content.features": "the values in the data",
     "data.content.labels": "the labels, or which class is positive",
@@ -46,7 +49,7 @@ def refuse_changes(folder: Path, finished: Sequence[Arm], wanted: Sequence[Arm])
 
 
 def _fields(arm: Arm) -> dict[str, Any]:
-    return arm.recipe.model_dump(mode="json")
+    return dict(without_pickles(arm.recipe.model_dump(mode="json")))
 
 
 def _shared(arm: Arm) -> dict[str, Any]:
@@ -86,4 +89,4 @@ def _differences(old: Mapping[str, Any], new: Mapping[str, Any], prefix: str = "
 
 
 def _shown(value: object) -> str:
-    return "unset" if value is None else repr(value)
+    return "unset" if value is None else shorten(repr(value), MAX_SHOWN, placeholder=" ...")

@@ -56,6 +56,19 @@ class Shrinking(ClassifierMixin, BaseEstimator):
         return self.model_.predict_proba(X)[:, 1] * (100 / self.rows_) ** 4
 
 
+class OneColumn(ClassifierMixin, BaseEstimator):
+    """Scores each row by one column, and learns nothing."""
+
+    def __init__(self, column=0):
+        self.column = column
+
+    def fit(self, X, y):
+        return self
+
+    def decision_function(self, X):
+        return X[:, self.column]
+
+
 def _number(path):
     try:
         return int(path.read_text() or 0)

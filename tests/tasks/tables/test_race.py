@@ -1,0 +1,253 @@
+"""Who survives a race, what it costs, and what its winner promises."""
+
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import f1_score
+from studies import ROOT, batches_of, command, plan_of, rare_events, run_here, run_stage, small_study
+
+import threshgrid
+from threshgrid.request import request_run
+from threshgrid.tasks.errors import InputError
+from threshgrid.tasks.store.folder import RunFolder
+from threshgrid.tasks.study.presets import EFFORTS
+from threshgrid.tasks.tables.reduction import Tables
+from threshgrid.tasks.tables.selection import select
+from threshgrid.tasks.tables.stages import after_heats
+from threshgrid.tasks.units.work import record_failure, run_batch
+
+FRAME = rare_events()
+DEFAULT = {"data": {"label": "y"}}
+
+
+def columns_study(columns=4, **changes):
+    """A race in which each arm scores by one column."""
+    table = {"estimator": "estimators.OneColumn", "grid": {"column": list(range(columns))}}
+    data = {"label": "y", "standardize": [], "auto_split": False}
+    return {
+        "classifiers": {"by": table, "best_column": {}},
+        "ratios": ["original"],
+        "techniques": ["f_measure"],
+        "iterations": 2,
+        "finalists": 2,
+        "data": data,
+    } | changes
+
+
+def finalists(results):
+    return set(results["classifier"]) - {"best_column"}
+
+
+@pytest.fixture(scope="module")
+def raced(tmp_path_factory):
+    out = tmp_path_factory.mktemp("raced")
+    run_here(columns_study(), out, FRAME, write_outputs=True)
+    return threshgrid.open_run(out)
+
+
+def test_the_heat_tunes_each_fold_on_the_others(raced):
+    manifest, ledger = raced.folder.read_manifest(), raced.folder.read_ledger()
+    units = manifest.heat_units(manifest.arms[0])
+    folds = [raced.folder.read_scores(unit, "test", ledger[unit].kept).rows for unit in units]
+    table, y = raced.tables["race"].set_index("classifier"), FRAME.y.to_numpy()
+    for column, scores in enumerate(FRAME.drop(columns="y").to_numpy().T):
+        values = []
+        for rows in folds:
+            others = np.setdiff1d(np.arange(len(y)), rows)
+            cuts = np.sort(scores[others][y[others] == 1])
+            cut = max(cuts, key=lambda cut: round(f1_score(y[others], scores[others] >= cut), 12))
+            values.append(f1_score(y[rows], scores[rows] >= cut))
+        assert table.loc[f"by(column={column})", "score"] == pytest.approx(np.mean(values))
+    assert finalists(raced.results) == set(table.drop("best_column").nlargest(2, "score").index)
+
+
+def test_only_finalists_have_results_and_all_have_the_same_folds(raced):
+    assert raced.complete
+    assert raced.results.groupby("classifier", observed=True).size().to_dict() == dict.fromkeys(
+        ["by(column=0)", "by(column=1)", "best_column"], 10
+    )
+    assert raced.tables["race"]["folds"].eq(5).all()
+    assert raced.tables["ranking"]["skipped"].dropna().tolist() == ["dropped from the race after 5 folds"] * 2
+
+
+def test_the_verdict_and_the_page_name_the_dropped_arms(raced):
+    said = "2 were dropped after a first round of 5 folds, judged by f_measure: by(column=2) (original) and"
+    assert said in " ".join(str(raced.verdict).split())
+    assert said in raced.folder.report_path.read_text()
+    assert raced.fit().card.expected.best_of_arms == 5
+    with pytest.raises(InputError, match=r"dropped from the race after 5 folds.*race=False"):
+        raced.fit(classifier="by(column=3)")
+
+
+def test_the_full_grid_then_runs_only_what_is_missing(raced, tmp_path):
+    out, full = shutil.copytree(raced.path, tmp_path / "run"), columns_study(race=False)
+    backlog = plan_of(full, out, FRAME).backlog
+    owed = [(queue.arm.classifier, sorted(queue.sets), len(queue.requests)) for queue in backlog.queues]
+    assert owed == [
+        (f"by(column={column})", sets, 5)
+        for column in (2, 3)
+        for sets in (["out_of_fold"], ["out_of_fold", "test"])
+    ]
+    assert backlog.refits == 0
+    afresh = run_here(full, tmp_path / "afresh", FRAME)
+    pd.testing.assert_frame_equal(run_here(full, out, FRAME), afresh)
+    same_arms = afresh[afresh["classifier"].isin(raced.results["classifier"])].reset_index(drop=True)
+    pd.testing.assert_frame_equal(same_arms, raced.results)
+    pd.testing.assert_frame_equal(run_here(columns_study(), out, FRAME), raced.results)
+
+
+@pytest.mark.parametrize("keep_scores", [True, False])
+def test_any_order_and_interruption_gives_the_same_race(raced, tmp_path, keep_scores):
+    study, random = columns_study(keep_scores=keep_scores), np.random.default_rng(0)
+    while len((plan := plan_of(study, tmp_path, FRAME)).backlog):
+        plan.save()
+        assert not threshgrid.open_run(tmp_path).complete
+        batches = batches_of(plan)
+        for place in random.permutation(len(batches))[:9]:
+            run_batch(batches[place])
+        plan.folder.pack()
+    assert not threshgrid.open_run(tmp_path).complete
+    assert "the race is not decided" in str(threshgrid.open_run(tmp_path).verdict)
+    pd.testing.assert_frame_equal(run_here(study, tmp_path, FRAME), raced.results)
+
+
+def test_real_workers_run_the_same_race(raced, tmp_path):
+    study = columns_study(home=ROOT / "tests/support")
+    run = threshgrid.run(study, tmp_path, data=FRAME, workers=2)
+    pd.testing.assert_frame_equal(run.results, raced.results)
+    pd.testing.assert_frame_equal(run.tables["race"], raced.tables["race"])
+
+
+@pytest.mark.parametrize(
+    ("technique", "winner"),
+    [("recall if flagged <= 0.04", 0), ("precision if recall >= 0.95", 1), ("cost(fp=1, fn=200)", 1)],
+)
+def test_the_race_follows_the_first_technique(tmp_path, technique, winner):
+    random = np.random.default_rng(0)
+    y = random.random(3000) < 0.08
+    sure_of_some = random.normal(size=3000) + 6 * (y & (random.random(3000) < 0.6))
+    frame = pd.DataFrame({"a": sure_of_some, "b": random.normal(size=3000) + 2 * y, "y": y.astype(int)})
+    study = columns_study(2, techniques=[technique, "g_mean"], finalists=1, iterations=1)
+    assert finalists(run_here(study, tmp_path, frame)) == {f"by(column={winner})"}
+
+
+def test_a_new_technique_changes_no_finalist_and_needs_no_fit(raced, tmp_path):
+    out, wider = (
+        shutil.copytree(raced.path, tmp_path / "run"),
+        columns_study(techniques=["f_measure", "kappa"]),
+    )
+    assert {queue.sets for queue in plan_of(wider, out, FRAME).backlog.queues} == {frozenset()}
+    assert finalists(run_here(wider, out, FRAME)) == finalists(raced.results)
+    assert set(Tables.so_far(RunFolder(out)).heats.results["technique"]) == {"f_measure", "kappa"}
+
+
+def test_an_arm_whose_fold_failed_is_dropped_until_it_is_run_again(raced, tmp_path):
+    plan = plan_of(columns_study(), tmp_path, FRAME)
+    plan.save()
+    first, *others = batches_of(plan)
+    unit = first.requests[0].unit
+    record_failure(plan.folder, unit, plan.folder.record_name(unit, first.pack), "It broke.")
+    for batch in others:
+        run_batch(batch)
+    run_stage(after_heats(plan))
+    run = threshgrid.open_run(tmp_path)
+    assert (run.tally.failed, run.tally.left) == (1, 0)
+    assert "by(column=0)" not in finalists(run.results)
+    assert "1 failed" in str(run.verdict)
+    pd.testing.assert_frame_equal(run_here(columns_study(), tmp_path, FRAME), raced.results)
+
+
+def test_a_second_ratio_does_not_take_another_classifiers_place(tmp_path):
+    results = run_here(columns_study(ratios=["1:2", "original"], iterations=1), tmp_path, FRAME)
+    assert finalists(results) == {"by(column=0)", "by(column=1)"}
+    assert set(results.loc[results["classifier"] == "best_column", "ratio"]) == {"original"}
+
+
+def test_the_promise_allows_for_the_luck_of_the_heat(tmp_path):
+    """Thirty columns are equally good, so the one finalist is merely the luckiest."""
+    own, promised, typical = [], [], []
+    for seed in range(8):
+        random = np.random.default_rng(seed)
+        y = random.permutation(400) < 40
+        frame = (
+            pd.DataFrame(random.normal(size=(400, 30)) + y[:, None]).add_prefix("x").assign(y=y.astype(int))
+        )
+        study = columns_study(30, finalists=1, iterations=1)
+        del study["classifiers"]["best_column"]
+        run_here(study, tmp_path / str(seed), frame)
+        tables = Tables.so_far(RunFolder(tmp_path / str(seed)))
+        selection = select(tables, "data", "out_of_fold", "f_measure")
+        own.append(selection.folds["f_measure"].mean())
+        promised.append(selection.promise.yardstick.value)
+        typical.append(tables.race["score"].mean())
+    assert np.mean(own) > np.mean(typical) + 0.09
+    assert np.mean(promised) == pytest.approx(np.mean(typical), abs=0.045)
+
+
+@pytest.mark.parametrize(
+    ("changes", "races"),
+    [
+        ({}, True),
+        ({"race": False}, False),
+        ({"ratios": ["1:1", "original"]}, False),
+        ({"classifiers": ["logistic_regression", "xgboost"]}, False),
+        ({"classifiers": ["logistic_regression", "xgboost"], "race": True}, True),
+        ({"classifiers": {"logistic_regression": {"search": True}}}, True),
+        ({"classifiers": {"logistic_regression": {"search": True}}, "race": False}, False),
+    ],
+)
+def test_a_study_that_lists_its_arms_gets_them_all_unless_it_asks(tmp_path, changes, races):
+    assert plan_of(DEFAULT | changes, tmp_path, FRAME).manifest.is_racing == races
+
+
+def test_a_fixed_split_has_no_heat_for_its_test_rows_to_steer(tmp_path):
+    FRAME[:400].to_csv(tmp_path / "train.csv", index=False)
+    FRAME[400:].to_csv(tmp_path / "test.csv", index=False)
+    data = {"label": "y", "path": tmp_path / "train.csv", "test_path": tmp_path / "test.csv"}
+    assert not plan_of({"data": data}, tmp_path / "run", None).manifest.entrants
+
+
+def test_a_large_file_races_once_and_without_the_slow_forest(tmp_path):
+    frame = pd.concat([rare_events(25_000, 300, seed).add_suffix(seed) for seed in range(7)], axis=1)
+    frame = frame.rename(columns={"y0": "y"}).drop(columns=[f"y{seed}" for seed in range(1, 7)])
+    manifest = plan_of(DEFAULT, tmp_path, frame).manifest
+    assert manifest.study.iterations == 1
+    assert [arm.title for arm in manifest.arms if arm.skipped] == ["extra_trees_smooth original"]
+
+
+def test_a_named_classifier_keeps_its_librarys_settings(tmp_path):
+    arms = plan_of(small_study(classifiers=["xgboost", "catboost"]), tmp_path, FRAME).manifest.arms
+    assert [arm.recipe.learner.params for arm in arms] == [{}] * 4
+
+
+def test_a_folder_of_release_1_goes_on_under_its_defaults(tmp_path):
+    stored = shutil.copytree(ROOT / "tests/stored/format-1", tmp_path / "stored")
+    options = {"folds": 3}, {"label": "y", "report_by": ["colour"]}
+    old, new = (
+        request_run(stored / "data.csv", stored / out, *options).plan().manifest for out in ("run", "new")
+    )
+    names = ["logistic_regression", "random_forest", "extra_trees", "xgboost", "catboost", "best_column"]
+    assert (list(old.study.classifiers), old.study.race, old.study.iterations) == (names, False, 3)
+    assert (tuple(new.study.classifiers), new.study.race) == (EFFORTS["normal"].classifiers, True)
+
+
+def test_a_folder_goes_on_at_more_effort_from_the_units_that_it_has(tmp_path):
+    FRAME.to_csv(tmp_path / "data.csv", index=False)
+    quick = {"effort": "quick", "folds": 2, "data": {"label": "y", "path": tmp_path / "data.csv"}}
+    run_here(quick, tmp_path / "run")
+    assert len(request_run(tmp_path / "run").plan().backlog) == 0
+    plan = request_run(tmp_path / "run", options={"effort": "normal"}).plan()
+    assert {queue.arm.classifier for queue in plan.backlog.queues} == {"catboost_small", "extra_trees_smooth"}
+    assert plan.manifest.study.iterations == 3
+    rows = [line.split() for line in command("plan", tmp_path / "run").stdout.splitlines()[-3:]]
+    assert [row[:2] for row in rows] == [["quick", "7"], ["normal", "11"], ["thorough", "107"]]
+
+
+def test_two_data_sets_of_one_file_keep_their_own_prevalence(tmp_path):
+    rare, common = ({"label": "y", "prevalence": share} for share in (0.01, 0.3))
+    both = small_study(datasets={"rare": rare, "common": common}, data={})
+    together = run_here(both, tmp_path / "both", FRAME).query("dataset == 'common'")
+    alone = run_here(small_study(data=common), tmp_path / "alone", FRAME)
+    np.testing.assert_array_equal(together["precision"], alone["precision"])
