@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import (
+    defaults,
     finished_study,
     iteration,
     many_rows,
@@ -28,6 +29,10 @@ BENCHMARKS = {
     "forecast": finished_study.forecast,
     "start-up": lambda data, scratch: finished_study.start_up(scratch),
     "record": lambda data, scratch: one_record.main(scratch),
+    "defaults": defaults.suite,
+    "efforts": defaults.efforts,
+    "credit-card": defaults.credit_card,
+    "onedal": iteration.fast_forest,
     "promises": lambda data, scratch: promises.main(data),
     "rivals": lambda data, scratch: rivals.main(data),
 }

@@ -30,7 +30,7 @@ def measure(*command: object) -> Usage:
         while process.poll() is None:
             with suppress(psutil.Error):
                 usage.driver_memory = max(usage.driver_memory, process.memory_info().rss)
-                for child in (child.memory_info() for child in process.children()):
+                for child in (child.memory_info() for child in process.children(recursive=True)):
                     usage.worker_memory = max(usage.worker_memory, child.rss - child.shared)
             with suppress(psutil.TimeoutExpired):
                 process.wait(WATCH_EVERY_SECONDS)

@@ -1,6 +1,6 @@
 """From a study to its arms."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import product
 from typing import NamedTuple
@@ -42,19 +42,15 @@ class Grid:
         self._samplings = list(_samplings(study))
         _refuse_synthetic_frames(study, self._samplings)
         self._probabilities: dict[str, bool] = {}
-        self._classifiers: dict[str, ClassifierSettings] = {}
-        for table_name, table in study.classifier_tables:
-            for name, settings in table.singles(table_name, study.seed):
-                self._classifiers[name] = settings
-                for ratio in (*study.ratios, *settings.by_ratio):
-                    with _within(f"classifiers.{name}"):
-                        self._check(self._learner(name, ratio, RECIPE_VERSION))
+        self._classifiers: dict[str, tuple[ClassifierSettings, list[Sampling]]] = {}
+        self._add(study.classifiers, self._samplings)
+        self._add(study.searches, self._samplings[-1:])
 
     def arms(self, name: str, record: DataRecord, design: Design, counts: list[ClassCounts]) -> Iterator[Arm]:
         """The arms of one data set. `counts` are the classes' sizes in its training folds."""
         standardize = self.study.datasets[name].standardize
-        for classifier in self._classifiers:
-            for sampling in self._samplings:
+        for classifier, (_, samplings) in self._classifiers.items():
+            for sampling in samplings:
                 learner = self._learner(classifier, sampling.ratio, record.recipe_version)
                 recipe = Recipe(
                     recipe_version=record.recipe_version,
@@ -77,8 +73,16 @@ class Grid:
                     skipped=obstacle(self.study, name, recipe, counts),
                 )
 
+    def _add(self, tables: Mapping[str, ClassifierSettings], samplings: list[Sampling]) -> None:
+        for table_name, table in tables.items():
+            for name, settings in table.singles(table_name, self.study.seed):
+                self._classifiers[name] = settings, samplings
+                for ratio in (*self.study.ratios, *settings.by_ratio):
+                    with _within(f"classifiers.{name}"):
+                        self._check(self._learner(name, ratio, RECIPE_VERSION))
+
     def _learner(self, name: str, ratio: str, recipe_version: int) -> Component:
-        settings = self._classifiers[name]
+        settings, _ = self._classifiers[name]
         fine_bins = ONEDAL_BINS if settings.engine and recipe_version > 1 else {}
         return learner_component(name, settings, fine_bins | settings.params_at(ratio))
 
@@ -112,9 +116,10 @@ def _fitted_rows(sampling: Sampling, counts: ClassCounts) -> int:
 
 
 def _refuse_oversize(study: Study) -> None:
-    arms_per_dataset = sum(table.size for _, table in study.classifier_tables) * (
+    arms_per_dataset = sum(table.size for table in study.classifiers.values()) * (
         len(study.samplers) * len(set(study.ratios) - {ORIGINAL}) + (ORIGINAL in study.ratios)
     )
+    arms_per_dataset += sum(table.size for table in study.searches.values())
     folds = sum(data.folds or study.folds for data in study.datasets.values())
     units = arms_per_dataset * folds * study.iterations
     for what, size, limit in (

@@ -94,15 +94,9 @@ def searchable(estimator: str) -> Learner | None:
     return next((one for name, one in BUILT_IN.items() if estimator in (name, one.path) and one.space), None)
 
 
-def with_searches(
-    tables: Mapping[str, ClassifierSettings], draws: int
-) -> list[tuple[str, ClassifierSettings]]:
-    """The tables, and a search for each built-in learner among them that has no grid or search yet."""
-    learners = dict.fromkeys(table.estimator or name for name, table in tables.items() if draws)
+def added_searches(tables: Mapping[str, ClassifierSettings], draws: int) -> dict[str, ClassifierSettings]:
+    """A search of that many draws for each built-in learner in the tables that has no grid or search yet."""
+    learners = (table.estimator or name for name, table in tables.items() if draws)
     varied = {table.estimator or name for name, table in tables.items() if table.is_varied}
-    searches = [
-        (name, ClassifierSettings(search=True, draws=draws))
-        for name in learners
-        if searchable(name) and name not in varied
-    ]
-    return [*tables.items(), *searches]
+    search = ClassifierSettings(search=True, draws=draws or None)
+    return {name: search for name in learners if searchable(name) and name not in varied}

@@ -10,7 +10,7 @@ from threshgrid import threshold
 from threshgrid.tasks.data.settings import DataSettings
 from threshgrid.tasks.errors import suggest
 from threshgrid.tasks.settings import Settings
-from threshgrid.tasks.study.classifiers import ClassifierSettings, searchable, with_searches
+from threshgrid.tasks.study.classifiers import ClassifierSettings, added_searches, searchable
 from threshgrid.tasks.study.comparison import CompareSettings
 from threshgrid.tasks.study.learners import BUILT_IN
 from threshgrid.tasks.study.presets import BASELINE as BASELINE
@@ -130,9 +130,9 @@ class Study(Settings):
         return self.finalists or EFFORTS[self.effort or ("thorough" if is_search else "normal")].finalists
 
     @property
-    def classifier_tables(self) -> list[tuple[str, ClassifierSettings]]:
-        """The study's own tables by name, and the searches that its effort adds."""
-        return with_searches(self.classifiers, self.planned_effort.draws)
+    def searches(self) -> dict[str, ClassifierSettings]:
+        """The searches that its effort adds to its own classifiers. They run at its least sampled ratio."""
+        return added_searches(self.classifiers, self.planned_effort.draws)
 
     @property
     def cost_columns(self) -> list[str]:

@@ -242,7 +242,7 @@ def test_a_folder_goes_on_at_more_effort_from_the_units_that_it_has(tmp_path):
     assert {queue.arm.classifier for queue in plan.backlog.queues} == {"catboost_small", "extra_trees_smooth"}
     assert plan.manifest.study.iterations == 3
     rows = [line.split() for line in command("plan", tmp_path / "run").stdout.splitlines()[-3:]]
-    assert [row[:2] for row in rows] == [["quick", "7"], ["normal", "11"], ["thorough", "107"]]
+    assert [row[:2] for row in rows] == [["quick", "10"], ["normal", "16"], ["thorough", "64"]]
 
 
 def test_two_data_sets_of_one_file_keep_their_own_prevalence(tmp_path):
