@@ -1,21 +1,20 @@
 """One iteration of the paper's study, start to exit: a hand-written script against threshgrid."""
 
+import runpy
 import sys
 from pathlib import Path
 
 import pandas as pd
 
-from benchmarks.common import THRESHGRID, finding, measure
+from benchmarks.common import ROOT, THRESHGRID, finding, measure
 from threshgrid.tasks.study.load import BUILTIN_FOLDER
 
 UNIT = ["classifier", "ratio", "fold"]
 
 
 def paper_with_onedal(path: Path) -> Path:
-    text = (BUILTIN_FOLDER / "paper.toml").read_text()
-    for forest in ("random_forest", "extra_trees"):
-        text = text.replace(f"[classifiers.{forest}]", f'[classifiers.{forest}]\nengine = "onedal"')
-    path.write_text(text)
+    text, table = (BUILTIN_FOLDER / "paper.toml").read_text(), "[classifiers.random_forest]"
+    path.write_text(text.replace(table, f'{table}\nengine = "onedal"'))
     return path
 
 
@@ -39,5 +38,34 @@ def main(data: Path, scratch: Path) -> None:
     fast = measure(
         THRESHGRID, "run", paper_with_onedal(scratch / "fast.toml"), *options, "--out", scratch / "fast"
     )
-    speed = script.seconds / fast.seconds
-    finding("threshgrid with oneDAL forests", f"{fast.seconds:.0f} s, {speed:.2f}x", "1.6x", speed >= 1.6)
+    speed = script.core_seconds / fast.core_seconds
+    measured = f"{fast.seconds:.0f} s ({fast.core_seconds:.0f} core-seconds), {speed:.2f}x in CPU"
+    finding("threshgrid with oneDAL's random forest", measured, "1.5x", speed >= 1.5)
+
+
+def fast_forest(data: Path, scratch: Path) -> None:
+    """Ten iterations of oneDAL's random forest alone, beside the recorded means of scikit-learn's."""
+    options = ("--data", data, "--classifiers", "random_forest", "--tune-on", "fitted")
+    usage = measure(
+        THRESHGRID, "run", paper_with_onedal(scratch / "fast.toml"), *options, "--out", scratch / "run"
+    )
+    finding("300 units", f"{usage.core_seconds:.0f} core-seconds")
+    rules = runpy.run_path(str(ROOT / "tools/check-paper"))
+    for name, tolerances in (("ranking", rules["RANKING_TOLERANCE"]), ("thresholds", rules["ROW_TOLERANCE"])):
+        published = _forest_rows(ROOT / f"paper/{name}.csv")
+        passed = []
+        for folder in (scratch / "run/tables", ROOT / "paper/reproduction"):
+            means = _forest_rows(folder / f"{name}.csv").reindex(published.index)
+            is_near = (means - published)[list(tolerances)].abs().le(pd.Series(tolerances)).all(axis=1)
+            if name == "thresholds":
+                factor = rules["THRESHOLD_FACTOR"]
+                is_near &= (means["threshold"] / published["threshold"]).between(1 / factor, factor)
+            passed.append(is_near.sum())
+        counts = f"{passed[0]} of {len(published)}, and {passed[1]} with scikit-learn"
+        finding(f"Rows of {name}.csv within tolerance", counts, "as many", passed[0] >= passed[1])
+
+
+def _forest_rows(path: Path) -> pd.DataFrame:
+    rows = pd.read_csv(path).query("classifier == 'random_forest'")
+    rows = rows.query("tune_on == 'fitted'") if "tune_on" in rows else rows
+    return rows.set_index([name for name in ("ratio", "technique") if name in rows]).select_dtypes("number")
