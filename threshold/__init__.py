@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from threshgrid.threshold.calibration import Calibration
 from threshgrid.threshold.constraints import Constraint
 from threshgrid.threshold.curve import Curve, OperatingPoint
 from threshgrid.threshold.errors import DataError, InputError, TechniqueError
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "MEASURES",
+    "Calibration",
     "Constraint",
     "Counts",
     "Curve",

@@ -176,17 +176,23 @@ class ThresholdClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  
         self.estimator_ = model if technique.needs_holdout else training.fit(self.estimator)
         return self
 
-    def decision_function(self, X: Any) -> Floats:
-        """The score's distance from the threshold, above 0 where `classes_[1]` is predicted."""
+    def decision_function(self, X: Any, *, columns: Mapping[str, ArrayLike] | None = None) -> Floats:
+        """The score's distance from the threshold, above 0 where `classes_[1]` is predicted.
+
+        For `expected_cost` it is the gain's, and per-row costs come from `columns` or a DataFrame `X`.
+        """
         check_is_fitted(self, "estimator_")
         scores = self._score(self.estimator_, conform(X, self.estimator_, self._categories))
+        if self._technique.ranks_by_gain:
+            costs = _cost_columns(self._technique.columns, X, columns, len(scores))
+            scores = self._technique.priorities(scores, self.point_.calibration, costs)
         threshold = self._technique.carry_over(self.threshold_, self._tuning_range, scores)
         if self.pos_label_ == self.classes_[0]:
             return threshold - scores
         return scores - nextafter(threshold, -inf)  # a score at the threshold is flagged
 
-    def predict(self, X: Any) -> NDArray[Any]:
-        second = self.decision_function(X) > 0
+    def predict(self, X: Any, *, columns: Mapping[str, ArrayLike] | None = None) -> NDArray[Any]:
+        second = self.decision_function(X, columns=columns) > 0
         return self.classes_[second.astype(np.intp)]
 
     @property
@@ -279,5 +285,5 @@ def _cost_columns(names: tuple[str, ...], X: Any, columns: Any, rows: int) -> di
     table = columns if columns is not None else X if hasattr(X, "columns") else {}
     for name in names:
         if name not in table:
-            raise DataError(f"The cost needs the column {name!r}: in a DataFrame X, or in fit(columns=...).")
+            raise DataError(f"The cost needs the column {name!r}: in a DataFrame X, or in columns=.")
     return {name: read_numbers(f"The cost column {name!r}", table[name], rows) for name in names}

@@ -1,17 +1,18 @@
 """A model's scores on labelled rows: the areas under its curves, and its result at any threshold."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from math import inf, isnan, nan
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from threshgrid.threshold.errors import DataError
+from threshgrid.threshold.calibration import Calibration
 from threshgrid.threshold.measures import MEASURES, SPELLINGS, Counts
 from threshgrid.threshold.phrases import TechniqueLike, as_technique
 from threshgrid.threshold.ranking import Cuts, Ranking
 from threshgrid.threshold.search import Search
+from threshgrid.threshold.techniques import Technique
 
 
 @dataclass(frozen=True)
@@ -19,11 +20,13 @@ class OperatingPoint:
     """What flagging `score >= threshold` gives. Each count and each measure is an attribute.
 
     `threshold` is None when no candidate was feasible, and every number is then NaN.
+    For `expected_cost` it is a threshold on the gain, and `calibration` gives the probabilities behind that.
     """
 
     threshold: float | None
     counts: Counts
     objective: float
+    calibration: Calibration | None = field(default=None, repr=False)
 
     @property
     def feasible(self) -> bool:
@@ -58,14 +61,23 @@ class Curve(Ranking):
         missing = np.isnan(np.asarray(thresholds, dtype=np.float64))
         return Counts(*(np.where(missing, nan, cell) for cell in counts)) if missing.any() else counts
 
-    def point(self, threshold: float | None, technique: TechniqueLike | None = None) -> OperatingPoint:
-        """Measure a given threshold on these rows, along with the technique's objective."""
+    def point(
+        self,
+        threshold: float | None,
+        technique: TechniqueLike | None = None,
+        calibration: Calibration | None = None,
+    ) -> OperatingPoint:
+        """Measure a given threshold on these rows, along with the technique's objective.
+
+        `expected_cost` needs the `calibration` that its threshold was chosen with.
+        """
         if threshold is None or isnan(threshold):
             return INFEASIBLE
-        cut = self.cut(threshold)
-        objective = None if technique is None else as_technique(technique).objective
-        value = float(objective.values(cut)) if objective else nan
-        return OperatingPoint(float(threshold), Counts(*(cell.item() for cell in cut.counts)), value)
+        rule = None if technique is None else as_technique(technique)
+        cut = (self._ranked_for(rule, calibration) if rule else self).cut(threshold)
+        value = float(rule.objective.values(cut)) if rule and rule.objective else nan
+        counts = Counts(*(cell.item() for cell in cut.counts))
+        return OperatingPoint(float(threshold), counts, value, calibration)
 
     def credit(self, point: OperatingPoint, technique: TechniqueLike) -> float:
         """The point's objective, less what it gained by breaking the technique's constraints on these rows.
@@ -76,8 +88,9 @@ class Curve(Ranking):
         objective, rules = technique.objective, technique.constraints
         if objective is None or all(rule.holds(point.counts) for rule in rules):
             return point.objective
-        best = Search(self).best(objective, rules)
-        cuts = self.cut([-inf, inf] if best is None else [best])
+        ranking = self._ranked_for(technique, point.calibration)
+        best = Search(ranking).best(objective, rules)
+        cuts = ranking.cut([-inf, inf] if best is None else [best])
         values = [point.objective, *objective.values(cuts)]
         return float(max(values) if objective.minimizes else min(values))
 
@@ -98,14 +111,9 @@ class Curve(Ranking):
             return nan
         return self._mean_over_positives(self._at_positives.measure(MEASURES["precision"]))
 
-    @property
-    def has_both_classes(self) -> bool:
-        return bool(self.positives.size and self.negatives.size)
-
-    def require_both_classes(self) -> None:
-        if not self.has_both_classes:
-            absent = "negative" if self.positives.size else "positive"
-            raise DataError(f"There is no {absent} row. Choosing a threshold takes rows of both classes.")
+    def _ranked_for(self, technique: Technique, calibration: Calibration | None) -> Ranking:
+        priorities = technique.priorities(self.scores, calibration, self.columns)
+        return self if priorities is self.scores else self.rescored(priorities)
 
     @cached_property
     def _at_positives(self) -> Cuts:

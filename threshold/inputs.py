@@ -1,5 +1,7 @@
 """Checks that turn a caller's labels, scores and weights into plain arrays."""
 
+from collections.abc import Mapping
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -52,6 +54,17 @@ def read_weights(sample_weight: ArrayLike, rows: int) -> Floats:
     if not weights.any():
         raise DataError("Every sample_weight is zero. Give some rows a weight above zero.")
     return weights
+
+
+def read_costs(name: str, columns: Mapping[str, ArrayLike], needed: Flags) -> Floats:
+    """The cost column of that name, which must hold an amount in each `needed` row."""
+    if name not in columns:
+        given = ", ".join(map(repr, columns)) or "none"
+        raise DataError(f"The cost needs the column {name!r}. The columns given are: {given}.")
+    label = f"The cost column {name!r}"
+    costs = read_numbers(label, columns[name], needed.size)
+    refuse_rows(label, costs, needed & ~is_amount(costs), "Costs must be finite and at least 0.")
+    return costs
 
 
 def read_groups(groups: ArrayLike, rows: int) -> Indices:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from threshgrid.threshold.curve import Curve, OperatingPoint
 from threshgrid.threshold.errors import DataError
-from threshgrid.threshold.inputs import read_labels
+from threshgrid.threshold.inputs import read_groups, read_labels
 from threshgrid.threshold.measures import MEASURES, Counts, Floats, Indices
 from threshgrid.threshold.phrases import TechniqueLike
 from threshgrid.threshold.techniques import Technique, Tuning
@@ -60,13 +60,14 @@ def bootstrap(
     seed: int = 0,
     sample_weight: ArrayLike | None = None,
     columns: Mapping[str, ArrayLike] | None = None,
+    groups: ArrayLike | None = None,
     prior: float | None = None,
     default: float | None = None,
     target_score: ArrayLike | None = None,
 ) -> dict[str, Estimate]:
     """Percentile intervals, from tuning anew on rows drawn with replacement within each class.
 
-    The other arguments, and the result's keys, are those of `optimize_all`.
+    The other arguments, and the result's keys, are those of `optimize_all`. `groups` are drawn whole.
     """
     if not 2 <= resamples <= MAX_RESAMPLES:
         raise DataError(f"resamples must lie between 2 and {MAX_RESAMPLES:,}, not {resamples:,}.")
@@ -79,6 +80,7 @@ def bootstrap(
         named.values(),
         sample_weight=sample_weight,
         columns=columns,
+        groups=groups,
         prior=prior,
         default=default,
         target_score=target_score,
@@ -86,14 +88,14 @@ def bootstrap(
     )
     needed = [name for technique in named.values() for name in technique.columns]
     used = {} if columns is None else {name: columns[name] for name in needed}
-    rows = _Rows(y_true, y_score, sample_weight, used)
+    rows = _Rows(y_true, y_score, sample_weight, used, groups)
     trials = {key: _Trials(technique, target_score) for key, technique in named.items()}
     rng = np.random.default_rng(seed)
     for _ in range(resamples):
-        drawn, left_out = rows.resample(rng)
-        tuning = Tuning(drawn, prior, default, seed=int(rng.integers(2**63)))
-        for trial in trials.values():
-            trial.record(trial.technique.choose(tuning), drawn, left_out)
+        drawn, left_out, drawn_groups = rows.resample(rng)
+        tuning = Tuning(drawn, prior, default, int(rng.integers(2**63)), drawn_groups)
+        for trial in trials.values() if drawn.has_both_classes else ():
+            trial.record(tuning, drawn, left_out)
     return {
         key: trial.estimate(points[trial.technique.name], resamples, confidence)
         for key, trial in trials.items()
@@ -109,6 +111,7 @@ class _Rows:
         y_score: ArrayLike,
         sample_weight: ArrayLike | None,
         columns: Mapping[str, ArrayLike],
+        groups: ArrayLike | None,
     ) -> None:
         labels, scores = read_labels(y_true), np.asarray(y_score, dtype=np.float64)
         order = np.lexsort((scores, labels))
@@ -119,18 +122,24 @@ class _Rows:
             self._weights = weights[order]
         self._labels, self._scores = labels[order], scores[order]
         self._columns = {name: np.asarray(cost, dtype=np.float64)[order] for name, cost in columns.items()}
+        self._groups = None if groups is None else read_groups(groups, labels.size)[order]
 
-    def resample(self, rng: np.random.Generator) -> tuple[Curve, Curve | None]:
-        """The rows drawn, and those left out unless they lack a class."""
+    def resample(self, rng: np.random.Generator) -> tuple[Curve, Curve | None, Indices | None]:
+        """The rows drawn, those left out unless they lack a class, and the groups of those drawn."""
         size = self._labels.size
         negatives = size - np.count_nonzero(self._labels)
-        drawn = np.concatenate(
-            [rng.integers(low, high, high - low) for low, high in ((0, negatives), (negatives, size))]
-        )
+        if self._groups is None:
+            classes = (0, negatives), (negatives, size)
+            drawn = np.concatenate([rng.integers(low, high, high - low) for low, high in classes])
+        else:
+            present, places = np.unique(self._groups, return_inverse=True)
+            times = np.bincount(rng.integers(present.size, size=present.size), minlength=present.size)
+            drawn = np.repeat(np.arange(size), times[places])
         unseen = np.ones(size, dtype=np.bool_)
         unseen[drawn] = False
         has_both_classes = unseen[:negatives].any() and unseen[negatives:].any()
-        return self._curve(drawn), self._curve(np.flatnonzero(unseen)) if has_both_classes else None
+        left_out = self._curve(np.flatnonzero(unseen)) if has_both_classes else None
+        return self._curve(drawn), left_out, None if self._groups is None else self._groups[drawn]
 
     def _curve(self, rows: Indices) -> Curve:
         return Curve(
@@ -151,12 +160,13 @@ class _Trials:
     tuned: list[OperatingPoint] = field(default_factory=list)
     held_out: list[OperatingPoint] = field(default_factory=list)
 
-    def record(self, threshold: float | None, drawn: Curve, left_out: Curve | None) -> None:
-        if threshold is None:
+    def record(self, tuning: Tuning, drawn: Curve, left_out: Curve | None) -> None:
+        if (threshold := self.technique.choose(tuning)) is None:
             return
-        self.tuned.append(drawn.point(threshold, self.technique))
+        calibration = tuning.calibration_for(self.technique)
+        self.tuned.append(drawn.point(threshold, self.technique, calibration))
         if left_out is not None:
-            self.held_out.append(left_out.point(threshold, self.technique))
+            self.held_out.append(left_out.point(threshold, self.technique, calibration))
         if self.target_score is not None:
             threshold = self.technique.carry_over(threshold, drawn.score_range, self.target_score)
         self.thresholds.append(threshold)

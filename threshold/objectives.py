@@ -1,16 +1,18 @@
 """What a search makes as good as it can: a measure, a cost or a Python function."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
+from math import inf
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from threshgrid.threshold.errors import TechniqueError
+from threshgrid.threshold.inputs import read_costs
 from threshgrid.threshold.measures import ROUNDING, Counts, Floats, Measure
-from threshgrid.threshold.ranking import Cuts
+from threshgrid.threshold.ranking import Cuts, Ranking
 
 CountsFunction = Callable[[Counts], ArrayLike]
 
@@ -82,10 +84,42 @@ class Cost(Objective):
             misses = float(self.fn) * cuts.counts.fn
         return (alarms + misses) / ranking.total
 
+    def of_extremes(self, ranking: Ranking) -> tuple[float, float]:
+        """The mean cost a row of flagging nothing, and of flagging everything."""
+        nothing, everything = self.values(ranking.cut([inf, -inf])).tolist()
+        return nothing, everything
+
+    def prices(self, columns: Mapping[str, ArrayLike], rows: int) -> tuple[Floats, Floats]:
+        """What each row would cost as a false alarm, and as a miss."""
+        fp, fn = (
+            read_costs(price, columns, np.full(rows, True))
+            if isinstance(price, str)
+            else np.full(rows, float(price))
+            for price in (self.fp, self.fn)
+        )
+        return fp, fn
+
     def exact(self, counts: Counts) -> list[Fraction] | None:
         if isinstance(self.fp, str) or isinstance(self.fn, str):
             return None
         return [self.fp * int(fp) + self.fn * int(fn) for fp, fn in zip(counts.fp, counts.fn, strict=True)]
+
+
+@dataclass(frozen=True)
+class Money:
+    """What a rule's errors cost in 10,000 rows, and what it saves against flagging nothing or everything."""
+
+    cost: float
+    saving_against_nothing: float | None  # None for a run that did not record what those rules cost
+    saving_against_everything: float | None
+
+    @classmethod
+    def of(cls, cost: float, of_nothing: float, of_everything: float) -> "Money":
+        """The money for these mean costs a row."""
+        savings = (
+            None if np.isnan(one) else 10_000 * float(one - cost) for one in (of_nothing, of_everything)
+        )
+        return cls(10_000 * float(cost), *savings)
 
 
 @dataclass

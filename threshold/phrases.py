@@ -15,7 +15,16 @@ from threshgrid.threshold.objectives import (
     MeasureObjective,
     Objective,
 )
-from threshgrid.threshold.techniques import Default, Fixed, Ghost, Optimum, Prior, Technique, Zou
+from threshgrid.threshold.techniques import (
+    Default,
+    ExpectedCost,
+    Fixed,
+    Ghost,
+    Optimum,
+    Prior,
+    Technique,
+    Zou,
+)
 from threshgrid.threshold.tokens import Tokens, spell
 
 TechniqueLike = str | float | Technique | CountsFunction
@@ -52,7 +61,7 @@ def custom(
     constraints = _constraints(tokens) if where else ()
     _finish(tokens)
     name = name or str(getattr(function, "__name__", "custom"))
-    return _optimum(name, FunctionObjective(name, function, minimize), constraints)
+    return Optimum(_name(name, constraints), FunctionObjective(name, function, minimize), constraints)
 
 
 def as_technique(technique: TechniqueLike) -> Technique:
@@ -78,21 +87,22 @@ def _finish(tokens: Tokens) -> None:
 def _technique(tokens: Tokens) -> Technique:
     if tokens.next.kind == "number":
         return _fixed_at(tokens.number("0.3"))
-    word = tokens.choice("a technique", (*_MEASURE_WORDS, "cost", *_RULES))
+    word = tokens.choice("a technique", (*_MEASURE_WORDS, "cost", "expected_cost", *_RULES))
     if word in _RULES:
         return _RULES[word](tokens)
     objective: Objective
-    if word == "cost":
-        text, objective = _cost(tokens)
+    if word in ("cost", "expected_cost"):
+        text, objective = _cost(word, tokens)
     else:
         text, measure = _measure(word, tokens)
         objective = MeasureObjective(measure)
-    return _optimum(text, objective, _constraints(tokens) if tokens.accept("if") else ())
+    constraints = _constraints(tokens) if tokens.accept("if") else ()
+    kind = ExpectedCost if word == "expected_cost" else Optimum
+    return kind(_name(text, constraints), objective, constraints)
 
 
-def _optimum(text: str, objective: Objective, constraints: tuple[Constraint, ...]) -> Technique:
-    name = f"{text} if {' and '.join(map(str, constraints))}" if constraints else text
-    return Optimum(name, objective, constraints)
+def _name(text: str, constraints: tuple[Constraint, ...]) -> str:
+    return f"{text} if {' and '.join(map(str, constraints))}" if constraints else text
 
 
 def _measure(word: str, tokens: Tokens) -> tuple[str, Measure]:
@@ -142,8 +152,8 @@ def _side(tokens: Tokens) -> tuple[str, Side]:
     return _measure(tokens.choice("a measure or a number", _MEASURE_WORDS), tokens)
 
 
-def _cost(tokens: Tokens) -> tuple[str, Cost]:
-    example = 'cost(fp=5, fn="Claim amount")'
+def _cost(word: str, tokens: Tokens) -> tuple[str, Cost]:
+    example = f'{word}(fp=5, fn="Claim amount")'
     prices: dict[str, Fraction | str] = {}
     for opening in "(,":
         tokens.expect(opening, example)
@@ -155,7 +165,7 @@ def _cost(tokens: Tokens) -> tuple[str, Cost]:
     tokens.expect(")", example)
     if not any(prices.values()):
         tokens.fail("at least one cost must be above 0.")
-    return f"cost(fp={spell(prices['fp'])}, fn={spell(prices['fn'])})", Cost(prices["fp"], prices["fn"])
+    return f"{word}(fp={spell(prices['fp'])}, fn={spell(prices['fn'])})", Cost(prices["fp"], prices["fn"])
 
 
 def _fixed(tokens: Tokens) -> Technique:

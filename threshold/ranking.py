@@ -2,20 +2,13 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from threshgrid.threshold.errors import DataError
-from threshgrid.threshold.inputs import (
-    is_amount,
-    read_labels,
-    read_numbers,
-    read_scores,
-    read_weights,
-    refuse_rows,
-)
+from threshgrid.threshold.inputs import read_costs, read_labels, read_scores, read_weights
 from threshgrid.threshold.measures import Counts, Flags, Floats, Indices, Measure
 
 
@@ -75,12 +68,7 @@ class RankedClass:
 
     def column_totals(self, name: str, columns: Mapping[str, ArrayLike]) -> RunningTotals:
         if name not in self._columns:
-            if name not in columns:
-                given = ", ".join(map(repr, columns)) or "none"
-                raise DataError(f"The cost needs the column {name!r}. The columns given are: {given}.")
-            label = f"The cost column {name!r}"
-            costs = read_numbers(label, columns[name], self.member.size)
-            refuse_rows(label, costs, self.member & ~is_amount(costs), "Costs must be finite and at least 0.")
+            costs = read_costs(name, columns, self.member)
             self._columns[name] = RunningTotals(self.weigh(costs[self.member][self._order]))
         return self._columns[name]
 
@@ -106,6 +94,11 @@ class Ranking:
         self.positives = RankedClass(positive, scores, weights)
         self.negatives = RankedClass(negative, scores, weights)
         self.columns = {} if columns is None else columns
+        self.scores, self._weights = scores, weights  # in the rows' own order
+
+    def rescored(self, scores: ArrayLike) -> Self:
+        """The same rows with other scores."""
+        return type(self)(self.positives.member, scores, sample_weight=self._weights, columns=self.columns)
 
     @cached_property
     def score_range(self) -> tuple[float, float]:
@@ -115,6 +108,15 @@ class Ranking:
     @property
     def total(self) -> float:
         return self.positives.total + self.negatives.total
+
+    @property
+    def has_both_classes(self) -> bool:
+        return bool(self.positives.size and self.negatives.size)
+
+    def require_both_classes(self) -> None:
+        if not self.has_both_classes:
+            absent = "negative" if self.positives.size else "positive"
+            raise DataError(f"There is no {absent} row. Choosing a threshold takes rows of both classes.")
 
     def cut(self, thresholds: ArrayLike, *, strict: bool = False) -> "Cuts":
         """Flag `score >= threshold`, or `score > threshold` when strict."""

@@ -1,20 +1,25 @@
 """The ways to choose a threshold."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
+from math import inf, nextafter
 
+import numpy as np
 from numpy.typing import ArrayLike
 
+from threshgrid.threshold.calibration import Calibration
 from threshgrid.threshold.constraints import Constraint
 from threshgrid.threshold.errors import DataError
 from threshgrid.threshold.ghost import ghost_threshold
 from threshgrid.threshold.inputs import read_scores
-from threshgrid.threshold.measures import MEASURES, Indices
-from threshgrid.threshold.objectives import MeasureObjective, Objective
+from threshgrid.threshold.measures import MEASURES, Floats, Indices
+from threshgrid.threshold.objectives import Cost, MeasureObjective, Objective
 from threshgrid.threshold.ranking import Ranking
 from threshgrid.threshold.search import Search
+from threshgrid.threshold.tokens import spell
 
 
 @dataclass
@@ -26,6 +31,13 @@ class Tuning:
     default: float | None
     seed: int
     groups: Indices | None = None
+    calibration: Calibration | None = None
+
+    def calibration_for(self, technique: "Technique") -> Calibration | None:
+        """The calibration of these rows, if the technique has a use for one."""
+        if technique.ranks_by_gain and self.calibration is None:
+            self.calibration = Calibration.fit(self.ranking)
+        return self.calibration if technique.ranks_by_gain else None
 
     @cached_property
     def search(self) -> Search:
@@ -37,6 +49,7 @@ class Technique(ABC):
 
     needs_holdout = False
     needs_probabilities = False
+    ranks_by_gain = False  # whether its threshold is on a row's expected gain, and not on its score
 
     def __init__(
         self, name: str, objective: Objective | None = None, constraints: tuple[Constraint, ...] = ()
@@ -68,9 +81,20 @@ class Technique(ABC):
         """The per-row cost columns that it reads."""
         return self.objective.columns if self.objective else ()
 
+    @property
+    def flagging(self) -> str:
+        """Which rows its threshold flags, as a formula."""
+        return "score >= threshold"
+
     @abstractmethod
     def choose(self, tuning: Tuning) -> float | None:
         """The threshold for the tuning rows, or None if none is feasible."""
+
+    def priorities(
+        self, scores: Floats, calibration: Calibration | None, columns: Mapping[str, ArrayLike]
+    ) -> Floats:
+        """What its threshold applies to: the scores themselves or, for `expected_cost`, the gains."""
+        return scores
 
     def carry_over(self, threshold: float, tuning_range: tuple[float, float], batch: ArrayLike) -> float:
         """The threshold to apply to a batch of new scores. Only `zou` moves it."""
@@ -84,6 +108,40 @@ class Optimum(Technique):
 
     def choose(self, tuning: Tuning) -> float | None:
         return tuning.search.best(self.objective, self.constraints)
+
+
+class ExpectedCost(Technique):
+    """Flags the rows with something to gain: those whose expected loss exceeds their expected false alarm.
+
+    The threshold is 0 or, if that breaks a constraint, the nearest gain that does not.
+    """
+
+    objective: Cost
+    ranks_by_gain = True
+
+    @property
+    def flagging(self) -> str:
+        fp, fn = spell(self.objective.fp), spell(self.objective.fn)
+        return f"probability * {fn} - (1 - probability) * {fp} >= threshold"
+
+    def priorities(
+        self, scores: Floats, calibration: Calibration | None, columns: Mapping[str, ArrayLike]
+    ) -> Floats:
+        if calibration is None:
+            raise DataError(f"{self.name!r} needs probabilities. Give it the calibration of its tuning rows.")
+        risk, (fp, fn) = calibration(scores), self.objective.prices(columns, len(scores))
+        return risk * fn - (1 - risk) * fp
+
+    def choose(self, tuning: Tuning) -> float | None:
+        if not self.constraints:
+            return 0.0
+        ranking, calibration = tuning.ranking, tuning.calibration_for(self)
+        gains = ranking.rescored(self.priorities(ranking.scores, calibration, ranking.columns))
+        beyond = nextafter(gains.score_range[1], inf)
+        candidates = np.concatenate([[0, beyond], gains.positives.scores, gains.negatives.scores])
+        cuts = gains.cut(candidates)
+        feasible = candidates[np.logical_and.reduce([rule.holds_at(cuts) for rule in self.constraints])]
+        return float(feasible[np.abs(feasible).argmin()]) if feasible.size else None
 
 
 class Zou(Optimum):

@@ -7,6 +7,7 @@ from math import isfinite
 import numpy as np
 from numpy.typing import ArrayLike
 
+from threshgrid.threshold.calibration import Calibration
 from threshgrid.threshold.curve import Curve, OperatingPoint
 from threshgrid.threshold.errors import DataError, TechniqueError
 from threshgrid.threshold.inputs import read_groups
@@ -26,6 +27,7 @@ def optimize_all(
     default: float | None = None,
     target_score: ArrayLike | None = None,
     seed: int = 0,
+    calibration: Calibration | None = None,
 ) -> dict[str, OperatingPoint]:
     """Each technique's threshold, from one sort. A row is flagged when `score >= threshold`.
 
@@ -42,6 +44,7 @@ def optimize_all(
         target_score: The batch whose range `zou` maps its threshold to. Its counts stay those of
             the tuning rows, before the mapping.
         seed: Seeds the subsets of `ghost`.
+        calibration: Gives `expected_cost` its probabilities. Unset, one is fitted on these rows.
     """
     named = name_techniques(techniques)
     for name, value in (("prior", prior), ("default", default)):
@@ -49,12 +52,11 @@ def optimize_all(
             raise DataError(f"{name} must be a finite threshold, not {value}.")
     curve = Curve(y_true, y_score, sample_weight=sample_weight, columns=columns)
     curve.require_both_classes()
-    tuning = Tuning(
-        curve, prior, default, seed, None if groups is None else read_groups(groups, np.size(y_true))
-    )
+    codes = None if groups is None else read_groups(groups, np.size(y_true))
+    tuning = Tuning(curve, prior, default, seed, codes, calibration)
     points = {}
     for key, technique in named.items():
-        point = curve.point(technique.choose(tuning), technique)
+        point = curve.point(technique.choose(tuning), technique, tuning.calibration_for(technique))
         if point.threshold is not None and target_score is not None:
             moved = technique.carry_over(point.threshold, curve.score_range, target_score)
             point = replace(point, threshold=moved)
@@ -74,6 +76,7 @@ def optimize(
     default: float | None = None,
     target_score: ArrayLike | None = None,
     seed: int = 0,
+    calibration: Calibration | None = None,
 ) -> OperatingPoint:
     """One technique's threshold. The arguments are those of `optimize_all`."""
     (point,) = optimize_all(
@@ -87,6 +90,7 @@ def optimize(
         default=default,
         target_score=target_score,
         seed=seed,
+        calibration=calibration,
     ).values()
     return point
 

@@ -19,6 +19,7 @@ Flags = NDArray[np.bool_]
 ARRAYS = ("features", "labels", "weights", "groups", "times", "is_test")
 UNDATED = -1  # in place of a time
 POSITION = " position"  # an extra column, if rows were left out; no file's column starts with a space
+RIVAL = " baseline"  # another, if `baseline` is set
 
 
 class LeftOut(NamedTuple):

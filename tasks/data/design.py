@@ -12,10 +12,10 @@ from scipy.sparse.csgraph import connected_components
 from threshgrid.tasks.data import dates
 from threshgrid.tasks.data.categories import na_is_a_level, read_categories
 from threshgrid.tasks.data.columns import guess_kind
-from threshgrid.tasks.data.dataset import UNDATED, Codes, Floats, LeftOut
-from threshgrid.tasks.data.labels import level_index
+from threshgrid.tasks.data.dataset import RIVAL, UNDATED, Codes, Flags, Floats, LeftOut
+from threshgrid.tasks.data.labels import level_index, yes_level
 from threshgrid.tasks.data.names import names_an_entity
-from threshgrid.tasks.data.numbers import looks_numeric, numeric_column, read_numbers
+from threshgrid.tasks.data.numbers import amount_column, looks_numeric, read_numbers
 from threshgrid.tasks.data.schema import DROPPED, NOT_LISTED
 from threshgrid.tasks.data.settings import DataSettings
 from threshgrid.tasks.data.spelling import SAMPLE
@@ -28,7 +28,7 @@ MAX_UNDATED = 0.3  # a date that more rows lack, such as a closing date, does no
 def read_weights(table: Table, settings: DataSettings, labels: NDArray[np.bool_]) -> Floats | None:
     if settings.weight is None:
         return None
-    weights = _amounts(table, settings.weight, "weight")
+    weights = amount_column(table, settings.weight, "weight")
     if not (weights[labels].any() and weights[~labels].any()):
         raise InputError(f"{table.source}: {settings.weight!r} is 0 for a whole class. Check `weight`.")
     return weights
@@ -50,11 +50,15 @@ def read_groups(table: Table, settings: DataSettings, features: Floats) -> Codes
 
 def identical_rows(columns: Iterable[Floats]) -> Codes:
     """One code for all rows with the same values, going by a 64-bit hash."""
+    return renumber(row_hashes(columns))
+
+
+def row_hashes(columns: Iterable[Floats]) -> NDArray[np.uint64]:
     hashes = np.zeros(1, dtype=np.uint64)
     for values in columns:
         plain = np.where(np.isnan(values), np.nan, values + 0.0)  # one NaN and one zero
         hashes = pd.util.hash_array(hashes ^ plain.view(np.uint64))
-    return renumber(hashes)
+    return hashes
 
 
 def renumber(codes: NDArray[np.integer]) -> Codes:
@@ -132,15 +136,29 @@ def read_test_rows(table: Table, settings: DataSettings) -> NDArray[np.bool_] | 
 def read_extras(
     table: Table, settings: DataSettings, ids: Sequence[str], cost_columns: Sequence[str]
 ) -> pd.DataFrame:
-    """The id, group, subgroup and cost columns, by the names that the user gave them."""
+    """The id, group, subgroup and cost columns, by the names that the user gave them, and the baseline."""
     written = [*ids, *([] if settings.group is None else [settings.group])]
     extras = {name: table.written(table.find(name)).to_pandas() for name in written}
     for name, edges in settings.report_by.items():
         if edges or name not in ids:
             extras[name] = _subgroups(table, settings, table.find(name, "report_by"), binned=bool(edges))
     for name in cost_columns:
-        extras[name] = _amounts(table, name, "cost")
+        extras[name] = amount_column(table, name, "cost")
+    if settings.baseline is not None:
+        extras[RIVAL] = _rival(table, table.find(settings.baseline, "baseline"))
     return pd.DataFrame(extras, index=pd.RangeIndex(len(table)))
+
+
+def _rival(table: Table, name: str) -> Floats | Flags:
+    """A score as numbers, or a flag as booleans: its yes or else its rarer value. A gap is no alert."""
+    found = read_categories(table, name)
+    if len(found.levels) > 2:
+        remedy = "A `baseline` holds a score, or a flag of two values. Mend the cell, or set {missing}."
+        return read_numbers(table, name, remedy).values
+    if len(found.levels) + found.missing.any() < 2:
+        raise InputError(f"{table.source}: {name!r} is the same in every row. Check `baseline`.")
+    yes = yes_level(found)
+    return np.asarray(found.codes == (found.counts().argmin() if yes is None else yes))
 
 
 def _subgroups(table: Table, settings: DataSettings, name: str, binned: bool) -> object:
@@ -151,12 +169,6 @@ def _subgroups(table: Table, settings: DataSettings, name: str, binned: bool) ->
         return read_numbers(table, name, remedy).values
     found = read_categories(table, name, keep_na=is_stated or na_is_a_level(table, name))
     return pa.array(np.array([*found.levels, None], dtype=object)[found.codes], pa.string()).to_pandas()
-
-
-def _amounts(table: Table, name: str, role: str) -> Floats:
-    values = numeric_column(table, name, role)
-    table.refuse(table.find(name), values < 0, "is negative", f"A {role} is 0 or more: mend the cell.")
-    return values
 
 
 def join_groups(first: Codes, second: Codes) -> Codes:

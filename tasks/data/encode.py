@@ -1,9 +1,10 @@
 """New rows, read as the training file was."""
 
 import shlex
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -12,9 +13,12 @@ from threshgrid.tasks.data import dates
 from threshgrid.tasks.data.categories import KnownLevels
 from threshgrid.tasks.data.dataset import Flags, Floats
 from threshgrid.tasks.data.new_numbers import read_new_numbers
+from threshgrid.tasks.data.numbers import read_numbers
 from threshgrid.tasks.data.schema import Column, Schema
 from threshgrid.tasks.data.table import BadCells, Table
 from threshgrid.tasks.errors import InputError, suggest
+
+Values = TypeVar("Values")
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,15 +59,36 @@ class NewRows:
         bad = np.zeros(len(self.table), dtype=bool)
         for column, places in places_of(self.schema):
             if column.name in self.names and len(self.table):
-                matrix[:, places] = np.transpose(self._read(column, bad if skip_bad_rows else None))
+                name, separator = self.names[column.name], self.schema.separator
+                read = partial(read_new_column, name=name, column=column, trained_separator=separator)
+                matrix[:, places] = np.transpose(self._read(name, read, bad if skip_bad_rows else None))
         return matrix, bad
 
-    def _read(self, column: Column, bad: Flags | None) -> list[Floats]:
+    def amounts(self, name: str, role: str, needed: Flags, bad: Flags | None = None) -> Floats:
+        """A column of costs or weights, as `role` says. The `needed` rows must have one, and others get 0.
+
+        Rows that lack theirs are marked in `bad` or, if that is None, refused.
+        """
+        column = next((one for one in self.schema.columns if one.name == self.schema.match(name)), None)
+        own, remedy = self.table.find(name, role), f"A {role} is a number, 0 or more: mend the cell."
+
+        def read(table: Table) -> Floats:
+            if column and column.kind == "numeric":
+                values = read_new_numbers(table, own, column, self.schema.separator)
+            else:
+                values = read_numbers(table, own, remedy).values
+            used = needed if bad is None else needed & ~bad
+            table.refuse(own, used & ~(values >= 0), f"is no {role}", remedy)
+            return np.where(used, values, 0)
+
+        return self._read(own, read, bad)
+
+    def _read(self, name: str, read: Callable[[Table], Values], bad: Flags | None) -> Values:
         """Marks the rows that cannot be read in `bad` or, if that is None, refuses them."""
-        table, name = self.table, self.names[column.name]
+        table = self.table
         while True:
             try:
-                return read_new_column(table, name, column, self.schema.separator)
+                return read(table)
             except BadCells as error:
                 if bad is None or error.rows is None:
                     raise InputError(f"{error} To set such rows aside, pass --skip-bad-rows.") from None

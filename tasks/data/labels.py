@@ -92,6 +92,12 @@ def level_index(table: Table, name: str, values: Categories, wanted: Value, key:
     )
 
 
+def yes_level(values: Categories) -> int | None:
+    """The level that says yes, as 1 and true do, if there is one."""
+    known = KnownLevels(values.levels, values.aliases)
+    return next((index for word in YES if (index := known.index(word)) != UNSEEN), None)
+
+
 def _printable(level: str) -> str:
     return quote(level)[1:-1]
 
@@ -100,8 +106,7 @@ def _likely_positive(name: str, classes: Categories, is_sample: bool) -> tuple[i
     """The rarer class, or else the one that says yes. In a sample, whoever drew it chose the sizes."""
     counts = classes.counts()
     rarer = int(counts.argmin())
-    known = KnownLevels(classes.levels, classes.aliases)
-    says_yes = next((index for word in YES if (index := known.index(word)) != UNSEEN), None)
+    says_yes = yes_level(classes)
     about_even = counts[rarer] >= (CLEARLY_RARER if is_sample else 0.5) * counts.sum()
     if about_even and says_yes is not None:
         return says_yes, "by convention"

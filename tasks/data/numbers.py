@@ -42,6 +42,13 @@ def numeric_column(table: Table, name: str, key: str | None = None) -> Floats:
     return values
 
 
+def amount_column(table: Table, name: str, role: str) -> Floats:
+    """A column of weights or costs, as `role` says."""
+    values = numeric_column(table, name, role)
+    table.refuse(table.find(name), values < 0, "is negative", f"A {role} is 0 or more: mend the cell.")
+    return values
+
+
 def read_numbers(table: Table, name: str, remedy: str = "") -> Numbers:
     """A column's numbers. Any other cell is refused, with `remedy`, in which {missing} is that setting."""
     numbers = typed_numbers(table.columns[name]) or _written_numbers(table, name, remedy)
@@ -76,7 +83,8 @@ def plain_numbers(cells: Cells) -> Floats | None:
     """The numbers of text that holds only numbers as programs write them, or None. It is the quick way."""
     try:
         for part in (cells[:SAMPLE], cells):  # a cast that fails is slow, so fail early
-            values = pc.if_else(pc.is_in(part, pa.array(["", "?", "NA"])), None, part).cast(pa.float64())
+            gaps = pc.is_in(part, pa.array(["", "?", "NA"]))
+            values = (pc.if_else(gaps, None, part) if pc.any(gaps).as_py() else part).cast(pa.float64())
         return np.asarray(values)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError):
         return None

@@ -113,11 +113,15 @@ def _set_aside(table: Table, settings: DataSettings) -> dict[str, str]:
         if (column := table.find(name, "standardize")).casefold() != name.strip().casefold():
             raise InputError(f"In `standardize`, write {name!r} as {column!r}.")
     reasons = {} if settings.features is None else dict.fromkeys(table.columns, NOT_LISTED)
-    for key in ("weight", "group", "time", "test_column"):
+    for key in ("weight", "group", "time", "test_column", "baseline"):
         if (name := getattr(settings, key)) is not None:
             if table.find(name, key) == label:
                 raise InputError(f"`{key}` and `label` both name the column {label!r}. Change one of them.")
             reasons[table.find(name, key)] = f"used as `{key}`"
+    if settings.baseline is not None and table.find(settings.baseline) in wanted:
+        raise InputError(
+            f"The baseline {settings.baseline!r} cannot be a feature. Take it out of `features`."
+        )
     reasons |= {table.find(name, "ids"): "in `ids`" for name in settings.ids}
     reasons = {name: why for name, why in reasons.items() if name not in wanted}
     return reasons | {table.find(name, "drop"): DROPPED for name in settings.drop} | {label: ""}

@@ -1,6 +1,6 @@
 """The quick way to one row's features, for a record that holds nothing but plain Python values."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import date, datetime
 from math import isnan
@@ -34,6 +34,13 @@ class RecordReader:
                 return None
             row += values
         return None if all(map(isnan, row)) else np.array([row], dtype=np.float64)
+
+    def costs(self, record: Mapping[str, Any], names: Sequence[str]) -> dict[str, Floats] | None:
+        """The named costs, or None unless each is plainly an amount."""
+        values = {name: record.get(self._schema.match(name) or name) for name in names}
+        if not all(isinstance(value, Real) and 0 <= float(value) <= MAX_FEATURE for value in values.values()):
+            return None
+        return {name: np.array([value], dtype=np.float64) for name, value in values.items()}
 
     def _values(self, column: Column, value: Any) -> Iterator[float]:
         """The column's features, or nothing if the value is not plain."""

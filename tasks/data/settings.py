@@ -57,6 +57,8 @@ class DataSettings(FileSettings):
     weight: str | None = None
     prevalence: float | None = Field(default=None, gt=0, lt=1)
 
+    baseline: str | None = None  # the score or flag of the system in use today
+
     known: Names = ()  # columns that look like leaks, but are known when the decision is made
 
     auto_split: bool = True

@@ -1,15 +1,15 @@
 """Columns of new rows that can be read, but plainly do not hold what they did in training."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
 from itertools import chain
 
 import numpy as np
-from scipy.special import bdtrc, betaincinv
 
-from threshgrid.tasks.data.dataset import Flags, Floats
+from threshgrid.tasks.data.dataset import Floats
 from threshgrid.tasks.data.encode import NewRows, allow_option, places_of
 from threshgrid.tasks.data.new_numbers import in_another_unit
-from threshgrid.tasks.data.schema import Column
+from threshgrid.tasks.data.profile import RowSample
+from threshgrid.tasks.data.schema import Column, Schema
 from threshgrid.tasks.data.table import quote
 from threshgrid.tasks.errors import InputError
 
@@ -22,55 +22,62 @@ MAX_NAMED = 5
 SIGNS = {-1: "negative", 0: "0", 1: "positive"}
 
 
-def refuse_shifts(
-    new: NewRows, features: Floats, used: Flags, training_rows: int, allowed: Collection[str]
-) -> None:
-    """Refuses columns that are far emptier than in training, or on another scale, among the `used` rows."""
-    risk = CHANCE / max(len(new.schema.columns), 10)
-    found: dict[str, str] = {}
+def unit_faults(new: NewRows, features: Floats) -> Iterator[tuple[str, str]]:
+    """Each column that has a cell in another unit than training's, with a phrase on the first such cell."""
     for column, places in places_of(new.schema):
-        if column.name not in allowed:
-            values = features[:, places.start]
-            problems = chain(
-                _emptiness(column, values[used], training_rows, risk),
-                _scale(new, column, values, training_rows, risk),
-            )
-            if problem := next(problems, None):
-                found[column.name] = problem
-    if found:
-        named = [f"column {name!r} {problem}" for name, problem in found.items()][:MAX_NAMED]
-        more = f"; and {len(found) - MAX_NAMED:,} more columns" if len(found) > MAX_NAMED else ""
+        table, name = new.table, new.names.get(column.name)
+        if name and (other := in_another_unit(table, name, column, features[:, places.start])).any():
+            row = int(other.argmax())
+            usual = {"": "no unit", "duration": "durations"}.get(column.unit, column.unit)
+            cell = f"{quote(table.cell(name, row))} in row {table.rows[row]}"
+            yield column.name, f"has {cell}, where training had {usual}"
+
+
+def column_faults(schema: Schema, sample: RowSample, training_rows: int) -> Iterator[tuple[str, str]]:
+    """Each column that is far emptier than in training, or on another scale, with a phrase on that."""
+    blank, risk = np.isnan(sample.features).all(axis=1), CHANCE / max(len(schema.columns), 10)
+    # A few blank rows are the rows' own fault. If most are blank, it is the columns'.
+    features = sample.features[~blank] if 2 * blank.sum() <= blank.size else sample.features
+    rows = f"{len(features):,} {'' if sample.is_whole else 'sampled '}rows"
+    for column, places in places_of(schema):
+        facts = column, features[:, places.start], rows, training_rows, risk
+        if problem := next(chain(_emptiness(*facts), _scale(*facts)), None):
+            yield column.name, problem
+
+
+def refuse_faults(source: str, faults: Mapping[str, str]) -> None:
+    if faults:
+        named = [f"column {name!r} {problem}" for name, problem in faults.items()][:MAX_NAMED]
+        more = f"; and {len(faults) - MAX_NAMED:,} more columns" if len(faults) > MAX_NAMED else ""
         raise InputError(
-            f"{new.table.source}: {'; '.join(named)}{more}. No row was scored. Mend the data or, to score it "
-            f"as it is, pass {allow_option(found)}."
+            f"{source}: {'; '.join(named)}{more}. No row was scored. Mend the data or, to score it "
+            f"as it is, pass {allow_option(faults)}."
         )
 
 
-def _emptiness(column: Column, values: Floats, training_rows: int, risk: float) -> Iterator[str]:
+def _emptiness(column: Column, values: Floats, rows: str, training_rows: int, risk: float) -> Iterator[str]:
     gaps, filled = int(np.isnan(values).sum()), max(training_rows - column.missing, 1)
     if not gaps:
         return
+    from scipy.special import betaincinv  # slow to import
+
     likely_share = betaincinv(column.missing + 1, filled, 0.99)  # the most that training leaves likely
     if _is_beyond_chance(gaps, len(values), max(likely_share, USUAL_GAPS), risk):
         before = f"{column.missing / (column.missing + filled):.1%}" if column.missing else "none"
-        yield f"is empty in {gaps:,} of {len(values):,} rows, and was in {before} of the training rows"
+        yield f"is empty in {gaps:,} of {rows}, and was in {before} of the training rows"
 
 
-def _scale(new: NewRows, column: Column, values: Floats, training_rows: int, risk: float) -> Iterator[str]:
-    """Phrases on how the column's unit or scale differs from training's.
+def _scale(column: Column, values: Floats, rows: str, training_rows: int, risk: float) -> Iterator[str]:
+    """Phrases on how the column's scale differs from training's.
 
     No set of training rows is on another scale: it takes values that lie outside all of them.
     """
     if column.sizes is None:
         return
-    table, name, (least, median, greatest, *_) = new.table, new.names[column.name], column.sizes
-    if (other := in_another_unit(table, name, column, values)).any():
-        row = int(other.argmax())
-        usual = {"": "no unit", "duration": "durations"}.get(column.unit, column.unit)
-        yield f"has {quote(table.cell(name, row))} in row {table.rows[row]}, where training had {usual}"
+    least, median, greatest, *_ = column.sizes
     for sign in {-1, 0, 1}.difference(column.sizes.signs):
         if (count := int((np.sign(values) == sign).sum())) >= MIN_OUTLIERS and 2 * count > len(values):
-            yield f"is {SIGNS[sign]} in {count:,} of {len(values):,} rows, and never was in training"
+            yield f"is {SIGNS[sign]} in {count:,} of {rows}, and never was in training"
     sizes = np.abs(values[np.abs(values) > 0])
     outliers = int(((sizes < least) | (sizes > greatest)).sum())
     usual_share = max(USUAL_OUTLIERS, min(4 / training_rows, 0.5))
@@ -81,4 +88,6 @@ def _scale(new: NewRows, column: Column, values: Floats, training_rows: int, ris
 
 
 def _is_beyond_chance(count: int, rows: int, share: float, risk: float) -> bool:
+    from scipy.special import bdtrc
+
     return count > 0 and bool(bdtrc(count - 1, rows, share) < risk)

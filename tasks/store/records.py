@@ -13,6 +13,7 @@ from threshgrid.tasks.store.manifest import Unit
 
 COUNTS = ("tp", "fp", "fn", "tn")
 AREAS = ("auc", "auprc", "auc50")
+LOSSES = ("brier", "log_loss")
 
 ByteCount = NewType("ByteCount", int)
 
@@ -62,6 +63,10 @@ class Answer(NamedTuple):
     constraints_met: bool | None = None
     chosen_column: str | None = None
     credit: float | None = None  # under a constraint: the objective, less what breaking it gained
+    brier: float | None = None  # these two are of probabilities that were calibrated on the tuning rows
+    log_loss: float | None = None
+    cost_of_nothing: float | None = None  # for a cost: the mean a row of flagging nothing, and everything
+    cost_of_everything: float | None = None
 
 
 def _schema(record: type) -> pa.Schema:
@@ -85,11 +90,13 @@ class Scores:
     values: NDArray[np.float64]
     prior: float | None = None
     chosen_column: str | None = None
+    reliance: dict[str, float] | None = None  # by column; only an arm's first test fold measures it
 
     def to_parquet(self) -> bytes:
+        model = {"prior": self.prior, "chosen_column": self.chosen_column, "reliance": self.reliance}
         table = pa.table(
             {"row": self.rows.astype(np.int32), "label": self.labels, "score": self.values},
-            metadata={"model": json.dumps({"prior": self.prior, "chosen_column": self.chosen_column})},
+            metadata={"model": json.dumps(model)},
         )
         sink = pa.BufferOutputStream()
         pq.write_table(

@@ -2,8 +2,9 @@
 
 import pandas as pd
 
+SIGNS = "-=+@\t\r"
 # A signed number, such as the label -1, is harmless and must come back as it was.
-FORMULA = r"^(?![+-]\d*\.?\d+$)(?=[=+\-@\t\r])"
+FORMULA = rf"^(?![+-]\d*\.?\d+$)(?=[{SIGNS}])"
 
 
 def as_text(frame: pd.DataFrame) -> pd.DataFrame:
@@ -11,6 +12,7 @@ def as_text(frame: pd.DataFrame) -> pd.DataFrame:
     guarded = frame.copy(deep=False)
     for name, column in frame.select_dtypes(include=["object", "string", "category"]).items():
         distinct = pd.Series(column.dropna().unique()).astype(str)
+        distinct = distinct[distinct.str.startswith(tuple(SIGNS))]  # far quicker than the pattern
         risky = distinct[distinct.str.contains(FORMULA)]
         if len(risky):
             guarded[name] = column.astype(object).mask(column.isin(risky), "'" + column.astype(str))

@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 
 from threshgrid.tasks.store.manifest import Manifest
-from threshgrid.tasks.store.records import AREAS, COUNTS
+from threshgrid.tasks.store.records import AREAS, COUNTS, LOSSES
+from threshgrid.tasks.study.model import MOST_TRUSTED_FIRST
 from threshgrid.tasks.tables.columns import ARM, FOLD, KEYS, MEASURES, OF_MODEL
 from threshgrid.tasks.tables.gather import asked_questions
 
@@ -31,11 +32,17 @@ def ranking_means(manifest: Manifest, results: pd.DataFrame, units: pd.DataFrame
     """Every arm's mean areas under its curves, which need no threshold."""
     rows = by_model(results)
     groups = rows.groupby(ARM, observed=True)
-    means = pd.concat(
-        [groups[[*AREAS, "prior"]].mean(), groups[list(AREAS)].std().add_suffix("_std")], axis=1
-    )
+    spread = groups[list(AREAS)].std().add_suffix("_std")
+    means = pd.concat([groups[[*AREAS, "prior"]].mean(), spread, _mean_losses(results)], axis=1)
     arms = asked_questions(manifest)[[*ARM, "skipped"]].drop_duplicates(ARM).sort_values(ARM)
     return _skipped_last(_fold_counts(manifest, arms, ARM, rows, units).join(means, on=ARM))
+
+
+def _mean_losses(results: pd.DataFrame) -> pd.DataFrame:
+    """Each arm's Brier score and log loss, with each unit calibrated on its most trusted tuning rows."""
+    rows = results[[*ARM, *FOLD, "tune_on", *LOSSES]].dropna()
+    order = np.argsort(rows["tune_on"].map(MOST_TRUSTED_FIRST.index).to_numpy(), kind="stable")
+    return rows.iloc[order].drop_duplicates([*ARM, *FOLD]).groupby(ARM, observed=True)[list(LOSSES)].mean()
 
 
 def by_model(results: pd.DataFrame) -> pd.DataFrame:

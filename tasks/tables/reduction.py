@@ -13,7 +13,7 @@ from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.manifest import Manifest
 from threshgrid.tasks.store.spreadsheet import as_text
 from threshgrid.tasks.study.comparison import CompareSettings
-from threshgrid.tasks.tables.columns import CONTEST
+from threshgrid.tasks.tables.columns import CONTEST, RESULT_COLUMNS
 from threshgrid.tasks.tables.comparison import METHOD_COLUMNS, PAIR_COLUMNS, Comparison, rank_table, stacked
 from threshgrid.tasks.tables.constraints import coarse_arms, constraint_table
 from threshgrid.tasks.tables.differences import difference_table, tuning_table
@@ -53,7 +53,7 @@ class Tables:
         for path in folder.damaged_outputs():
             raise damaged(path)
         results, units = map(pd.read_parquet, (folder.results_path, folder.units_path))
-        manifest = read_upgraded(folder)
+        manifest, results = read_upgraded(folder), results.reindex(columns=RESULT_COLUMNS)  # older lack some
         return cls(folder, manifest, in_study_order(results, manifest), in_study_order(units, manifest))
 
     @classmethod

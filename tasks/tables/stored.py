@@ -1,7 +1,7 @@
 """The test scores that units kept, next to the thresholds that were measured on them."""
 
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import pandas as pd
@@ -9,7 +9,7 @@ import pandas as pd
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.ledger import Ledger
 from threshgrid.tasks.store.manifest import Arm, Manifest, Unit
-from threshgrid.tasks.store.records import Scores
+from threshgrid.tasks.store.records import Scores, ScoreSet
 from threshgrid.tasks.tables.columns import ARM, FOLD
 from threshgrid.tasks.units.scoring import sets_for
 
@@ -19,6 +19,7 @@ class TestedFold(NamedTuple):
     unit: Unit
     scores: Scores
     results: pd.DataFrame  # one row for each threshold that was measured on those scores
+    read: Callable[[ScoreSet], Scores | None]  # any of the unit's score sets
 
 
 class StoredScores:
@@ -36,5 +37,6 @@ class StoredScores:
             arm = self._manifest.arm_at(coordinates)
             unit = Unit(arm.recipe.key, int(str(iteration)), int(str(fold)))
             _, name = sets_for(arm.recipe, rows["tune_on"].iloc[0])
-            if scores := self._folder.read_scores(unit, name, self._ledger[unit].kept):
-                yield TestedFold(arm, unit, scores, rows)
+            read = partial(self._folder.read_scores, unit, kept=self._ledger[unit].kept)
+            if scores := read(name):
+                yield TestedFold(arm, unit, scores, rows, read)

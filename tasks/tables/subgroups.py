@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.manifest import Manifest
 from threshgrid.tasks.store.records import COUNTS
+from threshgrid.tasks.tables.calibrated import priorities
 from threshgrid.tasks.tables.columns import FOLD, KEYS, QUESTION, with_interval
 from threshgrid.tasks.tables.statistics import Floats, divide, wilson
 from threshgrid.tasks.tables.stored import StoredScores, TestedFold
@@ -51,8 +52,9 @@ def subgroup_table(
         wanted = (results["dataset"] == name) & (results["iteration"] < MAX_ITERATIONS)
         if not (settings.report_by and wanted.any()):
             continue
-        dataset = folder.load_dataset(manifest.data[name], list(settings.report_by))
-        evaluator = ThresholdEvaluator(dataset, settings.prevalence)
+        costs = manifest.study.cost_columns
+        dataset = folder.load_dataset(manifest.data[name], list({*settings.report_by, *costs}))
+        evaluator = ThresholdEvaluator(dataset, settings.prevalence, costs)
         groupings = [grouping(dataset.extras[column], edges) for column, edges in settings.report_by.items()]
         rows = results.loc[wanted & results["threshold"].notna(), [*KEYS, *FOLD, "threshold"]]
         for coordinates, folds in groupby(stored.behind(rows), key=lambda fold: fold.arm.coordinates):
@@ -102,6 +104,7 @@ def _count(fold: TestedFold, groupings: list[Grouping], evaluator: ThresholdEval
     scores, weights, groups = fold.scores, evaluator.weights(fold.scores), evaluator.dataset.groups
     weights = np.ones(len(scores.rows)) if weights is None else weights
     owners = scores.rows if groups is None else groups[scores.rows]
+    alerts = [*map(np.greater_equal, priorities(fold, evaluator), fold.results["threshold"])]
     parts = []
     for group in groupings:
         cells, size = 2 * group.codes[scores.rows] + scores.labels, 2 * len(group.names)
@@ -110,9 +113,7 @@ def _count(fold: TestedFold, groupings: list[Grouping], evaluator: ThresholdEval
         in_cells: Callable[[Any], Any] = partial(np.bincount, keys % size, minlength=size)
         whole = np.bincount(clusters, weights)
         fixed = [in_cells(np.bincount(clusters, each)) for each in (weights, weights > 0, weights**2)]
-        flagged = (
-            np.bincount(clusters, weights * (scores.values >= cut)) for cut in fold.results["threshold"]
-        )
+        flagged = (np.bincount(clusters, weights * is_alert) for is_alert in alerts)
         parts.append(
             [
                 Sums(in_cells(part), *fixed, *map(in_cells, (whole**2, part * whole, part**2)))

@@ -13,7 +13,8 @@ from threshgrid.tasks.fitting.model import values_at
 from threshgrid.tasks.store.manifest import Arm, Question
 from threshgrid.tasks.store.records import Answer, Scores, ScoreSet
 from threshgrid.tasks.units.scoring import sets_for
-from threshgrid.threshold import Curve, OperatingPoint
+from threshgrid.threshold import Calibration, Curve, OperatingPoint
+from threshgrid.threshold.objectives import Cost
 
 
 @dataclass(frozen=True)
@@ -35,8 +36,39 @@ class ThresholdEvaluator:
     def curve(self, scores: Scores) -> Curve:
         return Curve(scores.labels, scores.values, **self._row_values(scores))
 
+    def costs(self, scores: Scores) -> dict[str, Floats]:
+        """The scored rows' cost columns."""
+        return {
+            name: values_at(self.dataset.extras[name].to_numpy(np.float64), scores.rows, scores.labels)
+            for name in self.cost_columns
+        }
+
+    def calibrate(
+        self, tuning: Scores, *, is_sample: bool = False, test: Scores | None = None
+    ) -> Calibration:
+        """The calibration of the tuning scores at the true class mix.
+
+        If they are a sampler's rows, that is the mix of the data set without its `test` rows.
+        """
+        weights = self.weights(tuning)
+        if is_sample and self.prevalence is None:
+            counted = (
+                np.ones(len(self.dataset.labels)) if self.dataset.weights is None else self.dataset.weights
+            )
+            rows = np.delete(np.arange(len(counted)), test.rows if test else [])
+            share = float(np.average(self.dataset.labels[rows], weights=counted[rows]))
+            weights = threshold.prevalence_weights(tuning.labels, share, weights)
+        return Calibration.fit(Curve(tuning.labels, tuning.values, sample_weight=weights))
+
     def choose(
-        self, arm: Arm, tuning: Scores, techniques: Sequence[str], *, prior: float | None, target: Floats
+        self,
+        arm: Arm,
+        tuning: Scores,
+        techniques: Sequence[str],
+        *,
+        prior: float | None,
+        target: Floats,
+        calibration: Calibration | None = None,
     ) -> dict[str, OperatingPoint]:
         """Each technique's threshold on the tuning scores.
 
@@ -53,6 +85,7 @@ class ThresholdEvaluator:
             default=0.5 if arm.probabilities else 0.0,
             target_score=target,
             seed=arm.recipe.seed % 2**32,
+            calibration=calibration,
             **self._row_values(tuning),
         )
 
@@ -66,18 +99,19 @@ class ThresholdEvaluator:
             by_sets.setdefault(sets_for(arm.recipe, question.tune_on), []).append(question)
 
         for (tuning_set, test_set), asked in by_sets.items():
-            test, curve = scores[test_set], curve_of(test_set)
+            tuning, test, curve = scores[tuning_set], scores[test_set], curve_of(test_set)
             techniques = list(dict.fromkeys(question.technique for question in asked))
-            chosen = self.choose(arm, scores[tuning_set], techniques, prior=test.prior, target=test.values)
+            calibration = self.calibrate(tuning, is_sample=tuning_set == "fitted", test=test)
+            chosen = self.choose(
+                arm, tuning, techniques, prior=test.prior, target=test.values, calibration=calibration
+            )
+            brier, log_loss = calibration.losses(curve)
             for question in asked:
-                yield _answer(question, chosen[question.technique], test, curve)
+                answer = _answer(question, chosen[question.technique], test, curve)
+                yield answer._replace(brier=brier, log_loss=log_loss)
 
     def _row_values(self, scores: Scores) -> dict[str, Any]:
-        costs = {
-            name: values_at(self.dataset.extras[name].to_numpy(np.float64), scores.rows, scores.labels)
-            for name in self.cost_columns
-        }
-        return {"sample_weight": self.weights(scores), "columns": costs}
+        return {"sample_weight": self.weights(scores), "columns": self.costs(scores)}
 
 
 def _answer(question: Question, tuned: OperatingPoint, test: Scores, curve: Curve) -> Answer:
@@ -97,10 +131,13 @@ def _answer(question: Question, tuned: OperatingPoint, test: Scores, curve: Curv
     if not tuned.feasible:
         return answer
     technique = threshold.parse(question.technique)
-    tested = curve.point(tuned.threshold, technique)
+    tested = curve.point(tuned.threshold, technique, tuned.calibration)
     answer = answer._replace(tp=tested.tp, fp=tested.fp, fn=tested.fn, tn=tested.tn)
     answer = answer._replace(tune_tp=tuned.tp, tune_fp=tuned.fp, tune_fn=tuned.fn, tune_tn=tuned.tn)
     answer = answer._replace(objective=tested.objective, tune_objective=tuned.objective)
+    if isinstance(technique.objective, Cost):
+        nothing, everything = technique.objective.of_extremes(curve)
+        answer = answer._replace(cost_of_nothing=nothing, cost_of_everything=everything)
     if not technique.constraints:
         return answer
     is_met = all(bool(rule.holds(tested.counts)) for rule in technique.constraints)

@@ -1,7 +1,7 @@
 """The score sets of one unit, and the models that make them."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from threshgrid.tasks.data.dataset import Dataset
 from threshgrid.tasks.fitting.model import FittedModel, train
 from threshgrid.tasks.fitting.recipe import Recipe
+from threshgrid.tasks.fitting.reliance import reliance
 from threshgrid.tasks.fitting.samplers import Sample
 from threshgrid.tasks.fitting.splits import Rows, Split, Splitter
 from threshgrid.tasks.store.manifest import Question
@@ -75,7 +76,7 @@ class Scorer:
             kept, set_aside = splitter.holdout(outer.train, self.draw, self.fold)
             model, _ = self._train(kept, "holdout")
             scores["holdout"] = self._score(model, set_aside)
-            scores["holdout_test"] = self._score(model, outer.test)
+            scores["holdout_test"] = self._test(model, outer.test)
         return scores
 
     def deploy(self, tune_on: TuneOn) -> Deployment:
@@ -98,7 +99,7 @@ class Scorer:
         model, sample = self._train(outer.train, "outer")
         scores: dict[ScoreSet, Scores] = {}
         if "test" in names:
-            scores["test"] = self._score(model, outer.test)
+            scores["test"] = self._test(model, outer.test)
         if "training_fold" in names:
             scores["training_fold"] = self._score(model, outer.train)
         if "fitted" in names:
@@ -111,6 +112,12 @@ class Scorer:
 
     def _train(self, rows: Rows, *role: object) -> tuple[FittedModel, Sample]:
         return train(self.dataset, self.recipe, rows, (self.iteration, self.fold, *role), self.threads)
+
+    def _test(self, model: FittedModel, rows: Rows) -> Scores:
+        scores = self._score(model, rows)
+        if self.iteration or self.fold:
+            return scores
+        return replace(scores, reliance=reliance(model, self.dataset, rows, scores.values))
 
     def _score(self, model: FittedModel, rows: Rows) -> Scores:
         values = model.score(self.dataset.features, rows)

@@ -92,7 +92,7 @@ def test_a_saved_model_decides_as_the_command_does(model, tmp_path):
     model.save(tmp_path / "model")
     FRAME.to_csv(tmp_path / "new.csv", index=False)
     command("predict", tmp_path / "model", tmp_path / "new.csv", "--out", tmp_path / "out.csv")
-    expected = pd.read_csv(tmp_path / "out.csv")[["score", "decision"]]
+    expected = pd.read_csv(tmp_path / "out.csv")[["score", "probability", "decision"]]
     loaded = threshgrid.load_model(tmp_path / "model")
     for rows in (
         FRAME,

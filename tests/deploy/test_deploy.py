@@ -91,7 +91,7 @@ def test_the_default_is_the_best_arm_refitted_on_all_rows(tmp_path):
     results = run_here(study | {"tune_on": ["fitted", "out_of_fold"]}, tmp_path / "run", frame)
     said = command("fit", tmp_path / "run", "--out", tmp_path / "model").output
     assert "logistic_regression original on data, the best of 2 arms" in said
-    assert "not the probability" in said
+    assert "where score >= threshold" in said
 
     card = card_of(tmp_path / "model")
     folds = results.query(
@@ -122,7 +122,7 @@ def test_new_rows_may_be_reordered_or_new_but_not_incomplete(run, tmp_path):
     model = tmp_path / "model"
     command("fit", run, "--classifier", "logistic_regression", "--out", model)
     plain = predict(model, FRAME)
-    assert list(plain.columns) == ["claim_id", "row", "score", "decision"]
+    assert list(plain.columns) == ["claim_id", "row", "score", "probability", "decision"]
     assert predict(model, FRAME.iloc[:, ::-1].drop(columns="y").rename(columns=str.upper)).equals(plain)
     assert predict(model, FRAME[:1]).score[0] == pytest.approx(plain.score[0])
     assert predict(model, FRAME.assign(colour="mauve", a=np.nan), "--allow", "a").score.notna().all()

@@ -160,7 +160,7 @@ def test_a_bad_cell_stops_it_unless_such_rows_are_set_aside(model, whole):
 
 def test_a_batch_with_no_rows_gives_an_empty_output(model):
     scored, _ = predict_rows(model, CLAIMS[:0])
-    assert (list(scored), len(scored)) == (["claim_id", "row", "score", "decision"], 0)
+    assert (list(scored), len(scored)) == (["claim_id", "row", "score", "probability", "decision"], 0)
 
 
 def test_a_batch_without_its_id_column_says_so(model):

@@ -93,9 +93,9 @@ def _curve(fold: TestedFold, evaluator: ThresholdEvaluator) -> FoldCurve | None:
     if not curve.has_both_classes:
         return None
     names = (*QUESTION, "threshold")
-    results = [
-        row for row in zip(*(fold.results[name] for name in names), strict=True) if np.isfinite(row[2])
-    ]
+    asked = zip(*(fold.results[name] for name in names), strict=True)
+    # A threshold on the gain is no point of a curve of scores.
+    results = [row for row in asked if np.isfinite(row[2]) and not threshold.parse(row[1]).ranks_by_gain]
     positives, negatives = curve.positives.scores, curve.negatives.scores[::-1]
     # The top few negatives decide precision, so their stops are densest there.
     stops = np.unique(

@@ -67,7 +67,9 @@ def threshold_spread(lead: Conclusion) -> Figure | None:
     rows = rows_where(lead.tables.results, **lead.coordinates, tune_on=lead.tune_on).dropna(
         subset="threshold"
     )
-    rows = rows.groupby("technique", observed=True).head(MAX_DOTS)
+    on_scores = [not threshold.parse(name).ranks_by_gain for name in rows["technique"]]
+    if (rows := rows.loc[on_scores].groupby("technique", observed=True).head(MAX_DOTS)).empty:
+        return None
     names = [name for name, _ in by(rows, "technique")]
     dots = Series("", list(rows["threshold"]), [names.index(name) for name in rows["technique"]], "dots")
     panel = Panel("", Axis.fitting("threshold", dots.x), Axis(names=names), [dots])

@@ -7,8 +7,10 @@ from functools import cached_property
 import pandas as pd
 
 from threshgrid import threshold
+from threshgrid.analysis.money import money_text
 from threshgrid.analysis.race import UNDECIDED, race_remark
 from threshgrid.analysis.ranked import Contest, RankedArm, ranked_arms
+from threshgrid.analysis.rival import rival_text
 from threshgrid.analysis.tuning import tuning_remark
 from threshgrid.analysis.wording import (
     TUNING_ROWS,
@@ -25,12 +27,15 @@ from threshgrid.tasks.store.manifest import Arm
 from threshgrid.tasks.study.model import BASELINE, MOST_TRUSTED_FIRST
 from threshgrid.tasks.tables.columns import ARM
 from threshgrid.tasks.tables.gather import rows_where
+from threshgrid.tasks.tables.money import promised_money
 from threshgrid.tasks.tables.promise import Expectation, Promise
 from threshgrid.tasks.tables.reduction import Tables
-from threshgrid.tasks.tables.selection import select
+from threshgrid.tasks.tables.rival import Rival, rival_of
+from threshgrid.tasks.tables.selection import Selection, select
 from threshgrid.tasks.tables.subgroups import subgroup_table
 from threshgrid.tasks.tables.verdicts import ArmVerdict
 from threshgrid.tasks.words import amount, listed
+from threshgrid.threshold.objectives import Money
 
 CHEAPER = 2 / 3  # of the best arm's time; smaller savings are within the noise of timing
 MAX_NAMED = 2  # arms in a headline
@@ -77,10 +82,24 @@ class Conclusion:
         return self.arm.coordinates._asdict()
 
     @cached_property
-    def promise(self) -> Promise:
+    def selection(self) -> Selection:
         selection = select(self.tables, self.dataset, self.tune_on, self.technique)
         assert selection, "only a conclusion with a winner has a promise"
-        return selection.promise
+        return selection
+
+    @property
+    def promise(self) -> Promise:
+        return self.selection.promise
+
+    @property
+    def money(self) -> Money | None:
+        """What the promise comes to in 10,000 rows, if the technique is a cost."""
+        return promised_money(self.selection.folds, self.promise)
+
+    @cached_property
+    def rival(self) -> Rival | None:
+        """The comparison with today's rule, if the study names a `baseline`."""
+        return rival_of(self.tables, self.selection)
 
     @property
     def expected(self) -> Expectation:
@@ -185,8 +204,10 @@ class Conclusion:
 
     @property
     def remarks(self) -> list[str]:
-        """Sentences on the correction, the race, rivals, the baseline, constraints and flawed folds."""
+        """Sentences on money, the correction, the race, rivals, baselines, constraints and flawed folds."""
         parts = (
+            lambda: self.money and money_text(self.money),
+            lambda: self.rival and rival_text(self.rival, self.measure),
             self._correction,
             lambda: race_remark(self.tables, self.dataset),
             self._rivals,
@@ -206,7 +227,12 @@ class Conclusion:
     def _choice(self) -> str:
         about = "about " * bool(self.best.threshold_min < self.best.threshold_max)
         cut = threshold_text(self.best.threshold)
-        return f"{self.arm.classifier} {sampling_text(self.arm)}, at a threshold of {about}{cut}"
+        rule = (
+            "where the expected gain reaches"
+            if threshold.parse(self.technique).ranks_by_gain
+            else "at a threshold of"
+        )
+        return f"{self.arm.classifier} {sampling_text(self.arm)}, {rule} {about}{cut}"
 
     def _correction(self) -> str:
         own = number(self.best.mean)

@@ -1,22 +1,26 @@
 """A fitted classifier with its threshold."""
 
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import pandas as pd
 
 from threshgrid.api.classes import as_classes, class_values
 from threshgrid.deploy.card import Card
+from threshgrid.deploy.check import Check, check
 from threshgrid.deploy.model_folder import ModelFolder
-from threshgrid.deploy.predict import Prediction, Predictor
-from threshgrid.tasks.data.formats.building import unnamed
-from threshgrid.tasks.data.formats.files import frame_table, read_table
+from threshgrid.deploy.outcomes import read_outcomes
+from threshgrid.deploy.predict import Batch, Predictor
+from threshgrid.deploy.queue import decided_rows
+from threshgrid.deploy.retune import retune
+from threshgrid.tasks.data.formats.files import frame_table
 from threshgrid.tasks.data.settings import FileSettings
+from threshgrid.tasks.data.table import Table
 from threshgrid.tasks.words import printable
-from threshgrid.terminal.model import model_lines
-from threshgrid.terminal.terms import errors_in_callers_terms
+from threshgrid.terminal.model import check_lines, model_lines
+from threshgrid.terminal.terms import errors_in_callers_terms, in_callers_terms
 
 
 class Model:
@@ -40,7 +44,7 @@ class Model:
 
     @property
     def threshold(self) -> float:
-        """A row is flagged when its score is at least this."""
+        """A row is flagged when its score, or its gain for `expected_cost`, is at least this."""
         return self.card.threshold
 
     @errors_in_callers_terms()
@@ -50,51 +54,104 @@ class Model:
 
     @errors_in_callers_terms()
     def predict(
-        self, rows: object, *, allow: str | Sequence[str] = (), skip_bad_rows: bool = False, **settings: Any
+        self,
+        rows: object,
+        *,
+        top: int | None = None,
+        reasons: int = 0,
+        allow: str | Sequence[str] = (),
+        skip_bad_rows: bool = False,
+        **settings: Any,
     ) -> pd.DataFrame:
-        """A `score` and a `decision` for each row, in order. Both are null for a row that cannot have them.
+        """A `score`, a `probability` and a `decision` for each row, or nulls if it cannot have them.
 
         Args:
             rows: A pandas frame, whose index is kept; a polars frame or an Arrow table; one record as a dict,
                 or a list of them; or the path of a file, whose id columns come first.
+            top: Give only that many rows, the most urgent first.
+            reasons: Add `reason_1` and so on: that many of the columns that raised the row's score most.
             allow: Columns that may be absent, empty or on another scale.
             skip_bad_rows: Give no decision for a row with a cell that cannot be read, and go on.
             settings: The file settings, such as `decimal` and `date_format`.
         """
-        if isinstance(rows, Mapping) and not settings and (plain := self._predictor.predict_plain(rows)):
-            score, is_flagged, notices = plain
+        is_plain = isinstance(rows, Mapping) and not (settings or reasons) and top is None
+        if is_plain and (found := self._predictor.score_record(cast("Mapping[str, Any]", rows))):
+            scores, notices = found
             _warn(notices)
-            return pd.DataFrame({"score": [score], "decision": [self._classes[int(is_flagged)]]})
+            return pd.DataFrame(scores.columns | {"decision": [self._classes[int(scores.flagged[0])]]})
 
-        how = FileSettings.from_table({"header": self.card.file.header} | settings, "predict")
-        allowed = [allow] if isinstance(allow, str) else allow
+        rows = _as_frame(rows)
+        batch, tables = self._read(rows, allow, skip_bad_rows, settings)
+        scored = pd.concat(decided_rows(batch, tables, top=top, reasons=reasons))
         if isinstance(rows, str | Path):
-            prediction = self.predict_file(Path(rows), how, allow=allowed, skip_bad_rows=skip_bad_rows)
-            scored = prediction.rows.drop(columns="row")
+            scored = scored.set_index("row").rename_axis(index=None)
         else:
-            frame: Any = _as_frame(rows)
-            table = frame_table(frame, how)
-            prediction = self._predictor.predict(table, allow=allowed, skip_bad_rows=skip_bad_rows)
-            # A table leaves out the rows that are wholly blank.
-            scored = prediction.rows[["score", "decision"]].set_axis(table.rows).reindex(range(len(frame)))
-            scored.index = frame.index if isinstance(frame, pd.DataFrame) else scored.index
-        _warn(prediction.notices)
+            scored = scored.loc[:, "score":]
+            if top is None:  # a table leaves out the rows that are wholly blank
+                scored = scored.reindex(range(len(cast("Sized", rows))))
+            scored.index = rows.index[scored.index] if isinstance(rows, pd.DataFrame) else scored.index
+        surprise = batch.surprise()
+        _warn([*batch.notices(), *[f"{batch.alerts.describe()} {surprise}"] * bool(surprise)])
         return scored.assign(decision=as_classes(scored["decision"], self.card.columns).array)
 
-    def predict_file(
+    @errors_in_callers_terms()
+    def check(
         self,
-        path: Path,
-        settings: FileSettings,
-        ids: Sequence[str] = (),
-        allow: Sequence[str] = (),
+        rows: object,
         *,
+        label: str | None = None,
+        prevalence: float | None = None,
+        allow: str | Sequence[str] = (),
         skip_bad_rows: bool = False,
-    ) -> Prediction:
-        """The rows that `threshgrid predict` writes, with the classes as text, and its notices."""
-        schema = self.card.columns
-        expected = [*(column.name for column in schema.columns), *{unnamed(0)}.intersection(schema.ids)]
-        table = read_table(path, settings, expected)
-        return self._predictor.predict(table, ids, allow, skip_bad_rows=skip_bad_rows)
+        **settings: Any,
+    ) -> "ShownCheck":
+        """What the model delivers on new rows, beside its promise. Without labels, only alerts and shifts.
+
+        `label` and `prevalence` are those of training, unless they are given. The rest is as in `predict`.
+        """
+        batch, tables = self._read(_as_frame(rows), allow, skip_bad_rows, settings)
+        found = check(read_outcomes(batch, tables, label=label, prevalence=prevalence))
+        _warn(map(in_callers_terms, found.notices))
+        return ShownCheck(**vars(found))
+
+    @errors_in_callers_terms()
+    def retune(
+        self,
+        rows: object,
+        *,
+        technique: str | None = None,
+        label: str | None = None,
+        prevalence: float | None = None,
+        allow: str | Sequence[str] = (),
+        skip_bad_rows: bool = False,
+        **settings: Any,
+    ) -> "Model":
+        """A new model with this one's estimator, and a threshold, calibration and promise from new rows.
+
+        They must have their labels, and be none that it was fitted on. The arguments are as in `check`.
+        """
+        batch, tables = self._read(_as_frame(rows), allow, skip_bad_rows, settings)
+        outcomes = read_outcomes(batch, tables, label=label, prevalence=prevalence, technique=technique)
+        files = [Path(rows)] if isinstance(rows, str | Path) else []
+        return Model(retune(outcomes, technique), self.estimator, [*self._sources, *files])
+
+    def _read(
+        self, rows: object, allow: str | Sequence[str], skip_bad_rows: bool, settings: dict[str, Any]
+    ) -> tuple[Batch, Iterable[Table]]:
+        how = FileSettings.from_table({"header": self.card.file.header} | settings, "predict")
+        batch = Batch(
+            self._predictor, [allow] if isinstance(allow, str) else allow, skip_bad_rows=skip_bad_rows
+        )
+        if isinstance(rows, str | Path):
+            return batch, self._predictor.read(Path(rows), how)
+        return batch, [frame_table(rows, how)]
+
+
+class ShownCheck(Check):
+    """A check that prints as it does in the terminal."""
+
+    def __repr__(self) -> str:
+        return printable("\n".join(line.text for line in check_lines(self)))
 
 
 @errors_in_callers_terms()

@@ -9,10 +9,12 @@ from threshgrid.analysis.verdict import Conclusion, conclusions, progress_notice
 from threshgrid.analysis.wording import interval, number, threshold_text
 from threshgrid.tasks.tables.promise import Expectation
 from threshgrid.tasks.tables.reduction import Tables
+from threshgrid.tasks.tables.rival import Rival
 from threshgrid.tasks.words import printable
 from threshgrid.terminal.streams import Line
 from threshgrid.terminal.terms import in_callers_terms
 from threshgrid.terminal.verdict import MAX_WIDTH, verdict_lines
+from threshgrid.threshold.objectives import Money
 
 HEADINGS = (
     *("Technique", "Best arm", "Mean threshold", "Expected on new rows", "95% interval"),
@@ -32,6 +34,8 @@ class Recommendation:
     threshold: float  # the mean over folds; `Run.fit` finds the one to use
     expected: dict[str, Expectation]  # by measure: its `value`, and the `low` and `high` of its 95% interval
     beats_chance: bool
+    money: Money | None  # for a cost technique
+    baseline: Rival | None  # the comparison with today's rule, if the study names one
 
 
 class Verdict:
@@ -102,6 +106,8 @@ def _recommendation(conclusion: Conclusion) -> Recommendation:
         threshold=float(conclusion.best.threshold),
         expected=promise.measures,
         beats_chance=promise.beats_chance,
+        money=conclusion.money,
+        baseline=conclusion.rival,
     )
 
 

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from typer import Context, Exit, Option, Typer
 
-from threshgrid.cli import export, fetch, fit, init, plan, predict, report, run, status, tune
+from threshgrid.cli import check, export, fetch, fit, init, plan, predict, report, run, status, tune
 from threshgrid.tasks.errors import InputError, RunStopped
 from threshgrid.terminal.streams import print_log, print_stderr
 from threshgrid.terminal.terms import command_line
@@ -36,6 +36,7 @@ for command in (
     export.export,
     fit.fit,
     predict.predict,
+    check.check,
     tune.tune,
     init.init,
     fetch.fetch,

@@ -99,6 +99,7 @@ class StudyOptions:
     drop: Annotated[str | None, _data("Columns that must not be features.", "A,B")] = None
     ids: Annotated[str | None, _data("Columns that name a row; copied to exports.", "A,B")] = None
     known: Annotated[str | None, _data("Likely leaks that are known at decision time.", "A,B")] = None
+    baseline: Annotated[str | None, _data("Today's score or flag, as a rival to beat.", "COLUMN")] = None
     group: Annotated[str | None, _data("Keep each group on one side of every split.", "COLUMN")] = None
     time: Annotated[str | None, _data("Train on the past, test on the future.", "COLUMN")] = None
     weight: Annotated[str | None, _data("Each row's weight.", "COLUMN")] = None
@@ -149,6 +150,7 @@ class StudyOptions:
             "drop": comma_list(self.drop),
             "ids": comma_list(self.ids),
             "known": comma_list(self.known),
+            "baseline": self.baseline,
             "group": self.group,
             "time": self.time,
             "weight": self.weight,

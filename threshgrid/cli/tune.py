@@ -7,6 +7,7 @@ from rich.table import Column, Table
 from typer import Argument, Option
 
 from threshgrid.cli.options import FileOption, NoHeaderOption, file_settings
+from threshgrid.tasks.words import listed
 from threshgrid.terminal.streams import print_stderr, print_stdout, stdout
 
 if TYPE_CHECKING:
@@ -37,6 +38,7 @@ def tune(
     as_json: Annotated[bool, Option("--json", help="Print one object for each technique.")] = False,
 ) -> None:
     """Choose thresholds for any model's scores, with bootstrap intervals."""
+    from threshgrid.analysis.money import money_text
     from threshgrid.deploy import tune as tuning
     from threshgrid.tasks.data.formats.files import read_table
 
@@ -60,11 +62,18 @@ def tune(
     if as_json:
         print(tuned.as_json())
         return
-    print_stdout(
-        f"AUC {tuned.areas['auc']:.4f}, AUPRC {tuned.areas['auprc']:.4f}. Flag rows with {tuned.rule}."
-    )
+    on_scores = [tuned.rule(name) for name, one in tuned.estimates.items() if not one.point.calibration]
+    rule = f" Flag rows with {on_scores[0]}." if on_scores else ""
+    print_stdout(f"AUC {tuned.areas['auc']:.4f}, AUPRC {tuned.areas['auprc']:.4f}.{rule}")
     for name, estimate in tuned.estimates.items():
         _show(name, estimate)
+        if estimate.point.calibration:
+            stops = list(tuned.probabilities.items())
+            some = [f"{risk:.3g} at {at:.4g}" for at, risk in stops[:: max((len(stops) - 1) // 4, 1)]]
+            print_stdout(f" Flag rows with {tuned.rule(name)}.")
+            print_stdout(f" By score, the probability is {listed(some)}; --json gives more.")
+        if name in tuned.money:
+            print_stdout(f" {money_text(tuned.money[name])}")
     print_stdout(
         f"\nIntervals: 95%, from {resamples:,} resamples. New rows are those that each resample left out."
     )

@@ -5,14 +5,17 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+from threshgrid.tasks.data.profile import Profile
 from threshgrid.tasks.data.schema import Schema
 from threshgrid.tasks.data.settings import FileSettings
+from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.fitting.encoder import Encoder
 from threshgrid.tasks.study.learners import BY_NATIVE_FORMAT
 from threshgrid.tasks.study.model import Params
+from threshgrid.threshold import Calibration, Technique
+from threshgrid.threshold.objectives import Money
 
 FORMAT_VERSION = 2
-NOT_A_RISK = "A score ranks rows. It is not the probability that a row is positive."
 
 
 def _known_format(name: str) -> str:
@@ -31,7 +34,7 @@ class _Part(BaseModel):
 
 
 class Expected(_Part):
-    """What the model promises, from the study's test folds. Each had a model and a threshold of its own."""
+    """What the model promises: from the study's test folds or, once it is retuned, from resamples."""
 
     folds: int
     folds_without_threshold: int
@@ -43,6 +46,7 @@ class Expected(_Part):
     recall_interval: tuple[float, float] | None  # 95%; None where the folds allow none
     false_alarms_in_10000_rows: float
     constraints_met_in_folds: int | None
+    money: Money | None = None  # for a cost technique
 
 
 class TrainingData(_Part):
@@ -55,6 +59,25 @@ class TrainingData(_Part):
     file_sha256: str | None
     content: dict[str, str]
     places: tuple[str, ...] = ()  # a hash of each file's path, so that no output replaces the file
+    weight: str | None = None  # the column
+    entities: tuple[tuple[str, ...], ...] = ()  # the columns that tell each kind of group apart
+    marked_rows: tuple[int, ...] = ()  # hashes of a few of its rows, by which a check knows them again
+
+
+class Retuning(_Part):
+    """The new rows that the threshold and the calibration were chosen on."""
+
+    source: str
+    rows: int
+    positives: int
+
+
+class Linear(_Part):
+    """A logistic regression as plain numbers, by encoded column."""
+
+    coefficients: tuple[float, ...]
+    intercept: float
+    means: tuple[float, ...]  # of the training rows
 
 
 class Card(_Part):
@@ -62,10 +85,10 @@ class Card(_Part):
     threshold: float
     rule: str
     flags: Flagging | None = None  # of the rows that it was fitted on
-    about_scores: str = NOT_A_RISK
     technique: str
     tune_on: str
     tuned_threshold: float | None = None  # if the refitted model needed another
+    retuned: Retuning | None = None
     expected: Expected
     split: str | None = None  # how the study split the rows
     known: tuple[str, ...] = ()  # likely leaks that the user called known at decision time
@@ -87,8 +110,28 @@ class Card(_Part):
     file: FileSettings
     columns: Schema
     encoder: Encoder
+    calibration: Calibration | None = None  # format 1 has none of these three
+    profile: Profile | None = None
+    linear: Linear | None = None
+
+    @property
+    def alert_rate(self) -> float:
+        """The share of rows that it should flag."""
+        means, prevalence = self.expected.means, self.data.prevalence or self.data.positives / self.data.rows
+        return means.get("flagged", prevalence * means["tpr"] + (1 - prevalence) * means["fpr"])
 
     @property
     def dtype(self) -> type[np.floating]:
         """The type of float that the estimator takes its rows in."""
         return np.float32 if self.precision == "float32" else np.float64
+
+
+def rule_of(schema: Schema, technique: Technique, flags: Flagging) -> str:
+    """When a row is flagged, as the card says it."""
+    rule = f"{schema.label} is {schema.positive!r} where {technique.flagging}"
+    return rule if flags == "some rows" else f"{rule}, which flags {flags}"
+
+
+def too_old(feature: str) -> InputError:
+    """The error for a model whose card lacks what a feature needs."""
+    return InputError(f"This model was saved by an earlier release, and gives no {feature}. Run `fit` again.")

@@ -9,7 +9,6 @@ from typing import Any
 from zipfile import ZipFile
 
 import cloudpickle
-import skops.io
 
 from threshgrid.deploy.card import EstimatorFormat
 from threshgrid.tasks.fitting.imports import import_class
@@ -27,6 +26,8 @@ def format_for(learner: Learner, estimator: Any) -> EstimatorFormat:
     for name, built_in in BY_NATIVE_FORMAT.items():
         if learner.path == built_in.path:
             return name
+    import skops.io  # it imports all of scikit-learn, which takes seconds
+
     try:
         foreign = set(skops.io.get_untrusted_types(data=skops.io.dumps(estimator))) - set(TRUSTED)
     except Exception:  # skops cannot describe every object, and says so in many ways
@@ -35,6 +36,8 @@ def format_for(learner: Learner, estimator: Any) -> EstimatorFormat:
 
 
 def to_bytes(estimator: Any, model_format: EstimatorFormat) -> bytes:
+    import skops.io
+
     if model_format not in BY_NATIVE_FORMAT:
         return bytes(skops.io.dumps(estimator)) if model_format == "skops" else cloudpickle.dumps(estimator)
     with tempfile.TemporaryDirectory() as scratch:
@@ -46,6 +49,8 @@ def to_bytes(estimator: Any, model_format: EstimatorFormat) -> bytes:
 def from_bytes(content: bytes, model_format: EstimatorFormat, format_version: int) -> Any:
     """The estimator that a card of that `format_version` was saved with."""
     if model_format == "skops":
+        import skops.io
+
         return skops.io.loads(_skops_of_today(content) if format_version == 1 else content, trusted=TRUSTED)
     if model_format == "pickle":
         return (_Format1Unpickler if format_version == 1 else pickle.Unpickler)(io.BytesIO(content)).load()

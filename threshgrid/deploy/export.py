@@ -11,12 +11,13 @@ from threshgrid.deploy.rows import with_ids
 from threshgrid.tasks.data.dataset import POSITION
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.store.folder import RunFolder
-from threshgrid.tasks.store.ledger import Ledger
-from threshgrid.tasks.store.manifest import Arm, Manifest, Unit
+from threshgrid.tasks.store.manifest import Arm, Manifest
+from threshgrid.tasks.tables.calibrated import priorities
 from threshgrid.tasks.tables.columns import ARM
 from threshgrid.tasks.tables.gather import rows_where
 from threshgrid.tasks.tables.reduction import Tables
-from threshgrid.tasks.units.scoring import sets_for
+from threshgrid.tasks.tables.stored import StoredScores
+from threshgrid.tasks.units.answers import ThresholdEvaluator
 
 
 def held_out_rows(folder: RunFolder, choice: Choice) -> pd.DataFrame:
@@ -24,12 +25,14 @@ def held_out_rows(folder: RunFolder, choice: Choice) -> pd.DataFrame:
 
     A fold with no threshold has no decisions.
     """
-    return _rows_behind(choice.selection.folds, folder, choice.manifest, folder.read_ledger())
+    return _rows_behind(
+        choice.selection.folds, folder, choice.manifest, StoredScores(folder, choice.manifest)
+    )
 
 
 def every_arms_rows(tables: Tables, names: ArmNames) -> Iterator[tuple[Arm, pd.DataFrame]]:
     """The same for each arm with results, under the question that is named, or else its first."""
-    results, manifest, ledger = tables.results, tables.manifest, tables.folder.read_ledger()
+    results, manifest = tables.results, tables.manifest
     technique = (given := names.get("technique")) and threshold.parse(given).name
     for column, wanted in (
         ("dataset", names.get("dataset")),
@@ -40,28 +43,33 @@ def every_arms_rows(tables: Tables, names: ArmNames) -> Iterator[tuple[Arm, pd.D
     for coordinates, own in results.groupby(ARM, observed=True):
         own = rows_where(own, technique=min(set(own["technique"]), key=manifest.study.techniques.index))
         own = rows_where(own, tune_on=most_trusted(own["tune_on"]))
-        yield manifest.arm_at(coordinates), _rows_behind(own, tables.folder, manifest, ledger)
+        yield manifest.arm_at(coordinates), _rows_behind(own, tables.folder, manifest, tables.stored)
 
 
-def _rows_behind(folds: pd.DataFrame, folder: RunFolder, manifest: Manifest, ledger: Ledger) -> pd.DataFrame:
+def _rows_behind(
+    results: pd.DataFrame, folder: RunFolder, manifest: Manifest, stored: StoredScores
+) -> pd.DataFrame:
     """The held-out rows behind one arm's results for one question."""
-    arm = manifest.arm_at(folds[ARM].iloc[0])
+    arm, technique = manifest.arm_at(results[ARM].iloc[0]), threshold.parse(results["technique"].iloc[0])
     record = manifest.data[arm.dataset]
     names = np.array([record.columns.negative, record.columns.positive], dtype=object)
-    _, test_set = sets_for(arm.recipe, folds["tune_on"].iloc[0])
+    if len(folds := list(stored.behind(results))) < len(results):
+        raise InputError(
+            f"{folder.path} does not hold this arm's scores. Run the study again with keep_scores = true."
+        )
 
     parts = []
-    for iteration, fold, cut in folds[["iteration", "fold", "threshold"]].itertuples(index=False):
-        unit = Unit(arm.recipe.key, iteration, fold)
-        scores = folder.read_scores(unit, test_set, ledger[unit].kept)
-        if scores is None:
-            raise InputError(
-                f"{folder.path} does not hold this arm's scores. Run the study again with keep_scores = true."
-            )
-        part = {"row": scores.rows, "iteration": iteration, "fold": fold}
-        part |= {"label": names[scores.labels.astype(int)], "score": scores.values, "threshold": cut}
-        decision = None if np.isnan(cut) else names[(scores.values >= cut).astype(int)]
-        parts.append(pd.DataFrame(part | {"decision": decision}))
+    for fold in folds:
+        scores, cut = fold.scores, fold.results["threshold"].item()
+        part = {"row": scores.rows, "iteration": fold.unit.iteration, "fold": fold.unit.fold}
+        part |= {"label": names[scores.labels.astype(int)], "score": scores.values}
+        priority = scores.values
+        if technique.ranks_by_gain:
+            prevalence = manifest.study.datasets[arm.dataset].prevalence
+            evaluator = ThresholdEvaluator(folder.load_dataset(record), prevalence, technique.columns)
+            priority = part["gain"] = next(priorities(fold, evaluator))
+        decision = None if np.isnan(cut) else names[(priority >= cut).astype(int)]
+        parts.append(pd.DataFrame(part | {"threshold": cut, "decision": decision}))
 
     rows = pd.concat(parts).sort_values(["iteration", "row"], ignore_index=True)
     if not record.extras:

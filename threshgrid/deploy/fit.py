@@ -10,29 +10,40 @@ from threadpoolctl import threadpool_limits
 
 from threshgrid import threshold
 from threshgrid.analysis.wording import no_threshold_remedy
-from threshgrid.deploy.card import Card, Expected, Flagging, TrainingData
+from threshgrid.deploy.card import Card, Expected, Flagging, Linear, TrainingData, rule_of
 from threshgrid.deploy.choice import Choice
 from threshgrid.deploy.estimator_file import format_for
 from threshgrid.deploy.refit import carry_to_refit
+from threshgrid.tasks.data.dataset import Floats
+from threshgrid.tasks.data.design import row_hashes
+from threshgrid.tasks.data.profile import Profile
 from threshgrid.tasks.data.settings import FileSettings
 from threshgrid.tasks.errors import InputError, suggest
 from threshgrid.tasks.fitting.imports import MOVED, search_also, version_of
 from threshgrid.tasks.fitting.learners import learner_for
+from threshgrid.tasks.fitting.model import FittedModel
 from threshgrid.tasks.fitting.samplers import sampler_path
+from threshgrid.tasks.fitting.splits import Rows
 from threshgrid.tasks.planning.plan import library_versions
 from threshgrid.tasks.screening.findings import describe_leaks, leak_remedy, unconfirmed
 from threshgrid.tasks.store.destination import place_of
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.manifest import Arm
-from threshgrid.tasks.tables.columns import MEASURES
+from threshgrid.tasks.store.records import Scores
 from threshgrid.tasks.tables.gather import counts_of
+from threshgrid.tasks.tables.money import promised_money
 from threshgrid.tasks.tables.selection import Selection
+from threshgrid.tasks.tables.stored import StoredScores
 from threshgrid.tasks.units.answers import ThresholdEvaluator
 from threshgrid.tasks.units.scoring import Scorer
+from threshgrid.threshold.inputs import effective_rows
+from threshgrid.threshold.measures import SPELLINGS
 
 log = logging.getLogger(__name__)
 
 NO_FOLD = -1  # the coordinates of the model that sees every row
+MAX_PROFILE_ROWS = 50_000
+MARKED_ROWS = 64
 
 
 def refuse_leaks(choice: Choice, known: Sequence[str]) -> None:
@@ -56,29 +67,39 @@ def fit_model(folder: RunFolder, choice: Choice, threads: int = 1) -> tuple[Card
     study, record, settings = manifest.study, manifest.data[arm.dataset], manifest.study.datasets[arm.dataset]
     search_also(study.home)
     _check_code(arm)
-    dataset = folder.load_dataset(record)
+    dataset, all_rows = folder.load_dataset(record), np.arange(record.rows)
+    scorer = Scorer(dataset, arm.recipe, NO_FOLD, NO_FOLD, NO_FOLD, threads)
     with threadpool_limits(1):
-        deployment = Scorer(dataset, arm.recipe, NO_FOLD, NO_FOLD, NO_FOLD, threads).deploy(selection.tune_on)
+        deployment = scorer.deploy(selection.tune_on)
         model, tuning, technique = deployment.model, deployment.tuning, selection.technique
-        scores = model.score(dataset.features, np.arange(record.rows))
+        scores = model.score(dataset.features, all_rows)
+        evaluator = ThresholdEvaluator(dataset, settings.prevalence, study.cost_columns)
+        is_held_out = selection.tune_on in ("out_of_fold", "holdout")
+        calibration = evaluator.calibrate(tuning if is_held_out else _held_out(folder, choice, scorer))
 
-    evaluator = ThresholdEvaluator(dataset, settings.prevalence, study.cost_columns)
-    tuned = evaluator.choose(arm, tuning, [technique], prior=model.prior, target=tuning.values)[
-        technique
-    ].threshold
+    rule, everything = threshold.parse(technique), Scores(all_rows, dataset.labels, scores)
+    tuned = evaluator.choose(
+        arm, tuning, [technique], prior=model.prior, target=tuning.values, calibration=calibration
+    )[technique].threshold
     if tuned is None:
         raise InputError(
             f"On all the data, no threshold meets `{technique}`. {no_threshold_remedy(technique)}"
         )
-    with threadpool_limits(1):
-        cut = carry_to_refit(tuned, technique, deployment, dataset.features)
-    flags: Flagging = "every row" if scores.min() >= cut else "no row" if scores.max() < cut else "some rows"
+    costs = evaluator.costs(everything)
 
-    rule = f"{record.columns.label} is {record.columns.positive!r} where score >= threshold"
+    def priorities(values: Floats, rows: Rows) -> Floats:
+        return rule.priorities(values, calibration, {name: cost[rows] for name, cost in costs.items()})
+
+    with threadpool_limits(1):
+        cut = carry_to_refit(tuned, rule, deployment, dataset.features, priorities)
+    flagged = priorities(scores, all_rows) >= cut
+    flags: Flagging = "every row" if flagged.all() else "some rows" if flagged.any() else "no row"
+
+    sample = _population(dataset.features, evaluator.weights(everything))
     model_format = format_for(model.learner, model.estimator)
     card = Card(
         threshold=cut,
-        rule=rule if flags == "some rows" else f"{rule}, which flags {flags}",
+        rule=rule_of(record.columns, rule, flags),
         flags=flags,
         technique=technique,
         tune_on=selection.tune_on,
@@ -99,6 +120,9 @@ def fit_model(folder: RunFolder, choice: Choice, threads: int = 1) -> tuple[Card
             file_sha256=record.file_sha256,
             content=record.identity.content,
             places=tuple(place_of(path) for path in (settings.path, settings.test_path) if path),
+            weight=settings.weight,
+            entities=tuple(entity.columns for entity in record.findings.split.entities),
+            marked_rows=_marked_rows(dataset.features),
         ),
         versions=library_versions(),
         model_format=model_format,
@@ -109,8 +133,50 @@ def fit_model(folder: RunFolder, choice: Choice, threads: int = 1) -> tuple[Card
         file=FileSettings(header=settings.header),
         columns=record.columns,
         encoder=model.encoder,
+        calibration=calibration if rule.ranks_by_gain else calibration.moved(tuned, cut),
+        profile=Profile.of(record.columns, sample),
+        linear=_linear(model, sample),
     )
     return card, model.estimator
+
+
+def _held_out(folder: RunFolder, choice: Choice, scorer: Scorer) -> Scores:
+    """The arm's scores of rows that their models never saw: its test folds', if those were kept."""
+    results = choice.selection.folds
+    first = results[results["iteration"] == results["iteration"].min()]
+    if parts := [fold.scores for fold in StoredScores(folder, choice.manifest).behind(first)]:
+        columns = zip(*((one.rows, one.labels, one.values) for one in parts), strict=True)
+        rows, labels, values = map(np.concatenate, columns)
+        return Scores(rows, labels, values)
+    return scorer.deploy("out_of_fold").tuning
+
+
+def _population(features: Floats, weights: Floats | None) -> Floats:
+    """Rows that stand for the population: all of them, or a sample that follows the weights."""
+    if weights is None:
+        return features[:: -(-len(features) // MAX_PROFILE_ROWS)]
+    count = min(int(effective_rows(weights)) + 1, MAX_PROFILE_ROWS)
+    return features[np.random.RandomState(0).choice(len(features), count, p=weights / weights.sum())]
+
+
+def _marked_rows(features: Floats) -> tuple[int, ...]:
+    """The hashes of a random few rows, or none if rows repeat so often that new ones would match them."""
+    hashes, counts = np.unique(row_hashes(features.T), return_counts=True)
+    return (
+        tuple(hashes[counts == 1][:MARKED_ROWS].tolist()) if (counts == 1).sum() > 0.9 * len(features) else ()
+    )
+
+
+def _linear(model: FittedModel, sample: Floats) -> Linear | None:
+    from sklearn.linear_model import LogisticRegression
+
+    estimator = model.estimator
+    if type(estimator) is not LogisticRegression or hasattr(estimator, "feature_names_in_"):
+        return None
+    means = model.encoder.transform(sample, np.arange(len(sample)), np.float32, "F").mean(axis=0, dtype=float)
+    return Linear(
+        coefficients=estimator.coef_[0].tolist(), intercept=estimator.intercept_[0], means=means.tolist()
+    )
 
 
 def _check_code(arm: Arm) -> None:
@@ -132,17 +198,20 @@ def _check_code(arm: Arm) -> None:
 
 def _expected(selection: Selection, flags: Flagging) -> Expected:
     promise, feasible = selection.promise, selection.folds.dropna(subset="threshold")
-    means = {name: estimate.value for name, estimate in promise.measures.items()}
-    ends = {name: (low, high) for name, (_, low, high) in promise.measures.items() if not isnan(low)}
+    objective = threshold.parse(selection.technique).objective_name
+    estimates = promise.measures | ({objective: promise.yardstick} if objective else {})
+    means = {name: estimate.value for name, estimate in estimates.items()}
+    ends = {name: (low, high) for name, (_, low, high) in estimates.items() if not isnan(low)}
+    tp, fp, fn, tn = map(np.sum, counts_of(feasible))
     false_alarms, met = promise.false_alarms, feasible["constraints_met"].dropna()
     if flags != "some rows":  # then the folds do not matter: the class mix says it all
-        tp, fp, fn, tn = map(np.sum, counts_of(feasible))
         counts = threshold.Counts(
             *((tp + fn, fp + tn, 0, 0) if flags == "every row" else (0, 0, tp + fn, fp + tn))
         )
-        means = {name: float(threshold.MEASURES[name](counts)) for name in MEASURES}
+        means |= {name: float(SPELLINGS[name](counts)) for name in means.keys() & SPELLINGS.keys()}
         ends = {name: (min(low, means[name]), max(high, means[name])) for name, (low, high) in ends.items()}
         false_alarms = counts.fp / sum(counts)
+    means.setdefault("flagged", false_alarms + means["tpr"] * (tp + fn) / (tp + fp + fn + tn))
     intervals = {name: (round(low, 6), round(high, 6)) for name, (low, high) in ends.items()}
     return Expected(
         folds=len(selection.folds),
@@ -158,4 +227,5 @@ def _expected(selection: Selection, flags: Flagging) -> Expected:
         recall_interval=intervals.get("tpr"),
         false_alarms_in_10000_rows=round(10_000 * false_alarms, 3),
         constraints_met_in_folds=int(met.sum()) if len(met) else None,
+        money=promised_money(feasible, promise),
     )

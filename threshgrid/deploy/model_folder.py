@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from threshgrid.deploy.bare import stand_in
 from threshgrid.deploy.card import FORMAT_VERSION, Card
 from threshgrid.deploy.estimator_file import FILE_NAMES, from_bytes, to_bytes
 from threshgrid.tasks.errors import InputError
@@ -68,8 +69,11 @@ class ModelFolder:
             for scratch in (fresh, old):
                 shutil.rmtree(scratch, ignore_errors=True)
 
-    def load(self, *, trust: bool = False) -> tuple[Card, Any]:
-        """The card and the estimator of one model, even while another is saved in its place."""
+    def load(self, *, trust: bool = False, only_to_score: bool = False) -> tuple[Card, Any]:
+        """The card and the estimator of one model, even while another is saved in its place.
+
+        A process that needs it `only_to_score` may get a stand-in, which is quicker to load.
+        """
         card, content = self._read_patiently()
         if card.model_format == "pickle":
             if not trust:
@@ -79,6 +83,8 @@ class ModelFolder:
                 )
             search_also(Path.cwd())
         try:
+            if only_to_score and (bare := stand_in(card, content)):
+                return card, bare
             return card, from_bytes(content, card.model_format, card.format_version)
         except MemoryError:
             raise

@@ -1,38 +1,97 @@
 """Scoring new rows with a fitted model."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from importlib.metadata import PackageNotFoundError, version
+from math import sqrt
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
 
 from threshgrid import threshold
 from threshgrid.deploy.card import Card
-from threshgrid.deploy.rows import with_ids
 from threshgrid.tasks.data.categories import UNSEEN
 from threshgrid.tasks.data.dataset import Flags, Floats
 from threshgrid.tasks.data.encode import NewRows
+from threshgrid.tasks.data.formats.building import unnamed
+from threshgrid.tasks.data.formats.files import read_pieces, read_table
+from threshgrid.tasks.data.profile import RowSample, Shift
 from threshgrid.tasks.data.record import RecordReader
-from threshgrid.tasks.data.schema import Schema
-from threshgrid.tasks.data.shifts import refuse_shifts
+from threshgrid.tasks.data.settings import FileSettings
+from threshgrid.tasks.data.shifts import column_faults, unit_faults
 from threshgrid.tasks.data.table import Table
 from threshgrid.tasks.errors import InputError, suggest
 from threshgrid.tasks.fitting.learners import Learner
 from threshgrid.tasks.fitting.model import FittedModel
-from threshgrid.tasks.planning.plan import library_versions
 from threshgrid.tasks.study.learners import BY_NATIVE_FORMAT
 from threshgrid.tasks.words import amount
+from threshgrid.threshold.techniques import Zou
+
+FAR_FACTOR = 1.5  # between the alerts raised and those expected
+FAR_ERRORS = 2.5  # standard errors beyond that
+MAX_NAMED = 5  # shifted columns
 
 
-@dataclass(frozen=True, eq=False)
-class Prediction:
-    rows: pd.DataFrame  # the id columns, `row`, `score` and `decision`; the last two are null if unscored
+class Scores(NamedTuple):
+    """What a model makes of some rows. A row that cannot be scored has NaN."""
+
+    score: Floats
+    probability: Floats | None  # None for a model of format 1
+    gain: Floats | None  # for `expected_cost`
+    cut: float
+
+    @property
+    def priority(self) -> Floats:
+        """What the threshold applies to."""
+        return self.score if self.gain is None else self.gain
+
+    @property
+    def flagged(self) -> Flags:
+        return self.priority >= self.cut
+
+    @property
+    def columns(self) -> dict[str, Floats]:
+        named = {"score": self.score, "probability": self.probability, "gain": self.gain}
+        return {name: values for name, values in named.items() if values is not None}
+
+
+class Piece(NamedTuple):
+    """Some rows of a batch, read and scored."""
+
+    new: NewRows
+    start: int  # how many rows came before them
+    features: Floats
+    scores: Scores
+
+
+@dataclass(frozen=True)
+class Alerts:
+    """How many of the scored rows were flagged, and the share that the card expects."""
+
     flagged: int
-    notices: list[str]
-    absent_ids: list[str]  # id columns of training that the new rows lack
+    rows: int
+    expected_rate: float
+
+    @property
+    def rate(self) -> float:
+        return self.flagged / max(self.rows, 1)
+
+    @property
+    def is_far(self) -> bool:
+        """Whether the two are well apart, beyond chance. A count's root has a standard error of 0.5."""
+        expected, root = self.expected_rate * self.rows, sqrt(self.flagged + 3 / 8)
+        excess = max(root - sqrt(expected * FAR_FACTOR + 3 / 8), sqrt(expected / FAR_FACTOR) - root)
+        return 2 * excess > FAR_ERRORS
+
+    def describe(self) -> str:
+        return (
+            f"It flagged {self.flagged:,} of {amount(self.rows, 'scored row')} ({100 * self.rate:.3g}%), and "
+            f"the card expects about {self.expected_rate * self.rows:,.0f} ({100 * self.expected_rate:.3g}%)."
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,98 +101,166 @@ class Predictor:
     card: Card
     estimator: Any
 
-    def predict(
-        self, table: Table, ids: Sequence[str] = (), allow: Sequence[str] = (), *, skip_bad_rows: bool = False
-    ) -> Prediction:
-        """A score and a decision for each row that has any of the model's columns.
+    def read(self, path: Path, settings: FileSettings, ids: Sequence[str] = ()) -> Iterable[Table]:
+        """A file's rows in pieces or, for `zou`, which needs the range of all their scores, whole.
 
-        `ids` names more columns to copy. The columns in `allow` may be absent, empty or on another scale.
-        With `skip_bad_rows`, a row with a cell that cannot be read gets no decision, and stops nothing.
+        `ids` names columns that must stay as they are written.
         """
-        new, allowed = NewRows.of(self.card.columns, table), self._columns_named(allow)
-        features, bad = new.encode(allowed, skip_bad_rows=skip_bad_rows)
-        blank = np.isnan(features).all(axis=1) & ~bad
-        # A few blank rows are the rows' own fault. If most are blank, it is the columns'.
-        counted = ~bad & ~blank if 2 * blank.sum() <= len(blank) else ~bad
-        refuse_shifts(new, features, counted, self.card.data.rows, allowed)
+        schema = self.card.columns
+        expected = [*(column.name for column in schema.columns), *{unnamed(0)}.intersection(schema.ids)]
+        if isinstance(self.technique, Zou):
+            return [read_table(path, settings, expected)]
+        numeric = {column.name for column in schema.columns if column.kind == "numeric" and not column.unit}
+        return read_pieces(path, settings, expected, numeric.difference(map(schema.match, ids)))
 
-        scores, cut = self.score(features, np.flatnonzero(~bad & ~blank))
-        own = {"row": np.arange(len(scores)), "score": scores, "decision": self.decide(scores, cut)}
-        copied = {name: new.table.written(new.table.find(name, "--ids")).to_pandas() for name in ids}
-        rows = with_ids(pd.DataFrame(own), new.ids().assign(**copied))
-        notices = [*table.notes, *_about_rows(new, features, bad, blank), *self._about_model(cut)]
-        absent_ids = [name for name in new.schema.ids if name not in new.names]
-        return Prediction(rows, int((scores >= cut).sum()), notices, absent_ids)
+    def score(self, features: Floats, usable: Flags, costs: Mapping[str, Floats]) -> Scores:
+        """The scores of the `usable` rows. `costs` holds the columns in `cost_columns`."""
+        card, scores, cut = self.card, np.full(len(features), np.nan), self.card.threshold
+        if len(rows := np.flatnonzero(usable)):
+            scores[rows] = self.model.score(features, rows)
+            cut = self.technique.carry_over(cut, card.tuning_score_range, scores[rows])
+        priorities = self.technique.priorities(scores, card.calibration, costs) if len(scores) else scores
+        probability = None if card.calibration is None else card.calibration(scores)
+        return Scores(scores, probability, priorities if self.technique.ranks_by_gain else None, cut)
 
-    def predict_plain(self, record: Mapping[str, Any]) -> tuple[float, bool, list[str]] | None:
-        """One record's score, whether it is flagged, and the notices. None unless its values are plain."""
-        if (features := self._records.read(record)) is None:
+    def score_record(self, record: Mapping[str, Any]) -> tuple[Scores, list[str]] | None:
+        """One record's scores and the notices, the quick way. None unless its values are plain."""
+        features, costs = self._records.read(record), self._records.costs(record, self.cost_columns)
+        if features is None or costs is None:
             return None
-        (score,), cut = self.score(features, np.arange(1))
-        return score, score >= cut, [*_about_categories(self.card.columns, features), *self._about_model(cut)]
-
-    def score(self, features: Floats, rows: NDArray[np.intp]) -> tuple[Floats, float]:
-        """The scores of `rows`, with NaN for the others, and the threshold for them."""
-        scores = np.full(len(features), np.nan)
-        if not len(rows):
-            return scores, self.card.threshold
-        scores[rows] = self._model.score(features, rows)
-        return scores, self._technique.carry_over(
-            self.card.threshold, self.card.tuning_score_range, scores[rows]
-        )
-
-    def decide(self, scores: Floats, cut: float) -> NDArray[np.object_]:
-        """Each row's class in the training file's words, or null where it has no score."""
-        classes = np.array([self.card.columns.negative, self.card.columns.positive, None], dtype=object)
-        return classes[np.where(np.isnan(scores), 2, scores >= cut)]
+        scores = self.score(features, np.array([True]), costs)
+        return scores, [
+            *self.about_categories((features == UNSEEN).sum(axis=0)),
+            *self.about_model(scores.cut),
+        ]
 
     @cached_property
-    def _model(self) -> FittedModel:
+    def model(self) -> FittedModel:
         card = self.card
         learner = Learner(card.classifier, dtype=card.dtype)
         return FittedModel(learner, card.encoder, self.estimator, card.prior)
 
     @cached_property
+    def technique(self) -> threshold.Technique:
+        return threshold.parse(self.card.technique)
+
+    @property
+    def cost_columns(self) -> tuple[str, ...]:
+        """The columns that a decision needs besides the features."""
+        return self.technique.columns if self.technique.ranks_by_gain else ()
+
+    def about_categories(self, unseen: Iterable[int]) -> Iterator[str]:
+        """Notices on how many rows have an unseen level, given that count for each feature."""
+        for feature, count in zip(self.card.columns.features, unseen, strict=True):
+            if feature.levels is not None and count:
+                yield f"{feature.name}: {amount(count, 'row')} with a category that the model never saw."
+
+    def about_model(self, cut: float) -> Iterator[str]:
+        card, (library, present) = self.card, self._library
+        if cut != card.threshold:
+            yield f"`{card.technique}` moved the threshold to {cut:.6g}, for this batch's range of scores."
+        if (saved := card.versions.get(library)) != present:
+            yield f"The model was fitted with {library} {saved}, and this is {present}. Scores may differ."
+
+    @cached_property
+    def _library(self) -> tuple[str, str | None]:
+        name = BY_NATIVE_FORMAT.get(self.card.model_format, self.model.learner).library
+        with suppress(PackageNotFoundError):
+            return name, version(name)
+        return name, None
+
+    @cached_property
     def _records(self) -> RecordReader:
         return RecordReader(self.card.columns)
 
-    @cached_property
-    def _versions(self) -> dict[str, str]:
-        return library_versions()
 
-    @cached_property
-    def _technique(self) -> threshold.Technique:
-        return threshold.parse(self.card.technique)
+class Batch:
+    """Scores one file or frame piece by piece, and keeps a bounded account of all its rows.
 
-    def _columns_named(self, names: Sequence[str]) -> set[str]:
+    The columns in `allow` may be absent, empty or on another scale. With `skip_bad_rows`, a row with a cell
+    that cannot be read gets no score, and stops nothing.
+    """
+
+    def __init__(
+        self, predictor: Predictor, allow: Sequence[str] = (), *, skip_bad_rows: bool = False
+    ) -> None:
+        self.predictor, self.card, self._skips = predictor, predictor.card, skip_bad_rows
         schema = self.card.columns
-        for name in names:
+        for name in allow:
             if schema.match(name) is None:
                 hint = suggest(name, (column.name for column in schema.columns))
                 raise InputError(f"The model has no column {name!r} (named in --allow). {hint}")
-        return {str(schema.match(name)) for name in names}
+        self.source, self.sample = "", RowSample(len(schema.features))
+        self.absent_ids: list[str] = []  # id columns of training that the new rows lack
+        self._allowed = {str(schema.match(name)) for name in allow}
+        self._rows = self._scored = self._flagged = 0
+        self._cut, self._unseen = self.card.threshold, np.zeros(len(schema.features), dtype=int)
+        self._notes: dict[str, None] = {}
+        self._unit_faults: dict[str, str] = {}
+        self._unscored: Counter[str] = Counter()  # by the reason
+        self._first_unscored: dict[str, int] = {}
 
-    def _about_model(self, cut: float) -> Iterator[str]:
-        card = self.card
-        if cut != card.threshold:
-            yield f"`{card.technique}` moved the threshold to {cut:.6g}, for this batch's range of scores."
-        library = BY_NATIVE_FORMAT.get(card.model_format, self._model.learner).library
-        if (saved := card.versions.get(library)) != (present := self._versions.get(library)):
-            yield f"The model was fitted with {library} {saved}, and this is {present}. Scores may differ."
+    def score(self, table: Table) -> Piece:
+        """The next piece, with a score for each row that has any of the model's columns."""
+        new = NewRows.of(self.card.columns, table)
+        features, bad = new.encode(self._allowed, skip_bad_rows=self._skips)
+        blank = np.isnan(features).all(axis=1) & ~bad
+        costs = {
+            name: new.amounts(name, "cost", ~blank, bad if self._skips else None)
+            for name in self.predictor.cost_columns
+        }
+        piece = Piece(new, self._rows, features, self.predictor.score(features, ~bad & ~blank, costs))
+        self._count(piece, bad, blank)
+        return piece
 
+    @property
+    def alerts(self) -> Alerts:
+        return Alerts(self._flagged, self._scored, self.card.alert_rate)
 
-def _about_rows(new: NewRows, features: Floats, bad: Flags, blank: Flags) -> Iterator[str]:
-    for rows, why in (
-        (blank, "with none of the model's columns filled"),
-        (bad, "with a cell that cannot be read"),
-    ):
-        if rows.any():
-            first = new.table.rows[rows.argmax()]
-            yield f"No decision for {amount(int(rows.sum()), 'row')} {why}; the first is row {first}."
-    yield from _about_categories(new.schema, features)
+    def faults(self) -> dict[str, str]:
+        """A phrase for each column that plainly does not hold what it did in training, unless allowed."""
+        found = dict(column_faults(self.card.columns, self.sample, self.card.data.rows)) | self._unit_faults
+        return {name: fault for name, fault in found.items() if name not in self._allowed}
 
+    def shifts(self) -> list[Shift]:
+        return self.card.profile.shifts(self.card.columns, self.sample.features) if self.card.profile else []
 
-def _about_categories(schema: Schema, features: Floats) -> Iterator[str]:
-    for feature, unseen in zip(schema.features, (features == UNSEEN).sum(axis=0).tolist(), strict=True):
-        if feature.levels is not None and unseen:
-            yield f"{feature.name}: {amount(unseen, 'row')} with a category that the model never saw."
+    def notices(self) -> Iterator[str]:
+        yield from self._notes
+        for why, count in self._unscored.items():
+            first = self._first_unscored[why]
+            yield f"No decision for {amount(count, 'row')} {why}; the first is row {first}."
+        yield from self.predictor.about_categories(self._unseen)
+        yield from self.predictor.about_model(self._cut)
+
+    def surprise(self) -> str:
+        """Sentences on why the alerts may be far from what the card expects, or nothing if they are near."""
+        if not self.alerts.is_far:
+            return ""
+        start = f"That is far {'more' if self.alerts.rate > self.alerts.expected_rate else 'fewer'}."
+        if self.card.profile is None:
+            return f"{start} To see which columns have shifted, run `fit` again."
+        if not (shifts := self.shifts()):
+            return f"{start} No single column has clearly shifted."
+        named = [f"{column} {change}" for column, change in shifts[:MAX_NAMED]]
+        more = [f"and {amount(len(shifts) - MAX_NAMED, 'more column')}"] * (len(shifts) > MAX_NAMED)
+        return f"{start} These columns have shifted: {'; '.join(named + more)}."
+
+    def _count(self, piece: Piece, bad: Flags, blank: Flags) -> None:
+        new, features, scores = piece.new, piece.features, piece.scores
+        self.source, self._cut = new.table.source, scores.cut
+        self.absent_ids = [name for name in new.schema.ids if name not in new.names]
+        self.sample.add(features[~bad] if bad.any() else features)
+        self._rows += len(features)
+        self._scored += int((~bad & ~blank).sum())
+        self._flagged += int(scores.flagged.sum())
+        self._unseen += (features == UNSEEN).sum(axis=0)
+        self._notes |= dict.fromkeys(new.table.notes)
+        self._unit_faults = dict(unit_faults(new, features)) | self._unit_faults
+        for rows, why in (
+            (blank, "with none of the model's columns filled"),
+            (bad, "with a cell that cannot be read"),
+        ):
+            if rows.any():
+                self._unscored[why] += int(rows.sum())
+                self._first_unscored.setdefault(why, new.table.rows[rows.argmax()])

@@ -1,5 +1,6 @@
 """Making a threshold mean the same on the refitted model as on the models whose scores it was tuned on."""
 
+from collections.abc import Callable
 from math import inf, nextafter
 
 import numpy as np
@@ -7,6 +8,8 @@ import numpy as np
 from threshgrid import threshold
 from threshgrid.tasks.data.dataset import Floats
 from threshgrid.tasks.errors import InputError
+from threshgrid.tasks.fitting.model import FittedModel
+from threshgrid.tasks.fitting.splits import Rows
 from threshgrid.tasks.units.scoring import Deployment
 
 MAX_CHANGE = 2.0  # times as many rows flagged, or as few
@@ -16,25 +19,35 @@ MAX_PROBE_CELLS = 20_000_000
 MIN_FLAGGED_PROBES = 20  # for each model
 
 
-def carry_to_refit(tuned: float, technique: str, deployment: Deployment, features: Floats) -> float:
+def carry_to_refit(
+    tuned: float,
+    rule: threshold.Technique,
+    deployment: Deployment,
+    features: Floats,
+    priorities: Callable[[Floats, Rows], Floats],
+) -> float:
     """The threshold that flags as many rows on the refitted model as `tuned` did on the inner ones.
 
-    A threshold that the user fixed stays, and so does one that was tuned on this very model's scores.
+    A threshold that the user fixed stays, as do a gain of 0 and one that was tuned on this model's scores.
+    `priorities` turns some rows' scores into what the threshold applies to.
     """
-    rule, model, stand_ins = threshold.parse(technique), deployment.model, deployment.stand_ins
-    if not stand_ins or rule.objective is None:
+    model, stand_ins = deployment.model, deployment.stand_ins
+    if not stand_ins or rule.objective is None or (rule.ranks_by_gain and tuned == 0):
         return tuned
     if any(constraint.cap_on_alerts for constraint in rule.constraints):
-        probes = _unseen_rows(features)
-        rows = np.arange(len(probes))
-        before = np.concatenate([inner.score(probes, rows) for inner, _ in stand_ins])
-        after = np.tile(model.score(probes, rows), len(stand_ins))
+        probes, parents = _unseen_rows(features)
+
+        def probed(one: FittedModel) -> Floats:
+            return priorities(one.score(probes, np.arange(len(probes))), parents)
+
+        before = np.concatenate([probed(inner) for inner, _ in stand_ins])
+        after = np.tile(probed(model), len(stand_ins))
         is_measurable = (before >= tuned).sum() >= MIN_FLAGGED_PROBES * len(stand_ins)
         if is_measurable and (cut := matching_threshold(tuned, before, after, MAX_BUDGET_CHANGE)) is not None:
             return cut
     # Each side scores rows that it was fitted on, so a model that memorizes its rows does so on both.
-    before = np.concatenate([inner.score(features, rows) for inner, rows in stand_ins])
-    after = np.concatenate([model.score(features, rows) for _, rows in stand_ins])
+    before = np.concatenate([priorities(inner.score(features, rows), rows) for inner, rows in stand_ins])
+    after = np.concatenate([priorities(model.score(features, rows), rows) for _, rows in stand_ins])
     if (cut := matching_threshold(tuned, before, after, MAX_CHANGE)) is None:
         raise InputError(
             f"Refitted on all rows, this arm flags {np.mean(after >= tuned):.1%} of them at its tuned "
@@ -65,9 +78,10 @@ def matching_threshold(tuned: float, before: Floats, after: Floats, max_change: 
     return float(cuts[nearest]) if is_near(flagged[nearest]) else None
 
 
-def _unseen_rows(features: Floats) -> Floats:
-    """Rows that no model was fitted on: each takes its values from two real ones."""
+def _unseen_rows(features: Floats) -> tuple[Floats, Rows]:
+    """Rows that no model was fitted on, and the first of the two real ones that each is mixed from."""
     random = np.random.RandomState(0)
     count = min(PROBE_ROWS, MAX_PROBE_CELLS // features.shape[1])
-    first, second = features[random.randint(len(features), size=(2, count))]
-    return np.asarray(np.where(random.rand(*first.shape) < 0.5, first, second))
+    parents = random.randint(len(features), size=(2, count))
+    first, second = features[parents]
+    return np.where(random.rand(*first.shape) < 0.5, first, second), parents[0]

@@ -1,16 +1,21 @@
 """Files with one line for each of the user's rows."""
 
 import csv
+import io
 import re
+import shutil
 import sys
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.csv
 import pyarrow.parquet as pq
 
 from threshgrid.tasks.errors import InputError
@@ -36,8 +41,8 @@ class RowsKind:
         return tuple(fixed[-len(self.columns) :]) == self.columns
 
 
-PREDICTIONS = RowsKind("predict", ("row", "score", "decision"), r"probability|reason_\d+")
-HELD_OUT = RowsKind("export", ("row", "iteration", "fold", "label", "score", "threshold", "decision"))
+PREDICTIONS = RowsKind("predict", ("row", "score", "decision"), r"probability|gain|reason_\d+")
+HELD_OUT = RowsKind("export", ("row", "iteration", "fold", "label", "score", "threshold", "decision"), "gain")
 
 
 @dataclass(frozen=True)
@@ -53,19 +58,62 @@ class RowsDestination:
         """Whether the rows take up standard output, so that all else must go to standard error."""
         return self.path is None
 
-    def write(self, rows: pd.DataFrame, sources: Sequence[Path]) -> None:
-        """Writes the rows, for no more readers than `sources` have."""
-        with self._open(sources) as file:
-            if self.suffix == PARQUET:
-                file.write(rows.to_parquet(index=False))
-            else:
-                as_text(rows).to_csv(file, sep=SEPARATORS[self.suffix], index=False)
-            file.flush()
+    def write(self, rows: pd.DataFrame | Iterable[pd.DataFrame], sources: Sequence[Path]) -> int:
+        """Writes the rows or their pieces, for no more readers than `sources` have, and counts them.
 
-    def _open(self, sources: Sequence[Path]) -> AbstractContextManager[BinaryIO]:
-        if self.path is None:
-            return nullcontext(sys.stdout.buffer)
-        return self.path.open("wb") if self.is_stream else atomic(self.path, sources)
+        If a piece fails to come, nothing is written.
+        """
+        pieces, count = iter([rows] if isinstance(rows, pd.DataFrame) else rows), 0
+        first = next(pieces)
+        kinds = pa.Schema.from_pandas(first, preserve_index=False)
+        schema = pa.schema({one.name: pa.string() if one.type == pa.null() else one.type for one in kinds})
+        with self._open(sources) as file, self._writer(file, schema) as write:
+            for piece in chain([first], pieces):
+                write(piece.reindex(columns=first.columns))
+                count += len(piece)
+        return count
+
+    @contextmanager
+    def _writer(self, file: IO[bytes], schema: pa.Schema) -> Iterator[Callable[[pd.DataFrame], object]]:
+        if self.suffix == PARQUET:
+            with pq.ParquetWriter(file, schema) as writer:
+                yield lambda rows: writer.write(_arrow(rows).cast(schema))
+        else:
+            separator = SEPARATORS[self.suffix]
+            as_text(pd.DataFrame(columns=schema.names)).to_csv(file, sep=separator, index=False)
+            yield lambda rows: file.write(_delimited(_arrow(as_text(rows)), separator))
+
+    @contextmanager
+    def _open(self, sources: Sequence[Path]) -> Iterator[IO[bytes]]:
+        if self.path and not self.is_stream:
+            with atomic(self.path, sources) as file:
+                yield file
+            return
+        with tempfile.TemporaryFile() as held:  # a stream cannot take back what it was sent
+            yield held
+            held.seek(0)
+            with self.path.open("wb") if self.path else nullcontext(sys.stdout.buffer) as stream:
+                shutil.copyfileobj(held, stream)
+                stream.flush()
+
+
+def _arrow(rows: pd.DataFrame) -> pa.Table:
+    return pa.Table.from_pandas(rows, preserve_index=False, nthreads=1)
+
+
+def _delimited(rows: pa.Table, separator: str) -> bytes:
+    """The rows as lines of text, with quotes only if a cell needs them."""
+
+    def written(quoting: str) -> bytes:
+        text = io.BytesIO()
+        options = pyarrow.csv.WriteOptions(include_header=False, delimiter=separator, quoting_style=quoting)
+        pyarrow.csv.write_csv(rows, text, options)
+        return text.getvalue()
+
+    try:
+        return written("none")
+    except pa.ArrowInvalid:
+        return written("needed")
 
 
 def rows_destination(path: Path, kind: RowsKind, protected: Protected, *, force: bool) -> RowsDestination:

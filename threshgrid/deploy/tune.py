@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from math import isfinite, sqrt
 from typing import Any
 
@@ -11,14 +11,16 @@ import numpy as np
 from threshgrid import threshold
 from threshgrid.tasks.data.dataset import Floats
 from threshgrid.tasks.data.labels import Labels, label_column
-from threshgrid.tasks.data.numbers import numeric_column
+from threshgrid.tasks.data.numbers import amount_column, numeric_column
 from threshgrid.tasks.data.table import Table
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.store.records import AREAS, COUNTS
 from threshgrid.tasks.tables.columns import MEASURES
 from threshgrid.threshold.inputs import effective_rows
+from threshgrid.threshold.objectives import Cost, Money
 from threshgrid.threshold.techniques import Default, Fixed, Prior, require_probabilities
 
+STOPS = 41  # of each class's scores, at which the probability is given
 MAX_REVERSED_AUC = 0.45
 MIN_REVERSED_Z = 2.33  # standard errors below an AUC of 0.5; chance goes that far once in 100 files
 
@@ -30,12 +32,14 @@ class Tuned:
     labels: Labels
     areas: dict[str, float]
     estimates: dict[str, threshold.Estimate]  # with thresholds in the units of the file's scores
+    money: dict[str, Money]  # on new rows, for each cost technique that has a threshold
+    probabilities: dict[float, float]  # at some of the scores, if a technique calibrates them
     lower_is_positive: bool = False
 
-    @property
-    def rule(self) -> str:
-        """Which rows a threshold flags."""
-        return f"score {'<=' if self.lower_is_positive else '>='} threshold"
+    def rule(self, technique: str) -> str:
+        """Which rows its threshold flags."""
+        rule = threshold.parse(technique).flagging
+        return rule.replace("score >=", "score <=") if self.lower_is_positive else rule
 
     @property
     def notice(self) -> str | None:
@@ -48,10 +52,14 @@ class Tuned:
 
     def as_json(self) -> str:
         """An object for each technique, keyed like the columns of the results, with null for no number."""
-        records = [
-            _plain(_record(name, estimate) | self.areas | {"rule": self.rule})
-            for name, estimate in self.estimates.items()
-        ]
+        records = []
+        for name, estimate in self.estimates.items():
+            record = _record(name, estimate) | self.areas | {"rule": self.rule(name)}
+            if name in self.money:
+                record["money"] = asdict(self.money[name])
+            if estimate.point.calibration:
+                record["probabilities"] = list(self.probabilities.items())
+            records.append(_plain(record))
         return json.dumps(records, indent=2)
 
 
@@ -76,13 +84,13 @@ def tune(
     scores = numeric_column(table, score, "--score")
     if table.find(score) == labels.column:
         raise InputError(f"--label and --score both name the column {labels.column!r}. Change one of them.")
-    costs = {name: _amounts(table, name, "cost") for technique in parsed for name in technique.columns}
-    weights = None if weight is None else _amounts(table, weight, "--weight")
+    costs = {name: amount_column(table, name, "cost") for technique in parsed for name in technique.columns}
+    weights = None if weight is None else amount_column(table, weight, "weight")
     if prevalence is not None:
         weights = threshold.prevalence_weights(labels.values, prevalence, weights)
 
     rising = -scores if lower_is_positive else scores
-    curve = threshold.Curve(labels.values, rising, sample_weight=weights)
+    curve = threshold.Curve(labels.values, rising, sample_weight=weights, columns=costs)
     curve.require_both_classes()
     if _is_clearly_reversed(curve.auc, labels, weights):
         raise InputError(_reversal(curve.auc, labels, lower_is_positive))
@@ -92,8 +100,23 @@ def tune(
         labels.values, rising, parsed, resamples=resamples, seed=seed, sample_weight=weights, columns=costs
     )
     if lower_is_positive:
-        estimates = {name: _negated(estimate) for name, estimate in estimates.items()}
-    return Tuned(labels, {area: getattr(curve, area) for area in AREAS}, estimates, lower_is_positive)
+        estimates = {name: one if one.point.calibration else _negated(one) for name, one in estimates.items()}
+    money = {
+        one.name: Money.of(estimates[one.name].expected["objective"], *one.objective.of_extremes(curve))
+        for one in parsed
+        if isinstance(one.objective, Cost) and estimates[one.name].point.feasible
+    }
+    probabilities = {}
+    if calibration := next(
+        (one.point.calibration for one in estimates.values() if one.point.calibration), None
+    ):
+        classes = (scores[labels.values], scores[~labels.values])
+        stops = np.unique([np.quantile(one, np.linspace(0, 1, STOPS), method="nearest") for one in classes])
+        probabilities = dict(
+            zip(stops.tolist(), calibration(-stops if lower_is_positive else stops).tolist(), strict=True)
+        )
+    areas = {area: getattr(curve, area) for area in AREAS}
+    return Tuned(labels, areas, estimates, money, probabilities, lower_is_positive)
 
 
 def _is_clearly_reversed(auc: float, labels: Labels, weights: Floats | None) -> bool:
@@ -134,12 +157,6 @@ def _negated(estimate: threshold.Estimate) -> threshold.Estimate:
     cut, (low, high) = estimate.point.threshold, estimate.threshold
     point = estimate.point if cut is None else replace(estimate.point, threshold=0 - cut)
     return replace(estimate, point=point, threshold=threshold.Interval(0 - high, 0 - low))
-
-
-def _amounts(table: Table, name: str, key: str) -> Floats:
-    values = numeric_column(table, name, key)
-    table.refuse(table.find(name), values < 0, "is negative", "Weights and costs must be 0 or more.")
-    return values
 
 
 def _record(name: str, estimate: threshold.Estimate) -> dict[str, Any]:

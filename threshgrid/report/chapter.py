@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from threshgrid.analysis import figures
+from threshgrid.analysis import figures, winner
 from threshgrid.analysis.claims import Claim, claims, remaining_loss
 from threshgrid.analysis.curves import FoldCurve, fold_curves
 from threshgrid.analysis.figure import Figure
@@ -12,6 +12,8 @@ from threshgrid.analysis.verdict import Conclusion
 from threshgrid.tasks.tables.gather import is_weighted
 
 FIGURES = (
+    winner.columns_relied_on,
+    winner.reliability,
     figures.areas_by_ratio,
     figures.sampling_effects,
     figures.threshold_by_prior,

@@ -7,7 +7,7 @@ import pandas as pd
 
 from threshgrid.analysis.verdict import Conclusion
 from threshgrid.analysis.wording import MEASURE_TITLES
-from threshgrid.tasks.store.records import AREAS, COUNTS
+from threshgrid.tasks.store.records import AREAS, COUNTS, LOSSES
 from threshgrid.tasks.study.model import UNSAMPLED
 from threshgrid.tasks.tables.columns import ARM, MEASURES, QUESTION, with_interval
 from threshgrid.tasks.tables.differences import OVER_ALL
@@ -72,7 +72,7 @@ def listings(lead: Conclusion) -> dict[str, Listing]:
             of_winner | tuning,
         ),
         "race": (own(tables.race)[["rank", *NAMES, "outcome", "measure", "credit", "auprc", "folds"]], {}),
-        "ranking": (own(tables.ranking).query("folds > 0")[[*NAMES, *areas, "folds"]], {}),
+        "ranking": (own(tables.ranking).query("folds > 0")[[*NAMES, *areas, *LOSSES, "folds"]], {}),
         "standings": (own(tables.standings)[["rank", *keys, *with_interval("score"), *compared]], question),
         "constraints": (own(tables.constraints).drop(columns="dataset"), of_winner | tuning),
         "stability": (measured[[*keys, *spread, "tune_objective", "objective", "gap"]], question),

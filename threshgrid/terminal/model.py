@@ -1,24 +1,33 @@
-"""A fitted model in words."""
+"""A fitted model in words, and a check of it."""
 
 from collections.abc import Iterator
 
-from threshgrid.analysis.wording import number, percent
+from threshgrid.analysis.money import money_text
+from threshgrid.analysis.wording import measure_title, number, percent
 from threshgrid.deploy.card import Card
-from threshgrid.tasks.words import amount
+from threshgrid.deploy.check import Check, Figure
+from threshgrid.tasks.words import amount, listed
 from threshgrid.terminal.streams import Line
 from threshgrid.terminal.terms import in_callers_terms
+
+TITLES = {"tpr": "recall", "fpr": "false-alarm rate"}
+MAX_SHIFTS = 10
 
 
 def model_lines(card: Card) -> Iterator[Line]:
     """Lines on the model's threshold, what to expect of it, and anything that is wrong with it."""
     expected, means = card.expected, card.expected.means
     folds = amount(expected.folds - expected.folds_without_threshold, "test fold")
+    if card.retuned:
+        folds = f"{amount(card.retuned.rows, 'new row')}, each left out of the tuning in turn"
     likely = f" ({' to '.join(map(percent, expected.recall_interval))})" if expected.recall_interval else ""
-    yield Line(f"Threshold: {card.threshold:.6g}. {card.about_scores}")
+    yield Line(f"Threshold: {card.threshold:.6g}. {card.rule}.")
     yield Line(
         f"Going by {folds}, of 100 positives it catches {percent(means['tpr'])}{likely}, "
         f"at {number(expected.false_alarms_in_10000_rows, 2)} false alarms in 10,000 rows."
     )
+    if expected.money:
+        yield Line(money_text(expected.money))
     if expected.constraints_met_in_folds is not None:
         yield Line(f"The constraint held on {expected.constraints_met_in_folds} of those folds.")
     if card.split:
@@ -34,3 +43,39 @@ def model_lines(card: Card) -> Iterator[Line]:
     if card.runs_code_on_loading:
         warning = "This estimator is saved as a pickle, which can run code on loading: that needs --trust."
         yield Line(in_callers_terms(warning))
+
+
+def check_lines(check: Check) -> Iterator[Line]:
+    """The verdict of a check, the promise beside the delivery, the alerts and the shifted columns."""
+    titles = {name: TITLES.get(name) or measure_title(name) for name in check.measures}
+    if broken := [titles[name] for name, one in check.measures.items() if one.broken]:
+        verb = "is" if len(broken) == 1 else "are"
+        yield Line(f"The promise is broken: {listed(broken)} {verb} worse than chance explains.", "bold red")
+    elif check.status == "kept":
+        yield Line("The promise holds, as far as these rows can show.", "bold")
+    else:
+        yield Line("The promise cannot be judged, as no alert has a label.", "bold")
+    if check.status != "unknown":
+        kind = "labelled row" if check.labelled == "all" else "reviewed alert"
+        yield Line(f"{amount(check.labelled_rows, kind)}, with {amount(check.positives, 'positive')}.")
+        if check.labelled == "alerts":
+            yield Line("The other rows lack their labels, so recall is unknown and only precision is judged.")
+        rows = [("", "promised (95% interval)", "delivered (95% interval)", "")] + [
+            (titles[name], _figure(one.promised), _figure(one.delivered), "broken" * one.broken)
+            for name, one in check.measures.items()
+        ]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        yield from (Line("  " + "   ".join(map(str.ljust, row, widths)).rstrip()) for row in rows)
+    if check.money:
+        yield Line(money_text(check.money))
+    if check.labelled == "alerts" and check.alerts.flagged == check.alerts.rows:
+        yield Line("Every row here is an alert. If the others were left out, what follows shows only that.")
+    yield Line(check.alerts.describe(), "yellow" if check.alerts.is_far else None)
+    yield Line("These columns have shifted:" if check.shifts else "No column has clearly shifted.")
+    yield from (Line(f"  {column} {change}.") for column, change in check.shifts[:MAX_SHIFTS])
+    if len(check.shifts) > MAX_SHIFTS:
+        yield Line(f"  And {amount(len(check.shifts) - MAX_SHIFTS, 'more column')}.")
+
+
+def _figure(figure: Figure | None) -> str:
+    return f"{number(figure.value)} ({number(figure.low)} to {number(figure.high)})" if figure else "unknown"

@@ -20,7 +20,7 @@ SWITCHES = {
 }
 WITH_VALUES = (
     "allow|classifiers?|data|dataset|drop|effort|folds|group|ids|iterations|known|label|out|positive|prevalence|ratios?"
-    "|samplers?|technique|time|tune-on|weight|workers"
+    "|reasons|samplers?|technique|time|top|tune-on|weight|workers"
 )
 VALUE = r"\d+|[A-Z]{3,}|training_fold"
 # Quoted text is the user's own, and stays. A setting's option in brackets would only say it twice.

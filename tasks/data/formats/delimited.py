@@ -1,9 +1,10 @@
 """CSV, TSV and their relatives."""
 
-import io
 import re
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import IO, Any
 
 import numpy as np
@@ -16,10 +17,11 @@ from threshgrid.tasks.data.formats import footer, header, separators
 from threshgrid.tasks.data.formats.building import build, unnamed
 from threshgrid.tasks.data.formats.rows import NUMBER, Row, cells_at, filled, usual_width
 from threshgrid.tasks.data.formats.source import HEAD_ROWS, Source
-from threshgrid.tasks.data.table import Cells, Table, is_text, matches, quote
+from threshgrid.tasks.data.table import Cells, Table, fold_name, is_text, matches, quote
 from threshgrid.tasks.errors import InputError
 
 BLOCK_BYTES = 8 << 20  # also the longest row
+PIECE_BLOCK_BYTES = 1 << 20  # Arrow reads 32 blocks ahead
 LONG_FRACTION = re.compile(r"-?\d+\.\d{8,}")
 PLAIN_FRACTION = re.compile(r"-?0\.\d+|-\d+\.\d\d?")  # no code, date or grouped number looks like this
 PLAIN_NUMBER = re.compile(r"-?\d+(\.\d+)?([eE][-+]?\d+)?|NA|\?")
@@ -38,9 +40,10 @@ class Body:
     columns: list[Cells]
     rows: NDArray[np.int64]
     ragged: dict[int, Any]  # Arrow's reports of rows with too many or too few cells, by row
+    is_last: bool = True
 
 
-def read_delimited(source: Source) -> Table:
+def read_delimited(source: Source) -> Iterator[Table]:
     separator = separators.find_separator(source)
     head = separators.split(source.head, separator)
     heading = header.find(source, head)
@@ -48,25 +51,25 @@ def read_delimited(source: Source) -> Table:
     sample = [row for row in head[heading.above :] if len(row) == width and filled(row)]
     names = None if heading.names is None else _names(source, heading.names, sample, width, separator)
     source.check_text_size(width, heading.above)
-    layout = Layout(separator, heading.above, width, _measured(source, sample))
-    try:
-        body = _parse(source, layout)
-    except pa.ArrowInvalid:  # text among the measurements: let the column's reader judge it
-        body = _parse(source, replace(layout, measured=frozenset()))
-    body, notes = _without_footer(source, body, layout)
-    table = build(source.name, names, body.columns, body.rows, source.settings)
-    _refuse_open_quotes(table, layout)
+    layout = Layout(separator, heading.above, width, _measured(source, names, sample))
+    notes = heading.notes
     if names and heading.names and names[0] != heading.names[0]:
         notes += (f"The header of {source.name} is one name short, so the first cell names each row.",)
     if width == 1 and len(source.expected) != 1:
         notes += (f"{source.name} reads as one column. If it has more, set `separator`.",)
-    return header.confirm(replace(table, separator=separator, notes=heading.notes + notes), heading)
+    for body in _bodies(source, layout):
+        body, below = _without_footer(source, body, layout) if body.is_last else (body, ())
+        table = build(source.name, names, body.columns, body.rows, source.settings)
+        _refuse_open_quotes(table, layout)
+        yield header.confirm(replace(table, separator=separator, notes=notes + below), heading)
 
 
-def _measured(source: Source, sample: Sequence[Row]) -> frozenset[int]:
+def _measured(source: Source, names: Row | None, sample: Sequence[Row]) -> frozenset[int]:
     measured = {i for row in sample[:5] for i, cell in enumerate(row) if LONG_FRACTION.fullmatch(cell)}
-    if len(sample) > HEAD_ROWS / 2 and not source.expected and source.settings.decimal != ",":
-        for position in range(len(sample[0])):
+    if len(sample) > HEAD_ROWS / 2 and source.settings.decimal != ",":
+        numeric = set(map(fold_name, source.numeric)) if source.is_worth_cutting else set()
+        wanted = [position for position, name in enumerate(names or ()) if fold_name(name) in numeric]
+        for position in wanted if source.expected else range(len(sample[0])):
             cells = set(cells_at(sample, position))
             is_plain = all(map(PLAIN_NUMBER.fullmatch, cells)) and any(map(PLAIN_FRACTION.fullmatch, cells))
             if is_plain and 2 * len(cells) > len(sample):
@@ -113,7 +116,7 @@ def _open(source: Source, layout: Layout) -> tuple[IO[bytes], str]:
     """The bytes to parse, and their encoding."""
     if layout.separator != separators.SPACE:
         return source.open(), source.settings.encoding
-    squeezed = io.BytesIO()
+    squeezed = tempfile.TemporaryFile()  # noqa: SIM115 (the caller closes it)
     for row, line in enumerate(source.lines()):
         is_data = row >= layout.above and not line.startswith("# ")
         squeezed.write(f"{separators.squeeze(line, layout.width) if is_data else ''}\n".encode())
@@ -121,12 +124,23 @@ def _open(source: Source, layout: Layout) -> tuple[IO[bytes], str]:
     return squeezed, "utf-8"
 
 
-def _parse(source: Source, layout: Layout) -> Body:
+def _bodies(source: Source, layout: Layout) -> Iterator[Body]:
+    done = 0
+    try:
+        for body in _parse(source, layout, PIECE_BLOCK_BYTES if source.piece_cells else BLOCK_BYTES):
+            yield body
+            done += 1
+    except pa.ArrowInvalid:  # a very long row, or text among the measurements, which their reader will judge
+        yield from islice(_parse(source, replace(layout, measured=frozenset()), BLOCK_BYTES), done, None)
+
+
+def _parse(source: Source, layout: Layout, block_bytes: int) -> Iterator[Body]:
+    """The rows in pieces. The last is the longest, so that it holds all of any footer."""
     types = {str(i): pa.float64() if i in layout.measured else pa.string() for i in range(layout.width)}
-    if len(source.head) <= layout.above:
-        return Body([pa.array([], kind) for kind in types.values()], np.empty(0, np.int64), {})
+    held, size = pa.schema(types).empty_table(), source.piece_rows(layout.width)
     blank: list[int] = []
     ragged: dict[int, Any] = {}
+    last = layout.above  # the number of the last row that was given out
 
     def on_odd_row(row: Any) -> str:
         if row.text.strip(f" \t\x1a{layout.separator}") and not row.text.startswith("# "):
@@ -135,36 +149,56 @@ def _parse(source: Source, layout: Layout) -> Body:
             blank.append(row.number)
         return "error" if len(ragged) > footer.MAX_ROWS else "skip"
 
-    file, encoding = _open(source, layout)
+    def body_of(cells: pa.Table, is_last: bool) -> Body:
+        odd = [number for number in (*blank, *ragged) if number > last]
+        numbers = np.arange(len(cells) + len(odd)) + last + 1
+        return Body(cells.columns, numbers[~np.isin(numbers, odd)][: len(cells)], ragged, is_last)
+
     try:
-        with file:
-            cells = pyarrow.csv.read_csv(
-                file,
-                pyarrow.csv.ReadOptions(
-                    use_threads=False,  # threads would lose the row numbers
-                    block_size=BLOCK_BYTES,
-                    skip_rows_after_names=layout.above,
-                    column_names=list(types),
-                    encoding=encoding,
-                ),
-                pyarrow.csv.ParseOptions(
-                    delimiter=layout.separator,
-                    newlines_in_values=True,
-                    ignore_empty_lines=False,
-                    invalid_row_handler=on_odd_row,
-                ),
-                pyarrow.csv.ConvertOptions(
-                    column_types=types, null_values=["?", *pyarrow.csv.ConvertOptions().null_values]
-                ),
-            )
+        for batch in _batches(source, layout, types, block_bytes, on_odd_row):
+            held = pa.concat_tables([held, pa.table(batch)]) if len(held) else pa.table(batch)
+            while len(held) >= 2 * size:
+                yield (body := body_of(held[:size], is_last=False))
+                held, last = held[size:], body.rows[-1]
     except pa.ArrowInvalid as error:
         if len(ragged) > footer.MAX_ROWS:
             raise _ragged_error(source, layout, ragged) from None
         if "invalid UTF8" in str(error):
             raise UnicodeError from None
         raise
-    numbers = np.arange(len(cells) + len(blank) + len(ragged)) + layout.above + 1
-    return Body(cells.columns, numbers[~np.isin(numbers, [*blank, *ragged])], ragged)
+    yield body_of(held, is_last=True)
+
+
+def _batches(
+    source: Source, layout: Layout, types: dict[str, Any], block_bytes: int, on_odd_row: Callable[[Any], str]
+) -> Iterator[Any]:
+    """Arrow's record batches or, for a file that is not worth cutting up, its one table."""
+    if len(source.head) <= layout.above:
+        return
+    file, encoding = _open(source, layout)
+    options = (
+        pyarrow.csv.ReadOptions(
+            use_threads=False,  # threads would lose the row numbers
+            block_size=block_bytes,
+            skip_rows_after_names=layout.above,
+            column_names=list(types),
+            encoding=encoding,
+        ),
+        pyarrow.csv.ParseOptions(
+            delimiter=layout.separator,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=on_odd_row,
+        ),
+        pyarrow.csv.ConvertOptions(
+            column_types=types, null_values=["?", *pyarrow.csv.ConvertOptions().null_values]
+        ),
+    )
+    with file:
+        if source.is_worth_cutting:
+            yield from pyarrow.csv.open_csv(file, *options)
+        else:
+            yield pyarrow.csv.read_csv(file, *options)
 
 
 def _without_footer(source: Source, body: Body, layout: Layout) -> tuple[Body, tuple[str, ...]]:

@@ -3,9 +3,13 @@
 import csv
 import lzma
 import re
+import shutil
+import sys
+import tempfile
 import zipfile
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,14 +26,16 @@ from threshgrid.tasks.data.table import Table
 from threshgrid.tasks.errors import InputError, suggest
 from threshgrid.tasks.words import setting
 
-__all__ = ["fingerprint", "frame_table", "read_table"]
+__all__ = ["fingerprint", "frame_table", "read_pieces", "read_table"]
+
+PIECE_CELLS = 1_000_000
 
 
 @dataclass(frozen=True)
 class Format:
     """A kind of file: its reader, and how it is told from others."""
 
-    read: Callable[[Source], Table]
+    read: Callable[[Source], Table | Iterator[Table]]  # some can give a table in pieces
     endings: tuple[str, ...]
     recognise: Callable[[Source], bool] | None = None  # for text that is published under any ending
 
@@ -44,6 +50,7 @@ FORMATS = (
     Format(libsvm.read_libsvm, (".svm", ".libsvm", ".svmlight"), libsvm.is_libsvm),
     Format(read_delimited, (), lambda source: True),
 )
+STANDARD_INPUT = ("-", "/dev/stdin")
 UNSUPPORTED = (".numbers", ".pkl", ".pickle", ".rds", ".rdata", ".mat", ".npy", ".npz", ".h5", ".tar", ".7z")
 DAMAGE = (OSError, EOFError, csv.Error, lzma.LZMAError, pa.ArrowException, zipfile.BadZipFile, zlib.error)
 NO_MEMORY = re.compile(
@@ -57,14 +64,37 @@ def read_table(path: Path, settings: FileSettings, expected: Sequence[str] = ())
     `expected` names the columns that a model needs. They settle what a few rows cannot: the header and the
     separator of text, and the columns that LIBSVM and JSON leave out. A header alone gives an empty table.
     """
+    (table,) = _read_or_refuse(path, settings, expected, (), None)
+    return table
+
+
+def read_pieces(
+    path: Path, settings: FileSettings, expected: Sequence[str], numeric: Collection[str] = ()
+) -> Iterator[Table]:
+    """The rows of `read_table` as one table or more, of bounded size where the format allows it.
+
+    The text of the `numeric` columns is not needed, which makes a large file quicker to read.
+    """
+    return _read_or_refuse(path, settings, expected, numeric, PIECE_CELLS)
+
+
+def _read_or_refuse(
+    path: Path,
+    settings: FileSettings,
+    expected: Sequence[str],
+    numeric: Collection[str],
+    piece_cells: int | None,
+) -> Iterator[Table]:
     path = path.expanduser()
     try:
         "".encode(settings.encoding)
     except LookupError:
         raise InputError(f'There is no `encoding` named {settings.encoding!r}. Try "cp1252".') from None
-    name = "The standard input" if str(path) == "-" else path.name
+    name = "The standard input" if str(path) in STANDARD_INPUT else path.name
     try:
-        return _read(path, settings, expected)
+        with _on_disk(path) as stored:
+            found = _read(Source(name, stored, settings, expected, numeric, piece_cells))
+            yield from [found] if isinstance(found, Table) else found
     except UnicodeError:
         raise InputError(
             f"{name} is not {settings.encoding} text. Save it as UTF-8, or name its encoding: "
@@ -83,13 +113,26 @@ def read_table(path: Path, settings: FileSettings, expected: Sequence[str] = ())
         ) from None
 
 
-def _read(path: Path, settings: FileSettings, expected: Sequence[str]) -> Table:
-    if not is_pipe(path) and not path.exists():
+@contextmanager
+def _on_disk(path: Path) -> Iterator[Path]:
+    """The path itself or, since a pipe's bytes come only once, that of a copy."""
+    is_stdin = str(path) in STANDARD_INPUT
+    if not (is_stdin or is_pipe(path)):
+        yield path
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        copy = Path(scratch, "rows")
+        with nullcontext(sys.stdin.buffer) if is_stdin else path.open("rb") as pipe, copy.open("wb") as file:
+            shutil.copyfileobj(pipe, file)
+        yield copy
+
+
+def _read(source: Source) -> Table | Iterator[Table]:
+    if not (path := source.stored).exists():
         siblings = [file.name for file in path.parent.glob("*") if file.name[0] != "."]
         hint = f" {suggest(path.name, siblings)}" if siblings else ""
         raise InputError(f"There is no file {str(path)!r}.{hint}")
-    source = Source.at(path, settings, expected)
-    if isinstance(source.stored, Path) and path.is_dir():
+    if path.is_dir():
         return columnar.read_parquet_folder(source, path)
     if source.size == 0:
         raise InputError(f"{source.name} is empty.")

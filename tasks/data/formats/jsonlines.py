@@ -25,18 +25,19 @@ BATCH_ROWS = 10_000  # Python's objects take many times the memory of the cells
 SHAPE = 'Write one record on each line, such as {"amount": 12.5, "fraud": 0}.'
 
 Record = dict[str, Any]
+Parts = dict[str, list[tuple[Cells, Cells | None]]]  # by key, the cells and exact numbers of each batch
 
 
 def is_json(source: Source) -> bool:
     return START.match("".join(source.head[:10])) is not None
 
 
-def read_json(source: Source) -> Table:
-    """The file's records as a table.
+def read_json(source: Source) -> Iterator[Table]:
+    """The file's records as a table, or as pieces of one.
 
     A key that a record lacks is missing there. A nested record gives columns such as payer.age.
     """
-    parts: dict[str, list[tuple[Cells, Cells | None]]] = {}
+    parts: Parts = {}
     rows: list[int] = []
     records = _records(source)
     while batch := dict(islice(records, BATCH_ROWS)):
@@ -47,8 +48,15 @@ def read_json(source: Source) -> Table:
             source.check_text_size(len(parts))
         rows += batch
         source.check_size(len(rows), len(parts))
+        if len(batch) == BATCH_ROWS and len(rows) >= source.piece_rows(len(parts)):
+            yield _table(source, parts, rows)
+            parts, rows = {key: [(pa.nulls(0), None)] for key in parts}, []
+    yield _table(source, parts, rows)
+
+
+def _table(source: Source, parts: Parts, rows: list[int]) -> Table:
     absent = _absent(source, list(parts), len(rows))
-    parts |= {name: [(pa.nulls(len(rows)), None)] for name in absent}
+    parts = parts | {name: [(pa.nulls(len(rows)), None)] for name in absent}
     columns = list(map(joined, parts.values()))
     table = build(
         source.name,

@@ -6,21 +6,21 @@ import io
 import lzma
 import sys
 import zipfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any, Self
+from typing import IO, Any
 
 import pyarrow as pa
 
 from threshgrid.tasks.data import limits
-from threshgrid.tasks.data.formats.paths import is_pipe
 from threshgrid.tasks.data.settings import DataSettings, FileSettings
 from threshgrid.tasks.errors import InputError
 
 HEAD_ROWS = 200
+MIN_PIECE_ROWS = 1000
 GOOD_PACKING = 20  # text seldom shrinks by more
 
 
@@ -29,19 +29,23 @@ class Source:
     """One file to read, with the user's settings and the columns that a model expects of it."""
 
     name: str  # as messages call it
-    stored: Path | bytes  # a pipe's bytes are held, since they come only once
+    stored: Path  # for a pipe, a copy of what came through it
     settings: FileSettings
     expected: Sequence[str] = ()  # the columns that a model needs
-
-    @classmethod
-    def at(cls, path: Path, settings: FileSettings, expected: Sequence[str]) -> Self:
-        if str(path) in ("-", "/dev/stdin"):
-            return cls("The standard input", sys.stdin.buffer.read(), settings, expected)
-        return cls(path.name, path.read_bytes() if is_pipe(path) else path, settings, expected)
+    numeric: Collection[str] = ()  # those of them that it needs only as numbers
+    piece_cells: int | None = None  # about how many to read at a time, if the reader can; None for all
 
     @property
     def size(self) -> int:
-        return len(self.stored) if isinstance(self.stored, bytes) else self.stored.stat().st_size
+        return self.stored.stat().st_size
+
+    @property
+    def is_worth_cutting(self) -> bool:
+        return self.piece_cells is not None and (self.size > self.piece_cells or self.packing is not None)
+
+    def piece_rows(self, width: int) -> int:
+        """How many rows of that width make a piece."""
+        return max(self.piece_cells // max(width, 1), MIN_PIECE_ROWS) if self.piece_cells else sys.maxsize
 
     @property
     def packing(self) -> str | None:
@@ -53,17 +57,17 @@ class Source:
         """The ending of the file's name, or of the file that is packed in it."""
         name = Path(self.name).stem if self.packing else self.name
         if self.packing == ".zip":
-            with zipfile.ZipFile(self._raw()) as archive:
+            with zipfile.ZipFile(self.stored) as archive:
                 name = _only_member(archive)
         return Path(name).suffix.lower()
 
     def open(self) -> IO[bytes]:
         """The unpacked bytes, from their start."""
-        file: IO[bytes] = (UNPACKERS[self.packing] if self.packing else pa.input_stream)(self._raw())
+        file: IO[bytes] = (UNPACKERS[self.packing] if self.packing else pa.input_stream)(self.stored)
         return file
 
     def open_seekable(self) -> IO[bytes]:
-        if isinstance(self.stored, Path) and not self.packing:
+        if not self.packing:
             return self.stored.open("rb")
         with self.open() as file:
             return io.BytesIO(file.read())
@@ -112,10 +116,7 @@ class Source:
         if settings.features is not None:
             return len(set(settings.features) - set(settings.drop))
         roles = {settings.label, settings.weight, settings.group, settings.time, settings.test_column}
-        return width - len({*roles, *settings.drop, *settings.ids} - {None})
-
-    def _raw(self) -> Path | IO[bytes]:
-        return io.BytesIO(self.stored) if isinstance(self.stored, bytes) else self.stored
+        return width - len({*roles, settings.baseline, *settings.drop, *settings.ids} - {None})
 
 
 def _only_member(archive: zipfile.ZipFile) -> str:
@@ -130,8 +131,8 @@ def _only_member(archive: zipfile.ZipFile) -> str:
     return names[0]
 
 
-def _open_zip(raw: Path | IO[bytes]) -> IO[bytes]:
-    with zipfile.ZipFile(raw) as archive:
+def _open_zip(path: Path) -> IO[bytes]:
+    with zipfile.ZipFile(path) as archive:
         return archive.open(_only_member(archive))
 
 

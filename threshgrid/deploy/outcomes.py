@@ -1,0 +1,140 @@
+"""New rows whose labels have come in, wholly or in part, with what a model made of them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+import pandas as pd
+
+from threshgrid import threshold
+from threshgrid.deploy.card import Card, too_old
+from threshgrid.deploy.predict import Batch, Piece
+from threshgrid.tasks.data.categories import NO, UNSEEN, YES, KnownLevels, fold, read_categories
+from threshgrid.tasks.data.dataset import Codes, Flags, Floats
+from threshgrid.tasks.data.design import join_groups, renumber, row_hashes
+from threshgrid.tasks.data.encode import NewRows
+from threshgrid.tasks.data.table import Table
+from threshgrid.tasks.errors import InputError
+
+MIN_COVERAGE = 0.9  # of the share of alerts with a label; the other rows need that share for recall to show
+MAX_SEEN = 0.2  # of the rows; up to this share may equal training rows by chance
+MIN_MARKED = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Outcomes:
+    """The scored rows that have a label."""
+
+    batch: Batch  # the account of all rows, labelled or not
+    is_complete: bool  # whether they stand for all rows, and not just for the alerts
+    were_seen: bool  # whether many are rows that the model was fitted on
+    prevalence: float | None  # that they are weighted to
+    labels: Flags
+    scores: Floats
+    flagged: Flags
+    weights: Floats
+    costs: dict[str, Floats]  # those of the cost columns that the rows have
+    groups: Codes | None
+
+
+def read_outcomes(
+    batch: Batch,
+    tables: Iterable[Table],
+    *,
+    label: str | None = None,
+    prevalence: float | None = None,
+    technique: str | None = None,
+) -> Outcomes:
+    """Scores the rows, and reads their labels and the costs of the model's technique and of `technique`.
+
+    `label` and `prevalence` are training's, unless they are given.
+    """
+    card = batch.card
+    if card.profile is None:
+        raise too_old("promise that can be checked")
+    costs = dict.fromkeys(
+        (*batch.predictor.technique.columns, *threshold.parse(technique or card.technique).columns)
+    )
+    rows = pd.concat([_columns(card, piece, label, costs) for piece in map(batch.score, tables)])
+    if rows.empty:
+        raise InputError(f"{batch.source} has no row that can be scored, so there is nothing to check.")
+    labelled = rows["label"].notna().groupby(rows["flagged"]).mean()
+    is_complete = bool(labelled.get(False, 0) > 0 and labelled[False] >= MIN_COVERAGE * labelled.get(True, 0))
+    rows, has_gaps = rows.dropna(subset="label"), rows["label"].isna().any()
+    labels, flagged = rows["label"].to_numpy(bool), rows["flagged"].to_numpy(bool)
+    if has_gaps and labels.all() and not flagged.all():
+        raise InputError(
+            f"{batch.source} labels only positive rows. Fill in {card.columns.negative!r} for the rows "
+            "that are known to be negative."
+        )
+
+    weights = rows["weight"].to_numpy(np.float64)
+    prevalence = (prevalence or card.data.prevalence) if is_complete and 0 < labels.mean() < 1 else None
+    groupings = [renumber(rows[name].to_numpy()) for name in rows if str(name).startswith("group ")]
+    marked = rows["mark"].where(rows["mark"] >= 0).nunique()
+    return Outcomes(
+        batch=batch,
+        is_complete=is_complete,
+        were_seen=marked >= MIN_MARKED
+        and marked / len(card.data.marked_rows) * card.data.rows > MAX_SEEN * len(rows),
+        prevalence=prevalence,
+        labels=labels,
+        scores=rows["score"].to_numpy(),
+        flagged=flagged,
+        weights=weights if prevalence is None else threshold.prevalence_weights(labels, prevalence, weights),
+        costs={name: rows[f"cost {name}"].to_numpy() for name in costs if f"cost {name}" in rows},
+        groups=reduce(join_groups, groupings) if groupings and len(rows) else None,
+    )
+
+
+def _columns(card: Card, piece: Piece, label: str | None, costs: Iterable[str]) -> pd.DataFrame:
+    """All that is kept of a piece's scored rows."""
+    new, table, scored = piece.new, piece.new.table, ~np.isnan(piece.scores.score)
+    name = table.match(card.columns.label) if label is None else table.find(label, "--label")
+    labels = _labels(new, name) if name else np.full(len(table), np.nan)
+    needed, weight = scored & ~np.isnan(labels), card.data.weight and table.match(card.data.weight)
+    columns = {
+        "label": labels,
+        "score": piece.scores.score,
+        "flagged": piece.scores.flagged,
+        "mark": pd.Index(np.array(card.data.marked_rows, np.uint64)).get_indexer(
+            pd.Index(row_hashes(piece.features.T))
+        ),
+        "weight": new.amounts(weight, "weight", needed) if weight else np.ones(len(table)),
+        **{f"cost {cost}": new.amounts(cost, "cost", needed) for cost in costs if table.match(cost)},
+        **{
+            f"group {place}": _owners(table, names)
+            for place, names in enumerate(card.data.entities)
+            if all(map(table.match, names))
+        },
+    }
+    return pd.DataFrame(columns)[scored]
+
+
+def _labels(new: NewRows, name: str) -> Floats:
+    """1 for a positive row, 0 for a negative one, and NaN for one without a label."""
+    schema, found = new.schema, read_categories(new.table, name)
+    known = KnownLevels((schema.negative, schema.positive), {})
+    codes = {fold(level): code for code, level in found.aliases.items()}
+
+    def value(level: str) -> int:
+        spellings = (
+            level,
+            codes.get(fold(level), level),
+            *next((w for w in (YES, NO) if fold(level) in w), ()),
+        )
+        index = next((index for word in spellings if (index := known.index(word)) != UNSEEN), UNSEEN)
+        return 0 if index == UNSEEN and schema.negative == f"not {schema.positive}" else index
+
+    labels = np.array([*map(value, found.levels), np.nan])[found.codes]
+    problem = f"is neither {schema.positive!r} nor {schema.negative!r}"
+    new.table.refuse(name, labels == UNSEEN, problem, "Mend the cell, or empty it if the label is not known.")
+    return labels
+
+
+def _owners(table: Table, names: Sequence[str]) -> Codes:
+    """A hash of who each row is about. A row that does not say is about itself."""
+    keys = pd.DataFrame({name: table.text(table.find(name), keep_na=True).to_pandas() for name in names})
+    hashes = pd.util.hash_pandas_object(keys, index=False).to_numpy().view(np.int64)
+    return np.where(keys.isna().any(axis=1), table.rows, hashes)

@@ -1,0 +1,140 @@
+"""Which of the user's own columns raised a row's score most."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from threshgrid.deploy.card import Linear, too_old
+from threshgrid.deploy.predict import Piece, Predictor
+from threshgrid.tasks.data.dataset import Floats
+from threshgrid.tasks.data.encode import places_of
+from threshgrid.tasks.fitting.encoder import Category, Matrix, Number
+from threshgrid.tasks.fitting.splits import Rows
+
+CHUNK_ROWS = 1024
+NEGLIGIBLE = 1e-9  # a contribution that rounding alone can give
+
+# From encoded rows to each encoded column's part of each row's score
+Exact = Callable[[Matrix], Any]
+
+
+class Reasons:
+    """Explains a model's scores: exactly where its learner allows, and otherwise by trying other values."""
+
+    def __init__(self, predictor: Predictor, count: int) -> None:
+        self._card, self._model, self._count = predictor.card, predictor.model, count
+        self._places = [places for _, places in places_of(self._card.columns)]
+        self._exact = _exact_method(predictor)
+        if not (self._exact or self._card.profile):
+            raise too_old("reasons")
+
+    def of(self, piece: Piece, rows: Rows) -> dict[str, NDArray[np.object_]]:
+        """The columns `reason_1` and so on for those rows, null where no further column raised the score."""
+        chosen = np.full((len(rows), self._count), -1)
+        scored = np.flatnonzero(~np.isnan(piece.scores.score[rows]))
+        for start in range(0, len(scored), CHUNK_ROWS):
+            chunk = scored[start : start + CHUNK_ROWS]
+            parts = self.contributions(piece.features[rows[chunk]])
+            order = np.argsort(-parts, axis=1, kind="stable")[:, : self._count]
+            raised = np.take_along_axis(parts, order, axis=1) > NEGLIGIBLE
+            chosen[chunk, : order.shape[1]] = np.where(raised, order, -1)
+
+        texts = np.full(chosen.shape, None)
+        for place in np.unique(chosen[chosen >= 0]):
+            is_chosen = chosen == place
+            texts[is_chosen] = self._texts(piece, place, rows[is_chosen.nonzero()[0]])
+        return {f"reason_{rank}": column for rank, column in enumerate(texts.T, 1)}
+
+    def contributions(self, features: Floats) -> Floats:
+        """What each of the user's columns adds to each row's score, with its levels and parts summed."""
+        if self._exact is None:
+            return self._against_typical_values(features)
+        encoder = self._card.encoder
+        parts = self._exact(encoder.transform(features, np.arange(len(features)), self._card.dtype, "C"))
+        starts = np.cumsum([0, *(len(feature.names) for feature in encoder.features)])
+        firsts = [starts[places.start] for places in self._places]
+        return np.add.reduceat(np.asarray(parts, np.float64), firsts, axis=1)
+
+    def _texts(self, piece: Piece, place: int, rows: Rows) -> list[str]:
+        """The column with each row's cell, as the file wrote it."""
+        name, new = self._card.columns.columns[place].name, piece.new
+        gaps = np.isnan(piece.features[rows, self._places[place].start])
+        cells = new.table.written(new.names[name]).take(rows).to_pylist() if name in new.names else gaps
+        pairs = zip(gaps, cells, strict=True)
+        return [f"{name} is missing" if gap else f"{name} = {cell.strip()}" for gap, cell in pairs]
+
+    def _against_typical_values(self, features: Floats) -> Floats:
+        """How far each row's log-odds fall, on average, when one column takes its typical values in turn."""
+        profile, calibration = self._card.profile, self._card.calibration
+        assert profile and calibration
+        typical = np.array([spread.typical for spread in profile.spreads], dtype=np.float64).T
+
+        def evidence(rows: Floats) -> Floats:
+            return calibration.evidence(self._model.score(rows, np.arange(len(rows))))
+
+        own, parts = evidence(features), []
+        for places in self._places:
+            values, counts = np.unique(typical[:, places], axis=0, return_counts=True)
+            tried = np.tile(features, (len(values), 1))
+            tried[:, places] = np.repeat(values, len(features), axis=0)
+            parts.append(np.average(own - evidence(tried).reshape(len(values), -1), axis=0, weights=counts))
+        return np.transpose(parts)
+
+
+def _exact_method(predictor: Predictor) -> Exact | None:
+    card, estimator = predictor.card, predictor.estimator
+    if not all(isinstance(feature, Number | Category) for feature in card.encoder.features):
+        return None
+    if card.linear:
+        return partial(_linear, card.linear)
+    library, name = type(estimator).__module__.partition(".")[0], type(estimator).__name__
+    method = _EXACT.get((library, name))
+    return method and partial(method, estimator)
+
+
+def _linear(model: Linear, matrix: Matrix) -> Any:
+    return (matrix - model.means) * model.coefficients
+
+
+def _xgboost(estimator: Any, matrix: Matrix) -> Any:
+    from xgboost import DMatrix
+
+    return estimator.get_booster().predict(DMatrix(matrix), pred_contribs=True)[:, :-1]
+
+
+def _catboost(estimator: Any, matrix: Matrix) -> Any:
+    from catboost import Pool
+
+    return estimator.get_feature_importance(Pool(matrix), type="ShapValues")[:, :-1]
+
+
+def _lightgbm(estimator: Any, matrix: Matrix) -> Any:
+    return getattr(estimator, "booster_", estimator).predict(matrix, pred_contrib=True)[:, :-1]
+
+
+def _forest(estimator: Any, matrix: Matrix) -> Any:
+    """Each split on a row's path credits its column with the change that it makes to the positives' share."""
+    from scipy.sparse import csr_array
+
+    parts = np.zeros(matrix.shape)
+    for tree in (one.tree_ for one in estimator.estimators_):
+        splits = np.flatnonzero(tree.children_left >= 0)
+        children, parents = np.r_[tree.children_left[splits], tree.children_right[splits]], np.tile(splits, 2)
+        share = tree.value[:, 0, 1] / tree.value[:, 0].sum(axis=1)
+        changes = share[children] - share[parents], (children, tree.feature[parents])
+        credits = csr_array(changes, shape=(tree.node_count, matrix.shape[1]))
+        parts += (tree.decision_path(matrix.astype(np.float32, copy=False)) @ credits).toarray()
+    return parts / len(estimator.estimators_)
+
+
+_EXACT: dict[tuple[str, str], Callable[[Any, Matrix], Any]] = {
+    ("xgboost", "XGBClassifier"): _xgboost,
+    ("threshgrid", "BareXGBoost"): _xgboost,
+    ("catboost", "CatBoostClassifier"): _catboost,
+    ("lightgbm", "LGBMClassifier"): _lightgbm,
+    ("sklearn", "RandomForestClassifier"): _forest,
+    ("sklearn", "ExtraTreesClassifier"): _forest,
+}
