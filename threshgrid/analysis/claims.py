@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from threshgrid.analysis.figure import Axis, Figure, Panel, Series, guide
+from threshgrid.analysis.figure import Axis, Figure, Panel, Series, guide, scale_of
 from threshgrid.analysis.grid import PAPERS_MEASURES, UndersamplingGrid, mean
 from threshgrid.analysis.wording import TUNING_ROWS, measure_title
 from threshgrid.tasks.study.ratio import ORIGINAL
@@ -79,7 +79,7 @@ def auprc_predicts(grid: UndersamplingGrid) -> Claim:
             Series(name, list(x), list(y), "dots", labels=grid.ratios)
             for name, x, y in zip(grid.classifiers, auprc, values, strict=True)
         ]
-        panels.append(Panel(title, Axis("AUPRC"), Axis(), series))
+        panels.append(Panel(title, Axis("AUPRC"), Axis(scale=scale_of(measure)), series))
     return Claim(
         statement,
         needs,
@@ -121,7 +121,7 @@ def unsampled_is_best(grid: UndersamplingGrid) -> Claim:
     values = {area: grid.of_models(area) for area in ("auc", "auprc")}
     values |= {measure: grid.tuned(measure) for measure in grid.measures}
     checks = [_leads(grid, measure_title(name), each, ORIGINAL) for name, each in values.items()]
-    panels = [_by_ratio(grid, measure_title(name), each) for name, each in values.items()]
+    panels = [_by_ratio(grid, name, each) for name, each in values.items()]
     return Claim(statement, needs, checks, _figure(grid, "unsampled", statement, "Test means.", panels))
 
 
@@ -130,11 +130,12 @@ def default_suits_balance(grid: UndersamplingGrid) -> Claim:
     needs = "the technique default, 1:1 and one other ratio"
     if "default" not in grid.study.techniques or "1:1" not in grid.ratios or len(grid.ratios) < 2:
         return Claim(statement, needs)
-    values = {f"{measure_title(name)} at 0.5": grid.of("default", name) for name in PAPERS_MEASURES}
+    values = {name: grid.of("default", name) for name in PAPERS_MEASURES}
     auprc = grid.of_models("auprc")
-    checks = [_leads(grid, title, each, "1:1") for title, each in values.items()]
+    checks = [_leads(grid, f"{measure_title(name)} at 0.5", each, "1:1") for name, each in values.items()]
     checks.append(_leads(grid, "AUPRC", auprc, "1:1", lowest=True))
-    panels = [_by_ratio(grid, title, each) for title, each in (values | {"AUPRC": auprc}).items()]
+    panels = [_by_ratio(grid, name, each, " at 0.5") for name, each in values.items()]
+    panels.append(_by_ratio(grid, "auprc", auprc))
     return Claim(statement, needs, checks, Figure("claim-balance", statement, "Test means.", panels))
 
 
@@ -156,7 +157,9 @@ def default_fails_imbalance(grid: UndersamplingGrid) -> Claim:
             Series(name, list(each), list(range(len(each))), "dots")
             for name, each in zip(("0.5", "tuned"), mean(pairs[index]), strict=True)
         ]
-        panels.append(Panel(title, Axis(), Axis(names=grid.classifiers), series))
+        panels.append(
+            Panel(title, Axis(scale=scale_of(grid.measures[index])), Axis(names=grid.classifiers), series)
+        )
     figure = _figure(grid, "imbalance", statement, "Test means with no sampling.", panels)
     return Claim(statement, needs, checks, figure)
 
@@ -244,12 +247,17 @@ def _difference(gaps: Means, index: int) -> str:
     return f"{gaps.mean[index]:+.3f}" + ("" if np.isnan(low) else f" ({low:+.3f} to {high:+.3f})")
 
 
-def _by_ratio(grid: UndersamplingGrid, title: str, values: Floats) -> Panel:
+def _by_ratio(grid: UndersamplingGrid, measure: str, values: Floats, where: str = "") -> Panel:
     series = [
         Series(name, list(range(len(means))), list(means))
         for name, means in zip(grid.classifiers, mean(values), strict=True)
     ]
-    return Panel(title, Axis(RATIO_AXIS, names=grid.ratios), Axis(), series)
+    return Panel(
+        measure_title(measure) + where,
+        Axis(RATIO_AXIS, names=grid.ratios),
+        Axis(scale=scale_of(measure)),
+        series,
+    )
 
 
 def _figure(grid: UndersamplingGrid, name: str, title: str, caption: str, panels: list[Panel]) -> Figure:

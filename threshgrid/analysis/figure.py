@@ -6,6 +6,8 @@ from typing import Literal
 
 import numpy as np
 
+from threshgrid.threshold.measures import SIGNED_MEASURES
+
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Each series has a shape as well.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#333333")
 SHAPES = ("circle", "square", "triangle", "diamond", "wedge")
@@ -93,6 +95,11 @@ class RankDiagram:
     ranks: list[float]
     worst: int  # the rank that the axis ends at
     cliques: list[tuple[int, int]]  # the first and last of the methods that each bar joins
+
+
+def scale_of(measure: str) -> str:
+    """The scale that a measure is drawn on. Those of another range or size than most have their own."""
+    return measure if measure in (*SIGNED_MEASURES, "auc", "cost", "fpr", "flagged") else ""
 
 
 def guide(x: Iterable[float], y: Iterable[float]) -> Series:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from threshgrid import threshold
-from threshgrid.analysis.figure import MAX_ROWS, Axis, Figure, Panel, Series, guide
+from threshgrid.analysis.figure import MAX_ROWS, Axis, Figure, Panel, Series, guide, scale_of
 from threshgrid.analysis.verdict import Conclusion
 from threshgrid.analysis.wording import TUNING_ROWS, arm_name, measure_title
 from threshgrid.tasks.study.model import UNSAMPLED
@@ -33,7 +33,9 @@ def areas_by_ratio(lead: Conclusion) -> Figure | None:
             series = [
                 Series(name, list(own["place"]), list(own[area])) for name, own in by(rows, "classifier")
             ]
-            panels.append(Panel(title, Axis("positives : negatives", names=names), Axis(scale=area), series))
+            panels.append(
+                Panel(title, Axis("positives : negatives", names=names), Axis(scale=scale_of(area)), series)
+            )
     caption = "How well each model orders the test rows, before any threshold. Means over folds."
     return Figure("areas", "AUC and AUPRC against ratio", caption, panels)
 
@@ -102,7 +104,7 @@ def tuning_gap(lead: Conclusion) -> Figure | None:
             )
             for name, part in by(own, "series")
         ]
-        scale = technique if stick.is_relative else ""  # the other objectives are of one size
+        scale = scale_of(stick.measure)
         axes = Axis("on the tuning rows", scale=scale), Axis("on the test folds", scale=scale)
         panels.append(Panel(technique, *axes, [guide(ends, ends), *series]))
     caption = "Each dot is an arm's mean objective. On the dashed line, tuning foretold the test exactly."
@@ -148,7 +150,7 @@ def subgroup_rates(lead: Conclusion) -> Figure | None:
     panels = [
         Panel(
             title,
-            Axis(scale=rate if rate == "fpr" else ""),
+            Axis(scale=scale_of(rate)),
             Axis(names=names),
             [_on_rows("", rows, names, names, rate, intervals=True)],
         )

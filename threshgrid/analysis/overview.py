@@ -40,17 +40,17 @@ class Overview:
     def cautions(self) -> list[str]:
         """What must be read before the figures."""
         manifest = self.tables.manifest
-        doubts = {
-            "Left out, as they cannot be used": list(manifest.left_out),
-            "A column may give the label away, so trust no figure of": list(
-                filter(manifest.open_leaks, manifest.data)
-            ),
-            "A new run folder would split these otherwise": [
-                name for name, record in manifest.data.items() if record.findings.outdated_split()
-            ],
-        }
-        shown = list(doubts)[: len(doubts) if self.leads else 1]  # one data set's verdict gives the others
-        return [f"{doubt}: {some(doubts[doubt])}." for doubt in shown if doubts[doubt]]
+        doubts = {"Left out, for faults in their data": list(manifest.left_out)}
+        if self.leads:  # a single data set's own verdict says these
+            outdated = [name for name, record in manifest.data.items() if record.findings.outdated_split()]
+            doubts |= {
+                "A column may give the label away in": list(filter(manifest.open_leaks, manifest.data)),
+                "A new run folder would choose other splits for": outdated,
+                "A race dropped arms, which count as not run, on": [
+                    *dict.fromkeys(arm.dataset for arm in manifest.arms if arm.stage == "dropped")
+                ],
+            }
+        return [f"{doubt}: {some(names)}." for doubt, names in doubts.items() if names]
 
     @property
     def datasets(self) -> Sheet:

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from math import isnan
 
+import numpy as np
 import pandas as pd
 
 from threshgrid.analysis.figure import MAX_ROWS, Axis, Figure, Panel, RankDiagram, Series, guide
@@ -62,10 +62,12 @@ class Summary:
             for verdict, verb in OUTCOMES.items()
             if (verdicts == verdict).any()
         ]
+        ranks = self.comparison.methods["mean_rank"]
+        leads = "ties for first" if ranks.iloc[0] == ranks.iloc[1] else "ranks first"
         if not fates:
             first = _spoken(self.comparison.methods["method"].iloc[0])
-            return f"{start}{first} ranks first. That is no test, which takes {MIN_DATASETS} data sets."
-        fates = ["ranks first"] * (self.comparison.control is None) + fates
+            return f"{start}{first} {leads}. A test of that takes {MIN_DATASETS} data sets."
+        fates = [leads] * (self.comparison.control is None) + fates
         return f"{start}{_spoken(self.comparison.reference)} {'. It '.join(fates)}."
 
     @property
@@ -96,20 +98,28 @@ class Summary:
 
     @cached_property
     def tests(self) -> Sheet:
-        """The methods, best first, each with its test against the reference."""
-        comparison, rows, bold = self.comparison, [], set()
-        table = comparison.methods.join(self._against_reference.drop(columns="datasets"), on="method")
-        for place, row in enumerate(table.to_dict("records")):
-            is_tested = not isnan(row["wins" if self.is_across else "folds"])
-            tally = f"{row['wins']:.0f}/{row['ties']:.0f}/{row['losses']:.0f}" * is_tested
-            ends = (cell(row[f"difference_{end}"], "+.3f") for end in ("low", "high"))
-            gap = [cell(row["difference"], "+.3f"), " to ".join(ends), _p_text(row["p_holm"])]
-            across = [cell(row["mean_rank"], ".2f"), tally] * self.is_across
-            rows.append([row["method"], cell(row["score"]), *across, *(gap if is_tested else [""] * 3)])
-            bold |= {(place, len(rows[-1]) - 1)} if row["verdict"] in ("better", "worse") else set()
-        across = ["Rank", "W/T/L"] * self.is_across
-        headings = ["Method", "Score", *across, "Diff.", "95% interval", "p"]
-        return Sheet(self._key, headings, rows, 1, f"comparison-{self.name}", frozenset(bold))
+        """The methods, best first, each with its test against the reference. Empty columns are left out."""
+        table = self.comparison.methods.join(self._against_reference.drop(columns="datasets"), on="method")
+
+        def texts(form: str, *keys: str) -> list[str]:
+            return [
+                "" if np.isnan(row).any() else form.format(*row) for row in table[[*keys]].to_numpy(float)
+            ]
+
+        columns = {
+            "Method": list(table["method"]),
+            "Score": texts("{:.3f}", "score"),
+            "Rank": texts("{:.2f}", "mean_rank") * self.is_across,
+            "W/T/L": texts("{:.0f}/{:.0f}/{:.0f}", "wins", "ties", "losses"),
+            "Diff.": texts("{:+.3f}", "difference"),
+            "95% interval": texts("{:+.3f} to {:+.3f}", "difference_low", "difference_high"),
+            "p": ["" if np.isnan(p) else _p_text(p) for p in table["p_holm"]],
+        }
+        columns = {heading: cells for heading, cells in columns.items() if any(cells)}
+        clear = np.flatnonzero(table["verdict"].isin(["better", "worse"]))
+        bold = frozenset((int(row), len(columns) - 1) for row in clear)
+        rows = [list(row) for row in zip(*columns.values(), strict=True)]
+        return Sheet(self._key, list(columns), rows, 1, f"comparison-{self.name}", bold)
 
     @cached_property
     def scores(self) -> Sheet:

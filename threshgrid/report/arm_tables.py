@@ -68,7 +68,7 @@ def _sheet_of_means(caption: str, label: str, rows: pd.DataFrame, key: str, mean
     return Sheet(f"{caption} Means over {amount(most, 'test fold')}.", headings, cells, 1, label)
 
 
-def verdict_tables(chapters: list[Chapter]) -> tuple[list[Sheet], pd.DataFrame]:
+def verdict_tables(chapters: list[Chapter], rank_by: str) -> tuple[list[Sheet], pd.DataFrame]:
     """One table for each data set and `tune_on`, with each technique's best arm."""
     winners = [
         conclusion for chapter in chapters for conclusion in chapter.conclusions if conclusion.has_winner
@@ -76,14 +76,15 @@ def verdict_tables(chapters: list[Chapter]) -> tuple[list[Sheet], pd.DataFrame]:
     groups: dict[tuple[str, str], list[Conclusion]] = {}
     for conclusion in winners:
         groups.setdefault((conclusion.dataset, conclusion.tune_on), []).append(conclusion)
-    headings = _headings("technique", "best arm", "measure", "threshold", "score", "95% interval")
+    headings = _headings("technique", "best arm", "threshold", "score", "95% interval")
     sheets = [
         Sheet(
             f"{dataset}: the best arm for each technique, tuned on {TUNING_ROWS[tune_on]}. "
-            "Scores are corrected for picking the best.",
+            f"A score is the technique's objective, or else the {measure_title(rank_by)}, and is corrected "
+            "for picking the best.",
             headings,
             [_verdict_cells(conclusion) for conclusion in found],
-            3,
+            2,
             slug("verdict", dataset, tune_on),
         )
         for (dataset, tune_on), found in groups.items()
@@ -112,7 +113,7 @@ def _verdict_cells(conclusion: Conclusion) -> list[str]:
         value,
         interval(conclusion.expected) and f"{low} to {high}",
     ]
-    return [conclusion.technique, arm, conclusion.measure, *numbers]
+    return [conclusion.technique, arm, *numbers]
 
 
 def _headings(*names: str) -> list[str]:

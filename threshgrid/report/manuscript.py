@@ -87,7 +87,7 @@ class Manuscript:
     def _each_dataset(self) -> Iterator[str]:
         """Writes the tables and figures of each data set, and yields their part of main.tex."""
         chapters = [Chapter(name, found) for name, found in conclusions(self._tables).items()]
-        yield self._sheets("verdict", *verdict_tables(chapters))
+        yield self._sheets("verdict", *verdict_tables(chapters, self._tables.manifest.study.rank_by))
         yield self._sheets("ranking", *ranking_tables(self._tables))
         yield self._sheets("thresholds", *threshold_tables(self._tables))
         for place, chapter in enumerate(chapters, 1):

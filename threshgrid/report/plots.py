@@ -17,6 +17,7 @@ from threshgrid.tasks.words import printable
 
 WIDTH_INCHES = 6.9  # the text of a two-column page
 MAX_LETTERS = 48
+LEGEND_LETTERS = 112  # that fit the width
 MARKERS = {"circle": "o", "square": "s", "triangle": "^", "diamond": "D", "wedge": "v"}
 UNDATED = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 STYLE = {
@@ -55,7 +56,8 @@ def _draw(figure: Figure) -> Canvas:
     count, names = len(figure.panels), figure.panels[0].y.names
     columns = 3 if count == 3 and names else min(count, 2)
     rows = ceil(count / columns)
-    height = rows * (0.7 + 0.2 * len(names) if names else 2.2) + 0.18 * ceil(len(figure.legend) / 3)
+    across = min(LEGEND_LETTERS // (max(map(len, map(_label, figure.legend)), default=0) + 8), 5)
+    height = rows * (0.7 + 0.2 * len(names) if names else 2.2) + 0.18 * ceil(len(figure.legend) / across)
     canvas = Canvas(figsize=(WIDTH_INCHES, height), layout="constrained")
     for place, panel in enumerate(figure.panels):
         axes = canvas.add_subplot(rows, columns, place + 1)
@@ -63,9 +65,8 @@ def _draw(figure: Figure) -> Canvas:
         axes.tick_params(labelleft=not names or place % columns == 0)
     if figure.legend:
         keys = [Line2D([], [], linestyle="", **_look(index)) for index in range(len(figure.legend))]  # type: ignore[arg-type]
-        across = 5 if len(keys) <= 5 and sum(map(len, figure.legend)) < 80 else 3
         canvas.legend(
-            keys, list(map(printable, figure.legend)), loc="outside lower center", ncols=across, frameon=False
+            keys, list(map(_label, figure.legend)), loc="outside lower center", ncols=across, frameon=False
         )
     return canvas
 

@@ -63,7 +63,7 @@ def as_latex(sheet: Sheet) -> list[str]:
         lines = [
             rf"\begin{{{kind}}}[{'h' * (kind == 'table')}tbp]",
             rf"\caption{{{caption}}}\label{{tab:{sheet.label}{f'-part-{part}' * (part > 1)}}}",
-            rf"\smallskip\centering\footnotesize\setlength{{\tabcolsep}}{{{GAP / 2}em}}",
+            rf"\medskip\centering\footnotesize\setlength{{\tabcolsep}}{{{GAP / 2}em}}",
             rf"\begin{{tabular}}{{@{{}}{alignment}@{{}}}}",
             *(r"\toprule", line(head, columns), r"\midrule"),
             *(
@@ -146,7 +146,7 @@ def _wrapped(text: str, room: float) -> list[str]:
 
 
 def _width(text: str) -> float:
-    return sum(LETTERS.get(letter, 0.79) for letter in text)
+    return sum(LETTERS.get(letter, 0.79) for letter in re.sub("[<>]=", "=", text))
 
 
 def _cell(lines: list[str], is_number: bool, is_bold: bool, is_heading: bool) -> str:
