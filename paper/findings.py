@@ -70,7 +70,7 @@ def other_searches(folder):
         "thinned ROC curve": {"thinned": True, "highest_tie": False},
     }
     rows = {way: [] for way in ways}
-    for arm in (arm for arm in manifest.arms if arm.ratio in set(PUBLISHED.ratio)):
+    for arm in manifest.arms:
         for unit in manifest.units(arm):
             names = sets_for(arm.recipe, "fitted")
             fitted, test = (folder.read_scores(unit, name, ledger[unit].kept) for name in names)

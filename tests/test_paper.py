@@ -1,4 +1,7 @@
-"""One arm of the paper's study, on the real data, against the published means."""
+"""The paper's study against the published means: the stored run, and one arm on the real data."""
+
+import subprocess
+import sys
 
 import pandas as pd
 import pytest
@@ -7,6 +10,19 @@ from studies import ROOT, SHARED, threshgrid
 DATA = SHARED / "data/creditcard.csv.xz"
 ARM = "classifier == 'logistic_regression' and ratio == '1:1'"
 TOLERANCES = {"tpr": 0.02, "fpr": 0.02, "g_mean": 0.02, "f_measure": 0.05, "mcc": 0.05, "precision": 0.05}
+
+
+def test_the_stored_means_agree_with_all_six_ratios_as_the_docs_say(tmp_path):
+    means, areas = (
+        pd.read_csv(ROOT / f"paper/reproduction/{name}.csv") for name in ("thresholds", "ranking")
+    )
+    folds = pd.DataFrame({"iteration": range(50), "fold": 0})
+    results = means.merge(areas[["classifier", "ratio", "auc", "auprc"]]).merge(folds, how="cross")
+    results.to_parquet(tmp_path / "results.parquet")
+    check = [sys.executable, ROOT / "tools/check-paper", tmp_path / "results.parquet"]
+    printed = subprocess.run(check, capture_output=True, text=True, check=True).stdout
+    assert "AUC/AUPRC 30/30 (need all); threshold rows 279/300" in printed
+    assert "279 of 300" in (ROOT / "docs/reproduction.md").read_text()
 
 
 @pytest.mark.skipif(not DATA.exists(), reason="needs the credit card data in ../shared")

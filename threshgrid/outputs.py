@@ -42,7 +42,8 @@ def write_report(tables: Tables, manuscript: ManuscriptRequest | None = None) ->
     if manuscript or (folder.tables_path / "manuscript").exists():
         from threshgrid.report.manuscript import Manuscript
 
-        asked, every_dataset = manuscript or ManuscriptRequest()
+        has_every_dataset = any(folder.figures_path.glob("1-*.pdf"))  # the first one's own figures
+        asked, every_dataset = manuscript or ManuscriptRequest(every_dataset=has_every_dataset)
         Manuscript(tables).write(asked, every_dataset=every_dataset)
     folder.stamp_outputs()
 

@@ -1,5 +1,6 @@
 """A manuscript's files: tables as CSV, Markdown and LaTeX, figures as SVG and PDF, and the methods."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -25,6 +26,8 @@ from threshgrid.report.plots import save_figure
 from threshgrid.report.typeset import as_latex, as_markdown, latex, latex_prose
 from threshgrid.tasks.tables.reduction import Tables, as_csv
 from threshgrid.tasks.words import printable, slug
+
+log = logging.getLogger(__name__)
 
 FLOATS_PER_PAGE = 12  # LaTeX stops if too many tables wait for a place
 INDEX = ".written"
@@ -91,6 +94,7 @@ class Manuscript:
         yield self._sheets("ranking", *ranking_tables(self._tables))
         yield self._sheets("thresholds", *threshold_tables(self._tables))
         for place, chapter in enumerate(chapters, 1):
+            log.info(f"Drawing the figures of {chapter.name} ({place:,} of {len(chapters):,}).")
             prefix = f"{place}-{slug(chapter.name)}-" if len(chapters) > 1 else ""
             curves = (replace(curve, model=arm_name(chapter.lead.arm)) for curve in chapter.curves[:1])
             for figure in (

@@ -75,7 +75,7 @@ def _draw_diagram(diagram: RankDiagram) -> Canvas:
     """The better half of the methods is named on the left, and the rest on the right."""
     ranks, half, bars = diagram.ranks, ceil(len(diagram.ranks) / 2), 0.45 * len(diagram.cliques)
     labels = [f"{_label(name)} ({rank:.2f})" for name, rank in zip(diagram.methods, ranks, strict=True)]
-    width = min(1.8 + 0.11 * max(map(len, labels)), WIDTH_INCHES)
+    width = 2.3 + 0.115 * max(map(len, labels))  # inches for the axis, and for a letter on both sides
     canvas = Canvas(figsize=(width, 0.65 + 0.2 * (half + bars)), layout="constrained")
     axes = canvas.add_subplot(xlim=(1, diagram.worst), ylim=(bars + half + 0.5, 0), yticks=[])
     axes.grid(False)
