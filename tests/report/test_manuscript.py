@@ -157,12 +157,15 @@ def test_a_chosen_comparison_stays_until_the_results_change(tmp_path):
     assert [path.stem for path in (run / "figures").glob("crit*.pdf")] == ["critical-difference-technique"]
 
 
-def test_each_data_sets_own_files_come_on_request(finished, tmp_path):
-    run = shutil.copytree(finished.path, tmp_path / "run")
-    command("report", run, "--all")
-    assert set(pd.read_csv(run / "tables/manuscript/thresholds.csv")["dataset"]) == {"shuffled", "timed"}
-    assert "AUPRC, undersample" in (run / "figures/2-timed-areas.svg").read_text()
-    assert "best_column, undersample 1:1" in (run / "figures/1-shuffled-remedies.svg").read_text()
+def test_each_data_sets_own_files_come_on_request_and_are_then_kept_up_to_date(tmp_path):
+    study = small_study(techniques="default", datasets={"a": {}, "b": {}})
+    run_here(study, tmp_path, rare_events())
+    command("report", tmp_path, "--all")
+    assert "AUPRC, undersample" in (tmp_path / "figures/2-b-areas.svg").read_text()
+    assert "logistic_regression, undersample 1:1" in (tmp_path / "figures/1-a-remedies.svg").read_text()
+    run_here(study | {"ratios": "original"}, tmp_path, rare_events(), write_outputs=True)
+    means = pd.read_csv(tmp_path / "tables/manuscript/thresholds.csv")
+    assert means[["dataset", "ratio"]].to_numpy().tolist() == [["a", "original"], ["b", "original"]]
 
 
 def test_panels_share_a_scale_that_stays_within_the_measures_range():

@@ -7,6 +7,7 @@ import pandas as pd
 
 from threshgrid.analysis.figure import Axis, Figure, Panel, Series, guide
 from threshgrid.analysis.verdict import Conclusion
+from threshgrid.analysis.wording import arm_name
 from threshgrid.tasks.study.model import TuneOn
 from threshgrid.tasks.tables.calibrated import calibration_of
 from threshgrid.tasks.tables.gather import rows_where
@@ -41,8 +42,8 @@ def reliability(lead: Conclusion) -> Figure | None:
     ends = [0, max(*x, *high)]
     panel = Panel("", Axis("probability"), Axis("share that is positive"), [guide(ends, ends), dots])
     caption = (
-        f"{lead.arm.title}, on the test folds of one iteration, each calibrated on its own tuning rows. "
-        "On the dashed line, a probability comes true as often as it says. Bars are 95% intervals."
+        f"{arm_name(lead.arm)}, on the test folds of one iteration, each calibrated on its own tuning "
+        "rows. On the dashed line, a probability comes true as often as it says. Bars are 95% intervals."
     )
     return Figure("reliability", "Do the probabilities come true?", caption, [panel])
 
@@ -56,8 +57,9 @@ def columns_relied_on(lead: Conclusion) -> Figure | None:
     dots = Series("", list(shares), list(range(len(shares))), "dots", [0] * len(shares), list(shares))
     panel = Panel("", Axis("share of the fall in the highest scores"), Axis(names=list(shares.index)), [dots])
     caption = (
-        f"{lead.arm.title}, on one test fold: how far its highest scores fall when a column takes another "
-        "row's value. If one column carries nearly all, make sure that it is known when the decision is made."
+        f"{arm_name(lead.arm)}, on one test fold: how far its highest scores fall when a column takes "
+        "another row's value. If one column carries nearly all, make sure that it is known when the decision "
+        "is made."
     )
     return Figure("reliance", "Which columns it relies on", caption, [panel])
 
