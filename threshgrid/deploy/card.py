@@ -9,10 +9,10 @@ from threshgrid.tasks.data.profile import Profile
 from threshgrid.tasks.data.schema import Schema
 from threshgrid.tasks.data.settings import FileSettings
 from threshgrid.tasks.errors import InputError
-from threshgrid.tasks.fitting.encoder import Encoder
+from threshgrid.tasks.fitting.encoder import Encoder, Raw
 from threshgrid.tasks.study.learners import BY_NATIVE_FORMAT
 from threshgrid.tasks.study.model import Params
-from threshgrid.threshold import Calibration, Technique
+from threshgrid.threshold import Calibration, OperatingPoint, Technique
 from threshgrid.threshold.objectives import Money
 
 FORMAT_VERSION = 2
@@ -46,6 +46,7 @@ class Expected(_Part):
     recall_interval: tuple[float, float] | None  # 95%; None where the folds allow none
     false_alarms_in_10000_rows: float
     constraints_met_in_folds: int | None
+    at_threshold: dict[str, float] = Field(default_factory=dict)  # this very one's rates on held-out rows
     money: Money | None = None  # for a cost technique
 
 
@@ -118,12 +119,24 @@ class Card(_Part):
     def alert_rate(self) -> float:
         """The share of rows that it should flag."""
         means, prevalence = self.expected.means, self.data.prevalence or self.data.positives / self.data.rows
-        return means.get("flagged", prevalence * means["tpr"] + (1 - prevalence) * means["fpr"])
+        return self.expected.at_threshold.get(
+            "flagged", prevalence * means["tpr"] + (1 - prevalence) * means["fpr"]
+        )
+
+    @property
+    def takes_frame(self) -> bool:
+        """Whether the estimator takes the raw frame, and not encoded rows."""
+        return any(isinstance(feature, Raw) for feature in self.encoder.features)
 
     @property
     def dtype(self) -> type[np.floating]:
         """The type of float that the estimator takes its rows in."""
         return np.float32 if self.precision == "float32" else np.float64
+
+
+def rates_of(point: OperatingPoint) -> dict[str, float]:
+    """The rates that a card keeps of a threshold's counts."""
+    return {name: round(getattr(point, name), 6) for name in ("flagged", "tpr", "fpr", "precision")}
 
 
 def rule_of(schema: Schema, technique: Technique, flags: Flagging) -> str:

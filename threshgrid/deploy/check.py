@@ -1,7 +1,9 @@
 """What a model delivered on new rows, beside what its card promises."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
+from itertools import product
 from math import hypot
 from statistics import NormalDist
 from typing import Literal
@@ -9,13 +11,16 @@ from typing import Literal
 import numpy as np
 
 from threshgrid import threshold
+from threshgrid.deploy.card import Expected
 from threshgrid.deploy.outcomes import Outcomes
 from threshgrid.deploy.predict import Alerts
-from threshgrid.tasks.data.dataset import Floats
+from threshgrid.tasks.data.dataset import Flags, Floats
 from threshgrid.tasks.data.profile import Shift
-from threshgrid.threshold.objectives import Cost, MeasureObjective, Money
+from threshgrid.threshold.objectives import Cost, MeasureObjective, Money, Objective
 
-RISK = 0.05  # of calling a promise broken that is not, shared between the measures
+# Of calling one measure broken that is not. Four are judged, by intervals that are only approximate, and all
+# together must stay under 5%.
+RISK = 0.005
 DRAWS = 10_000
 ALWAYS_JUDGED = ("tpr", "precision", "fpr")
 
@@ -80,19 +85,16 @@ def check(outcomes: Outcomes) -> Check:
     """Judges recall, precision, the false-alarm rate and the technique's own objective."""
     batch, expected = outcomes.batch, outcomes.batch.card.expected
     objective = batch.predictor.technique.objective
-    objectives = {name: MeasureObjective(threshold.MEASURES[name]) for name in ALWAYS_JUDGED}
-    judged = objectives | ({objective.name: objective} if objective else {})
-    delivered = _delivery(outcomes, objective)
-    measures = {}
+    usual = [MeasureObjective(threshold.MEASURES[name]) for name in ALWAYS_JUDGED]
+    judged = {one.name: one for one in (*usual, objective) if one and one.name in expected.means}
+    delivered, measures = _delivery(outcomes, judged.values()), {}
     for name, one in judged.items():
-        if name in expected.means:
-            value = expected.means[name]
-            promised = Figure(value, *expected.intervals.get(name, (value, value)))
-            is_broken = name in delivered and _falls_short(
-                promised, delivered[name], one.minimizes, len(judged)
-            )
-            measures[name] = Comparison(promised, delivered.get(name), is_broken)
+        promised, figure = _promise(expected, name), delivered.get(name)
+        measures[name] = Comparison(promised, figure, bool(figure and _falls_short(promised, figure, one)))
 
+    money = None
+    if isinstance(objective, Cost) and "cost" in delivered:
+        money = Money.of(delivered["cost"].value, *objective.of_extremes(outcomes.curve))
     shifts = {shift.column: shift for shift in batch.shifts()}
     shifts |= {column: Shift(column, fault) for column, fault in batch.faults().items()}
     labelled: Labelled = "all" if outcomes.is_complete else "alerts" if outcomes.flagged.any() else "none"
@@ -101,40 +103,51 @@ def check(outcomes: Outcomes) -> Check:
         labelled_rows=int((outcomes.flagged | outcomes.is_complete).sum()),
         positives=int(((outcomes.flagged | outcomes.is_complete) & outcomes.labels).sum()),
         measures=measures,
-        money=_money(outcomes, objective, delivered["cost"].value) if "cost" in delivered else None,
+        money=money,
         alerts=_alerts(outcomes),
         shifts=list(shifts.values()),
         notices=[*batch.notices(), *_notices(outcomes)],
     )
 
 
-def _delivery(outcomes: Outcomes, objective: object) -> dict[str, Figure]:
-    """Each measure that the labels can show. The first value of each array is the one that was seen."""
-    random, labels, flagged = np.random.default_rng(0), outcomes.labels, outcomes.flagged
+def _promise(expected: Expected, name: str) -> Figure:
+    """The card's figure. It is a mean over many thresholds, so its interval stretches to this one's own."""
+    value = expected.means[name]
+    (low, high), own = expected.intervals.get(name, (value, value)), expected.at_threshold.get(name, value)
+    return Figure(
+        value, max(low - max(value - own, 0), min(low, 0)), min(high + max(own - value, 0), max(high, 1))
+    )
 
-    def totals(values: Floats, typical: float) -> Floats:
-        """A sum, and others that might have been: as for a count of events of a typical group's size."""
-        parts = values if outcomes.groups is None else np.bincount(outcomes.groups, values)
-        size = parts @ parts / parts.sum() if parts.any() else typical
+
+def _delivery(outcomes: Outcomes, objectives: Iterable[Objective]) -> dict[str, Figure]:
+    """Each measure that the labels can show."""
+    labels, flagged, weights = outcomes.labels, outcomes.flagged, outcomes.weights
+    random = np.random.default_rng(0)
+
+    def totals(values: Floats, rows: Flags, among: Flags) -> Floats:
+        """The sum over `rows`, and then sums that might have been, as for a count of equal events.
+
+        An event is as large as a typical group's part or, if there is none, as a typical row `among` those.
+        """
+        parts = values * rows if outcomes.groups is None else np.bincount(outcomes.groups, values * rows)
+        size = parts @ parts / parts.sum() if parts.any() else _mean(values[among])
         return np.append(parts.sum(), size * random.gamma(parts.sum() / size + 0.5, size=DRAWS))
 
-    if not len(labels):
-        return {}
-    cells = [(labels & flagged, labels), (~labels & flagged, ~labels), (labels & ~flagged, labels)]
-    cells.append((~labels & ~flagged, ~labels))
-    weights = outcomes.weights
-    counts = threshold.Counts(*(totals(weights * cell, _mean(weights[members])) for cell, members in cells))
-    measures = {"precision": threshold.MEASURES["precision"]} if flagged.any() else {}
-    values = {name: measure(counts) for name, measure in measures.items()}
-    if outcomes.is_complete:
-        values |= {"tpr": threshold.MEASURES["tpr"](counts), "fpr": threshold.MEASURES["fpr"](counts)}
-        if isinstance(objective, MeasureObjective) and labels.any() and objective.name != "precision":
-            values[objective.name] = objective.measure(counts)
-        if isinstance(objective, Cost) and outcomes.costs.keys() >= set(objective.columns):
-            fp, fn = objective.prices(outcomes.costs, len(labels))
-            at_stake = weights * np.where(labels, fn, fp)
-            values["cost"] = totals(at_stake * (labels != flagged), _mean(at_stake)) / weights.sum()
-    return {name: _figure(drawn) for name, drawn in values.items() if not np.isnan(drawn[0])}
+    sides = product((flagged, ~flagged), (labels, ~labels))
+    counts = threshold.Counts(*(totals(weights, decided & members, members) for decided, members in sides))
+    drawn = {}
+    for one in objectives:
+        if isinstance(one, Cost) and outcomes.is_complete and outcomes.costs.keys() >= set(one.columns):
+            fp, fn = one.prices(outcomes.costs, len(labels))
+            losses = totals(weights * fp, flagged & ~labels, ~labels) + totals(
+                weights * fn, labels & ~flagged, labels
+            )
+            drawn[one.name] = losses / weights.sum()
+        elif isinstance(one, MeasureObjective) and (
+            flagged.any() if one.name == "precision" else outcomes.is_complete
+        ):
+            drawn[one.name] = one.measure(counts)
+    return {name: _figure(values) for name, values in drawn.items() if not np.isnan(values[0])}
 
 
 def _mean(values: Floats) -> float:
@@ -146,20 +159,12 @@ def _figure(drawn: Floats) -> Figure:
     return Figure(seen, min(low, seen), max(high, seen))
 
 
-def _falls_short(promised: Figure, delivered: Figure, minimizes: bool, tests: int) -> bool:
+def _falls_short(promised: Figure, delivered: Figure, objective: Objective) -> bool:
     """Whether the delivery is worse by more than both intervals together allow (Zou and Donner's rule)."""
-    lower, higher = (promised, delivered) if minimizes else (delivered, promised)
+    lower, higher = (promised, delivered) if objective.minimizes else (delivered, promised)
     reach = hypot(lower.high - lower.value, higher.value - higher.low)
     quantile = NormalDist().inv_cdf
-    return higher.value - lower.value > reach * quantile(1 - RISK / tests) / quantile(0.975) + 1e-6
-
-
-def _money(outcomes: Outcomes, objective: object, cost: float) -> Money:
-    assert isinstance(objective, Cost)
-    rows = threshold.Curve(
-        outcomes.labels, outcomes.scores, sample_weight=outcomes.weights, columns=outcomes.costs
-    )
-    return Money.of(cost, *objective.of_extremes(rows))
+    return higher.value - lower.value > reach * quantile(1 - RISK) / quantile(0.975) + 1e-6
 
 
 def _alerts(outcomes: Outcomes) -> Alerts:
@@ -167,8 +172,8 @@ def _alerts(outcomes: Outcomes) -> Alerts:
     alerts = outcomes.batch.alerts
     if outcomes.prevalence is None:
         return alerts
-    means, share = outcomes.batch.card.expected.means, float(outcomes.labels.mean())
-    return replace(alerts, expected_rate=share * means["tpr"] + (1 - share) * means["fpr"])
+    rates, share = outcomes.batch.card.expected.at_threshold, float(outcomes.labels.mean())
+    return replace(alerts, expected_rate=share * rates["tpr"] + (1 - share) * rates["fpr"])
 
 
 def _notices(outcomes: Outcomes) -> list[str]:

@@ -9,21 +9,17 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from threshgrid import threshold
-from threshgrid.analysis.wording import no_threshold_remedy
-from threshgrid.deploy.card import Card, Expected, Flagging, Linear, TrainingData, rule_of
+from threshgrid.deploy.card import Card, Expected, TrainingData, rates_of, rule_of
 from threshgrid.deploy.choice import Choice
+from threshgrid.deploy.cutoff import Cutoff, find_cutoff
 from threshgrid.deploy.estimator_file import format_for
-from threshgrid.deploy.refit import carry_to_refit
-from threshgrid.tasks.data.dataset import Floats
-from threshgrid.tasks.data.design import row_hashes
+from threshgrid.deploy.summaries import as_linear, marked_rows, population
 from threshgrid.tasks.data.profile import Profile
 from threshgrid.tasks.data.settings import FileSettings
 from threshgrid.tasks.errors import InputError, suggest
 from threshgrid.tasks.fitting.imports import MOVED, search_also, version_of
 from threshgrid.tasks.fitting.learners import learner_for
-from threshgrid.tasks.fitting.model import FittedModel
 from threshgrid.tasks.fitting.samplers import sampler_path
-from threshgrid.tasks.fitting.splits import Rows
 from threshgrid.tasks.planning.plan import library_versions
 from threshgrid.tasks.screening.findings import describe_leaks, leak_remedy, unconfirmed
 from threshgrid.tasks.store.destination import place_of
@@ -36,14 +32,11 @@ from threshgrid.tasks.tables.selection import Selection
 from threshgrid.tasks.tables.stored import StoredScores
 from threshgrid.tasks.units.answers import ThresholdEvaluator
 from threshgrid.tasks.units.scoring import Scorer
-from threshgrid.threshold.inputs import effective_rows
 from threshgrid.threshold.measures import SPELLINGS
 
 log = logging.getLogger(__name__)
 
 NO_FOLD = -1  # the coordinates of the model that sees every row
-MAX_PROFILE_ROWS = 50_000
-MARKED_ROWS = 64
 
 
 def refuse_leaks(choice: Choice, known: Sequence[str]) -> None:
@@ -67,44 +60,27 @@ def fit_model(folder: RunFolder, choice: Choice, threads: int = 1) -> tuple[Card
     study, record, settings = manifest.study, manifest.data[arm.dataset], manifest.study.datasets[arm.dataset]
     search_also(study.home)
     _check_code(arm)
-    dataset, all_rows = folder.load_dataset(record), np.arange(record.rows)
+    dataset, technique = folder.load_dataset(record), threshold.parse(selection.technique)
     scorer = Scorer(dataset, arm.recipe, NO_FOLD, NO_FOLD, NO_FOLD, threads)
+    evaluator = ThresholdEvaluator(dataset, settings.prevalence, study.cost_columns)
     with threadpool_limits(1):
         deployment = scorer.deploy(selection.tune_on)
-        model, tuning, technique = deployment.model, deployment.tuning, selection.technique
-        scores = model.score(dataset.features, all_rows)
-        evaluator = ThresholdEvaluator(dataset, settings.prevalence, study.cost_columns)
+        model, tuning, all_rows = deployment.model, deployment.tuning, np.arange(record.rows)
+        everything = Scores(all_rows, dataset.labels, model.score(dataset.features, all_rows))
         is_held_out = selection.tune_on in ("out_of_fold", "holdout")
-        calibration = evaluator.calibrate(tuning if is_held_out else _held_out(folder, choice, scorer))
+        held_out = tuning if is_held_out else _held_out(folder, choice, scorer)
+        cutoff = find_cutoff(arm, technique, deployment, evaluator, held_out, everything)
 
-    rule, everything = threshold.parse(technique), Scores(all_rows, dataset.labels, scores)
-    tuned = evaluator.choose(
-        arm, tuning, [technique], prior=model.prior, target=tuning.values, calibration=calibration
-    )[technique].threshold
-    if tuned is None:
-        raise InputError(
-            f"On all the data, no threshold meets `{technique}`. {no_threshold_remedy(technique)}"
-        )
-    costs = evaluator.costs(everything)
-
-    def priorities(values: Floats, rows: Rows) -> Floats:
-        return rule.priorities(values, calibration, {name: cost[rows] for name, cost in costs.items()})
-
-    with threadpool_limits(1):
-        cut = carry_to_refit(tuned, rule, deployment, dataset.features, priorities)
-    flagged = priorities(scores, all_rows) >= cut
-    flags: Flagging = "every row" if flagged.all() else "some rows" if flagged.any() else "no row"
-
-    sample = _population(dataset.features, evaluator.weights(everything))
+    sample = population(dataset.features, evaluator.weights(everything))
     model_format = format_for(model.learner, model.estimator)
     card = Card(
-        threshold=cut,
-        rule=rule_of(record.columns, rule, flags),
-        flags=flags,
-        technique=technique,
+        threshold=cutoff.threshold,
+        rule=rule_of(record.columns, technique, cutoff.flags),
+        flags=cutoff.flags,
+        technique=technique.name,
         tune_on=selection.tune_on,
-        tuned_threshold=None if cut == tuned else tuned,
-        expected=_expected(selection, flags),
+        tuned_threshold=cutoff.moved_from,
+        expected=_expected(selection, cutoff),
         split=f"{record.findings.split.describe()} {record.findings.outdated_split()}".strip(),
         known=tuple(leak.column for leak in record.findings.leaks),
         classifier=arm.classifier,
@@ -122,7 +98,7 @@ def fit_model(folder: RunFolder, choice: Choice, threads: int = 1) -> tuple[Card
             places=tuple(place_of(path) for path in (settings.path, settings.test_path) if path),
             weight=settings.weight,
             entities=tuple(entity.columns for entity in record.findings.split.entities),
-            marked_rows=_marked_rows(dataset.features),
+            marked_rows=marked_rows(dataset.features),
         ),
         versions=library_versions(),
         model_format=model_format,
@@ -133,9 +109,9 @@ def fit_model(folder: RunFolder, choice: Choice, threads: int = 1) -> tuple[Card
         file=FileSettings(header=settings.header),
         columns=record.columns,
         encoder=model.encoder,
-        calibration=calibration if rule.ranks_by_gain else calibration.moved(tuned, cut),
+        calibration=cutoff.calibration,
         profile=Profile.of(record.columns, sample),
-        linear=_linear(model, sample),
+        linear=as_linear(model, sample),
     )
     return card, model.estimator
 
@@ -149,34 +125,6 @@ def _held_out(folder: RunFolder, choice: Choice, scorer: Scorer) -> Scores:
         rows, labels, values = map(np.concatenate, columns)
         return Scores(rows, labels, values)
     return scorer.deploy("out_of_fold").tuning
-
-
-def _population(features: Floats, weights: Floats | None) -> Floats:
-    """Rows that stand for the population: all of them, or a sample that follows the weights."""
-    if weights is None:
-        return features[:: -(-len(features) // MAX_PROFILE_ROWS)]
-    count = min(int(effective_rows(weights)) + 1, MAX_PROFILE_ROWS)
-    return features[np.random.RandomState(0).choice(len(features), count, p=weights / weights.sum())]
-
-
-def _marked_rows(features: Floats) -> tuple[int, ...]:
-    """The hashes of a random few rows, or none if rows repeat so often that new ones would match them."""
-    hashes, counts = np.unique(row_hashes(features.T), return_counts=True)
-    return (
-        tuple(hashes[counts == 1][:MARKED_ROWS].tolist()) if (counts == 1).sum() > 0.9 * len(features) else ()
-    )
-
-
-def _linear(model: FittedModel, sample: Floats) -> Linear | None:
-    from sklearn.linear_model import LogisticRegression
-
-    estimator = model.estimator
-    if type(estimator) is not LogisticRegression or hasattr(estimator, "feature_names_in_"):
-        return None
-    means = model.encoder.transform(sample, np.arange(len(sample)), np.float32, "F").mean(axis=0, dtype=float)
-    return Linear(
-        coefficients=estimator.coef_[0].tolist(), intercept=estimator.intercept_[0], means=means.tolist()
-    )
 
 
 def _check_code(arm: Arm) -> None:
@@ -196,22 +144,21 @@ def _check_code(arm: Arm) -> None:
         log.warning(f"The run measured {measured}, and this fit uses {present}. The model may do otherwise.")
 
 
-def _expected(selection: Selection, flags: Flagging) -> Expected:
+def _expected(selection: Selection, cutoff: Cutoff) -> Expected:
     promise, feasible = selection.promise, selection.folds.dropna(subset="threshold")
     objective = threshold.parse(selection.technique).objective_name
     estimates = promise.measures | ({objective: promise.yardstick} if objective else {})
     means = {name: estimate.value for name, estimate in estimates.items()}
     ends = {name: (low, high) for name, (_, low, high) in estimates.items() if not isnan(low)}
-    tp, fp, fn, tn = map(np.sum, counts_of(feasible))
     false_alarms, met = promise.false_alarms, feasible["constraints_met"].dropna()
-    if flags != "some rows":  # then the folds do not matter: the class mix says it all
+    if cutoff.flags != "some rows":  # then the folds do not matter: the class mix says it all
+        tp, fp, fn, tn = map(np.sum, counts_of(feasible))
         counts = threshold.Counts(
-            *((tp + fn, fp + tn, 0, 0) if flags == "every row" else (0, 0, tp + fn, fp + tn))
+            *((tp + fn, fp + tn, 0, 0) if cutoff.flags == "every row" else (0, 0, tp + fn, fp + tn))
         )
         means |= {name: float(SPELLINGS[name](counts)) for name in means.keys() & SPELLINGS.keys()}
         ends = {name: (min(low, means[name]), max(high, means[name])) for name, (low, high) in ends.items()}
         false_alarms = counts.fp / sum(counts)
-    means.setdefault("flagged", false_alarms + means["tpr"] * (tp + fn) / (tp + fp + fn + tn))
     intervals = {name: (round(low, 6), round(high, 6)) for name, (low, high) in ends.items()}
     return Expected(
         folds=len(selection.folds),
@@ -227,5 +174,6 @@ def _expected(selection: Selection, flags: Flagging) -> Expected:
         recall_interval=intervals.get("tpr"),
         false_alarms_in_10000_rows=round(10_000 * false_alarms, 3),
         constraints_met_in_folds=int(met.sum()) if len(met) else None,
+        at_threshold=rates_of(cutoff.point),
         money=promised_money(feasible, promise),
     )

@@ -37,6 +37,10 @@ class Outcomes:
     costs: dict[str, Floats]  # those of the cost columns that the rows have
     groups: Codes | None
 
+    @property
+    def curve(self) -> threshold.Curve:
+        return threshold.Curve(self.labels, self.scores, sample_weight=self.weights, columns=self.costs)
+
 
 def read_outcomes(
     batch: Batch,

@@ -11,7 +11,7 @@ from threshgrid.deploy.card import Linear, too_old
 from threshgrid.deploy.predict import Piece, Predictor
 from threshgrid.tasks.data.dataset import Floats
 from threshgrid.tasks.data.encode import places_of
-from threshgrid.tasks.fitting.encoder import Category, Matrix, Number
+from threshgrid.tasks.fitting.encoder import Matrix
 from threshgrid.tasks.fitting.splits import Rows
 
 CHUNK_ROWS = 1024
@@ -86,7 +86,7 @@ class Reasons:
 
 def _exact_method(predictor: Predictor) -> Exact | None:
     card, estimator = predictor.card, predictor.estimator
-    if not all(isinstance(feature, Number | Category) for feature in card.encoder.features):
+    if card.takes_frame:
         return None
     if card.linear:
         return partial(_linear, card.linear)
@@ -135,6 +135,7 @@ _EXACT: dict[tuple[str, str], Callable[[Any, Matrix], Any]] = {
     ("threshgrid", "BareXGBoost"): _xgboost,
     ("catboost", "CatBoostClassifier"): _catboost,
     ("lightgbm", "LGBMClassifier"): _lightgbm,
+    ("threshgrid", "BareForest"): _forest,
     ("sklearn", "RandomForestClassifier"): _forest,
     ("sklearn", "ExtraTreesClassifier"): _forest,
 }

@@ -4,7 +4,7 @@ from math import isnan
 
 from threshgrid import threshold
 from threshgrid.analysis.wording import no_threshold_remedy
-from threshgrid.deploy.card import Card, Expected, Flagging, Retuning, rule_of
+from threshgrid.deploy.card import Card, Expected, Flagging, Retuning, rates_of, rule_of
 from threshgrid.deploy.outcomes import Outcomes
 from threshgrid.tasks.data.profile import Profile
 from threshgrid.tasks.data.shifts import refuse_faults
@@ -24,7 +24,7 @@ def retune(outcomes: Outcomes, technique: str | None = None) -> Card:
     batch, card, labels, scores = outcomes.batch, outcomes.batch.card, outcomes.labels, outcomes.scores
     rule = threshold.parse(technique or card.technique)
     _refuse_unfit(outcomes, rule)
-    curve = threshold.Curve(labels, scores, sample_weight=outcomes.weights, columns=outcomes.costs)
+    curve = outcomes.curve
     (estimate,) = threshold.bootstrap(
         labels,
         scores,
@@ -85,7 +85,7 @@ def _refuse_unfit(outcomes: Outcomes, rule: threshold.Technique) -> None:
 
 
 def _expected(estimate: threshold.Estimate, rule: threshold.Technique, curve: threshold.Curve) -> Expected:
-    keys = {name: name for name in (*MEASURES, "flagged")}
+    keys = {name: name for name in MEASURES}
     keys |= {rule.objective.name: "objective"} if rule.objective else {}
     means = {name: round(estimate.expected[key], 6) for name, key in keys.items()}
     ends = {name: estimate.held_out[key] for name, key in keys.items()}
@@ -101,5 +101,6 @@ def _expected(estimate: threshold.Estimate, rule: threshold.Technique, curve: th
         recall_interval=intervals["tpr"],
         false_alarms_in_10000_rows=round(10_000 * means["fpr"] * curve.negatives.total / curve.total, 3),
         constraints_met_in_folds=None,
+        at_threshold=rates_of(estimate.point),
         money=Money.of(estimate.expected["objective"], *cost.of_extremes(curve)) if cost else None,
     )

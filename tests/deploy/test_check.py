@@ -1,0 +1,205 @@
+"""`check` and retuning, on new rows whose population is known."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from risks import known_risk, risk_by_score
+from scipy.stats import beta
+from sklearn import metrics
+from studies import run_here, small_study
+from typer.testing import CliRunner
+
+import threshgrid
+from threshgrid.cli.main import app
+from threshgrid.tasks.errors import InputError
+
+BUDGET = "recall if flagged <= 0.05"
+RULE = "expected_cost(fp=20, fn=amount)"
+TRAIN, NEW = known_risk(4000, 0)[0], known_risk(6000, 1)[0]
+SHUFFLED = NEW.assign(y=np.random.default_rng(0).permutation(NEW.y))
+
+
+def run_of(folder, frame, **changes):
+    study = {
+        "ratios": ["1:3"],
+        "folds": 5,
+        "tune_on": ["out_of_fold"],
+        "techniques": ["f_measure", BUDGET, RULE],
+    }
+    run_here(small_study(**study | changes), folder, frame)
+    return threshgrid.open_run(folder)
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    return run_of(tmp_path_factory.mktemp("run"), TRAIN)
+
+
+@pytest.fixture(scope="module")
+def model(run):
+    return run.fit()
+
+
+@pytest.fixture
+def checked(model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model.save("model")
+
+    def check(rows, *options):
+        rows.to_csv("new.csv", index=False)
+        return CliRunner().invoke(app, ["check", "model", "new.csv", *options], catch_exceptions=False)
+
+    return check
+
+
+def test_the_delivery_is_that_of_the_decisions(model, checked):
+    done, decisions = checked(NEW, "--json"), model.predict(NEW).decision
+    found = json.loads(done.stdout)
+    assert (done.exit_code, found["status"], found["shifts"]) == (0, "kept", [])
+    assert (found["alerts"]["flagged"], found["positives"]) == (decisions.sum(), NEW.y.sum())
+    for name, measure in (("tpr", "recall"), ("precision", "precision"), ("f_measure", "f1")):
+        figures = found["measures"][name]
+        assert figures["delivered"]["value"] == pytest.approx(
+            getattr(metrics, f"{measure}_score")(NEW.y, decisions)
+        )
+        assert figures["promised"]["value"] == model.card.expected.means[name]
+    hits, recall = decisions[NEW.y == 1], found["measures"]["tpr"]["delivered"]
+    jeffreys = beta.ppf([0.025, 0.975], hits.sum() + 0.5, (1 - hits).sum() + 0.5)
+    assert [recall["low"], recall["high"]] == pytest.approx(jeffreys, abs=0.003)
+
+
+def test_a_broken_promise_exits_with_1(checked):
+    done = checked(SHUFFLED)
+    assert done.exit_code == 1
+    assert "The promise is broken: recall, precision and F-measure are worse" in done.stdout
+
+
+def test_fresh_rows_break_the_promise_in_at_most_one_try_in_twenty(tmp_path):
+    broken = []
+    for seed in range(10):
+        run = run_of(tmp_path / str(seed), known_risk(2000, 100 + seed)[0], seed=seed)
+        for model in (run.fit(technique=name) for name in ("f_measure", BUDGET, RULE)):
+            broken += [model.check(known_risk(rows, rows + seed)[0]).broken for rows in (150, 8000)]
+    assert np.mean(broken) <= 0.05
+
+
+def test_a_blown_budget_is_broken_and_its_column_is_named(run):
+    found = run.fit(technique=BUDGET).check(NEW.assign(a=NEW.a + 1.5))
+    assert found.measures["fpr"].broken
+    assert found.alerts.is_far
+    assert [shift.column for shift in found.shifts] == ["a"]
+
+
+def test_a_cost_is_judged_in_money(run):
+    model = run.fit(technique=RULE)
+    found, flagged = model.check(NEW), model.predict(NEW).decision == 1
+    cost = NEW.amount[~flagged & (NEW.y == 1)].sum() + 20 * (flagged & (NEW.y == 0)).sum()
+    assert (found.money.cost, found.broken) == (pytest.approx(cost / 0.6), False)
+    assert model.check(SHUFFLED).measures["cost"].broken
+
+
+@pytest.mark.parametrize(("rows", "status"), [(NEW, "kept"), (SHUFFLED, "broken")], ids=["kept", "broken"])
+def test_with_only_the_alerts_reviewed_precision_alone_is_judged(model, rows, status):
+    flagged = model.predict(rows).decision == 1
+    complaints = (rows.y == 1) & (rows.index % 3 == 0)  # some missed cases come to light by themselves
+    for reviewed in (
+        rows[flagged],
+        *(rows.assign(y=rows.y.where(known)) for known in (flagged, flagged | complaints)),
+    ):
+        found = model.check(reviewed)
+        delivered = {name: one.delivered.value for name, one in found.measures.items() if one.delivered}
+        assert (found.status, delivered) == (status, {"precision": pytest.approx(rows.y[flagged].mean())})
+        assert "recall is unknown" in repr(found)
+
+
+def test_without_labels_it_shows_the_alerts_and_the_shifts(checked):
+    moved = NEW.assign(kind=NEW.kind.mask(NEW.index % 2 == 0, "hail"), amount=NEW.amount * 100, b=NEW.b[::2])
+    done = checked(moved.drop(columns="y"))
+    assert done.exit_code == 0
+    for words in (
+        "cannot be judged",
+        "the card expects",
+        "kind is a rare or new value in 50.0% of the rows, and was in 0.0%",
+        "amount is on another scale",
+        "b is empty in 3,000 of 6,000 rows",
+    ):
+        assert words in done.stdout
+    assert "noise" not in done.stdout
+
+
+def test_labels_may_be_spelled_otherwise_but_not_be_others(model):
+    spelled = NEW.drop(columns="y").assign(fraud=NEW.y.map({1: "Yes", 0: "no"}))
+    assert model.check(spelled, label="fraud") == model.check(NEW)
+    assert model.check(NEW[:5].assign(y=0)).status == "kept"
+    with pytest.raises(InputError, match="'open' is neither '1' nor '0'"):
+        model.check(NEW.assign(y=NEW.y.astype(str).mask(NEW.index == 5, "open")))
+    with pytest.raises(InputError, match="labels only positive rows"):
+        model.check(NEW.assign(y=NEW.y.where(NEW.y == 1)))
+
+
+def test_a_customers_rows_count_as_one(tmp_path):
+    model = run_of(tmp_path, TRAIN.assign(who=TRAIN.index // 2), data={"label": "y", "group": "who"}).fit()
+    once = NEW.assign(who=NEW.index)
+    single, repeated = (model.check(rows).measures["tpr"].delivered for rows in (once, pd.concat([once] * 5)))
+    assert (repeated.low, repeated.high) == pytest.approx((single.low, single.high), abs=0.005)
+
+
+def test_retuning_mends_the_budget_and_the_probabilities_and_keeps_its_promise(run):
+    def drifted(seed):  # a sensor now reads too high
+        rows, risk = known_risk(8000, seed)
+        return rows.assign(a=rows.a + 1), risk
+
+    old, (month, _), (later, risk) = run.fit(technique=BUDGET), drifted(5), drifted(6)
+    new = old.retune(month)
+    scored = new.predict(later)
+    assert old.check(later).broken
+    assert (new.check(later).status, new.check(later).shifts) == ("kept", [])
+    assert scored.decision.mean() == pytest.approx(0.05, abs=0.008)
+    assert np.abs(scored.probability - risk_by_score(scored.score, risk)).mean() < 0.006
+
+
+def test_a_retuned_promise_is_not_flattered_by_its_own_rows(model):
+    months = [known_risk(500, seed)[0] for seed in range(10, 22)]
+    retuned = [model.retune(month) for month in months]
+    promised = np.mean([one.card.expected.means["f_measure"] for one in retuned])
+    own = np.mean(
+        [
+            one.check(month).measures["f_measure"].delivered.value
+            for one, month in zip(retuned, months, strict=True)
+        ]
+    )
+    delivered = np.mean([one.check(NEW).measures["f_measure"].delivered.value for one in retuned])
+    assert promised < own - 0.04
+    assert promised == pytest.approx(delivered, abs=0.04)
+
+
+def test_the_command_saves_the_retuned_model_beside_the_old_one(checked, tmp_path):
+    before = {path: path.read_bytes() for path in (tmp_path / "model").iterdir()}
+    done = checked(NEW, "--retune", "--out", "new", "--technique", RULE, "--json")
+    assert json.loads(done.stdout)["status"] == "kept"
+    assert {path: path.read_bytes() for path in (tmp_path / "model").iterdir()} == before
+    new = threshgrid.load_model("new")
+    assert (new.card.technique, new.card.retuned.rows, new.check(known_risk(3000, 7)[0]).status) == (
+        RULE,
+        6000,
+        "kept",
+    )
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "message"),
+    [
+        (NEW, ["--out", "model", "--force"], "leaves the old model alone"),
+        (NEW, [], "both --retune and --out"),
+        (NEW[:60], ["--out", "new"], "10 rows of each class"),
+        (NEW.drop(columns="y"), ["--out", "new"], "takes labels"),
+        (pd.concat([TRAIN, NEW]), ["--out", "new"], "rows that the model was fitted on"),
+    ],
+    ids=range(5),
+)
+def test_retuning_refuses_what_would_mislead(checked, tmp_path, rows, options, message):
+    with pytest.raises(InputError, match=message):
+        checked(rows, "--retune", *options)
+    assert not (tmp_path / "new").exists()
