@@ -2,11 +2,12 @@
 
 from threshgrid import threshold
 from threshgrid.tasks.store.manifest import Arm
-from threshgrid.tasks.study.model import Study
+from threshgrid.tasks.study.model import UNSAMPLED, Study
 from threshgrid.tasks.study.presets import PRESETS
 from threshgrid.tasks.study.ratio import negatives_per_positive
 
 HEAT_FOLDS = 5
+MAX_KEPT = 0.5  # of the rows; a larger sample gives much the same model as all of them
 
 
 def heat_folds(folds: int) -> tuple[int, ...]:
@@ -22,7 +23,8 @@ def entered(study: Study, arms: list[Arm], width: int) -> list[Arm]:
     """
     if not study.race:
         return arms
-    arms = [_within_size(arm, width) for arm in _with_one_baseline(arms)]
+    arms = [arm.model_copy(update={"skipped": arm.skipped or _waste(arm, arms, width)}) for arm in arms]
+    arms = _with_one_baseline(arms)
     needs_probabilities = threshold.parse(study.techniques[0]).needs_probabilities
     entrants = [arm for arm in arms if not arm.skipped and (arm.probabilities or not needs_probabilities)]
     rivals = {arm.recipe.key for arm in entrants if not arm.is_baseline}
@@ -41,8 +43,13 @@ def _with_one_baseline(arms: list[Arm]) -> list[Arm]:
     return [arm for arm in arms if not arm.is_baseline or kept is None or arm is kept]
 
 
-def _within_size(arm: Arm, width: int) -> Arm:
-    preset = PRESETS.get(arm.classifier)
-    if arm.skipped or not preset or not preset.max_cells or arm.fitted_rows * width <= preset.max_cells:
-        return arm
-    return arm.model_copy(update={"skipped": "on this many rows and columns, it is too slow for a race"})
+def _waste(arm: Arm, arms: list[Arm], width: int) -> str | None:
+    """Why a race should not spend its time on a default classifier's arm, if there is a reason."""
+    if (preset := PRESETS.get(arm.classifier)) is None:
+        return None
+    whole = next((one.fitted_rows for one in arms if one.sampler == UNSAMPLED), 0)
+    if arm.sampler == "undersample" and whole and arm.fitted_rows > MAX_KEPT * whole:
+        return "it keeps most of the rows, so a race tries the original ratio in its place"
+    if preset.max_cells and arm.fitted_rows * width > preset.max_cells:
+        return "on this many rows and columns, it is too slow for a race"
+    return None

@@ -18,6 +18,7 @@ from threshgrid.tasks.tables.promise import LUCK, picked_elsewhere
 from threshgrid.tasks.tables.standings import HANDICAPS, rank_arms
 from threshgrid.tasks.tables.yardstick import Yardstick, fold_values
 
+FORETOLD_BY_AUPRC = ("f_measure", "mcc", "kappa")
 RACE_COLUMNS = [
     *ARM,
     "technique",
@@ -53,9 +54,20 @@ class Heats:
         return table.assign(rank=table.groupby("dataset", observed=True).cumcount() + 1)
 
     def in_order(self, dataset: str) -> list[Arm]:
-        """The data set's arms that finished the heat, best first."""
-        names = rows_where(self.ranked, dataset=dataset)[ARM].itertuples(index=False)
-        return list(map(self.manifest.arm_at, names))
+        """The data set's arms that finished the heat, in the order of their claims to the final.
+
+        That is their rank. But where AUPRC foretells the technique's measure, its leader comes second,
+        since a few folds measure it far more steadily.
+        """
+        ranked = rows_where(self.ranked, dataset=dataset)
+        arms = list(map(self.manifest.arm_at, ranked[ARM].itertuples(index=False)))
+        rivals = [
+            (arm, auprc) for arm, auprc in zip(arms, ranked["auprc"], strict=True) if not arm.is_baseline
+        ]
+        if not rivals or self.manifest.study.techniques[0] not in FORETOLD_BY_AUPRC:
+            return arms
+        leaders = rivals[0][0], max(rivals, key=lambda rival: rival[1])[0]
+        return sorted(arms, key=lambda arm: arm not in leaders)
 
     def table(self) -> pd.DataFrame:
         """The ranking with each arm's `outcome`, and last the arms that did not finish the heat."""

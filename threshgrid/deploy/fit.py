@@ -130,7 +130,7 @@ def _held_out(folder: RunFolder, choice: Choice, scorer: Scorer) -> Scores:
 def _check_code(arm: Arm) -> None:
     """Refuses the user's own class if it was edited since the run. A library's new version gets a notice."""
     learner, sampler = arm.recipe.learner, arm.recipe.sampler
-    classes = [(learner_for(learner).path, learner.version)]
+    classes = [(learner_for(learner).path, learner.version), *learner.parts.items()]
     if sampler:
         classes.append((sampler_path(sampler.name) or "", sampler.version))
     for path, measured in classes:

@@ -133,6 +133,17 @@ def test_the_race_follows_the_first_technique(tmp_path, technique, winner):
     assert finalists(run_here(study, tmp_path, frame)) == {f"by(column={winner})"}
 
 
+@pytest.mark.parametrize(("technique", "second"), [("f_measure", 2), ("f_measure if fpr <= 0.5", 1)])
+def test_the_best_auprc_earns_a_place_only_under_a_plain_measure(tmp_path, technique, second):
+    """Two flags have the best F-measures, and a graded score that is nearly as good has the best AUPRC."""
+    random = np.random.default_rng(0)
+    y = random.random(6000) < 0.2
+    flags = {name: (y ^ (random.random(6000) < noise)) * 1.0 for name, noise in (("a", 0.07), ("b", 0.08))}
+    frame = pd.DataFrame(flags).assign(c=random.normal(size=6000) + 2.2 * y, y=y.astype(int))
+    study = columns_study(3, techniques=[technique], iterations=1)
+    assert finalists(run_here(study, tmp_path, frame)) == {"by(column=0)", f"by(column={second})"}
+
+
 def test_a_new_technique_changes_no_finalist_and_needs_no_fit(raced, tmp_path):
     out, wider = (
         shutil.copytree(raced.path, tmp_path / "run"),
@@ -242,7 +253,7 @@ def test_a_folder_goes_on_at_more_effort_from_the_units_that_it_has(tmp_path):
     assert {queue.arm.classifier for queue in plan.backlog.queues} == {"catboost_small", "extra_trees_smooth"}
     assert plan.manifest.study.iterations == 3
     rows = [line.split() for line in command("plan", tmp_path / "run").stdout.splitlines()[-3:]]
-    assert [row[:2] for row in rows] == [["quick", "10"], ["normal", "16"], ["thorough", "64"]]
+    assert [row[:2] for row in rows] == [["quick", "7"], ["normal", "11"], ["thorough", "59"]]
 
 
 def test_two_data_sets_of_one_file_keep_their_own_prevalence(tmp_path):
