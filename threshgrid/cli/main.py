@@ -1,6 +1,8 @@
 """The `threshgrid` command."""
 
+import atexit
 import errno
+import gc
 import signal
 import sys
 from importlib.metadata import version
@@ -71,6 +73,9 @@ def _terminate(*_: object) -> None:
 
 
 def main() -> None:
+    # Looking for garbage among the libraries' objects would slow their import, and the exit.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, _terminate)
     print_log()
     try:
