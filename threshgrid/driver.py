@@ -59,8 +59,8 @@ def on_slurm(request: RunRequest) -> OpenPool:
     return partial(slurm_pool, checked(request.study.slurm, request.folder))
 
 
-def drive(request: RunRequest, open_pool: OpenPool) -> None:
-    """Runs the units that the folder does not hold yet, and brings its results and report up to date."""
+def drive(request: RunRequest, open_pool: OpenPool) -> Tables:
+    """Runs the units that the folder does not hold yet, updates its outputs, and returns its tables."""
     folder = request.folder
     folder.refuse_if_unusable(data_paths(request.study))
     # A new folder is made only once the plan holds, so that bad input leaves nothing behind.
@@ -75,9 +75,8 @@ def drive(request: RunRequest, open_pool: OpenPool) -> None:
         plan.datasets.clear()  # workers map the saved copy
 
         if len(plan.backlog) or plan.manifest.is_racing:
-            _write_outputs(folder, is_reduced=_run_units(plan, open_pool))
-        elif not outputs.are_current(folder):
-            outputs.write_all(folder)
+            return _write_outputs(folder, is_reduced=_run_units(plan, open_pool))
+        return Tables.read(folder) if outputs.are_current(folder) else outputs.write_all(folder)
 
 
 def _names_main(plan: Plan) -> bool:
@@ -133,9 +132,9 @@ def _run_stage(plan: Plan, pool: Pool) -> bool:
         return Execution(pool, plan.folder, plan.backlog, show).run()
 
 
-def _write_outputs(folder: RunFolder, *, is_reduced: bool) -> None:
+def _write_outputs(folder: RunFolder, *, is_reduced: bool) -> Tables:
     if is_reduced and await_files(folder.path, [folder.results_path.name, folder.units_path.name]):
-        outputs.write_report(Tables.read(folder))
-    else:
-        folder.pack()
-        outputs.write_all(folder)
+        outputs.write_report(tables := Tables.read(folder))
+        return tables
+    folder.pack()
+    return outputs.write_all(folder)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import pandas as pd
 
@@ -303,6 +303,7 @@ class Conclusion:
         return f"For this arm, {listed(flaws)}." if flaws else ""
 
 
+@lru_cache(maxsize=1)  # the page and the terminal both ask, and a promise takes time to find
 def conclusions(tables: Tables) -> dict[str, list[Conclusion]]:
     """Each data set's conclusions: every technique on the most trusted `tune_on`, and then on the others."""
     study, contests = tables.manifest.study, ranked_arms(tables)

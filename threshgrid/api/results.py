@@ -29,9 +29,11 @@ from threshgrid.terminal.terms import errors_in_callers_terms
 class Run:
     """A study's results, from `run` or `open_run`. An unfinished run gives what its finished units show."""
 
-    def __init__(self, folder: RunFolder) -> None:
+    def __init__(self, folder: RunFolder, tables: Tables | None = None) -> None:
         self.folder = folder
         self._manifest = folder.read_manifest()
+        if tables:  # the driver's, with all that the report has computed from them
+            self._tables = tables
 
     def __repr__(self) -> str:
         return f"<Run {self.path}: {self.tally.done:,} of {self.tally.total:,} units done>"

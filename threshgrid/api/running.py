@@ -1,6 +1,7 @@
 """Running a study from Python."""
 
 from collections.abc import Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -73,14 +74,14 @@ def run_request(
     """Runs on the client, on SLURM, or else on this machine."""
     if workers is not None and workers < 1:
         raise InputError(f"--workers must be 1 or more, not {workers}.")
-    if client is not None:
-        driver.drive(request, driver.on_client(client))
-    elif slurm:
-        driver.drive(request, driver.on_slurm(request))
-    else:
-        with driver.on_this_machine(request.study, workers) as open_pool:
-            driver.drive(request, open_pool)
-    return Run(request.folder)
+    with ExitStack() as stack:
+        if client is not None:
+            open_pool = driver.on_client(client)
+        elif slurm:
+            open_pool = driver.on_slurm(request)
+        else:
+            open_pool = stack.enter_context(driver.on_this_machine(request.study, workers))
+        return Run(request.folder, driver.drive(request, open_pool))
 
 
 def _by_table(settings: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
