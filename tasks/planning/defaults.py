@@ -23,7 +23,7 @@ def with_default_arms(study: Study, earlier: Manifest | None) -> Study:
     if "classifiers" not in stated:
         names = CLASSIFIERS_OF_RELEASE_1 if is_old else study.planned_effort.classifiers
         changes["classifiers"] = Study.tables_of(names)
-    if "iterations" not in stated:
+    if "iterations" not in stated and (study.effort or not (is_old or "classifiers" in stated)):
         changes["iterations"] = study.planned_effort.iterations
     if study.race is None:
         # Whoever lists arms or data sets wants to see them all compared.

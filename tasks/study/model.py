@@ -149,7 +149,10 @@ def _refuse_unknown(kind: str, name: str, built_in: tuple[str, ...], key: str) -
 
 def without_effort(table: dict[str, Any]) -> dict[str, Any]:
     """A settled study's keys, less those that its effort settled, so that another effort can."""
-    settled = {"effort", "race", *["iterations"] * (table.get("effort") == "quick")}
-    if any(tuple(table.get("classifiers", ())) == effort.classifiers for effort in EFFORTS.values()):
+    before = EFFORTS[table.get("effort") or "normal"]
+    settled = {"effort", "race"}
+    if tuple(table.get("classifiers", ())) == before.classifiers:
         settled.add("classifiers")
+    if table.get("iterations") == before.iterations and (table.get("effort") or "classifiers" in settled):
+        settled.add("iterations")
     return {key: value for key, value in table.items() if key not in settled}

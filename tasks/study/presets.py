@@ -48,6 +48,6 @@ EFFORTS: dict[EffortName, Effort] = {
     "quick": Effort(
         ("logistic_loose", "xgboost_shallow", "xgboost_deep", BASELINE), finalists=1, iterations=1
     ),
-    "normal": Effort(_NORMAL, finalists=2, iterations=3),
+    "normal": Effort(_NORMAL, finalists=2, iterations=2),
     "thorough": Effort(_NORMAL, finalists=4, iterations=3, draws=12),
 }

@@ -251,7 +251,7 @@ def test_a_folder_goes_on_at_more_effort_from_the_units_that_it_has(tmp_path):
     assert len(request_run(tmp_path / "run").plan().backlog) == 0
     plan = request_run(tmp_path / "run", options={"effort": "normal"}).plan()
     assert {queue.arm.classifier for queue in plan.backlog.queues} == {"catboost_small", "extra_trees_smooth"}
-    assert plan.manifest.study.iterations == 3
+    assert plan.manifest.study.iterations == 2
     rows = [line.split() for line in command("plan", tmp_path / "run").stdout.splitlines()[-3:]]
     assert [row[:2] for row in rows] == [["quick", "7"], ["normal", "11"], ["thorough", "59"]]
 
