@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from threshgrid.tasks.data import design
 from threshgrid.tasks.data.columns import ID, Reading, read_as_before, read_column
 from threshgrid.tasks.data.dataset import POSITION, Dataset, Floats
+from threshgrid.tasks.data.faults import KINDS, with_other_faults
 from threshgrid.tasks.data.formats.files import frame_table, read_table
 from threshgrid.tasks.data.labels import label_column
 from threshgrid.tasks.data.limits import refuse_no_features, refuse_too_many_cells
@@ -18,8 +19,6 @@ from threshgrid.tasks.data.schema import DROPPED, NOT_LISTED, Kind, Schema
 from threshgrid.tasks.data.settings import DataSettings
 from threshgrid.tasks.data.table import Table, holds_words
 from threshgrid.tasks.errors import InputError
-
-KINDS: dict[str, Kind] = {"numeric": "numeric", "categorical": "categorical", "dates": "date"}
 
 
 def prepare(
@@ -36,6 +35,23 @@ def prepare(
     table, positions = _labelled(_load(settings, frame), settings)
     if not len(table):
         raise InputError(f"{table.source} has no rows of data.")
+    try:
+        dataset = _dataset(table, positions, settings, cost_columns, frame is not None, before)
+    except InputError as first:
+        raise with_other_faults(first, table, settings, cost_columns) from None
+    del table
+    pa.default_memory_pool().release_unused()  # the caller lives as long as the study
+    return dataset
+
+
+def _dataset(
+    table: Table,
+    positions: dict[str, NDArray[np.intp]],
+    settings: DataSettings,
+    cost_columns: Sequence[str],
+    is_frame: bool,
+    before: Schema | None,
+) -> Dataset:
     left_out = _set_aside(table, settings)
     is_sample = settings.prevalence is not None
     labels = label_column(table, settings.label, settings.positive, settings.negative, is_sample=is_sample)
@@ -50,7 +66,7 @@ def prepare(
         label=labels.column,
         positive=labels.positive,
         negative=labels.negative,
-        has_text_classes=frame is not None and holds_words(table.columns[labels.column]),
+        has_text_classes=is_frame and holds_words(table.columns[labels.column]),
         ids=ids,
         features=tuple(feature for column in columns for feature in column.features),
         columns=tuple(columns),
@@ -61,7 +77,7 @@ def prepare(
         notes=(*notes, labels.describe()),
     )
     refuse_no_features(table.source, schema)
-    dataset = Dataset(
+    return Dataset(
         schema=schema,
         features=features,
         labels=labels.values,
@@ -72,9 +88,6 @@ def prepare(
         is_test=design.read_test_rows(table, settings),
         left_out=design.read_left_out(table, settings, left_out),
     )
-    del table
-    pa.default_memory_pool().release_unused()  # the caller lives as long as the study
-    return dataset
 
 
 def _load(settings: DataSettings, frame: object) -> Table:

@@ -12,10 +12,12 @@ from threshgrid.tasks.study.comparison import CompareSettings, Factor
 from threshgrid.tasks.study.model import MOST_TRUSTED_FIRST, UNSAMPLED
 from threshgrid.tasks.study.ratio import ORIGINAL
 from threshgrid.tasks.words import slug
+from threshgrid.threshold.objectives import Cost
 
 FACTORS: tuple[Factor, ...] = ("classifier", "sampler", "ratio", "technique")
 SAMPLING: tuple[Factor, ...] = ("sampler", "ratio")
 UNTUNED = "default"
+OVER_ALL = "(all)"  # in a table, the data set of a row that covers them all
 
 
 class Entry(NamedTuple):
@@ -69,9 +71,12 @@ class Lineup:
         if entry.sampler == UNSAMPLED and "sampler" in self.by:
             sampling = "no sampling"
         tuned = "tuned" if self.topic == "tuning" else entry.technique
-        technique = "at 0.5" if entry.technique == UNTUNED else tuned
-        parts = entry.classifier * ("classifier" in self.by), sampling, technique * ("technique" in self.by)
-        return ", ".join(filter(None, parts))
+        parts = {
+            "classifier": entry.classifier,
+            "sampler" if "sampler" in self.by else "ratio": sampling,
+            "technique": "at 0.5" if entry.technique == UNTUNED else tuned,
+        }
+        return ", ".join(part for factor, part in parts.items() if factor in self.by)
 
 
 def lineups(manifest: Manifest, settings: CompareSettings) -> list[Lineup]:
@@ -88,11 +93,8 @@ def lineups(manifest: Manifest, settings: CompareSettings) -> list[Lineup]:
     found = [lineup for lineup in found if len(lineup.methods) > 1]
     if not found and settings != CompareSettings():
         raise InputError("That comparison has fewer than two methods. Compare what this study varies.")
-    techniques = {name for lineup in found for name in lineup.levels("technique")}
-    if settings.measure == "cost" and any(
-        threshold.parse(name).objective_name != "cost" for name in techniques
-    ):
-        raise InputError("Only a cost technique has a cost. Name those to compare with --technique.")
+    if settings.measure == "cost":
+        _refuse_unlike_costs({name for lineup in found for name in lineup.levels("technique")})
     return _against(found, settings.against) if settings.against else found
 
 
@@ -104,7 +106,7 @@ def rivals_of_untuned(techniques: Sequence[str]) -> list[str]:
 
 def _tuning(manifest: Manifest, settings: CompareSettings) -> Lineup:
     """A tuned threshold with no sampling, against every sampling at 0.5."""
-    rivals = rivals_of_untuned(manifest.study.techniques) * (settings.measure not in (*AREAS, "cost"))
+    rivals = [] if settings.measure in (*AREAS, "cost") else rivals_of_untuned(manifest.study.techniques)
     tuned = _leading([name for name in rivals if name in (settings.technique or rivals)], settings)
     whole = _lineup(manifest, settings, "tuning", (*SAMPLING, "technique"), [*tuned, UNTUNED])
     controls = [one for one in whole.entries if one.sampler == UNSAMPLED and one.technique != UNTUNED]
@@ -129,7 +131,8 @@ def _lineup(
     compares_sampling = bool({*SAMPLING} & {*by})
     for factor, unsampled in zip(SAMPLING, (UNSAMPLED, ORIGINAL), strict=True):
         if wanted := getattr(settings, factor):
-            wanted = (*wanted, *[unsampled] * (compares_sampling and factor not in by))
+            if compares_sampling and factor not in by:
+                wanted = (*wanted, unsampled)
             arms = [arm for arm in arms if getattr(arm, factor) in wanted]
 
     entries = dict.fromkeys(
@@ -153,6 +156,16 @@ def _against(found: list[Lineup], method: str) -> list[Lineup]:
         return [replace(one, control={one.method(e): e for e in one.entries}[method]) for one in having]
     methods = [name for lineup in found for name in lineup.methods]
     raise InputError(f"There is no method {method!r} to compare against. {suggest(method, methods)}")
+
+
+def _refuse_unlike_costs(techniques: set[str]) -> None:
+    """Each technique is charged its own prices, so the one with the lowest would win."""
+    objectives = [threshold.parse(name).objective for name in techniques]
+    prices = {(one.fp, one.fn) if isinstance(one, Cost) else None for one in objectives}
+    if None in prices:
+        raise InputError("Only a cost technique has a cost. Name those to compare with --technique.")
+    if len(prices) > 1:
+        raise InputError("Costs at different prices cannot be compared. Choose another --measure.")
 
 
 def _refuse_unknown(manifest: Manifest, settings: CompareSettings) -> None:

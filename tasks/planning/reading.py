@@ -13,6 +13,7 @@ from threshgrid.tasks.digest import digest
 from threshgrid.tasks.errors import InputError, suggest
 from threshgrid.tasks.fitting.recipe import RECIPE_VERSION
 from threshgrid.tasks.planning.identity import identify, identify_extras
+from threshgrid.tasks.planning.lineup import OVER_ALL
 from threshgrid.tasks.planning.migration import begun_by_release_1, findings_of, with_sizes
 from threshgrid.tasks.screening.screen import screen
 from threshgrid.tasks.store.folder import RunFolder
@@ -34,6 +35,8 @@ def read_dataset(
 
     With `own_data`, the folder's copy serves whatever has become of the file, unless a setting changed.
     """
+    if name == OVER_ALL and len(study.datasets) > 1:
+        raise InputError(f"In the tables, {OVER_ALL} stands for all data sets together. Rename this one.")
     if (
         own_data
         and earlier
@@ -51,7 +54,11 @@ def describe_faults(faults: Mapping[str, str], datasets: int) -> str:
     """The message for data sets that cannot be used, in a study of that many."""
     if datasets == 1:
         return "".join(faults.values())
-    lines = (f"  {name}: {fault.removeprefix(f'{name}: ')}" for name, fault in faults.items())
+    lines = (
+        f"  {name}: {line.removeprefix(f'{name}: ')}"
+        for name, fault in faults.items()
+        for line in fault.splitlines()
+    )
     return "\n".join([f"{len(faults):,} of {datasets:,} data sets cannot be used.", *lines])
 
 

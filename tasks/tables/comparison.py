@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from threshgrid import threshold
-from threshgrid.tasks.planning.lineup import FACTORS, Lineup
+from threshgrid.tasks.planning.lineup import FACTORS, OVER_ALL, SAMPLING, Lineup
 from threshgrid.tasks.store.manifest import Manifest
 from threshgrid.tasks.store.records import AREAS
 from threshgrid.tasks.tables.columns import FOLD, KEYS, QUESTION, with_interval
-from threshgrid.tasks.tables.differences import OVER_ALL, paired_differences, with_verdicts
+from threshgrid.tasks.tables.differences import paired_differences, with_verdicts
 from threshgrid.tasks.tables.rank_tests import MIN_DATASETS, Duel, Friedman, duel, friedman, ranks_of
 from threshgrid.tasks.tables.statistics import ALPHA
 from threshgrid.tasks.tables.yardstick import Yardstick, fold_values
@@ -84,9 +84,10 @@ class Comparison:
 
     @cached_property
     def control(self) -> str | None:
-        """The method that was singled out before the results were seen, if it ran."""
+        """The method that was singled out before the results were seen, if it ran often enough to test."""
         name = self.lineup.control and self.lineup.method(self.lineup.control)
-        return name if name and self.scores[name].count() else None
+        needed = min(MIN_DATASETS, max(len(self.ranks), 1))
+        return name if name and self.scores[name].count() >= needed else None
 
     @property
     def reference(self) -> str:
@@ -120,7 +121,9 @@ class Comparison:
         )
         table = table.assign(dataset=OVER_ALL, measure=stick.measure)
         if self.friedman and self.friedman.p_value >= ALPHA:
-            table["lead"] = 0  # no pair is told apart unless the methods differ at all
+            # It overrules a pair's test only if it saw all that the pair's test saw.
+            is_ranked = table[["method", "other"]].isin(list(self.ranks.columns)).all(axis="columns")
+            table.loc[is_ranked & (table["datasets"] == len(self.ranks)), "lead"] = 0
         return with_verdicts(table, table["other"] == self.control).reindex(columns=PAIR_COLUMNS)
 
     @property
@@ -141,22 +144,38 @@ class Comparison:
             starts.setdefault(last, first)
         return [(first, last) for last, first in starts.items() if first < last]
 
+    @property
+    def is_uneven(self) -> bool:
+        """Whether some score is a mean of fewer entries than the lineup gives its method."""
+        planned = self._entries["method"].value_counts()
+        return bool((self._folds["entries"] < self._folds["method"].map(planned)).any())
+
+    @cached_property
+    def _entries(self) -> pd.DataFrame:
+        entries = self.lineup.entries
+        return pd.DataFrame(entries).assign(method=list(map(self.lineup.method, entries)))
+
     @cached_property
     def _folds(self) -> pd.DataFrame:
-        """Each method's `value` in each fold, on the data sets where all its entries have every fold.
-
-        A level of a factor that is averaged over is passed over on a data set where no method ran it.
-        """
-        manifest, lineup = self.manifest, self.lineup
-        entries = pd.DataFrame(lineup.entries).assign(method=list(map(lineup.method, lineup.entries)))
-        rows = complete(manifest, self._values(), ["dataset", *FACTORS]).merge(entries)
-        levels = ["dataset", *(factor for factor in FACTORS if factor not in lineup.by)]
-        ran = rows[levels].drop_duplicates()
-        owed = ran.merge(entries, how="inner" if len(levels) > 1 else "cross")
+        """Each method's `value` in each fold, on the data sets where it has all the entries that it owes."""
+        rows = complete(self.manifest, self._values(), ["dataset", *FACTORS]).merge(self._entries)
         groups = rows.groupby(["dataset", "method", *FOLD], observed=True)
         means = groups[["value", "row_error"]].mean().assign(entries=groups.size()).reset_index()
-        wanted = owed.groupby(["dataset", "method"], observed=True).size().rename("entries").reset_index()
-        return means.merge(wanted).drop(columns="entries")
+        owed = self._owed(rows).groupby(["dataset", "method"], observed=True).size()
+        return means.merge(owed.rename("entries").reset_index())
+
+    def _owed(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """The entries on each data set, without those of a level that no method ran there.
+
+        No sampling has a sampler and a ratio of its own. So if just one of the two is averaged over, it is
+        judged apart: else a classifier that cannot sample would count for no sampling alone.
+        """
+        averaged = [factor for factor in FACTORS if factor not in self.lineup.by]
+        apart = [] if {*SAMPLING} <= {*averaged} else [factor for factor in averaged if factor in SAMPLING]
+        owed = rows[["dataset"]].drop_duplicates().merge(self._entries, how="cross")
+        for factors in (apart, [factor for factor in averaged if factor not in apart]):
+            owed = owed.merge(rows[["dataset", *factors]].drop_duplicates())
+        return owed
 
     def _values(self) -> pd.DataFrame:
         results, stick, techniques = self.results, self.yardstick, self.lineup.levels("technique")

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from threshgrid.tasks.planning.lineup import UNTUNED, rivals_of_untuned
+from threshgrid.tasks.planning.lineup import OVER_ALL, UNTUNED, rivals_of_untuned
 from threshgrid.tasks.store.manifest import Manifest
 from threshgrid.tasks.study.model import UNSAMPLED
 from threshgrid.tasks.tables.columns import ARM, CONTEST, FOLD, KEYS, with_interval
@@ -15,7 +15,6 @@ from threshgrid.tasks.tables.statistics import ALPHA, Means, holm
 from threshgrid.tasks.tables.verdicts import PairVerdict, first_that_holds
 from threshgrid.tasks.tables.yardstick import fold_values, with_yardsticks, within_range
 
-OVER_ALL = "(all)"
 FAMILY = [*CONTEST, "measure"]
 TALLY = {"wins": "datasets_better", "losses": "datasets_worse", "ties": "datasets_tied"}
 COLUMNS = [

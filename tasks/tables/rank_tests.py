@@ -41,11 +41,13 @@ class Duel(NamedTuple):
 def ranks_of(gains: pd.DataFrame) -> pd.DataFrame:
     """Each method's (column's) rank on each data set (row). The highest gain is 1, and ties share.
 
-    Ranks compare only where all are ranked. So a method that lacks over half of the data sets is left out,
-    and then each data set that lacks one of the others.
+    Ranks compare only on the data sets where all ran. Until those are at least half, the method that ran on
+    the fewest is left out.
     """
-    gains = gains.dropna(how="all")
-    common = gains.loc[:, gains.notna().mean() >= 0.5].dropna()
+    gains = gains.dropna(how="all").dropna(how="all", axis="columns")
+    needed = len(gains) / 2
+    while len(common := gains.dropna()) < needed:
+        gains = gains.drop(columns=gains.count()[::-1].idxmin())
     return common.round(DECIMALS).rank(axis="columns", ascending=False)
 
 

@@ -7,10 +7,10 @@ import pandas as pd
 
 from threshgrid.analysis.verdict import Conclusion
 from threshgrid.analysis.wording import MEASURE_TITLES
+from threshgrid.tasks.planning.lineup import OVER_ALL
 from threshgrid.tasks.store.records import AREAS, COUNTS, LOSSES
 from threshgrid.tasks.study.model import UNSAMPLED
 from threshgrid.tasks.tables.columns import ARM, MEASURES, QUESTION, with_interval
-from threshgrid.tasks.tables.differences import OVER_ALL
 from threshgrid.tasks.tables.gather import rows_where
 
 MAX_ROWS = 8_000  # of one kind of table, over all data sets

@@ -74,6 +74,12 @@ def test_faulty_files_are_left_out_and_the_exit_status_says_so(flawed, tmp_path)
     assert "empty.csv is empty" in run.folder.report_path.read_text()
 
 
+def test_no_data_set_takes_the_name_of_all_together(sets, tmp_path):
+    (sets / "a10.csv").rename(sets / "(all).csv")
+    plan = plan_of(small_study(data={"path": sets / "*.csv", "label": "y"}), tmp_path / "run", None)
+    assert list(plan.manifest.left_out) == ["(all)"]
+
+
 def test_a_mended_file_joins_the_run(flawed, tmp_path):
     study = small_study(data={"path": flawed / "[at]*", "label": "y"})
     run_here(study, tmp_path / "run")
@@ -87,6 +93,25 @@ def test_a_mended_file_joins_the_run(flawed, tmp_path):
 def test_plan_lists_every_fault(flawed, tmp_path, pattern, count):
     with pytest.raises(InputError, match=f"(?s){count} data sets.*empty: .*is empty.*thin: too few positive"):
         command("plan", flawed / pattern, "--label", "y", *QUICK, "--out", tmp_path / "run")
+
+
+def test_all_the_faults_of_each_file_are_listed_once(tmp_path):
+    rows = rare_events(200, 30).assign(w=1, when=range(200)).astype(object)
+    rows.drop(columns=["w", "when"]).to_csv(tmp_path / "columns.csv", index=False)
+    rows.loc[3, ["y", "w", "d"]] = [None, -1, "inf"]
+    rows.to_csv(tmp_path / "cells.csv", index=False)
+    study = small_study(data={"path": tmp_path / "*.csv", "label": "y", "weight": "w", "time": "when"})
+    with pytest.raises(InputError) as refusal:
+        plan_of(study, tmp_path / "run", None)
+    faults = [
+        "'y': an empty cell",
+        "'w': '-1' is negative",
+        "'d': 'inf'",
+        "no column 'w'",
+        "no column 'when'",
+    ]
+    for fault, line in zip(faults, str(refusal.value).splitlines()[1:], strict=True):
+        assert fault in line
 
 
 @pytest.mark.parametrize(

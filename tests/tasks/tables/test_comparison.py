@@ -163,6 +163,24 @@ def test_a_mean_over_fewer_folds_or_classifiers_is_never_compared():
     assert list(np.isnan(sampling.scores.loc["d0"])) == [True, False, False]
 
 
+@pytest.mark.parametrize("by", ["sampler", "ratio"])
+def test_a_classifier_that_cannot_sample_never_counts_for_no_sampling_alone(by):
+    def cannot_sample(arm):
+        return (arm["dataset"], arm["classifier"]) == ("d3", "linear") and arm["ratio"] != "original"
+
+    (comparison,) = eight(without=cannot_sample).compare(CompareSettings(by=by))
+    assert comparison.scores.loc["d3"].count() == 1
+    assert set(comparison.across["datasets"]) == {7}
+
+
+def test_costs_at_different_prices_are_not_compared():
+    cheap, dear, same = "cost(fp=1, fn=5)", "cost(fp=1, fn=50)", "cost(fp=1, fn=5) if recall >= 0.5"
+    tables = made_up_tables([{"technique": name, "tp": [30] * 5, "fp": 9} for name in (cheap, dear, same)])
+    assert tables.compare(CompareSettings(by="technique", measure="cost", technique=[cheap, same]))
+    with pytest.raises(InputError, match="different prices"):
+        tables.compare(CompareSettings(by="technique", measure="cost"))
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
