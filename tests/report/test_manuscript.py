@@ -137,6 +137,20 @@ def test_a_table_of_any_size_fits(tmp_path, layout):
     compiled(tmp_path, article("".join(tables)), layout)
 
 
+@needs_latex
+def test_headings_wrap_within_a_name_to_keep_a_table_whole(tmp_path):
+    names = [
+        "logistic_loose",
+        "xgboost_shallow",
+        "xgboost_deep",
+        "catboost_small",
+        "extra_trees_smooth",
+        "best_column",
+    ]
+    (table,) = as_latex(Sheet("Scores.", ["Data set", *names], [["page-blocks-1-3_vs_4", *["0.500"] * 6]], 1))
+    compiled(tmp_path, article(table), "12pt")
+
+
 def article(body):
     return rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{body}\end{{document}}"
 

@@ -1,15 +1,18 @@
 """One comparison of methods in words, tables and figures."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
+from threshgrid import threshold
 from threshgrid.analysis.figure import MAX_ROWS, Axis, Figure, Panel, RankDiagram, Series, guide
 from threshgrid.analysis.sheet import Sheet, cell
 from threshgrid.analysis.wording import TUNING_ROWS, measure_title
+from threshgrid.tasks.planning.lineup import UNTUNED
 from threshgrid.tasks.store.records import AREAS
 from threshgrid.tasks.tables.comparison import Comparison
 from threshgrid.tasks.tables.rank_tests import MIN_DATASETS
@@ -46,29 +49,39 @@ class Summary:
 
     @property
     def has_results(self) -> bool:
-        return len(self.comparison.methods) > 1
+        """Whether two methods ran on one data set."""
+        return bool((self.comparison.scores.count(axis="columns") > 1).any())
 
     @property
     def headline(self) -> str:
         """How the reference fares against the others."""
         if not self.has_results:
-            return "No two methods have all their folds on one data set, so there is nothing to compare."
-        count = int(self.comparison.scores[self.comparison.reference].count())
-        scope = f"Across {amount(count, 'data set')}, by" if self.is_across else "By"
-        start = f"{scope} {self.measure}, "
-        verdicts = self._against_reference["verdict"]
+            return "No two methods finished all their arms on one data set, so there is nothing to compare."
+        comparison, verdicts = self.comparison, self._against_reference["verdict"]
         fates = [
             f"{verb} {some(map(_spoken, verdicts.index[verdicts == verdict]))}"
             for verdict, verb in OUTCOMES.items()
             if (verdicts == verdict).any()
         ]
-        ranks = self.comparison.methods["mean_rank"]
-        leads = "ties for first" if ranks.iloc[0] == ranks.iloc[1] else "ranks first"
-        if not fates:
-            first = _spoken(self.comparison.methods["method"].iloc[0])
-            return f"{start}{first} {leads}. A test of that takes {MIN_DATASETS} data sets."
-        fates = [leads] * (self.comparison.control is None) + fates
-        return f"{start}{_spoken(self.comparison.reference)} {'. It '.join(fates)}."
+        count = int(comparison.scores[comparison.reference].count()) if fates else len(comparison.ranks)
+        scope = f"Across {amount(count, 'data set')}, by" if self.is_across else "By"
+        start, place = f"{scope} {self.measure},", self._first_place(count)
+        if fates:
+            if place and comparison.control is None:
+                fates.insert(0, place)
+            return f"{start} {_spoken(comparison.reference)} {'. It '.join(fates)}."
+        if not place:
+            return f"By {self.measure}, the methods share too few data sets to be ranked or tested."
+        first = _spoken(comparison.methods["method"].iloc[0])
+        return f"{start} {first} {place}. A test of that takes {MIN_DATASETS} data sets."
+
+    def _first_place(self, count: int) -> str:
+        """What the best method does, in a sentence about `count` data sets. Nothing if it has no rival."""
+        ranks, ranked_on = self.comparison.methods["mean_rank"].dropna(), len(self.comparison.ranks)
+        if len(ranks) < 2:
+            return ""
+        place = "ties for first" if ranks.iloc[0] == ranks.iloc[1] else "ranks first"
+        return place if ranked_on == count else f"{place} on the {ranked_on:,} that are ranked"
 
     @property
     def details(self) -> list[str]:
@@ -88,13 +101,19 @@ class Summary:
         if measure in AREAS:
             del levels["technique"]
         held = [f"the {factor} {names[0]}" for factor, names in levels.items() if len(names) == 1]
-        averaged = [amount(len(names), factor) for factor, names in levels.items() if len(names) > 1]
-        text = f"A score is the mean test {self.measure} over {listed(['the folds', *averaged])}"
-        text += f", with {listed(held)}." if held else "."
-        target = f" by {lineup.levels('technique')[0]}" * (lineup.topic == "tuning")
-        return text + f" Thresholds are tuned{target} on {TUNING_ROWS[lineup.tune_on]}." * (
-            measure not in AREAS
-        )
+        bound = "up to " if self.comparison.is_uneven else ""
+        averaged = [bound + amount(len(names), factor) for factor, names in levels.items() if len(names) > 1]
+        mean = f"A score is the mean test {self.measure} over {listed(['the folds', *averaged])}"
+        sentences = [f"{mean}, with {listed(held)}." if held else f"{mean}."]
+        if bound:
+            sentences.append("On each data set, all methods leave out those that none of them ran.")
+        rules = [] if measure in AREAS else list(map(threshold.parse, lineup.levels("technique")))
+        if any(rule.name != UNTUNED for rule in rules):
+            target = f" by {rules[0].name}" if lineup.topic == "tuning" else ""
+            sentences.append(f"Thresholds are tuned{target} on {TUNING_ROWS[lineup.tune_on]}.")
+        if any(rule.constraints and rule.objective_name == measure for rule in rules):
+            sentences.append("What an arm gains by breaking its constraint does not count.")
+        return " ".join(sentences)
 
     @cached_property
     def tests(self) -> Sheet:
@@ -106,48 +125,47 @@ class Summary:
                 "" if np.isnan(row).any() else form.format(*row) for row in table[[*keys]].to_numpy(float)
             ]
 
+        decimals = _decimals(self.comparison.scores)
+        signed = f"{{:+.{decimals}f}}"
         columns = {
             "Method": list(table["method"]),
-            "Score": texts("{:.3f}", "score"),
-            "Rank": texts("{:.2f}", "mean_rank") * self.is_across,
+            "Score": texts(f"{{:.{decimals}f}}", "score"),
+            "Rank": texts("{:.2f}", "mean_rank") if self.is_across else [],
             "W/T/L": texts("{:.0f}/{:.0f}/{:.0f}", "wins", "ties", "losses"),
-            "Diff.": texts("{:+.3f}", "difference"),
-            "95% interval": texts("{:+.3f} to {:+.3f}", "difference_low", "difference_high"),
+            "Diff.": texts(signed, "difference"),
+            "95% interval": texts(f"{signed} to {signed}", "difference_low", "difference_high"),
             "p": ["" if np.isnan(p) else _p_text(p) for p in table["p_holm"]],
         }
         columns = {heading: cells for heading, cells in columns.items() if any(cells)}
         clear = np.flatnonzero(table["verdict"].isin(["better", "worse"]))
         bold = frozenset((int(row), len(columns) - 1) for row in clear)
         rows = [list(row) for row in zip(*columns.values(), strict=True)]
-        return Sheet(self._key, list(columns), rows, 1, f"comparison-{self.name}", bold)
+        return Sheet(self._key(columns), list(columns), rows, 1, f"comparison-{self.name}", bold)
 
     @cached_property
     def scores(self) -> Sheet:
         """The data sets by the methods, with each row's best in bold."""
-        comparison = self.comparison
+        comparison, sign = self.comparison, self.comparison.yardstick.sign
         methods = comparison.methods.set_index("method")
         order = [name for name in comparison.lineup.methods if name in methods.index]
+        scores = comparison.scores[order]
+        is_cost = comparison.yardstick.measure == "cost"  # each data set has its own currency
+        shared = _decimals(scores)
         lines = [
-            (str(name), row, comparison.yardstick.sign) for name, row in comparison.scores[order].iterrows()
+            (str(name), row, sign, _decimals(row) if is_cost else shared) for name, row in scores.iterrows()
         ]
         if self.is_across:
-            lines += [("Mean", methods["score"][order], comparison.yardstick.sign)]
-            lines += [("Mean rank", methods["mean_rank"][order], -1)]
+            if not is_cost:
+                lines.append(("Mean", methods["score"][order], sign, shared))
+            lines.append(("Mean rank", methods["mean_rank"][order], -1, 2))
         rows, bold = [], set()
-        for place, (name, values, sign) in enumerate(lines):
-            gains = (sign * values).round(3)
-            rows.append([name, *map(cell, values)])
+        for place, (name, values, direction, decimals) in enumerate(lines):
+            gains = (direction * values).round(decimals)
+            rows.append([name, *(cell(value, f".{decimals}f") for value in values)])
             bold |= {(place, column) for column, gain in enumerate(gains, 1) if gain == gains.max()}
         caption = f"{self.title}: each data set's scores, with the best in bold. {self._scope} {self._gaps}"
-        return Sheet(
-            caption.strip(),
-            ["Data set", *order],
-            rows,
-            1,
-            f"scores-{self.name}",
-            frozenset(bold),
-            2 * self.is_across,
-        )
+        label, totals = f"scores-{self.name}", len(lines) - len(scores)
+        return Sheet(caption.strip(), ["Data set", *order], rows, 1, label, frozenset(bold), totals)
 
     @cached_property
     def diagram(self) -> RankDiagram | None:
@@ -157,10 +175,18 @@ class Summary:
             return None
         shown = ranked[:MAX_ROWS]
         cliques = [(a, min(b, len(shown) - 1)) for a, b in self.comparison.cliques() if a < len(shown) - 1]
-        caption = (
-            f"Mean ranks by {self.measure} over {amount(len(self.comparison.ranks), 'data set')}, where 1 is "
-            "best. A bar joins methods of which Wilcoxon's test with Holm's correction tells no two apart."
-        ) + f" The best {MAX_ROWS} are shown." * (len(ranked) > MAX_ROWS)
+        count = len(self.comparison.ranks)
+        caption = f"Mean ranks by {self.measure} over {amount(count, 'data set')}, where 1 is best. "
+        if count < MIN_DATASETS:
+            caption += (
+                f"A bar joins methods that are not told apart, and a test takes {MIN_DATASETS} data sets."
+            )
+        else:
+            caption += (
+                "A bar joins methods of which Wilcoxon's test with Holm's correction tells no two apart."
+            )
+        if len(ranked) > MAX_ROWS:
+            caption += f" The best {MAX_ROWS} are shown."
         names, ranks = list(shown["method"]), list(shown["mean_rank"])
         return RankDiagram(
             f"critical-difference-{self.name}", self.title, caption, names, ranks, len(ranked), cliques
@@ -202,46 +228,54 @@ class Summary:
         rows = pairs[pairs["other"] == comparison.reference].set_index("method")
         return rows.loc[[name for name in comparison.methods["method"] if name in rows.index]]
 
-    @property
-    def _key(self) -> str:
-        reference = _spoken(self.comparison.reference)
-        tally = "Wins, ties and losses (W/T/L) and differences" if self.is_across else "Differences"
+    def _key(self, columns: Collection[str]) -> str:
+        """What those columns of `tests` hold."""
+        subjects = {"W/T/L": "wins, ties and losses (W/T/L)", "Diff.": "differences"}
+        shown = " and ".join(subject for heading, subject in subjects.items() if heading in columns)
+        key = f"Each method's {shown or 'tests'} are against {_spoken(self.comparison.reference)}"
+        if "p" not in columns:
+            return f"{key}."
         test = "Wilcoxon's signed-rank test" if self.is_across else "the corrected paired t-test"
-        return f"{tally} are against {reference}; p is that of {test}, after Holm's correction."
+        if self.is_across and self.comparison.yardstick.measure == "cost":
+            test += " on relative differences"
+        return f"{key}; p is that of {test}, after Holm's correction."
 
     @property
     def _omnibus(self) -> str:
         if not (test := self.comparison.friedman):
             return ""
-        finding = (
-            "finds that the methods differ"
-            if test.p_value < ALPHA
-            else "does not show that the methods differ"
-        )
-        p = _p_text(test.p_value)
-        figures = (
-            f"F({test.df1}, {test.df2}) = {test.f:.2f}, p {p.replace('<', '< ') if '<' in p else f'= {p}'}"
-        )
-        return f"Friedman's test {finding} (chi-squared = {test.chi2:.2f}; Iman and Davenport's {figures})."
+        p = "< 0.001" if test.p_value < 0.001 else f"= {test.p_value:.3f}"
+        f = f"= {test.f:.2f}" if np.isfinite(test.f) else "is infinite"
+        figures = f"chi-squared = {test.chi2:.2f}; Iman and Davenport's F({test.df1}, {test.df2}) {f}, p {p}"
+        if test.p_value < ALPHA:
+            return f"Friedman's test finds that the methods differ ({figures})."
+        pairs = self._against_reference
+        overrules = ((pairs["p_holm"] < ALPHA) & (pairs["verdict"] == "inconclusive")).any()
+        consequence = ", so a pair's small p does not count" if overrules else ""
+        return f"Friedman's test does not show that the methods differ ({figures}){consequence}."
 
     @property
     def _gaps(self) -> str:
-        scores, ranks = self.comparison.scores, self.comparison.ranks
-        methods, datasets = scores.columns.difference(ranks.columns), scores.index.difference(ranks.index)
-        sentences = [
-            f"Not ranked, for lack of results: {some(map(_spoken, methods))}." * bool(len(methods)),
-            f"Means and ranks leave out {some(datasets)}, where a method did not run; each pair is "
-            "tested wherever both ran." * bool(len(datasets)),
-        ]
-        return " ".join(filter(None, sentences))
+        scores, ranks, sentences = self.comparison.scores, self.comparison.ranks, []
+        if methods := [name for name in scores.columns if name not in ranks.columns]:
+            sentences.append(f"Not ranked, for lack of results: {some(map(_spoken, methods))}.")
+        if datasets := [name for name in scores.index if name not in ranks.index]:
+            sentences.append(
+                f"Mean scores and ranks leave out {some(datasets)}, where a method did not run; each pair is "
+                "compared wherever both ran."
+            )
+        return " ".join(sentences)
 
     @property
     def _singly(self) -> str:
+        if not self.is_across:
+            return ""
         verdicts = self.comparison.within["verdict"]
         better, worse = ((verdicts == verdict).sum() for verdict in ("better", "worse"))
-        return self.is_across * (
-            f"Within single data sets, another method is clearly better in {better:,} of "
-            f"{amount(len(verdicts), 'comparison')}, and clearly worse in {worse:,}."
+        return (
+            f"Within single data sets, another method is clearly better than "
+            f"{_spoken(self.comparison.reference)} in {better:,} of {amount(len(verdicts), 'comparison')}, "
+            f"and clearly worse in {worse:,}."
         )
 
 
@@ -257,6 +291,12 @@ def _spoken(method: str) -> str:
     if method == "no sampling, tuned":
         return "a tuned threshold with no sampling"
     return method.replace(", at 0.5", " at 0.5").replace(", ", " / ")
+
+
+def _decimals(scores: ArrayLike) -> int:
+    """How many decimals give the largest of the scores three digits."""
+    largest = np.nan_to_num(np.abs(np.asarray(scores, dtype=np.float64))).max(initial=0)
+    return max(3 - int(np.ceil(np.log10(largest or 1))), 0)
 
 
 def _p_text(value: float) -> str:

@@ -23,8 +23,12 @@ def tuning_remark(tables: Tables, question: Mapping[str, str], classifiers: Sequ
     low, high = -row["difference_high"], -row["difference_low"]
     scope = "In the race's first round, for" if tables.manifest.entrants else "For"
     rival = sampling_text(tables.manifest.arm_at(row[ARM]))
+    # The interval is that of one pair, so it can exclude 0 where the corrected test finds nothing.
+    seems_clear = row["verdict"] == "inconclusive" and low * high > 0
+    caveat = ", not corrected for the other tests" if seems_clear else ""
+    interval = "" if isnan(low) else f" ({low:+.3f} to {high:+.3f}{caveat})"
+    gain = f"{-row['difference']:+.3f} in {measure_title(row['measure'])}{interval}"
     return (
         f"{scope} {classifier}, a tuned threshold with no sampling {OUTCOMES[row['verdict']]} the best "
-        f"resampling at 0.5 ({rival}): {-row['difference']:+.3f} in {measure_title(row['measure'])}"
-        f"{'' if isnan(low) else f' ({low:+.3f} to {high:+.3f})'}."
+        f"resampling at 0.5 ({rival}): {gain}."
     )

@@ -69,11 +69,8 @@ class Manuscript:
     def _comparison(self, summary: Summary) -> Iterator[str]:
         """Writes its tables and figures, and yields its part of main.tex."""
         comparison, tests = summary.comparison, summary.tests
-        tests = tests._replace(
-            caption=" ".join(
-                [f"{summary.title}.", *summary.basis, tests.caption, "Significant ones are in bold."]
-            )
-        )
+        caption = " ".join([f"{summary.title}.", *summary.basis, tests.caption])
+        tests = tests._replace(caption=f"{caption} Significant ones are in bold." if tests.bold else caption)
         yield rf"\subsection{{{latex(summary.title)}}}"
         yield latex_prose(" ".join([summary.headline, *summary.details]))
         yield self._sheets(tests.label, [tests], comparison.pairs)

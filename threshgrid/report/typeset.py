@@ -22,6 +22,8 @@ BEYOND_PDFLATEX = re.compile("[^ -~À-ÏÑ-ÖØ-Ýß-ïñ-öø-ýÿČčŁłŠš�
 PAGE, COLUMN = 38.5, 23.0  # the text of a plain `article`, and one of its two columns, at 10 to 12 points
 GAP = 0.7
 WRAPPED = 9  # the width of a long heading or name, unless another keeps its table whole
+LONG_WORD = 14  # in prose, a wider word may break
+HEADING_BREAKS = (" ", " |(?<=_)")  # where a heading may wrap, the better first
 BOLD = 1.15
 NAME_WIDTHS = (16, 13, 12, 11, 10, 9, 8, 7, 6)  # to which names may be wrapped, the widest first
 LETTERS = {  # any other is as wide as a capital
@@ -90,7 +92,7 @@ def latex(text: str) -> str:
 
 def latex_prose(text: str) -> str:
     """The same, with places to break a name that is longer than a line."""
-    words = (_wrapped(word, WRAPPED) for word in text.split())
+    words = (_wrapped(word, LONG_WORD) for word in text.split())
     return " ".join(r"\allowbreak{}".join(map(latex, pieces)) for pieces in words)
 
 
@@ -98,21 +100,20 @@ def _layout(sheet: Sheet) -> tuple[list[float], list[list[int]]]:
     """Each column's width, and the columns of each table. Every table repeats the text columns."""
     count = sheet.text_columns
     names = [max(map(_width, column)) for column in zip(sheet.headings, *sheet.rows, strict=True)][:count]
-    numbers = [_number_width(sheet, column) for column in range(count, len(sheet.headings))]
     layouts = []
-    for limit in NAME_WIDTHS:
+    for breaks, limit in product(HEADING_BREAKS, NAME_WIDTHS):
+        numbers = [_number_width(sheet, column, breaks) for column in range(count, len(sheet.headings))]
         widths = [min(width, limit) for width in names]
         groups = _packed([width + GAP for width in numbers], PAGE + GAP - sum(widths) - GAP * count)
         layouts.append((widths + numbers, [[*range(count), *(count + at for at in one)] for one in groups]))
     return next((layout for layout in layouts if len(layout[1]) == 1), layouts[NAME_WIDTHS.index(WRAPPED)])
 
 
-def _number_width(sheet: Sheet, column: int) -> float:
+def _number_width(sheet: Sheet, column: int, breaks: str) -> float:
     """The width of a column's numbers, or of the longest word in its heading."""
-    words = [min(_width(word), WRAPPED) for word in sheet.headings[column].split()]
-    cells = [
-        _width(row[column].replace("-", "+"))
-        * (BOLD if (place, column) in sheet.bold else 1)  # a minus is wide
+    words = [min(_width(word), WRAPPED) for word in re.split(breaks, sheet.headings[column])]
+    cells = [  # a minus is as wide as a plus
+        _width(row[column].replace("-", "+")) * (BOLD if (place, column) in sheet.bold else 1)
         for place, row in enumerate(sheet.rows)
     ]
     return max(words + cells, default=0)
