@@ -51,8 +51,6 @@ def request_run(
         source, out = _as_table(stored), out or folder.path
         if "effort" in options:
             source = without_effort(source)
-        elif options.keys() & {"classifiers", "samplers", "ratios"}:
-            del source["race"]  # it follows from the arms that are now listed
         own_data = frames is None and not {"path", "test_path"} & data_options.keys()
         if added := options.get("techniques"):
             options["techniques"] = [*stored.techniques, *([added] if isinstance(added, str) else added)]

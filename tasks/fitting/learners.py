@@ -1,6 +1,7 @@
 """Finding a study's learners, and building their estimators with seeds, threads and class weights."""
 
 import inspect
+from collections.abc import Iterable
 from dataclasses import replace
 from importlib.util import find_spec
 from typing import Any
@@ -12,6 +13,7 @@ from threshgrid.tasks.fitting.objects import import_path, rebuild
 from threshgrid.tasks.fitting.recipe import Component
 from threshgrid.tasks.study.learners import BUILT_IN as BUILT_IN
 from threshgrid.tasks.study.learners import Learner as Learner
+from threshgrid.tasks.study.learners import plain_name
 
 TREE_PARAMETERS = ("n_estimators", "iterations", "num_boost_round", "num_trees")
 WEIGHT_PARAMETERS = ("scale_pos_weight", "class_weight")
@@ -20,9 +22,9 @@ WEIGHT_PARAMETERS = ("scale_pos_weight", "class_weight")
 def build_estimator(
     learner: Learner, params: dict[str, Any], seed: int, threads: int = 1, positive_weight: float = 1
 ) -> Any:
-    """An estimator that is not yet fitted. A parameter named `step__name` is set on that part of it."""
-    params = learner.defaults | rebuild(params)
-    of_parts = {name: params.pop(name) for name in list(params) if "__" in name}
+    """An estimator that is not yet fitted."""
+    params = _unstated(learner.defaults, params) | rebuild(params)
+    of_parts = {name: params.pop(name) for name in list(params) if is_for_a_part(learner.path, name)}
     if learner.thread_parameter:
         params[learner.thread_parameter] = threads if learner.threads_keep_scores else 1
     if learner.weight_parameter and positive_weight != 1:
@@ -32,6 +34,12 @@ def build_estimator(
         params.setdefault("random_state", seed)
     estimator = import_class(learner.path)(**params)
     return _prepare_parts(estimator.set_params(**of_parts) if of_parts else estimator, seed)
+
+
+def is_for_a_part(path: str, parameter: str) -> bool:
+    """Whether the name is that of a step of a pipeline or an ensemble, or is `step__parameter`."""
+    own = parameters_of(path)
+    return "__" in parameter or (parameter not in own and bool(own & {"steps", "estimators"}))
 
 
 def weight_keyword(estimator: Any) -> str | None:
@@ -48,6 +56,11 @@ def learner_for(component: Component) -> Learner:
     if component.engine:
         return _onedal(component.name)
     return BUILT_IN.get(component.name) or _imported(component.name)
+
+
+def _unstated(defaults: dict[str, Any], stated: Iterable[str]) -> dict[str, Any]:
+    taken = set(map(plain_name, stated))
+    return {name: value for name, value in defaults.items() if name not in taken}
 
 
 def _onedal(name: str) -> Learner:
@@ -84,7 +97,7 @@ def _scoring_takes(path: str, parameter: str) -> bool:
 
 
 def _prepare_parts(estimator: Any, seed: int) -> Any:
-    """Seeds the unseeded parts of a pipeline or an ensemble, and gives each booster in it one thread."""
+    """Seeds the unseeded parts of a pipeline or an ensemble, and keeps each booster quiet, on one thread."""
     params = estimator.get_params() if hasattr(estimator, "get_params") else {}
     changes = {
         name: seed for name, value in params.items() if name.endswith("random_state") and value is None
@@ -92,5 +105,8 @@ def _prepare_parts(estimator: Any, seed: int) -> Any:
     for name, part in params.items():
         if (path := import_path(type(part))) and hasattr(part, "fit"):
             learner = _imported(path)
-            changes |= {f"{name}__{learner.thread_parameter}": 1} if learner.thread_parameter else {}
+            quiet = {key: value for key, value in learner.defaults.items() if value is False}
+            own = _unstated(quiet, part.get_params()) if quiet else {}
+            own |= {learner.thread_parameter: 1} if learner.thread_parameter else {}
+            changes |= {f"{name}__{key}": value for key, value in own.items()}
     return estimator.set_params(**changes) if changes else estimator

@@ -13,8 +13,10 @@ import re
 from base64 import b64decode, b64encode
 from collections.abc import Iterator
 from contextlib import suppress
+from io import BytesIO
 from math import isfinite, isnan
 from pkgutil import resolve_name
+from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -27,8 +29,8 @@ THREAD_PARAMETERS = ("n_jobs", "nthread", "thread_count")
 HIDDEN_SETTINGS = ("_sklearn_output_config", "_metadata_request")  # `clone` keeps them; `get_params` does not
 
 
-def describe_estimator(estimator: Any) -> dict[str, Any]:
-    """The `estimator` and `params` of a classifier's table that builds this object, unfitted."""
+def describe_estimator(estimator: Any) -> tuple[dict[str, Any], str]:
+    """The `estimator` and `params` of a table that builds this object, and the prefix for more parameters."""
     if isinstance(estimator, type):
         estimator = estimator()
     if not hasattr(estimator, "get_params"):
@@ -36,12 +38,10 @@ def describe_estimator(estimator: Any) -> dict[str, Any]:
             f"{estimator!r} is not a scikit-learn estimator: it has no get_params. "
             "Derive its class from BaseEstimator."
         )
-    if "$call" not in (described := describe(estimator)):
-        return {
-            "estimator": "sklearn.pipeline.Pipeline",
-            "params": {"steps": describe([("model", estimator)])},
-        }
-    return {"estimator": described["$call"], "params": described["params"]}
+    if "$call" in (described := describe(estimator)):
+        return {"estimator": described["$call"], "params": described["params"]}, ""
+    steps = describe([("model", estimator)])  # a table needs an import path, and a pipeline has one
+    return {"estimator": "sklearn.pipeline.Pipeline", "params": {"steps": steps}}, "model__"
 
 
 def describe(value: Any) -> Any:
@@ -61,12 +61,16 @@ def describe(value: Any) -> Any:
     if isinstance(value, type) or not hasattr(value, "get_params"):
         return _pickled(value)
 
-    from sklearn.base import clone
-
-    unfitted = clone(value)
     path = import_path(type(value))
-    if path is None or unfitted is value or any(hasattr(value, name) for name in HIDDEN_SETTINGS):
-        return _pickled(unfitted)
+    with suppress(RuntimeError):  # CatBoost copies its lists, so scikit-learn will not clone it
+        from sklearn.base import clone
+
+        unfitted = clone(value)
+        if unfitted is value or any(hasattr(value, name) for name in HIDDEN_SETTINGS):
+            path = None
+        value = unfitted
+    if path is None:
+        return _pickled(value)
     return {"$call": path, "params": {name: describe(given) for name, given in _own_params(value)}}
 
 
@@ -127,10 +131,24 @@ def import_path(value: Any) -> str | None:
 def _pickled(value: Any) -> dict[str, str]:
     import cloudpickle
 
+    class Essence(cloudpickle.Pickler):  # type: ignore[misc]
+        def persistent_id(self, part: object) -> object:
+            return _essence(part)
+
     try:
         content = cloudpickle.dumps(value)
+        Essence(essence := BytesIO()).dump(value)
     except Exception as error:  # an object may refuse in any way
         raise InputError(f"{value!r} cannot be sent to the workers: {error}. Leave it out.") from None
-    # Each process gives a pickled class a random id, which must not make it another estimator.
-    known_by = digest(re.sub(rb"[0-9a-f]{32}", b"", content).hex())
-    return {"$pickle": b64encode(content).decode(), "known_by": known_by}
+    return {"$pickle": b64encode(content).decode(), "known_by": digest(essence.getvalue().hex())}
+
+
+def _essence(part: object) -> object:
+    """What stands for a part of a pickle that differs between runs of the same code, or else None."""
+    if isinstance(part, CodeType):  # without its file and its lines
+        return part.co_code, part.co_consts, part.co_names
+    if isinstance(part, set | frozenset):
+        return sorted(part, key=repr)
+    if isinstance(part, str) and re.fullmatch("[0-9a-f]{32}", part):  # a pickled class's random id
+        return "id"
+    return None

@@ -43,7 +43,9 @@ class Backlog:
             queues = self._queues(index, arm, units, questions)
             self.queues += queues
             self.total += len(units)
-            of_heat = {question.key for question in manifest.heat_questions(arm)}
+            of_heat = {
+                question.key for question in manifest.heat_questions(arm) if not manifest.asked_in_heat(arm)
+            }
             to_fit = (request.unit for queue in queues if queue.sets for request in queue.requests)
             self.refits += sum(not ledger[unit].answered <= of_heat for unit in to_fit)
 
@@ -141,7 +143,7 @@ def _distinct_arms(manifest: Manifest) -> Iterable[_Owed]:
     """What each arm owes at its stage. Two names for one recipe run once, for the questions of both."""
     distinct: dict[str, _Owed] = {}
     for index, arm in enumerate(manifest.arms):
-        if not arm.skipped and arm.stage != "dropped":
+        if not arm.skipped and not arm.is_out:
             units, asked = manifest.owed(arm)
             first = distinct.setdefault(arm.recipe.key, _Owed(index, arm, units, ()))
             questions = tuple({question.key: question for question in first.questions + asked}.values())

@@ -13,6 +13,7 @@ from threshgrid.tasks.fitting.learners import (
     WEIGHT_PARAMETERS,
     Learner,
     build_estimator,
+    is_for_a_part,
     learner_for,
     weight_keyword,
 )
@@ -47,7 +48,7 @@ def learner_component(name: str, settings: ClassifierSettings, params: Params) -
 def check_learner(component: Component, *, row_weights: bool, class_weights: bool) -> bool:
     """Refuses a classifier that cannot run as set up, and returns whether it gives probabilities."""
     learner = learner_for(component)
-    own = {name for name in component.params if "__" not in name}  # a part refuses its own when it is built
+    own = {name for name in component.params if not is_for_a_part(learner.path, name)}  # parts check theirs
     refuse_unknown_parameters(learner.path, own)
     extras = own - parameters_of(learner.path)
     for name in (component.params.keys() & THREAD_PARAMETERS) | (extras & THREAD_KEYWORDS):

@@ -13,7 +13,7 @@ MANY_ROWS = 20_000
 
 
 def with_default_arms(study: Study, earlier: Manifest | None) -> Study:
-    """The study with its classifiers, iterations and race settled.
+    """The study with its classifiers, iterations and effort settled.
 
     A folder that release 0.1.0 began keeps that release's classifiers and its full grid.
     """
@@ -25,11 +25,9 @@ def with_default_arms(study: Study, earlier: Manifest | None) -> Study:
         changes["classifiers"] = Study.tables_of(names)
     if "iterations" not in stated and (study.effort or not (is_old or "classifiers" in stated)):
         changes["iterations"] = study.planned_effort.iterations
-    if study.race is None:
-        # Whoever lists arms or data sets wants to see them all compared.
-        is_open = not (is_old or stated & {"classifiers", "samplers", "ratios"} or len(study.datasets) > 1)
-        is_search = any(table.is_varied for table in study.classifiers.values())
-        changes["race"] = bool(is_open or is_search or study.effort or study.finalists)
+    # Whoever lists arms or data sets wants to see them all compared. Any other study races, by its effort.
+    if not (is_old or stated & {"classifiers", "samplers", "ratios"} or len(study.datasets) > 1):
+        changes["effort"] = study.effort or "normal"
     return study.model_copy(update=changes)
 
 
@@ -41,5 +39,5 @@ def one_iteration_serves(
     """
     is_new = all(record.recipe_version > 1 for record in records.values())
     has_one_partition = not any(design.splits.is_random for design in designs.values())
-    is_large = bool(study.race) and all(record.rows >= MANY_ROWS for record in records.values())
+    is_large = study.races and all(record.rows >= MANY_ROWS for record in records.values())
     return is_new and (has_one_partition or is_large)

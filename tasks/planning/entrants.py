@@ -21,7 +21,7 @@ def entered(study: Study, arms: list[Arm], width: int) -> list[Arm]:
     A heat needs a second fold to tune on, and more entrants than the final has places. `width` is the
     number of encoded columns.
     """
-    if not study.race:
+    if not study.races:
         return arms
     arms = [arm.model_copy(update={"skipped": arm.skipped or _waste(arm, arms, width)}) for arm in arms]
     arms = _with_one_baseline(arms)

@@ -13,12 +13,12 @@ from threshgrid.tasks.digest import digest
 from threshgrid.tasks.fitting.recipe import DataIdentity, Recipe, Splits
 from threshgrid.tasks.screening.findings import Findings, Leak, unconfirmed
 from threshgrid.tasks.settings import Settings
-from threshgrid.tasks.study.model import BASELINE, UNSAMPLED, Study, TuneOn
+from threshgrid.tasks.study.model import BASELINE, MOST_TRUSTED_FIRST, UNSAMPLED, Study, TuneOn
 
 FORMAT_VERSION = 2
 ANSWER_VERSION = 1  # raise it when the same scores start to give other answers
 
-Stage = Literal["heat", "dropped", "final"]
+Stage = Literal["heat", "failed", "dropped", "final"]
 
 
 class Unit(NamedTuple):
@@ -110,6 +110,11 @@ class Arm(Settings):
         """Whether it runs every fold, and so belongs in the results."""
         return not self.skipped and self.stage in (None, "final")
 
+    @property
+    def is_out(self) -> bool:
+        """Whether a heat has ended its race."""
+        return self.stage in ("failed", "dropped")
+
     def at_stage(self, stage: Stage) -> Self:
         return self.model_copy(update={"stage": stage})
 
@@ -169,6 +174,8 @@ class Manifest(Settings):
 
     def absence(self, arm: Arm) -> str | None:
         """Why the arm has no results, or None if it has."""
+        if arm.stage == "failed":
+            return "left out of the final because a fold of the race failed"
         if arm.stage == "dropped":
             return f"dropped from the race after {len(self.designs[arm.dataset].heat)} folds"
         return "the race is not decided yet" if arm.stage == "heat" else arm.skipped
@@ -206,8 +213,10 @@ class Manifest(Settings):
         return [Unit(arm.recipe.key, 0, fold) for fold in self.designs[arm.dataset].heat]
 
     def owed(self, arm: Arm) -> tuple[list[Unit], tuple[Question, ...]]:
-        """The units that the arm runs at its stage, and their questions. In a heat they only score."""
-        return (self.units(arm), self.questions(arm)) if arm.has_results else (self.heat_units(arm), ())
+        """The units that the arm runs at its stage, and their questions."""
+        if arm.has_results:
+            return self.units(arm), self.questions(arm)
+        return self.heat_units(arm), self.asked_in_heat(arm)
 
     def units(self, arm: Arm) -> list[Unit]:
         iterations, folds = range(self.study.iterations), range(arm.recipe.splits.folds)
@@ -230,10 +239,17 @@ class Manifest(Settings):
             ]
         return tuple(questions)
 
+    def asked_in_heat(self, arm: Arm) -> tuple[Question, ...]:
+        """What the heat's units answer themselves: nothing, unless the study tunes without inner fits."""
+        leading = min(self.study.tune_on, key=MOST_TRUSTED_FIRST.index)
+        if leading in ("out_of_fold", "holdout") or threshold.parse(self.study.techniques[0]).needs_holdout:
+            return ()
+        return tuple(question for question in self.questions(arm) if question.tune_on == leading)
+
     def heat_questions(self, arm: Arm) -> tuple[Question, ...]:
-        """Each technique, with the scores of the heat's other folds in place of out-of-fold ones."""
+        """The heat's questions. Where the study's need inner fits, the other folds' scores stand in."""
         techniques = dict.fromkeys(question.technique for question in self.questions(arm))
-        return tuple(
+        return self.asked_in_heat(arm) or tuple(
             Question(self._key(arm, "heat", name), "out_of_fold", name, arm.dataset) for name in techniques
         )
 

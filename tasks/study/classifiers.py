@@ -62,7 +62,9 @@ class ClassifierSettings(Settings):
             return self
         searched = BUILT_IN[preset.learner].space if self.search is True else self.search or {}
         replaced = set(map(plain_name, (*searched, *self.grid, *self.params)))
-        params = {key: value for key, value in preset.params.items() if plain_name(key) not in replaced}
+        spelling = {plain_name(key): key for key in self._set_by_ratio}
+        kept = {key: value for key, value in preset.params.items() if plain_name(key) not in replaced}
+        params = {spelling.get(plain_name(key), key): value for key, value in kept.items()}
         return self.model_copy(update={"estimator": preset.learner, "params": params | self.params})
 
     def singles(self, name: str, seed: int) -> Iterator[tuple[str, "ClassifierSettings"]]:

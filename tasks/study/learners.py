@@ -137,6 +137,7 @@ BY_NATIVE_FORMAT = {one.native_format.name: one for one in BUILT_IN.values() if 
 # CatBoost refuses a parameter that it is given under two names.
 SYNONYMS = {
     **dict.fromkeys(("iterations", "num_boost_round", "num_trees"), "n_estimators"),
+    **dict.fromkeys(("silent", "logging_level"), "verbose"),
     "depth": "max_depth",
     "eta": "learning_rate",
     "reg_lambda": "l2_leaf_reg",

@@ -66,7 +66,7 @@ class Study(Settings):
     inner_folds: int = Field(default=3, ge=2, le=20)
     holdout: float = Field(default=0.25, gt=0, lt=1)
 
-    # `planning.defaults` settles these four, and `iterations`, where they are not set.
+    # `planning.defaults` settles `effort`, `classifiers` and `iterations` where they are not set.
     effort: EffortName | None = None
     race: bool | None = None
     finalists: int | None = Field(default=None, ge=1)
@@ -124,10 +124,18 @@ class Study(Settings):
         return EFFORTS[self.effort or "normal"]
 
     @property
+    def has_search(self) -> bool:
+        return any(table.is_varied for table in self.classifiers.values())
+
+    @property
+    def races(self) -> bool:
+        return bool(self.effort or self.finalists or self.has_search) if self.race is None else self.race
+
+    @property
     def places(self) -> int:
         """How many arms beside the baseline go on to a race's final."""
-        is_search = any(table.is_varied for table in self.classifiers.values())
-        return self.finalists or EFFORTS[self.effort or ("thorough" if is_search else "normal")].finalists
+        effort = self.effort or ("thorough" if self.has_search else "normal")
+        return self.finalists or EFFORTS[effort].finalists
 
     @property
     def searches(self) -> dict[str, ClassifierSettings]:
@@ -140,6 +148,8 @@ class Study(Settings):
 
 
 def _refuse_unknown(kind: str, name: str, built_in: tuple[str, ...], key: str) -> None:
+    if "(" in name:
+        raise ValueError(f"{name!r} is one setting of a search. Name its table, {name.partition('(')[0]!r}.")
     if name not in built_in and "." not in name:
         raise ValueError(
             f"{name!r} is not a built-in {kind}. {suggest(name, built_in)} "
@@ -150,7 +160,7 @@ def _refuse_unknown(kind: str, name: str, built_in: tuple[str, ...], key: str) -
 def without_effort(table: dict[str, Any]) -> dict[str, Any]:
     """A settled study's keys, less those that its effort settled, so that another effort can."""
     before = EFFORTS[table.get("effort") or "normal"]
-    settled = {"effort", "race"}
+    settled = {"effort"}
     if tuple(table.get("classifiers", ())) == before.classifiers:
         settled.add("classifiers")
     if table.get("iterations") == before.iterations and (table.get("effort") or "classifiers" in settled):

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 from itertools import product
-from math import floor
+from math import floor, isfinite
+from numbers import Real
 from typing import Annotated, Any, Self
 
-from pydantic import Discriminator, Field, JsonValue, Tag, model_validator
+from pydantic import Discriminator, Field, JsonValue, Tag, field_validator, model_validator
 
 from threshgrid.tasks.digest import derive_seed, digest
 from threshgrid.tasks.settings import Settings
@@ -20,6 +21,13 @@ class Range(Settings):
     low: int | float
     high: int | float
     log: bool = False  # whether each doubling is as likely as any other
+
+    @field_validator("low", "high", mode="before")
+    @classmethod
+    def _finite(cls, end: object) -> object:
+        if isinstance(end, bool) or not isinstance(end, Real) or not isfinite(end):
+            raise ValueError(f"should be a finite number, not {end!r}.")
+        return end
 
     @model_validator(mode="after")
     def _check_ends(self) -> Self:
@@ -75,7 +83,14 @@ def _shown(value: Any) -> str:
         return f"[{', '.join(map(_shown, value))}]"
     if not isinstance(value, dict):
         return str(value).lower() if isinstance(value, bool) else str(value)
-    if value.get("$call") == "builtins.tuple":  # as `fitting.objects` describes one
+    # Beside plain tables there are those of `fitting.objects`, which describe Python's values.
+    call = value.get("$call", "")
+    if call in ("builtins.tuple", "builtins.float"):
         return _shown(value["args"][0])
-    name = str(value.get("$call") or value.get("$import") or "").rpartition(".")[2]
-    return f"{name}#{digest(value.get('known_by', value))[:6]}"
+    if call == "builtins.dict":
+        return _shown(dict(pair["args"][0] for pair in value["args"][0]))
+    if "$import" in value:
+        return str(value["$import"]).rpartition(".")[2]
+    if call or "$pickle" in value:
+        return f"{call.rpartition('.')[2] or 'object'}#{digest(value.get('known_by', value))[:6]}"
+    return f"{{{', '.join(f'{key}: {_shown(item)}' for key, item in value.items())}}}"

@@ -35,9 +35,16 @@ def gather_results(folder: RunFolder, manifest: Manifest) -> pd.DataFrame:
 def gather_heats(folder: RunFolder, manifest: Manifest) -> pd.DataFrame:
     """The answers of the races' heats, with their arms' names."""
     asked = _asked(manifest, manifest.heat_questions)
-    return _answers_to(
-        folder, manifest, asked[[bool(manifest.arms[place].stage) for place in asked["place"]]]
+    units = pd.DataFrame(
+        [
+            (place, *unit[1:])
+            for place, arm in enumerate(manifest.arms)
+            if arm.stage
+            for unit in manifest.heat_units(arm)
+        ],
+        columns=["place", *FOLD],
     )
+    return _answers_to(folder, manifest, asked).merge(units.astype(int))
 
 
 def gather_credits(folder: RunFolder, manifest: Manifest, results: pd.DataFrame) -> pd.Series:

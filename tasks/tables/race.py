@@ -1,7 +1,7 @@
 """The heat of a race: its results, its ranking, and the luck that a finalist may owe to it.
 
-In the heat each arm is fitted once on each of a few folds. A fold's threshold is tuned on the other folds'
-scores, which costs no fit. The arms are then ranked by the same rule as in the final.
+In the heat each arm is fitted once on each of a few folds. In place of inner fits, a fold's threshold is
+tuned on the other folds' scores. The arms are then ranked by the same rule as in the final.
 """
 
 from dataclasses import dataclass
@@ -71,7 +71,7 @@ class Heats:
 
     def table(self) -> pd.DataFrame:
         """The ranking with each arm's `outcome`, and last the arms that did not finish the heat."""
-        decided = [arm for arm in self.manifest.arms if arm.stage in ("final", "dropped")]
+        decided = [arm for arm in self.manifest.arms if arm.stage not in (None, "heat")]
         if not decided:
             return pd.DataFrame(columns=RACE_COLUMNS)
         outcomes = pd.DataFrame(

@@ -50,4 +50,5 @@ def select(
     beaten = len(tables.heats.beaten_by(equals)) if arm.stage else 0
     luck = tables.heats.luck(equals, technique) if beaten else None
     promise = promise_of(tables.manifest, own, contenders, luck)
-    return Selection(arm, cast(TuneOn, tune_on), technique, folds, len(ranked) + beaten, promise)
+    best_of = len(ranked) + beaten * (technique == tables.manifest.study.techniques[0])
+    return Selection(arm, cast(TuneOn, tune_on), technique, folds, best_of, promise)

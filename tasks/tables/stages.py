@@ -27,7 +27,7 @@ def at_present_stage(plan: Plan) -> Plan:
 
 
 def after_heats(plan: Plan) -> Plan:
-    """The plan of the final, once every unit of the heats has run. An arm with a failed one is dropped.
+    """The plan of the final, once every unit of the heats has run. An arm with a failed one is out.
 
     It stores the heats' answers, and the manifest that names the finalists.
     """
@@ -35,8 +35,11 @@ def after_heats(plan: Plan) -> Plan:
 
     def has_run() -> bool:
         ledger = folder.read_ledger()
-        states = (ledger[unit] for arm in manifest.entrants for unit in manifest.heat_units(arm))
-        return all(state.is_scored or state.error for state in states)
+        return all(
+            _has_run(manifest, ledger, arm) or any(ledger[unit].error for unit in manifest.heat_units(arm))
+            for arm in manifest.entrants
+            if arm.stage == "heat"
+        )
 
     if not comes_true(has_run, folder.packs_path / "any"):
         raise RunStopped(f"Some finished units are missing from {folder.path}. Run it again to go on.")
@@ -47,11 +50,15 @@ def after_heats(plan: Plan) -> Plan:
     return plan
 
 
+def _has_run(manifest: Manifest, ledger: Ledger, arm: Arm) -> bool:
+    asked = frozenset(question.key for question in manifest.asked_in_heat(arm))
+    return all(ledger[unit].is_done(asked, manifest.study.keep_scores) for unit in manifest.heat_units(arm))
+
+
 def _is_judged(manifest: Manifest, ledger: Ledger, arm: Arm) -> bool:
     deciding = manifest.heat_questions(arm)[0].key
-    return all(
-        ledger[unit].is_scored and deciding in ledger[unit].answered for unit in manifest.heat_units(arm)
-    )
+    is_answered = all(deciding in ledger[unit].answered for unit in manifest.heat_units(arm))
+    return is_answered and _has_run(manifest, ledger, arm)
 
 
 def _decided(plan: Plan, datasets: Collection[str]) -> Plan:
@@ -63,7 +70,9 @@ def _decided(plan: Plan, datasets: Collection[str]) -> Plan:
     def moved(arm: Arm) -> Arm:
         if arm.stage != "heat" or arm.dataset not in datasets:
             return arm
-        return arm.at_stage("final" if arm.is_baseline or arm.coordinates in finalists else "dropped")
+        if arm.is_baseline or arm.coordinates in finalists:
+            return arm.at_stage("final")
+        return arm.at_stage("dropped" if _is_judged(manifest, ledger, arm) else "failed")
 
     manifest = manifest.with_arms(map(moved, manifest.arms))
     return replace(plan, manifest=manifest, backlog=Backlog(manifest, ledger))
@@ -77,7 +86,7 @@ def _missing_answers(
     for arm in manifest.entrants:
         units, questions = manifest.heat_units(arm), manifest.heat_questions(arm)
         keys = [question.key for question in questions]
-        if all(ledger[unit].answered.issuperset(keys) for unit in units):
+        if manifest.asked_in_heat(arm) or all(ledger[unit].answered.issuperset(keys) for unit in units):
             continue
         scores = {
             unit: found for unit in units if (found := folder.read_scores(unit, "test", ledger[unit].kept))

@@ -107,7 +107,9 @@ class ArmContext:
             trace = traceback.format_exc()
             record_failure(self.folder, request.unit, record, trace)
             return Outcome(record, meter.seconds, trace)
-        kept = computed if self.manifest.study.keep_scores or not request.questions else {}
+        # A heat is judged from kept scores, and a unit that has kept some keeps all.
+        is_kept = self.manifest.study.keep_scores or request.kept or not request.questions
+        kept = computed if is_kept else {}
         attempt = Attempt(
             finished_at=time.time(),
             questions=" ".join(question.key for question in request.questions),

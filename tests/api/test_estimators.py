@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from catboost import CatBoostClassifier
 from lightgbm import LGBMClassifier
 from sklearn.base import clone
 from sklearn.compose import make_column_selector, make_column_transformer
@@ -87,6 +88,34 @@ def test_a_pipelines_steps_take_a_grid_and_row_weights(tmp_path):
     assert small == plain != large
 
 
+def test_a_grid_reaches_a_class_with_no_import_path_and_may_swap_a_step(tmp_path):
+    class Own(LogisticRegression):
+        pass
+
+    swapped = {"logisticregression": [LogisticRegression(), RandomForestClassifier(3)]}
+    classifiers = {
+        "own": {"estimator": Own(), "grid": {"class_weight": [None, {0: 1, 1: 5}]}},
+        "piped": {"estimator": make_pipeline(LogisticRegression()), "grid": swapped},
+    }
+    means = (
+        run_here(study_of(classifiers), tmp_path, FRAME).groupby("classifier", observed=True)["auprc"].mean()
+    )
+    assert means.index[1] == "own(model__class_weight={0: 1, 1: 5})"
+    assert means.iloc[0] == means.iloc[2] and means.nunique() == 3
+
+
+def test_catboost_takes_its_own_categories_and_stays_quiet(tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    booster = CatBoostClassifier(iterations=5, cat_features=["colour"], silent=True)
+    classifiers = {
+        "own": {"estimator": booster, "raw_frame": True},
+        "piped": make_pipeline(StandardScaler(), CatBoostClassifier(iterations=5)),
+    }
+    results = run_here(study_of(classifiers), tmp_path / "run", FRAME.fillna({"colour": "grey"}))
+    assert results["auc"].min() > 0.6
+    assert (capfd.readouterr().out, [path.name for path in tmp_path.iterdir()]) == ("", ["run"])
+
+
 def test_keywords_are_passed_on(tmp_path):
     arms = plan_of(study_of([LGBMClassifier(max_bin=15, n_jobs=4)]), tmp_path, FRAME).manifest.arms
     assert arms[0].recipe.learner.params["max_bin"] == 15
@@ -124,9 +153,11 @@ SCRIPT = """
 import pandas as pd, threshgrid
 from sklearn.linear_model import LogisticRegression
 
+NAMES = {"one", "two", "three", "four"}
+
 class Mine(LogisticRegression):
     def predict_proba(self, X):
-        return super().predict_proba(X) / 2
+        return super().predict_proba(X) / len(NAMES)
 
 run = threshgrid.run(pd.read_csv("data.csv"), label="y", classifiers=[Mine()], ratios="original", workers=1)
 print(run.complete, run.scores()["score"].max() < 0.5)
@@ -135,8 +166,8 @@ print(run.complete, run.scores()["score"].max() < 0.5)
 
 def test_a_class_in_the_callers_script_runs_on_workers_and_resumes(tmp_path):
     FRAME.to_csv(tmp_path / "data.csv", index=False)
-    (tmp_path / "script.py").write_text(SCRIPT)
-    for to_fit in (15, 0):
+    for to_fit, comment in ((15, ""), (0, "# This moves every line.\n")):
+        (tmp_path / "script.py").write_text(comment + SCRIPT)
         done = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True)
         assert done.stdout == "True True\n", done.stderr
         assert f"{to_fit} to fit" in done.stderr

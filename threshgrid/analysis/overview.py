@@ -47,7 +47,7 @@ class Overview:
                 "A column may give the label away in": list(filter(manifest.open_leaks, manifest.data)),
                 "A new run folder would choose other splits for": outdated,
                 "A race dropped arms, which count as not run, on": [
-                    *dict.fromkeys(arm.dataset for arm in manifest.arms if arm.stage == "dropped")
+                    *dict.fromkeys(arm.dataset for arm in manifest.arms if arm.is_out)
                 ],
             }
         return [f"{doubt}: {some(names)}." for doubt, names in doubts.items() if names]

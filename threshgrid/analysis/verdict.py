@@ -209,7 +209,7 @@ class Conclusion:
             lambda: self.money and money_text(self.money),
             lambda: self.rival and rival_text(self.rival, self.measure),
             self._correction,
-            lambda: race_remark(self.tables, self.dataset),
+            lambda: race_remark(self.tables, self.dataset, self.technique),
             self._rivals,
             self._cheaper,
             self._baseline,
@@ -330,6 +330,10 @@ def progress_notice(tables: Tables) -> str:
     total = int(arms[["folds", "failed", "pending"]].first().to_numpy().sum())
     if done == total:
         return ""
+    out = [arm for arm in tables.manifest.entrants if arm.is_out]
+    in_heats = sum(len(tables.manifest.heat_units(arm)) for arm in out)
+    in_heats -= sum(int(arms["failed"].max()[arm.coordinates]) for arm in out if arm.stage == "failed")
+    done, total = done + in_heats, total + in_heats
     state = "Unfinished run" if done + failed < total else "Incomplete run"
     failures = f", and {failed:,} failed" if failed else ""
     return f"{state}: {done:,} of {amount(total, 'unit')} finished{failures}. The verdict may change."

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.fitting.objects import describe, describe_estimator
 
 
@@ -34,14 +35,24 @@ def _by_name(classifiers: Sequence[Any]) -> dict[str, Any]:
 
 def _table(given: Any) -> dict[str, Any]:
     table = dict(given) if isinstance(given, Mapping) else {"estimator": given}
-    if isinstance(params := table.get("params"), Mapping):
-        table["params"] = {name: _value(value) for name, value in params.items()}
+    own: dict[str, Any] = {}
+    prefix = ""
+    if not isinstance(table.get("estimator"), str | None):
+        described, prefix = describe_estimator(table["estimator"])
+        table["estimator"], own = described["estimator"], described["params"]
+        table.setdefault("params", {})
+
+    def params(stated: Any) -> Any:
+        is_table = isinstance(stated, Mapping)
+        return {prefix + name: _value(value) for name, value in stated.items()} if is_table else stated
+
+    if isinstance(stated := params(table.get("params")), dict):
+        table["params"] = own | stated
+    if isinstance(by_ratio := table.get("by_ratio"), Mapping):
+        table["by_ratio"] = {ratio: params(stated) for ratio, stated in by_ratio.items()}
     for key in ("grid", "search"):
         if isinstance(varied := table.get(key), Mapping):
-            table[key] = {name: _choices(values) for name, values in varied.items()}
-    if not isinstance(table.get("estimator"), str | None):
-        described = describe_estimator(table["estimator"])
-        table |= described | {"params": described["params"] | table.get("params", {})}
+            table[key] = {prefix + name: _choices(name, values) for name, values in varied.items()}
     return table
 
 
@@ -51,5 +62,9 @@ def _value(value: Any) -> Any:
     return value if is_table else describe(value)
 
 
-def _choices(values: Any) -> Any:
+def _choices(name: str, values: Any) -> Any:
+    if hasattr(values, "rvs"):
+        raise InputError(
+            f'For {name!r}, give a list, or a range such as {{"low": 0.1, "high": 10.0, "log": True}}.'
+        )
     return list(map(_value, values)) if isinstance(values, list | tuple | range | np.ndarray) else values

@@ -23,7 +23,7 @@ def plan(options: StudyOptions) -> None:
     planned = request.plan()
     brief(planned, in_full=True)
     show_forecast(planned, pilots := Pilots(), options.workers)
-    if planned.manifest.study.race:
+    if planned.manifest.study.races:
         show_efforts(partial(request.plan_at, like=planned), pilots, options.workers)
     if cleared:
         show_slurm_request(planned, cleared.settings)

@@ -39,6 +39,8 @@ class Choice:
     def describe(self) -> str:
         chosen = self.selection
         best = f", the best of {chosen.best_of} arms" if chosen.best_of > 1 else ""
+        if best and chosen.arm.stage and chosen.technique != (raced := self.manifest.study.techniques[0]):
+            best += f" that won a race for `{raced}`"
         finished, planned = len(chosen.folds), len(self.manifest.units(chosen.arm))
         partial = f" (only {finished} of its {planned} folds finished)" * (finished < planned)
         return (
@@ -93,6 +95,8 @@ def _refuse_unraced(tables: Tables, wanted: tuple[str | None, ...]) -> None:
         again = f"threshgrid run {shlex.quote(str(tables.folder.path))}"
         if arms[0].stage == "heat":
             raise InputError(f"The race is not decided, so no arm has results yet. To go on: {again}")
+        if all(arm.stage == "failed" for arm in arms):
+            raise InputError(f"{arms[-1].title} failed. See why: {again.replace(' run ', ' status ', 1)}")
         raise InputError(
             f"{arms[-1].title} was {tables.manifest.absence(arms[-1])}, so it has no promise. "
             f"To run every arm in full: {again} --no-race"

@@ -151,7 +151,7 @@ def _sampling(manifest: Manifest) -> Iterator[str]:
 def _race(manifest: Manifest) -> Iterator[str]:
     if entrants := manifest.entrants:
         folds = _span(len(manifest.designs[arm.dataset].heat) for arm in entrants)
-        dropped = sum(arm.stage == "dropped" for arm in entrants)
+        dropped = sum(arm.is_out for arm in entrants)
         yield (
             f"The combinations first raced on {folds} folds, after which {dropped:,} of {len(entrants):,} "
             "were dropped; only the rest ran on every fold."

@@ -39,7 +39,8 @@ def brief_final(plan: Plan) -> None:
         print_stderr(
             f"In the final{f' of {name}' * (len(plan.manifest.data) > 1)}: {listed(finalists) or 'no arm'}."
         )
-    _print_units(plan)
+    if plan.backlog.total:
+        _print_units(plan)
 
 
 def _print_units(plan: Plan) -> None:
@@ -47,7 +48,7 @@ def _print_units(plan: Plan) -> None:
     to_answer = sum(len(queue.requests) for queue in backlog.queues if not queue.sets)
     work = {"done": backlog.total - len(backlog), "to answer from stored scores": to_answer}
     parts = [f"{count:,} {what}" for what, count in work.items() if count]
-    arms = sum(arm.stage != "dropped" for arm in plan.manifest.runnable_arms)
+    arms = sum(not arm.is_out for arm in plan.manifest.runnable_arms)
     print_stderr(
         f"{amount(backlog.total, 'unit')} in {amount(arms, 'arm')}: "
         + ", ".join([*parts, f"{len(backlog) - to_answer:,} to fit."]),

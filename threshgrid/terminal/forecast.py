@@ -66,7 +66,7 @@ def _arms(plan: Plan) -> Table:
     for arm in plan.manifest.arms:
         by_title[arm.title].append(arm)
     for title, arms in by_title.items():
-        if not (running := [arm for arm in arms if not arm.skipped and arm.stage != "dropped"]):
+        if not (running := [arm for arm in arms if not arm.skipped and not arm.is_out]):
             table.add_row(title, "", "skipped" if arms[0].skipped else "dropped")
             continue
         own = [queue for arm in running for queue in queues.pop(arm.recipe.key, [])]

@@ -74,6 +74,7 @@ def test_a_ready_space_leaves_stated_parameters_alone_under_any_of_their_names(t
         ({"search": {"C": {"low": 2, "high": 1}}}, r"search\.C: low must be below high"),
         ({"search": {"C": {"low": 0, "high": 1, "log": True}}}, "must start above 0"),
         ({"search": {"C": {"min": 0, "high": 1}}}, "unknown key 'min'"),
+        ({"search": {"C": {"low": 1, "high": float("inf")}}}, r"C\.high: should be a finite number"),
         ({"draws": 5}, "Add `search`"),
         ({"grid": {"C": [1]}, "search": {"C": [2]}}, "in both grid and search"),
         ({"grid": {"C": [1, 2]}, "by_ratio": {"1:1": {"C": 3}}}, "by_ratio would replace"),

@@ -166,8 +166,55 @@ def test_an_arm_whose_fold_failed_is_dropped_until_it_is_run_again(raced, tmp_pa
     run = threshgrid.open_run(tmp_path)
     assert (run.tally.failed, run.tally.left) == (1, 0)
     assert "by(column=0)" not in finalists(run.results)
-    assert "1 failed" in str(run.verdict)
+    said = " ".join(str(run.verdict).split())
+    assert f"{run.tally.done} of {run.tally.total} units finished, and 1 failed" in said
+    assert "1 arm failed in the first round: by(column=0)" in said
+    with pytest.raises(InputError, match=r"failed\. See why"):
+        run.fit(classifier="by(column=0)")
     pd.testing.assert_frame_equal(run_here(columns_study(), tmp_path, FRAME), raced.results)
+
+
+@pytest.mark.parametrize("tune_on", ["out_of_fold", "training_fold"])
+def test_a_race_that_keeps_no_scores_has_a_report(tmp_path, tune_on):
+    run_here(
+        columns_study(keep_scores=False, iterations=1, tune_on=tune_on), tmp_path, FRAME, write_outputs=True
+    )
+    assert threshgrid.open_run(tmp_path).complete
+    assert "2 were dropped" in (tmp_path / "report.html").read_text()
+
+
+def test_a_heat_tunes_where_the_study_does_if_that_takes_no_inner_fit(tmp_path):
+    """A forest that memorizes its rows ranks well, but its threshold on them is of no use."""
+    classifiers = {
+        "extra_trees": {"params": {"n_estimators": 30}},
+        "stump": {"estimator": "sklearn.tree.DecisionTreeClassifier", "params": {"max_depth": 1}},
+    }
+    study = columns_study(classifiers=classifiers, finalists=1, tune_on=["training_fold"])
+    assert finalists(run_here(study, tmp_path, FRAME)) == {"stump"}
+    heat = threshgrid.open_run(tmp_path).tables["race"].set_index("classifier")["score"]
+    wider = study | {"techniques": ["f_measure", "kappa"]}
+    assert {queue.sets for queue in plan_of(wider, tmp_path, FRAME).backlog.queues} == {frozenset()}
+    run_here(wider, tmp_path, FRAME)
+    assert threshgrid.open_run(tmp_path).complete
+    full = run_here(study | {"race": False}, tmp_path, FRAME).query("iteration == 0")
+    np.testing.assert_allclose(
+        full.groupby("classifier", observed=True)["f_measure"].mean()[heat.index], heat
+    )
+
+
+def test_a_later_technique_has_beaten_only_the_finalists(tmp_path):
+    run_here(columns_study(techniques=["f_measure", "g_mean"]), tmp_path, FRAME)
+    choice = threshgrid.open_run(tmp_path).choose(technique="g_mean")
+    assert "the best of 3 arms that won a race for `f_measure`" in choice.describe()
+
+
+@pytest.mark.parametrize("race", [True, False])
+@pytest.mark.parametrize("options", [{"ratios": ["1:2", "original"]}, {"effort": "quick"}])
+def test_a_folder_keeps_a_stated_race_whatever_the_options(tmp_path, race, options):
+    FRAME.to_csv(tmp_path / "data.csv", index=False)
+    study = columns_study(race=race)
+    plan_of(study | {"data": study["data"] | {"path": tmp_path / "data.csv"}}, tmp_path / "run", None).save()
+    assert request_run(tmp_path / "run", options=options).plan().manifest.is_racing == race
 
 
 def test_a_second_ratio_does_not_take_another_classifiers_place(tmp_path):
@@ -240,8 +287,8 @@ def test_a_folder_of_release_1_goes_on_under_its_defaults(tmp_path):
         request_run(stored / "data.csv", stored / out, *options).plan().manifest for out in ("run", "new")
     )
     names = ["logistic_regression", "random_forest", "extra_trees", "xgboost", "catboost", "best_column"]
-    assert (list(old.study.classifiers), old.study.race, old.study.iterations) == (names, False, 3)
-    assert (tuple(new.study.classifiers), new.study.race) == (EFFORTS["normal"].classifiers, True)
+    assert (list(old.study.classifiers), old.study.races, old.study.iterations) == (names, False, 3)
+    assert (tuple(new.study.classifiers), new.study.races) == (EFFORTS["normal"].classifiers, True)
 
 
 def test_a_folder_goes_on_at_more_effort_from_the_units_that_it_has(tmp_path):
