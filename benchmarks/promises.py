@@ -26,6 +26,7 @@ STUDY = {
     "ratios": ["1:3", "original"],
     "techniques": ["f_measure", BUDGET],
     "keep_scores": False,
+    "race": True,
 }
 KINDS = (
     *(

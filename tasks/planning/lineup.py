@@ -43,9 +43,12 @@ class Lineup:
     @property
     def name(self) -> str:
         """What tells its files and rows from those of other comparisons."""
-        given = self.settings.model_dump(exclude={"by"}, exclude_defaults=True).values()
-        words = (word for value in given for word in ([value] if isinstance(value, str) else value))
-        return slug(self.topic, *words)
+        given = self.settings.model_dump(exclude={"by", "measure"}, exclude_defaults=True)
+        # The keys are in it, since a measure and a technique may have one name.
+        narrowed = (
+            " ".join([key, *([value] if isinstance(value, str) else value)]) for key, value in given.items()
+        )
+        return slug(self.topic, *filter(None, [self.settings.measure]), *narrowed)
 
     @property
     def methods(self) -> list[str]:
