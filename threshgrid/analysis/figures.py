@@ -18,8 +18,10 @@ MAX_DOTS = 100
 
 
 def areas_by_ratio(lead: Conclusion) -> Figure | None:
-    """Each classifier's AUC and AUPRC against the ratio."""
-    ranking = rows_where(lead.tables.ranking, dataset=lead.dataset).dropna(subset="auprc")
+    """Each classifier's AUC and AUPRC against the ratio. After a race, only its heat has them all."""
+    is_raced = any(arm.dataset == lead.dataset for arm in lead.tables.manifest.entrants)
+    means = lead.tables.race if is_raced else lead.tables.ranking
+    ranking = rows_where(means, dataset=lead.dataset).dropna(subset="auprc")
     if len(ranking) < 2:
         return None
     panels = []
@@ -36,7 +38,8 @@ def areas_by_ratio(lead: Conclusion) -> Figure | None:
             panels.append(
                 Panel(title, Axis("positives : negatives", names=names), Axis(scale=scale_of(area)), series)
             )
-    caption = "How well each model orders the test rows, before any threshold. Means over folds."
+    folds = "the folds of the race's first round" if is_raced else "folds"
+    caption = f"How well each model orders the test rows, before any threshold. Means over {folds}."
     return Figure("areas", "AUC and AUPRC against ratio", caption, panels)
 
 
