@@ -39,10 +39,11 @@ class Calibration:
         positives, negatives, padding = ranking.positives, ranking.negatives, _padding(ranking)
         (high, hits), (low, others) = _summary(positives), _summary(negatives)
         places = _evidence(np.concatenate([high, low]), padding)
-        # The evidence is that of the rows, however much each stands for.
-        weights = np.concatenate([hits, others]) * positives.size / positives.total
+        # It is fitted at the rows' own class mix, as they are the evidence, and then moved to the weights'.
+        weights = np.concatenate([hits, others])
+        mix = np.log(positives.total / positives.size * negatives.size / negatives.total)
         # Platt's targets, so that a few rows that are cleanly apart give no certainty.
-        doubt = 1 / (positives.size + 2), 1 / (weights[len(hits) :].sum() + 2)
+        doubt = 1 / (positives.size + 2), 1 / (negatives.size + 2)
         targets = np.repeat([1 - doubt[0], doubt[1]], [len(hits), len(others)])
 
         bends = _evidence(np.quantile(positives.scores, BENDS, method="nearest"), padding)
@@ -52,7 +53,7 @@ class Calibration:
         spread = np.abs(places - np.median(places)).mean() or np.ptp(knots)
         middle = _ramps(np.median(bends), knots) / spread
         level, slopes = _fit_slopes(_ramps(places, knots) / spread - middle, targets, weights)
-        log_odds = np.cumsum([level - middle @ slopes, *np.diff(knots) / spread * slopes])
+        log_odds = np.cumsum([level + mix - middle @ slopes, *np.diff(knots) / spread * slopes])
         return cls(tuple(knots.tolist()), tuple(log_odds.tolist()), padding)
 
     def __call__(self, scores: ArrayLike) -> Floats:
@@ -107,10 +108,10 @@ def _padding(ranking: Ranking) -> tuple[float, float] | None:
 
 
 def _summary(rows: RankedClass) -> tuple[Floats, Floats]:
-    """A few scores that stand for a class, and the weight of each. They are densest at the top."""
+    """A few scores that stand for a class, and for how many rows. They are densest at the top."""
     from_top = np.concatenate([np.linspace(0, rows.size, STOPS), np.geomspace(1, rows.size, STOPS)])
     edges = np.unique(rows.size - from_top.round().astype(np.intp))
-    return rows.scores[(edges[:-1] + edges[1:]) // 2], np.diff(rows.split(edges)[0]).astype(np.float64)
+    return rows.scores[(edges[:-1] + edges[1:]) // 2], np.diff(rows.split(edges)[0]) * rows.size / rows.total
 
 
 def _ramps(places: ArrayLike, knots: Floats) -> Floats:

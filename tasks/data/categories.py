@@ -67,7 +67,15 @@ class KnownLevels:
 
     def read(self, table: Table, name: str) -> NDArray[np.float64]:
         """Each row's index, or NaN where it is missing."""
-        labels = table.value_labels.get(name, {})
+        labels, cells = table.value_labels.get(name, {}), table.columns[name]
+        if (
+            cells.type == pa.string()
+            and not self.aliases
+            and 2 * len(distinct := cells.unique()) < len(cells)
+        ):
+            # Each spelling is read once. Without aliases no row can be refused, so none needs its number.
+            few = replace(table, columns={name: pa.chunked_array([distinct])})
+            return self.read(few, name).take(np.asarray(pc.index_in(cells, distinct)))
         if not self.aliases and labels.keys() >= self._by_spelling.keys():  # training had the bare codes
             table = replace(table, value_labels={})
         found = read_categories(table, name, keep_na="na" in self._by_spelling)

@@ -4,6 +4,7 @@ A cell's value never depends on the other rows. They can only settle a cell that
 """
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from threshgrid.tasks.data.categories import NO, YES
@@ -73,7 +74,8 @@ def _plainly_with_points(
     if (table.settings.decimal or for_point) != "." or (values := plain_numbers(table.columns[name])) is None:
         return None
     as_thousands = _fits(np.rint(1000 * values), column.sizes) > _fits(values, column.sizes)
-    is_doubtful = (as_thousands & (np.abs(values) >= 1)).any() or (
+    suspects = table.written(name).filter(pa.array(as_thousands & (np.abs(values) >= 1)))
+    is_doubtful = matches(suspects, r".*\.\d{3}(\D.*)?").any() or (
         table.separator != "," and evident_mark(table, name) == ","
     )
     return None if is_doubtful else values

@@ -33,7 +33,10 @@ class RowSample:
         keys = np.append(self._keys, self._random.rand(len(features)))
         kept = keys <= (np.partition(keys, self._room - 1)[self._room - 1] if len(keys) > self._room else 1)
         old, new = np.split(kept, [len(self._keys)])
-        self.features, self._keys = np.concatenate([self.features[old], features[new]]), keys[kept]
+        if (~old).sum() != new.sum():
+            self.features, self._keys = np.concatenate([self.features[old], features[new]]), keys[kept]
+        else:  # it is full, and a copy for each piece would add up
+            self.features[~old], self._keys[~old] = features[new], keys[len(old) :][new]
         self.is_whole &= bool(kept.all())
 
 
@@ -62,6 +65,8 @@ class Spread:
         )
 
     def conditions(self, feature: Feature) -> list[str]:
+        if feature.name != feature.column:  # a date, in days
+            return [*(f"after {np.datetime64(int(mark // 1), 'D')}" for mark in self.marks), "empty"]
         if feature.levels is None:
             return [*(f"above {mark:,.6g}" for mark in self.marks), "empty"]
         return [*(repr(feature.levels[int(code)]) for code in self.marks), "a rare or new value", "empty"]
@@ -77,10 +82,9 @@ class Profile:
         return cls(len(features), tuple(map(Spread.of, schema.features, features.T)))
 
     def shifts(self, schema: Schema, features: Floats) -> list[Shift]:
-        """The columns that have clearly moved, the furthest first. Dates always move, and are left out."""
+        """The columns that have clearly moved, the furthest first."""
         if not len(features):
             return []
-        dates = {column.name for column in schema.columns if column.kind == "date"}
         rows, tests = 1 / (1 / len(features) + 1 / self.rows), sum(len(one.shares) for one in self.spreads)
         found = []
         for feature, spread, values in zip(schema.features, self.spreads, features.T, strict=True):
@@ -89,7 +93,8 @@ class Profile:
             # By Chernoff's bound, chance goes this far with a probability below exp(-surprise).
             surprise = rows * _divergence(now, before.clip(1 / (self.rows + 2), 1 - 1 / (self.rows + 2)))
             is_clear = (moves >= MIN_SHIFT) & (surprise > np.log(2 * tests / CHANCE))
-            if is_clear.any() and feature.column not in dates:
+            # Any batch has its own months and weekdays, so only a date itself can shift.
+            if is_clear.any() and feature.is_whole_column:
                 at = int(np.argmax(is_clear * (np.abs(now - before) + 1e-5 * (now > before))))
                 change = f"is {spread.conditions(feature)[at]} in {now[at]:.1%} of the rows"
                 found.append((moves[at], Shift(feature.column, f"{change}, and was in {before[at]:.1%}")))

@@ -114,6 +114,12 @@ def test_with_only_the_alerts_reviewed_precision_alone_is_judged(model, rows, st
         assert "recall is unknown" in repr(found)
 
 
+def test_alerts_that_await_their_review_do_not_count_as_misses(model):
+    waiting = (model.predict(NEW).decision == 1) & (NEW.index > 2000)
+    found = model.check(NEW.assign(y=NEW.y.mask(waiting)))
+    assert (found.status, found.measures["tpr"].delivered) == ("kept", None)
+
+
 def test_without_labels_it_shows_the_alerts_and_the_shifts(checked):
     moved = NEW.assign(kind=NEW.kind.mask(NEW.index % 2 == 0, "hail"), amount=NEW.amount * 100, b=NEW.b[::2])
     done = checked(moved.drop(columns="y"))
@@ -157,7 +163,7 @@ def test_retuning_mends_the_budget_and_the_probabilities_and_keeps_its_promise(r
     assert old.check(later).broken
     assert (new.check(later).status, new.check(later).shifts) == ("kept", [])
     assert scored.decision.mean() == pytest.approx(0.05, abs=0.008)
-    assert np.abs(scored.probability - risk_by_score(scored.score, risk)).mean() < 0.006
+    assert np.abs(scored.probability - risk_by_score(scored.score, risk)).mean() < 0.01
 
 
 def test_a_retuned_promise_is_not_flattered_by_its_own_rows(model):

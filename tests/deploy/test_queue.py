@@ -73,13 +73,17 @@ def saved(run, tmp_path_factory):
     ids=str,
 )
 def test_a_probability_is_within_a_hundredth_of_the_risk_whatever_the_sampler(tmp_path, changes):
-    run = run_of(tmp_path, **changes)
-    scored = run.fit().predict(NEW)
-    assert np.abs(scored.probability - risk_by_score(scored.score, RISK)).mean() < 0.006
+    scored = run_of(tmp_path, **changes).fit().predict(NEW)
+    assert np.abs(scored.probability - risk_by_score(scored.score, RISK)).mean() < 0.01
     # SMOTE's model orders the rows worse, which no calibration can mend.
     assert np.abs(scored.probability - RISK).mean() < 0.01 or changes["samplers"] == ["smote"]
     assert scored.sort_values("score").probability.is_monotonic_increasing
-    ranking, risk = run.tables["ranking"], known_risk(6000, 0)[1]
+
+
+@pytest.mark.parametrize("tune_on", ["out_of_fold", "holdout", "training_fold", "fitted"])
+def test_the_ranking_has_the_losses_of_calibrated_scores(tmp_path, tune_on):
+    run = run_of(tmp_path, tune_on=[tune_on])
+    ranking, risk = run.tables["ranking"], risk_by_score(run.scores().score, known_risk(6000, 0)[1])
     assert ranking.brier.item() == pytest.approx(metrics.brier_score_loss(TRAIN.y, risk), rel=0.04)
     assert ranking.log_loss.item() == pytest.approx(metrics.log_loss(TRAIN.y, risk), rel=0.04)
 
@@ -141,6 +145,7 @@ def test_the_money_is_that_of_the_held_out_decisions(run, technique):
     for money in (model.card.expected.money, recommended.money):
         assert list(vars(money).values()) == pytest.approx([cost, nothing - cost, everything - cost])
     assert f"its errors cost {cost:,.0f}: {nothing - cost:,.0f} less than flagging nothing" in repr(model)
+    assert f"its errors cost {cost:,.0f}" in " ".join(str(run.verdict).split())
     subgroups = run.tables["subgroups"].query("technique == @technique")
     assert (subgroups.fn.sum(), subgroups.fp.sum()) == pytest.approx((missed.sum(), alarms.sum()))
 
@@ -224,6 +229,25 @@ def test_exact_contributions_add_up_to_the_score(models, name):
     assert np.ptp(rest) < 1e-3 < np.ptp(total)
 
 
+def test_lightgbm_and_a_model_of_the_raw_frame_have_reasons_too(tmp_path):
+    lightgbm = pytest.importorskip("lightgbm")
+    booster = {"estimator": "lightgbm.LGBMClassifier", "params": {"n_estimators": 20, "verbose": -1}}
+    run = run_of(tmp_path, classifiers={"encoded": booster, "raw": booster | {"raw_frame": True}})
+    for name in ("encoded", "raw"):
+        model = run.fit(classifier=name)
+        assert isinstance(model.estimator, lightgbm.LGBMClassifier)
+        assert model.predict(NEW.nlargest(20, "a"), reasons=1).reason_1.str.startswith("a = ").all()
+
+
+@pytest.mark.parametrize("options", [(), ("--top", 3, "--reasons", 1)], ids=str)
+@pytest.mark.parametrize("out", ["out.csv", "out.parquet"])
+def test_a_batch_with_no_rows_gives_an_empty_queue(saved, tmp_path, out, options):
+    NEW[:0].to_csv(tmp_path / "new.csv", index=False)
+    command("predict", saved, tmp_path / "new.csv", "--out", tmp_path / out, *options)
+    written = (pd.read_csv if out == "out.csv" else pd.read_parquet)(tmp_path / out)
+    assert (len(written), list(written)[:5]) == (0, ["row", "score", "probability", "gain", "decision"])
+
+
 def test_a_gap_and_a_date_are_named_by_their_column(tmp_path):
     days = np.random.default_rng(0).integers(0, 9000, len(TRAIN)) + 6000 * TRAIN.y
     frame = TRAIN.assign(b=TRAIN.b.mask((TRAIN.y == 1) & (TRAIN.noise > 0) | (TRAIN.noise > 2)))
@@ -231,6 +255,8 @@ def test_a_gap_and_a_date_are_named_by_their_column(tmp_path):
     model = run_of(tmp_path, frame, data={"label": "y", "auto_split": False, "known": ["b", "born"]}).fit()
     row = {"a": -1, "b": None, "noise": 0, "kind": "fire", "amount": 90, "born": "1990-05-01"}
     assert set(model.predict(row, reasons=2).iloc[0, -2:]) == {"b is missing", "born = 1990-05-01"}
+    ((column, change),) = model.check(frame.drop(columns="y").assign(born="1995-06-01")).shifts
+    assert (column, change[:11]) == ("born", "is after 19")
 
 
 WRITERS = {

@@ -45,6 +45,8 @@ def predict(
     trust: Trust = False,
 ) -> None:
     """Write a score, a probability and a decision for each new row."""
+    from threadpoolctl import threadpool_limits
+
     from threshgrid.deploy.card import too_old
     from threshgrid.deploy.model_folder import ModelFolder
     from threshgrid.deploy.predict import Batch, Predictor
@@ -57,7 +59,8 @@ def predict(
     destination = rows_destination(out, PREDICTIONS, folder.protected(card, data), force=force)
     copied = comma_list(ids) or ()
     tables = predictor.read(data, file_settings(settings, no_header or not card.file.header), copied)
-    written = destination.write(decided_rows(batch, tables, copied, top, reasons), [data])
+    with threadpool_limits(1, "blas"):  # its idle threads would spin while the next piece is read
+        written = destination.write(decided_rows(batch, tables, copied, top, reasons), [data])
 
     for name in batch.absent_ids:
         print_stderr(f"{data} lacks the id column {name!r}, and so does the output.", style="yellow")

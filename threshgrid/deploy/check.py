@@ -16,6 +16,7 @@ from threshgrid.deploy.outcomes import Outcomes
 from threshgrid.deploy.predict import Alerts
 from threshgrid.tasks.data.dataset import Flags, Floats
 from threshgrid.tasks.data.profile import Shift
+from threshgrid.tasks.tables.yardstick import bounds
 from threshgrid.threshold.objectives import Cost, MeasureObjective, Money, Objective
 
 # Of calling one measure broken that is not. Four are judged, by intervals that are only approximate, and all
@@ -98,10 +99,11 @@ def check(outcomes: Outcomes) -> Check:
     shifts = {shift.column: shift for shift in batch.shifts()}
     shifts |= {column: Shift(column, fault) for column, fault in batch.faults().items()}
     labelled: Labelled = "all" if outcomes.is_complete else "alerts" if outcomes.flagged.any() else "none"
+    counted = outcomes.flagged | outcomes.is_complete
     return Check(
         labelled=labelled,
-        labelled_rows=int((outcomes.flagged | outcomes.is_complete).sum()),
-        positives=int(((outcomes.flagged | outcomes.is_complete) & outcomes.labels).sum()),
+        labelled_rows=int(counted.sum()),
+        positives=int((counted & outcomes.labels).sum()),
         measures=measures,
         money=money,
         alerts=_alerts(outcomes),
@@ -114,9 +116,8 @@ def _promise(expected: Expected, name: str) -> Figure:
     """The card's figure. It is a mean over many thresholds, so its interval stretches to this one's own."""
     value = expected.means[name]
     (low, high), own = expected.intervals.get(name, (value, value)), expected.at_threshold.get(name, value)
-    return Figure(
-        value, max(low - max(value - own, 0), min(low, 0)), min(high + max(own - value, 0), max(high, 1))
-    )
+    floor, ceiling = bounds(name)
+    return Figure(value, max(low + min(own - value, 0), floor), min(high + max(own - value, 0), ceiling))
 
 
 def _delivery(outcomes: Outcomes, objectives: Iterable[Objective]) -> dict[str, Figure]:
@@ -135,17 +136,14 @@ def _delivery(outcomes: Outcomes, objectives: Iterable[Objective]) -> dict[str, 
 
     sides = product((flagged, ~flagged), (labels, ~labels))
     counts = threshold.Counts(*(totals(weights, decided & members, members) for decided, members in sides))
-    drawn = {}
+    drawn, has_positives = {}, outcomes.is_complete and labels.any()
+    can_show = {"precision": flagged.any(), "fpr": outcomes.is_complete}
     for one in objectives:
         if isinstance(one, Cost) and outcomes.is_complete and outcomes.costs.keys() >= set(one.columns):
             fp, fn = one.prices(outcomes.costs, len(labels))
-            losses = totals(weights * fp, flagged & ~labels, ~labels) + totals(
-                weights * fn, labels & ~flagged, labels
-            )
-            drawn[one.name] = losses / weights.sum()
-        elif isinstance(one, MeasureObjective) and (
-            flagged.any() if one.name == "precision" else outcomes.is_complete
-        ):
+            alarms = totals(weights * fp, flagged & ~labels, ~labels)
+            drawn[one.name] = (alarms + totals(weights * fn, labels & ~flagged, labels)) / weights.sum()
+        elif isinstance(one, MeasureObjective) and can_show.get(one.name, has_positives):
             drawn[one.name] = one.measure(counts)
     return {name: _figure(values) for name, values in drawn.items() if not np.isnan(values[0])}
 

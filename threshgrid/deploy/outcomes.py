@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from threshgrid.tasks.data.encode import NewRows
 from threshgrid.tasks.data.table import Table
 from threshgrid.tasks.errors import InputError
 
-MIN_COVERAGE = 0.9  # of the share of alerts with a label; the other rows need that share for recall to show
+MIN_COVERAGE = 0.9  # between the shares of alerts and of other rows that have a label, for recall to show
 MAX_SEEN = 0.2  # of the rows; up to this share may equal training rows by chance
 MIN_MARKED = 3
 
@@ -57,14 +57,12 @@ def read_outcomes(
     card = batch.card
     if card.profile is None:
         raise too_old("promise that can be checked")
-    costs = dict.fromkeys(
-        (*batch.predictor.technique.columns, *threshold.parse(technique or card.technique).columns)
-    )
-    rows = pd.concat([_columns(card, piece, label, costs) for piece in map(batch.score, tables)])
+    costs = {*batch.predictor.technique.columns, *threshold.parse(technique or card.technique).columns}
+    rows = pd.concat([_columns(batch, piece, label, costs) for piece in map(batch.score, tables)])
     if rows.empty:
         raise InputError(f"{batch.source} has no row that can be scored, so there is nothing to check.")
     labelled = rows["label"].notna().groupby(rows["flagged"]).mean()
-    is_complete = bool(labelled.get(False, 0) > 0 and labelled[False] >= MIN_COVERAGE * labelled.get(True, 0))
+    is_complete = bool(labelled.get(False, 0) > 0 and labelled.min() >= MIN_COVERAGE * labelled.max())
     rows, has_gaps = rows.dropna(subset="label"), rows["label"].isna().any()
     labels, flagged = rows["label"].to_numpy(bool), rows["flagged"].to_numpy(bool)
     if has_gaps and labels.all() and not flagged.all():
@@ -76,12 +74,10 @@ def read_outcomes(
     weights = rows["weight"].to_numpy(np.float64)
     prevalence = (prevalence or card.data.prevalence) if is_complete and 0 < labels.mean() < 1 else None
     groupings = [renumber(rows[name].to_numpy()) for name in rows if str(name).startswith("group ")]
-    marked = rows["mark"].where(rows["mark"] >= 0).nunique()
     return Outcomes(
         batch=batch,
         is_complete=is_complete,
-        were_seen=marked >= MIN_MARKED
-        and marked / len(card.data.marked_rows) * card.data.rows > MAX_SEEN * len(rows),
+        were_seen=_were_seen(card, rows["hash"]),
         prevalence=prevalence,
         labels=labels,
         scores=rows["score"].to_numpy(),
@@ -92,28 +88,34 @@ def read_outcomes(
     )
 
 
-def _columns(card: Card, piece: Piece, label: str | None, costs: Iterable[str]) -> pd.DataFrame:
+def _were_seen(card: Card, hashes: pd.Series) -> bool:
+    marked = card.data.marked_rows
+    found = int(np.isin(np.array(marked, np.uint64), hashes).sum())
+    return found >= MIN_MARKED and found / len(marked) * card.data.rows > MAX_SEEN * len(hashes)
+
+
+def _columns(batch: Batch, piece: Piece, label: str | None, costs: Iterable[str]) -> pd.DataFrame:
     """All that is kept of a piece's scored rows."""
-    new, table, scored = piece.new, piece.new.table, ~np.isnan(piece.scores.score)
+    card, new, table, scored = batch.card, piece.new, piece.new.table, ~np.isnan(piece.scores.score)
     name = table.match(card.columns.label) if label is None else table.find(label, "--label")
     labels = _labels(new, name) if name else np.full(len(table), np.nan)
     needed, weight = scored & ~np.isnan(labels), card.data.weight and table.match(card.data.weight)
+    bad = np.zeros(len(table), dtype=bool)
+    amounts = partial(new.amounts, needed=needed, bad=bad if batch.skips_bad_rows else None)
     columns = {
         "label": labels,
         "score": piece.scores.score,
         "flagged": piece.scores.flagged,
-        "mark": pd.Index(np.array(card.data.marked_rows, np.uint64)).get_indexer(
-            pd.Index(row_hashes(piece.features.T))
-        ),
-        "weight": new.amounts(weight, "weight", needed) if weight else np.ones(len(table)),
-        **{f"cost {cost}": new.amounts(cost, "cost", needed) for cost in costs if table.match(cost)},
+        "hash": row_hashes(piece.features.T),
+        "weight": amounts(weight, "weight") if weight else np.ones(len(table)),
+        **{f"cost {cost}": amounts(cost, "cost") for cost in costs if table.match(cost)},
         **{
             f"group {place}": _owners(table, names)
             for place, names in enumerate(card.data.entities)
             if all(map(table.match, names))
         },
     }
-    return pd.DataFrame(columns)[scored]
+    return pd.DataFrame(columns)[scored & ~bad]
 
 
 def _labels(new: NewRows, name: str) -> Floats:

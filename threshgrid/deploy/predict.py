@@ -184,7 +184,7 @@ class Batch:
     def __init__(
         self, predictor: Predictor, allow: Sequence[str] = (), *, skip_bad_rows: bool = False
     ) -> None:
-        self.predictor, self.card, self._skips = predictor, predictor.card, skip_bad_rows
+        self.predictor, self.card, self.skips_bad_rows = predictor, predictor.card, skip_bad_rows
         schema = self.card.columns
         for name in allow:
             if schema.match(name) is None:
@@ -203,10 +203,10 @@ class Batch:
     def score(self, table: Table) -> Piece:
         """The next piece, with a score for each row that has any of the model's columns."""
         new = NewRows.of(self.card.columns, table)
-        features, bad = new.encode(self._allowed, skip_bad_rows=self._skips)
+        features, bad = new.encode(self._allowed, skip_bad_rows=self.skips_bad_rows)
         blank = np.isnan(features).all(axis=1) & ~bad
         costs = {
-            name: new.amounts(name, "cost", ~blank, bad if self._skips else None)
+            name: new.amounts(name, "cost", ~blank, bad if self.skips_bad_rows else None)
             for name in self.predictor.cost_columns
         }
         piece = Piece(new, self._rows, features, self.predictor.score(features, ~bad & ~blank, costs))

@@ -70,7 +70,7 @@ def _refuse_unfit(outcomes: Outcomes, rule: threshold.Technique) -> None:
         )
     if not outcomes.is_complete:
         raise InputError(
-            f"Retuning takes labels for the rows that were not flagged too, and {batch.source} lacks them. "
+            f"Retuning takes labels for the alerts and the other rows alike, and {batch.source} lacks them. "
             "No model was saved."
         )
     if min(positives, negatives := len(outcomes.labels) - positives) < MIN_PER_CLASS:

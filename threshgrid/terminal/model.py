@@ -59,7 +59,7 @@ def check_lines(check: Check) -> Iterator[Line]:
         kind = "labelled row" if check.labelled == "all" else "reviewed alert"
         yield Line(f"{amount(check.labelled_rows, kind)}, with {amount(check.positives, 'positive')}.")
         if check.labelled == "alerts":
-            yield Line("The other rows lack their labels, so recall is unknown and only precision is judged.")
+            yield Line("Too many rows lack their labels, so recall is unknown and only precision is judged.")
         rows = [("", "promised (95% interval)", "delivered (95% interval)", "")] + [
             (titles[name], _figure(one.promised), _figure(one.delivered), "broken" * one.broken)
             for name, one in check.measures.items()

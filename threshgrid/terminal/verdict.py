@@ -7,6 +7,7 @@ from textwrap import wrap
 
 from rich.cells import cell_len
 
+from threshgrid.analysis.money import money_text
 from threshgrid.analysis.overview import Overview
 from threshgrid.analysis.summary import Summary
 from threshgrid.analysis.verdict import Conclusion, conclusions, progress_notice
@@ -114,6 +115,9 @@ def _table(found: list[Conclusion], width: int) -> Iterator[Line]:
     if any(one.has_winner and one.best.short for one in found):
         key += " A * means that every arm falls short of the constraint."
     yield from _paragraph(key, width, "dim")
+    for one in found[1:]:
+        if one.has_winner and one.money:
+            yield from _paragraph(f"{one.technique}: {money_text(one.money)}", width)
 
 
 def _aligner(
