@@ -5,12 +5,14 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import (
+    checks,
     defaults,
     finished_study,
     iteration,
     many_rows,
     many_units,
     one_record,
+    predict,
     promises,
     replay,
     rivals,
@@ -29,6 +31,8 @@ BENCHMARKS = {
     "forecast": finished_study.forecast,
     "start-up": lambda data, scratch: finished_study.start_up(scratch),
     "record": lambda data, scratch: one_record.main(scratch),
+    "predict": lambda data, scratch: predict.main(scratch),
+    "checks": lambda data, scratch: checks.main(scratch),
     "defaults": defaults.suite,
     "efforts": defaults.efforts,
     "credit-card": defaults.credit_card,

@@ -42,12 +42,17 @@ def script(python: str, name: str, *files: Path) -> dict[str, float]:
     return {"run": measure(python, ROOT / "benchmarks" / "contenders.py", name, *files).core_seconds}
 
 
-def release(scratch: Path) -> Contender:
+def release_command(scratch: Path) -> list[str]:
+    """Unpacks release 0.1.0, and gives the command that runs it."""
     archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, capture_output=True, check=True).stdout
     with tarfile.open(fileobj=io.BytesIO(archive)) as files:
         files.extractall(scratch / "release", filter="data")
     python = ["env", f"PYTHONPATH={scratch / 'release'}", sys.executable, "-P"]
-    return partial(threshgrid, [*python, "-c", "from cluster.cli import main; main()"], ["--workers", 1])
+    return [*python, "-c", "from cluster.cli import main; main()"]
+
+
+def release(scratch: Path) -> Contender:
+    return partial(threshgrid, release_command(scratch), ["--workers", 1])
 
 
 def trial(name: str, contender: Contender, file: Path, split: int, scratch: Path) -> dict:
