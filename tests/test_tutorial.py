@@ -26,8 +26,9 @@ def test_the_tutorial_runs_as_written(tmp_path):
     held_out = pd.read_csv(tmp_path / "runs/held-out.csv")
     assert roc_auc_score(held_out.label.str.lower() == "yes", held_out.score) > 0.8
     assert 0.08 < (held_out.decision == "yes").mean() < 0.12
-    decisions = pd.read_csv(tmp_path / "runs/decisions.csv")
-    assert list(decisions["Claim ID"]) == list(
-        pd.read_csv(ROOT / "examples/new-claims.csv", sep=";")["Claim ID"]
+    queue = pd.read_csv(tmp_path / "runs/queue.csv")
+    assert (len(queue), queue.gain.is_monotonic_decreasing) == (5, True)
+    assert list(queue.loc[0, ["Claim ID", "decision", "reason_1"]]) == ["C-02402", "yes", "Kind = theft"]
+    assert re.search(
+        "promise holds.*promise is broken.*Channel is 'web'.*Time to act", done.stdout, re.DOTALL
     )
-    assert set(decisions.decision) <= {"yes", "no"}
