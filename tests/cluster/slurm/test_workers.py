@@ -168,3 +168,12 @@ def test_a_one_node_partition_holds_the_driver_and_a_worker_that_crashes(project
     assert project.workers() == [job]
     project.release()
     project.assert_equals_local_run()
+
+
+def test_a_race_keeps_its_job_from_the_heat_to_the_final(project):
+    project.write(nodes=1, processes=2)
+    project.study.write_text(project.study.read_text() + "\nfinalists = 1")
+    assert project.start_on_login_node().wait() == 0
+    assert "In the final: cued" in project.log()
+    assert len(list(project.folder.slurm_path.glob("*.log"))) == 1
+    project.assert_equals_local_run()
