@@ -120,7 +120,10 @@ def suite(data: Path, scratch: Path) -> None:
     compare("LightGBM", ours, theirs, "auprc f_measure")
     if python := os.environ.get("AUTOGLUON"):
         compare(
-            "AutoGluon", ours, on_suite("autogluon", partial(script, python, "autogluon")), "auprc f_measure"
+            "AutoGluon",
+            ours,
+            on_suite("autogluon", partial(script, python, "autogluon"), splits=1),
+            "auprc f_measure",
         )
 
 
@@ -138,11 +141,16 @@ def efforts(data: Path, scratch: Path) -> None:
 
 
 def credit_card(data: Path, scratch: Path) -> None:
-    usage = measure(THRESHGRID, "run", data, "--label", "Class", "--out", scratch / "run")
-    minutes = usage.core_seconds / 60
-    finding("The default run", f"{minutes:.1f} core-minutes", "15", minutes <= 15)
-    measure(THRESHGRID, "fit", scratch / "run", "--out", scratch / "model")
-    card = json.loads((scratch / "model" / "card.json").read_text())
-    auprc = card["expected"]["means"]["auprc"]
-    finding(f"Promised AUPRC of {card['classifier']} {card['ratio']}", f"{auprc:.3f}", "0.85", auprc >= 0.85)
-    finding("Split", card["split"])
+    """The default run takes `Time` for a clock. Without that column, it has the paper's kind of folds."""
+    for name, options in (("forward in time", []), ("without Time", ["--drop", "Time"])):
+        run, model = scratch / f"{name} run", scratch / f"{name} model"
+        minutes = (
+            measure(THRESHGRID, "run", data, "--label", "Class", "--out", run, *options).core_seconds / 60
+        )
+        finding(f"The default run, {name}", f"{minutes:.1f} core-minutes", "15", minutes <= 15)
+        measure(THRESHGRID, "fit", run, "--out", model)
+        card = json.loads((model / "card.json").read_text())
+        auprc = card["expected"]["means"]["auprc"]
+        finding(
+            f"Promised AUPRC of {card['classifier']} {card['ratio']}", f"{auprc:.3f}", "0.85", auprc >= 0.85
+        )

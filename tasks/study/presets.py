@@ -24,7 +24,7 @@ PRESETS = {
     "xgboost_shallow": Preset("xgboost", _BOOSTING | {"max_depth": 4}),
     "xgboost_deep": Preset("xgboost", _BOOSTING | {"max_depth": 7}),
     "catboost_small": Preset(
-        "catboost", {"iterations": 200, "learning_rate": 0.08, "border_count": 32, "rsm": 0.3}
+        "catboost", {"iterations": 300, "learning_rate": 0.06, "border_count": 48, "rsm": 0.4}
     ),
     "extra_trees_smooth": Preset(
         "extra_trees", {"criterion": "entropy", "min_samples_leaf": 2, "max_features": 0.3}, max_cells=500_000
