@@ -29,7 +29,9 @@ def choose_split(dataset: Dataset, settings: DataSettings) -> tuple[Dataset, Spl
     if settings.group_identical is None:
         dataset, twins, oversampled = _count_copies_once(dataset, settings)
         choice = choice.model_copy(update={"oversampled": oversampled})
-    if not (choice.fixed or choice.clock or choice.entities):
+    if choice.fixed or choice.clock or choice.entities:
+        dataset = _without_clock(dataset, settings, twins)
+    else:
         dataset, choice, twins = _follow_clock_or_entities(dataset, settings, choice, twins)
     if twins is not None and (tested := dataset.is_test) is not None:  # the stated sides stay as they are
         choice = choice.model_copy(update={"seen": int(np.isin(twins[tested], twins[~tested]).sum())})
@@ -63,11 +65,18 @@ def _count_copies_once(dataset: Dataset, settings: DataSettings) -> tuple[Datase
     return dataset, copies.twins[~copies.surplus], int(copies.surplus.sum())
 
 
+def _without_clock(dataset: Dataset, settings: DataSettings, twins: Codes | None) -> Dataset:
+    """The data set of a stated split, without the features that tell the time: new rows lie beyond them."""
+    clocks = Clocks(dataset, excluded=_plain_columns(dataset, settings))
+    if clock := clocks.evident() or clocks.measured(_joined(dataset.groups, twins)):
+        dataset, _ = _without_time_features(dataset, settings, clock)
+    return dataset
+
+
 def _follow_clock_or_entities(
     dataset: Dataset, settings: DataSettings, choice: SplitChoice, twins: Codes | None
 ) -> tuple[Dataset, SplitChoice, Codes | None]:
-    plain = _columns_in(dataset, (*settings.numeric, *settings.categorical))
-    listed = _columns_in(dataset, settings.features or ())
+    plain, listed = _plain_columns(dataset, settings), _columns_in(dataset, settings.features or ())
     clock = Clocks(dataset, excluded=plain).evident()
 
     distinct = ~pd.Index(identical_rows(dataset.features.T) if twins is None else twins).duplicated()
@@ -80,8 +89,8 @@ def _follow_clock_or_entities(
         update = {"entities": tuple(found.entity for found in entities)}
         return replace(dataset, groups=groups), choice.model_copy(update=update), twins
 
+    dataset, helpful = _without_time_features(dataset, settings, clock)
     dataset = keep_rows(replace(dataset, times=clock.times), ~clock.late)
-    dataset, helpful = _without_time_features(dataset, clock, listed)
     found = Clock(
         column=clock.column,
         evidence=clock.evidence,
@@ -93,15 +102,16 @@ def _follow_clock_or_entities(
 
 
 def _without_time_features(
-    dataset: Dataset, clock: FoundClock, listed: set[str]
+    dataset: Dataset, settings: DataSettings, clock: FoundClock
 ) -> tuple[Dataset, list[str]]:
     """The data set without its features of time, and those that stay as they clearly help later rows."""
+    listed = _columns_in(dataset, settings.features or ())
     of_time = [one for one in dataset.schema.features if one.column in set(clock.proxies) - listed]
-    if not of_time or dataset.times is None:
+    if not of_time:
         return dataset, []
     trends = [one.name for one in of_time if one.is_whole_column]
     cycles = [[one.name] for one in of_time if not one.is_whole_column]
-    helpful = Trial(dataset, dataset.times).helpful([*cycles, trends])
+    helpful = Trial(dataset, np.where(clock.late, UNDATED, clock.times)).helpful([*cycles, trends])
     unhelpful = {one.name for one in of_time} - set(helpful)
     return without_features(
         dataset, unhelpful, "telling the time, which does not help on later rows"
@@ -110,6 +120,11 @@ def _without_time_features(
 
 def _id_columns(entities: list[FoundEntity]) -> set[str]:
     return {found.entity.columns[0] for found in entities if found.is_id}
+
+
+def _plain_columns(dataset: Dataset, settings: DataSettings) -> set[str]:
+    """The columns that are stated to be ordinary features, and so neither clock nor entity."""
+    return _columns_in(dataset, (*settings.numeric, *settings.categorical))
 
 
 def _columns_in(dataset: Dataset, names: tuple[str, ...]) -> set[str]:

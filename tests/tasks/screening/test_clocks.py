@@ -131,6 +131,17 @@ def test_a_stated_setting_wins(screened, settings):
     assert (dataset.times, len(dataset.labels)) == (None, len(LATE))
 
 
+@pytest.mark.parametrize("stated", [{"group": "who"}, {"test_column": "side"}, {"time": "turn"}], ids=str)
+def test_a_clock_is_no_feature_under_a_stated_split_either(screened, stated):
+    rows = np.arange(3000)
+    columns = {"who": rows % 500, "side": np.where(rows % 4, "train", "test"), "turn": rows}
+    frame = steady().assign(filed=days(rows // 4), **{name: columns[name] for name in stated.values()})
+    dataset, findings = screened(frame, **stated)
+    assert (features(dataset), len(dataset.labels), findings.split.is_inferred) == (list("abcd"), 3000, False)
+    for keeping in ({"auto_split": False}, {"features": ["a", "filed"]}):
+        assert "filed (days)" in features(screened(frame, **stated, **keeping)[0])
+
+
 @pytest.mark.parametrize("data", [{}, {"time": "year", "folds": 3}])
 def test_four_years_give_three_folds_once(tmp_path, data):
     frame = DRIFT[700:]
