@@ -114,6 +114,37 @@ def test_with_only_the_alerts_reviewed_precision_alone_is_judged(model, rows, st
         assert "recall is unknown" in repr(found)
 
 
+@pytest.mark.parametrize("technique", ["f_measure", RULE])
+def test_a_file_of_the_reviewed_queue_does_not_stand_for_all_rows(run, technique):
+    model = run.fit(technique=technique)
+    flagged = model.predict(NEW).decision == 1
+    queue = NEW.loc[model.predict(NEW, top=flagged.sum() * 3 // 2).index]
+    for reviewed in (queue, NEW[flagged | (NEW.y == 1)]):
+        found = model.check(reviewed)
+        delivered = {name: one.delivered.value for name, one in found.measures.items() if one.delivered}
+        assert (found.status, delivered) == ("kept", {"precision": pytest.approx(NEW.y[flagged].mean())})
+        with pytest.raises(InputError, match="picked for review"):
+            model.retune(reviewed)
+    assert {model.check(NEW[start : start + 12]).labelled for start in range(0, 240, 12)} == {"all"}
+
+
+def test_the_most_urgent_alerts_are_held_to_a_higher_precision(model):
+    scored = model.predict(NEW)
+    top = scored.score >= scored.score.nlargest(60).min()
+    assert model.check(NEW.assign(y=NEW.y.where(top))).status == "kept"
+    promised = model.card.expected.means["precision"]
+    half_as_good = pd.Series(np.arange(60) < 60 * promised / 2, NEW.index[top]).astype(float)
+    found = model.check(NEW.assign(y=half_as_good))
+    assert found.broken
+    assert found.measures["precision"].promised.value == pytest.approx(NEW.y[top].mean(), abs=0.12)
+
+
+def test_a_list_of_the_known_cases_shows_recall_alone(model):
+    found = model.check(cases := NEW[NEW.y == 1])
+    delivered = {name: one.delivered.value for name, one in found.measures.items() if one.delivered}
+    assert delivered == {"tpr": pytest.approx(model.predict(cases).decision.mean())}
+
+
 def test_alerts_that_await_their_review_do_not_count_as_misses(model):
     waiting = (model.predict(NEW).decision == 1) & (NEW.index > 2000)
     found = model.check(NEW.assign(y=NEW.y.mask(waiting)))
@@ -198,12 +229,14 @@ def test_the_command_saves_the_retuned_model_beside_the_old_one(checked, tmp_pat
     ("rows", "options", "message"),
     [
         (NEW, ["--out", "model", "--force"], "leaves the old model alone"),
+        (NEW, ["--out", "model/new"], "leaves the old model alone"),
+        (NEW, ["--out", "new", "--prevalence", "0"], "between 0 and 1"),
         (NEW, [], "both --retune and --out"),
         (NEW[:60], ["--out", "new"], "10 rows of each class"),
         (NEW.drop(columns="y"), ["--out", "new"], "takes labels"),
         (pd.concat([TRAIN, NEW]), ["--out", "new"], "rows that the model was fitted on"),
     ],
-    ids=range(5),
+    ids=range(7),
 )
 def test_retuning_refuses_what_would_mislead(checked, tmp_path, rows, options, message):
     with pytest.raises(InputError, match=message):

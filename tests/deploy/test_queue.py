@@ -347,6 +347,18 @@ def test_a_small_job_scores_exactly_alike_without_scikit_learn(models, tmp_path,
     assert pd.read_parquet(tmp_path / "out.parquet").score.equals(models[name].predict(NEW[:300]).score)
 
 
+def test_a_saved_booster_keeps_its_own_mark_for_gaps(tmp_path):
+    learner = {"xgboost": {"params": {"n_estimators": 5, "missing": 0}}}
+    model = run_of(tmp_path / "run", TRAIN[:1500], classifiers=learner, tune_on=["holdout"]).fit()
+    model.save(tmp_path / "model")
+    assert threshgrid.load_model(tmp_path / "model", trust=True).predict(NEW).equals(model.predict(NEW))
+
+
+def test_more_reasons_than_could_be_read_are_refused(models):
+    with pytest.raises(InputError, match="at most 1,000"):
+        models["bayes"].predict(NEW, reasons=10**11)
+
+
 def test_a_model_of_the_first_release_ranks_rows_and_says_what_it_lacks(tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(ROOT / "tests/stored/format-1", tmp_path / "stored"))
     said = command("predict", "model", "data.csv", "--out", "top.csv", "--top", 5).output

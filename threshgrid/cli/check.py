@@ -51,8 +51,8 @@ def check(
     folder = ModelFolder(model)
     if retune != (out is not None) or (technique and not retune):
         raise InputError("To retune, pass both --retune and --out, with a folder for the new model.")
-    if out and ModelFolder(out).path.resolve() == folder.path.resolve():
-        raise InputError("Retuning leaves the old model alone. Give --out another name.")
+    if out and ModelFolder(out).path.resolve().is_relative_to(folder.path.resolve()):
+        raise InputError("Retuning leaves the old model alone. Give --out a folder outside it.")
     if out:
         ModelFolder(out).check_destination(force=force)
 

@@ -111,9 +111,10 @@ class Card(_Part):
     file: FileSettings
     columns: Schema
     encoder: Encoder
-    calibration: Calibration | None = None  # format 1 has none of these three
+    calibration: Calibration | None = None  # format 1 has none of these four
     profile: Profile | None = None
     linear: Linear | None = None
+    negative_deciles: tuple[float, ...] = ()  # of what the threshold applies to, among negative rows
 
     @property
     def alert_rate(self) -> float:

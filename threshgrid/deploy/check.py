@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, astuple, dataclass, replace
 from itertools import product
 from math import hypot
 from statistics import NormalDist
@@ -23,6 +23,7 @@ from threshgrid.threshold.objectives import Cost, MeasureObjective, Money, Objec
 # together must stay under 5%.
 RISK = 0.005
 DRAWS = 10_000
+MAX_RISK_RATIO = 1.1  # between the reviewed alerts and all alerts, for the former to stand for the latter
 ALWAYS_JUDGED = ("tpr", "precision", "fpr")
 
 Status = Literal["kept", "broken", "unknown"]
@@ -91,6 +92,8 @@ def check(outcomes: Outcomes) -> Check:
     delivered, measures = _delivery(outcomes, judged.values()), {}
     for name, one in judged.items():
         promised, figure = _promise(expected, name), delivered.get(name)
+        if name == "precision":
+            promised = Figure(*(min(end * _risk_ratio(outcomes), 1.0) for end in astuple(promised)))
         measures[name] = Comparison(promised, figure, bool(figure and _falls_short(promised, figure, one)))
 
     money = None
@@ -120,6 +123,15 @@ def _promise(expected: Expected, name: str) -> Figure:
     return Figure(value, max(low + min(own - value, 0), floor), min(high + max(own - value, 0), ceiling))
 
 
+def _risk_ratio(outcomes: Outcomes) -> float:
+    """How many times likelier to be positive the reviewed alerts are than all alerts, or 1 if about alike."""
+    calibration = outcomes.batch.card.calibration
+    if outcomes.is_complete or not outcomes.flagged.any() or calibration is None:
+        return 1.0
+    ratio = float(calibration(outcomes.scores[outcomes.flagged]).mean() / outcomes.alert_risk)
+    return ratio if max(ratio, 1 / ratio) > MAX_RISK_RATIO else 1.0
+
+
 def _delivery(outcomes: Outcomes, objectives: Iterable[Objective]) -> dict[str, Figure]:
     """Each measure that the labels can show."""
     labels, flagged, weights = outcomes.labels, outcomes.flagged, outcomes.weights
@@ -139,6 +151,8 @@ def _delivery(outcomes: Outcomes, objectives: Iterable[Objective]) -> dict[str, 
     drawn, has_positives = {}, outcomes.is_complete and labels.any()
     can_show = {"precision": flagged.any(), "fpr": outcomes.is_complete}
     for one in objectives:
+        if outcomes.is_complete and labels.all() and one.name not in ("tpr", "fnr"):
+            continue  # a list of the known cases says nothing of false alarms
         if isinstance(one, Cost) and outcomes.is_complete and outcomes.costs.keys() >= set(one.columns):
             fp, fn = one.prices(outcomes.costs, len(labels))
             alarms = totals(weights * fp, flagged & ~labels, ~labels)
@@ -178,6 +192,16 @@ def _notices(outcomes: Outcomes) -> list[str]:
     notices, technique = [], outcomes.batch.predictor.technique
     if outcomes.were_seen:
         notices.append("Many of these rows are ones that the model was fitted on, and they flatter it.")
+    if outcomes.were_picked:
+        notices.append(
+            "These rows seem to have been picked for review, as none of the negatives scores low. If so, the "
+            "alert rate and the shifts show only that."
+        )
+    if (ratio := _risk_ratio(outcomes)) != 1:
+        notices.append(
+            f"The reviewed alerts are {ratio:.2g} times as likely to be positive as all alerts, so the "
+            "promised precision is multiplied by that."
+        )
     if outcomes.prevalence is not None:
         notices.append(f"The rows are weighted to a prevalence of {outcomes.prevalence:g} (--prevalence).")
     if outcomes.is_complete:

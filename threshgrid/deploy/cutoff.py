@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from threshgrid.analysis.wording import no_threshold_remedy
 from threshgrid.deploy.card import Flagging
 from threshgrid.deploy.refit import carry_to_refit
+from threshgrid.deploy.summaries import negative_deciles
 from threshgrid.tasks.data.dataset import Floats
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.store.manifest import Arm
@@ -24,6 +25,7 @@ class Cutoff(NamedTuple):
     calibration: Calibration
     flags: Flagging
     point: OperatingPoint  # on the held-out rows
+    negative_deciles: tuple[float, ...]
 
 
 def find_cutoff(
@@ -56,4 +58,6 @@ def find_cutoff(
     point = evaluator.curve(held_out).point(measured, technique, calibration)
     # If the refit scores on another scale, a score at the threshold keeps its probability.
     refitted = calibration if technique.ranks_by_gain else calibration.moved(tuned, cut)
-    return Cutoff(cut, None if cut == tuned else tuned, refitted, flags, point)
+    # The refit scores its own negatives too low, and the held-out scores may be on another scale.
+    both = (negative_deciles(priorities(one.values, one.rows), one.labels) for one in (everything, held_out))
+    return Cutoff(cut, None if cut == tuned else tuned, refitted, flags, point, tuple(map(max, *both)))

@@ -4,6 +4,7 @@ import io
 import json
 import pickle
 import tempfile
+from math import isnan, nan
 from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
@@ -24,7 +25,8 @@ MODULES_OF_FORMAT_1 = ("tasks", "threshold")  # they have since moved into `thre
 def format_for(learner: Learner, estimator: Any) -> EstimatorFormat:
     """The safest format that can hold the estimator."""
     for name, built_in in BY_NATIVE_FORMAT.items():
-        if learner.path == built_in.path:
+        # XGBoost's own file does not keep a `missing` that the user set.
+        if learner.path == built_in.path and isnan(getattr(estimator, "missing", nan)):
             return name
     import skops.io  # it imports all of scikit-learn, which takes seconds
 

@@ -112,6 +112,7 @@ def fit_model(folder: RunFolder, choice: Choice, threads: int = 1) -> tuple[Card
         calibration=cutoff.calibration,
         profile=Profile.of(record.columns, sample),
         linear=as_linear(model, sample),
+        negative_deciles=cutoff.negative_deciles,
     )
     return card, model.estimator
 

@@ -20,6 +20,7 @@ from threshgrid.tasks.errors import InputError
 MIN_COVERAGE = 0.9  # between the shares of alerts and of other rows that have a label, for recall to show
 MAX_SEEN = 0.2  # of the rows; up to this share may equal training rows by chance
 MIN_MARKED = 3
+CHANCE = 1e-3  # that rows which stand for all are taken to have been picked
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,11 +29,13 @@ class Outcomes:
 
     batch: Batch  # the account of all rows, labelled or not
     is_complete: bool  # whether they stand for all rows, and not just for the alerts
+    were_picked: bool  # whether the rows that score low were left out, as from a queue
     were_seen: bool  # whether many are rows that the model was fitted on
     prevalence: float | None  # that they are weighted to
     labels: Flags
     scores: Floats
     flagged: Flags
+    alert_risk: float  # the mean probability of all alerts, labelled or not
     weights: Floats
     costs: dict[str, Floats]  # those of the cost columns that the rows have
     groups: Codes | None
@@ -62,7 +65,9 @@ def read_outcomes(
     if rows.empty:
         raise InputError(f"{batch.source} has no row that can be scored, so there is nothing to check.")
     labelled = rows["label"].notna().groupby(rows["flagged"]).mean()
-    is_complete = bool(labelled.get(False, 0) > 0 and labelled.min() >= MIN_COVERAGE * labelled.max())
+    is_even = bool(labelled.get(False, 0) > 0 and labelled.min() >= MIN_COVERAGE * labelled.max())
+    were_picked = _were_picked(card, rows)
+    is_complete, alerts = is_even and not were_picked, rows[rows["flagged"]]
     rows, has_gaps = rows.dropna(subset="label"), rows["label"].isna().any()
     labels, flagged = rows["label"].to_numpy(bool), rows["flagged"].to_numpy(bool)
     if has_gaps and labels.all() and not flagged.all():
@@ -72,20 +77,31 @@ def read_outcomes(
         )
 
     weights = rows["weight"].to_numpy(np.float64)
-    prevalence = (prevalence or card.data.prevalence) if is_complete and 0 < labels.mean() < 1 else None
+    prevalence = card.data.prevalence if prevalence is None else prevalence
+    prevalence = prevalence if is_complete and 0 < labels.mean() < 1 else None
     groupings = [renumber(rows[name].to_numpy()) for name in rows if str(name).startswith("group ")]
     return Outcomes(
         batch=batch,
         is_complete=is_complete,
+        were_picked=were_picked,
         were_seen=_were_seen(card, rows["hash"]),
         prevalence=prevalence,
         labels=labels,
         scores=rows["score"].to_numpy(),
         flagged=flagged,
+        alert_risk=float(alerts["probability"].mean()),
         weights=weights if prevalence is None else threshold.prevalence_weights(labels, prevalence, weights),
         costs={name: rows[f"cost {name}"].to_numpy() for name in costs if f"cost {name}" in rows},
         groups=reduce(join_groups, groupings) if groupings and len(rows) else None,
     )
+
+
+def _were_picked(card: Card, rows: pd.DataFrame) -> bool:
+    """Whether all rows are alerts, or all but the positives lie in the upper half of training's negatives."""
+    others = rows["priority"][rows["label"] != 1]
+    share_above = 1 - np.less(card.negative_deciles, others.min()).sum() / 10
+    are_high = share_above <= 0.5 and share_above ** len(others) < CHANCE
+    return bool(rows["label"].notna().any() and (are_high or rows["flagged"].all()))
 
 
 def _were_seen(card: Card, hashes: pd.Series) -> bool:
@@ -104,7 +120,8 @@ def _columns(batch: Batch, piece: Piece, label: str | None, costs: Iterable[str]
     amounts = partial(new.amounts, needed=needed, bad=bad if batch.skips_bad_rows else None)
     columns = {
         "label": labels,
-        "score": piece.scores.score,
+        **piece.scores.columns,
+        "priority": piece.scores.priority,
         "flagged": piece.scores.flagged,
         "hash": row_hashes(piece.features.T),
         "weight": amounts(weight, "weight") if weight else np.ones(len(table)),

@@ -13,6 +13,8 @@ from threshgrid.tasks.data.table import Table
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.fitting.splits import Rows
 
+MAX_REASONS = 1000
+
 
 def decided_rows(
     batch: Batch, tables: Iterable[Table], ids: Sequence[str] = (), top: int | None = None, reasons: int = 0
@@ -24,6 +26,8 @@ def decided_rows(
     for option, value, least in (("--top", 1 if top is None else top, 1), ("--reasons", reasons, 0)):
         if not isinstance(value, int | np.integer) or value < least:
             raise InputError(f"{option} must be a whole number, {least} or more, and is {value!r}.")
+    if reasons > MAX_REASONS:
+        raise InputError(f"--reasons may be at most {MAX_REASONS:,}, and is {reasons:,}.")
     explainer = Reasons(batch.predictor, reasons) if reasons else None
     urgency = "gain" if batch.predictor.technique.ranks_by_gain else "score"
     queue = None

@@ -102,7 +102,8 @@ def _linear(model: Linear, matrix: Matrix) -> Any:
 def _xgboost(estimator: Any, matrix: Matrix) -> Any:
     from xgboost import DMatrix
 
-    return estimator.get_booster().predict(DMatrix(matrix), pred_contribs=True)[:, :-1]
+    rows = DMatrix(matrix, missing=getattr(estimator, "missing", np.nan))
+    return estimator.get_booster().predict(rows, pred_contribs=True)[:, :-1]
 
 
 def _catboost(estimator: Any, matrix: Matrix) -> Any:

@@ -6,6 +6,7 @@ from threshgrid import threshold
 from threshgrid.analysis.wording import no_threshold_remedy
 from threshgrid.deploy.card import Card, Expected, Flagging, Retuning, rates_of, rule_of
 from threshgrid.deploy.outcomes import Outcomes
+from threshgrid.deploy.summaries import negative_deciles
 from threshgrid.tasks.data.profile import Profile
 from threshgrid.tasks.data.shifts import refuse_faults
 from threshgrid.tasks.errors import InputError
@@ -40,6 +41,7 @@ def retune(outcomes: Outcomes, technique: str | None = None) -> Card:
     if point.threshold is None or isnan(estimate.expected["tpr"]):
         raise InputError(f"On these rows, no threshold meets `{rule}`. {no_threshold_remedy(rule.name)}")
     flags: Flagging = "some rows" if not point.degenerate else "every row" if point.tp else "no row"
+    calibration = threshold.Calibration.fit(curve)
     retuned = Retuning(source=batch.source, rows=len(labels), positives=int(labels.sum()))
     return card.model_copy(
         update={
@@ -54,7 +56,10 @@ def retune(outcomes: Outcomes, technique: str | None = None) -> Card:
             "split": None,
             "data": card.data.model_copy(update={"prevalence": outcomes.prevalence}),
             "tuning_score_range": curve.score_range,
-            "calibration": threshold.Calibration.fit(curve),
+            "calibration": calibration,
+            "negative_deciles": negative_deciles(
+                rule.priorities(scores, calibration, outcomes.costs), labels
+            ),
             "profile": Profile.of(card.columns, batch.sample.features),
         }
     )
@@ -67,6 +72,11 @@ def _refuse_unfit(outcomes: Outcomes, rule: threshold.Technique) -> None:
         raise InputError(
             f"{batch.source} holds rows that the model was fitted on, whose scores are too good to tune on. "
             "No model was saved. Give it only newer rows."
+        )
+    if outcomes.were_picked:
+        raise InputError(
+            f"{batch.source} seems to hold only rows that were picked for review, as none of its negatives "
+            "scores low. No model was saved. Retuning takes labels for all rows, or for a random sample."
         )
     if not outcomes.is_complete:
         raise InputError(

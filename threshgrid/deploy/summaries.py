@@ -3,7 +3,7 @@
 import numpy as np
 
 from threshgrid.deploy.card import Linear
-from threshgrid.tasks.data.dataset import Floats
+from threshgrid.tasks.data.dataset import Flags, Floats
 from threshgrid.tasks.data.design import row_hashes
 from threshgrid.tasks.fitting.model import FittedModel
 from threshgrid.threshold.inputs import effective_rows
@@ -20,6 +20,11 @@ def population(features: Floats, weights: Floats | None) -> Floats:
     count = MAX_ROWS if weights is None else min(int(effective_rows(weights)) + 1, MAX_ROWS)
     shares = None if weights is None else weights / weights.sum()
     return features[np.random.RandomState(0).choice(len(features), count, p=shares)]
+
+
+def negative_deciles(priorities: Floats, labels: Flags) -> tuple[float, ...]:
+    """The nine deciles of the negative rows' scores or gains."""
+    return tuple(np.quantile(priorities[~labels], np.arange(1, 10) / 10).tolist())
 
 
 def marked_rows(features: Floats) -> tuple[int, ...]:

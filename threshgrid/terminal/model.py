@@ -19,7 +19,7 @@ def model_lines(card: Card) -> Iterator[Line]:
     expected, means = card.expected, card.expected.means
     folds = amount(expected.folds - expected.folds_without_threshold, "test fold")
     if card.retuned:
-        folds = f"{amount(card.retuned.rows, 'new row')}, each left out of the tuning in turn"
+        folds = f"what resamples of {amount(card.retuned.rows, 'new row')} left out of the tuning"
     likely = f" ({' to '.join(map(percent, expected.recall_interval))})" if expected.recall_interval else ""
     yield Line(f"Threshold: {card.threshold:.6g}. {card.rule}.")
     yield Line(
@@ -59,7 +59,7 @@ def check_lines(check: Check) -> Iterator[Line]:
         kind = "labelled row" if check.labelled == "all" else "reviewed alert"
         yield Line(f"{amount(check.labelled_rows, kind)}, with {amount(check.positives, 'positive')}.")
         if check.labelled == "alerts":
-            yield Line("Too many rows lack their labels, so recall is unknown and only precision is judged.")
+            yield Line("The labels do not cover all rows, so recall is unknown and only precision is judged.")
         rows = [("", "promised (95% interval)", "delivered (95% interval)", "")] + [
             (titles[name], _figure(one.promised), _figure(one.delivered), "broken" * one.broken)
             for name, one in check.measures.items()
@@ -68,8 +68,6 @@ def check_lines(check: Check) -> Iterator[Line]:
         yield from (Line("  " + "   ".join(map(str.ljust, row, widths)).rstrip()) for row in rows)
     if check.money:
         yield Line(money_text(check.money))
-    if check.labelled == "alerts" and check.alerts.flagged == check.alerts.rows:
-        yield Line("Every row here is an alert. If the others were left out, what follows shows only that.")
     yield Line(check.alerts.describe(), "yellow" if check.alerts.is_far else None)
     yield Line("These columns have shifted:" if check.shifts else "No column has clearly shifted.")
     yield from (Line(f"  {column} {change}.") for column, change in check.shifts[:MAX_SHIFTS])
