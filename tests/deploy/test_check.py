@@ -136,7 +136,8 @@ def test_the_most_urgent_alerts_are_held_to_a_higher_precision(model):
     half_as_good = pd.Series(np.arange(60) < 60 * promised / 2, NEW.index[top]).astype(float)
     found = model.check(NEW.assign(y=half_as_good))
     assert found.broken
-    assert found.measures["precision"].promised.value == pytest.approx(NEW.y[top].mean(), abs=0.12)
+    raised, true_risk = found.measures["precision"].promised, known_risk(6000, 1)[1][top].mean()
+    assert promised < raised.low < true_risk < raised.high
 
 
 def test_a_list_of_the_known_cases_shows_recall_alone(model):
