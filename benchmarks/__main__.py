@@ -36,6 +36,7 @@ BENCHMARKS = {
     "defaults": defaults.suite,
     "efforts": defaults.efforts,
     "credit-card": defaults.credit_card,
+    "overhead": defaults.overhead,
     "onedal": iteration.fast_forest,
     "promises": lambda data, scratch: promises.main(data),
     "rivals": lambda data, scratch: rivals.main(data),

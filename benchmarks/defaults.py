@@ -19,9 +19,11 @@ from sklearn.metrics import average_precision_score, f1_score
 from sklearn.model_selection import train_test_split
 
 from benchmarks.common import ROOT, THRESHGRID, finding, measure
+from tests.support.studies import rare_events
 
 SPLITS = 3
 RELEASE = "1b35c9f"  # 0.1.0
+TOO_SLOW = "ozone"  # for that release, whose CatBoost takes a minute for each unit
 KEPT = ROOT / "runs" / "bench-defaults"
 
 # Takes the training file, the new rows and the file to write. Returns the core-seconds of each step.
@@ -51,8 +53,12 @@ def release_command(scratch: Path) -> list[str]:
     return [*python, "-c", "from cluster.cli import main; main()"]
 
 
-def release(scratch: Path) -> Contender:
-    return partial(threshgrid, release_command(scratch), ["--workers", 1])
+def release_command(scratch: Path) -> list:
+    archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, capture_output=True, check=True).stdout
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(scratch / "release", filter="data")
+    python = ["env", f"PYTHONPATH={scratch / 'release'}", sys.executable, "-P"]
+    return [*python, "-c", "from cluster.cli import main; main()"]
 
 
 def trial(name: str, contender: Contender, file: Path, split: int, scratch: Path) -> dict:
@@ -111,7 +117,9 @@ def suite(data: Path, scratch: Path) -> None:
     ours = on_suite("normal", partial(threshgrid, [THRESHGRID], []), keep=False)
     print(ours.groupby("file").mean().round(3).to_string())
 
-    cpu = compare("0.1.0", ours, on_suite("0.1.0", release(scratch), splits=1), "auprc f_measure")["run"]
+    release = partial(threshgrid, release_command(scratch), ["--workers", 1])
+    theirs = on_suite("0.1.0", release, files=[file for file in files if file.stem != TOO_SLOW], splits=1)
+    cpu = compare("0.1.0", ours, theirs, "auprc f_measure")["run"]
     finding("Our share of 0.1.0's CPU", f"1/{1 / cpu:.1f}", "an eighth", cpu <= 1 / 8)
     theirs = on_suite("catboost", partial(script, sys.executable, "catboost"))
     cpu = compare("CatBoost", ours, theirs, "auprc")["all"]
@@ -154,3 +162,16 @@ def credit_card(data: Path, scratch: Path) -> None:
         finding(
             f"Promised AUPRC of {card['classifier']} {card['ratio']}", f"{auprc:.3f}", "0.85", auprc >= 0.85
         )
+
+
+def overhead(data: Path, scratch: Path) -> None:
+    """A study whose fits take half a second, from start to exit: the best of three runs."""
+    rare_events(1000, 80).to_csv(scratch / "data.csv", index=False)
+    study = (scratch / "data.csv", "--label", "y", "--classifiers", "logistic_regression", "--iterations", 1)
+    now, before = (
+        [measure(*command, "run", *study, "--out", scratch / f"{name}-{repeat}") for repeat in range(3)]
+        for name, command in (("now", [THRESHGRID]), ("before", release_command(scratch)))
+    )
+    for what in ("seconds", "core_seconds"):
+        ours, theirs = (min(getattr(usage, what) for usage in runs) for runs in (now, before))
+        finding(what, f"{ours:.1f} against 0.1.0's {theirs:.1f}", "a third less", ours <= 2 / 3 * theirs)
