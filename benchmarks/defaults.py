@@ -53,14 +53,6 @@ def release_command(scratch: Path) -> list[str]:
     return [*python, "-c", "from cluster.cli import main; main()"]
 
 
-def release_command(scratch: Path) -> list:
-    archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, capture_output=True, check=True).stdout
-    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-        files.extractall(scratch / "release", filter="data")
-    python = ["env", f"PYTHONPATH={scratch / 'release'}", sys.executable, "-P"]
-    return [*python, "-c", "from cluster.cli import main; main()"]
-
-
 def trial(name: str, contender: Contender, file: Path, split: int, scratch: Path) -> dict:
     """The contender's figures on the third of the file that is kept back."""
     rows, stem = pd.read_parquet(file), f"{name}-{file.stem}-{split}".replace(".", "_")

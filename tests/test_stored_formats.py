@@ -31,7 +31,8 @@ def test_a_run_folder_opens_whole(stored):
 
 def test_a_run_goes_on_without_a_fit(stored):
     assert len(plan_of("study.toml", "run", None).backlog) == 0
-    wider = load_study("study.toml", {"techniques": ["kappa"]}).model_dump()
+    techniques = [*load_study("study.toml").techniques, "kappa"]
+    wider = load_study("study.toml", {"techniques": techniques}).model_dump()
     assert [queue.sets for queue in plan_of(wider, "run", None).backlog.queues] == [frozenset()] * 2
 
 
