@@ -1,7 +1,7 @@
 """The default run against release 0.1.0's and against other tools, on rows that none of them saw.
 
 The files are those in a folder `suite` beside the credit card data, each labelled in `y`. The others'
-figures take an hour, so they are kept in runs/bench-defaults. Delete that folder to measure them again.
+figures take two core-hours, so they are kept in runs/bench-defaults. Delete it to measure them again.
 """
 
 import io
@@ -23,7 +23,6 @@ from tests.support.studies import rare_events
 
 SPLITS = 3
 RELEASE = "1b35c9f"  # 0.1.0
-TOO_SLOW = "ozone"  # for that release, whose CatBoost takes a minute for each unit
 KEPT = ROOT / "runs" / "bench-defaults"
 
 # Takes the training file, the new rows and the file to write. Returns the core-seconds of each step.
@@ -110,7 +109,7 @@ def suite(data: Path, scratch: Path) -> None:
     print(ours.groupby("file").mean().round(3).to_string())
 
     release = partial(threshgrid, release_command(scratch), ["--workers", 1])
-    theirs = on_suite("0.1.0", release, files=[file for file in files if file.stem != TOO_SLOW], splits=1)
+    theirs = on_suite("0.1.0", release, splits=1)
     cpu = compare("0.1.0", ours, theirs, "auprc f_measure")["run"]
     finding("Our share of 0.1.0's CPU", f"1/{1 / cpu:.1f}", "an eighth", cpu <= 1 / 8)
     theirs = on_suite("catboost", partial(script, sys.executable, "catboost"))
