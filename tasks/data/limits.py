@@ -18,7 +18,7 @@ def refuse_too_wide(source: str, dataset: Dataset) -> None:
     features = dataset.schema.features
     widest = max(features, key=lambda feature: feature.width)
     detail = f" after one-hot coding ({widest.width:,} from {widest.column!r})"
-    refuse_too_many_cells(source, len(dataset.labels), sum(feature.width for feature in features), detail)
+    refuse_too_many_cells(source, len(dataset.labels), dataset.schema.width, detail)
 
 
 def refuse_too_many_cells(source: str, rows: int, columns: int, detail: str = "") -> None:

@@ -100,6 +100,11 @@ class Schema(_Frozen):
     separator: str | None = None  # the file's; "" if it was not text, and None in format 1
     notes: tuple[str, ...] = ()
 
+    @property
+    def width(self) -> int:
+        """About how many columns the features take after one-hot coding."""
+        return sum(feature.width for feature in self.features)
+
     def match(self, name: str) -> str | None:
         """The feature column or id that a user means by `name`."""
         by_folded = {one.casefold(): one for one in (*self.ids, *(column.name for column in self.columns))}

@@ -19,8 +19,7 @@ def reliance(model: FittedModel, dataset: Dataset, rows: Rows, scores: Floats) -
     """
     owners = np.array([feature.column for feature in dataset.schema.features])
     columns = list(dict.fromkeys(owners.tolist()))
-    width = sum(feature.width for feature in dataset.schema.features)
-    if (draws := min(MAX_DRAWS, MAX_CELLS // (len(columns) * width))) < MIN_DRAWS:
+    if (draws := min(MAX_DRAWS, MAX_CELLS // (len(columns) * dataset.schema.width))) < MIN_DRAWS:
         return None
     random = np.random.RandomState(0)
     highest = np.argsort(-scores, kind="stable")[: max(int(TOP_SHARE * len(rows)), 1)]

@@ -43,9 +43,9 @@ class Backlog:
             queues = self._queues(index, arm, units, questions)
             self.queues += queues
             self.total += len(units)
-            of_heat = {
-                question.key for question in manifest.heat_questions(arm) if not manifest.asked_in_heat(arm)
-            }
+            of_heat = (
+                set() if manifest.asked_in_heat(arm) else {one.key for one in manifest.heat_questions(arm)}
+            )
             to_fit = (request.unit for queue in queues if queue.sets for request in queue.requests)
             self.refits += sum(not ledger[unit].answered <= of_heat for unit in to_fit)
 

@@ -70,7 +70,7 @@ class CostModel:
         return BYTES_PER_WORKER + cells * BYTES_PER_FITTED_CELL + self._all_rows(arm) * BYTES_PER_ROW
 
     def width(self, arm: Arm) -> int:
-        return self._manifest.data[arm.dataset].width
+        return self._manifest.data[arm.dataset].columns.width
 
     def _similar_keys(self, arm: Arm, sets: ScoreSets) -> tuple[object, ...]:
         if not sets:

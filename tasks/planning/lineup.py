@@ -9,7 +9,7 @@ from threshgrid.tasks.errors import InputError, suggest
 from threshgrid.tasks.store.manifest import Manifest
 from threshgrid.tasks.store.records import AREAS
 from threshgrid.tasks.study.comparison import CompareSettings, Factor
-from threshgrid.tasks.study.model import MOST_TRUSTED_FIRST, UNSAMPLED
+from threshgrid.tasks.study.model import UNSAMPLED, most_trusted
 from threshgrid.tasks.study.ratio import ORIGINAL
 from threshgrid.tasks.words import slug
 from threshgrid.threshold.objectives import Cost
@@ -144,7 +144,7 @@ def _lineup(
         for arm in arms
     )
     control = next((one for one in entries if one.sampler == UNSAMPLED and {*by} <= {*SAMPLING}), None)
-    tune_on = min(settings.tune_on or study.tune_on, key=MOST_TRUSTED_FIRST.index)
+    tune_on = most_trusted(settings.tune_on or study.tune_on)
     return Lineup(topic, settings, by, tune_on, list(entries), control)
 
 

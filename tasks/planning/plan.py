@@ -124,7 +124,7 @@ def make_plan(
         except InputError as fault:
             left_out[name] = str(fault)
             continue
-        own = entered(study, list(grid.arms(name, record, design, counts)), record.width)
+        own = entered(study, list(grid.arms(name, record, design, counts)), record.columns.width)
         if any(arm.stage for arm in own):
             design = design.model_copy(update={"heat": heat_folds(design.splits.folds)})
         records[name], datasets[name], designs[name] = record, dataset, design

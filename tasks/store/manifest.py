@@ -13,7 +13,7 @@ from threshgrid.tasks.digest import digest
 from threshgrid.tasks.fitting.recipe import DataIdentity, Recipe, Splits
 from threshgrid.tasks.screening.findings import Findings, Leak, unconfirmed
 from threshgrid.tasks.settings import Settings
-from threshgrid.tasks.study.model import BASELINE, MOST_TRUSTED_FIRST, UNSAMPLED, Study, TuneOn
+from threshgrid.tasks.study.model import BASELINE, UNSAMPLED, Study, TuneOn, most_trusted
 
 FORMAT_VERSION = 2
 ANSWER_VERSION = 1  # raise it when the same scores start to give other answers
@@ -50,11 +50,6 @@ class DataRecord(Settings):
     positives: int
     recipe_version: int = 1
     findings: Findings = Findings()
-
-    @property
-    def width(self) -> int:
-        """About how many columns its features take after one-hot coding."""
-        return sum(feature.width for feature in self.columns.features)
 
 
 class ClassSizes(NamedTuple):
@@ -241,7 +236,7 @@ class Manifest(Settings):
 
     def asked_in_heat(self, arm: Arm) -> tuple[Question, ...]:
         """What the heat's units answer themselves: nothing, unless the study tunes without inner fits."""
-        leading = min(self.study.tune_on, key=MOST_TRUSTED_FIRST.index)
+        leading = most_trusted(self.study.tune_on)
         if leading in ("out_of_fold", "holdout") or threshold.parse(self.study.techniques[0]).needs_holdout:
             return ()
         return tuple(question for question in self.questions(arm) if question.tune_on == leading)

@@ -28,6 +28,11 @@ MOST_TRUSTED_FIRST = ("out_of_fold", "holdout", "training_fold", "fitted")
 UNSAMPLED = "none"
 
 
+def most_trusted(sources: Iterable[str]) -> str:
+    """Of some values of `tune_on`, the one that the verdict leads with."""
+    return min(set(sources), key=MOST_TRUSTED_FIRST.index)
+
+
 def _as_list(given: Any) -> Any:
     return [given] if isinstance(given, str) else given
 

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from threshgrid.tasks.study.model import BASELINE, MOST_TRUSTED_FIRST, UNSAMPLED
+from threshgrid.tasks.study.model import MOST_TRUSTED_FIRST, UNSAMPLED
 from threshgrid.tasks.study.ratio import negatives_per_positive
 from threshgrid.tasks.tables.columns import ARM, FOLD, OF_MODEL, QUESTION
 from threshgrid.tasks.tables.gather import rows_where
@@ -32,7 +32,7 @@ class UndersamplingGrid:
             arm
             for arm in manifest.arms
             if arm.coordinates in started
-            and arm.recipe.learner.name != BASELINE
+            and not arm.is_baseline
             and arm.sampler in (UNSAMPLED, *undersamplers[:1])
         ]
         self.classifiers = list(dict.fromkeys(arm.classifier for arm in self._arms))

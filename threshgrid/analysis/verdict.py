@@ -24,7 +24,7 @@ from threshgrid.analysis.wording import (
 )
 from threshgrid.tasks.screening.findings import Findings, describe_leaks, leak_remedy
 from threshgrid.tasks.store.manifest import Arm
-from threshgrid.tasks.study.model import BASELINE, MOST_TRUSTED_FIRST
+from threshgrid.tasks.study.model import MOST_TRUSTED_FIRST
 from threshgrid.tasks.tables.columns import ARM
 from threshgrid.tasks.tables.gather import rows_where
 from threshgrid.tasks.tables.money import promised_money
@@ -272,7 +272,7 @@ class Conclusion:
         return f"Equivalent and cheaper: {row.arm.title}, {times}."
 
     def _baseline(self) -> str:
-        row = next((r for r in self.ranked if r.arm.recipe.learner.name == BASELINE and r.folds), None)
+        row = next((r for r in self.ranked if r.arm.is_baseline and r.folds), None)
         if row is None:
             return ""
         chosen = rows_where(self.tables.chosen_columns, **row.arm.coordinates._asdict())

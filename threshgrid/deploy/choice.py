@@ -1,7 +1,6 @@
 """Which arm and question a command means: what the user named, and the best for the rest."""
 
 import shlex
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TypedDict
 
@@ -11,7 +10,7 @@ from threshgrid import threshold
 from threshgrid.analysis.wording import no_threshold_remedy
 from threshgrid.tasks.errors import InputError, suggest
 from threshgrid.tasks.store.manifest import Manifest
-from threshgrid.tasks.study.model import MOST_TRUSTED_FIRST
+from threshgrid.tasks.study.model import most_trusted
 from threshgrid.tasks.study.ratio import parse_ratio
 from threshgrid.tasks.tables.columns import ARM
 from threshgrid.tasks.tables.reduction import Tables
@@ -113,7 +112,3 @@ def narrow(results: pd.DataFrame, column: str, wanted: str | None) -> pd.DataFra
             f"{suggest(wanted, results[column].unique())}"
         )
     return matching
-
-
-def most_trusted(sources: Iterable[str]) -> str:
-    return min(set(sources), key=MOST_TRUSTED_FIRST.index)

@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 
 from threshgrid import threshold
-from threshgrid.deploy.choice import ArmNames, Choice, most_trusted, narrow
+from threshgrid.deploy.choice import ArmNames, Choice, narrow
 from threshgrid.deploy.rows import with_ids
 from threshgrid.tasks.data.dataset import POSITION
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.manifest import Arm, Manifest
+from threshgrid.tasks.study.model import most_trusted
 from threshgrid.tasks.tables.calibrated import priorities
 from threshgrid.tasks.tables.columns import ARM
 from threshgrid.tasks.tables.gather import rows_where
