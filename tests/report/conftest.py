@@ -1,8 +1,20 @@
+import shutil
+
 import numpy as np
 import pytest
 from studies import rare_events, run_here, small_study
 
 from threshgrid.tasks.store.folder import RunFolder
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+OFFLINE = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--disable-sync",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--no-first-run",
+]
 
 
 @pytest.fixture(scope="package")
@@ -28,3 +40,40 @@ def finished(tmp_path_factory, odd_name):
     folder = RunFolder(tmp_path_factory.mktemp("run"))
     run_here(study, folder.path, frame, write_outputs=True)
     return folder
+
+
+@pytest.fixture(scope="module")  # no longer, as Playwright holds this thread's event loop meanwhile
+def playwright():
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as driver:
+        yield driver
+
+
+@pytest.fixture(scope="module")
+def browser(playwright):
+    if not CHROMIUM:
+        pytest.skip("needs Chromium on the PATH")
+    launched = playwright.chromium.launch(executable_path=CHROMIUM, args=OFFLINE)
+    yield launched
+    launched.close()
+
+
+@pytest.fixture
+def open_page(browser):
+    """Opens a file in Chromium. The test fails if the page logs anything or asks for anything else."""
+    context, logged, requested, opened = browser.new_context(offline=True), [], set(), set()
+    context.on("console", lambda message: logged.append(message.text))
+    context.on("weberror", lambda error: logged.append(error.error))
+    context.on("request", lambda request: requested.add(request.url.partition("#")[0]))
+
+    def open_page(path, width=1280, address=""):
+        page = context.new_page()
+        page.set_default_timeout(15_000)
+        page.set_viewport_size({"width": width, "height": 800})
+        opened.add(path.as_uri())
+        page.goto(path.as_uri() + address)
+        return page
+
+    yield open_page
+    context.close()
+    assert logged == []
+    assert requested == opened

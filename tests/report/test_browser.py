@@ -1,41 +1,17 @@
-import shutil
-
 import pandas as pd
 import pytest
 
 from threshgrid.tasks.store.manifest import Unit
 
-playwright = pytest.importorskip("playwright.sync_api")
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-OFFLINE = (
-    "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
-)
+expect = pytest.importorskip("playwright.sync_api").expect
 COUNTS = ["tp", "fp", "fn", "tn"]
-
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on the PATH")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with playwright.sync_playwright() as driver:
-        launched = driver.chromium.launch(executable_path=CHROMIUM, args=[*OFFLINE.split(), "--disable-sync"])
-        yield launched
-        launched.close()
 
 
 @pytest.fixture
-def page(browser, finished):
-    """Every test also checks that the page logs nothing and asks for nothing."""
-    page, logged, requested = browser.new_page(offline=True), [], []
-    page.on("console", lambda message: logged.append(message.text))
-    page.on("pageerror", logged.append)
-    page.on("request", lambda request: requested.append(request.url))
-    page.goto(finished.report_path.as_uri())
+def page(open_page, finished):
+    page = open_page(finished.report_path)
     page.get_by_label("Data set").select_option("shuffled")
-    yield page
-    page.close()
-    assert logged == []
-    assert requested == [finished.report_path.as_uri()]
+    return page
 
 
 def column(listing, title):
@@ -99,7 +75,7 @@ def test_on_a_phone_every_figure_is_drawn_and_names_stay_text(page, odd_name):
     page.evaluate("document.querySelectorAll('details').forEach((each) => (each.open = true))")
     figures = page.locator("article:visible figure")
     assert figures.count() >= 9
-    playwright.expect(figures.filter(has=page.locator(".panels svg path"))).to_have_count(figures.count())
+    expect(figures.filter(has=page.locator(".panels svg path"))).to_have_count(figures.count())
     page.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
     assert page.evaluate("document.documentElement.scrollWidth") == 375
     assert odd_name in page.locator("h1:visible").inner_text()
@@ -114,5 +90,5 @@ def test_the_page_opens_on_the_answer_across_data_sets(page, finished, odd_name)
     methods = pd.read_csv(finished.tables_path / "methods.csv").query("comparison == 'classifier'")
     diagram = page.locator("[data-figure=critical-difference-classifier] svg")
     for method, rank in zip(methods["method"].str.lstrip("'"), methods["mean_rank"], strict=True):
-        playwright.expect(diagram).to_contain_text(f"{method} ({rank:.2f})")
+        expect(diagram).to_contain_text(f"{method} ({rank:.2f})")
     assert odd_name in column(page.locator("[data-listing=ranks]"), "classifier")
