@@ -1,5 +1,6 @@
 """Numbers, measures and arms as the verdict writes them."""
 
+from decimal import ROUND_FLOOR, Context, Decimal
 from math import floor, isfinite, isnan, log10
 
 from threshgrid import threshold
@@ -10,14 +11,22 @@ from threshgrid.tasks.tables.promise import Expectation
 from threshgrid.threshold.guarantees import Guarantee
 
 MEASURE_TITLES = {
-    **{name: name.upper() for name in ("tpr", "fpr", "fnr", "tnr", "mcc", "auc", "auprc", "auc50")},
+    **{name: name.upper() for name in ("mcc", "auc", "auprc", "auc50")},
+    "tpr": "recall",
+    "fpr": "false-alarm rate",
+    "fnr": "miss rate",
+    "tnr": "specificity",
+    "tp": "caught",
+    "fp": "false alarms",
+    "fn": "missed",
+    "tn": "rightly passed",
     "f_measure": "F-measure",
     "g_mean": "G-mean",
     "balanced_mcc": "balanced MCC",
     "balanced_accuracy": "balanced accuracy",
     "youden": "Youden's J",
     "flagged": "share flagged",
-    "cost": "cost a row",
+    "cost": "cost per row",
 }
 TUNING_ROWS = {
     "out_of_fold": "out-of-fold scores",
@@ -51,6 +60,15 @@ def interval(estimate: Expectation) -> str:
 def threshold_text(value: float) -> str:
     """The threshold without trailing zeros, so that 0.5 stays 0.5."""
     return number(value).rstrip("0").rstrip(".") if 1e-6 <= abs(value) < 10 else number(value)
+
+
+def shortest_between(low: float, high: float) -> float:
+    """The number above `low` and at most `high` that has the fewest digits, though at least three.
+
+    If no score lies between the two, it flags the same rows as `high` does.
+    """
+    cuts = (float(Context(digits, ROUND_FLOOR).plus(Decimal(repr(float(high))))) for digits in range(3, 17))
+    return next((cut for cut in cuts if low < cut <= high), high)
 
 
 def percent(share: float) -> str:

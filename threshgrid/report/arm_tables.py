@@ -22,7 +22,11 @@ from threshgrid.tasks.words import amount, slug
 
 # Nine columns of numbers fit a page only under short headings.
 SHORT = {"threshold": "Thr.", "f_measure": "F", "g_mean": "G", "precision": "Prec."}
-SHORT_KEY = "Thr. is the threshold, F the F-measure, G the G-mean and Prec. precision."
+SHORT |= {name: name.upper() for name in ("tpr", "fpr", "fnr", "tnr")}
+SHORT_KEY = (
+    "Thr. is the threshold, TPR recall, FPR the false-alarm rate, FNR the miss rate, TNR specificity, "
+    "F the F-measure, G the G-mean and Prec. precision."
+)
 
 
 def threshold_tables(tables: Tables) -> tuple[list[Sheet], pd.DataFrame]:

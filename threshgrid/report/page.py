@@ -25,6 +25,7 @@ from threshgrid.tasks.tables.reduction import Tables
 from threshgrid.tasks.tables.subgroups import MAX_ITERATIONS
 
 ASSETS = Path(__file__).parent / "assets"
+STYLES = ("page.css", "verdict.css")
 SCRIPTS = ("elements.js", "chart.js", "listing.js", "explorer.js", "page.js")
 HEAD_BYTES = 300
 MAX_FULL_CHAPTERS = 20  # beyond, each data set gets its verdict alone, so that the page stays small and quick
@@ -84,6 +85,7 @@ def render(tables: Tables, state: str | None) -> str:
         warnings=commonest(tables.units["warnings"]),
         cpu_seconds=tables.units["cpu_seconds"].sum(),
         study_file=study_file(tables.manifest.study),
+        tables=tables,
         data=Markup(as_json),
     )
 
@@ -98,8 +100,8 @@ def _template() -> Template:
         lstrip_blocks=True,
     )
     environment.globals |= {
-        "style": Markup((ASSETS / "page.css").read_text(encoding="utf-8")),
-        "script": Markup("\n".join((ASSETS / name).read_text(encoding="utf-8") for name in SCRIPTS)),
+        "style": _joined(STYLES),
+        "script": _joined(SCRIPTS),
         "words": words,
         "wording": wording,
         "league": league,
@@ -108,3 +110,7 @@ def _template() -> Template:
         "RIVAL_VERDICTS": RIVAL_VERDICTS,
     }
     return environment.get_template("page.html")
+
+
+def _joined(assets: tuple[str, ...]) -> Markup:
+    return Markup("\n".join((ASSETS / name).read_text(encoding="utf-8") for name in assets))

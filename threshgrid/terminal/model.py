@@ -10,7 +10,6 @@ from threshgrid.tasks.words import amount, listed
 from threshgrid.terminal.streams import Line
 from threshgrid.terminal.terms import in_callers_terms
 
-TITLES = {"tpr": "recall", "fpr": "false-alarm rate"}
 MAX_SHIFTS = 10
 
 
@@ -47,7 +46,7 @@ def model_lines(card: Card) -> Iterator[Line]:
 
 def check_lines(check: Check) -> Iterator[Line]:
     """The verdict of a check, the promise beside the delivery, the alerts and the shifted columns."""
-    titles = {name: TITLES.get(name) or measure_title(name) for name in check.measures}
+    titles = {name: measure_title(name) for name in check.measures}
     if broken := [titles[name] for name, one in check.measures.items() if one.broken]:
         verb = "is" if len(broken) == 1 else "are"
         yield Line(f"The promise is broken: {listed(broken)} {verb} worse than chance explains.", "bold red")
