@@ -57,7 +57,7 @@ def verdict(folder):
     ("kind", "split", "promised", "delivered"),
     [
         (pairs.repeated_customer, "by 'customer_id'", 0.30, 0.29),
-        (pairs.copied_rows, "A copied row stays on one side", 0.42, 0.42),
+        (pairs.copied_rows, "A copy stays with its original", 0.42, 0.42),
         (pairs.oversampled, "each row counts once", 0.42, 0.42),
         (pairs.late_labels, "forward in time by 'filed'", 0.73, 0.77),
         (pairs.drift, "forward in time by 'year'", 0.16, 0.16),
@@ -100,7 +100,9 @@ def test_tiny_weights_do_as_well_as_weights_of_mean_one(tmp_path):
 def test_a_likely_leak_leads_the_verdict_and_stops_fit_until_it_is_settled(tmp_path):
     train, new = pairs.pair(pairs.filled_afterwards)
     run(tmp_path, train)
-    assert verdict(tmp_path).startswith("Likely leak: 'refund' is filled in 211 rows")
+    assert verdict(tmp_path).startswith(
+        "Likely leak: the column 'refund' seems to give the answer away. It has a value in 211 rows"
+    )
     assert "Use " not in verdict(tmp_path)
     with pytest.raises(InputError, match=r"'refund'.*--drop.*--known"):
         deploy(tmp_path, new)

@@ -51,7 +51,10 @@ def test_an_older_folder_keeps_its_splits_and_says_what_a_new_one_would_get(tmp_
     else:
         Path("data.csv").unlink()
     (conclusion, _) = conclusions(Tables.so_far(RunFolder("run")))["data"]
-    assert conclusion.split == "Rows are split at random."
+    assert (
+        conclusion.split
+        == "Rows are split at random, and each model is tested on rows that it did not learn from."
+    )
     assert "Rows are split by 'customer'" in conclusion.cautions[0]
     assert "Rows are split by 'customer'" in " ".join(command("fit", "run", "--out", "again").output.split())
     old, new = (json.loads(Path(model, "card.json").read_text()) for model in ("model", "again"))

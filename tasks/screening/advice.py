@@ -11,9 +11,10 @@ def advice(dataset: Dataset) -> tuple[str, ...]:
     tested = dataset.labels if dataset.is_test is None else dataset.labels[dataset.is_test]
     if 0 < (positives := int(tested.sum())) < FEW_POSITIVES:
         remedy = (
-            "No setting makes up for that; it takes four times as many to halve them."
+            "No setting makes up for that. It takes four times as many positives to halve the uncertainty."
             if dataset.is_test is None
-            else "Cross-validation would test every positive: leave out `test_column` and `test_path`."
+            else "To test on every positive in turn, remove the setting `test_column` or `test_path`."
         )
-        return (f"With {amount(positives, 'positive')} to test on, the intervals will be wide. {remedy}",)
+        few = f"The models are tested on only {amount(positives, 'positive')} (rows that have the event)"
+        return (f"{few}, so the results are uncertain. {remedy}",)
     return ()

@@ -6,18 +6,19 @@ from typing import Literal
 from threshgrid.tasks.settings import Settings
 from threshgrid.tasks.words import amount, listed, setting
 
+# Each of these ends the sentence "That column was chosen ...".
 CLOCK_EVIDENCE = {
-    "stated": "as `time` says",
-    "name": "whose name says when a row happened",
-    "order": "a date by which the file is sorted",
-    "drift": "because a trial showed that what marks a positive changes along it",
-    "late_labels": "because its newest rows have no positives yet",
+    "stated": "by the setting `time`",
+    "name": "because its name suggests that it says when each row happened",
+    "order": "because it holds dates and the file is sorted by it",
+    "drift": "because a trial showed that the signs of a positive change along it",
+    "late_labels": "because the newest rows by it have no positives yet",
 }
 ENTITY_EVIDENCE = {
-    "stated": "as `group` says",
-    "name": "whose name says who or what a row is about",
-    "label": "because rows that share it share their label",
-    "values": "because rows that share it share other values",
+    "stated": "by the setting `group`",
+    "name": "because its name suggests that it says who or what a row is about",
+    "label": "because rows with the same value tend to have the same label",
+    "values": "because rows with the same value are alike in other columns too",
 }
 ClockEvidence = Literal["stated", "name", "order", "drift", "late_labels"]
 EntityEvidence = Literal["stated", "name", "label", "values"]
@@ -56,47 +57,67 @@ class SplitChoice(Settings):
         return bool(self.copies or self.oversampled or set(evidence) - {"stated"})
 
     def describe(self) -> str:
-        """Whole sentences on what was chosen and why."""
-        return " ".join([f"Rows are split {self._rule()}.", *self._details()])
+        """Whole sentences on how rows are split, what that means for the test, and why it was chosen."""
+        rules = [f"Rows are {'also ' * (n > 0)}split {rule}" for n, rule in enumerate(self._rules())]
+        return " ".join([*rules, *self._details()])
 
     def override(self) -> str:
         """A sentence that names the settings that would choose otherwise."""
+        advice = "To split the rows another way, name a column in the setting `time` or `group`"
         if self.is_inferred:
-            return f"To choose otherwise, set `time` or `group`, or {setting('auto_split', False)}."
-        return (
-            "" if self.fixed or self.clock or self.entities else "To choose otherwise, set `time` or `group`."
-        )
+            return f"{advice}, or turn the automatic choice off with {setting('auto_split', False)}."
+        return "" if self.fixed or self.clock or self.entities else f"{advice}."
 
-    def _rule(self) -> str:
-        rules = ["as the fixed test set says"] * self.fixed
+    def _rules(self) -> Iterable[str]:
+        """The words that follow "Rows are split", for each rule that applies."""
+        if self.fixed:
+            yield "as you stated: each model is tested on your test set, and learns from the other rows."
         if self.clock:
-            rules.append(f"forward in time by {self.clock.column!r}, {CLOCK_EVIDENCE[self.clock.evidence]}")
+            yield (
+                f"forward in time by {self.clock.column!r}, so each model is tested on later rows than it "
+                f"learned from. That column was chosen {CLOCK_EVIDENCE[self.clock.evidence]}."
+            )
         for entity in self.entities:
-            rules.append(f"by {_named(entity.columns)}, {ENTITY_EVIDENCE[entity.evidence]}")
-        return ", and ".join(rules) or "at random"
+            what = "value" if len(entity.columns) == 1 else "pair of values"
+            columns = "That column was" if len(entity.columns) == 1 else "Those columns were"
+            yield (
+                f"by {_named(entity.columns)}: rows with the same {what} stay together, so each model is "
+                f"tested on values that it never saw. {columns} chosen {ENTITY_EVIDENCE[entity.evidence]}."
+            )
+        if not (self.fixed or self.clock or self.entities):
+            yield "at random, and each model is tested on rows that it did not learn from."
 
     def _details(self) -> Iterable[str]:
         if self.oversampled:
             yield (
-                f"The file was oversampled, so each row counts once, and {self.oversampled:,} copies are "
-                "left out."
+                f"The file was oversampled: it holds {self.oversampled:,} extra copies of its rows. They are "
+                "left out, so that each row counts once."
             )
         if self.group_identical:
-            yield "Identical rows stay on one side, as `group_identical` says."
+            yield "Identical rows are kept together, as the setting `group_identical` asks."
         if self.copies:
-            yield f"A copied row stays on one side with its original ({self.copies:,} in all)."
+            yield (
+                f"The data has {amount(self.copies, 'copied row')}. A copy stays with its original, so that "
+                "the split does not put one in training and the other in the test."
+            )
         if self.seen:
             yield (
-                f"Of the test rows, {self.seen:,} are copies of training rows, which flatters every figure. "
-                "Take them out of the test set."
+                f"Your test set holds {amount(self.seen, 'row')} copied from the training rows, so the "
+                "results look better than they are. Take such rows out of the test set."
             )
         if clock := self.clock:
             if clock.unlabelled:
-                yield f"The newest {clock.unlabelled:,} rows seem to lack labels yet, and are left out."
+                yield (
+                    f"The newest {clock.unlabelled:,} rows are left out. They have so few positives that "
+                    "their outcomes are probably not all known yet."
+                )
             if clock.undated:
-                yield f"The folds leave out {amount(clock.undated, 'row')} with no time."
+                yield f"The tests leave out {amount(clock.undated, 'row')} with no {clock.column!r}."
             if clock.helpful:
-                yield f"The features keep {_named(clock.helpful)}, which helped on later rows."
+                yield (
+                    f"The models may still learn from {_named(clock.helpful)}, since a trial showed that "
+                    "this helps on later rows."
+                )
 
 
 class Leak(Settings):
@@ -119,8 +140,9 @@ class Findings(Settings):
         if self.newer_split is None:
             return ""
         return (
-            "This folder keeps the splits that threshgrid 0.1.0 gave it, so its figures may be too good. Run "
-            f"the study with a new --out to get these: {self.newer_split.describe()}"
+            "This run folder keeps the splits that threshgrid 0.1.0 gave it, so its results may look better "
+            "than they are. To get today's splits, run the study again with a new --out. They would be as "
+            f"follows. {self.newer_split.describe()}"
         )
 
 
@@ -131,16 +153,22 @@ def unconfirmed(leaks: Iterable[Leak], known: Iterable[str]) -> list[Leak]:
 
 
 def describe_leaks(leaks: Sequence[Leak]) -> str:
-    return f"Likely leak: {'; '.join(f'{leak.column!r} {leak.evidence}' for leak in leaks)}."
+    """Sentences that name the columns, and say what each does that is suspect."""
+    if len(leaks) == 1:
+        column, evidence = leaks[0].column, leaks[0].evidence
+        return f"Likely leak: the column {column!r} seems to give the answer away. It {evidence}."
+    each = " ".join(f"{leak.column!r} {leak.evidence}." for leak in leaks)
+    return f"Likely leaks: {len(leaks):,} columns seem to give the answer away. {each}"
 
 
 def leak_remedy(leaks: Sequence[Leak]) -> str:
     """What to do about these leaks, whether they are real or not."""
-    names, it = [leak.column for leak in leaks], "it is" if len(leaks) == 1 else "they are"
+    names = [leak.column for leak in leaks]
+    columns, it = ("the column is", "it") if len(leaks) == 1 else ("the columns are", "them")
     return (
-        f"If {it} filled in after the outcome, run again with {setting('drop', names)} (--drop) and a new "
-        f"--out. If {it} known when the decision is made, say so with {setting('known', names)} "
-        "(--known, to run or to fit)."
+        f"If {columns} filled in only after the outcome is known, a model cannot use {it} on new rows: run "
+        f"again with {setting('drop', names)} (--drop) and a new --out. If you will have {it} at the time of "
+        f"the decision, confirm that with {setting('known', names)} (--known, an option of both run and fit)."
     )
 
 

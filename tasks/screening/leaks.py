@@ -45,27 +45,29 @@ def _evidence(dataset: Dataset, feature: Feature, values: Floats) -> str | None:
     labels = dataset.labels
     scores = values if feature.levels is None else _rates_in_other_half(values, labels)
     if (auc := separation(scores, labels)) >= NEARLY_PERFECT:
-        return f"alone separates the classes (AUC {auc:.3f})"
+        return (
+            f"tells positives from negatives almost perfectly by itself (AUC {auc:.3f}, where 1 is perfect)"
+        )
     for state, marked in _marks(feature, values, labels):
         if _marks_positives(dataset, marked):
-            return f"is {state} in {marked.sum():,} rows, of which {labels[marked].sum():,} are positive"
+            return f"{state} in {marked.sum():,} rows, and {labels[marked].sum():,} of those are positives"
     return None
 
 
 def _marks(feature: Feature, values: Floats, labels: Flags) -> Iterator[tuple[str, Flags]]:
-    """The ways in which a column can single rows out."""
+    """The ways in which a column can single rows out, each with the words that say so."""
     blank = np.isnan(values)
-    yield "filled", ~blank
-    yield "empty", blank
+    yield "has a value", ~blank
+    yield "is empty", blank
     sample = pd.Series(values[:: len(values) // 10_000 + 1]).value_counts()
     if len(sample):
-        yield "set", ~blank & (values != sample.index[0])
+        yield "differs from its usual value", ~blank & (values != sample.index[0])
     is_calendar_cycle = feature.name in (f"{feature.column} (month)", f"{feature.column} (weekday)")
     if is_calendar_cycle or (feature.levels is None and len(sample) <= FEW and _is_graded(values, labels)):
         return
     among_positives = pd.Series(values[labels]).value_counts().head(FEW)
     for value in among_positives.index[among_positives >= MIN_SHARES[len(sample) > FEW] * labels.sum()]:
-        yield _spelled(feature, value), values == value
+        yield _has_value(feature, value), values == value
 
 
 def _is_graded(values: Floats, labels: Flags) -> bool:
@@ -78,10 +80,10 @@ def _is_graded(values: Floats, labels: Flags) -> bool:
     return bool(side and Curve(labels[rest], side * values[rest]).auc >= GRADED)
 
 
-def _spelled(feature: Feature, value: float) -> str:
+def _has_value(feature: Feature, value: float) -> str:
     if feature.levels is not None:
-        return repr(feature.levels[int(value)])
-    return f"{value:g}" if feature.name == feature.column else "at one value"  # a part of a date
+        return f"is {feature.levels[int(value)]!r}"
+    return f"is {value:g}" if feature.name == feature.column else "has the same date or hour"
 
 
 def _marks_positives(dataset: Dataset, marked: Flags) -> bool:

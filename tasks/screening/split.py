@@ -114,7 +114,7 @@ def _without_time_features(
     helpful = Trial(dataset, np.where(clock.late, UNDATED, clock.times)).helpful([*cycles, trends])
     unhelpful = {one.name for one in of_time} - set(helpful)
     return without_features(
-        dataset, unhelpful, "telling the time, which does not help on later rows"
+        dataset, unhelpful, "only a sign of when a row happened, which does not help on later rows"
     ), helpful
 
 

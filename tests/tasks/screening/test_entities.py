@@ -115,7 +115,10 @@ def test_a_column_that_is_stated_to_be_a_category_is_one(screened):
     dataset, findings = screened(frame, categorical="Client")
     assert "client" in features(dataset)
     assert dataset.groups is None
-    assert findings.split.describe() == "Rows are split at random."
+    assert (
+        findings.split.describe()
+        == "Rows are split at random, and each model is tested on rows that it did not learn from."
+    )
 
 
 def test_with_a_clock_too_the_clock_alone_decides(screened):

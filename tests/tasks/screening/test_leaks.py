@@ -72,7 +72,10 @@ def test_no_real_file_is_stopped_or_loses_a_row(screened, tmp_path, path):
 
 def test_test_rows_that_repeat_training_rows_get_a_line(screened):
     doubled = pd.concat([FRAME, FRAME[:7]]).assign(side=["train"] * 500 + ["test"] * 1507)
-    assert "Of the test rows, 7 are copies" in screened(doubled, test_column="side")[1].split.describe()
+    assert (
+        "holds 7 rows copied from the training rows"
+        in screened(doubled, test_column="side")[1].split.describe()
+    )
 
 
 def test_few_positives_are_not_answered_with_fewer_folds(screened):
