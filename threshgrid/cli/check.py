@@ -10,29 +10,63 @@ from threshgrid.cli.predict import Allow, ModelArgument, SkipBadRows, Trust
 from threshgrid.tasks.errors import InputError
 from threshgrid.terminal.streams import print_lines, print_stderr, print_stdout
 
-RETUNING = "Retuning"
+RETUNING = "Choosing a new threshold"
 
 
 def check(
     model: ModelArgument,
-    data: Annotated[Path, Argument(metavar="DATAFILE", help="New rows, with the labels that are known.")],
-    label: Annotated[str | None, Option(metavar="COLUMN", show_default="as in training")] = None,
+    data: Annotated[
+        Path,
+        Argument(
+            metavar="DATAFILE", help="This file holds new rows. Leave the label empty where it is not known."
+        ),
+    ],
+    label: Annotated[
+        str | None,
+        Option(
+            metavar="COLUMN",
+            help="Read the labels from this column. The default is the training file's label column.",
+        ),
+    ] = None,
     prevalence: Annotated[
         float | None,
-        Option(metavar="SHARE", help="The positives' real share.", show_default="as in training"),
+        Option(
+            metavar="SHARE",
+            help="If the file is a sample, give the real share of positives, such as 0.002. The default is "
+            "the share that was given in training, if any.",
+        ),
     ] = None,
-    as_json: Annotated[bool, Option("--json", help="Print one object, for a scheduler.")] = False,
+    as_json: Annotated[
+        bool, Option("--json", help="Print the result as JSON. By default it is printed as text.")
+    ] = False,
     retune: Annotated[
-        bool, Option("--retune", help="Tune and calibrate anew on these rows.", rich_help_panel=RETUNING)
+        bool,
+        Option(
+            "--retune",
+            help="Also save a copy of the model with its threshold and probabilities chosen on these rows. "
+            "This needs --out.",
+            rich_help_panel=RETUNING,
+        ),
     ] = False,
     out: Annotated[
-        Path | None, Option(metavar="MODEL", help="The folder for the new model.", rich_help_panel=RETUNING)
+        Path | None,
+        Option(
+            metavar="MODEL",
+            help="Save the copy in this folder. There is no default.",
+            rich_help_panel=RETUNING,
+        ),
     ] = None,
     technique: Annotated[
-        str | None, Option(metavar="T", show_default="the model's own", rich_help_panel=RETUNING)
+        str | None,
+        Option(
+            metavar="RULE",
+            help="Choose the new threshold by this rule. The default is the model's own rule.",
+            rich_help_panel=RETUNING,
+        ),
     ] = None,
     force: Annotated[
-        bool, Option("--force", help="Replace a model that is already there.", rich_help_panel=RETUNING)
+        bool,
+        Option("--force", help="Replace a model that is already at --out.", rich_help_panel=RETUNING),
     ] = False,
     allow: Allow = None,
     skip_bad_rows: SkipBadRows = False,
@@ -40,7 +74,16 @@ def check(
     settings: FileOption = None,
     trust: Trust = False,
 ) -> None:
-    """Set what a model delivers on new rows beside its promise. Exits with 1 if that is broken."""
+    """Check whether a saved model still does as well as expected on new rows.
+
+    The command compares what the model does on these rows with its promise, which is what `fit` said to
+    expect. It also names the columns that have changed since training. Its exit status is 1 if the model does
+    clearly worse than promised, or flags far more rows than its rule allows.
+
+    Examples:
+      threshgrid check model march.csv
+      threshgrid check model march.csv --retune --out model-march
+    """
     from threshgrid.deploy import check as checking
     from threshgrid.deploy import retune as retuning
     from threshgrid.deploy.model_folder import ModelFolder

@@ -1,6 +1,17 @@
 """`threshgrid export`: an arm's held-out rows."""
 
-from threshgrid.cli.options import Dataset, Force, Name, Ratio, RowsFile, RunArgument, Technique, arm_names
+from threshgrid.cli.options import (
+    Classifier,
+    Dataset,
+    Force,
+    Ratio,
+    RowsFile,
+    RunArgument,
+    Sampler,
+    Technique,
+    TuneOn,
+    arm_names,
+)
 from threshgrid.tasks.words import amount
 from threshgrid.terminal.streams import print_stderr, print_stdout
 
@@ -10,13 +21,20 @@ def export(
     out: RowsFile,
     force: Force = False,
     dataset: Dataset = None,
-    classifier: Name = None,
-    sampler: Name = None,
+    classifier: Classifier = None,
+    sampler: Sampler = None,
     ratio: Ratio = None,
     technique: Technique = None,
-    tune_on: Name = None,
+    tune_on: TuneOn = None,
 ) -> None:
-    """Write one arm's held-out scores and decisions, row by row."""
+    """Write the score and decision that each row got when a run tested it.
+
+    Each score comes from a model that was not trained on that row. Use the file to look at the rows that were
+    caught or missed. A row appears once for each iteration, which is one repeat of the whole test.
+
+    Example:
+      threshgrid export runs/claims --out held-out.csv
+    """
     from threshgrid.api.results import open_run
     from threshgrid.deploy.export import held_out_rows
     from threshgrid.deploy.rows import HELD_OUT, rows_destination
@@ -28,4 +46,4 @@ def export(
     rows = held_out_rows(folder, choice)
     destination.write(rows, folder.sources())
     summarize = print_stderr if destination.is_stdout else print_stdout
-    summarize(f"Wrote {amount(len(rows), 'held-out row')} to {out}: {choice.describe()}.")
+    summarize(f"Wrote {amount(len(rows), 'held-out row')} to {out}. They are from {choice.describe()}.")

@@ -6,11 +6,13 @@ from typing import Annotated
 from typer import Option
 
 from threshgrid.cli.options import (
+    Classifier,
     Dataset,
-    Name,
     Ratio,
     RunArgument,
+    Sampler,
     Technique,
+    TuneOn,
     arm_names,
     comma_list,
 )
@@ -19,19 +21,32 @@ from threshgrid.terminal.streams import print_lines, print_stdout
 
 def fit(
     directory: RunArgument,
-    out: Annotated[Path, Option(metavar="MODEL", help="The folder to save the model in.")],
-    force: Annotated[bool, Option("--force", help="Replace a model that is already there.")] = False,
+    out: Annotated[Path, Option(metavar="MODEL", help="Save the model in this folder.")],
+    force: Annotated[bool, Option("--force", help="Replace a model that is already at --out.")] = False,
     known: Annotated[
-        str | None, Option(metavar="A,B", help="Likely leaks that are known when the decision is made.")
+        str | None,
+        Option(
+            metavar="A,B",
+            help="Confirm that these columns are known when the decision is made. By default a column that "
+            "seems to give the label away stops the command.",
+        ),
     ] = None,
     dataset: Dataset = None,
-    classifier: Name = None,
-    sampler: Name = None,
+    classifier: Classifier = None,
+    sampler: Sampler = None,
     ratio: Ratio = None,
     technique: Technique = None,
-    tune_on: Name = None,
+    tune_on: TuneOn = None,
 ) -> None:
-    """Refit an arm on all the data, and save it with its threshold."""
+    """Train a run's best model on all the rows, and save it with its threshold.
+
+    The command prints the threshold, and what to expect of the model on new rows. Give the saved folder to
+    `predict` and `check`.
+
+    Examples:
+      threshgrid fit runs/claims --out model
+      threshgrid fit runs/claims --out simple --classifier logistic_loose
+    """
     from threshgrid.api.results import open_run
     from threshgrid.deploy.model_folder import ModelFolder
     from threshgrid.terminal.model import model_lines

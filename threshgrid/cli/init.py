@@ -12,30 +12,50 @@ LAUNCHER = Path(__file__).parents[1] / "cluster" / "slurm" / "launch.sh"
 
 
 def init(
-    study: Annotated[Literal["paper"] | None, Argument(help="Start from the paper's study.")] = None,
-    out: Annotated[
-        Path | None, Option(metavar="FILE", help="Where to write it.", show_default="study.toml")
+    study: Annotated[
+        Literal["paper"] | None,
+        Argument(
+            metavar="paper",
+            help="Start from the study of the paper that threshgrid reproduces. "
+            "By default you get a template.",
+        ),
     ] = None,
-    slurm: Annotated[bool, Option("--slurm", help="Also write launch.sh, for sbatch.")] = False,
+    out: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE", help="Write to this file. The default is study.toml, or paper.toml for the paper."
+        ),
+    ] = None,
+    slurm: Annotated[
+        bool, Option("--slurm", help="Also write launch.sh, the script that runs a study on SLURM.")
+    ] = False,
 ) -> None:
-    """Write a commented study file to edit."""
+    """Write a study file for you to edit.
+
+    A study file holds the settings of a run, so that you can keep them and run them again. Comments in the
+    file explain the settings. The command never replaces a file.
+
+    Examples:
+      threshgrid init --out claims.toml
+      threshgrid init paper --slurm
+    """
     from threshgrid.tasks.study.load import BUILTIN_FOLDER
 
     path = out or Path(f"{study or 'study'}.toml")
     launcher = path.with_name(LAUNCHER.name)
     if slurm:
-        _write_new(launcher, LAUNCHER, "Use it, or move it.")
+        _write_new(launcher, LAUNCHER, "Use that script, or move it away and run this command again.")
         print_stderr(f"Wrote {launcher}.")
     command = shlex.join(["sbatch", str(launcher), str(path)] if slurm else ["threshgrid", "run", str(path)])
     if slurm and path.exists():
-        print_stderr(f"Kept {path}. To run it: {command}")
+        print_stderr(f"{path} already exists, and was left as it is. To run it: {command}")
     else:
         _write_new(
             path,
             BUILTIN_FOLDER / f"{study or 'template'}.toml",
             "Move it, or choose another name with --out.",
         )
-        print_stderr(f"Wrote {path}. Edit it, then: {command}")
+        print_stderr(f"Wrote {path}. Edit it, and then run: {command}")
 
 
 def _write_new(path: Path, source: Path, remedy: str) -> None:

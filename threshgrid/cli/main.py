@@ -11,13 +11,12 @@ from typing import Annotated
 from typer import Context, Exit, Option, Typer
 
 from threshgrid.cli import check, export, fetch, fit, init, plan, predict, report, run, status, tune
+from threshgrid.cli.help import Command, Group
 from threshgrid.tasks.errors import InputError, RunStopped
 from threshgrid.terminal.streams import print_log, print_stderr
 from threshgrid.terminal.terms import command_line
 
-NO_MEMORY = (
-    "There is too little memory for this. Free some, use a larger machine, or give it fewer rows or columns."
-)
+NO_MEMORY = "There is too little memory. Free some, use a larger machine, or use fewer rows or columns."
 BAD_PATH = (
     errno.ENOENT,
     errno.EISDIR,
@@ -29,7 +28,13 @@ BAD_PATH = (
     errno.ENAMETOOLONG,
 )
 
-app = Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = Typer(
+    cls=Group,
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
 for command in (
     run.run,
     plan.plan,
@@ -43,7 +48,7 @@ for command in (
     init.init,
     fetch.fetch,
 ):
-    app.command()(command)
+    app.command(cls=Command)(command)
 
 
 def _print_version(asked: bool) -> None:
@@ -59,7 +64,16 @@ def threshgrid(
         bool, Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
-    """Find the classifier, sampling ratio and decision threshold for a rare event."""
+    """Find the classifier, sampling ratio and decision threshold for a rare event.
+
+    Give threshgrid a table, and name the column that marks the event. It tests many models, tells you which
+    one to use, and saves that model. To read about one command, run `threshgrid COMMAND --help`.
+
+    Examples:
+      threshgrid run claims.csv --label fraud
+      threshgrid fit runs/claims --out model
+      threshgrid predict model new.csv --out decisions.csv
+    """
     context.with_resource(command_line())
 
 
@@ -85,7 +99,7 @@ def main() -> None:
     except RunStopped as error:
         _fail(str(error), 1)
     except _Terminated:
-        _fail("Stopped by SIGTERM. No file was left half written.", 130)
+        _fail("The command was stopped by SIGTERM. No file was left half written.", 130)
     except MemoryError:
         _fail(NO_MEMORY, 1)
     except OSError as error:

@@ -11,39 +11,86 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from threshgrid.tasks.errors import InputError
+from threshgrid.tasks.words import listed
 
 if TYPE_CHECKING:
     from threshgrid.deploy.choice import ArmNames
     from threshgrid.request import RunRequest
     from threshgrid.tasks.data.settings import FileSettings
 
-RunArgument = Annotated[Path, Argument(metavar="DIR", help="The run folder.")]
-NoHeaderOption = Annotated[bool, Option("--no-header", help="The first row is data.")]
+RunArgument = Annotated[
+    Path, Argument(metavar="DIR", help="Read the run in this folder, such as runs/claims.")
+]
+NO_HEADER = "Read the first row as data. By default it holds the names of the columns."
+NoHeaderOption = Annotated[bool, Option("--no-header", help=NO_HEADER)]
 FileOption = Annotated[
-    list[str] | None, Option("--set", metavar="KEY=VALUE", help="How to read the file, such as decimal=','.")
+    list[str] | None,
+    Option(
+        "--set",
+        metavar="KEY=VALUE",
+        help="Say how to read the file, as in --set decimal=, or --set encoding=cp1252. You can repeat this "
+        "option. By default the file's layout is detected.",
+    ),
+]
+RowsFile = Annotated[
+    Path,
+    Option(
+        metavar="FILE",
+        help="Write to this .csv, .tsv or .parquet file. Give - to write CSV to standard output.",
+    ),
+]
+Force = Annotated[
+    bool,
+    Option(
+        "--force", help="Replace any file at --out. By default only this command's own output is replaced."
+    ),
 ]
 
-ARM = "Which arm (the best, for all that you leave out)"
-Dataset = Annotated[str | None, Option(metavar="NAME", help="If the study has several.", rich_help_panel=ARM)]
-Name = Annotated[str | None, Option(metavar="NAME", rich_help_panel=ARM)]
-Ratio = Annotated[str | None, Option(metavar="1:N", rich_help_panel=ARM)]
+
+def _in_section(title: str) -> Callable[..., Any]:
+    """A function that makes the options of one section of the help."""
+    return lambda metavar, text, *names: Option(*names, help=text, metavar=metavar, rich_help_panel=title)
+
+
+_arm = _in_section("Which model (by default, the best one that the run found)")
+_data = _in_section("Your data")
+_grid = _in_section("What to try (each option replaces the study file's setting)")
+_slurm = _in_section("SLURM (each option needs --slurm, and replaces the study file's setting)")
+
+Dataset = Annotated[
+    str | None,
+    _arm(
+        "NAME",
+        "Use this data set. If the run has only one, that is the default. Otherwise you must name one.",
+    ),
+]
+Classifier = Annotated[str | None, _arm("NAME", "Use this classifier. By default the best one is used.")]
+Sampler = Annotated[
+    str | None,
+    _arm("NAME", "Use this sampler, such as undersample or none. By default the best one is used."),
+]
+Ratio = Annotated[
+    str | None,
+    _arm(
+        "1:N",
+        "Use this ratio of positives to negatives, such as 1:9 or original. By default the best one is used.",
+    ),
+]
 Technique = Annotated[
-    str | None, Option(metavar="T", help="By default the study's first.", rich_help_panel=ARM)
+    str | None,
+    _arm(
+        "RULE",
+        "Choose the threshold by this rule, which must be one of the run's. The default is the run's first.",
+    ),
 ]
-RowsFile = Annotated[Path, Option(metavar="FILE", help="A .csv, .tsv or .parquet file, or - for a pipe.")]
-Force = Annotated[bool, Option("--force", help="Replace a file that this command did not write.")]
-
-
-def _grid(text: str, metavar: str, *names: str) -> Any:
-    return Option(*names, help=text, metavar=metavar, rich_help_panel="Grid (replaces the study's own)")
-
-
-def _data(text: str, metavar: str, *names: str) -> Any:
-    return Option(*names, help=text, metavar=metavar, rich_help_panel="Data")
-
-
-def _slurm(text: str, metavar: str, *names: str) -> Any:
-    return Option(*names, help=text, metavar=metavar, rich_help_panel="SLURM (replaces the study's own)")
+TuneOn = Annotated[
+    str | None,
+    _arm(
+        "ROWS",
+        "Choose the threshold on these rows. The default is the first that the run has of out_of_fold, "
+        "holdout, training_fold and fitted.",
+    ),
+]
 
 
 @dataclass(frozen=True)
@@ -52,79 +99,291 @@ class StudyOptions:
         str,
         Argument(
             metavar="STUDY",
-            help="demo, paper, a study file (.toml), data files or a pattern, or a run folder to go on with.",
+            help="This is your data file, a pattern that matches several files, or a study file (.toml) that "
+            "holds all the settings. Give a run's folder to go on with that run. The names demo and paper "
+            "stand for the two built-in studies.",
             envvar="THRESHGRID_STUDY",  # how launch.sh names its default
-            show_envvar=False,
         ),
     ]
     more_files: Annotated[
-        list[Path] | None, Argument(metavar="FILES", help="More data files, each a data set.")
+        list[Path] | None,
+        Argument(metavar="FILES", help="Each further file is one more data set. By default there are none."),
     ] = None
     out: Annotated[
-        Path | None, Option(metavar="DIR", help="The run folder.", show_default="runs/<study>")
+        Path | None,
+        Option(
+            metavar="DIR",
+            help="Keep the run in this folder. The default is runs/NAME, named after the data or study file.",
+        ),
     ] = None
     workers: Annotated[
         int | None,
-        Option(min=1, max=1024, metavar="N", help="Local worker processes.", show_default="one a core"),
+        Option(
+            min=1,
+            max=1024,
+            metavar="N",
+            help="Use N processes on this machine. The default is one a core, as far as memory allows.",
+        ),
     ] = None
-    slurm: Annotated[bool, Option("--slurm", help="Run the units in SLURM jobs.")] = False
+    slurm: Annotated[
+        bool, Option("--slurm", help="Do the work in SLURM jobs. By default it is done on this machine.")
+    ] = False
     no_keep_scores: Annotated[
-        bool, Option("--no-keep-scores", help="Save disk; a new technique then needs new fits.")
+        bool,
+        Option(
+            "--no-keep-scores",
+            help="Save disk space by not storing each row's score. By default the scores are stored, so that "
+            "`export` works and a new --technique needs no new training.",
+        ),
     ] = False
 
+    label: Annotated[
+        str | None,
+        _data(
+            "COLUMN",
+            "Predict this column. There is no default, so you need this unless a study file names the label.",
+        ),
+    ] = None
+    positive: Annotated[
+        str | None,
+        _data(
+            "VALUE",
+            "Rows with this label have the event, and are called positives. The default is the rarer label.",
+        ),
+    ] = None
+    drop: Annotated[
+        str | None,
+        _data(
+            "A,B", "Do not let the models use these columns. By default they get every column that is usable."
+        ),
+    ] = None
+    ids: Annotated[
+        str | None,
+        _data(
+            "A,B",
+            "These columns identify a row. They are copied to outputs, and the models do not use them. By "
+            "default such columns are detected.",
+        ),
+    ] = None
+    known: Annotated[
+        str | None,
+        _data(
+            "A,B",
+            "Confirm that these columns are known when the decision is made. By default a column that seems "
+            "to give the label away stops `fit`.",
+        ),
+    ] = None
+    baseline: Annotated[
+        str | None,
+        _data(
+            "COLUMN",
+            "Compare the models with this column, which holds the score or flag of the rule that you use "
+            "today. By default there is no such column.",
+        ),
+    ] = None
+    group: Annotated[
+        str | None,
+        _data(
+            "COLUMN",
+            "Never test a model on rows that share this column's value with its training rows, such as rows "
+            "of the same customer. By default such a column is detected.",
+        ),
+    ] = None
+    time: Annotated[
+        str | None,
+        _data(
+            "COLUMN",
+            "Order the rows by this column, train on earlier rows and test on later ones. By default such a "
+            "column is detected.",
+        ),
+    ] = None
+    weight: Annotated[
+        str | None, _data("COLUMN", "Weight each row by this column. By default all rows count the same.")
+    ] = None
+    prevalence: Annotated[
+        float | None,
+        _data(
+            "SHARE",
+            "If the file is a sample, give the real share of positives, such as 0.002. The default is their "
+            "share in the file.",
+        ),
+    ] = None
+    report_by: Annotated[
+        str | None,
+        _data(
+            "A,B",
+            "Also report the results for each value of these columns. By default there are no subgroups.",
+        ),
+    ] = None
+    data: Annotated[
+        Path | None,
+        _data("FILE", "Read the data from this file or pattern. The default is the path in the study file."),
+    ] = None
+    no_header: Annotated[bool, _data(None, NO_HEADER, "--no-header")] = False
+    settings: Annotated[
+        list[str] | None,
+        _data(
+            "KEY=VALUE",
+            "Set any other key of a study file's [data] table, as in --set encoding=cp1252. You can repeat "
+            "this option. docs/data.md and docs/files.md list the keys and their defaults.",
+            "--set",
+        ),
+    ] = None
+
+    technique: Annotated[
+        list[str] | None,
+        _grid(
+            "RULE",
+            "Choose the threshold by this rule, such as 'precision if recall >= 0.9'. You can repeat this "
+            "option, and the first rule picks the best model. With a run's folder, the rule is added to the "
+            "run's rules. The defaults are f_measure, g_mean, mcc, prior and default.",
+        ),
+    ] = None
     effort: Annotated[
         str | None,
-        _grid("How much to try: quick, normal or thorough. `plan` gives each one's cost.", "LEVEL"),
+        _grid(
+            "LEVEL",
+            "Say how much to try: quick, normal or thorough. The default is normal. `threshgrid plan` shows "
+            "how long each takes.",
+        ),
     ] = None
     race: Annotated[
         bool | None,
         _grid(
-            "Drop the losing arms after a few cheap folds, or run every arm in full.", "", "--race/--no-race"
+            None,
+            "A race drops the weaker models after a short first round. By default a run races if it has one "
+            "data set and you name no classifiers, samplers or ratios, or if you set --effort.",
+            "--race/--no-race",
         ),
     ] = None
-    classifiers: Annotated[str | None, _grid("Built-in names, the study's, or import paths.", "A,B")] = None
-    samplers: Annotated[str | None, _grid("undersample, oversample, smote, class_weight.", "A,B")] = None
-    ratios: Annotated[str | None, _grid("Such as 1:1,1:9,original.", "A,B")] = None
-    iterations: Annotated[int | None, _grid("Repeats of the cross-validation.", "N")] = None
-    folds: Annotated[int | None, _grid("Folds in each.", "N")] = None
-    seed: Annotated[int | None, _grid("Decides folds, samples and models.", "N")] = None
-    technique: Annotated[
-        list[str] | None, _grid("Such as 'precision if recall >= 0.9'. Repeatable.", "T")
+    classifiers: Annotated[
+        str | None,
+        _grid(
+            "A,B",
+            "Try these classifiers. Give built-in names (logistic_regression, random_forest, extra_trees, "
+            "xgboost, catboost), names from the study file, or import paths. By default --effort picks them.",
+        ),
     ] = None
-    tune_on: Annotated[str | None, _grid("out_of_fold, training_fold, fitted, holdout.", "A,B")] = None
-
-    data: Annotated[Path | None, _data("The data file or a pattern, in place of the study's.", "FILE")] = None
-    label: Annotated[str | None, _data("The column to predict.", "COLUMN")] = None
-    positive: Annotated[str | None, _data("The label to detect; otherwise the rarer.", "VALUE")] = None
-    drop: Annotated[str | None, _data("Columns that must not be features.", "A,B")] = None
-    ids: Annotated[str | None, _data("Columns that name a row; copied to exports.", "A,B")] = None
-    known: Annotated[str | None, _data("Likely leaks that are known at decision time.", "A,B")] = None
-    baseline: Annotated[str | None, _data("Today's score or flag, as a rival to beat.", "COLUMN")] = None
-    group: Annotated[str | None, _data("Keep each group on one side of every split.", "COLUMN")] = None
-    time: Annotated[str | None, _data("Train on the past, test on the future.", "COLUMN")] = None
-    weight: Annotated[str | None, _data("Each row's weight.", "COLUMN")] = None
-    prevalence: Annotated[float | None, _data("The positives' real share, for a sample.", "SHARE")] = None
-    report_by: Annotated[str | None, _data("Columns whose subgroups get results of their own.", "A,B")] = None
-    no_header: Annotated[
-        bool, Option("--no-header", help="The first row is data.", rich_help_panel="Data")
-    ] = False
-    settings: Annotated[
-        list[str] | None, _data("Any other data setting. Repeatable.", "KEY=VALUE", "--set")
+    samplers: Annotated[
+        str | None,
+        _grid(
+            "A,B",
+            "Rebalance the training rows in these ways: undersample, oversample, smote or class_weight. The "
+            "default is undersample.",
+        ),
+    ] = None
+    ratios: Annotated[
+        str | None,
+        _grid(
+            "A,B",
+            "Rebalance to these ratios of positives to negatives. The ratio original leaves the rows as they "
+            "are. The default is 1:1,1:9,original.",
+        ),
+    ] = None
+    folds: Annotated[
+        int | None,
+        _grid(
+            "N",
+            "Split the rows into N parts, called folds, and hold back each in turn for testing. The "
+            "default is 5.",
+        ),
+    ] = None
+    iterations: Annotated[
+        int | None,
+        _grid(
+            "N",
+            "Repeat the whole test N times, each time with new folds. The default is 1 to 3, depending on "
+            "the effort and the data.",
+        ),
+    ] = None
+    seed: Annotated[
+        int | None, _grid("N", "Start all random choices from this number. The default is 0.")
+    ] = None
+    tune_on: Annotated[
+        str | None,
+        _grid(
+            "A,B",
+            "Choose thresholds on these rows: out_of_fold, holdout, training_fold or fitted. The default is "
+            "out_of_fold, in which each training row is scored by a model that did not see it.",
+        ),
     ] = None
 
-    nodes: Annotated[int | None, _slurm("The most worker jobs at once, one node each.", "N")] = None
-    cores: Annotated[int | None, _slurm("Cores a job.", "N")] = None
-    processes: Annotated[int | None, _slurm("Worker processes a job; otherwise one a core.", "N")] = None
-    memory: Annotated[str | None, _slurm("Memory a job, such as 30G.", "SIZE")] = None
-    walltime: Annotated[str | None, _slurm("A job's time limit, such as 2:00:00.", "TIME")] = None
-    cluster: Annotated[str | None, _slurm("For a site that has several.", "NAME")] = None
-    partition: Annotated[str | None, _slurm("Where worker jobs run.", "NAME")] = None
-    account: Annotated[str | None, _slurm("Who pays for them.", "NAME")] = None
-    qos: Annotated[str | None, _slurm("Their quality of service.", "NAME")] = None
-    interface: Annotated[str | None, _slurm("The network between nodes, such as ib0.", "NAME")] = None
-    setup: Annotated[list[str] | None, _slurm("A shell line to run first. Repeatable.", "LINE")] = None
-    directive: Annotated[list[str] | None, _slurm("Another sbatch option. Repeatable.", "OPTION")] = None
-    skip_directive: Annotated[list[str] | None, _slurm("One to leave out, such as mem.", "NAME")] = None
+    nodes: Annotated[
+        int | None, _slurm("N", "Run at most N worker jobs at once, each on one node. The default is 4.")
+    ] = None
+    cores: Annotated[int | None, _slurm("N", "Ask for N cores for each job. The default is 16.")] = None
+    processes: Annotated[
+        int | None,
+        _slurm(
+            "N", "Start N processes in each job. The default is one for each core, as far as memory allows."
+        ),
+    ] = None
+    memory: Annotated[
+        str | None,
+        _slurm("SIZE", "Ask for this much memory for each job, such as 30G. The default is 1750M a core."),
+    ] = None
+    walltime: Annotated[
+        str | None, _slurm("TIME", "Give each job this time limit. The default is 2:00:00.")
+    ] = None
+    cluster: Annotated[
+        str | None,
+        _slurm(
+            "NAME",
+            "Submit to this cluster, if the site has several. The default is SLURM_CLUSTERS, if that is set.",
+        ),
+    ] = None
+    partition: Annotated[
+        str | None,
+        _slurm(
+            "NAME",
+            "Run the jobs in this partition. The default is that of launch.sh's job, or else the site's.",
+        ),
+    ] = None
+    account: Annotated[
+        str | None,
+        _slurm(
+            "NAME",
+            "Charge the jobs to this account. The default is that of launch.sh's job, or else the site's.",
+        ),
+    ] = None
+    qos: Annotated[
+        str | None,
+        _slurm(
+            "NAME",
+            "Ask for this quality of service. The default is that of launch.sh's job, or else the site's.",
+        ),
+    ] = None
+    interface: Annotated[
+        str | None,
+        _slurm(
+            "NAME",
+            "Connect the nodes over this network interface, such as ib0. By default the address of this "
+            "machine's host name is used.",
+        ),
+    ] = None
+    setup: Annotated[
+        list[str] | None,
+        _slurm(
+            "LINE",
+            "Run this shell line at the start of each job. You can repeat this option. There is no default.",
+        ),
+    ] = None
+    directive: Annotated[
+        list[str] | None,
+        _slurm(
+            "OPTION",
+            "Pass one more option to sbatch, as in --directive=--constraint=avx2. You can repeat this "
+            "option. There is no default.",
+        ),
+    ] = None
+    skip_directive: Annotated[
+        list[str] | None,
+        _slurm(
+            "NAME",
+            "Leave out one of the usual sbatch options, such as mem. You can repeat this option. By default "
+            "none is left out.",
+        ),
+    ] = None
 
     def request(self) -> "RunRequest":
         from threshgrid.request import request_run
@@ -186,7 +445,7 @@ class StudyOptions:
         lists = {"setup": self.setup, "directives": self.directive, "skip_directives": self.skip_directive}
         changes = _given({key: getattr(self, key) for key in keys} | lists)
         if changes and not self.slurm:
-            raise InputError(f"Setting {', '.join(changes)} means nothing on this machine. Add --slurm.")
+            raise InputError(f"Only a run on SLURM uses {listed(list(changes))}. Add --slurm.")
         return changes
 
 

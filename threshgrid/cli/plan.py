@@ -8,7 +8,16 @@ from threshgrid.tasks.errors import InputError
 
 @with_study_options
 def plan(options: StudyOptions) -> None:
-    """Show what run would do and cost. With --slurm, check the site too. Fits no unit and writes nothing."""
+    """Show what `run` would do, and how long it would take.
+
+    The command takes the same options as `run`. It shows how your data would be read and split, and
+    estimates the time, memory and disk space from a few small trial fits. It writes nothing. With --slurm, it
+    also checks that SLURM would accept the jobs, and prints the job script.
+
+    Examples:
+      threshgrid plan claims.csv --label fraud
+      threshgrid plan paper --slurm
+    """
     request = options.request()
     from threshgrid.cluster.slurm.preflight import preflight
     from threshgrid.tasks.planning.pilot import Pilots

@@ -16,27 +16,65 @@ from threshgrid.cli.options import (
 from threshgrid.tasks.words import amount
 from threshgrid.terminal.streams import print_stderr, print_stdout
 
-ModelArgument = Annotated[Path, Argument(metavar="MODEL", help="A folder that fit saved.")]
+ModelArgument = Annotated[
+    Path, Argument(metavar="MODEL", help="Use the model that `fit` saved in this folder.")
+]
 Allow = Annotated[
-    str | None, Option(metavar="A,B", help="Columns that may be absent, empty or on another scale.")
+    str | None,
+    Option(
+        metavar="A,B",
+        help="Go on even if these columns are absent, much emptier than in training, or on another scale. By "
+        "default no column may be.",
+    ),
 ]
 SkipBadRows = Annotated[
-    bool, Option("--skip-bad-rows", help="Give no decision for a row that cannot be read, and go on.")
+    bool,
+    Option(
+        "--skip-bad-rows",
+        help="Give no decision for a row that cannot be read, and go on. By default such a row is an error.",
+    ),
 ]
-Trust = Annotated[bool, Option("--trust", help="Load a pickled model, which can run any code.")]
+Trust = Annotated[
+    bool,
+    Option(
+        "--trust",
+        help="Load a model that was saved as a Python pickle. Loading a pickle can run any code, so by "
+        "default it is refused.",
+    ),
+]
 
 
 def predict(
     model: ModelArgument,
-    data: Annotated[Path, Argument(metavar="DATAFILE", help="The rows to score.")],
+    data: Annotated[
+        Path,
+        Argument(
+            metavar="DATAFILE",
+            help="This file holds the rows to score. Give - to read CSV from standard input.",
+        ),
+    ],
     out: RowsFile,
     force: Force = False,
-    ids: Annotated[str | None, Option(metavar="A,B", help="More columns to copy to the output.")] = None,
+    ids: Annotated[
+        str | None,
+        Option(
+            metavar="A,B",
+            help="Also copy these columns to the output. By default only the id columns are copied.",
+        ),
+    ] = None,
     top: Annotated[
-        int | None, Option(metavar="N", min=1, help="Write only the N most urgent rows, in order.")
+        int | None,
+        Option(
+            metavar="N",
+            min=1,
+            help="Write only the N most urgent rows, most urgent first. By default all rows are written.",
+        ),
     ] = None,
     reasons: Annotated[
-        int, Option(metavar="N", min=0, help="Add the N columns that raised each row's score most.")
+        int,
+        Option(
+            metavar="N", min=0, help="Name the N columns that raised each row's score most. The default is 0."
+        ),
     ] = 0,
     allow: Allow = None,
     skip_bad_rows: SkipBadRows = False,
@@ -44,7 +82,15 @@ def predict(
     settings: FileOption = None,
     trust: Trust = False,
 ) -> None:
-    """Write a score, a probability and a decision for each new row."""
+    """Write a score, a probability and a decision for each new row.
+
+    A row is flagged when its score is at least the model's threshold. The probability is the chance that the
+    row has the event. The file needs the columns that the model was trained on, but no label.
+
+    Examples:
+      threshgrid predict model new.csv --out decisions.csv
+      threshgrid predict model new.csv --out queue.csv --top 50 --reasons 3
+    """
     from threadpoolctl import threadpool_limits
 
     from threshgrid.deploy.card import too_old
@@ -63,7 +109,7 @@ def predict(
         written = destination.write(decided_rows(batch, tables, copied, top, reasons), [data])
 
     for name in batch.absent_ids:
-        print_stderr(f"{data} lacks the id column {name!r}, and so does the output.", style="yellow")
+        print_stderr(f"{data} lacks the id column {name!r}, so the output lacks it too.", style="yellow")
     for notice in batch.notices():
         print_stderr(notice)
     if card.calibration is None:

@@ -18,7 +18,17 @@ if TYPE_CHECKING:
 
 @with_study_options
 def run(options: StudyOptions) -> None:
-    """Run a study, or go on with one that was begun."""
+    """Test many models on your data, and say which one to use.
+
+    The command trains each classifier with each way of sampling, chooses its threshold, and tests it on rows
+    that were held back. It prints a verdict, and writes report.html and tables to the run's folder. If a run
+    is interrupted, the same command goes on from where it stopped.
+
+    Examples:
+      threshgrid run demo
+      threshgrid run claims.csv --label fraud
+      threshgrid run claims.csv --label fraud --technique "recall if flagged <= 0.01"
+    """
     try:
         finished = _run(options)
     except KeyboardInterrupt:

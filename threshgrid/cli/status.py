@@ -10,9 +10,17 @@ from threshgrid.cli.options import RunArgument
 
 def status(
     directory: RunArgument,
-    as_json: Annotated[bool, Option("--json", help="Print it all as JSON.")] = False,
+    as_json: Annotated[
+        bool, Option("--json", help="Print the status as JSON. By default it is printed as text.")
+    ] = False,
 ) -> None:
-    """Show how far a run has come, and why units failed. Exits 0 only if it is complete."""
+    """Show how far a run has come, and why any of its work failed.
+
+    The command works during a run and after it. Its exit status is 0 if the run is complete, and 1 if not.
+
+    Example:
+      threshgrid status runs/claims
+    """
     from threshgrid.tasks.store.folder import RunFolder
     from threshgrid.terminal.status import read_status, show_status
 

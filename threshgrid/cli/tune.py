@@ -17,27 +17,69 @@ SHOWN = {"tpr": "recall", "fpr": "FPR", "precision": "precision", "f_measure": "
 
 
 def tune(
-    scores: Annotated[Path, Argument(metavar="SCORES", help="A file with a label and a score in each row.")],
-    label: Annotated[str, Option(metavar="COLUMN", help="The true class.")],
-    score: Annotated[
-        str, Option(metavar="COLUMN", help="Higher for positives by default, from rows the model never saw.")
+    scores: Annotated[
+        Path, Argument(metavar="SCORES", help="This file holds a label and a score in each row.")
     ],
+    label: Annotated[str, Option(metavar="COLUMN", help="Read each row's true class from this column.")],
+    score: Annotated[str, Option(metavar="COLUMN", help="Read each row's score from this column.")],
     technique: Annotated[
-        list[str] | None, Option(metavar="T", help="Repeatable.", show_default="f_measure")
+        list[str] | None,
+        Option(
+            metavar="RULE",
+            help="Choose the threshold by this rule, such as 'precision if recall >= 0.9'. You can repeat "
+            "this option. The default is f_measure.",
+        ),
     ] = None,
-    positive: Annotated[str | None, Option(metavar="VALUE", help="By default the rarer class.")] = None,
+    positive: Annotated[
+        str | None,
+        Option(
+            metavar="VALUE",
+            help="Rows with this label have the event, and are called positives. The default is the "
+            "rarer label.",
+        ),
+    ] = None,
     lower_is_positive: Annotated[
-        bool, Option("--lower-is-positive", help="Flag rows with score <= threshold.")
+        bool,
+        Option(
+            "--lower-is-positive",
+            help="Flag a row when its score is at most the threshold. By default a row is flagged when its "
+            "score is at least the threshold.",
+        ),
     ] = False,
-    weight: Annotated[str | None, Option(metavar="COLUMN", help="Each row's weight.")] = None,
-    prevalence: Annotated[float | None, Option(metavar="SHARE", help="The positives' real share.")] = None,
-    resamples: Annotated[int, Option(metavar="N", help="For the bootstrap intervals.")] = 500,
-    seed: Annotated[int, Option(metavar="N", min=0)] = 0,
+    weight: Annotated[
+        str | None,
+        Option(metavar="COLUMN", help="Weight each row by this column. By default all rows count the same."),
+    ] = None,
+    prevalence: Annotated[
+        float | None,
+        Option(
+            metavar="SHARE",
+            help="If the file is a sample, give the real share of positives, such as 0.002. The default is "
+            "their share in the file.",
+        ),
+    ] = None,
+    resamples: Annotated[
+        int,
+        Option(metavar="N", help="Draw N random samples of the rows to find the ranges. The default is 500."),
+    ] = 500,
+    seed: Annotated[
+        int, Option(metavar="N", min=0, help="Start the random samples from this number. The default is 0.")
+    ] = 0,
     no_header: NoHeaderOption = False,
     settings: FileOption = None,
-    as_json: Annotated[bool, Option("--json", help="Print one object for each technique.")] = False,
+    as_json: Annotated[
+        bool, Option("--json", help="Print the results as JSON. By default they are printed as text.")
+    ] = False,
 ) -> None:
-    """Choose thresholds for any model's scores, with bootstrap intervals."""
+    """Choose a threshold for the scores of a model that you already have.
+
+    The scores must come from rows that the model was not trained on. The command prints the threshold and
+    what to expect of it on new rows, each with its 95% range.
+
+    Examples:
+      threshgrid tune scores.csv --label fraud --score risk
+      threshgrid tune scores.csv --label fraud --score risk --technique g_mean
+    """
     from threshgrid.analysis.money import money_text
     from threshgrid.deploy import tune as tuning
     from threshgrid.tasks.data.formats.files import read_table
