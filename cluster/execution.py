@@ -111,7 +111,9 @@ class Execution:
         if status not in ("error", "cancelled"):
             return status == "finished"
         if status == "cancelled":
-            raise RunStopped("The Dask cluster has gone, or cancelled the run. Run it again to go on.")
+            raise RunStopped(
+                "The Dask cluster has closed, or has cancelled the run. Start the run again to go on."
+            )
         error = future.exception()
         if isinstance(error, MemoryError):
             death: Death | None = Death(f"it ran out of memory: {error}".rstrip(": "), is_blamed=True)

@@ -19,8 +19,8 @@ def test_the_tutorial_runs_as_written(tmp_path):
         ["bash", "-ec", script], cwd=tmp_path, env=os.environ | {"PATH": path}, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
-    assert "30 to answer from stored scores, 0 to fit" in done.stderr
-    assert "Kind: 1 row with a category that the model never saw" in done.stderr
+    assert "30 to answer from stored scores and 0 to train" in done.stderr
+    assert "Kind has a category that the model never saw in 1 row" in done.stderr
     assert (tmp_path / "runs/claims/report.html").is_file()
 
     held_out = pd.read_csv(tmp_path / "runs/held-out.csv")

@@ -97,7 +97,7 @@ def _run_units(plan: Plan, open_pool: OpenPool) -> bool:
         if pool.dashboard:
             print_stderr(f"Dashboard: {pool.dashboard}")
         if pool.tunnel:
-            print_stderr(f"  To open it from your own machine, first run there: {pool.tunnel}")
+            print_stderr(f"  To open it on your own machine, first run this command there: {pool.tunnel}")
         if plan.manifest.is_racing and not _run_stage(plan, pool):
             plan.folder.pack()
         if plan.manifest.entrants:

@@ -73,5 +73,8 @@ def _by_dataset(study: Study, frames: object) -> Mapping[str, object]:
     if not isinstance(frames, Mapping):
         frames = dict.fromkeys(study.datasets if len(study.datasets) == 1 else [""], frames)
     if not frames.keys() <= study.datasets.keys():
-        raise InputError(f"Give data as a dict with a DataFrame for any of: {', '.join(study.datasets)}.")
+        raise InputError(
+            f"Give `data` as a dict of DataFrames. Its keys must be among the study's data sets: "
+            f"{', '.join(study.datasets)}."
+        )
     return frames

@@ -75,14 +75,14 @@ def _cap_remedy(error: SlurmError) -> str | None:
     if not is_cap(error):
         return None
     if not may_lift(error):
-        return f"That often means no account, or one whose time is spent. {remedy(str(error))}"
+        return f"That often means that you have no account, or that its time is spent. {remedy(str(error))}"
     return only_slot("in the queue") if own_job() else "Change account, partition or qos under [slurm]."
 
 
 def only_slot(where: str) -> str:
     return (
-        f"The driver's job holds all that you may have {where} here. "
-        f"Change partition or qos under [slurm]. Or: {LOGIN_NODE}"
+        f"The driver's job uses all that you may have {where} at this site, so no worker job can start. "
+        f"Another partition or qos under [slurm] may allow more. {LOGIN_NODE}"
     )
 
 

@@ -224,7 +224,7 @@ class Fleet:
             log.warning(f"Job {job_id} ended ({state}). Its units will run again.")
             setbacks.losses += 1
         else:
-            log.warning(f"Job {job_id} ended ({state}) before a worker joined.")
+            log.warning(f"Job {job_id} ended ({state}) before any of its workers connected.")
             setbacks.failed_starts += 1
             self._pause(setbacks.failed_starts)
 
@@ -236,14 +236,15 @@ class Fleet:
     def _stop_if_hopeless(self, listing: Listing) -> None:
         if (losses := self._setbacks.losses) > LOSSES_PER_NODE * self._settings.nodes:
             raise RunStopped(
-                f"{losses} worker jobs ended with no unit finished in between. {self._last_words()}"
+                f"{losses} worker jobs ended in a row, and no unit finished in that time. "
+                f"{self._last_words()}"
             )
         if any(
             job_id in self._staffed or each.job.state == "RUNNING" for job_id, each in self.members.items()
         ):
             return
         if self._setbacks.failed_starts >= FAILED_STARTS:
-            raise InputError(f"Worker jobs end before a worker joins. {self._last_words()}")
+            raise InputError(f"The worker jobs end before any worker connects. {self._last_words()}")
         now = time.monotonic()
         for member in self.members.values():
             job, is_blocked = member.job, advice.waits_for_own_jobs(member.job.reason)
@@ -265,4 +266,4 @@ class Fleet:
             "OUT_OF_MEMORY": "ran out of memory. Raise memory or lower processes under [slurm]",
         }.get(state, f"ended as {state}")
         log = "" if state in TAKEN_AWAY else f" {advice.from_log(log_path(self._folder, job_id))}"
-        return f"The last, job {job_id}, {what}.{log}"
+        return f"The last one, job {job_id}, {what}.{log}"

@@ -58,6 +58,6 @@ def _is_loopback(address: str) -> bool:
 def _no_address(why: str) -> InputError:
     usable = [f"{name} ({address})" for name, address in addresses().items() if not _is_loopback(address)]
     return InputError(
-        f"The driver has no address on {socket.gethostname()}: {why}. {advice.remedy('interface')} "
-        f"This machine has {listed(usable) or 'only loopback'}."
+        f"The driver has no usable network address on {socket.gethostname()}: {why}. "
+        f"{advice.remedy('interface')} This machine has {listed(usable) or 'only loopback'}."
     )

@@ -64,5 +64,7 @@ def _cluster(settings: SlurmSettings) -> str | None:
     in_shell = os.getenv("SLURM_CLUSTERS") or os.getenv("SBATCH_CLUSTERS")
     name = settings.cluster or (directed and directed[-1]) or (in_shell and (own_cluster() or in_shell))
     if name and (name == "all" or "," in name):
-        raise InputError(f"A run's jobs go to one cluster, not to {name!r}. Set cluster under [slurm].")
+        raise InputError(
+            f"A run's jobs go to one cluster, not to {name!r}. Name one with cluster under [slurm]."
+        )
     return name or None

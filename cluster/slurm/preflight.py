@@ -52,7 +52,9 @@ def preflight(study: Study, folder: RunFolder, *, own_data: bool = False) -> Cle
     request, is_accepted = Request(next(placements(study.slurm))[0], []), False
     has_slurm = shutil.which("sbatch") is not None
     if not has_slurm:
-        log.warning("There is no sbatch here. On a login node, this command also checks the request.")
+        log.warning(
+            "There is no sbatch here, so the jobs were not checked. Run this on a login node to check them."
+        )
     else:
         try:
             request = negotiate(study.slurm, folder)
@@ -129,7 +131,7 @@ def _sharing_checks(study: Study, folder: RunFolder, own_data: bool) -> Iterator
     if own_data:
         return
     for path in data_paths(study):
-        yield partial(_check_shared, path, "A driver job reads it there: move it, and give --data FILE.")
+        yield partial(_check_shared, path, "The driver's job must read it. Move it, and give --data FILE.")
     for name, data in study.datasets.items():
         if data.path is None and name in DOWNLOADS:
             yield partial(_check_download, DOWNLOADS[name].path, folder)

@@ -12,7 +12,7 @@ from threshgrid.tasks.errors import RunStopped
 log = logging.getLogger(__name__)
 
 MAX_REQUEUES = 20
-GO_ON = "Finished units are kept. Submit it again to go on, with more time: sbatch --time=..."
+GO_ON = "Finished units are kept. To go on, submit the run again with more time: sbatch --time=..."
 
 
 class OutOfTime(BaseException):
@@ -46,4 +46,4 @@ def _requeue(job: str) -> None:
     try:
         call("scontrol", "requeue", job, retry=True)
     except SlurmError as error:
-        raise RunStopped(f"SLURM would not requeue it: {error}. {GO_ON}") from None
+        raise RunStopped(f"SLURM would not requeue the driver's job: {error}. {GO_ON}") from None

@@ -52,16 +52,17 @@ def check_learner(component: Component, *, row_weights: bool, class_weights: boo
     refuse_unknown_parameters(learner.path, own)
     extras = own - parameters_of(learner.path)
     for name in (component.params.keys() & THREAD_PARAMETERS) | (extras & THREAD_KEYWORDS):
-        raise InputError(f"remove {name!r}: threshgrid shares out the cores itself (see --workers).")
+        raise InputError(f"Remove {name!r}, because threshgrid shares out the cores itself (see --workers).")
     for name in component.params.keys() & WEIGHT_PARAMETERS if class_weights else ():
-        raise InputError(f"remove {name!r}: the class_weight sampler sets it from the ratio.")
+        raise InputError(f"Remove {name!r}, because the class_weight sampler sets it from the ratio.")
 
     estimator = _build(learner, component.params)
     refuse_ignored_keywords(learner.path, estimator, {name: component.params[name] for name in extras})
     probabilities = hasattr(estimator, "predict_proba")
     if not hasattr(estimator, "fit") or not (probabilities or hasattr(estimator, "decision_function")):
         raise InputError(
-            f"{learner.path} is not a classifier: it needs fit, and predict_proba or decision_function."
+            f"{learner.path} is not a classifier: it needs the method fit, and either predict_proba or "
+            "decision_function."
         )
     if (row_weights or (class_weights and not learner.weight_parameter)) and not weight_keyword(estimator):
         cause = "the data's weight column" if row_weights else "the class_weight sampler"
@@ -77,13 +78,13 @@ def sampler_component(name: str, settings: SamplerSettings) -> Component:
     path = sampler_path(component.name)
     if path is None:
         if component.params:
-            raise InputError("class_weight takes no params: the ratio sets the weight.")
+            raise InputError("class_weight takes no params, because the ratio sets the weight. Remove them.")
         return component
     if not hasattr(import_class(path), "fit_resample") or not sampling_type(component.name):
         raise InputError(f"{path} is not an imbalanced-learn sampler.")
     refuse_unknown_parameters(path, component.params)
     if "sampling_strategy" in component.params:
-        raise InputError("remove 'sampling_strategy': ratios says how far to sample.")
+        raise InputError("Remove 'sampling_strategy', because `ratios` says how far to sample.")
     _build(Learner(path), component.params)
     return (
         component if component.name in PATHS else component.model_copy(update={"version": version_of(path)})

@@ -63,7 +63,7 @@ def _changed(folder: Path, subject: str, old: Mapping[str, Any], new: Mapping[st
     return InputError(
         "\n".join(
             [
-                f"{folder} holds finished units of {subject}, and this study differs from them in:",
+                f"{folder} already holds results for {subject}, and this study differs from that run in:",
                 *(f"  {line}" for line in differences),
                 "Nothing was changed. Give this study a folder of its own with --out, or undo the change."
                 + " To compare both settings here, add the new one under another name." * only_learner,

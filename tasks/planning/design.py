@@ -16,6 +16,7 @@ from threshgrid.tasks.fitting.splits import MIN_TO_FIT, Rows, Split, Splitter
 from threshgrid.tasks.screening.findings import SplitChoice
 from threshgrid.tasks.store.manifest import ClassSizes, Design
 from threshgrid.tasks.study.model import Study
+from threshgrid.tasks.words import amount
 from threshgrid.threshold.inputs import effective_rows
 
 MAX_WASTED_DRAWS = 200
@@ -86,8 +87,8 @@ def _checked_design(
     if kind == "time" and dataset.times is not None and (times := int(dataset.times.max()) + 1) <= folds:
         remedy = f"Use --folds {times - 1}." if times > 2 else "Leave out `folds`, or name a finer `time`."
         raise InputError(
-            f"{name}: {folds} folds forward in time take {folds + 1} distinct times, and it has {times}. "
-            f"{remedy}"
+            f"{name}: Testing {folds} periods on the rows before them needs {folds + 1} distinct times, but "
+            f"the data has {times}. {remedy}"
         )
     splitter = Splitter(dataset, splits, study.seed)
     # Only groups make the class counts differ from one iteration to the next.
@@ -118,14 +119,14 @@ def _refuse_leaky_fixed_split(name: str, dataset: Dataset) -> None:
         and (both := np.intersect1d(dataset.groups[tested], dataset.groups[~tested])).size
     ):
         raise InputError(
-            f"{name}: {both.size:,} group(s) have rows on both sides of the fixed split. "
-            "Move each to one side, or leave out `group`."
+            f"{name}: The fixed split has rows of {amount(both.size, 'group')} on both sides. "
+            "Move each group to one side, or leave out `group`."
         )
     if dataset.times is not None and dataset.times[~tested].max() > dataset.times[tested].min(
         where=dataset.times[tested] != UNDATED, initial=dataset.times.max()
     ):
         raise InputError(
-            f"{name}: the fixed split has training rows that are later than test rows. "
+            f"{name}: The fixed split has training rows that are later than test rows. "
             "Split by time, or leave out `time`."
         )
 
@@ -148,8 +149,9 @@ def _distinct_draws(study: Study, name: str, splitter: Splitter) -> tuple[int, .
             break
     if 0 < len(draws) < study.iterations:
         raise InputError(
-            f"{name}: its groups give only {len(draws)} different partition(s) into {splitter.splits.folds} "
-            f"folds, so {study.iterations} iterations would repeat them. Use --iterations {len(draws)}."
+            f"{name}: The groups can be split into {splitter.splits.folds} folds in only "
+            f"{amount(len(draws), 'way')}, so {study.iterations} iterations would repeat a split. "
+            f"Use --iterations {len(draws)}."
         )
     return tuple(draws.values()) or (0,)  # the check of each part then says what is missing
 
@@ -163,10 +165,12 @@ def _refuse_thin_parts(
         if min(counts) < least:
             lacking = "positive" if counts.positives < least else "negative"
             whole = _count(dataset, slice(None))
+            remedy = f"{REMEDIES[splitter.splits.kind]} {other_remedy}".strip()
             raise InputError(
-                f"{name}: too few {lacking} rows for {splitter.splits.folds} fold(s). {part} would have "
-                f"{min(counts)} and needs {least}; the data has {whole.positives:,} positives and "
-                f"{whole.negatives:,} negatives. {REMEDIES[splitter.splits.kind]} {other_remedy}".strip()
+                f"{name}: There are too few {lacking} rows to split the data into "
+                f"{amount(splitter.splits.folds, 'fold')}. {part} would have {min(counts)}, and at least "
+                f"{least} must be there. The data has {amount(whole.positives, 'positive')} and "
+                f"{amount(whole.negatives, 'negative')}. {remedy}"
             )
 
 
@@ -174,18 +178,23 @@ def _parts(
     study: Study, splitter: Splitter, outer: Split, draw: int, fold: int
 ) -> Iterator[tuple[str, Rows, int, str]]:
     """Each set of rows that the study will use: its name, and how many of each class it needs."""
-    yield "A test fold", outer.test, 1, ""
-    yield "A training fold", outer.train, MIN_TO_FIT, ""
+    yield "One fold's test rows", outer.test, 1, ""
+    yield "One fold's training rows", outer.train, MIN_TO_FIT, ""
     if "out_of_fold" in study.tune_on:
-        remedy = "Or do without inner folds: --tune-on training_fold."
+        remedy = "Or choose the threshold without inner models: --tune-on training_fold."
         inner = splitter.inner(outer.train, draw, fold)
         for split in inner:
-            yield "An inner training fold", split.train, MIN_TO_FIT, remedy
-        yield "The inner test folds", np.concatenate([split.test for split in inner]), 1, remedy
+            yield "The training rows of an inner model", split.train, MIN_TO_FIT, remedy
+        yield (
+            "The rows for choosing the threshold",
+            np.concatenate([split.test for split in inner]),
+            1,
+            remedy,
+        )
     if "holdout" in study.tune_on or any(threshold.parse(name).needs_holdout for name in study.techniques):
         kept, set_aside = splitter.holdout(outer.train, draw, fold)
-        yield "A holdout", set_aside, 1, "Or raise holdout."
-        yield "What a holdout leaves", kept, MIN_TO_FIT, "Or lower holdout."
+        yield "The holdout rows", set_aside, 1, "Or raise `holdout`."
+        yield "The training rows outside the holdout", kept, MIN_TO_FIT, "Or lower `holdout`."
 
 
 def _count(dataset: Dataset, rows: Rows | slice) -> ClassCounts:

@@ -49,7 +49,7 @@ def _waste(arm: Arm, arms: list[Arm], width: int) -> str | None:
         return None
     whole = next((one.fitted_rows for one in arms if one.sampler == UNSAMPLED), 0)
     if arm.sampler == "undersample" and whole and arm.fitted_rows > MAX_KEPT * whole:
-        return "it keeps most of the rows, so a race tries the original ratio in its place"
+        return "that ratio keeps most of the rows, so the race tries all the rows instead"
     if preset.max_cells and arm.fitted_rows * width > preset.max_cells:
-        return "on this many rows and columns, it is too slow for a race"
+        return "it is too slow for a race on this many rows and columns"
     return None

@@ -140,7 +140,7 @@ def _refuse_synthetic_frames(study: Study, samplings: list[Sampling]) -> None:
     for sampler, (name, table) in product(samplers, study.classifiers.items()):
         if table.raw_frame:
             raise InputError(
-                f"{name} takes the raw frame, and the sampler {sampler} needs encoded rows. "
+                f"{name} takes the raw frame, but the sampler {sampler} needs rows of numbers. "
                 "Put that sampler in the pipeline, after its own encoding, or leave one of them out."
             )
 

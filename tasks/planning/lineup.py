@@ -95,7 +95,9 @@ def lineups(manifest: Manifest, settings: CompareSettings) -> list[Lineup]:
         ]
     found = [lineup for lineup in found if len(lineup.methods) > 1]
     if not found and settings != CompareSettings():
-        raise InputError("That comparison has fewer than two methods. Compare what this study varies.")
+        raise InputError(
+            "That comparison has fewer than two methods. Compare something that this study varies."
+        )
     if settings.measure == "cost":
         _refuse_unlike_costs({name for lineup in found for name in lineup.levels("technique")})
     return _against(found, settings.against) if settings.against else found
@@ -166,7 +168,7 @@ def _refuse_unlike_costs(techniques: set[str]) -> None:
     objectives = [threshold.parse(name).objective for name in techniques]
     prices = {(one.fp, one.fn) if isinstance(one, Cost) else None for one in objectives}
     if None in prices:
-        raise InputError("Only a cost technique has a cost. Name those to compare with --technique.")
+        raise InputError("Only a cost technique has a cost. Use --technique to name the ones to compare.")
     if len(prices) > 1:
         raise InputError("Costs at different prices cannot be compared. Choose another --measure.")
 
@@ -180,4 +182,6 @@ def _refuse_unknown(manifest: Manifest, settings: CompareSettings) -> None:
         for name in (name for name in getattr(settings, key) if name not in present):
             raise InputError(f"This study has no {key} {name!r} to compare. {suggest(name, present)}")
     if settings.measure in AREAS and "technique" in settings.by:
-        raise InputError(f"No threshold changes {settings.measure}. Compare techniques by another measure.")
+        raise InputError(
+            f"{settings.measure} does not depend on the threshold. Compare techniques by another measure."
+        )

@@ -13,7 +13,7 @@ def obstacle(study: Study, dataset: str, recipe: Recipe, counts: list[ClassCount
     """What keeps the recipe from running on training folds with these class counts, if anything."""
     present = min(fold.negatives / fold.positives for fold in counts)
     if recipe.ratio != ORIGINAL and negatives_per_positive(recipe.ratio) > present:
-        return f"a training fold is already at 1:{present:.3g}"
+        return f"the training rows have only {present:.3g} negatives for each positive"
 
     estimator = build_estimator(learner_for(recipe.learner), recipe.learner.params, seed=0)
     if study.datasets[dataset].weight and not weight_keyword(estimator):
@@ -21,10 +21,10 @@ def obstacle(study: Study, dataset: str, recipe: Recipe, counts: list[ClassCount
 
     fit = _smallest_fit(study, min(counts))
     if recipe.sampler and fit.positives <= (needed := _sampler_neighbours(recipe.sampler)):
-        return f"the sampler needs {needed + 1} positives, and a fit has {fit.positives}"
+        return f"the sampler needs {needed + 1} positives, but some models would get only {fit.positives}"
     rows = sum(sampled_counts(recipe.sampler.name, recipe.ratio, *fit) if recipe.sampler else fit)
     if rows < (needed := _neighbours(estimator)):
-        return f"the classifier needs {needed} rows, and a fit has {rows}"
+        return f"the classifier needs {needed} rows, but would sometimes get only {rows}"
     return None
 
 

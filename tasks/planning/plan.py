@@ -54,7 +54,7 @@ class Plan:
         needed = self.disk_bytes() + min(self.backlog.disk_bytes(), PACK_BYTES)
         if needed > (free := self.folder.free_bytes()):
             raise InputError(
-                f"{self.folder.path} needs about {size(needed)} of disk, and {size(free)} is free. "
+                f"{self.folder.path} needs about {size(needed)} of disk, but only {size(free)} is free. "
                 "Free some space, choose another --out, or set keep_scores = false (--no-keep-scores)."
             )
 
@@ -70,24 +70,36 @@ class Plan:
         """Where the run differs from a plain reading of the study."""
         study, arms = self.manifest.study, self.manifest.arms
         for path in self.folder.damaged_data(self.manifest):
-            yield f"{path} is damaged: the data is read again."
+            yield f"{path} is damaged, so the data is read again."
         for path in self.damaged_bundles:
-            yield f"{path} is damaged: the units that it lost are computed again."
+            yield f"{path} is damaged, so the results that it lost are computed again."
         yield from self.manifest.skip_notices
         for name, design in self.manifest.designs.items():
             asked = study.datasets[name].folds or study.folds
             if design.splits.kind != "fixed" and design.splits.folds < asked:
-                yield f"The rows of {name} allow {amount(design.splits.folds, 'fold')}, not {asked}."
+                yield (
+                    f"{name} can be split into only {amount(design.splits.folds, 'fold')} for testing, not "
+                    f"{asked}."
+                )
         for name in dict.fromkeys(arm.classifier for arm in arms if not arm.probabilities):
             if {"prior", "default"} & set(study.techniques):
-                yield f"{name} gives no probabilities: `default` cuts at 0, and `prior` is left out."
+                yield (
+                    f"{name} gives no probabilities, so `default` uses a threshold of 0 and `prior` is left "
+                    "out."
+                )
         for name in study.techniques:
             if threshold.parse(name).needs_holdout and study.tune_on != ("holdout",):
-                yield f"`{name}` holds only on a holdout, so it is tuned there, with a model of its own."
+                yield (
+                    f"The guarantee `{name}` needs rows that the model never saw. A separate model is "
+                    "trained for it, with some rows set aside for choosing the threshold."
+                )
         if refits := self.backlog.refits:
-            yield f"{amount(refits, 'unit')} did not keep scores that are now needed: fitting for those."
+            yield f"{amount(refits, 'finished unit')} must be trained again, for scores that were not stored."
         if outside := self._units_outside_grid():
-            yield f"{amount(outside, 'finished unit')} outside this grid: kept, but not in the tables."
+            yield (
+                f"The folder keeps {amount(outside, 'finished unit')} that this study no longer asks for. "
+                "The tables leave that work out."
+            )
 
     def _units_outside_grid(self) -> int:
         recipes, iterations = {arm.recipe.key for arm in self.manifest.arms}, self.manifest.study.iterations
@@ -157,7 +169,8 @@ def make_plan(
 def _refuse_empty(manifest: Manifest) -> None:
     if not manifest.runnable_arms:
         raise InputError(
-            f'No arm can run. {manifest.skip_notices[0]} Use a smaller ratio, "original", or another method.'
+            f"No arm can run. {manifest.skip_notices[0]} Use a ratio with fewer negatives, the ratio "
+            '"original", or another classifier or sampler.'
         )
     for arm in manifest.runnable_arms:
         if not manifest.questions(arm):

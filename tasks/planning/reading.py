@@ -36,7 +36,10 @@ def read_dataset(
     With `own_data`, the folder's copy serves whatever has become of the file, unless a setting changed.
     """
     if name == OVER_ALL and len(study.datasets) > 1:
-        raise InputError(f"In the tables, {OVER_ALL} stands for all data sets together. Rename this one.")
+        raise InputError(
+            f"In the tables, {OVER_ALL} stands for all data sets together. Rename the data set that has this "
+            "name."
+        )
     if (
         own_data
         and earlier

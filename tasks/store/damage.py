@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 # A parser's own complaint, a seek to a nonsensical offset, and a bad sector.
 DAMAGE_ERRNOS = (None, errno.EINVAL, errno.EIO)
-REMEDY = "Run the study's command again, which restores it."
+REMEDY = "To restore it, repeat the command that started the run."
 
 
 class DamagedFile(InputError):

@@ -90,14 +90,14 @@ def check_run_folder(folder: FolderLayout, inputs: Iterable[Path]) -> None:
 def _refuse_inputs(path: Path, target: Path, protected: Protected) -> None:
     for source in filter(os.path.exists, protected.inputs):
         if target.exists() and target.samefile(source):
-            raise InputError(f"{path} is an input, and would be lost. {ANOTHER_NAME}")
+            raise InputError(f"{path} is an input, and writing there would destroy it. {ANOTHER_NAME}")
         if source.is_dir() and target.is_relative_to(source.resolve()):
             raise InputError(f"{path} lies in {source}, which is an input. {ANOTHER_NAME}")
     if target.is_file() and (
         place_of(target) in protected.training_places
         or (protected.training_hashes and file_sha256(target) in protected.training_hashes)
     ):
-        raise InputError(f"{path} is the training data, and would be lost. {ANOTHER_NAME}")
+        raise InputError(f"{path} is the training data, and writing there would destroy it. {ANOTHER_NAME}")
 
 
 def _runs_around(target: Path) -> Iterable[FolderLayout]:

@@ -81,7 +81,9 @@ class RunFolder(FolderLayout):
 
     def read_manifest(self) -> Manifest:
         if not self.exists():
-            raise InputError(f"{self.path} is not a run folder: it has no run.json. Runs go to runs/<study>.")
+            raise InputError(
+                f"{self.path} is not a run folder: it has no run.json. By default, runs are in runs/NAME."
+            )
         try:
             content = json.loads(self.manifest_path.read_bytes())
             if content["format_version"] > FORMAT_VERSION:
@@ -95,7 +97,7 @@ class RunFolder(FolderLayout):
         except (ValueError, KeyError, TypeError, AttributeError):
             if not self.is_run_folder():
                 raise InputError(
-                    f"{self.path} is not a run folder: its run.json is not one of threshgrid's."
+                    f"{self.path} is not a run folder: threshgrid did not write its run.json."
                 ) from None
             raise InputError(
                 f"{self.manifest_path} is damaged. Delete that file and run the same command again; "

@@ -115,7 +115,8 @@ def _refuse_live_holder(folder: FolderLayout, lock: Lock) -> None:
         return
     where = f" on {first.holder.host}" if first.holder else ""
     log.info(
-        f"A driver{where} had {folder.path} just now. Waiting up to {STALE_SECONDS:.0f} s to see if it lives."
+        f"Another run{where} used {folder.path} a moment ago. Waiting up to {STALE_SECONDS:.0f} s to see "
+        "whether it is still going."
     )
     deadline = time.monotonic() + STALE_SECONDS
     while (beat := _live_beat(folder, lock)) and time.monotonic() < deadline:

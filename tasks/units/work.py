@@ -193,7 +193,7 @@ def _load_learner(arm: Arm) -> None:
         if planned and (found := version_of(path)) != planned:
             raise RunStopped(
                 f"A worker has {found} for {arm.classifier}, but the run was planned with {planned}. "
-                "Give the driver and the workers the same environment, and edit no estimator during a run."
+                "Use the same Python environment on every machine, and do not edit an estimator during a run."
             )
 
 

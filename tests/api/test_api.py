@@ -132,7 +132,7 @@ def test_a_record_gets_the_score_of_its_row_in_a_frame(model, changes):
 
 
 def test_notices_are_warnings(model):
-    with pytest.warns(UserWarning, match="colour: 1 row with a category that the model never saw") as caught:
+    with pytest.warns(UserWarning, match="colour has a category that the model never saw in 1 row") as caught:
         model.predict(FRAME.iloc[0].to_dict() | {"colour": "mauve"})
     assert caught[0].filename == __file__
 

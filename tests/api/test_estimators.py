@@ -140,7 +140,7 @@ def test_a_changed_step_cannot_reuse_finished_units(tmp_path):
         (
             {"own": {"estimator": LGBMClassifier(), "raw_frame": True}},
             {"samplers": ["smote"], "ratios": ["1:1"]},
-            "needs encoded rows",
+            "needs rows of numbers",
         ),
     ],
 )
@@ -166,9 +166,9 @@ print(run.complete, run.scores()["score"].max() < 0.5)
 
 def test_a_class_in_the_callers_script_runs_on_workers_and_resumes(tmp_path):
     FRAME.to_csv(tmp_path / "data.csv", index=False)
-    for to_fit, comment in ((15, ""), (0, "# This moves every line.\n")):
+    for to_train, comment in (("15 units", ""), ("and 0", "# This moves every line.\n")):
         (tmp_path / "script.py").write_text(comment + SCRIPT)
         done = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True)
         assert done.stdout == "True True\n", done.stderr
-        assert f"{to_fit} to fit" in done.stderr
+        assert f"{to_train} to train" in done.stderr
     assert threshgrid.open_run(tmp_path / "runs/y").fit().predict(pd.DataFrame(FRAME))["score"].max() < 0.5

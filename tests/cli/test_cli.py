@@ -51,9 +51,10 @@ def test_init_writes_a_study_and_overwrites_nothing(tmp_path, monkeypatch):
 def test_plan_counts_and_estimates_but_writes_nothing(tmp_path):
     study = write_study(tmp_path, small_study(samplers=["smote"], ratios=["1:1", "1:20", "original"]))
     shown = command("plan", study, "--out", tmp_path / "run").output
-    assert "6 units in 2 arms" in shown
+    assert "The run tests 2 arms." in shown
+    assert "The run has 6 units to train." in shown
     lines = [line.split() for line in shown.splitlines()]
     assert ["logistic_regression", "smote", "1:1", "720", "3"] in [line[:5] for line in lines]
     assert ["logistic_regression", "smote", "1:20", "skipped"] in lines
-    assert all(word in shown for word in ("core-hours", "Memory", "Disk", "4 nodes of 16 cores"))
+    assert all(word in shown for word in ("CPU time in all", "Memory", "Disk", "4 nodes of 16 cores"))
     assert not (tmp_path / "run").exists()

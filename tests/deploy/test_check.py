@@ -158,7 +158,7 @@ def test_without_labels_it_shows_the_alerts_and_the_shifts(checked):
     assert done.exit_code == 0
     for words in (
         "cannot be judged",
-        "the card expects",
+        "was expected to flag",
         "kind is a rare or new value in 50.0% of the rows, and was in 0.0%",
         "amount is on another scale",
         "b is empty in 3,000 of 6,000 rows",
@@ -234,7 +234,7 @@ def test_the_command_saves_the_retuned_model_beside_the_old_one(checked, tmp_pat
         (NEW, ["--out", "new", "--prevalence", "0"], "between 0 and 1"),
         (NEW, [], "both --retune and --out"),
         (NEW[:60], ["--out", "new"], "10 rows of each class"),
-        (NEW.drop(columns="y"), ["--out", "new"], "takes labels"),
+        (NEW.drop(columns="y"), ["--out", "new"], "needs labels"),
         (pd.concat([TRAIN, NEW]), ["--out", "new"], "rows that the model was fitted on"),
     ],
     ids=range(7),

@@ -93,7 +93,7 @@ def test_an_output_that_the_user_added_to_is_theirs():
 @pytest.mark.parametrize("name", ["new.csv", "data.csv", "model/card.json", "model/model.skops"])
 def test_force_never_replaces_what_predict_rests_on(name, link):
     link(name, "out.csv")
-    refused("would be lost", *PREDICT, "out.csv", "--force")
+    refused("would destroy it", *PREDICT, "out.csv", "--force")
 
 
 def test_the_training_file_is_known_after_it_has_changed():
@@ -194,7 +194,7 @@ def test_fit_replaces_only_a_whole_model(name):
 def test_a_swapped_estimator_is_refused(monkeypatch):
     monkeypatch.setattr(model_folder, "RETRY_SECONDS", ())
     shutil.copy("other/model.skops", "model")
-    refused("not the estimator", *PREDICT, "out.csv")
+    refused("not the file that was saved", *PREDICT, "out.csv")
 
 
 @pytest.mark.parametrize("old", ["model", ROOT / "tests/stored/format-1/model"])

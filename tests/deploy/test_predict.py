@@ -145,7 +145,7 @@ def test_a_row_with_only_its_id_gets_no_decision(model, whole):
     scored, said = predict_rows(model, pd.concat([CLAIMS[:50], pd.DataFrame({"claim_id": list("abcdefgh")})]))
     assert list(scored.decision[:50]) == list(whole.decision[:50])
     assert scored[50:][["score", "decision"]].isna().all(axis=None)
-    assert "No decision for 8 rows with none of the model's columns filled; the first is row 52" in said
+    assert "no decision for 8 rows with none of the model's columns filled. The first is row 52" in said
 
 
 def test_a_bad_cell_stops_it_unless_such_rows_are_set_aside(model, whole):
@@ -155,7 +155,7 @@ def test_a_bad_cell_stops_it_unless_such_rows_are_set_aside(model, whole):
         predict_rows(model, rows)
     scored, said = predict_rows(model, rows, "--skip-bad-rows")
     np.testing.assert_allclose(scored.score, whole.score.mask(whole.row == 7))
-    assert "No decision for 1 row with a cell that cannot be read" in said
+    assert "no decision for 1 row with a cell that cannot be read" in said
 
 
 def test_a_batch_with_no_rows_gives_an_empty_output(model):

@@ -168,7 +168,7 @@ def test_a_row_without_its_amount_is_refused_or_set_aside(run):
     model, rows = run.fit(), NEW[:200].assign(amount=NEW.amount.mask(NEW.index == 3))
     with pytest.raises(InputError, match="row 3, column 'amount': an empty cell is no cost"):
         model.predict(rows)
-    with pytest.warns(UserWarning, match="No decision for 1 row"):
+    with pytest.warns(UserWarning, match="no decision for 1 row"):
         assert list(model.predict(rows, skip_bad_rows=True).decision.isna()) == list(rows.amount.isna())
 
 
@@ -198,7 +198,7 @@ def test_far_more_alerts_than_expected_name_the_shifted_column(run, tmp_path):
             "predict", tmp_path / "model", tmp_path / "new.csv", "--out", tmp_path / "out.csv"
         ).output
 
-    assert "the card expects about 2" in (usual := said(NEW))
+    assert "was expected to flag about 2" in (usual := said(NEW))
     assert "shifted" not in usual
     assert "far more. These columns have shifted: a is above" in (moved := said(NEW.assign(a=NEW.a + 1.5)))
     assert "noise" not in moved
@@ -363,7 +363,7 @@ def test_a_model_of_the_first_release_ranks_rows_and_says_what_it_lacks(tmp_path
     monkeypatch.chdir(shutil.copytree(ROOT / "tests/stored/format-1", tmp_path / "stored"))
     said = command("predict", "model", "data.csv", "--out", "top.csv", "--top", 5).output
     assert "gives no probabilities. Run `fit` again" in said
-    assert "the card expects about" in said
+    assert "was expected to flag about" in said
     assert list(pd.read_csv("top.csv").row) == list(pd.read_csv("decisions.csv").nlargest(5, "score").row)
     with pytest.raises(InputError, match="Run `fit` again"):
         command("check", "model", "data.csv")

@@ -85,7 +85,9 @@ class Run:
             for one, rows in every_arms_rows(self._from_units, arm)
         }
         if not parts:
-            raise InputError(f"{self.path} has no finished unit yet. See threshgrid status.")
+            raise InputError(
+                f"{self.path} has no results yet. `threshgrid status` shows how far it has come."
+            )
         rows = pd.concat(parts, names=ARM).droplevel(-1)
         return rows.rename(columns={name: f"{name} (id)" for name in ARM}).reset_index()
 

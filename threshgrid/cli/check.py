@@ -95,7 +95,7 @@ def check(
     if retune != (out is not None) or (technique and not retune):
         raise InputError("To retune, pass both --retune and --out, with a folder for the new model.")
     if out and ModelFolder(out).path.resolve().is_relative_to(folder.path.resolve()):
-        raise InputError("Retuning leaves the old model alone. Give --out a folder outside it.")
+        raise InputError("Retuning leaves the old model alone, so give --out a folder outside that model's.")
     if out:
         ModelFolder(out).check_destination(force=force)
 

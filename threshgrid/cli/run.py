@@ -9,7 +9,7 @@ from typer import Exit
 
 from threshgrid.cli.options import StudyOptions, with_study_options
 from threshgrid.cluster.slurm.signals import heeding_slurm
-from threshgrid.tasks.words import amount
+from threshgrid.tasks.words import amount, listed
 from threshgrid.terminal.streams import print_lines, print_stderr, stdout
 
 if TYPE_CHECKING:
@@ -32,18 +32,22 @@ def run(options: StudyOptions) -> None:
     try:
         finished = _run(options)
     except KeyboardInterrupt:
-        print_stderr("Interrupted. Finished units are kept; the same command goes on from them.")
+        print_stderr("The run was interrupted. Its finished work is kept, so repeat the command to go on.")
         raise Exit(130) from None
     print_lines(finished.verdict.lines(stdout.width))
     print_stderr(f"Report: {finished.folder.report_path}")
-    print_stderr(f"Manuscript tables and figures: threshgrid report {shlex.quote(str(finished.path))}")
+    print_stderr(
+        f"To write tables and figures for a manuscript: threshgrid report {shlex.quote(str(finished.path))}"
+    )
     print_stderr(f"Results: {finished.path}")
     if finished.left_out:
-        print_stderr(f"Left out, for the faults above: {', '.join(finished.left_out)}.", style="red")
+        print_stderr(
+            f"The run left out {listed(list(finished.left_out))}, for the reasons given above.", style="red"
+        )
     if not finished.tally.complete:
         missing = amount(finished.tally.total - finished.tally.done, "unit")
         print_stderr(
-            f"{missing} failed. See why: threshgrid status {shlex.quote(str(finished.folder.path))}",
+            f"{missing} failed. To see why: threshgrid status {shlex.quote(str(finished.folder.path))}",
             style="red",
         )
     if not finished.complete:
@@ -58,6 +62,6 @@ def _run(options: StudyOptions) -> "Run":
 
         if options.slurm and options.workers:
             print_stderr(
-                "--workers is for local runs. On SLURM, --nodes and --processes count.", style="yellow"
+                "--workers is ignored on SLURM. Use --nodes and --processes instead.", style="yellow"
             )
         return run_request(request, workers=options.workers, slurm=options.slurm)

@@ -148,4 +148,6 @@ def rule_of(schema: Schema, technique: Technique, flags: Flagging) -> str:
 
 def too_old(feature: str) -> InputError:
     """The error for a model whose card lacks what a feature needs."""
-    return InputError(f"This model was saved by an earlier release, and gives no {feature}. Run `fit` again.")
+    return InputError(
+        f"This model was saved by an earlier release, so it gives no {feature}. Run `fit` again."
+    )

@@ -191,19 +191,21 @@ def _alerts(outcomes: Outcomes) -> Alerts:
 def _notices(outcomes: Outcomes) -> list[str]:
     notices, technique = [], outcomes.batch.predictor.technique
     if outcomes.were_seen:
-        notices.append("Many of these rows are ones that the model was fitted on, and they flatter it.")
+        notices.append("The model was trained on many of these rows, so it looks better here than it is.")
     if outcomes.were_picked:
         notices.append(
-            "These rows seem to have been picked for review, as none of the negatives scores low. If so, the "
-            "alert rate and the shifts show only that."
+            "These rows seem to have been picked for review, because no negative row has a low score. If so, "
+            "the share flagged and the shifted columns reflect that choice, and not a change in your data."
         )
     if (ratio := _risk_ratio(outcomes)) != 1:
         notices.append(
-            f"The reviewed alerts are {ratio:.2g} times as likely to be positive as all alerts, so the "
-            "promised precision is multiplied by that."
+            f"The flagged rows that have a label are {ratio:.2g} times as likely to be positive as all "
+            f"flagged rows, so the promised precision is multiplied by {ratio:.2g}."
         )
     if outcomes.prevalence is not None:
-        notices.append(f"The rows are weighted to a prevalence of {outcomes.prevalence:g} (--prevalence).")
+        notices.append(
+            f"The rows are weighted so that the share of positives is {outcomes.prevalence:g} (--prevalence)."
+        )
     if outcomes.is_complete:
         absent = (name for name in technique.columns if name not in outcomes.costs)
         notices += [f"The cost is unknown, as the rows lack the column {name!r}." for name in absent]

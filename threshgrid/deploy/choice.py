@@ -44,7 +44,7 @@ class Choice:
         partial = f" (only {finished} of its {planned} folds finished)" * (finished < planned)
         return (
             f"{chosen.arm.title} on {chosen.arm.dataset}{best}, "
-            f"with `{chosen.technique}` tuned on {chosen.tune_on}{partial}"
+            f"with the threshold chosen by `{chosen.technique}` on the {chosen.tune_on} rows{partial}"
         )
 
 
@@ -55,7 +55,9 @@ def choose(tables: Tables, names: ArmNames) -> Choice:
     manifest, results = tables.manifest, tables.results
     study = manifest.study
     if names.get("dataset") is None and len(study.datasets) > 1:
-        raise InputError(f"Name a data set with --dataset. {suggest('', study.datasets)}")
+        raise InputError(
+            f"This run has several data sets. Name one with --dataset. {suggest('', study.datasets)}"
+        )
     technique = threshold.parse(names.get("technique") or study.techniques[0]).name
     if technique not in study.techniques:
         raise InputError(
@@ -67,7 +69,9 @@ def choose(tables: Tables, names: ArmNames) -> Choice:
     coordinates = names.get("dataset"), names.get("classifier"), names.get("sampler"), ratio
     _refuse_unraced(tables, coordinates)
     if results.empty:
-        raise InputError(f"{tables.folder.path} has no finished unit yet. See threshgrid status.")
+        raise InputError(
+            f"{tables.folder.path} has no results yet. `threshgrid status` shows how far it has come."
+        )
     for column, wanted in zip(ARM, coordinates, strict=True):
         results = narrow(results, column, wanted)
     results = narrow(results, "technique", technique)
@@ -95,10 +99,10 @@ def _refuse_unraced(tables: Tables, wanted: tuple[str | None, ...]) -> None:
         if arms[0].stage == "heat":
             raise InputError(f"The race is not decided, so no arm has results yet. To go on: {again}")
         if all(arm.stage == "failed" for arm in arms):
-            raise InputError(f"{arms[-1].title} failed. See why: {again.replace(' run ', ' status ', 1)}")
+            raise InputError(f"{arms[-1].title} failed. To see why: {again.replace(' run ', ' status ', 1)}")
         raise InputError(
-            f"{arms[-1].title} was {tables.manifest.absence(arms[-1])}, so it has no promise. "
-            f"To run every arm in full: {again} --no-race"
+            f"{arms[-1].title} was {tables.manifest.absence(arms[-1])}, so its results on new rows are "
+            f"unknown. To run every arm in full: {again} --no-race"
         )
 
 

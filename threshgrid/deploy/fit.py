@@ -139,10 +139,10 @@ def _check_code(arm: Arm) -> None:
             continue
         if measured.startswith("source "):
             raise InputError(
-                f"{path} was edited since the run, whose results say nothing about the new code. No model "
+                f"{path} was edited after the run, so the run's results do not apply to it. No model "
                 "was saved. Undo the edit, or run the study again with a new --out."
             )
-        log.warning(f"The run measured {measured}, and this fit uses {present}. The model may do otherwise.")
+        log.warning(f"The run tested {measured}, but this fit uses {present}. The results may differ.")
 
 
 def _expected(selection: Selection, cutoff: Cutoff) -> Expected:

@@ -33,9 +33,9 @@ class ModelFolder:
             try:
                 card, _content = self._read()
             except InputError:
-                return f"exists and is not a saved model, or not a whole one. {ANOTHER_NAME}"
+                return f"exists and is not a saved model, or is an incomplete one. {ANOTHER_NAME}"
             if others := set(self.path.iterdir()) - {self.card_path, self._estimator_path(card)}:
-                return f"holds {min(others).name}, which is no part of its model. {ANOTHER_NAME}"
+                return f"holds {min(others).name}, which is not part of the saved model. {ANOTHER_NAME}"
             return None if force else "already holds a model. Give --out another name, or pass --force."
 
         return check_destination(self.path, Protected(), objection, is_folder=True, is_swapped=True)
@@ -108,11 +108,11 @@ class ModelFolder:
             card = Card.model_validate_json(self.card_path.read_bytes())
         except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
             raise InputError(
-                f"{self.path} is not a saved model. Make one: threshgrid fit DIR --out MODEL"
+                f"{self.path} is not a saved model. To make one: threshgrid fit DIR --out MODEL"
             ) from None
         except ValidationError as error:
             raise InputError(
-                f"{self.card_path} is damaged, or from a newer threshgrid: {error.errors()[0]['msg']}."
+                f"{self.card_path} is damaged, or comes from a newer threshgrid: {error.errors()[0]['msg']}."
             ) from None
         if card.format_version > FORMAT_VERSION:
             raise InputError(f"{self.path} was written by a newer threshgrid. Upgrade to open it.")
@@ -140,7 +140,7 @@ class ModelFolder:
             belongs = hashlib.sha256(content).hexdigest() == card.estimator_sha256
         if not belongs:
             raise InputError(
-                f"{path} is damaged, or is not the estimator that its card was saved with. {remedy}"
+                f"{path} is damaged, or is not the file that was saved with this card.json. {remedy}"
             )
         return card, content
 

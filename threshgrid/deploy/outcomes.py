@@ -152,7 +152,9 @@ def _labels(new: NewRows, name: str) -> Floats:
 
     labels = np.array([*map(value, found.levels), np.nan])[found.codes]
     problem = f"is neither {schema.positive!r} nor {schema.negative!r}"
-    new.table.refuse(name, labels == UNSEEN, problem, "Mend the cell, or empty it if the label is not known.")
+    new.table.refuse(
+        name, labels == UNSEEN, problem, "Correct the cell, or empty it if the label is not known."
+    )
     return labels
 
 

@@ -88,9 +88,11 @@ class Alerts:
         return 2 * excess > FAR_ERRORS
 
     def describe(self) -> str:
+        expected = self.expected_rate * self.rows
         return (
-            f"It flagged {self.flagged:,} of {amount(self.rows, 'scored row')} ({100 * self.rate:.3g}%), and "
-            f"the card expects about {self.expected_rate * self.rows:,.0f} ({100 * self.expected_rate:.3g}%)."
+            f"The model flagged {self.flagged:,} of {amount(self.rows, 'scored row')} "
+            f"({100 * self.rate:.3g}%), and was expected to flag about {expected:,.0f} "
+            f"({100 * self.expected_rate:.3g}%)."
         )
 
 
@@ -153,14 +155,14 @@ class Predictor:
         """Notices on how many rows have an unseen level, given that count for each feature."""
         for feature, count in zip(self.card.columns.features, unseen, strict=True):
             if feature.levels is not None and count:
-                yield f"{feature.name}: {amount(count, 'row')} with a category that the model never saw."
+                yield f"{feature.name} has a category that the model never saw in {amount(count, 'row')}."
 
     def about_model(self, cut: float) -> Iterator[str]:
         card, (library, present) = self.card, self._library
         if cut != card.threshold:
-            yield f"`{card.technique}` moved the threshold to {cut:.6g}, for this batch's range of scores."
+            yield f"`{card.technique}` moved the threshold to {cut:.6g}, to suit the range of these scores."
         if (saved := card.versions.get(library)) != present:
-            yield f"The model was fitted with {library} {saved}, and this is {present}. Scores may differ."
+            yield f"The model was fitted with {library} {saved}, but you have {present}. Scores may differ."
 
     @cached_property
     def _library(self) -> tuple[str, str | None]:
@@ -229,7 +231,7 @@ class Batch:
         yield from self._notes
         for why, count in self._unscored.items():
             first = self._first_unscored[why]
-            yield f"No decision for {amount(count, 'row')} {why}; the first is row {first}."
+            yield f"There is no decision for {amount(count, 'row')} {why}. The first is row {first}."
         yield from self.predictor.about_categories(self._unseen)
         yield from self.predictor.about_model(self._cut)
 
@@ -237,9 +239,12 @@ class Batch:
         """Sentences on why the alerts may be far from what the card expects, or nothing if they are near."""
         if not self.alerts.is_far:
             return ""
-        start = f"That is far {'more' if self.alerts.rate > self.alerts.expected_rate else 'fewer'}."
+        start = (
+            f"That is far {'more' if self.alerts.rate > self.alerts.expected_rate else 'fewer'} than "
+            "expected."
+        )
         if self.card.profile is None:
-            return f"{start} To see which columns have shifted, run `fit` again."
+            return f"{start} This model is too old to show which columns have shifted. Run `fit` again."
         if not (shifts := self.shifts()):
             return f"{start} No single column has clearly shifted."
         named = [f"{column} {change}" for column, change in shifts[:MAX_NAMED]]

@@ -25,9 +25,9 @@ def decided_rows(
     """
     for option, value, least in (("--top", 1 if top is None else top, 1), ("--reasons", reasons, 0)):
         if not isinstance(value, int | np.integer) or value < least:
-            raise InputError(f"{option} must be a whole number, {least} or more, and is {value!r}.")
+            raise InputError(f"{option} must be a whole number of {least} or more, not {value!r}.")
     if reasons > MAX_REASONS:
-        raise InputError(f"--reasons may be at most {MAX_REASONS:,}, and is {reasons:,}.")
+        raise InputError(f"--reasons may be at most {MAX_REASONS:,}, not {reasons:,}.")
     explainer = Reasons(batch.predictor, reasons) if reasons else None
     urgency = "gain" if batch.predictor.technique.ranks_by_gain else "score"
     queue = None

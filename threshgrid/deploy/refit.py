@@ -50,9 +50,10 @@ def carry_to_refit(
     after = np.concatenate([priorities(model.score(features, rows), rows) for _, rows in stand_ins])
     if (cut := matching_threshold(tuned, before, after, MAX_CHANGE)) is None:
         raise InputError(
-            f"Refitted on all rows, this arm flags {np.mean(after >= tuned):.1%} of them at its tuned "
-            f"threshold, not {np.mean(before >= tuned):.1%}, and its scores have too few values to come "
-            "nearer. No model was saved. Choose another arm with --classifier."
+            f"Once it is trained on all rows, this model flags {np.mean(after >= tuned):.1%} of them, where "
+            f"its threshold was chosen to flag {np.mean(before >= tuned):.1%}. Its scores have too few "
+            "values for another threshold to come nearer. No model was saved. Choose another model with "
+            "--classifier."
         )
     return cut
 

@@ -70,22 +70,23 @@ def _refuse_unfit(outcomes: Outcomes, rule: threshold.Technique) -> None:
     refuse_faults(batch.source, batch.faults())
     if outcomes.were_seen:
         raise InputError(
-            f"{batch.source} holds rows that the model was fitted on, whose scores are too good to tune on. "
-            "No model was saved. Give it only newer rows."
+            f"{batch.source} holds rows that the model was fitted on. Their scores are too good for choosing "
+            "a threshold. No model was saved. Use only newer rows."
         )
     if outcomes.were_picked:
         raise InputError(
-            f"{batch.source} seems to hold only rows that were picked for review, as none of its negatives "
-            "scores low. No model was saved. Retuning takes labels for all rows, or for a random sample."
+            f"{batch.source} seems to hold only rows that were picked for review, because no negative "
+            "row has a low score. No model was saved. Retuning needs labels for all rows, or for a random "
+            "sample."
         )
     if not outcomes.is_complete:
         raise InputError(
-            f"Retuning takes labels for the alerts and the other rows alike, and {batch.source} lacks them. "
-            "No model was saved."
+            "Retuning needs labels for the flagged rows and the other rows alike, but "
+            f"{batch.source} lacks them. No model was saved."
         )
     if min(positives, negatives := len(outcomes.labels) - positives) < MIN_PER_CLASS:
         raise InputError(
-            f"Retuning takes {MIN_PER_CLASS} rows of each class, and {batch.source} has {positives:,} "
+            f"Retuning needs {MIN_PER_CLASS} rows of each class, but {batch.source} has {positives:,} "
             f"positive and {negatives:,} negative. No model was saved. Gather more rows."
         )
     for name in set(rule.columns) - outcomes.costs.keys():

@@ -129,7 +129,7 @@ def rows_destination(path: Path, kind: RowsKind, protected: Protected, *, force:
         return RowsDestination(path, suffix if has_format else ".csv", is_stream=True)
     if not has_format:
         raise InputError(
-            f"Cannot tell which format {path.name} should have. End it in .csv, .tsv or .parquet."
+            f"The name {path.name} does not say which format to write. End it in .csv, .tsv or .parquet."
         )
 
     def objection(target: Path) -> str | None:

@@ -78,7 +78,7 @@ def tune(
 ) -> Tuned:
     """Each technique's threshold with its intervals. Scores that clearly run the wrong way are refused."""
     if not len(table):
-        raise InputError(f"{table.source} has no rows. Choosing a threshold takes rows of both classes.")
+        raise InputError(f"{table.source} has no rows. Choosing a threshold needs rows of both classes.")
     parsed = list(dict.fromkeys(map(threshold.parse, techniques)))
     labels = label_column(table, label, positive, is_sample=prevalence is not None)
     scores = numeric_column(table, score, "--score")

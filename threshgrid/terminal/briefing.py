@@ -20,40 +20,47 @@ def brief(plan: Plan, *, in_full: bool = False) -> None:
     for name in manifest.data:
         _describe(manifest, name, in_full)
     if not in_full:
-        print_stderr("To see how each was read and split, and any doubts about it, use `threshgrid plan`.")
+        print_stderr(
+            "To see how each data set was read and split, and what to check in it, use `threshgrid plan`."
+        )
     for notice in plan.notices():
         print_stderr(notice)
 
+    arms = amount(sum(not arm.is_out for arm in manifest.runnable_arms), "arm")
+    print_stderr(
+        f"The run tests {arms}. An arm is one classifier with one way of sampling the training rows."
+    )
     if manifest.is_racing:
         entrants = amount(sum(arm.stage == "heat" for arm in manifest.arms), "arm")
-        best = f"The best {manifest.study.places} go" if manifest.study.places > 1 else "The best one goes"
-        full_grid = in_callers_terms("--no-race runs every arm in full.")
-        print_stderr(f"{entrants} race, first on a few cheap folds. {best} on to the final. {full_grid}")
-    _print_units(plan)
+        best = f"best {manifest.study.places} go" if manifest.study.places > 1 else "best one goes"
+        print_stderr(
+            f"To save time, {entrants} race in a short first round, and only the {best} on to the final. "
+            + in_callers_terms("To test every arm in full, use --no-race.")
+        )
+    print_stderr(
+        "The work is counted in units. A unit trains one arm, and tests it on rows that were held back."
+    )
+    _print_units(plan, "The first round" if manifest.is_racing else "The run")
 
 
 def brief_final(plan: Plan) -> None:
-    """Prints which arms go on from the heats, and how many units they owe."""
+    """Prints which arms go on from the first round, and how many units they owe."""
     for name in dict.fromkeys(arm.dataset for arm in plan.manifest.entrants):
         finalists = [arm.title for arm in plan.manifest.entrants if arm.dataset == name and arm.has_results]
-        print_stderr(
-            f"In the final{f' of {name}' * (len(plan.manifest.data) > 1)}: {listed(finalists) or 'no arm'}."
-        )
+        final = f"the final of {name}" if len(plan.manifest.data) > 1 else "the final"
+        verb = "go" if len(finalists) > 1 else "goes"
+        print_stderr(f"The first round is over, and {listed(finalists) or 'no arm'} {verb} on to {final}.")
     if plan.backlog.total:
-        _print_units(plan)
+        _print_units(plan, "The final")
 
 
-def _print_units(plan: Plan) -> None:
+def _print_units(plan: Plan, stage: str) -> None:
     backlog = plan.backlog
     to_answer = sum(len(queue.requests) for queue in backlog.queues if not queue.sets)
-    work = {"done": backlog.total - len(backlog), "to answer from stored scores": to_answer}
+    work = {"already done": backlog.total - len(backlog), "to answer from stored scores": to_answer}
     parts = [f"{count:,} {what}" for what, count in work.items() if count]
-    arms = sum(not arm.is_out for arm in plan.manifest.runnable_arms)
-    print_stderr(
-        f"{amount(backlog.total, 'unit')} in {amount(arms, 'arm')}: "
-        + ", ".join([*parts, f"{len(backlog) - to_answer:,} to fit."]),
-        style="bold",
-    )
+    shares = f": {listed([*parts, f'{len(backlog) - to_answer:,} to train'])}" if parts else " to train"
+    print_stderr(f"{stage} has {amount(backlog.total, 'unit')}{shares}.", style="bold")
 
 
 def _describe(manifest: Manifest, name: str, in_full: bool) -> None:

@@ -20,30 +20,39 @@ from threshgrid.tasks.words import amount, duration, size
 from threshgrid.terminal.streams import print_stderr, print_stdout, stdout
 
 SECONDS_AROUND_THE_UNITS = 15  # starting workers, gathering and reporting
+RATIOS = (
+    "Each arm's name ends in its ratio. At 1:9, the training rows are rebalanced to 1 positive for every 9 "
+    "negatives. At original, they keep their own mix."
+)
 
 
 def show_forecast(plan: Plan, pilots: Pilots, workers: int | None) -> None:
     pilots.run(plan)
     backlog, slurm = plan.backlog, plan.manifest.study.slurm
+    print_stdout(f"\n{RATIOS}")
     stdout.print(_arms(plan))
     workers = workers or worker_count(backlog)
 
     def wall(cores: int) -> str:
         return duration(backlog.wall_seconds(cores) + SECONDS_AROUND_THE_UNITS)
 
-    kept = "; keep_scores = false saves most of it" * plan.manifest.study.keep_scores
-    print_stdout("\nEstimates, from small pilot fits on this machine and from finished units:")
-    print_stdout(f"  Work:    {backlog.seconds_left() / 3600:.3g} core-hours")
-    print_stdout(f"  Here:    {wall(workers)} with {amount(workers, 'worker')}")
+    kept = " (--no-keep-scores saves most of it)" * plan.manifest.study.keep_scores
     nodes = f"{amount(slurm.nodes, 'node')} of {slurm.cores} cores"
-    print_stdout(f"  SLURM:   {wall(slurm.nodes * slurm.cores)} on {nodes}, once they start")
-    print_stdout(f"  Memory:  {size(backlog.worker_memory())} a worker at its peak")
-    print_stdout(f"  Disk:    {size(plan.disk_bytes())} in {plan.folder.path}{kept}")
+    estimates = {
+        "Time on this machine": f"{wall(workers)} on {amount(workers, 'core')}",
+        "Time on SLURM": f"{wall(slurm.nodes * slurm.cores)} on {nodes}, once the jobs start",
+        "CPU time in all": duration(backlog.seconds_left()),
+        "Memory": f"{size(backlog.worker_memory())} for each core at the peak",
+        "Disk space": f"{size(plan.disk_bytes())} in {plan.folder.path}{kept}",
+    }
+    print_stdout("\nThese estimates come from small trial fits on this machine, and from any finished units:")
+    for title, estimate in estimates.items():
+        print_stdout(f"  {f'{title}:':<23}{estimate}")
 
 
 def show_efforts(plan_at: Callable[[EffortName], Plan], pilots: Pilots, workers: int | None) -> None:
     """Prints what each effort would still cost in the run's folder."""
-    numbers = (Column(title, justify="right") for title in ("arms", "core time", "here"))
+    numbers = (Column(title, justify="right") for title in ("arms", "CPU time", "time on this machine"))
     table = Table("--effort", *numbers, box=None)
     for effort in EFFORTS:
         other = plan_at(effort)
@@ -52,7 +61,7 @@ def show_efforts(plan_at: Callable[[EffortName], Plan], pilots: Pilots, workers:
         wall = backlog.wall_seconds(workers or worker_count(backlog)) + SECONDS_AROUND_THE_UNITS
         arms = len(other.manifest.runnable_arms)
         table.add_row(effort, f"{arms:,}", duration(backlog.seconds_left()), duration(wall))
-    stdout.print()
+    print_stdout("\nWith --effort, you choose how much to try:")
     stdout.print(table)
 
 
@@ -60,7 +69,7 @@ def _arms(plan: Plan) -> Table:
     queues: defaultdict[str, list[ArmQueue]] = defaultdict(list)
     for queue in plan.backlog.queues:
         queues[queue.arm.recipe.key].append(queue)
-    numbers = (Column(title, justify="right") for title in ("fitted rows", "units to run", "core time"))
+    numbers = (Column(title, justify="right") for title in ("training rows", "units to run", "CPU time"))
     table = Table(Column("arm", overflow="fold"), *numbers, box=None)
     by_title: defaultdict[str, list[Arm]] = defaultdict(list)  # a row holds an arm on all data sets
     for arm in plan.manifest.arms:
@@ -83,13 +92,11 @@ def show_preflight(cleared: Cleared) -> None:
         print_stderr("SLURM accepts the worker job.")
     if cleared.driver_options is not None:
         command = shlex.join(["sbatch", *cleared.driver_options, "launch.sh"])
-        print_stderr(f"It accepts the driver's job as: {command} ...")
+        print_stderr(f"SLURM also accepts the job that directs the run, if you submit it as: {command} ...")
 
 
 def show_slurm_request(plan: Plan, settings: SlurmSettings) -> None:
     processes = processes_per_job(settings, plan.backlog)
     jobs = amount(jobs_for(len(plan.backlog), settings, processes), "job")
-    print_stderr(
-        f"\nThe driver would submit {jobs} with {amount(processes, 'worker')} each, from this script:"
-    )
+    print_stderr(f"\nThe run would submit {jobs} with {amount(processes, 'worker')} each, from this script:")
     print(worker_script(settings, plan.folder, processes), end="")

@@ -17,9 +17,9 @@ MAX_CHECKED_BYTES = 2**29  # in a larger folder, `status` would no longer be qui
 
 State = Literal["running", "queued", "complete", "failed", "stopped"]
 ADVICE: dict[State, str] = {
-    "queued": "The driver's job is back in SLURM's queue, and will go on by itself.",
-    "failed": "Run the same command again to retry the failed units.",
-    "stopped": "Run the same command again to go on.",
+    "queued": "The job that directs the run is back in SLURM's queue. The run will go on by itself.",
+    "failed": "To retry the failed units, repeat the command that started the run.",
+    "stopped": "To go on, repeat the command that started the run.",
 }
 
 
@@ -97,8 +97,10 @@ def read_status(folder: RunFolder) -> Status:
 
 
 def show_status(status: Status) -> None:
-    left = "" if status.seconds_left is None else f", about {duration(status.seconds_left)} left"
-    print_stdout(f"{status.study}: {status.state}{left}", style="bold")
+    left = "" if status.seconds_left is None else f", with about {duration(status.seconds_left)} left"
+    state = "has ended with failed units" if status.state == "failed" else f"is {status.state}"
+    print_stdout(f"The run {status.study} {state}{left}.", style="bold")
+    print_stdout("The table counts units. A unit trains one model, and tests it on rows that were held back.")
     counts = ("done", "failed", "left")
     table = Table("classifier", *(Column(name, justify="right") for name in counts), box=None)
     for name, units in (*status.classifiers.items(), ("all", status.units)):
@@ -113,7 +115,7 @@ def show_status(status: Status) -> None:
     if status.dashboard:
         print_stdout(f"Dashboard: {status.dashboard}")
     if status.tunnel:
-        print_stdout(f"  To open it from your own machine, first run there: {status.tunnel}")
+        print_stdout(f"  To open it on your own machine, first run this command there: {status.tunnel}")
     _show_failures(status.failures)
     if status.state in ADVICE:
         print_stdout(ADVICE[status.state])
@@ -142,12 +144,12 @@ def _show_failures(failures: list[FailedUnit]) -> None:
     for failure in failures:
         by_error.setdefault(failure.error, []).append(failure)
     for error, (first, *others) in list(by_error.items())[:MAX_TRACEBACKS]:
-        likewise = f" (and {amount(len(others), 'other unit')})" if others else ""
+        likewise = f", and so did {amount(len(others), 'other unit')}" if others else ""
         print_stdout(
-            f"\n{first.dataset}, {first.classifier}, {first.sampler} {first.ratio}, "
-            f"iteration {first.iteration}, fold {first.fold}{likewise}:",
+            f"\n{first.classifier} failed on {first.dataset} (sampler {first.sampler}, ratio {first.ratio}, "
+            f"iteration {first.iteration}, fold {first.fold}){likewise}:",
             style="red",
         )
         print_stdout(error.rstrip())
     if len(by_error) > MAX_TRACEBACKS:
-        print_stdout(f"\n--json lists all {len(by_error):,} errors.")
+        print_stdout(f"\nTo see all {len(by_error):,} errors, add --json.")

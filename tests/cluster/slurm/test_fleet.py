@@ -164,7 +164,7 @@ OTHER_JOB = SlurmJob(id="99", name="other", state="RUNNING")
 @pytest.mark.parametrize("others", [[], [OTHER_JOB]])
 def test_an_account_that_takes_no_job_stops_the_run_soon(site, others):
     site.cap, site.refusal, site.others = 0, "AssocMaxSubmitJobLimit", others
-    with pytest.raises(InputError, match=r"no account, or one whose time is spent\. Change account"):
+    with pytest.raises(InputError, match=r"no account, or that its time is spent\. Change account"):
         site.wait(150)
 
 
@@ -175,7 +175,7 @@ def test_a_cap_that_the_users_other_jobs_fill_is_waited_out_but_not_one_that_the
     site.cap, site.others = 0, [OTHER_JOB]
     site.wait(1000)
     site.others = []
-    with pytest.raises(InputError, match=r"driver's job holds all.*login node"):
+    with pytest.raises(InputError, match=r"driver's job uses all.*login node"):
         site.wait(1000)
 
 
@@ -186,7 +186,7 @@ def test_a_driver_that_holds_the_only_running_slot_says_so(site, monkeypatch):
     site.others = [OTHER_JOB]
     site.wait(600)
     site.others = []
-    with pytest.raises(InputError, match=r"driver's job holds all that you may have running.*login node"):
+    with pytest.raises(InputError, match=r"driver's job uses all that you may have running.*login node"):
         site.wait(150)
 
 

@@ -21,7 +21,7 @@ def in_a_job_with_no_slurm_at_hand(monkeypatch):
 @pytest.mark.parametrize(("restarts", "message"), [(MAX_REQUEUES, "20 times"), (0, "would not requeue")])
 def test_a_driver_that_cannot_requeue_says_how_to_go_on(monkeypatch, restarts, message):
     monkeypatch.setenv("SLURM_RESTART_COUNT", str(restarts))
-    with pytest.raises(RunStopped, match=f"{message}.*Submit it again"), heeding_slurm():
+    with pytest.raises(RunStopped, match=f"{message}.*submit the run again"), heeding_slurm():
         signal.raise_signal(signal.SIGUSR1)
 
 

@@ -174,6 +174,6 @@ def test_a_race_keeps_its_job_from_the_heat_to_the_final(project):
     project.write(nodes=1, processes=2)
     project.study.write_text(project.study.read_text() + "\nfinalists = 1")
     assert project.start_on_login_node().wait() == 0
-    assert "In the final: cued" in project.log()
+    assert "The first round is over, and cued" in project.log()
     assert len(list(project.folder.slurm_path.glob("*.log"))) == 1
     project.assert_equals_local_run()

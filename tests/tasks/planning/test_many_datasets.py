@@ -68,7 +68,7 @@ def test_faulty_files_are_left_out_and_the_exit_status_says_so(flawed, tmp_path)
     done = threshgrid("run", *sorted(flawed.glob("[a-z]*.csv")), "--label", "y", *QUICK, "--out", out)
     assert done.returncode == 1, done.stderr
     assert "empty.csv is empty" in done.stderr
-    assert "thin: too few positive rows" in done.stderr
+    assert "thin: There are too few positive rows" in done.stderr
     run = open_run(out)
     assert (run.complete, run.tally.done, list(run.left_out)) == (False, 6, ["empty", "thin"])
     assert "empty.csv is empty" in run.folder.report_path.read_text()
@@ -91,7 +91,9 @@ def test_a_mended_file_joins_the_run(flawed, tmp_path):
 
 @pytest.mark.parametrize(("pattern", "count"), [("*.csv", "2 of 4"), ("[et]*", "2 of 2")])
 def test_plan_lists_every_fault(flawed, tmp_path, pattern, count):
-    with pytest.raises(InputError, match=f"(?s){count} data sets.*empty: .*is empty.*thin: too few positive"):
+    with pytest.raises(
+        InputError, match=f"(?s){count} data sets.*empty: .*is empty.*thin: There are too few positive"
+    ):
         command("plan", flawed / pattern, "--label", "y", *QUICK, "--out", tmp_path / "run")
 
 
@@ -118,7 +120,7 @@ def test_all_the_faults_of_each_file_are_listed_once(tmp_path):
     ("changes", "own", "reason"),
     [
         ({"classifiers": [KNN], "ratios": ["original"]}, {"weight": "w"}, "takes no row weights"),
-        ({"classifiers": [KNN], "ratios": ["1:1"]}, {}, "needs 5 rows, and a fit has 4"),
+        ({"classifiers": [KNN], "ratios": ["1:1"]}, {}, "needs 5 rows, but would sometimes get only 4"),
         ({"samplers": ["imblearn.over_sampling.SMOTE"], "ratios": ["1:1"]}, {}, "needs 6 positives"),
     ],
 )

@@ -36,7 +36,7 @@ def classifier(name, **settings):
         ({"classifiers": ["sklearn.svm.LinearSVC"], "techniques": ["prior"]}, "no probabilities"),
         ({"techniques": ["guarantee(fpr <= 0.1)"], "data": {"label": "y", "weight": "d"}}, "equal weight"),
         ({"data": {"label": "z"}}, "no column 'z'"),
-        ({"folds": 61}, "too few positive rows for 61 fold"),
+        ({"folds": 61}, "too few positive rows to split the data into 61 folds"),
         ({"ratios": ["1:50"]}, "No arm can run. Ratio 1:50 is skipped"),
         ({"iterations": 10**9}, "the limit is 1,000,000"),
     ],
@@ -103,7 +103,9 @@ def test_a_wider_grid_runs_only_what_is_new_and_equals_a_fresh_run(tmp_path, cha
 def test_narrowing_deletes_nothing_and_still_guards_what_it_hides(tmp_path):
     run_here(small_study(iterations=2), tmp_path, FRAME)
     narrow = small_study(ratios=["1:1"])
-    assert "9 finished units outside this grid" in " ".join(plan_of(narrow, tmp_path, FRAME).notices())
+    assert "9 finished units that this study no longer asks for" in " ".join(
+        plan_of(narrow, tmp_path, FRAME).notices()
+    )
     assert len(run_here(narrow, tmp_path, FRAME)) == 3 * 2
     assert len(plan_of(small_study(iterations=2), tmp_path, FRAME).backlog) == 0
     with pytest.raises(InputError, match=r"params\.C"):

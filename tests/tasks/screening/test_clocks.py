@@ -155,7 +155,7 @@ def test_four_years_give_three_folds_once(tmp_path, data):
 
 
 def test_more_folds_than_a_stated_time_allows_are_refused_for_that_reason(tmp_path):
-    with pytest.raises(InputError, match=r"take 6 distinct times, and it has 4\. Use --folds 3"):
+    with pytest.raises(InputError, match=r"needs 6 distinct times, but the data has 4\. Use --folds 3"):
         plan_of(small_study(folds=5, data={"label": "y", "time": "year"}), tmp_path, DRIFT)
 
 

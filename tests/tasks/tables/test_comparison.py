@@ -186,7 +186,7 @@ def test_costs_at_different_prices_are_not_compared():
     [
         ({"by": "ratio", "classifier": "forrest"}, "Did you mean 'forest'"),
         ({"by": "classifier", "classifier": "forest"}, "fewer than two methods"),
-        ({"by": "technique", "measure": "auc"}, "No threshold changes auc"),
+        ({"by": "technique", "measure": "auc"}, "auc does not depend on the threshold"),
         ({"by": "ratio", "measure": "cost"}, "Only a cost technique"),
         ({"against": "no sampling, tune"}, "Did you mean 'no sampling, tuned'"),
     ],

@@ -33,7 +33,7 @@ def test_tables_of_a_finished_run(tmp_path):
     assert table.loc[("1:1", IMPOSSIBLE), "infeasible"] == table.loc[("1:1", "fixed(2)"), "degenerate"] == 3
     skipped = table.loc["1:50", "f_measure"]
     assert skipped["folds"] == skipped["pending"] == 0
-    assert "already at 1:9" in skipped["skipped"]
+    assert "only 9 negatives for each positive" in skipped["skipped"]
 
     assert set(read(tmp_path, "chosen_columns")["chosen_column"]) == {"a"}
 

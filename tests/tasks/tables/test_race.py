@@ -169,7 +169,7 @@ def test_an_arm_whose_fold_failed_is_dropped_until_it_is_run_again(raced, tmp_pa
     said = " ".join(str(run.verdict).split())
     assert f"{run.tally.done} of {run.tally.total} units finished, and 1 failed" in said
     assert "1 arm failed in the first round: by(column=0)" in said
-    with pytest.raises(InputError, match=r"failed\. See why"):
+    with pytest.raises(InputError, match=r"failed\. To see why"):
         run.fit(classifier="by(column=0)")
     pd.testing.assert_frame_equal(run_here(columns_study(), tmp_path, FRAME), raced.results)
 

@@ -81,7 +81,7 @@ def test_scores_that_were_not_kept_cost_only_their_own_fits(tmp_path):
     classifiers = {"cued": {"estimator": "estimators.Cued", "params": {"cues": str(tmp_path)}}}
     run_here(small_study(classifiers=classifiers), tmp_path / "old", FRAME)
     study = small_study(classifiers=classifiers, tune_on=["out_of_fold"])
-    assert "did not keep" in " ".join(plan_of(study, tmp_path / "old", FRAME).notices())
+    assert "must be trained again" in " ".join(plan_of(study, tmp_path / "old", FRAME).notices())
     later = run_here(study, tmp_path / "old", FRAME)
     assert len(list((tmp_path / "fits").iterdir())) == 6 + 6 * 3
     assert later.equals(run_here(study, tmp_path / "new", FRAME))
