@@ -37,7 +37,9 @@ def may_name_columns(value: object) -> bool:
 
 def _refuse(path: str, names: set[str]) -> None:
     for name in sorted(names):
-        raise InputError(f"{path} has no parameter {name!r}. {suggest(name, sorted(parameters_of(path)))}")
+        known = sorted(parameters_of(path))
+        hint = suggest(name, known) if known else "It takes no parameters."
+        raise InputError(f"{path} has no parameter {name!r}. {hint}")
 
 
 def _ignored_by_xgboost(estimator: Any) -> set[str]:

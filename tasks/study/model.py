@@ -113,6 +113,12 @@ class Study(Settings):
     def _known_names(self) -> Self:
         for name, classifier in self.classifiers.items():
             _refuse_unknown("classifier", classifier.estimator or name, CLASSIFIERS, "estimator")
+            is_set = classifier.params or classifier.by_ratio or classifier.is_varied
+            if (classifier.estimator or name) == BASELINE and is_set:
+                raise ValueError(
+                    f"classifiers.{name} is the one-column baseline, which has no parameters to set or to "
+                    "search. Remove its `params`, `by_ratio`, `grid` or `search`."
+                )
             if classifier.search is True and not searchable(classifier.estimator or name):
                 raise ValueError(
                     f"classifiers.{name} has no ready search space. Give it ranges, as in "

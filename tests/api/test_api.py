@@ -226,5 +226,5 @@ def test_an_estimator_is_the_one_beside_its_study_as_it_is_now(tmp_path):
     assert fitted_class(tmp_path / "one", "a", "naive_bayes.GaussianNB") == "GaussianNB"
     assert fitted_class(tmp_path / "two", "b", "dummy.DummyClassifier") == "DummyClassifier"
     assert fitted_class(tmp_path / "two", "c", "linear_model.LogisticRegression") == "LogisticRegression"
-    with pytest.raises(threshgrid.InputError, match="was edited since the run"):
+    with pytest.raises(threshgrid.InputError, match="was edited after the run"):
         threshgrid.open_run(tmp_path / "b").fit()

@@ -92,6 +92,43 @@ def test_a_blown_budget_is_broken_and_its_column_is_named(run):
     assert [shift.column for shift in found.shifts] == ["a"]
 
 
+def test_a_blown_budget_needs_no_labels_to_be_broken(run, checked):
+    model = run.fit(technique=BUDGET)
+    model.save("model", force=True)
+    unlabelled = NEW.drop(columns="y")
+    moved = unlabelled.assign(a=NEW.a + 1.5)
+    share = model.predict(moved).decision.mean()
+    done = checked(moved)
+    assert (done.exit_code, "cannot be judged" in done.stdout) == (1, False)
+    assert f"the model may flag 5% of the rows, but it flagged {100 * share:.3g}%." in done.stdout
+    found = json.loads(checked(moved, "--json").stdout)
+    assert (found["status"], found["budget"]["flagged"]["value"]) == ("broken", pytest.approx(share))
+    assert checked(unlabelled).exit_code == 0
+    assert {model.check(unlabelled[start : start + 20]).status for start in range(0, 400, 20)} == {"unknown"}
+
+
+def test_a_budget_is_not_broken_by_a_file_of_chosen_rows(run):
+    model = run.fit(technique=BUDGET)
+    reviewed, cases = NEW[model.predict(NEW).decision == 1], NEW[NEW.y == 1]
+    assert [model.check(rows).budget for rows in (reviewed, cases)] == [None, None]
+    sample = pd.concat([cases, NEW[NEW.y == 0][: len(cases)]])
+    assert model.check(sample).budget.broken
+    assert not model.check(sample, prevalence=NEW.y.mean()).budget.broken
+
+
+def test_a_budget_counts_unlabelled_rows_by_their_weights(tmp_path):
+    run = run_of(tmp_path, TRAIN.assign(w=1 + TRAIN.index % 2), data={"label": "y", "weight": "w"})
+    model, moved = run.fit(technique=BUDGET), NEW.drop(columns="y").assign(a=NEW.a + 1.5)
+    flagged = model.predict(moved).decision == 1
+    weights = np.where(flagged, 1, 20)
+    budget = model.check(moved.assign(w=weights)).budget
+    assert (budget.flagged.value, budget.broken) == (
+        pytest.approx(np.average(flagged, weights=weights)),
+        False,
+    )
+    assert model.check(moved.assign(w=np.nan)).budget.flagged.value == pytest.approx(flagged.mean())
+
+
 def test_a_cost_is_judged_in_money(run):
     model = run.fit(technique=RULE)
     found, flagged = model.check(NEW), model.predict(NEW).decision == 1

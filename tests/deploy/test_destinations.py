@@ -238,7 +238,7 @@ def test_fit_refuses_an_edited_estimator(monkeypatch):
     monkeypatch.delitem(sys.modules, "edited_later")
     import_class.cache_clear()
     version_of.cache_clear()
-    with pytest.raises(InputError, match="edited since the run"):
+    with pytest.raises(InputError, match="edited after the run"):
         command("fit", "own", "--out", "edited")
     assert not Path("edited").exists()
 

@@ -200,7 +200,9 @@ def test_far_more_alerts_than_expected_name_the_shifted_column(run, tmp_path):
 
     assert "was expected to flag about 2" in (usual := said(NEW))
     assert "shifted" not in usual
-    assert "far more. These columns have shifted: a is above" in (moved := said(NEW.assign(a=NEW.a + 1.5)))
+    assert "far more than expected. These columns have shifted: a is above" in (
+        moved := said(NEW.assign(a=NEW.a + 1.5))
+    )
     assert "noise" not in moved
 
 

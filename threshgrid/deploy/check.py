@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable
 from dataclasses import asdict, astuple, dataclass, replace
+from functools import partial
 from itertools import product
 from math import hypot
 from statistics import NormalDist
@@ -13,8 +14,8 @@ import numpy as np
 from threshgrid import threshold
 from threshgrid.deploy.card import Expected
 from threshgrid.deploy.outcomes import Outcomes
-from threshgrid.deploy.predict import Alerts
-from threshgrid.tasks.data.dataset import Flags, Floats
+from threshgrid.deploy.predict import FAR_FACTOR, Alerts
+from threshgrid.tasks.data.dataset import Codes, Flags, Floats
 from threshgrid.tasks.data.profile import Shift
 from threshgrid.tasks.tables.yardstick import bounds
 from threshgrid.threshold.objectives import Cost, MeasureObjective, Money, Objective
@@ -47,12 +48,28 @@ class Comparison:
 
 
 @dataclass(frozen=True)
+class Budget:
+    """The share of rows that the technique allows to be flagged, and the share that was."""
+
+    allowed: float
+    flagged: Figure
+    broken: bool  # whether it is far over, by more than chance explains
+
+    def describe_breach(self) -> str:
+        return (
+            f"The budget is broken: the model may flag {100 * self.allowed:.3g}% of the rows, but it flagged "
+            f"{100 * self.flagged.value:.3g}%."
+        )
+
+
+@dataclass(frozen=True)
 class Check:
     """How a model did on new rows.
 
     Attributes:
         labelled: Which rows had labels. With "alerts", only precision can be judged.
         measures: The promise and the delivery, by measure. A cost is the mean a row.
+        budget: For a technique that caps the share flagged, how that was kept. It needs no labels.
         money: For a cost technique, what was delivered.
         alerts: How many rows were flagged, and how many the card expects.
         shifts: The columns that have clearly moved since training.
@@ -62,6 +79,7 @@ class Check:
     labelled_rows: int
     positives: int
     measures: dict[str, Comparison]
+    budget: Budget | None
     money: Money | None
     alerts: Alerts
     shifts: list[Shift]
@@ -69,13 +87,17 @@ class Check:
 
     @property
     def broken(self) -> bool:
-        """Whether any measure is worse than promised, by more than chance explains."""
-        return any(one.broken for one in self.measures.values())
+        """Whether any measure is worse than promised, or the budget is far exceeded, beyond chance."""
+        return any(one.broken for one in self.measures.values()) or bool(self.budget and self.budget.broken)
+
+    @property
+    def is_measured(self) -> bool:
+        """Whether the labels can show any measure."""
+        return any(one.delivered for one in self.measures.values())
 
     @property
     def status(self) -> Status:
-        is_judged = any(one.delivered for one in self.measures.values())
-        return "broken" if self.broken else "kept" if is_judged else "unknown"
+        return "broken" if self.broken else "kept" if self.is_measured else "unknown"
 
     def as_json(self) -> str:
         alerts = asdict(self.alerts) | {"rate": self.alerts.rate, "is_far": self.alerts.is_far}
@@ -84,7 +106,7 @@ class Check:
 
 
 def check(outcomes: Outcomes) -> Check:
-    """Judges recall, precision, the false-alarm rate and the technique's own objective."""
+    """Judges recall, precision, the false-alarm rate, and the technique's own objective and budget."""
     batch, expected = outcomes.batch, outcomes.batch.card.expected
     objective = batch.predictor.technique.objective
     usual = [MeasureObjective(threshold.MEASURES[name]) for name in ALWAYS_JUDGED]
@@ -108,6 +130,7 @@ def check(outcomes: Outcomes) -> Check:
         labelled_rows=int(counted.sum()),
         positives=int((counted & outcomes.labels).sum()),
         measures=measures,
+        budget=_budget(outcomes),
         money=money,
         alerts=_alerts(outcomes),
         shifts=list(shifts.values()),
@@ -123,6 +146,19 @@ def _promise(expected: Expected, name: str) -> Figure:
     return Figure(value, max(low + min(own - value, 0), floor), min(high + max(own - value, 0), ceiling))
 
 
+def _budget(outcomes: Outcomes) -> Budget | None:
+    """The share flagged beside the technique's cap on it, if it has one and the rows stand for all."""
+    constraints = outcomes.batch.predictor.technique.constraints
+    caps = [one.cap_on_alerts for one in constraints if one.is_alert_budget and one.cap_on_alerts]
+    if not caps or outcomes.workload is None or not outcomes.workload.weights.any():
+        return None
+    flagged, weights, groups = outcomes.workload
+    random, everyone = np.random.default_rng(0), np.ones_like(flagged)
+    over, under = (_totals(weights, side, everyone, groups, random) for side in (flagged, ~flagged))
+    shares = over / (over + under)
+    return Budget(min(caps), _figure(shares), bool(np.quantile(shares[1:], RISK) > FAR_FACTOR * min(caps)))
+
+
 def _risk_ratio(outcomes: Outcomes) -> float:
     """How many times likelier to be positive the reviewed alerts are than all alerts, or 1 if about alike."""
     calibration = outcomes.batch.card.calibration
@@ -135,17 +171,7 @@ def _risk_ratio(outcomes: Outcomes) -> float:
 def _delivery(outcomes: Outcomes, objectives: Iterable[Objective]) -> dict[str, Figure]:
     """Each measure that the labels can show."""
     labels, flagged, weights = outcomes.labels, outcomes.flagged, outcomes.weights
-    random = np.random.default_rng(0)
-
-    def totals(values: Floats, rows: Flags, among: Flags) -> Floats:
-        """The sum over `rows`, and then sums that might have been, as for a count of equal events.
-
-        An event is as large as a typical group's part or, if there is none, as a typical row `among` those.
-        """
-        parts = values * rows if outcomes.groups is None else np.bincount(outcomes.groups, values * rows)
-        size = parts @ parts / parts.sum() if parts.any() else _mean(values[among])
-        return np.append(parts.sum(), size * random.gamma(parts.sum() / size + 0.5, size=DRAWS))
-
+    totals = partial(_totals, groups=outcomes.groups, random=np.random.default_rng(0))
     sides = product((flagged, ~flagged), (labels, ~labels))
     counts = threshold.Counts(*(totals(weights, decided & members, members) for decided, members in sides))
     drawn, has_positives = {}, outcomes.is_complete and labels.any()
@@ -160,6 +186,18 @@ def _delivery(outcomes: Outcomes, objectives: Iterable[Objective]) -> dict[str, 
         elif isinstance(one, MeasureObjective) and can_show.get(one.name, has_positives):
             drawn[one.name] = one.measure(counts)
     return {name: _figure(values) for name, values in drawn.items() if not np.isnan(values[0])}
+
+
+def _totals(
+    values: Floats, rows: Flags, among: Flags, groups: Codes | None, random: np.random.Generator
+) -> Floats:
+    """The sum over `rows`, and then sums that might have been, as for a count of equal events.
+
+    An event is as large as a typical group's part or, if there is none, as a typical row `among` those.
+    """
+    parts = values * rows if groups is None else np.bincount(groups, values * rows)
+    size = parts @ parts / parts.sum() if parts.any() else _mean(values[among])
+    return np.append(parts.sum(), size * random.gamma(parts.sum() / size + 0.5, size=DRAWS))
 
 
 def _mean(values: Floats) -> float:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -23,6 +24,14 @@ MIN_MARKED = 3
 CHANCE = 1e-3  # that rows which stand for all are taken to have been picked
 
 
+class Decisions(NamedTuple):
+    """Which rows were flagged, with the weights and groups that they are counted by."""
+
+    flagged: Flags
+    weights: Floats
+    groups: Codes | None
+
+
 @dataclass(frozen=True, eq=False)
 class Outcomes:
     """The scored rows that have a label."""
@@ -39,6 +48,7 @@ class Outcomes:
     weights: Floats
     costs: dict[str, Floats]  # those of the cost columns that the rows have
     groups: Codes | None
+    workload: Decisions | None  # of the rows that stand for all, labelled or not; None for a selection
 
     @property
     def curve(self) -> threshold.Curve:
@@ -68,6 +78,9 @@ def read_outcomes(
     is_even = bool(labelled.get(False, 0) > 0 and labelled.min() >= MIN_COVERAGE * labelled.max())
     were_picked = _were_picked(card, rows)
     is_complete, alerts = is_even and not were_picked, rows[rows["flagged"]]
+    known_weights = rows["any weight"].fillna(rows["any weight"].mean()).fillna(1.0)
+    workload = Decisions(rows["flagged"].to_numpy(bool), known_weights.to_numpy(np.float64), _groups(rows))
+    is_selection = were_picked or bool((rows["label"] == 1).all())
     rows, has_gaps = rows.dropna(subset="label"), rows["label"].isna().any()
     labels, flagged = rows["label"].to_numpy(bool), rows["flagged"].to_numpy(bool)
     if has_gaps and labels.all() and not flagged.all():
@@ -79,7 +92,9 @@ def read_outcomes(
     weights = rows["weight"].to_numpy(np.float64)
     prevalence = card.data.prevalence if prevalence is None else prevalence
     prevalence = prevalence if is_complete and 0 < labels.mean() < 1 else None
-    groupings = [renumber(rows[name].to_numpy()) for name in rows if str(name).startswith("group ")]
+    if prevalence is not None:
+        weights = threshold.prevalence_weights(labels, prevalence, weights)
+        workload = Decisions(flagged, weights, _groups(rows))
     return Outcomes(
         batch=batch,
         is_complete=is_complete,
@@ -90,10 +105,16 @@ def read_outcomes(
         scores=rows["score"].to_numpy(),
         flagged=flagged,
         alert_risk=float(alerts["probability"].mean()),
-        weights=weights if prevalence is None else threshold.prevalence_weights(labels, prevalence, weights),
+        weights=weights,
         costs={name: rows[f"cost {name}"].to_numpy() for name in costs if f"cost {name}" in rows},
-        groups=reduce(join_groups, groupings) if groupings and len(rows) else None,
+        groups=_groups(rows),
+        workload=None if is_selection else workload,
     )
+
+
+def _groups(rows: pd.DataFrame) -> Codes | None:
+    groupings = [renumber(rows[name].to_numpy()) for name in rows if str(name).startswith("group ")]
+    return reduce(join_groups, groupings) if groupings and len(rows) else None
 
 
 def _were_picked(card: Card, rows: pd.DataFrame) -> bool:
@@ -125,6 +146,7 @@ def _columns(batch: Batch, piece: Piece, label: str | None, costs: Iterable[str]
         "flagged": piece.scores.flagged,
         "hash": row_hashes(piece.features.T),
         "weight": amounts(weight, "weight") if weight else np.ones(len(table)),
+        "any weight": _readable_weights(new, weight, scored) if weight else np.ones(len(table)),
         **{f"cost {cost}": amounts(cost, "cost") for cost in costs if table.match(cost)},
         **{
             f"group {place}": _owners(table, names)
@@ -133,6 +155,13 @@ def _columns(batch: Batch, piece: Piece, label: str | None, costs: Iterable[str]
         },
     }
     return pd.DataFrame(columns)[scored & ~bad]
+
+
+def _readable_weights(new: NewRows, name: str, rows: Flags) -> Floats:
+    """The weights of rows that need not have one, with NaN where it is lacking."""
+    lacking = np.zeros(len(rows), dtype=bool)
+    weights = new.amounts(name, "weight", rows, lacking)
+    return np.where(lacking, np.nan, weights)
 
 
 def _labels(new: NewRows, name: str) -> Floats:

@@ -47,14 +47,16 @@ def model_lines(card: Card) -> Iterator[Line]:
 def check_lines(check: Check) -> Iterator[Line]:
     """The verdict of a check, the promise beside the delivery, the alerts and the shifted columns."""
     titles = {name: measure_title(name) for name in check.measures}
+    if check.budget and check.budget.broken:
+        yield Line(check.budget.describe_breach(), "bold red")
     if broken := [titles[name] for name, one in check.measures.items() if one.broken]:
         verb = "is" if len(broken) == 1 else "are"
         yield Line(f"The promise is broken: {listed(broken)} {verb} worse than chance explains.", "bold red")
     elif check.status == "kept":
         yield Line("The promise holds, as far as these rows can show.", "bold")
-    else:
-        yield Line("The promise cannot be judged, as no alert has a label.", "bold")
-    if check.status != "unknown":
+    elif check.status == "unknown":
+        yield Line("The promise cannot be judged, as no flagged row has a label.", "bold")
+    if check.is_measured:
         kind = "labelled row" if check.labelled == "all" else "reviewed alert"
         yield Line(f"{amount(check.labelled_rows, kind)}, with {amount(check.positives, 'positive')}.")
         if check.labelled == "alerts":

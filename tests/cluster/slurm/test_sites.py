@@ -175,7 +175,7 @@ def test_the_cluster_is_found_wherever_it_was_named(stand_ins, in_job, folder, m
 
 
 def test_jobs_are_not_spread_over_clusters(stand_ins, folder):
-    with pytest.raises(InputError, match="Set cluster"):
+    with pytest.raises(InputError, match="Name one with cluster"):
         granted(folder, directives=["-M genius,wice"])
 
 

@@ -26,6 +26,8 @@ def classifier(name, **settings):
         (classifier("xgboost", params={"subsample": 7}), "subsample"),
         (classifier("random_forest", params={"n_jobs": -1}), "--workers"),
         (classifier("xgboost", engine="onedal"), "random_forest and extra_trees only"),
+        (classifier("best_column", grid={"C": [1, 2]}), "one-column baseline, which has no parameters"),
+        (classifier("best_column", search=True), "one-column baseline, which has no parameters"),
         (classifier("own", estimator="sklearn.svm.Nothing"), "Cannot import"),
         (classifier("own", estimator="sklearn.linear_model.Ridge"), "not a classifier"),
         (
