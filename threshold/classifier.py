@@ -215,7 +215,9 @@ class ThresholdClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  
             raise DataError(f"Only binary classification is supported. The type of the target is {kind}.")
         classes, sizes = np.unique(labels, return_counts=True)
         if classes.size < 2:
-            raise DataError("y holds one class or none. Choosing a threshold takes rows of both classes.")
+            raise DataError(
+                "y holds one class or none. To choose a threshold, rows of both classes are needed."
+            )
         names = classes.tolist()
         if self.pos_label is not None and self.pos_label not in names:
             raise DataError(f"pos_label is {self.pos_label!r}, but the classes are {names}.")
@@ -285,5 +287,7 @@ def _cost_columns(names: tuple[str, ...], X: Any, columns: Any, rows: int) -> di
     table = columns if columns is not None else X if hasattr(X, "columns") else {}
     for name in names:
         if name not in table:
-            raise DataError(f"The cost needs the column {name!r}: in a DataFrame X, or in columns=.")
+            raise DataError(
+                f"The cost needs the column {name!r}. Put it in a DataFrame X, or pass it in columns=."
+            )
     return {name: read_numbers(f"The cost column {name!r}", table[name], rows) for name in names}

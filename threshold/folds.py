@@ -103,7 +103,10 @@ class Splitter:
             where = f"split {number} of {len(splits)}"
             if shared := np.intersect1d(self._group_of[train], self._group_of[test]).size:
                 what = "row(s)" if self.groups is None else "group(s)"
-                return f"{shared:,} {what} are on both sides of {where}, which would flatter the threshold."
+                return (
+                    f"{shared:,} {what} are on both sides of {where}, so the threshold would look better "
+                    "than it is."
+                )
             for label, members in self._members.items():
                 if not members[train].any():
                     return f"The training rows of {where} would have no row of the class {label!r}."

@@ -38,7 +38,7 @@ class Guarantee(Technique):
         if any(rows.weights is not None for rows in counted):
             raise DataError(
                 f"{self.name!r} holds only for rows of equal weight within a class. "
-                f"Leave the weights out, or use a plain constraint: '... if {self.constraints[0]}'."
+                f"Leave the weights out, or use a plain constraint, as in '... if {self.constraints[0]}'."
             )
         if counted[0].row_weight != counted[-1].row_weight:
             return self._bound_each_class(tuning, counted)

@@ -15,7 +15,7 @@ def read_labels(y_true: ArrayLike) -> Flags:
     """Which rows are positive, from booleans, 0 and 1, or -1 and 1."""
     labels = np.asarray(y_true)
     if labels.ndim != 1 or not labels.size:
-        raise DataError(f"y_true must hold one label a row, but its shape is {labels.shape}.")
+        raise DataError(f"y_true must hold one label for each row, but its shape is {labels.shape}.")
     if labels.dtype == np.bool_:
         return labels
     advice = "Labels must be 0 and 1, -1 and 1, or booleans such as `labels == 'fraud'`."
@@ -36,7 +36,7 @@ def read_numbers(name: str, values: ArrayLike, rows: int | None = None) -> Float
     except (TypeError, ValueError) as error:
         raise DataError(f"{name} must hold numbers: {error}.") from error
     if numbers.ndim != 1 or not numbers.size:
-        raise DataError(f"{name} must hold one number a row, but its shape is {numbers.shape}.")
+        raise DataError(f"{name} must hold one number for each row, but its shape is {numbers.shape}.")
     if rows is not None and numbers.size != rows:
         raise DataError(f"{name} has {numbers.size:,} rows, but y_true has {rows:,}.")
     return numbers
@@ -77,7 +77,9 @@ def read_groups(groups: ArrayLike, rows: int) -> Indices:
     try:
         return np.unique(names, return_inverse=True)[1]
     except TypeError as error:
-        raise DataError("groups has a gap, or mixes text and numbers. Give every row a group.") from error
+        raise DataError(
+            "groups has a missing value, or mixes text and numbers. Give every row a group."
+        ) from error
 
 
 def effective_rows(weights: ArrayLike) -> float:
@@ -94,7 +96,7 @@ def refuse_rows(name: str, values: ArrayLike, bad: Flags, advice: str) -> None:
     """Raises DataError for the first `bad` row, if there is one."""
     if bad.any():
         first, others = int(bad.argmax()), np.count_nonzero(bad) - 1
-        more = f", and {others:,} more cannot be used" if others else ""
+        more = f", and {others:,} more rows cannot be used" if others else ""
         value = np.asarray(values).item(first)
         raise DataError(f"{name} is {value!r} in row {first} (counting from 0){more}. {advice}")
 

@@ -136,6 +136,7 @@ class FunctionObjective(Objective):
             values = np.asarray(self.function(counts), dtype=np.float64)
         if values.shape != counts.tp.shape:
             raise TechniqueError(
-                f"{self.name} must return one value a threshold, shape {counts.tp.shape}, not {values.shape}."
+                f"{self.name} must return one value for each threshold, in the shape {counts.tp.shape}, "
+                f"but it returned the shape {values.shape}."
             )
         return values.reshape(np.shape(cuts.positives))

@@ -116,7 +116,9 @@ class Ranking:
     def require_both_classes(self) -> None:
         if not self.has_both_classes:
             absent = "negative" if self.positives.size else "positive"
-            raise DataError(f"There is no {absent} row. Choosing a threshold takes rows of both classes.")
+            raise DataError(
+                f"There is no {absent} row. To choose a threshold, rows of both classes are needed."
+            )
 
     def cut(self, thresholds: ArrayLike, *, strict: bool = False) -> "Cuts":
         """Flag `score >= threshold`, or `score > threshold` when strict."""

@@ -98,11 +98,13 @@ def optimize(
 def name_techniques(techniques: Iterable[TechniqueLike]) -> dict[str, Technique]:
     """The techniques, each by its phrase as given or else by its own name. Two of one name are refused."""
     if isinstance(techniques, str):
-        raise TechniqueError(f"Give a list of techniques: [{techniques!r}].")
+        raise TechniqueError(f"Give a list of techniques, as in [{techniques!r}].")
     named: dict[str, Technique] = {}
     for given in techniques:
         technique = as_technique(given)
         key = given if isinstance(given, str) else technique.name
         if named.setdefault(key, technique) != technique:
-            raise TechniqueError(f"Two techniques are named {key!r}. Name each: custom(function, name=...).")
+            raise TechniqueError(
+                f"Two techniques are named {key!r}. Give each its own name with custom(function, name=...)."
+            )
     return named

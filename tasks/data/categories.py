@@ -97,8 +97,13 @@ class KnownLevels:
             return [self.aliases[value] for value in values]
         clashes = [value in labels and fold(self.aliases.get(value, value)) != value for value in values]
         if are_codes or not are_labels:
-            remedy = "Save the rows in the training file's format, which holds both."
-            table.refuse(name, np.array([*clashes, False])[found.codes], "may be a code or a label", remedy)
+            remedy = "Save the rows in the training file's format, which keeps codes and labels apart."
+            table.refuse(
+                name,
+                np.array([*clashes, False])[found.codes],
+                "could be one value's code or another value's label",
+                remedy,
+            )
         return found.levels
 
     @cached_property

@@ -146,8 +146,8 @@ def _nothing_to_learn(values: Floats) -> str | None:
 
 def _numbers(table: Table, name: str, may_be_id: bool) -> Reading | str:
     remedy = (
-        "Mend the cell or, if it means a missing value, set {missing}. If the column holds no amounts, set "
-        f"{setting('categorical', [name])} or {setting('drop', [name])}."
+        "Correct the cell. If it stands for a missing value, set {missing}. If the column holds no "
+        f"amounts, set {setting('categorical', [name])} or {setting('drop', [name])}."
     )
     try:
         values, mark, unit, is_grouped = read_numbers(table, name, remedy)

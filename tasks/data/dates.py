@@ -139,7 +139,7 @@ def find_format(table: Table, name: str) -> str | None:
             name,
             readings[best].view(np.int64) != readings[rival].view(np.int64),
             "can be read as two different dates",
-            f"Say which: {setting('date_format', best)} or {setting('date_format', rival)}.",
+            f"Say which is meant, with {setting('date_format', best)} or {setting('date_format', rival)}.",
         )
     return best
 
@@ -156,8 +156,8 @@ def read_dates(table: Table, name: str, form: str | None, last_year: int) -> Sta
     table.refuse(
         name,
         np.isnat(stamps) & np.asarray(text.is_valid()),
-        f"is not a date like {form or '2024-12-31'}",
-        "Mend the cell, list it in `missing`, or set `date_format`. If the column holds no dates, set "
+        f"is not a date in the format {form or 'YYYY-MM-DD'}",
+        "Correct the cell, list it in `missing`, or set `date_format`. If the column holds no dates, set "
         f"{setting('categorical', [name])}.",
     )
     return stamps
@@ -168,13 +168,14 @@ def _refuse_other_order(table: Table, name: str, form: str, unread: NDArray[np.b
     swapped = re.sub("%[dm]", lambda field: "%m" if field[0] == "%d" else "%d", form)
     if swapped in DAYS:
         remedy = (
-            f"Mend the cell or, if the whole column is written so, set {setting('date_format', swapped)}."
+            "Correct the cell. If the whole column is written that way, set "
+            f"{setting('date_format', swapped)}."
         )
         try:
             table.refuse(
                 name,
                 unread & ~np.isnat(_parse(_text(table, name), swapped)),
-                f"is not a date like {form}",
+                f"is not a date in the format {form}",
                 remedy,
             )
         except BadCells as error:  # setting its row aside would not do

@@ -30,7 +30,10 @@ def read_weights(table: Table, settings: DataSettings, labels: NDArray[np.bool_]
         return None
     weights = amount_column(table, settings.weight, "weight")
     if not (weights[labels].any() and weights[~labels].any()):
-        raise InputError(f"{table.source}: {settings.weight!r} is 0 for a whole class. Check `weight`.")
+        raise InputError(
+            f"{table.source}: {settings.weight!r} is 0 for all positives or for all negatives. Check that "
+            "`weight` names the right column."
+        )
     return weights
 
 
@@ -40,7 +43,12 @@ def read_groups(table: Table, settings: DataSettings, features: Floats) -> Codes
     if settings.group is not None:
         name = table.find(settings.group, "group")
         found = read_categories(table, name, keep_na=True)
-        table.refuse(name, found.missing, "names no `group`", "Give the row a group, even one of its own.")
+        table.refuse(
+            name,
+            found.missing,
+            "leaves its row without a `group`",
+            "Give the row a group, even one of its own.",
+        )
         groups = found.codes
     if settings.group_identical:
         twins = identical_rows(features.T)
@@ -102,7 +110,7 @@ def read_times(table: Table, settings: DataSettings) -> tuple[Codes | None, str]
         not is_date and looks_numeric(table, name) and not dates.numbers_are_dates(table, name, is_time=True)
     )
     if is_number:
-        moments = read_numbers(table, name, "Mend the cell.").values
+        moments = read_numbers(table, name, "Correct the cell.").values
     else:
         found = dates.find_dates(table, name)
         moments, note = (
@@ -110,7 +118,8 @@ def read_times(table: Table, settings: DataSettings) -> tuple[Codes | None, str]
             "" if np.isnat(found.stamps).all() else dates.describe(table, name, found),
         )
     if np.isnan(moments).mean() > MAX_UNDATED:
-        table.refuse(name, np.isnan(moments), "gives no `time`", "Fill it in, or name another column.")
+        remedy = f"At most {MAX_UNDATED:.0%} of the rows may lack one. Fill them in, or name another column."
+        table.refuse(name, np.isnan(moments), "leaves its row without a `time`", remedy)
     return time_ranks(moments), note
 
 
@@ -127,9 +136,17 @@ def read_test_rows(table: Table, settings: DataSettings) -> NDArray[np.bool_] | 
         return None
     name = table.find(settings.test_column, "test_column")
     sides = read_categories(table, name)
-    table.refuse(name, sides.missing, "puts its row on neither side of `test_column`", "Fill it in.")
+    table.refuse(
+        name,
+        sides.missing,
+        "does not say whether its row is for testing",
+        "Fill in `test_column` for every row.",
+    )
     if len(sides.levels) == 1:
-        raise InputError(f"{table.source}: {name!r} is the same in every row. Check `test_column`.")
+        raise InputError(
+            f"{table.source}: {name!r} is the same in every row, so it cannot mark the test rows. Check that "
+            "`test_column` names the right column."
+        )
     return np.asarray(sides.codes == level_index(table, name, sides, settings.test_value, "test_value"))
 
 
@@ -153,10 +170,13 @@ def _rival(table: Table, name: str) -> Floats | Flags:
     """A score as numbers, or a flag as booleans: its yes or else its rarer value. A gap is no alert."""
     found = read_categories(table, name)
     if len(found.levels) > 2:
-        remedy = "A `baseline` holds a score, or a flag of two values. Mend the cell, or set {missing}."
+        remedy = "A `baseline` must hold numbers, or just two values. Correct the cell, or set {missing}."
         return read_numbers(table, name, remedy).values
     if len(found.levels) + found.missing.any() < 2:
-        raise InputError(f"{table.source}: {name!r} is the same in every row. Check `baseline`.")
+        raise InputError(
+            f"{table.source}: {name!r} is the same in every row, so it cannot serve as a rule. Check that "
+            "`baseline` names the right column."
+        )
     yes = yes_level(found)
     return np.asarray(found.codes == (found.counts().argmin() if yes is None else yes))
 
@@ -165,7 +185,10 @@ def _subgroups(table: Table, settings: DataSettings, name: str, binned: bool) ->
     is_stated = name in map(table.find, settings.categorical)
     is_text = is_stated or guess_kind(table, name) != "numeric"
     if binned or name in map(table.find, settings.numeric) or not is_text:
-        remedy = "Mend the cell, set {missing}, or list the column in `categorical` and give it no bin edges."
+        remedy = (
+            "Correct the cell, or set {missing}. If the column holds no amounts, list it in `categorical` "
+            "and give it no bin edges in `report_by`."
+        )
         return read_numbers(table, name, remedy).values
     found = read_categories(table, name, keep_na=is_stated or na_is_a_level(table, name))
     return pa.array(np.array([*found.levels, None], dtype=object)[found.codes], pa.string()).to_pandas()

@@ -70,7 +70,7 @@ class NewRows:
         Rows that lack theirs are marked in `bad` or, if that is None, refused.
         """
         column = next((one for one in self.schema.columns if one.name == self.schema.match(name)), None)
-        own, remedy = self.table.find(name, role), f"A {role} is a number, 0 or more: mend the cell."
+        own, remedy = self.table.find(name, role), f"A {role} must be a number, 0 or more. Correct the cell."
 
         def read(table: Table) -> Floats:
             if column and column.kind == "numeric":
@@ -78,7 +78,7 @@ class NewRows:
             else:
                 values = read_numbers(table, own, remedy).values
             used = needed if bad is None else needed & ~bad
-            table.refuse(own, used & ~(values >= 0), f"is no {role}", remedy)
+            table.refuse(own, used & ~(values >= 0), f"is not a valid {role}", remedy)
             return np.where(used, values, 0)
 
         return self._read(own, read, bad)
@@ -137,8 +137,8 @@ def _named_by_place(schema: Schema, table: Table) -> Table:
         names.remove(schema.label)
     if len(table.columns) != len(names):
         raise InputError(
-            f"{table.source} has {len(table.columns)} columns. Without a header it needs the {len(names)} of "
-            "the training file in the same order, with or without the label."
+            f"{table.source} has {len(table.columns)} columns and no header. It needs the same {len(names)} "
+            "columns as the training file, in the same order. Only the label may be left out."
         )
     renamed = dict(zip(table.columns, names, strict=True))
     return replace(

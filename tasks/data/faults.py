@@ -32,7 +32,7 @@ def with_other_faults(
         except InputError as fault:
             faults[str(fault)] = None
         if len(faults) == MAX_FAULTS:
-            faults[f"The check stopped after {MAX_FAULTS} faults."] = None
+            faults[f"The check stopped after {MAX_FAULTS} faults, so there may be more."] = None
             break
     return first if len(faults) == 1 else InputError("\n".join(faults))
 

@@ -56,11 +56,13 @@ def label_column(
     name = table.find(name, "label")
     classes = read_categories(table, name)
     skip = "" if negative is None else f", or leave such rows out with {setting('skip_unlabelled', True)}"
-    table.refuse(name, classes.missing, "is no label", f"Fill it in or remove the row{skip}.")
+    table.refuse(
+        name, classes.missing, "leaves its row without a label", f"Fill it in or remove the row{skip}."
+    )
     if len(classes.levels) == 1:
         raise InputError(
-            f"{table.source}: the label {name!r} is {quote(classes.levels[0])} in every row. Both classes "
-            "are needed: check `label`."
+            f"{table.source}: the label {name!r} is {quote(classes.levels[0])} in every row. A model needs "
+            "both positives and negatives. Check that `label` names the right column."
         )
     chosen = None if positive is None else level_index(table, name, classes, positive, "positive")
     negatives = {level_index(table, name, classes, value, "negative") for value in negative or ()}
@@ -113,7 +115,7 @@ def _likely_positive(name: str, classes: Categories, is_sample: bool) -> tuple[i
     if not about_even and not (is_sample and says_yes not in (None, rarer)):
         return rarer, "the rarer class"
     doubt = (
-        "are a sample, as `prevalence` is set, so their sizes say little"
+        "were sampled (`prevalence` is set), so their sizes do not show which is the rare event"
         if is_sample
         else "are equally common"
     )
@@ -138,7 +140,9 @@ def _refuse_other_classes(
         remedy += "Check that `label` names the right column."
     elif can_merge:
         merged = [classes.levels[i] for i in by_size if i != (by_size[1] if chosen is None else chosen)]
-        remedy += f"Mend the cell, or list what counts as negative, as in {setting('negative', merged)}."
+        remedy += f"Correct the cell, or list what counts as negative, as in {setting('negative', merged)}."
     else:
-        remedy += "Mend the cell."
-    table.refuse(name, np.isin(classes.codes, strays), "is a third class", remedy)
+        remedy += "Correct the cell."
+    table.refuse(
+        name, np.isin(classes.codes, strays), "is a third value in a label that must have two", remedy
+    )

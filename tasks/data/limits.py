@@ -17,7 +17,7 @@ def refuse_too_wide(source: str, dataset: Dataset) -> None:
     """Refuses a data set that one-hot coding would make too large."""
     features = dataset.schema.features
     widest = max(features, key=lambda feature: feature.width)
-    detail = f" after one-hot coding ({widest.width:,} from {widest.column!r})"
+    detail = f" after one-hot coding ({widest.width:,} of them from {widest.column!r})"
     refuse_too_many_cells(source, len(dataset.labels), dataset.schema.width, detail)
 
 
@@ -25,5 +25,6 @@ def refuse_too_many_cells(source: str, rows: int, columns: int, detail: str = ""
     if rows * columns > MAX_CELLS:
         raise InputError(
             f"{source} has {rows:,} rows and {columns:,} columns{detail}, and the limit is "
-            f"{MAX_CELLS:,} cells. Leave columns out with `drop`, or use a sample and state `prevalence`."
+            f"{MAX_CELLS:,} cells. Leave columns out with `drop`. Or use a sample of the rows, and set "
+            "`prevalence` to the share of positives in the whole file."
         )

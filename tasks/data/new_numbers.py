@@ -25,7 +25,8 @@ from threshgrid.tasks.data.spelling import CURRENCIES, bare, parse, seconds
 from threshgrid.tasks.data.table import Cells, Table, matches
 
 REMEDY = (
-    "The model was trained on numbers here. Mend the cell or, if it means a missing value, set {missing}."
+    "The model learned from numbers in this column. Correct the cell. If it stands for a missing value, "
+    "set {missing}."
 )
 VOTE: dict[Mark | None, int] = {".": 1, ",": -1, None: 0}
 MAX_UNITLESS = 2  # times the greatest number in training, or as far below the least duration

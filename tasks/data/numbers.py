@@ -24,7 +24,7 @@ from threshgrid.tasks.data.table import MISSING, Cells, Table, blank_out, is_tex
 from threshgrid.tasks.words import setting
 
 MAX_FEATURE = 1e36  # trees compute in float32, which ends a little above this
-WHICH_MARK = f"Name the file's decimal mark: {setting('decimal', '.')} or {setting('decimal', ',')}."
+WHICH_MARK = f"Name the file's decimal mark, with {setting('decimal', '.')} or {setting('decimal', ',')}."
 
 
 class Numbers(NamedTuple):
@@ -37,7 +37,7 @@ class Numbers(NamedTuple):
 def numeric_column(table: Table, name: str, key: str | None = None) -> Floats:
     """A column with a finite number in every row. `key` is the setting that named it."""
     name = table.find(name, key)
-    values = read_numbers(table, name, "Mend the cell.").values
+    values = read_numbers(table, name, "Correct the cell.").values
     table.refuse(name, np.isnan(values), "is not a number", "Fill it in, or remove the row.")
     return values
 
@@ -45,7 +45,9 @@ def numeric_column(table: Table, name: str, key: str | None = None) -> Floats:
 def amount_column(table: Table, name: str, role: str) -> Floats:
     """A column of weights or costs, as `role` says."""
     values = numeric_column(table, name, role)
-    table.refuse(table.find(name), values < 0, "is negative", f"A {role} is 0 or more: mend the cell.")
+    table.refuse(
+        table.find(name), values < 0, "is negative", f"A {role} must be 0 or more. Correct the cell."
+    )
     return values
 
 
@@ -107,7 +109,7 @@ def checked(table: Table, name: str, values: Floats, remedy: str) -> Floats:
 
 
 def refuse_huge(table: Table, name: str, values: Floats, remedy: str) -> None:
-    problem = f"is too large for a classifier, which takes up to {MAX_FEATURE:.0e}"
+    problem = f"is too large for a classifier, which takes numbers up to {MAX_FEATURE:.0e}"
     refuse_cells(table, name, np.abs(values) > MAX_FEATURE, problem, remedy)
 
 
@@ -157,7 +159,7 @@ def _written_numbers(table: Table, name: str, remedy: str) -> Numbers:
             name,
             stray & matches(text, PATTERNS[other]) & (unit != "duration"),
             f"does not fit the decimal mark {mark!r}",
-            f"Mend the cell or, if the whole file is written so, set {setting('decimal', other)}.",
+            f"Correct the cell. If the whole file is written that way, set {setting('decimal', other)}.",
         )
         refuse_cells(
             table, name, stray, "is not a duration" if unit == "duration" else "is not a number", remedy

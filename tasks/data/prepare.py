@@ -19,6 +19,7 @@ from threshgrid.tasks.data.schema import DROPPED, NOT_LISTED, Kind, Schema
 from threshgrid.tasks.data.settings import DataSettings
 from threshgrid.tasks.data.table import Table, holds_words
 from threshgrid.tasks.errors import InputError
+from threshgrid.tasks.words import amount
 
 
 def prepare(
@@ -96,7 +97,7 @@ def _load(settings: DataSettings, frame: object) -> Table:
     elif settings.path is not None:
         table = read_table(settings.path, settings)
     else:
-        raise InputError("There is no data: give a file as `path`.")
+        raise InputError("The study names no data. Set `path` to the data file.")
     if settings.test_path is not None:
         unused = [name for name, why in _set_aside(table, settings).items() if why == NOT_LISTED]
         optional = [*unused, *(table.find(name, "drop") for name in settings.drop)]
@@ -110,7 +111,7 @@ def _labelled(table: Table, settings: DataSettings) -> tuple[Table, dict[str, ND
     if settings.skip_unlabelled:
         labelled = np.asarray(table.text(table.find(settings.label, "label")).is_valid())
         if labelled.any() and not labelled.all():
-            note = f"Rows without a label, left out: {(~labelled).sum():,}."
+            note = f"The run leaves out {amount(int((~labelled).sum()), 'row')} without a label."
             kept = replace(table.keep(labelled), notes=(*table.notes, note))
             return kept, {POSITION: np.flatnonzero(labelled)}
     return table, {}
@@ -124,7 +125,7 @@ def _set_aside(table: Table, settings: DataSettings) -> dict[str, str]:
         raise InputError(f"The label {label!r} cannot be a feature. Take it out of `features`.")
     for name in settings.standardize or ():
         if (column := table.find(name, "standardize")).casefold() != name.strip().casefold():
-            raise InputError(f"In `standardize`, write {name!r} as {column!r}.")
+            raise InputError(f"`standardize` needs the column's own name. Write {column!r}, not {name!r}.")
     reasons = {} if settings.features is None else dict.fromkeys(table.columns, NOT_LISTED)
     for key in ("weight", "group", "time", "test_column", "baseline"):
         if (name := getattr(settings, key)) is not None:
@@ -145,7 +146,9 @@ def _given_kinds(table: Table, settings: DataSettings) -> dict[str, Kind]:
     for key, kind in KINDS.items():
         for name in getattr(settings, key):
             if kinds.setdefault(table.find(name, key), kind) != kind:
-                raise InputError(f"List {name!r} in just one of `numeric`, `categorical` and `dates`.")
+                raise InputError(
+                    f"{name!r} is in more than one of `numeric`, `categorical` and `dates`. Keep it in one."
+                )
     return kinds
 
 

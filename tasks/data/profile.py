@@ -97,7 +97,9 @@ class Profile:
             if is_clear.any() and feature.is_whole_column:
                 at = int(np.argmax(is_clear * (np.abs(now - before) + 1e-5 * (now > before))))
                 change = f"is {spread.conditions(feature)[at]} in {now[at]:.1%} of the rows"
-                found.append((moves[at], Shift(feature.column, f"{change}, and was in {before[at]:.1%}")))
+                found.append(
+                    (moves[at], Shift(feature.column, f"{change}, against {before[at]:.1%} in training"))
+                )
         return [shift for _, shift in sorted(found, reverse=True)]
 
 

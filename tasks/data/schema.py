@@ -73,7 +73,7 @@ class Column(_Frozen):
         if self.levels is not None:
             details.append(f"{len(self.levels):,} level{'s' * (len(self.levels) != 1)}")
             if len(self.levels) > MAX_LEVELS:
-                details.append("the rarer are pooled")
+                details.append("the rarer ones share a column")
         if self.kind == "date":
             details.append(f"as {', '.join(self.parts)}")
         if self.unit == "duration":
@@ -128,7 +128,7 @@ class Schema(_Frozen):
             return ", ".join(column.describe() for column in columns)
         listed = _shorten([column.name for column in columns])
         if gaps := [column.missing for column in columns if column.missing]:
-            listed += f"; {len(gaps):,} have missing cells, at most {max(gaps):,}"
+            listed += f"; {len(gaps):,} have missing cells, at most {max(gaps):,} each"
         if commas := sum(column.decimal == "," for column in columns):
             listed += f"; {commas:,} have a decimal comma"
         return listed

@@ -35,7 +35,9 @@ class FileSettings(Settings):
     def _one_character(cls, given: str | None) -> str | None:
         separator = "\t" if given in ("tab", r"\t") else given
         if separator is not None and (len(separator.encode()) != 1 or separator in '"\r\n\0'):
-            raise ValueError(f'give one character, such as ";", or "tab", not {given!r}')
+            raise ValueError(
+                f'{given!r} is not a separator. Give one character, such as ";", or the word "tab".'
+            )
         return separator
 
 
@@ -84,11 +86,13 @@ class DataSettings(FileSettings):
     def _edges_rise(cls, given: dict[str, tuple[float, ...]]) -> dict[str, tuple[float, ...]]:
         for name, edges in given.items():
             if list(edges) != sorted(set(edges)):
-                raise ValueError(f"the bin edges of {name!r} must rise, and are {list(edges)}")
+                raise ValueError(
+                    f"the bin edges of {name!r} must rise, but they are {list(edges)}. Sort them."
+                )
         return given
 
     @model_validator(mode="after")
     def _one_test_set(self) -> Self:
         if self.test_column is not None and self.test_path is not None:
-            raise ValueError("give `test_column` or `test_path`, not both")
+            raise ValueError("`test_column` and `test_path` each name a test set. Remove one of them.")
         return self

@@ -50,7 +50,7 @@ def refuse_faults(source: str, faults: Mapping[str, str]) -> None:
         named = [f"column {name!r} {problem}" for name, problem in faults.items()][:MAX_NAMED]
         more = f"; and {len(faults) - MAX_NAMED:,} more columns" if len(faults) > MAX_NAMED else ""
         raise InputError(
-            f"{source}: {'; '.join(named)}{more}. No row was scored. Mend the data or, to score it "
+            f"{source}: {'; '.join(named)}{more}. No row was scored. Correct the data. To score it "
             f"as it is, pass {allow_option(faults)}."
         )
 
@@ -64,7 +64,7 @@ def _emptiness(column: Column, values: Floats, rows: str, training_rows: int, ri
     likely_share = betaincinv(column.missing + 1, filled, 0.99)  # the most that training leaves likely
     if _is_beyond_chance(gaps, len(values), max(likely_share, USUAL_GAPS), risk):
         before = f"{column.missing / (column.missing + filled):.1%}" if column.missing else "none"
-        yield f"is empty in {gaps:,} of {rows}, and was in {before} of the training rows"
+        yield f"is empty in {gaps:,} of {rows}, but was empty in {before} of the training rows"
 
 
 def _scale(column: Column, values: Floats, rows: str, training_rows: int, risk: float) -> Iterator[str]:
@@ -77,7 +77,7 @@ def _scale(column: Column, values: Floats, rows: str, training_rows: int, risk: 
     least, median, greatest, *_ = column.sizes
     for sign in {-1, 0, 1}.difference(column.sizes.signs):
         if (count := int((np.sign(values) == sign).sum())) >= MIN_OUTLIERS and 2 * count > len(values):
-            yield f"is {SIGNS[sign]} in {count:,} of {rows}, and never was in training"
+            yield f"is {SIGNS[sign]} in {count:,} of {rows}, but was never {SIGNS[sign]} in training"
     sizes = np.abs(values[np.abs(values) > 0])
     outliers = int(((sizes < least) | (sizes > greatest)).sum())
     usual_share = max(USUAL_OUTLIERS, min(4 / training_rows, 0.5))

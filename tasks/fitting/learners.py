@@ -68,7 +68,7 @@ def _onedal(name: str) -> Learner:
     if name not in paths:
         raise InputError(f'engine = "onedal" is for {" and ".join(paths)} only. Remove it.')
     if not find_spec("sklearnex"):
-        raise InputError('engine = "onedal" needs an extra package: pip install scikit-learn-intelex')
+        raise InputError('engine = "onedal" needs an extra package. Run: pip install scikit-learn-intelex')
     return replace(BUILT_IN[name], path=paths[name], threads_keep_scores=False)
 
 

@@ -36,12 +36,17 @@ class ClassifierSettings(Settings):
     @model_validator(mode="after")
     def _check_search(self) -> Self:
         if self.draws and not self.search:
-            raise ValueError("draws is the size of a search. Add `search`, or remove it.")
+            raise ValueError(
+                "`draws` is set, but there is no search to draw from. Add `search`, or remove `draws`."
+            )
         searched = set() if isinstance(self.search, bool) else self.search.keys()
         for name in sorted(self.grid.keys() & searched):
-            raise ValueError(f"{name!r} is in both grid and search. Keep it in one.")
+            raise ValueError(f"{name!r} is in both `grid` and `search`. Keep it in one of them.")
         for name in sorted({*self.grid, *searched} & self._set_by_ratio):
-            raise ValueError(f"by_ratio would replace every value that is tried for {name!r}. Remove one.")
+            raise ValueError(
+                f"`by_ratio` would replace every value that is tried for {name!r}. Remove that parameter "
+                "from `by_ratio`, or from `grid` and `search`."
+            )
         return self
 
     @property

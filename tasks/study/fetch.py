@@ -62,8 +62,8 @@ def fetch(download: Download) -> Path:
                 *failures,
                 f"Download it on a machine with internet access and put it at {download.path},",
                 "or pass --data FILE. On a cluster, run `threshgrid fetch creditcard` on the login node.",
-                "If you did, this machine does not see that copy: set THRESHGRID_DATA to a folder that all",
-                "nodes share, and then fetch and submit again.",
+                "If you already did that, this machine cannot see the copy. Set THRESHGRID_DATA to a folder",
+                "that all nodes share, and then fetch and submit again.",
             ]
         )
     )

@@ -18,7 +18,7 @@ MAX_LINE_SHOWN = 100
 TOML_SLIPS = {
     "\u201c\u201d\u201e\u2018\u2019": "Write straight quotes in place of the curly ones.",
     "\N{NO-BREAK SPACE}": "Write plain spaces in place of the no-break ones.",
-    "\\": "Write a path with / or between single quotes, where a backslash stays as it is.",
+    "\\": "Write the path with /, or put it between single quotes, which keep a backslash as it is.",
 }
 
 TomlTable = dict[str, Any]
@@ -33,7 +33,9 @@ def load_study(
     table, origin = _table_of(source)
     data_options = _anchored(data_options or {}, Path.cwd())
     if source == "demo" and "path" in data_options:
-        raise InputError("demo runs on its own sample. For your file: threshgrid run FILE --label COLUMN")
+        raise InputError(
+            "The demo runs only on its own sample. For your own file, use: threshgrid run FILE --label COLUMN"
+        )
     table = _with_options(table, options or {})
     named = table.get("datasets", {})
     table = _with_datasets(table, data_options, origin)
@@ -47,7 +49,7 @@ def files_study(paths: Sequence[Path]) -> TomlTable:
     for path in paths:
         if path.suffix.lower() == ".toml" or str(path) in BUILTIN_STUDIES:
             raise InputError(
-                f"Give one study, or data files alone. To run {path} on other files, use --data."
+                f"Give either one study or only data files. To run {path} on other files, use --data."
             )
     folder = Path(os.path.commonpath([path.absolute().parent for path in paths]))
     name = next((part.name for part in (folder, *folder.parents) if not is_pattern(part)), "")
@@ -145,13 +147,14 @@ def _with_datasets(table: TomlTable, data_options: TomlTable, origin: str) -> To
     ):
         raise InputError(
             f"{origin} gives its data sets paths of their own, so it is unclear which one --data is for. "
-            "Set it in the study file."
+            "Change the path in the study file instead."
         )
     if is_many:
         files = _files_by_stem(path if isinstance(path, list) else [Path(str(path))])
         for name in (name for name, data in named.items() if name not in files and "path" not in data):
             raise InputError(
-                f"{origin}: [datasets.{name}] has no path, and no file is named so. {suggest(name, files)}"
+                f"{origin}: [datasets.{name}] has no path, and none of the data files has that name. "
+                f"{suggest(name, files)}"
             )
         datasets = {name: {"path": files.get(name)} | named.get(name, {}) for name in files | named}
         data_options = {key: value for key, value in data_options.items() if key != "path"}

@@ -121,7 +121,7 @@ class Study(Settings):
                 )
             if classifier.search is True and not searchable(classifier.estimator or name):
                 raise ValueError(
-                    f"classifiers.{name} has no ready search space. Give it ranges, as in "
+                    f"classifiers.{name} has no built-in ranges to search. Give your own, as in "
                     "search = { C = { low = 0.01, high = 100.0, log = true } }."
                 )
         for name, sampler in self.samplers.items():
@@ -160,7 +160,9 @@ class Study(Settings):
 
 def _refuse_unknown(kind: str, name: str, built_in: tuple[str, ...], key: str) -> None:
     if "(" in name:
-        raise ValueError(f"{name!r} is one setting of a search. Name its table, {name.partition('(')[0]!r}.")
+        raise ValueError(
+            f"{name!r} is one setting of a search. Name the whole classifier, {name.partition('(')[0]!r}."
+        )
     if name not in built_in and "." not in name:
         raise ValueError(
             f"{name!r} is not a built-in {kind}. {suggest(name, built_in)} "

@@ -15,8 +15,8 @@ SKIPPABLE = ("--nodes", "--ntasks", "--cpus-per-task", "--mem", "--time", "--par
 RESERVED = {
     ("--job-name", "-J"): "the run finds its jobs by their name",
     ("--output", "-o", "--error", "-e"): "the run reads its jobs' logs from the run folder",
-    ("--array", "-a", "--nodes", "-N"): "set nodes instead",
-    ("--cpus-per-task", "-c"): "set cores instead",
+    ("--array", "-a", "--nodes", "-N"): "set `nodes` instead",
+    ("--cpus-per-task", "-c"): "set `cores` instead",
     ("--wait", "-W"): "it would block the run",
 }
 
@@ -39,7 +39,9 @@ def _memory(given: Any) -> str:
 def _walltime(given: Any) -> str:
     text = given.strftime("%H:%M:%S") if isinstance(given, datetime.time) else str(given).strip()
     if not re.fullmatch(r"(\d+-)?\d+(:\d+){0,2}", text):
-        raise ValueError(f'{given!r} is not a SLURM time. Write "2:00:00" for two hours, "1-00" for a day.')
+        raise ValueError(
+            f'{given!r} is not a SLURM time. Write "2:00:00" for two hours, or "1-00" for a day.'
+        )
     return text
 
 
@@ -96,7 +98,9 @@ class SlurmSettings(Settings):
     @model_validator(mode="after")
     def _one_core_per_process(self) -> Self:
         if self.processes and self.processes > self.cores:
-            raise ValueError(f"{self.processes} processes do not fit on {self.cores} cores. Lower processes.")
+            raise ValueError(
+                f"{self.processes} processes do not fit on {self.cores} cores. Lower `processes`."
+            )
         return self
 
     @property

@@ -56,7 +56,7 @@ def test_the_verdict_says_who_is_ahead(tmp_path, old, technique, verdict):
 @pytest.mark.parametrize(
     ("old", "data", "message"),
     [
-        (ROWS.kind, {}, "a score, or a flag"),
+        (ROWS.kind, {}, "numbers, or just two values"),
         (1, {}, "same in every row"),
         (RISK, {"features": "old"}, "cannot be a"),
     ],

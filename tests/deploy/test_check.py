@@ -196,7 +196,7 @@ def test_without_labels_it_shows_the_alerts_and_the_shifts(checked):
     for words in (
         "cannot be judged",
         "was expected to flag",
-        "kind is a rare or new value in 50.0% of the rows, and was in 0.0%",
+        "kind is a rare or new value in 50.0% of the rows, against 0.0% in training",
         "amount is on another scale",
         "b is empty in 3,000 of 6,000 rows",
     ):

@@ -166,7 +166,7 @@ def test_tune_gives_the_money_and_the_probabilities(tmp_path, sign):
 
 def test_a_row_without_its_amount_is_refused_or_set_aside(run):
     model, rows = run.fit(), NEW[:200].assign(amount=NEW.amount.mask(NEW.index == 3))
-    with pytest.raises(InputError, match="row 3, column 'amount': an empty cell is no cost"):
+    with pytest.raises(InputError, match="row 3, column 'amount': an empty cell is not a valid cost"):
         model.predict(rows)
     with pytest.warns(UserWarning, match="no decision for 1 row"):
         assert list(model.predict(rows, skip_bad_rows=True).decision.isna()) == list(rows.amount.isna())

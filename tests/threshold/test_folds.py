@@ -41,7 +41,7 @@ class NeverFitted(GaussianNB):
         ({"cv": "five"}, {}, "cannot be split"),
         ({}, {"sample_weight": ROWS <= 180}, "class True has 1 sample"),
         ({}, {"groups": ROWS[1:]}, "each of 200 rows"),
-        ({}, {"groups": np.array([None, *"a" * 199])}, "groups has a gap"),
+        ({}, {"groups": np.array([None, *"a" * 199])}, "groups has a missing value"),
         ({}, {"y": Y[1:]}, "inconsistent numbers of samples"),
         ({}, {"y": np.where(ROWS == 0, np.nan, Y)}, "NaN"),
     ],

@@ -154,7 +154,7 @@ def test_the_callers_arrays_are_left_alone():
         ({"y_score": [0.1, 0.2]}, "2 rows, but y_true has 3"),
         ({"y_score": np.ones((3, 2))}, r"shape is \(3, 2\)"),
         ({"y_score": ["a", "b", "c"]}, "must hold numbers"),
-        ({"y_true": []}, "one label a row"),
+        ({"y_true": []}, "one label for each row"),
         ({"y_true": [0, 1, 2]}, "2 in row 2"),
         ({"y_true": [0, 1, -1]}, "-1 in row 2"),
         ({"y_true": [-1, 1, np.nan]}, "nan in row 2"),

@@ -76,7 +76,9 @@ def _cells(place: str, line: str, width: int) -> list[str]:
         raise InputError(f"{place} is in sparse ARFF. Save the data as dense ARFF, CSV or Parquet.")
     cells = _split(line)
     if len(cells) != width:
-        raise InputError(f"{place} has {len(cells)} cells for {width} attributes: {quote(line)}. Mend it.")
+        raise InputError(
+            f"{place} has {len(cells)} cells for {width} attributes: {quote(line)}. Correct the row."
+        )
     return cells
 
 

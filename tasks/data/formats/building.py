@@ -48,7 +48,7 @@ def build(
     title, count = Counter(titles.values()).most_common(1)[0]
     if count > 1:
         raise InputError(
-            f"{source} has {count} columns named {title!r}. Rename them, or, if that row is not the header, "
+            f"{source} has {count} columns named {title!r}. Rename them. If that row is not the header, "
             f"set `header_row` or {setting('header', False)}."
         )
     first_named = next((position for position in kept if given[position]), 0)

@@ -54,7 +54,9 @@ def read_delimited(source: Source) -> Iterator[Table]:
     layout = Layout(separator, heading.above, width, _measured(source, names, sample))
     notes = heading.notes
     if names and heading.names and names[0] != heading.names[0]:
-        notes += (f"The header of {source.name} is one name short, so the first cell names each row.",)
+        notes += (
+            f"The header of {source.name} is one name short, so the first column is read as row names.",
+        )
     if width == 1 and len(source.expected) != 1:
         notes += (f"{source.name} reads as one column. If it has more, set `separator`.",)
     for body in _bodies(source, layout):
@@ -221,7 +223,7 @@ def _ragged_error(source: Source, layout: Layout, ragged: dict[int, Any]) -> Inp
     row = ragged[min(ragged)]
     return InputError(
         f"{source.name}, row {row.number} has {row.actual_columns} cells where the other rows have "
-        f"{layout.width}: {quote(row.text)}. Mend or remove it, and put quotes around cells that hold "
+        f"{layout.width}: {quote(row.text)}. Correct or remove it, and put quotes around cells that hold "
         f"{layout.separator!r}. If that is not the separator, set `separator`."
     )
 
@@ -236,5 +238,8 @@ def _refuse_open_quotes(table: Table, layout: Layout) -> None:
     for name, cells in table.columns.items():
         if is_text(cells) and pc.any(pc.match_substring(cells, "\n")).as_py():
             table.refuse(
-                name, matches(cells, whole_row), "runs over whole rows", "Close or remove its quote."
+                name,
+                matches(cells, whole_row),
+                "opens a quote that swallows the rows below it",
+                "Close or remove the quote.",
             )

@@ -99,10 +99,10 @@ def _read_or_refuse(
         raise InputError(
             f"{name} is not {settings.encoding} text. Save it as UTF-8, or name its encoding: "
             f"{setting('encoding', 'cp1252')} for CSV from Excel on Windows, "
-            f"{setting('encoding', 'utf-16')} for its Unicode text."
+            f"{setting('encoding', 'utf-16')} for Excel's Unicode text."
         ) from None
     except PermissionError as error:
-        raise InputError(f"{name} cannot be read: {error.strerror}. Check who may read it.") from None
+        raise InputError(f"{name} cannot be read: {error.strerror}. Check its permissions.") from None
     except DAMAGE as error:
         # Libraries report a lack of memory under their own kinds of error.
         if isinstance(error, MemoryError) or NO_MEMORY.search(str(error)):

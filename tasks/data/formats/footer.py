@@ -31,7 +31,8 @@ def describe(source: str, tail: Mapping[int, Row], start: int | None) -> tuple[s
         return ()
     count = sum(number >= start and filled(row) > 0 for number, row in tail.items())
     text = " ".join(cell.strip() for cell in tail[start] if cell.strip())
-    return (f"Skipped below the table in {source}: {amount(count, 'row')} from row {start}, {quote(text)}.",)
+    skipped = f"{amount(count, 'row')} below the table in {source} {'is' if count == 1 else 'are'} skipped"
+    return (f"{skipped}, starting with row {start}: {quote(text)}.",)
 
 
 def is_remark(row: Row, body: Sequence[Row], width: int) -> bool:

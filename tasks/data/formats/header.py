@@ -54,7 +54,7 @@ def find(source: Source, head: Sequence[Row]) -> Heading:
     if not has_header:
         return Heading(None, start, start, is_sure, tuple(notes))
     if more := _subheadings(body, settings, min_units=3 if source.expected else 1):
-        notes.append(f"Skipped below the header of {source.name}: {amount(more, 'row')} of further headings.")
+        notes.append(f"{source.name} has {amount(more, 'more row')} of headings. Such rows are skipped.")
     is_sure = is_sure or any(is_word(names[i]) for i in _numeric_columns(body) if i < len(names))
     return Heading(names, start, start + 1 + more, is_sure, tuple(notes))
 
@@ -88,7 +88,7 @@ def confirm(table: Table, heading: Heading) -> Table:
             repeats &= _holds_own_name(table, name)
     if not repeats.any():
         return table
-    note = f"Skipped in {table.source}: {amount(int(repeats.sum()), 'repeat')} of the header."
+    note = f"{table.source} has {amount(int(repeats.sum()), 'repeat')} of its header. Such rows are skipped."
     return replace(table.keep(~repeats), notes=(*table.notes, note))
 
 

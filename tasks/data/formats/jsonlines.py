@@ -67,7 +67,7 @@ def _table(source: Source, parts: Parts, rows: list[int]) -> Table:
         exact={position: exact for position, (_, exact) in enumerate(columns) if exact is not None},
     )
     if absent and rows:
-        note = f"No record in {source.name} has {listed(list(map(repr, absent)))}, which counts as missing."
+        note = f"No record in {source.name} has {listed(list(map(repr, absent)))}. That counts as missing."
         return replace(table, notes=(note,))
     return table
 

@@ -81,5 +81,7 @@ def _parse(source: Source, lines: dict[int, str]) -> tuple[Any, Any, Any]:
             "one label, then index:value pairs whose indices rise."
         ) from None
     if len(queries) not in (0, len(labels)):
-        raise InputError(f"{source.name} has a qid in only some of its rows. Give it in all, or in none.")
+        raise InputError(
+            f"{source.name} has a qid in only some of its rows. Give every row a qid, or remove them all."
+        )
     return matrix, labels, queries

@@ -43,7 +43,7 @@ def _read_sheet(source: Source) -> tuple[list[list[Any]], tuple[str, ...]]:
     try:
         with source.open_seekable() as file, CalamineWorkbook.from_filelike(file) as book:
             sheet = _choose_sheet(source, book)
-            notes = (f"The sheet read from {source.name} is {sheet.name!r} (`sheet`).",)
+            notes = (f"The sheet {sheet.name!r} of {source.name} is read. To read another, set `sheet`.",)
             source.check_size(sheet.height - 1, sheet.width)
             rows = sheet.to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)
             return rows, notes if len(book.sheet_names) > 1 else ()

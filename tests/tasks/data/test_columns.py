@@ -64,7 +64,7 @@ def test_other_columns_settle_the_decimal_mark(load):
         (["2024-01-02", "2024-02-30", "2024-03-01"], {}, "row 3.*not a date"),
         (["13/01/2024", "14/01/2024", "01/15/2024"], {}, "row 4.*not a date"),
         (["a", "b", "c"], {"date_format": "%Q"}, "not a strptime format"),
-        (["a", "b", "c"], {"numeric": "x", "dates": "x"}, "just one of"),
+        (["a", "b", "c"], {"numeric": "x", "dates": "x"}, "is in more than one of"),
     ],
 )
 def test_doubtful_cells_are_refused(column, cells, settings, message):

@@ -126,7 +126,7 @@ def test_labels_that_look_like_other_codes(load, table, tmp_path):
     np.testing.assert_array_equal(
         encode(bare.schema, read_table(tmp_path / "in.sav", FileSettings())), bare.features
     )
-    with pytest.raises(InputError, match="may be a code or a label"):
+    with pytest.raises(InputError, match="could be one value's code or another value's label"):
         encode(labelled.schema, table("kids\n1\n", header_row=1))
 
 

@@ -76,9 +76,9 @@ def test_a_ready_space_leaves_stated_parameters_alone_under_any_of_their_names(t
         ({"search": {"C": {"min": 0, "high": 1}}}, "unknown key 'min'"),
         ({"search": {"C": {"low": 1, "high": float("inf")}}}, r"C\.high: should be a finite number"),
         ({"draws": 5}, "Add `search`"),
-        ({"grid": {"C": [1]}, "search": {"C": [2]}}, "in both grid and search"),
-        ({"grid": {"C": [1, 2]}, "by_ratio": {"1:1": {"C": 3}}}, "by_ratio would replace"),
-        ({"estimator": "sklearn.svm.SVC", "search": True}, "no ready search space"),
+        ({"grid": {"C": [1]}, "search": {"C": [2]}}, "in both `grid` and `search`"),
+        ({"grid": {"C": [1, 2]}, "by_ratio": {"1:1": {"C": 3}}}, "`by_ratio` would replace"),
+        ({"estimator": "sklearn.svm.SVC", "search": True}, "no built-in ranges to search"),
         ({"grid": {name: list(range(100)) for name in "abcde"}}, "10,000,000,000 arms"),
     ],
 )

@@ -123,7 +123,7 @@ def test_numbers_as_column_names(load):
     ("text", "message"),
     [
         ("", "is empty"),
-        ('fraud,a\n0,x\n1,y\n0,"z\n1,x\n0,y\n', "row 4.*runs over whole rows"),
+        ('fraud,a\n0,x\n1,y\n0,"z\n1,x\n0,y\n', "row 4.*opens a quote that swallows the rows"),
         ("a,a,fraud\n1,2,0\n", "2 columns named 'a'"),
         ("a,b,fraud\n1,2,0\n1,2,5,1\n3,4,0\n", "row 3 has 4 cells"),
         ("a,b,fraud\n1,5,2,0\n1,2,5,1\n", "3 column names, but rows of 4"),

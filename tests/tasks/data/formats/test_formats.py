@@ -232,7 +232,7 @@ def test_a_sheets_cells_keep_their_spelling(read, tmp_path):
         "2024": ["123456789012345", ""],
     }
     assert table.exact["amount"].to_pylist() == [1.125, None]
-    assert "from row 5" in table.notes[0]
+    assert "starting with row 5" in table.notes[0]
 
 
 def test_a_stray_cell_far_from_the_table_is_named(read, tmp_path):

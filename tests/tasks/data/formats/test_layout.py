@@ -1,4 +1,5 @@
 import itertools
+import re
 
 import pandas as pd
 import pytest
@@ -81,7 +82,7 @@ def test_an_odd_first_row_is_no_second_header(read, row):
 def test_repeats_of_the_header_are_skipped(read, cells):
     table = read("a,b,y\n" + ROWS + "\ufeffa,b,y\n" + ROWS)
     assert cells(table) == {name: values * 2 for name, values in PLAIN.items()}
-    assert "1 repeat of the header" in table.notes[0]
+    assert "1 repeat of its header" in table.notes[0]
 
 
 @pytest.mark.parametrize(
@@ -123,7 +124,7 @@ def test_a_sparse_first_row_without_a_header_is_data(read):
 def test_a_footer_is_skipped_and_named(read, cells, footer):
     table = read("a,b,y\n" + ROWS + footer)
     assert cells(table) == PLAIN
-    assert "Skipped below the table" in table.notes[0]
+    assert re.search(r"below the table in rows\.csv (is|are) skipped", table.notes[0])
 
 
 @pytest.mark.parametrize("last", ["3.5,1,0", "unknown,1,0", "3.5,,", ",,1", "n/a,,"])
