@@ -119,7 +119,9 @@ class Schema(_Frozen):
                 lines.append(f"{kind.capitalize()} ({len(columns):,}): {self._list(columns)}")
         for why in dict.fromkeys(why for _, why in self.left_out):
             names = [name for name, reason in self.left_out if reason == why]
-            lines.append(f"Left out, {why}: {_shorten(names)}")
+            lines.append(
+                f"Left out because {'it' if len(names) == 1 else 'each'} is {why}: {_shorten(names)}"
+            )
         return ["".join(char if char.isprintable() else " " for char in line) for line in lines]
 
     @staticmethod

@@ -288,11 +288,11 @@ def test_the_schema_says_how_every_column_was_read(load, claims):
         "Numeric (1): amount (1 missing)",
         "Categorical (2): city (3 levels), insured (2 levels)",
         "Date (1): filed (as days, month, weekday)",
-        "Left out, taken for an id, a counter or free text (list it in `numeric` or `categorical` to keep "
-        "it): claim_id",
-        "Left out, in `drop`: age",
-        "Left out, empty: note",
-        "Left out, constant: year, odd [2J",
+        "Left out because it is taken for an id, a counter or free text (list it in `numeric` or "
+        "`categorical` to keep it): claim_id",
+        "Left out because it is in `drop`: age",
+        "Left out because it is empty: note",
+        "Left out because each is constant: year, odd [2J",
     ]
 
 

@@ -50,7 +50,7 @@ def test_what_can_be_known_is_refused_before_anything_is_written(tmp_path, chang
 
 
 def test_one_class_is_refused(tmp_path):
-    with pytest.raises(InputError, match="Both classes"):
+    with pytest.raises(InputError, match="needs both positives and negatives"):
         plan_of(small_study(), tmp_path, FRAME.assign(y=0))
 
 
