@@ -68,7 +68,7 @@ def test_the_memory_directive_can_give_way(table):
         ({"partition": "a\nrm x"}, "not a name"),
         ({"directives": ["--exclusive\nrm x"]}, "on one line"),
         ({"directives": ["-J mine"]}, "finds its jobs by their name"),
-        ({"directives": ["--cpus-per-task=2"]}, "set cores"),
+        ({"directives": ["--cpus-per-task=2"]}, "set `cores`"),
         ({"skip_directives": ["job-name"]}, "not a directive that can be skipped"),
         ({"partiton": "a"}, "Did you mean 'partition'"),
     ],

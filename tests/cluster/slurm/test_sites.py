@@ -257,7 +257,7 @@ def test_a_node_without_the_users_home_or_the_internet_names_the_variable(tmp_pa
 
     monkeypatch.setattr(fetch.pooch, "retrieve", unreachable)
     monkeypatch.setenv("THRESHGRID_DATA", str(tmp_path))
-    with pytest.raises(InputError, match="set THRESHGRID_DATA") as caught:
+    with pytest.raises(InputError, match="Set THRESHGRID_DATA") as caught:
         fetch.fetch(fetch.DOWNLOADS["creditcard"])
     assert str(tmp_path / "creditcard.csv") in str(caught.value)
 
