@@ -42,6 +42,25 @@ def finished(tmp_path_factory, odd_name):
     return folder
 
 
+@pytest.fixture(scope="package")
+def costly(tmp_path_factory):
+    """A threshold on the gain, weighted rows, huge scores of both signs, and a table of over 300 rows."""
+    frame = rare_events(900, 150).assign(
+        a=lambda rows: rows["a"] * 1e9,
+        amount=np.resize([50, 120, 500], 900),
+        weight=2 + np.sin(np.arange(900)),
+        shop=np.resize([f"{number}-1" for number in range(1, 29)], 900),
+    )
+    study = small_study(
+        classifiers={"huge": {"estimator": "estimators.WeighedColumn"}, "best_column": {}},
+        techniques=["expected_cost(fp=20, fn=amount)", "f_measure", "youden"],
+        data={"label": "y", "features": list("abcd"), "weight": "weight", "report_by": ["shop"]},
+    )
+    folder = RunFolder(tmp_path_factory.mktemp("costly"))
+    run_here(study, folder.path, frame, write_outputs=True)
+    return folder
+
+
 @pytest.fixture(scope="module")  # no longer, as Playwright holds this thread's event loop meanwhile
 def playwright():
     with pytest.importorskip("playwright.sync_api").sync_playwright() as driver:
@@ -77,3 +96,9 @@ def open_page(browser):
     context.close()
     assert logged == []
     assert requested == opened
+
+
+@pytest.fixture
+def page(open_page, finished):
+    """The finished run's page, on the data set `shuffled`."""
+    return open_page(finished.report_path, address="#dataset=shuffled")

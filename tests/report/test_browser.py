@@ -1,94 +1,121 @@
-import pandas as pd
+"""The page's tables: their headings, filters and downloads."""
+
 import pytest
+from pages import column, downloaded, headings, listing_of, redrawn, select, stored
 
-from threshgrid.tasks.store.manifest import Unit
+from threshgrid.report import listings
 
-expect = pytest.importorskip("playwright.sync_api").expect
-COUNTS = ["tp", "fp", "fn", "tn"]
-
-
-@pytest.fixture
-def page(open_page, finished):
-    page = open_page(finished.report_path)
-    page.get_by_label("Data set").select_option("shuffled")
-    return page
-
-
-def column(listing, title):
-    place = listing.locator("th").all_text_contents().index(title)
-    return listing.locator(f"td:nth-child({place + 1})").all_text_contents()
-
-
-def counts(explorer):
-    return [float(explorer.locator(f"[data-count={name}]").inner_text().replace(",", "")) for name in COUNTS]
+SHUFFLED = "dataset == 'shuffled'"
 
 
 def test_a_table_is_filtered_and_sorted(page, finished):
-    listing = page.locator("article:visible [data-listing=thresholds]")
-    for name, value in {"classifier": "", "ratio": "", "tune_on": "fitted", "technique": "f_measure"}.items():
-        listing.locator(f"[name={name}]").select_option(value)
+    listing = listing_of(page, "thresholds")
+    select(listing, classifier="", ratio="", tune_on="the fitted rows", technique="f_measure")
     listing.get_by_role("button", name="MCC").click()
-    stored = pd.read_csv(finished.tables_path / "thresholds.csv")
-    stored = stored.query("dataset == 'shuffled' and tune_on == 'fitted' and technique == 'f_measure'")
-    assert column(listing, "MCC") == [f"{value:.4f}" for value in sorted(stored["mcc"], reverse=True)]
+    means = stored(finished, "thresholds", f"{SHUFFLED} and tune_on == 'fitted' and technique == 'f_measure'")
+    assert column(listing, "MCC") == [f"{value:.4f}" for value in sorted(means["mcc"], reverse=True)]
     listing.get_by_role("searchbox").fill("BEST 1:1")
     assert column(listing, "classifier") == ["best_column"]
 
 
-@pytest.mark.parametrize("dataset", ["shuffled", "timed"])
-def test_the_explorer_shows_the_stored_counts(page, finished, dataset):
-    page.get_by_label("Data set").select_option(dataset)
-    explorer = page.locator("article:visible [data-explorer]")
-    for name, value in {"model": "best_column 1:1", "fold": "2", "tune_on": "fitted"}.items():
-        explorer.locator(f"[name={name}]").select_option(value)
-    stored = pd.read_parquet(finished.results_path).query(
-        "dataset == @dataset and classifier == 'best_column' and ratio == '1:1' and fold == 2"
+def test_a_preset_gives_way_to_what_the_reader_chose(page, odd_name):
+    measures = listing_of(page, "thresholds")
+    assert measures.locator("[name=classifier]").input_value() == odd_name
+    measures.get_by_role("searchbox").fill("best_column")
+    assert column(measures, "classifier") == ["best_column"] * 3
+    assert measures.locator("[name=classifier]").input_value() == ""
+    select(measures, classifier=odd_name)  # now it is the reader's own choice
+    assert measures.locator(".count").inner_text() == "0 of 24 rows."
+    measures.get_by_role("button", name="Show all").click()
+    assert measures.locator("tbody tr").count() == 24
+
+    page.locator("article:visible details:has([data-listing=differences]) > summary").click()
+    differences = listing_of(page, "differences")
+    select(differences, measure="AUPRC")  # whose rows have no technique
+    assert column(differences, "classifier") == [odd_name, "best_column"]
+    assert differences.locator("[name=technique]").input_value() == ""
+
+
+def test_standings_name_the_measure_its_direction_and_the_folds(page, finished, open_page, costly):
+    standings = listing_of(page, "standings")
+    ranked = stored(
+        finished, "standings", f"{SHUFFLED} and tune_on == 'training_fold' and technique == 'f_measure'"
     )
-    answers = stored[stored["tune_on"] == "fitted"]
-    assert len(answers) == 3
-    for answer in answers.itertuples():
-        explorer.get_by_role("button", name=answer.technique, exact=True).click()
-        assert counts(explorer) == [round(getattr(answer, name), 1) for name in COUNTS]
-        assert f"MCC\n{answer.mcc:.4f}" in explorer.locator(".measures").inner_text()
+    assert standings.locator(".measured-by").inner_text() == "The measure is F-measure, and higher is better."
+    assert column(standings, "mean F-measure") == [f"{value:.4f}" for value in ranked["score"]]
+    assert column(standings, "folds") == ["3"] * 4
+    select(standings, technique="")
+    assert set(column(standings, "measure")) == {"F-measure", "precision"}
+    assert set(column(standings, "better if")) == {"higher"}
+
+    by_cost = listing_of(open_page(costly.report_path), "standings")
+    assert by_cost.locator(".measured-by").inner_text() == "The measure is cost per row, and lower is better."
+    assert "mean cost per row" in headings(by_cost)
 
 
-def test_the_slider_recounts_the_stored_scores(page, finished):
-    explorer = page.locator("article:visible [data-explorer]")
-    explorer.locator("[name=model]").select_option("best_column original")
-    arm = next(arm for arm in finished.read_manifest().arms if arm.title == "best_column original")
-    unit = Unit(arm.recipe.key, 0, 0)
-    scores = finished.read_scores(unit, "test", finished.read_ledger()[unit].kept)
-    seen = set()
-    for key in ("Home", "PageUp", "PageUp", "ArrowRight", "End"):
-        explorer.get_by_role("slider").press(key)
-        flagged = scores.values >= float(explorer.locator("output").get_attribute("title"))
-        cells = [
-            (said & true).sum() for said in (flagged, ~flagged) for true in (scores.labels, ~scores.labels)
-        ]
-        assert counts(explorer) == cells
-        seen.add(tuple(cells))
-    assert len(seen) == 5
-
-
-def test_on_a_phone_every_figure_is_drawn_and_names_stay_text(page, odd_name):
-    page.set_viewport_size({"width": 375, "height": 700})
-    page.evaluate("document.querySelectorAll('details').forEach((each) => (each.open = true))")
-    figures = page.locator("article:visible figure")
-    assert figures.count() >= 9
-    expect(figures.filter(has=page.locator(".panels svg path"))).to_have_count(figures.count())
-    page.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
-    assert page.evaluate("document.documentElement.scrollWidth") == 375
-    assert odd_name in page.locator("h1:visible").inner_text()
-    assert f"Mind {odd_name}." in page.locator(".about:visible").first.inner_text()
-    assert odd_name in column(page.locator("[data-listing=subgroups]"), "subgroup")
-    assert page.locator("main b").count() == 0
-
-
-def test_the_page_opens_on_the_answer_across_data_sets(page, finished, odd_name):
+def test_no_heading_is_a_stored_name_or_a_bare_word(page):
+    assert "mean threshold" in headings(listing_of(page, "thresholds"))
     page.get_by_label("Data set").select_option(index=0)
+    titles = set(page.locator("[data-listing] thead th:not(.names)").all_text_contents())
+    assert len(titles) > 40
+    assert titles.isdisjoint(
+        {"score", "credit", "low", "high", "SD", "TPR", "FPR", "TP", "FP", "threshold", "gap"}
+    )
+    assert [title for title in titles if set(title) & set("_{")] == []
+
+
+def test_a_download_has_the_filtered_rows_and_what_names_them(page, finished, odd_name):
+    standings = listing_of(page, "standings")
+    select(standings, ratio="1:1")
+    name, table = downloaded(page, standings.get_by_role("button", name="Download CSV"))
+    asked = "tune_on == 'training_fold' and technique == 'f_measure' and ratio == '1:1'"
+    ranked = stored(finished, "standings", f"{SHUFFLED} and {asked}")
+    assert name == "shuffled-standings.csv"
+    assert sorted(table["classifier"]) == [f"'{odd_name}", "best_column"]  # as text, and not as a formula
+    named = table[["data set", "sampler", "ratio", "tuned on", "technique", "measure"]].drop_duplicates()
+    assert named.to_numpy().tolist() == [
+        ["shuffled", "undersample", "'1:1", "the whole training fold", "f_measure", "F-measure"]
+    ]
+    for title, key in {"mean F-measure": "score", "95% interval of the mean, low end": "score_low"}.items():
+        assert table[title].tolist() == pytest.approx(ranked[key].tolist(), rel=1e-6)
+    assert table["difference in F-measure"].min() < 0
+
+
+def test_a_download_has_the_rows_beyond_those_shown(open_page, costly):
+    page = open_page(costly.report_path)
+    subgroups = listing_of(page, "subgroups")
+    subgroups.get_by_role("button", name="Show all").click()
+    _, table = downloaded(page, subgroups.get_by_role("button", name="Download CSV"))
+    every = stored(costly, "subgroups", "column == 'shop'")
+    assert subgroups.locator("tbody tr").count() == 300 < len(every)
+    assert table["subgroup"].tolist() == ("'" + every["subgroup"]).tolist()  # 3-1 is no date
+    assert table["caught"].tolist() == pytest.approx(every["tp"].tolist())
+
+
+def test_a_download_says_so_if_the_page_lacks_rows(open_page, costly, tmp_path, monkeypatch):
+    monkeypatch.setattr(listings, "MAX_ROWS", 10)
+    page = open_page(redrawn(costly, tmp_path / "report.html"))
+    standings = listing_of(page, "standings")
+    assert "no room for 2 more rows" in standings.inner_text()
+    assert "tables/standings.csv" in standings.inner_text()
+    name, _ = downloaded(page, standings.get_by_role("button", name="Download CSV"))
+    assert name.endswith("-standings-partial.csv")
+
+
+def test_every_table_can_be_downloaded(page, finished):
+    for place in (1, 0):
+        page.get_by_label("Data set").select_option(index=place)
+        article = page.locator("article:visible")
+        assert article.locator(".download").count() == article.locator("table, .techniques").count() > 5
+    _, table = downloaded(page, page.locator("section[data-title='Data sets'] .download"))
+    assert table.iloc[:, :2].to_numpy().tolist() == [["shuffled", 600], ["timed", 600]]
+
+
+def test_the_page_opens_on_the_answer_across_data_sets(open_page, finished, odd_name):
+    page = open_page(finished.report_path)
     assert page.locator("h1:visible").inner_text().startswith("Across 2 data sets, by F-measure")
-    methods = pd.read_csv(finished.tables_path / "methods.csv").query("comparison == 'classifier'")
+    methods = stored(finished, "methods", "comparison == 'classifier'")
     diagram = page.locator("[data-figure=critical-difference-classifier] svg")
     for method, rank in zip(methods["method"].str.lstrip("'"), methods["mean_rank"], strict=True):
-        expect(diagram).to_contain_text(f"{method} ({rank:.2f})")
-    assert odd_name in column(page.locator("[data-listing=ranks]"), "classifier")
+        assert f"{method} ({rank:.2f})" in diagram.text_content()
+    assert odd_name in column(listing_of(page, "ranks"), "classifier")

@@ -69,6 +69,13 @@ class OneColumn(ClassifierMixin, BaseEstimator):
         return X[:, self.column]
 
 
+class WeighedColumn(OneColumn):
+    """OneColumn for rows that have weights."""
+
+    def fit(self, X, y, sample_weight=None):
+        return self
+
+
 def _number(path):
     try:
         return int(path.read_text() or 0)

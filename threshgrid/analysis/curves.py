@@ -7,7 +7,9 @@ import numpy as np
 
 from threshgrid import threshold
 from threshgrid.analysis.figure import Axis, Figure, Panel, Series
+from threshgrid.analysis.tallies import Tally, tallies
 from threshgrid.analysis.verdict import Conclusion
+from threshgrid.analysis.wording import TUNING_ROWS, shortest_between, threshold_text
 from threshgrid.tasks.tables.columns import ARM, FOLD, QUESTION
 from threshgrid.tasks.tables.gather import rows_where
 from threshgrid.tasks.tables.statistics import Floats, divide
@@ -17,6 +19,9 @@ from threshgrid.tasks.units.answers import ThresholdEvaluator
 MAX_CURVES = 300  # in a report
 POSITIVE_STOPS = 120
 NEGATIVE_STOPS = 80
+BIN_CHARACTERS = 600_000  # in a report; they make the counts exact between the stops
+BEST_ARM_SHARES = 5  # of that room, against one share for any other arm
+CLEARANCE = 1e-12  # of a score's size; reading it from a CSV file can change its last digits
 HOLDOUT_MODEL = ", the holdout's model"
 
 
@@ -30,16 +35,25 @@ class Point(NamedTuple):
 
 @dataclass(frozen=True)
 class FoldCurve:
-    """Exact counts at each stop. The stops rise, and include every technique's threshold."""
+    """Exact counts at each stop, and at every threshold with at most `decimals` decimals.
+
+    The stops rise. They are short numbers, and include one for each technique and the recommended threshold.
+    """
 
     model: str
     fold: int
     thresholds: list[float]
-    tp: list[float]
-    fp: list[float]
-    positives: float
-    negatives: float
+    decimals: int
+    positives: Tally
+    negatives: Tally
     points: list[Point]
+
+
+def recommended_threshold(lead: Conclusion) -> float | None:
+    """The threshold as the verdict prints it, or None if the verdict has none on the score."""
+    if not lead.has_winner or threshold.parse(lead.technique).ranks_by_gain:
+        return None
+    return float(threshold_text(lead.best.threshold).replace(",", ""))
 
 
 def fold_curves(lead: Conclusion) -> list[FoldCurve]:
@@ -57,11 +71,13 @@ def fold_curves(lead: Conclusion) -> list[FoldCurve]:
     rows = rows[rows.set_index(ARM).index.isin(list(places)) & (rows["fold"] < room // len(arms))]
     dataset = tables.folder.load_dataset(manifest.data[lead.dataset], [])
     evaluator = ThresholdEvaluator(dataset, manifest.study.datasets[lead.dataset].prevalence)
-    curves = [
-        (places[fold.arm.coordinates], curve)
-        for fold in tables.stored.behind(rows)
-        if (curve := _curve(fold, evaluator))
-    ]
+    shares = (len(arms) - 1 + BEST_ARM_SHARES) * rows["fold"].nunique() * models_per_arm * len(manifest.data)
+    curves = []
+    for fold in tables.stored.behind(rows):
+        place = places[fold.arm.coordinates]
+        characters = BIN_CHARACTERS * (1 if place else BEST_ARM_SHARES) // shares
+        if curve := _curve(fold, evaluator, recommended_threshold(lead), characters):
+            curves.append((place, curve))
     on_holdout = lead.tune_on == "holdout"
     curves.sort(key=lambda entry: (entry[0], entry[1].model.endswith(HOLDOUT_MODEL) != on_holdout))
     return [curve for _, curve in curves]
@@ -69,8 +85,8 @@ def fold_curves(lead: Conclusion) -> list[FoldCurve]:
 
 def curve_figure(curve: FoldCurve, tune_on: str) -> Figure:
     """One fold's precision-recall and ROC curves, with the thresholds that were tuned on `tune_on`."""
-    tp, fp = np.array(curve.tp), np.array(curve.fp)
-    recall, fpr = tp / curve.positives, fp / curve.negatives
+    tp, fp = curve.positives.counts, curve.negatives.counts
+    recall, fpr = tp / curve.positives.total, fp / curve.negatives.total
     precision = divide(tp, tp + fp)
     points = [point for point in curve.points if point.tune_on == tune_on]
 
@@ -80,13 +96,15 @@ def curve_figure(curve: FoldCurve, tune_on: str) -> Figure:
 
     panels = [
         panel("Precision-recall", (Axis("recall"), Axis("precision")), recall, precision),
-        panel("ROC", (Axis("false positive rate"), Axis("recall")), fpr, recall),
+        panel("ROC", (Axis("false-alarm rate"), Axis("recall")), fpr, recall),
     ]
-    caption = f"{curve.model}, on test fold {curve.fold} of iteration 0, tuned on {tune_on}."
+    caption = f"{curve.model}, on test fold {curve.fold} of iteration 0, tuned on {TUNING_ROWS[tune_on]}."
     return Figure("curves", "Each technique's operating point", caption, panels)
 
 
-def _curve(fold: TestedFold, evaluator: ThresholdEvaluator) -> FoldCurve | None:
+def _curve(
+    fold: TestedFold, evaluator: ThresholdEvaluator, recommended: float | None, room: int
+) -> FoldCurve | None:
     curve = threshold.Curve(
         fold.scores.labels, fold.scores.values, sample_weight=evaluator.weights(fold.scores)
     )
@@ -96,24 +114,44 @@ def _curve(fold: TestedFold, evaluator: ThresholdEvaluator) -> FoldCurve | None:
     asked = zip(*(fold.results[name] for name in names), strict=True)
     # A threshold on the gain is no point of a curve of scores.
     results = [row for row in asked if np.isfinite(row[2]) and not threshold.parse(row[1]).ranks_by_gain]
-    positives, negatives = curve.positives.scores, curve.negatives.scores[::-1]
-    # The top few negatives decide precision, so their stops are densest there.
+    scores = np.unique(fold.scores.values)
+    chosen = [_shortened(value, scores) for _, _, value in results]
     stops = np.unique(
-        [
-            *positives[np.linspace(0, len(positives) - 1, POSITIVE_STOPS).round().astype(int)],
-            *negatives[np.geomspace(1, len(negatives), NEGATIVE_STOPS).round().astype(int) - 1],
-            *(chosen for _, _, chosen in results),
-            np.nextafter(curve.score_range[1], np.inf),
-        ]
+        [*_spread_stops(curve, scores), *chosen, *([] if recommended is None else [recommended])]
     )
-    counts = curve.counts_at(stops)
+    decimals, positives, negatives = tallies(curve, stops, room)
     return FoldCurve(
         model=fold.arm.title + HOLDOUT_MODEL * (fold.results["tune_on"].iloc[0] == "holdout"),
         fold=fold.unit.fold,
         thresholds=stops.tolist(),
-        tp=counts.tp.tolist(),
-        fp=counts.fp.tolist(),
-        positives=curve.positives.total,
-        negatives=curve.negatives.total,
-        points=[Point(tune_on, name, int(stops.searchsorted(chosen))) for tune_on, name, chosen in results],
+        decimals=decimals,
+        positives=positives,
+        negatives=negatives,
+        points=[
+            Point(tune_on, name, int(stops.searchsorted(value)))
+            for (tune_on, name, _), value in zip(results, chosen, strict=True)
+        ],
     )
+
+
+def _spread_stops(curve: threshold.Curve, scores: Floats) -> list[float]:
+    """Short thresholds, from one that flags every row to one that flags none."""
+    positives, negatives = curve.positives.scores, curve.negatives.scores[::-1]
+    # The top few negatives decide precision, so their stops are densest there.
+    picked = {
+        *positives[np.linspace(0, len(positives) - 1, POSITIVE_STOPS).round().astype(int)],
+        *negatives[np.geomspace(1, len(negatives), NEGATIVE_STOPS).round().astype(int) - 1],
+        scores[-1] + (abs(scores[-1]) or 1) / 50,
+    }
+    return [_shortened(value, scores) for value in picked if _floor(value, scores) < value]
+
+
+def _shortened(value: float, scores: Floats) -> float:
+    """A threshold of few digits that flags the same of these sorted scores as the value does."""
+    return shortest_between(_floor(value, scores), value)
+
+
+def _floor(value: float, scores: Floats) -> float:
+    """A little more than the highest of the sorted scores that lies below the value."""
+    below = scores[: scores.searchsorted(value)]
+    return float(below[-1] + CLEARANCE * abs(below[-1])) if len(below) else -np.inf

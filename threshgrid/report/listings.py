@@ -5,39 +5,36 @@ from typing import Any, Literal
 
 import pandas as pd
 
+from threshgrid import threshold
 from threshgrid.analysis.verdict import Conclusion
-from threshgrid.analysis.wording import MEASURE_TITLES
+from threshgrid.analysis.wording import TUNING_ROWS, measure_title
+from threshgrid.report import headings
 from threshgrid.tasks.planning.lineup import OVER_ALL
 from threshgrid.tasks.store.records import AREAS, COUNTS, LOSSES
 from threshgrid.tasks.study.model import UNSAMPLED
 from threshgrid.tasks.tables.columns import ARM, MEASURES, QUESTION, with_interval
 from threshgrid.tasks.tables.gather import rows_where
+from threshgrid.tasks.tables.yardstick import Yardstick, with_yardsticks
 
 MAX_ROWS = 8_000  # of one kind of table, over all data sets
-FILTERS = (
-    "classifier",
-    "sampler",
-    "ratio",
-    "tune_on",
-    "technique",
-    "measure",
-    "column",
-    "verdict",
-    "outcome",
-)
 NAMES = ARM[1:]
+# Where the reader's choices leave no room for every preset, the earlier ones hold.
+FILTERS = (*QUESTION, *NAMES, "measure", "column", "verdict", "outcome")
+ROW_NAMES = (*NAMES, *QUESTION, "constraint", "column", "subgroup", "chosen_column")
 PLAIN_SAMPLERS = {"undersample", UNSAMPLED}  # the ratio tells these apart
-TITLES = MEASURE_TITLES | {"p_holm": "p (Holm)", "tune_on": "tune_on", "threshold_std": "threshold SD"}
-TITLES |= {f"{area}_std": "SD" for area in AREAS} | {name: name.upper() for name in COUNTS}
+DRAWN_FROM = {"stability": "thresholds", "flaws": "thresholds", "tune_on": "standings"}
 
-CellKind = Literal["text", "count", "number", "threshold"]
+CellKind = Literal["text", "count", "number", "threshold", "interval"]
 
 
 @dataclass(frozen=True)
 class ListingColumn:
     key: str
     title: str
+    meaning: str
     kind: CellKind
+    names_row: bool
+    is_obvious: bool  # it tells this study's reader nothing, so only a download has it
 
 
 @dataclass(frozen=True)
@@ -46,8 +43,9 @@ class Listing:
 
     columns: list[ListingColumn]
     rows: list[list[Any]]
-    filters: dict[str, str]  # for each column that can be filtered, its first setting
+    filters: dict[str, str]  # for each column that can be filtered, its preset
     left_out: int
+    file: str  # in the run folder, which has every row
 
 
 def listings(lead: Conclusion) -> dict[str, Listing]:
@@ -58,34 +56,40 @@ def listings(lead: Conclusion) -> dict[str, Listing]:
         return rows_where(table, dataset=lead.dataset)
 
     means = own(tables.thresholds).assign(gap=lambda rows: rows["objective"] - rows["tune_objective"])
-    measured = means[means["folds"] > 0]
+    measured = with_yardsticks(tables.manifest.study, means[means["folds"] > 0])
     flaws = ["failed", "infeasible", "degenerate"]
     keys, tuning = [*NAMES, *QUESTION], {"tune_on": lead.tune_on}
     question = tuning | {"technique": lead.technique}
     of_winner = {name: lead.coordinates[name] for name in NAMES} if lead.has_winner else {}
     spread = ["threshold", "threshold_std", "threshold_min", "threshold_max"]
     compared = [*with_interval("difference"), "p_holm", "verdict"]
+    ranked = ["measure", "folds", *with_interval("score"), "credit"]
+    raced = ["measure", "folds", "score", "credit", "auprc"]
     areas = [f"{area}{end}" for area in AREAS for end in ("", "_std")]
     chosen = {
         "thresholds": (
             measured[[*keys, "threshold", *MEASURES, "folds"]],
             of_winner | tuning,
         ),
-        "race": (own(tables.race)[["rank", *NAMES, "outcome", "measure", "credit", "auprc", "folds"]], {}),
+        "race": (_credited(own(tables.race))[["rank", *NAMES, "outcome", *raced]], {}),
         "ranking": (own(tables.ranking).query("folds > 0")[[*NAMES, *areas, *LOSSES, "folds"]], {}),
-        "standings": (own(tables.standings)[["rank", *keys, *with_interval("score"), *compared]], question),
+        "standings": (_credited(own(tables.standings))[["rank", *keys, *ranked, *compared]], question),
         "constraints": (own(tables.constraints).drop(columns="dataset"), of_winner | tuning),
-        "stability": (measured[[*keys, *spread, "tune_objective", "objective", "gap"]], question),
+        "stability": (measured[[*keys, *spread, "measure", "tune_objective", "objective", "gap"]], question),
         "tune_on": (_side_by_side(own(tables.standings)), {"technique": lead.technique}),
-        "differences": (own(tables.differences)[[*keys, "measure", *compared]], question),
-        "tuning": (own(tables.tuning)[[*keys, "measure", *compared]], question),
+        "differences": (own(tables.differences)[[*keys, "measure", "folds", *compared]], question),
+        "tuning": (own(tables.tuning)[[*keys, "measure", "folds", *compared]], question),
         "subgroups": (own(tables.subgroups).drop(columns=["dataset", "fn", "tn"]), of_winner | question),
         "flaws": (means.loc[means[flaws].any(axis=1), [*keys, "folds", *flaws]], {}),
         "chosen_columns": (own(tables.chosen_columns).drop(columns="dataset"), {}),
         "times": (_times(own(tables.times)), {}),
     }
     room = MAX_ROWS // len(tables.manifest.data)
-    return {name: _listing(lead, table, first, room) for name, (table, first) in chosen.items() if len(table)}
+    return {
+        name: _listing(lead, name, table, first, room)
+        for name, (table, first) in chosen.items()
+        if len(table)
+    }
 
 
 def across_datasets(lead: Conclusion) -> dict[str, Listing]:
@@ -93,31 +97,74 @@ def across_datasets(lead: Conclusion) -> dict[str, Listing]:
     tables, first = lead.tables, {"tune_on": lead.tune_on, "technique": lead.technique}
     chosen = {"ranks": tables.ranks}
     for name, table in (("tuning", tables.tuning), ("differences", tables.differences)):
-        chosen[name] = rows_where(table, dataset=OVER_ALL).drop(columns=["dataset", "datasets", "p_value"])
-    return {name: _listing(lead, table, first, MAX_ROWS) for name, table in chosen.items() if len(table)}
+        chosen[name] = rows_where(table, dataset=OVER_ALL).drop(columns=["dataset", "folds", "p_value"])
+    return {
+        name: _listing(lead, name, table, first, MAX_ROWS) for name, table in chosen.items() if len(table)
+    }
 
 
 def _side_by_side(standings: pd.DataFrame) -> pd.DataFrame:
     wide = standings.pivot(index=[*NAMES, "technique", "measure"], columns="tune_on", values="score")
     wide = wide.dropna(axis="columns", how="all")
-    return wide.rename(columns=":{}".format).reset_index() if wide.shape[1] > 1 else pd.DataFrame()
+    return wide.rename(columns=str).reset_index() if wide.shape[1] > 1 else pd.DataFrame()
+
+
+def _credited(ranked: pd.DataFrame) -> pd.DataFrame:
+    """The ranking with a credit only under a constraint. Elsewhere the credit is the mean itself."""
+    constrained = [
+        name for name in ranked["technique"].dropna().unique() if threshold.parse(name).constraints
+    ]
+    return ranked.assign(credit=ranked["credit"].where(ranked["technique"].isin(constrained)))
 
 
 def _times(times: pd.DataFrame) -> pd.DataFrame:
-    table = times.assign(peak_MB=(times["peak_memory"] / 1e6).round().astype("Int64"))
-    return table.drop(columns=["dataset", "peak_memory"])
+    return times.assign(peak_memory=(times["peak_memory"] / 1e6).round().astype("Int64")).drop(
+        columns="dataset"
+    )
 
 
-def _listing(lead: Conclusion, table: pd.DataFrame, first: dict[str, str], room: int) -> Listing:
+def _listing(lead: Conclusion, name: str, table: pd.DataFrame, first: dict[str, str], room: int) -> Listing:
     left_out = max(len(table) - room, 0)
     if left_out:  # the rows that the reader sees first are kept first
         misses = table[list(first)].astype(str).ne(pd.Series(first)).sum(axis=1).reset_index(drop=True)
         table = table.iloc[misses.nsmallest(room).index.sort_values()]
-    table = table.drop(columns=_obvious(lead), errors="ignore").dropna(axis="columns", how="all")
-    filters = {name: first.get(name, "") for name in FILTERS if name in table and table[name].nunique() > 1}
-    columns = [ListingColumn(name, _title(name), _kind(table[name])) for name in table.columns]
-    values = [_cells(table[name]) for name in table.columns]
-    return Listing(columns, [list(row) for row in zip(*values, strict=True)], filters, left_out)
+    table = _in_words(lead, table.dropna(axis="columns", how="all"))
+    first = {key: TUNING_ROWS[value] if key == "tune_on" else value for key, value in first.items()}
+    obvious = _obvious(lead)
+    filters = {
+        key: first.get(key, "")
+        for key in FILTERS
+        if key in table and key not in obvious and table[key].nunique() > 1
+    }
+    columns, cells = [], []
+    for key in table.columns:
+        if key.endswith("_low"):
+            of = key.removesuffix("_low")
+            columns.append(ListingColumn(key, headings.interval_title(of), "", "interval", False, False))
+            ends = zip(_cells(table[key]), _cells(table[f"{of}_high"]), strict=True)
+            cells.append([None if pd.isna(low) else [low, high] for low, high in ends])
+        elif not key.endswith("_high"):
+            about = headings.title(key), headings.MEANINGS.get(key, ""), _kind(table[key])
+            columns.append(ListingColumn(key, *about, key in ROW_NAMES, key in obvious))
+            cells.append(_cells(table[key]))
+    rows = [list(row) for row in zip(*cells, strict=True)]
+    return Listing(columns, rows, filters, left_out, f"tables/{DRAWN_FROM.get(name, name)}.csv")
+
+
+def _in_words(lead: Conclusion, table: pd.DataFrame) -> pd.DataFrame:
+    """The table with words for stored names, and beside each measure the direction in which it is better."""
+    table = table.copy()
+    if "tune_on" in table:
+        table["tune_on"] = table["tune_on"].map(TUNING_ROWS)
+    if "measure" in table:
+        study = lead.tables.manifest.study
+        sticks = [Yardstick.of(study, technique) for technique in study.techniques]
+        better = dict.fromkeys(AREAS, "higher") | {
+            one.measure: "lower" if one.minimizes else "higher" for one in sticks
+        }
+        table.insert(list(table).index("measure") + 1, "better", table["measure"].map(better))
+        table["measure"] = table["measure"].map(measure_title, na_action="ignore")
+    return table
 
 
 def _obvious(lead: Conclusion) -> list[str]:
@@ -131,15 +178,6 @@ def _cells(column: pd.Series) -> list[Any]:
     if _kind(column) == "number":
         return [float(f"{value:.7g}") for value in column.tolist()]
     return [None if pd.isna(value) else value for value in column.tolist()]
-
-
-def _title(name: str) -> str:
-    """A column's heading. A leading colon marks a user's own name, which stays as it is."""
-    if name.startswith(":"):
-        return name[1:]
-    if name.endswith(("_low", "_high")):
-        return name.rpartition("_")[2]
-    return TITLES.get(name, name.replace("_", " "))
 
 
 def _kind(column: pd.Series) -> CellKind:

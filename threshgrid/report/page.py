@@ -11,22 +11,26 @@ from markupsafe import Markup
 from pydantic_core import to_json
 
 from threshgrid.analysis import wording
-from threshgrid.analysis.curves import FoldCurve
 from threshgrid.analysis.figure import COLOURS, SHAPES, Figure, RankDiagram
 from threshgrid.analysis.overview import Overview
 from threshgrid.analysis.verdict import RIVAL_VERDICTS, conclusions, progress_notice
 from threshgrid.report.chapter import Chapter
+from threshgrid.report.explorer import Explorer, explorer
 from threshgrid.report.league import league
 from threshgrid.report.listings import Listing, across_datasets, listings
 from threshgrid.report.provenance import commonest, study_file
 from threshgrid.tasks import words
+from threshgrid.tasks.planning.lineup import OVER_ALL
 from threshgrid.tasks.tables.columns import MEASURES
 from threshgrid.tasks.tables.reduction import Tables
 from threshgrid.tasks.tables.subgroups import MAX_ITERATIONS
 
 ASSETS = Path(__file__).parent / "assets"
-STYLES = ("page.css", "verdict.css")
-SCRIPTS = ("elements.js", "chart.js", "listing.js", "explorer.js", "page.js")
+STYLES = ("page.css", "tables.css", "charts.css", "verdict.css")
+SCRIPTS = (
+    *("elements.js", "address.js", "fitting.js", "axes.js", "chart.js", "download.js", "tables.js"),
+    *("listing.js", "counts.js", "explorer.js", "page.js", "print.js"),
+)
 HEAD_BYTES = 300
 MAX_FULL_CHAPTERS = 20  # beyond, each data set gets its verdict alone, so that the page stays small and quick
 
@@ -35,9 +39,10 @@ MAX_FULL_CHAPTERS = 20  # beyond, each data set gets its verdict alone, so that 
 class ChapterData:
     """What the page's script draws for one data set, or for all."""
 
+    name: str
     figures: Mapping[str, Figure | RankDiagram]
     listings: dict[str, Listing]
-    curves: list[FoldCurve]
+    explorer: Explorer | None = None
 
 
 def write_page(tables: Tables, state: str | None, unless: Callable[[], bool] = lambda: False) -> None:
@@ -61,14 +66,16 @@ def render(tables: Tables, state: str | None) -> str:
     chapters = [Chapter(name, found) for name, found in conclusions(tables).items()]
     is_brief = len(chapters) > MAX_FULL_CHAPTERS
     shown = [
-        ChapterData({}, {}, []) if is_brief else ChapterData(one.figures, listings(one.lead), one.curves)
+        ChapterData(one.name, {}, {})
+        if is_brief
+        else ChapterData(one.name, one.figures, listings(one.lead), explorer(one))
         for one in chapters
     ]
     overview = Overview(tables)
     articles: list[tuple[Chapter | None, ChapterData]] = list(zip(chapters, shown, strict=True))
     if overview.leads or overview.summaries:
         drawn = (figure for summary in overview.summaries for figure in summary.figures)
-        whole = ChapterData({one.name: one for one in drawn}, across_datasets(chapters[0].lead), [])
+        whole = ChapterData(OVER_ALL, {one.name: one for one in drawn}, across_datasets(chapters[0].lead))
         articles.insert(0 if overview.leads else 1, (None, whole))
     data = {"colours": COLOURS, "shapes": SHAPES, "chapters": [shown for _, shown in articles]}
     # With no "<" in it, no name can end the script element that holds the data.
@@ -101,6 +108,7 @@ def _template() -> Template:
     )
     environment.globals |= {
         "style": _joined(STYLES),
+        "print_style": _joined(("print.css",)),
         "script": _joined(SCRIPTS),
         "words": words,
         "wording": wording,

@@ -29,18 +29,21 @@ function decimal(value) {
 const thresholdText = (value) =>
   value > 0.999 && value < 1 ? value.toFixed(1 - Math.floor(Math.log10(1 - value))) : decimal(value);
 
-function choice(label, options, selected, change) {
-  const items = options.map(([value, text]) => html("option", { value }, text));
-  const select = html("select", { name: label, change: () => change(select.value) }, items);
-  select.value = selected;
-  return html("label", {}, label, select);
+// A labelled menu. `offer` gives it its options, as pairs of a value and a text, and selects one.
+function menu(label, name, choose) {
+  const select = html("select", { name, autocomplete: "off", change: () => choose(select.value) });
+  const node = html("label", {}, label, select);
+  let offered = null;
+  function offer(options, selected) {
+    if (offered !== JSON.stringify(options)) select.replaceChildren(...options.map(([value, text]) => html("option", { value }, text)));
+    offered = JSON.stringify(options);
+    select.value = selected;
+    node.hidden = options.length < 2;
+  }
+  return { node, offer };
 }
 
-// Draws once the node is visible, and again whenever its width changes.
-function whenSized(node, draw) {
-  let drawn = 0;
-  new ResizeObserver(() => {
-    if (node.clientWidth && node.clientWidth !== drawn) requestAnimationFrame(() => draw(drawn));
-    drawn = node.clientWidth || drawn;
-  }).observe(node);
+// Writing to a box moves its caret, so one that already holds the text is left alone.
+function setText(box, text) {
+  if (box.value !== text) box.value = text;
 }

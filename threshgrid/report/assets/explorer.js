@@ -1,129 +1,147 @@
-// The threshold explorer: one fold's counts, measures and curves at the slider's stop.
+// The threshold explorer: one model's counts, measures and curves on one fold, at a threshold that the reader sets.
 
-const quotient = (above, below) => (below ? above / below : 0);
-const MEASURES = {
-  Recall: ({ tp, fn }) => tp / (tp + fn),
-  Precision: ({ tp, fp }) => quotient(tp, tp + fp),
-  FPR: ({ fp, tn }) => fp / (fp + tn),
-  "F-measure": ({ tp, fp, fn }) => quotient(2 * tp, 2 * tp + fp + fn),
-  "G-mean": ({ tp, fp, fn, tn }) => Math.sqrt((tp * tn) / ((tp + fn) * (fp + tn))),
-  MCC: ({ tp, fp, fn, tn }) => quotient(tp * tn - fp * fn, Math.sqrt((tp + fp) * (tp + fn) * (tn + fp) * (tn + fn))),
-};
+const COUNT_TITLES = { tp: "caught", fn: "missed", fp: "false alarms", tn: "rightly passed" };
+const PER_ROWS = 10_000;
 
-function countsAt({ tp, fp, positives, negatives }, stop) {
-  return { tp: tp[stop], fp: fp[stop], fn: Math.max(positives - tp[stop], 0), tn: Math.max(negatives - fp[stop], 0) };
+// The number that a text holds, or NaN. Commas may group its thousands.
+function readNumber(text) {
+  const plain = /^\s*[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?\s*$/.test(text) ? text.replaceAll(",", "") : text;
+  return plain.trim() && Number.isFinite(Number(plain)) ? Number(plain) : NaN;
 }
 
-function curvePanels(curve, points) {
-  const counts = curve.thresholds.map((_, stop) => countsAt(curve, stop));
-  const recall = counts.map(MEASURES.Recall);
-  const precision = counts.map((each) => (each.tp + each.fp ? MEASURES.Precision(each) : null));
+// Draws the two curves, and returns a function that puts a ring on each at some counts.
+function drawCurves(node, curve, points, width) {
+  const atStops = curve.thresholds.map((_, stop) => countsOf(curve, flaggedAtStop(curve, stop)));
+  const { recall, precision, "false-alarm rate": rate } = MEASURES;
   // A logarithmic axis has no 0, so no false alarm at all is drawn at its left edge.
-  const edge = Math.min(...counts.map(MEASURES.FPR).filter(Boolean), 0.1) / 2;
-  const fpr = counts.map((each) => MEASURES.FPR(each) || edge);
-  const panel = (title, xAxis, yLabel, x, y) => ({
-    title,
-    x: xAxis,
-    y: { label: yLabel },
-    series: [
-      { name: "", x, y, mark: "line" },
-      ...points.map(([, name, stop]) => ({ name, x: [x[stop]], y: [y[stop]], mark: "dots", size: 1.35 })),
-    ],
-  });
-  return [
-    panel("Precision-recall", { label: "recall" }, "precision", recall, precision),
-    panel("ROC", { label: "false positive rate (0 at the left edge)", log: true }, "recall", fpr, recall),
+  const edge = Math.min(...atStops.map(rate).filter(Boolean), 0.1) / 2;
+  const plots = [
+    ["Precision against recall", { label: "recall" }, recall, "precision", (counts) => (counts.tp + counts.fp ? precision(counts) : null)],
+    ["Recall against false alarms (ROC)", { label: "false-alarm rate, with 0 at the left end", log: true }, (counts) => rate(counts) || edge, "recall", recall],
   ];
+  node.replaceChildren();
+  const movers = plots.map(([title, xAxis, xOf, label, yOf]) => {
+    const [x, y] = [atStops.map(xOf), atStops.map(yOf)];
+    const dots = points.map(([, name, stop]) => ({ name, x: [x[stop]], y: [y[stop]], mark: "dots", size: 1.35 }));
+    const panel = { title, x: xAxis, y: { label }, series: [{ name: "", x, y, mark: "line" }, ...dots] };
+    const { node: chart, frame } = drawPanel(panel, dots.map((dot) => dot.name), width < 560 ? width : Math.floor((width - GAP) / 2));
+    const ring = svg("circle", { r: 10, fill: "none", stroke: "#1b2430", "stroke-width": 2 });
+    node.append(fill(chart, {}, [ring]));
+    return (counts) =>
+      fill(ring, { cx: frame.across(xOf(counts)), cy: frame.down(yOf(counts) ?? 0), visibility: yOf(counts) == null ? "hidden" : "visible" }, []);
+  });
+  return (counts) => movers.forEach((move) => move(counts));
 }
 
-function showExplorer(node, curves) {
-  const chosen = { model: curves[0].model, fold: String(curves[0].fold), tune_on: node.dataset.tuneOn };
-  const [controls, buttons, charts] = ["controls", "legend", "panels"].map((name) => html("div", { class: name }));
-  const slider = html("input", { type: "range", min: 0, "aria-label": "Threshold", input: () => move(+slider.value) });
-  const output = html("output");
-  const cells = Object.fromEntries(["tp", "fn", "fp", "tn"].map((name) => [name, html("td", { "data-count": name })]));
-  const measures = html("dl", { class: "measures" });
-  let [curve, points, cursors, technique] = [null, [], [], null];
+// The counts in a sentence, in a table and as measures.
+function describeCounts({ threshold, counts }, isWeighted) {
+  const rows = counts.tp + counts.fp + counts.fn + counts.tn;
+  const scaled = (count) => {
+    const value = (count * PER_ROWS) / rows;
+    return value < 1 ? String(Number(value.toPrecision(2))) : grouped(value, value < 100 ? 1 : 0);
+  };
+  const strong = (text, role) => html("strong", { "data-shown": role }, text);
+  const line = ([key, title]) =>
+    html("tr", {}, html("th", { scope: "row" }, title), html("td", { "data-scaled": key }, scaled(counts[key])), html("td", { "data-count": key }, grouped(counts[key], 1)));
+  const headings = ["rows that are", "in 10,000 rows", isWeighted ? "in this fold, weighted" : "in this fold"];
+  return {
+    sentence: [
+      ...["Flag a row when its score is at least ", strong(String(threshold), "threshold"), ". In 10,000 rows, "],
+      ...[strong(scaled(counts.tp), "caught"), ` of ${scaled(counts.tp + counts.fn)} positives are caught, with `],
+      ...[strong(scaled(counts.fp), "false-alarms"), " false alarms."],
+    ],
+    table: [
+      html("thead", {}, html("tr", {}, headings.map((heading) => html("th", { scope: "col" }, heading)))),
+      html("tbody", {}, Object.entries(COUNT_TITLES).map(line)),
+    ],
+    measures: Object.entries(MEASURES).map(([name, measure]) => html("div", {}, html("dt", {}, name), html("dd", {}, decimal(measure(counts))))),
+  };
+}
 
-  function move(stop) {
-    const counts = countsAt(curve, stop);
-    slider.value = stop;
-    output.value = thresholdText(curve.thresholds[stop]);
-    output.title = curve.thresholds[stop];
-    slider.setAttribute("aria-valuetext", output.value);
-    for (const [name, cell] of Object.entries(cells)) cell.textContent = grouped(counts[name], 1);
-    const entry = ([name, measure]) => html("div", {}, html("dt", {}, name), html("dd", {}, decimal(measure(counts))));
-    measures.replaceChildren(...Object.entries(MEASURES).map(entry));
-    points.forEach((point, at) => buttons.children[at].setAttribute("aria-pressed", point[2] === stop));
-    cursors.forEach((follow) => follow(stop));
+// Why the counts are not at the threshold that was typed, or nothing if they are.
+function whyMoved(typed, threshold, curve) {
+  if (typed == null || readNumber(typed) === threshold) return "";
+  if (Number.isNaN(readNumber(typed))) return `Type a number, such as ${threshold}. Until then, the counts are for that one.`;
+  const step = Number(`1e${-curve.decimals}`);
+  return `This page has no room for the counts at exactly ${readNumber(typed)}, so it moved to the nearest threshold that it holds, ${threshold}. For this model and fold it holds every multiple of ${step}.`;
+}
+
+// Builds the explorer in the node, and returns its view.
+function showExplorer(node, explorer, identity) {
+  const { curves, opening, tuning_rows: tuningRows } = explorer;
+  const THRESHOLD = "explorer.threshold";
+  const labels = { model: "model", fold: "test fold", tune_on: "techniques tuned on" };
+  const menus = Object.fromEntries(Object.entries(labels).map(([key, label]) => [key, menu(label, key, (value) => choose(`explorer.${key}`, value))]));
+  const box = html("input", { type: "text", name: "threshold", autocomplete: "off", spellcheck: "false", input: () => adjust(THRESHOLD, box.value) });
+  const drag = () => adjust(THRESHOLD, curve.thresholds[slider.value]);
+  const slider = html("input", { type: "range", min: 0, autocomplete: "off", "aria-label": "Move the threshold", input: drag });
+  const stepper = (label, sign, side) => html("button", { class: "step", "aria-label": label, click: () => adjust(THRESHOLD, neighbours[side]) }, sign);
+  const steppers = [stepper("Lower the threshold", "−", 0), stepper("Raise the threshold", "+", 1)];
+  const reset = html("button", { click: () => choose(THRESHOLD, null) }, `recommended: ${opening}`);
+  const [buttons, charts] = ["legend", "panels"].map((name) => html("div", { class: name }));
+  const moved = html("p", { class: "moved", role: "status" });
+  const parts = { sentence: html("p", { class: "outcome" }), table: html("table", { class: "counts" }), measures: html("dl", { class: "measures" }) };
+  let [curve, tuneOn, points, pointButtons, shown, neighbours] = [null, null, [], [], null, []];
+  let [chartsWidth, moveRings] = [0, () => {}];
+
+  function drawCharts() {
+    if (chartsWidth) moveRings = drawCurves(charts, curve, points, chartsWidth);
   }
 
-  function draw() {
-    const legend = points.map(([, name]) => name);
-    const width = charts.clientWidth;
-    const each = width < 560 ? width : Math.floor((width - GAP) / 2);
-    charts.replaceChildren();
-    cursors = (width ? curvePanels(curve, points) : []).map((panel) => {
-      const { node: chart, frame } = drawPanel(panel, legend, each);
-      const ring = svg("circle", { r: 10, fill: "none", stroke: "#1b2430", "stroke-width": 2 });
-      const { x, y } = panel.series[0];
-      chart.append(ring);
-      charts.append(chart);
-      return (stop) => {
-        const [cx, cy] = [frame.across(x[stop]), frame.down(y[stop] ?? 0)];
-        fill(ring, { cx, cy, visibility: y[stop] == null ? "hidden" : "visible" }, []);
-      };
-    });
+  // Selects the model, the fold and the tuning rows. A setting that is not on offer gives way to the first that is.
+  function drawMenus(settings) {
+    function offer(key, values, textOf = String) {
+      const value = values.includes(settings.get(key)) ? settings.get(key) : values[0];
+      menus[key].offer(values.map((each) => [each, textOf(each)]), value);
+      menus[key].node.hidden &&= key === "tune_on";
+      return value;
+    }
+    const model = offer("model", distinct(curves.map((each) => each.model)));
+    const folds = curves.filter((each) => each.model === model);
+    const fold = offer("fold", folds.map((each) => String(each.fold)));
+    const chosen = folds.find((each) => String(each.fold) === fold);
+    const tunings = Object.keys(tuningRows).filter((key) => chosen.points.some(([each]) => each === key));
+    const tuning = offer("tune_on", tunings, (key) => tuningRows[key]);
+    if (chosen === curve && tuning === tuneOn) return;
+    [curve, tuneOn, points] = [chosen, tuning, chosen.points.filter(([each]) => each === tuning)];
+    pointButtons = points.map(([, name, stop], index) => html("button", { click: () => choose(THRESHOLD, curve.thresholds[stop]) }, swatch(index), name));
+    buttons.replaceChildren(...(explorer.is_recommended ? [reset] : []), ...pointButtons);
+    drawCharts();
   }
 
-  // Keeps the present choice if it is on offer, and gives the control that changes it.
-  function offer(key, values) {
-    if (!values.includes(chosen[key])) chosen[key] = values[0];
-    const control = choice(key, values.map((value) => [value, value]), chosen[key], (value) => {
-      chosen[key] = value;
-      load();
-      controls.querySelector(`[name=${key}]`).focus();
-    });
-    return values.length > 1 ? [control] : [];
+  function draw(settings) {
+    drawMenus(settings);
+    const [typed, stops] = [settings.get("threshold"), curve.thresholds];
+    const wanted = readNumber(typed ?? "");
+    shown = countAt(curve, Number.isNaN(wanted) ? opening : wanted);
+    const { threshold } = shown;
+    setText(box, typed ?? String(threshold));
+    moved.textContent = whyMoved(typed, threshold, curve);
+    slider.max = stops.length - 1;
+    slider.value = stops.filter((stop) => stop < threshold).length;
+    slider.ariaValueText = threshold;
+    neighbours = [stops.findLast((stop) => stop < threshold), stops.find((stop) => stop > threshold)];
+    steppers.forEach((button, side) => (button.disabled = neighbours[side] == null));
+    reset.ariaPressed = threshold === opening;
+    pointButtons.forEach((button, at) => (button.ariaPressed = stops[points[at][2]] === threshold));
+    for (const [name, children] of Object.entries(describeCounts(shown, explorer.is_weighted))) parts[name].replaceChildren(...children);
+    moveRings(shown.counts);
   }
 
-  function load() {
-    const offers = offer("model", distinct(curves.map((each) => each.model)));
-    const folds = curves.filter((each) => each.model === chosen.model);
-    offers.push(...offer("fold", folds.map((each) => String(each.fold))));
-    curve = folds.find((each) => String(each.fold) === chosen.fold);
-    offers.push(...offer("tune_on", distinct(curve.points.map(([tuneOn]) => tuneOn))));
-    controls.replaceChildren(...offers);
-    points = curve.points.filter(([tuneOn]) => tuneOn === chosen.tune_on);
-    const button = ([, name, stop], index) => {
-      const click = () => {
-        technique = name;
-        move(stop);
-      };
-      return html("button", { click }, swatch(index), name);
-    };
-    buttons.replaceChildren(...points.map(button));
-    slider.max = curve.thresholds.length - 1;
-    draw();
-    move((points.find(([, name]) => name === technique) ?? points[0])?.[2] ?? slider.max >> 1);
-  }
-
-  const row = (...parts) => html("tr", {}, parts.map((part) => (typeof part === "string" ? html("th", {}, part) : part)));
-  const confusion = html(
-    "table",
-    { class: "confusion" },
-    html("thead", {}, row("", "flagged", "not flagged")),
-    html("tbody", {}, row("positive", cells.tp, cells.fn), row("negative", cells.fp, cells.tn)),
-  );
+  const save = () => downloadAsShown([...parts.table.rows], "explorer", { ...identity, model: curve.model, "test fold": curve.fold, threshold: shown.threshold });
   node.append(
-    controls,
+    html("div", { class: "controls" }, Object.values(menus).map((each) => each.node), html("label", {}, "threshold", box)),
+    html("div", { class: "slider" }, steppers[0], slider, steppers[1]),
+    moved,
+    parts.sentence,
+    html("div", { class: "explored" }, html("div", {}, parts.table, tableFoot(null, save), parts.measures), charts),
     buttons,
-    html("div", { class: "slider" }, html("div", {}, html("small", {}, "threshold"), output), slider),
-    html("div", { class: "explored" }, html("div", {}, confusion, measures), charts),
+    html("p", { class: "note" }, `${explorer.about_opening} A technique's button sets the threshold that the technique chose for this model and fold.`),
   );
-  load();
-  whenSized(charts, () => {
-    draw();
-    move(+slider.value);
+  whenSized(charts, (width) => {
+    chartsWidth = width;
+    drawCharts();
+    moveRings(shown.counts);
   });
+  return viewOf("explorer.", draw);
 }

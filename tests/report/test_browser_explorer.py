@@ -1,0 +1,141 @@
+"""Every threshold that the explorer prints gives the counts that it prints."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from pages import COUNTS, counts, downloaded, explorer_of, redrawn, select, stored
+from studies import command
+
+from threshgrid.analysis import curves
+
+# Sets a control to each value. Gives the printed threshold, the counts, and whether it says that it moved.
+TRY_EACH = """(control, values) => (values ?? [...Array(+control.max + 1).keys()]).map((value) => {
+  control.value = value;
+  control.dispatchEvent(new Event("input"));
+  const text = (selector) => control.closest("[data-explorer]").querySelector(selector).textContent;
+  const counts = ["tp", "fp"].map((name) => Number(text(`[data-count=${name}]`).replaceAll(",", "")));
+  return [text("[data-shown=threshold]"), counts, text(".moved").includes("moved")];
+})"""
+
+
+def exported(folder, path, fold, **choices):
+    """One test fold's rows, as a user gets them from `threshgrid export`."""
+    options = [word for name, value in choices.items() for word in (f"--{name}", value)]
+    command("export", folder.path, "--out", path / "rows.csv", *options)
+    rows = pd.read_csv(path / "rows.csv").query("iteration == 0 and fold == @fold")
+    if choices.get("dataset") == "timed":  # at its prevalence, there are 99 negatives to each positive
+        odds = rows["label"].sum() / (rows["label"] == 0).sum()
+        return rows.assign(weight=np.where(rows["label"], 1, 99 * odds))
+    return rows.assign(weight=2 + np.sin(rows["row"]) if choices["classifier"] == "huge" else 1)
+
+
+def recount(rows, threshold):
+    flagged = rows[rows["score"] >= float(threshold)]
+    return pytest.approx([flagged["weight"][flagged["label"] == label].sum() for label in (1, 0)], abs=0.0501)
+
+
+def typed_near(scores):
+    return [f"{score:.{digits}g}" for score in scores[::9] for digits in (1, 2, 3, 6)] + [
+        "0",
+        "-1e30",
+        "1e30",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("run", "dataset", "classifier"),
+    [
+        ("finished", "shuffled", "best_column"),
+        ("finished", "timed", "best_column"),
+        ("costly", "data", "huge"),
+    ],
+)
+def test_each_stop_and_typed_threshold_gives_its_printed_counts(
+    request, open_page, tmp_path, run, dataset, classifier
+):
+    folder = request.getfixturevalue(run)
+    rows = exported(folder, tmp_path, 1, dataset=dataset, classifier=classifier, ratio="original")
+    explorer = explorer_of(open_page(folder.report_path, address=f"#dataset={dataset}"))
+    select(explorer, model=f"{classifier} original", fold="1")
+    stops = explorer.get_by_role("slider").evaluate(TRY_EACH, None)
+    wanted = typed_near(rows["score"].tolist())
+    typed = explorer.get_by_role("textbox").evaluate(TRY_EACH, wanted)
+    assert len(stops) > 40 and stops[-1][1] == [0, 0]
+    assert [float(threshold) for threshold, _, _ in typed] == list(map(float, wanted))
+    for threshold, printed, moved in stops + typed:
+        assert printed == recount(rows, threshold) and not moved
+
+
+def test_with_no_room_for_a_threshold_it_says_where_it_moved(open_page, costly, tmp_path, monkeypatch):
+    monkeypatch.setattr(curves, "BIN_CHARACTERS", 4000)
+    rows = exported(costly, tmp_path, 0, classifier="huge", ratio="1:1")
+    explorer = explorer_of(open_page(redrawn(costly, tmp_path / "report.html")))
+    select(explorer, model="huge 1:1")
+    wanted = typed_near(rows["score"].tolist())
+    typed = explorer.get_by_role("textbox").evaluate(TRY_EACH, wanted)
+    assert {moved for _, _, moved in typed} == {True, False}
+    for text, (threshold, printed, moved) in zip(wanted, typed, strict=True):
+        assert printed == recount(rows, threshold)
+        assert moved == (float(threshold) != float(text))
+
+
+def test_a_stop_keeps_clear_of_a_score_that_csv_readers_round_up():
+    scores = np.array([0.1, np.nextafter(0.23, 0), 0.2304])
+    assert 0.23 < curves._shortened(0.2304, scores) <= 0.2304
+
+
+@pytest.mark.parametrize("dataset", ["shuffled", "timed"])
+def test_a_technique_gives_its_stored_counts(open_page, finished, dataset):
+    explorer = explorer_of(open_page(finished.report_path, address=f"#dataset={dataset}"))
+    select(explorer, model="best_column 1:1", fold="2", tune_on="fitted")
+    answers = pd.read_parquet(finished.results_path).query(
+        "dataset == @dataset and classifier == 'best_column' and ratio == '1:1' and fold == 2"
+        " and tune_on == 'fitted'"
+    )
+    assert len(answers) == 3
+    for answer in answers.itertuples():
+        explorer.get_by_role("button", name=answer.technique, exact=True).click()
+        assert counts(explorer) == [round(getattr(answer, name), 1) for name in COUNTS]
+        assert f"MCC\n{answer.mcc:.4f}" in explorer.locator(".measures").inner_text()
+
+
+def test_it_opens_on_the_recommended_threshold_and_keeps_a_typed_one(page, finished, odd_name):
+    explorer = explorer_of(page)
+    box, printed = explorer.get_by_role("textbox"), explorer.locator("[data-shown=threshold]")
+    asked = "dataset == 'shuffled' and tune_on == 'training_fold' and technique == 'f_measure'"
+    best = stored(finished, "standings", f"{asked} and rank == 1")[["classifier", "ratio"]]
+    recommended = f"{stored(finished, 'thresholds', asked).merge(best)['threshold'].item():.3g}"
+    assert explorer.locator("[name=model]").input_value() == f"{odd_name} {best['ratio'].item()}"
+    assert box.input_value() == printed.inner_text() == recommended
+    assert recommended in page.locator("article:visible section").first.inner_text()
+    assert "It is the mean of the thresholds" in explorer.inner_text()
+    assert "tune_on" not in explorer.inner_text()
+
+    box.fill("")
+    box.press_sequentially("0.250")
+    seen = {tuple(counts(explorer))}
+    for change in ({"fold": "1"}, {"model": "best_column 1:1"}):
+        select(explorer, **change)
+        assert (box.input_value(), printed.inner_text()) == ("0.250", "0.25")
+        seen.add(tuple(counts(explorer)))
+    assert len(seen) == 3
+    explorer.get_by_role("button", name="recommended").click()
+    assert box.input_value() == printed.inner_text() == recommended
+
+
+def test_it_counts_in_ten_thousand_rows_beside_the_folds_own(page):
+    explorer = explorer_of(page)
+    tp, fp, fn, tn = counts(explorer)
+    assert (tp + fn, fp + tn) == (20, 180)
+    said = f"In 10,000 rows, {tp * 50:,.0f} of 1,000 positives are caught, with {fp * 50:,.0f} false alarms."
+    assert said in explorer.inner_text()
+    _, table = downloaded(page, explorer.get_by_role("button", name="Download CSV"))
+    assert table["in 10,000 rows"].tolist() == [tp * 50, fn * 50, fp * 50, tn * 50]
+    assert list(table)[:4] == ["data set", "model", "test fold", "threshold"]
+
+
+def test_a_threshold_on_the_gain_is_not_passed_off_as_one_on_the_score(open_page, costly):
+    explorer = explorer_of(open_page(costly.report_path))
+    assert explorer.locator(".legend button").all_inner_texts() == ["f_measure", "youden"]
+    assert "threshold on each row's expected gain" in explorer.inner_text()
+    assert "in this fold, weighted" in explorer.inner_text()

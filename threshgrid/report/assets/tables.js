@@ -1,0 +1,38 @@
+// What every table has: a line below it, with a cue for what is out of view and a button that downloads it.
+
+const CUES = { right: "more columns →", below: "more rows ↓" };
+
+function tableFoot(box, save, ...notes) {
+  const cue = html("span", { class: "cue" });
+  if (box) {
+    cueScrolling(box, (sides) => {
+      const cues = sides.flatMap((side) => CUES[side] ?? []);
+      cue.textContent = cues.length ? `Scroll for ${cues.join(" and ")}` : "";
+    });
+  }
+  return html("div", { class: "table-foot" }, notes, cue, html("button", { class: "download", click: save }, "Download CSV"));
+}
+
+// A cell that holds only a picture says in its title what that shows.
+function cellText(cell) {
+  const text = cell.textContent.replace(/\s+/g, " ").trim() || cell.title;
+  return /^[+-]?\d{1,3}(,\d{3})+(\.\d+)?$/.test(text) ? text.replaceAll(",", "") : text;
+}
+
+// Downloads a table with its numbers as they are shown.
+function downloadAsShown(rows, stem, identity) {
+  const [headings, ...body] = rows.map((row) => [...row.children].map(cellText));
+  const added = Object.entries(identity).filter(([name]) => !headings.some((heading) => heading.toLowerCase() === name));
+  download(stem, Object.fromEntries(added), headings, body);
+}
+
+// For a table that came with the page, or a list that is laid out as one. Its `data-name` names the file,
+// and a `data-technique` around it becomes a column.
+function addTableFoot(table, identity) {
+  const box = table.closest(".scroll");
+  const stem = table.dataset.name ?? table.closest("section")?.dataset.title ?? "table";
+  const technique = table.closest("[data-technique]")?.dataset.technique;
+  const rows = [...(table.rows ?? table.querySelectorAll(".line"))];
+  const save = () => downloadAsShown(rows, stem, technique ? { ...identity, technique } : identity);
+  (box ?? table).after(tableFoot(box, save));
+}
