@@ -6,7 +6,10 @@ from studies import rare_events, run_here, small_study
 
 from threshgrid.tasks.store.folder import RunFolder
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+# The headless shell takes half the processor time of the whole browser.
+CHROMIUM = (
+    shutil.which("chromium-headless-shell") or shutil.which("chromium") or shutil.which("chromium-browser")
+)
 OFFLINE = [
     "--disable-gpu",
     "--disable-quic",

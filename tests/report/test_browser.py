@@ -41,7 +41,10 @@ def test_standings_name_the_measure_its_direction_and_the_folds(page, finished, 
     ranked = stored(
         finished, "standings", f"{SHUFFLED} and tune_on == 'training_fold' and technique == 'f_measure'"
     )
-    assert standings.locator(".measured-by").inner_text() == "The measure is F-measure, and higher is better."
+    assert (
+        standings.locator(".measured-by").inner_text()
+        == "The measure is F-measure, and a higher F-measure is better."
+    )
     assert column(standings, "mean F-measure") == [f"{value:.4f}" for value in ranked["score"]]
     assert column(standings, "folds") == ["3"] * 4
     select(standings, technique="")
@@ -49,7 +52,10 @@ def test_standings_name_the_measure_its_direction_and_the_folds(page, finished, 
     assert set(column(standings, "better if")) == {"higher"}
 
     by_cost = listing_of(open_page(costly.report_path), "standings")
-    assert by_cost.locator(".measured-by").inner_text() == "The measure is cost per row, and lower is better."
+    assert (
+        by_cost.locator(".measured-by").inner_text()
+        == "The measure is cost per row, and a lower cost per row is better."
+    )
     assert "mean cost per row" in headings(by_cost)
 
 

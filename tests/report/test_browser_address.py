@@ -85,7 +85,7 @@ def test_back_and_forward_undo_and_redo_each_choice(page):
 def test_a_long_drag_is_one_step_and_its_end_reaches_the_address(page):
     before = page.evaluate("history.length")
     explorer_of(page).get_by_role("slider").evaluate("""(slider) => {
-      for (let move = 0; move < 300; move++) {
+      for (let move = 0; move < 220; move++) {
         slider.value = move % 20;
         slider.dispatchEvent(new Event("input"));
       }

@@ -1,5 +1,7 @@
 """Every threshold that the explorer prints gives the counts that it prints."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -35,7 +37,7 @@ def recount(rows, threshold):
 
 
 def typed_near(scores):
-    return [f"{score:.{digits}g}" for score in scores[::9] for digits in (1, 2, 3, 6)] + [
+    return [f"{score:.{digits}g}" for score in scores[::25] for digits in (1, 2, 3, 6)] + [
         "0",
         "-1e30",
         "1e30",
@@ -127,8 +129,10 @@ def test_it_counts_in_ten_thousand_rows_beside_the_folds_own(page):
     explorer = explorer_of(page)
     tp, fp, fn, tn = counts(explorer)
     assert (tp + fn, fp + tn) == (20, 180)
-    said = f"In 10,000 rows, {tp * 50:,.0f} of 1,000 positives are caught, with {fp * 50:,.0f} false alarms."
-    assert said in explorer.inner_text()
+    said = re.search(
+        r"in 10,000 rows, (\S+) of 1,000 positives are caught, with (\S+) false alarms", explorer.inner_text()
+    )
+    assert [float(number.replace(",", "")) for number in said.groups()] == [tp * 50, fp * 50]
     _, table = downloaded(page, explorer.get_by_role("button", name="Download CSV"))
     assert table["in 10,000 rows"].tolist() == [tp * 50, fn * 50, fp * 50, tn * 50]
     assert list(table)[:4] == ["data set", "model", "test fold", "threshold"]

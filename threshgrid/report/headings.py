@@ -55,6 +55,7 @@ MEANINGS = {
     "brier": "Brier loss and log loss are errors of the probabilities, so lower is better.",
     "credit": "The mean within the constraint leaves out what an arm gained by breaking the constraint, and "
     "decides the rank.",
+    "mean_rank": "The best arm of a data set has rank 1, so a lower mean rank is better.",
     "p_holm": "An adjusted p-value below 0.05 means that chance is unlikely to explain the difference, even "
     "among this many comparisons (Holm's method).",
     "slack": "Slack is the amount by which the constraint holds, so it is negative where it is broken.",

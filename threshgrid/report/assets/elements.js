@@ -16,7 +16,8 @@ const svg = (tag, attributes = {}, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
 const distinct = (values) => [...new Set(values)];
-const grouped = (value, decimals) => value.toLocaleString("en-US", { maximumFractionDigits: decimals });
+const formats = []; // by their decimals, as making one takes far longer than using it
+const grouped = (value, decimals) => (formats[decimals] ??= new Intl.NumberFormat("en-US", { maximumFractionDigits: decimals })).format(value);
 
 function decimal(value) {
   const size = Math.abs(value);

@@ -36,9 +36,11 @@ function drawCurves(node, curve, points, width) {
 // The counts in a sentence, in a table and as measures.
 function describeCounts({ threshold, counts }, isWeighted) {
   const rows = counts.tp + counts.fp + counts.fn + counts.tn;
+  // Rounded as `wording.count` rounds them for the first screen.
   const scaled = (count) => {
     const value = (count * PER_ROWS) / rows;
-    return value < 1 ? String(Number(value.toPrecision(2))) : grouped(value, value < 100 ? 1 : 0);
+    if (value >= 1) return value < 99.95 ? value.toFixed(1) : grouped(value, 0);
+    return value ? value.toPrecision(2) : "0";
   };
   const strong = (text, role) => html("strong", { "data-shown": role }, text);
   const line = ([key, title]) =>
@@ -46,7 +48,7 @@ function describeCounts({ threshold, counts }, isWeighted) {
   const headings = ["rows that are", "in 10,000 rows", isWeighted ? "in this fold, weighted" : "in this fold"];
   return {
     sentence: [
-      ...["Flag a row when its score is at least ", strong(String(threshold), "threshold"), ". In 10,000 rows, "],
+      ...["Flag a row when its score is at least ", strong(String(threshold), "threshold"), ". On this fold, in 10,000 rows, "],
       ...[strong(scaled(counts.tp), "caught"), ` of ${scaled(counts.tp + counts.fn)} positives are caught, with `],
       ...[strong(scaled(counts.fp), "false-alarms"), " false alarms."],
     ],

@@ -120,7 +120,7 @@ function showListing(node, name, listing, identity) {
     for (const { offer, options, at } of filters) offer([["", "all"], ...options.map((value) => [value, value])], selected.values.get(at));
     setText(search, settings.get("search") ?? "");
     drawRows(selected.values);
-    caption.textContent = measure ? `The measure is ${measure.name}, and ${measure.better} is better.` : "";
+    caption.textContent = measure ? `The measure is ${measure.name}, and a ${measure.better} ${measure.name} is better.` : "";
     const cut = found.length > MAX_SHOWN ? ` The first ${MAX_SHOWN} are shown, and the download has them all.` : "";
     count.textContent = `${grouped(found.length, 0)} of ${grouped(rows.length, 0)} ${rows.length > 1 ? "rows" : "row"}.${cut}`;
     showAll.hidden = found.length === rows.length;
