@@ -8,6 +8,7 @@ from typing import Any
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.planning.migration import read_upgraded
 from threshgrid.tasks.planning.plan import Plan, make_plan
+from threshgrid.tasks.planning.reading import copies_of_lost_files
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.study.load import BUILTIN_STUDIES, load_study
 from threshgrid.tasks.study.model import Study, without_effort
@@ -21,14 +22,19 @@ class RunRequest:
     folder: RunFolder
     frames: Mapping[str, object] = field(default_factory=dict)  # in place of files, by data set
     own_data: bool = False  # whether the folder's copies stand in for the files
+    repeats: RunFolder | None = None  # another folder, whose copies stand in for files that are gone
 
     def plan(self) -> Plan:
-        return at_present_stage(make_plan(self.study, self.folder, self.frames, own_data=self.own_data))
+        copies = copies_of_lost_files(self.study, self.repeats) if self.repeats else {}
+        return at_present_stage(
+            make_plan(self.study, self.folder, self.frames, own_data=self.own_data, already_read=copies)
+        )
 
     def plan_at(self, effort: EffortName, like: Plan) -> Plan:
         """The plan for another effort, on the data of a plan that is already made."""
         table = without_effort(self.study.model_dump(exclude_unset=True)) | {"effort": effort}
-        return at_present_stage(make_plan(Study.model_validate(table), self.folder, like=like))
+        read = {name: (like.manifest.data[name], dataset) for name, dataset in like.datasets.items()}
+        return at_present_stage(make_plan(Study.model_validate(table), self.folder, already_read=read))
 
 
 def request_run(
@@ -45,18 +51,19 @@ def request_run(
     is a frame, or one for each data set by name.
     """
     options, data_options = dict(options or {}), data_options or {}
-    own_data = False
+    own_data, repeats = False, None
     if not isinstance(source, Mapping) and source not in BUILTIN_STUDIES and RunFolder(source).exists():
         folder, stored = RunFolder(source), read_upgraded(RunFolder(source)).study
         source, out = _as_table(stored), out or folder.path
         if "effort" in options:
             source = without_effort(source)
         own_data = frames is None and not {"path", "test_path"} & data_options.keys()
+        repeats = folder if own_data and Path(out) != folder.path else None
         if added := options.get("techniques"):
             options["techniques"] = [*stored.techniques, *([added] if isinstance(added, str) else added)]
     study = load_study(source, options, data_options)
     folder = RunFolder(out or Path("runs") / Path(study.name).name)
-    return RunRequest(study, folder, _by_dataset(study, frames), own_data)
+    return RunRequest(study, folder, _by_dataset(study, frames), own_data, repeats)
 
 
 def _as_table(study: Study) -> dict[str, Any]:

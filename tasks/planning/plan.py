@@ -20,7 +20,7 @@ from threshgrid.tasks.planning.migration import read_upgraded
 from threshgrid.tasks.planning.reading import describe_faults, read_dataset
 from threshgrid.tasks.store.folder import PACK_BYTES, RunFolder
 from threshgrid.tasks.store.ledger import Ledger
-from threshgrid.tasks.store.manifest import Arm, Manifest
+from threshgrid.tasks.store.manifest import Arm, DataRecord, Manifest
 from threshgrid.tasks.study import learners
 from threshgrid.tasks.study.model import Study
 from threshgrid.tasks.words import amount, size
@@ -113,12 +113,12 @@ def make_plan(
     frames: Mapping[str, object] | None = None,
     *,
     own_data: bool = False,
-    like: Plan | None = None,
+    already_read: Mapping[str, tuple[DataRecord, Dataset]] | None = None,
 ) -> Plan:
     """Reads and checks the data, and finds the units that the folder still lacks. A race is at its start.
 
-    `frames` stand in for data files, by data set. With `own_data`, the folder's copies do. The data of a plan
-    that this one is `like` is not read again.
+    `frames` stand in for data files, by data set. With `own_data`, the folder's copies do. Data sets that are
+    `already_read` are not read again.
     """
     earlier = read_upgraded(folder) if folder.exists() else None
     states_iterations = "iterations" in study.model_fields_set
@@ -127,8 +127,8 @@ def make_plan(
     arms: list[Arm] = []
     for name in study.datasets:
         try:
-            if like and name in like.datasets:
-                record, dataset = like.manifest.data[name], like.datasets[name]
+            if already_read and name in already_read:
+                record, dataset = already_read[name]
             else:
                 frame = (frames or {}).get(name)
                 record, dataset = read_dataset(study, name, folder, earlier, frame, own_data=own_data)

@@ -14,11 +14,12 @@ from threshgrid.tasks.errors import InputError, suggest
 from threshgrid.tasks.fitting.recipe import RECIPE_VERSION
 from threshgrid.tasks.planning.identity import identify, identify_extras
 from threshgrid.tasks.planning.lineup import OVER_ALL
-from threshgrid.tasks.planning.migration import begun_by_release_1, findings_of, with_sizes
+from threshgrid.tasks.planning.migration import begun_by_release_1, findings_of, read_upgraded, with_sizes
 from threshgrid.tasks.screening.screen import screen
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.manifest import DataRecord, Manifest
 from threshgrid.tasks.study.fetch import DOWNLOADS, fetch
+from threshgrid.tasks.study.load import SAMPLES
 from threshgrid.tasks.study.model import Study
 
 
@@ -53,6 +54,18 @@ def read_dataset(
     return record, dataset
 
 
+def copies_of_lost_files(study: Study, source: RunFolder) -> dict[str, tuple[DataRecord, Dataset]]:
+    """Another run folder's copies of the data sets that have no file now, if the study reads them alike."""
+    earlier = read_upgraded(source)
+    return {
+        name: (earlier.data[name], source.load_dataset(earlier.data[name]))
+        for name, settings in study.datasets.items()
+        if not (settings.path and settings.path.exists())
+        and _is_read_alike(study, name, earlier, name)
+        and source.has_dataset(earlier.data[name])
+    }
+
+
 def describe_faults(faults: Mapping[str, str], datasets: int) -> str:
     """The message for data sets that cannot be used, in a study of that many."""
     if datasets == 1:
@@ -70,7 +83,7 @@ def _from_source(
 ) -> tuple[DataRecord, Dataset]:
     settings = study.datasets[name]
     if frame is None and settings.path is None:
-        settings = settings.model_copy(update={"path": _download(name)})
+        settings = settings.model_copy(update={"path": _built_in(name)})
     file_sha256 = fingerprint(settings.path) if frame is None and settings.path else None
     reading = digest(file_sha256, settings.test_path and fingerprint(settings.test_path), _how(study, name))
     if earlier and file_sha256:
@@ -123,7 +136,9 @@ def _refuse_unknown(name: str, schema: Schema, known: Sequence[str]) -> None:
             raise InputError(f"{name} has no column {given!r} (named in `known`). {suggest(given, columns)}")
 
 
-def _download(name: str) -> Path:
+def _built_in(name: str) -> Path:
+    if name in SAMPLES:
+        return SAMPLES[name]
     if name not in DOWNLOADS:
         raise InputError(
             f"The data set {name!r} has no file. Set its path in the study, or give it with --data."

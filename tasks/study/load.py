@@ -13,6 +13,7 @@ from threshgrid.tasks.study.model import Study
 
 BUILTIN_FOLDER = Path(__file__).parent / "builtin"
 BUILTIN_STUDIES = ("demo", "paper")
+SAMPLES = {"creditcard_sample": BUILTIN_FOLDER / "creditcard-sample.parquet"}  # these data sets need no path
 FILE_KEYS = ("path", "test_path")
 MAX_LINE_SHOWN = 100
 TOML_SLIPS = {

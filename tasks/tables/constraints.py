@@ -45,8 +45,15 @@ def _fare(manifest: Manifest, rows: pd.DataFrame, constraint: threshold.Constrai
     sizes = np.reshape([manifest.tested(name) for name in pooled.index.get_level_values("dataset")], (-1, 2))
     error = row_error(constraint.margin, counts_of(pooled), ClassSizes(*sizes.T))
     table, slack = Means.by(rows, KEYS, "slack", manifest, error[groups.ngroup()])
+    is_timed = table["dataset"].isin(
+        [name for name, one in manifest.designs.items() if one.splits.kind == "time"]
+    )
+    broke_a_period = is_timed.to_numpy() & ~groups["met"].all().to_numpy()
     # The sampling of rows is all that can excuse a shortfall. A wide spread between folds is the arm's own.
-    cases: dict[ConstraintVerdict, ArrayLike] = {"short": slack.mean + Z * error < 0, "met": slack.low >= 0}
+    cases: dict[ConstraintVerdict, ArrayLike] = {
+        "short": slack.mean + Z * error < 0,
+        "met": (slack.low >= 0) & ~broke_a_period,
+    }
     return table.assign(
         constraint=constraint.text,
         folds_met=groups["met"].sum().to_numpy(),

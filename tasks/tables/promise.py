@@ -16,7 +16,6 @@ from threshgrid.tasks.tables.columns import FOLD, MEASURES
 from threshgrid.tasks.tables.gather import counts_of
 from threshgrid.tasks.tables.statistics import Floats, Means, overlaps
 from threshgrid.tasks.tables.yardstick import Yardstick, bounds
-from threshgrid.threshold import Counts
 
 LUCK = ["tp", "fp", "objective", "auc", "auprc"]
 CHANCE_RISK = 0.01  # of calling an arm better than chance when it is not, in each of two tests
@@ -40,6 +39,7 @@ class Promise:
     auc: float
     auprc: float
     false_alarms: float  # a share of all rows
+    prevalence: float  # the positives' share of the tested rows
     beats_chance: bool
 
 
@@ -53,19 +53,23 @@ def promise_of(
     After a race, `luck` is what they owe on each fold to having been its finalists.
     """
     dataset, technique = str(own["dataset"].iloc[0]), threshold.parse(str(own["technique"].iloc[0]))
-    stick = Yardstick.of(manifest.study, technique.name)
+    stick, splits = Yardstick.of(manifest.study, technique.name), manifest.designs[dataset].splits
+
+    def merit(rows: pd.DataFrame) -> float:
+        return stick.sign * stick.overall(rows, splits)
+
     picked = picked_elsewhere(contenders.merge(own[FOLD]), stick)
     if luck is not None:
-        picked = min(picked, _less(picked, luck), key=lambda rows: stick.sign * stick.values(rows).mean())
-    if stick.sign * stick.values(picked).mean() >= stick.sign * stick.values(own).mean():
+        picked = min(picked, _less(picked, luck), key=merit)
+    if merit(picked) >= merit(own):
         promised = own
     elif technique.constraints or stick.of_counts is None:
         promised = picked  # the rule puts every arm at about the same point
     else:
-        promised = _with_fewer_hits(own, stick.of_counts, stick.values(picked).mean())
+        promised = _with_fewer_hits(own, merit, merit(picked))
 
     def estimate(measure: Yardstick, *rivals: pd.DataFrame) -> Expectation:
-        value = float(measure.values(promised).mean())
+        value = measure.overall(promised, splits)
         reach = np.fmax.reduce([_reach(manifest, dataset, measure, rows) for rows in (own, *rivals)])
         floor, ceiling = bounds(measure.measure)
         return Expectation(
@@ -81,9 +85,8 @@ def promise_of(
         auc=float(min(own["auc"].mean(), picked["auc"].mean())),
         auprc=float(min(own["auprc"].mean(), picked["auprc"].mean())),
         false_alarms=float(np.sum(counts.fp) / np.sum(counts)),
-        beats_chance=_beats_chance(
-            picked, manifest.tested(dataset), manifest.designs[dataset].splits.is_random
-        ),
+        prevalence=float(np.sum(counts.tp + counts.fn) / np.sum(counts)),
+        beats_chance=_beats_chance(picked, manifest.tested(dataset), splits.is_random),
     )
 
 
@@ -110,21 +113,22 @@ def _less(results: pd.DataFrame, luck: pd.Series) -> pd.DataFrame:
     return results.assign(tp=hits, fp=alarms, fn=tp + fn - hits, tn=fp + tn - alarms, **others)
 
 
-def _with_fewer_hits(own: pd.DataFrame, measure: Callable[[Counts], Floats], target: float) -> pd.DataFrame:
-    """The results with as many alerts, but with hits turned into false alarms until the mean is `target`."""
+def _with_fewer_hits(
+    own: pd.DataFrame, merit: Callable[[pd.DataFrame], float], target: float
+) -> pd.DataFrame:
+    """The results with as many alerts, but with hits turned into false alarms until `target` is met."""
     tp, fp, fn, tn = counts_of(own)
 
-    def after(share: float) -> Counts:
+    def after(share: float) -> pd.DataFrame:
         lost = np.minimum(share * tp, tn)
-        return Counts(tp - lost, fp + lost, fn + lost, tn - lost)
+        return pd.DataFrame(dict(zip(COUNTS, (tp - lost, fp + lost, fn + lost, tn - lost), strict=True)))
 
     def excess(share: float) -> float:
-        return float(measure(after(share)).mean() - target)
+        return merit(after(share)) - target
 
-    share = (
+    return after(
         brentq(excess, 0, 1) if excess(0) * excess(1) < 0 else min((0, 1), key=lambda end: abs(excess(end)))
     )
-    return own.assign(**dict(zip(COUNTS, after(share), strict=True)))
 
 
 def _reach(manifest: Manifest, dataset: str, stick: Yardstick, rows: pd.DataFrame) -> float:

@@ -15,7 +15,7 @@ from threshgrid.tasks.tables.columns import ARM, FOLD, KEYS
 from threshgrid.tasks.tables.constraints import coarse_arms, constraint_table
 from threshgrid.tasks.tables.gather import rows_where
 from threshgrid.tasks.tables.promise import LUCK, picked_elsewhere
-from threshgrid.tasks.tables.standings import HANDICAPS, rank_arms
+from threshgrid.tasks.tables.standings import HANDICAPS, on_shared_folds, rank_arms
 from threshgrid.tasks.tables.yardstick import Yardstick, fold_values
 
 FORETOLD_BY_AUPRC = ("f_measure", "mcc", "kappa")
@@ -46,7 +46,10 @@ class Heats:
         """Each data set's arms by the first technique, best first. AUPRC settles ties."""
         manifest, results = self.manifest, self._deciding
         table = rank_arms(
-            manifest, self._values, constraint_table(manifest, results), coarse_arms(manifest, results)
+            manifest,
+            on_shared_folds(self._values),
+            constraint_table(manifest, results),
+            coarse_arms(manifest, results),
         )
         table = table.join(results.groupby(KEYS, observed=True)[["auprc", "auc"]].mean(), on=KEYS)
         table = table.assign(loss=table["loss"].round(12), gap=1 - table["auprc"])

@@ -26,7 +26,7 @@ from threshgrid.tasks.tables.gather import (
 )
 from threshgrid.tasks.tables.means import chosen_columns, ranking_means, threshold_means, time_means
 from threshgrid.tasks.tables.race import RACE_COLUMNS, Heats
-from threshgrid.tasks.tables.standings import rank_arms, standings_table
+from threshgrid.tasks.tables.standings import on_shared_folds, rank_arms, standings_table
 from threshgrid.tasks.tables.stored import StoredScores
 from threshgrid.tasks.tables.subgroups import subgroup_table
 from threshgrid.tasks.tables.yardstick import fold_values
@@ -94,10 +94,14 @@ class Tables:
         return fold_values(self.manifest, self.results, self.credits)
 
     @cached_property
+    def _compared(self) -> pd.DataFrame:
+        return on_shared_folds(self.fold_values)
+
+    @cached_property
     def ranked(self) -> pd.DataFrame:
         """The arms of each contest, best first, before they are compared with the best."""
         return rank_arms(
-            self.manifest, self.fold_values, self.constraints, coarse_arms(self.manifest, self.results)
+            self.manifest, self._compared, self.constraints, coarse_arms(self.manifest, self.results)
         )
 
     def compare(self, *wanted: CompareSettings) -> list[Comparison]:
@@ -129,7 +133,7 @@ class Tables:
 
     @mean_table
     def standings(self) -> pd.DataFrame:
-        return standings_table(self.manifest, self.fold_values, self.ranked)
+        return standings_table(self.manifest, self._compared, self.ranked)
 
     @mean_table
     def constraints(self) -> pd.DataFrame:

@@ -57,7 +57,7 @@ def rival_of(tables: Tables, selection: Selection) -> Rival | None:
         return evaluator.curve(test).point(tuned.threshold, name, tuned.calibration)
 
     own = selection.folds.dropna(subset="threshold")
-    luck = stick.sign * (stick.values(own).mean() - selection.promise.yardstick.value)
+    discount = stick.values(own).mean() - selection.promise.yardstick.value
     folds = ((design.draw(iteration), fold) for iteration, fold in own[FOLD].itertuples(index=False))
     points = list(map(measured, starmap(splitter.outer, folds)))
     theirs = pd.DataFrame(
@@ -67,8 +67,10 @@ def rival_of(tables: Tables, selection: Selection) -> Rival | None:
     if not found.any():
         return None
     own, theirs, sizes = own[found], theirs[found], manifest.tested(arm.dataset)
+    value = stick.overall(theirs, design.splits)
+    discount -= stick.values(theirs).mean() - value  # so that the lead is the promise less this value
     paired = own.assign(
-        lead=stick.sign * (stick.values(own) - stick.values(theirs)) - luck,
+        lead=stick.sign * (stick.values(own) - stick.values(theirs) - discount),
         level=stick.values(own),
         row_error=stick.row_error(own, sizes),
         row_error_other=stick.row_error(theirs, sizes),
@@ -80,7 +82,7 @@ def rival_of(tables: Tables, selection: Selection) -> Rival | None:
     return Rival(
         column=settings.baseline,
         is_flag=is_flag,
-        value=float(stick.values(theirs).mean()),
+        value=value,
         recall=counts.tp / (counts.tp + counts.fn),
         false_alarms=counts.fp / sum(counts),
         keeps_constraints=not is_flag or all(rule.holds(counts) for rule in technique.constraints),

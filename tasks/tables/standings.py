@@ -5,7 +5,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from threshgrid.tasks.store.manifest import Manifest
-from threshgrid.tasks.tables.columns import CONTEST, FOLD, KEYS, with_interval
+from threshgrid.tasks.tables.columns import ARM, CONTEST, FOLD, KEYS, with_interval
 from threshgrid.tasks.tables.statistics import ALPHA, Floats, Means, Z, holm
 from threshgrid.tasks.tables.verdicts import ArmVerdict, first_that_holds
 from threshgrid.tasks.tables.yardstick import bounds, with_yardsticks
@@ -18,16 +18,48 @@ HANDICAPS = ["few_folds", "short", "coarse"]  # the gravest first; each ranks an
 UNSEEN = 3  # rows: with 95% confidence, two arms that agree on n rows differ on under 3 in n new ones
 
 
+def on_shared_folds(values: pd.DataFrame) -> pd.DataFrame:
+    """The fold values on which arms are compared: in each contest, the folds that they have all finished.
+
+    Some folds are easier than others, so means over different ones cannot be ranked. An arm that would leave
+    under half of the folds shared keeps its own, and is marked as one that `lags`.
+    """
+    lags, is_shared = pd.Series(False, values.index), pd.Series(True, values.index)
+    for _, contest in values.groupby(CONTEST, observed=True):
+        folds, arms = (contest.groupby(keys, observed=True).ngroup() for keys in (FOLD, ARM))
+        if folds.nunique() * arms.nunique() == len(contest):
+            continue
+        fullest, *others = sorted((own for _, own in folds.groupby(arms)), key=len, reverse=True)
+        shared = set(fullest)
+        for own in others:
+            if 2 * len(both := shared & set(own)) >= len(fullest):
+                shared = both
+            else:
+                lags[own.index] = True
+        is_shared[contest.index] = folds.isin(shared)
+    return values.assign(lags=lags)[is_shared | lags]
+
+
 def rank_arms(
     manifest: Manifest, values: pd.DataFrame, constraints: pd.DataFrame, coarse: pd.DataFrame
 ) -> pd.DataFrame:
-    """The arms of each contest, best first by mean credit. Equal means keep the study's order."""
+    """The arms of each contest, best first by mean credit. Equal means keep the study's order.
+
+    `values` is what `on_shared_folds` gives.
+    """
     table, value = Means.by(values, KEYS, "value", manifest, values["row_error"])
     table = with_yardsticks(manifest.study, table)
     limits = np.reshape([bounds(measure) for measure in table["measure"]], (-1, 2))
     low, high = value.interval_within(*limits.T)
     credit = Means.by(values, KEYS, "credit", manifest)[1].mean
     keys = pd.MultiIndex.from_frame(table[KEYS])
+    lags = values.groupby(KEYS, observed=True)["lags"].any().to_numpy()
+    most = (
+        table["folds"]
+        .mask(lags, 0)
+        .groupby([table[name] for name in CONTEST], observed=True)
+        .transform("max")
+    )
     table = table.assign(
         score=value.mean,
         score_low=low,
@@ -35,7 +67,7 @@ def rank_arms(
         credit=credit,
         loss=-table["sign"] * credit,
         # A mean over the few folds that happened to finish, or to be feasible, must not win.
-        few_folds=2 * table["folds"] < table.groupby(CONTEST, observed=True)["folds"].transform("max"),
+        few_folds=lags | (2 * table["folds"] < most),
         short=keys.isin(pd.MultiIndex.from_frame(constraints.loc[constraints["verdict"] == "short", KEYS])),
         coarse=keys.isin(pd.MultiIndex.from_frame(coarse)),
     )

@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from threshgrid import threshold
+from threshgrid.tasks.fitting.recipe import Splits
 from threshgrid.tasks.store.manifest import ClassSizes, Manifest
 from threshgrid.tasks.study.model import Study
 from threshgrid.tasks.tables.columns import FOLD, KEYS
@@ -55,6 +56,15 @@ class Yardstick:
         if self.of_counts is None:
             return results[f"{prefix}objective"].to_numpy(np.float64)
         return self.of_counts(counts_of(results, prefix))
+
+    def overall(self, results: pd.DataFrame, splits: Splits) -> float:
+        """One value for all the folds: their mean or, for periods, the value of their counts added up.
+
+        Periods differ in their positives, and one with few must not count as much as one with many.
+        """
+        if splits.kind != "time" or self.of_counts is None:
+            return float(self.values(results).mean())
+        return float(self.of_counts(threshold.Counts(*map(np.sum, counts_of(results)))))
 
     def row_error(self, results: pd.DataFrame, sizes: ClassSizes) -> Floats:
         """The standard error that each value has from the sampling of that many rows."""
