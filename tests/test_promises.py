@@ -130,7 +130,7 @@ def test_noise_is_promised_no_more_than_chance(tmp_path):
         outcome = deploy(tmp_path / str(seed), new[:100])
         promised.append(outcome.promised)
         claimed.append(results.groupby(["classifier", "ratio"], observed=True)["f_measure"].mean().max())
-        assert verdict(tmp_path / str(seed)).startswith("No arm beats chance")
+        assert verdict(tmp_path / str(seed)).startswith("No model beats chance")
     assert np.mean(promised) <= 0.15 < np.mean(claimed)
     named = deploy(
         tmp_path / "5",

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from studies import ROOT, command, plan_of, run_here
 
+from threshgrid.analysis.answer import Answer
 from threshgrid.analysis.verdict import conclusions
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.study.load import load_study
@@ -52,14 +53,15 @@ def test_an_older_folder_keeps_its_splits_and_says_what_a_new_one_would_get(tmp_
         Path("data.csv").unlink()
     (conclusion, _) = conclusions(Tables.so_far(RunFolder("run")))["data"]
     assert (
-        conclusion.split
+        conclusion.record.findings.split.describe()
         == "Rows are split at random, and each model is tested on rows that it did not learn from."
     )
-    assert "Rows are split by 'customer'" in conclusion.cautions[0]
+    assert "Rows are split by 'customer'" in Answer(conclusion).cautions[0]
     assert "Rows are split by 'customer'" in " ".join(command("fit", "run", "--out", "again").output.split())
     old, new = (json.loads(Path(model, "card.json").read_text()) for model in ("model", "again"))
     assert new["encoder"] == old["encoder"]
 
 
 def test_an_older_folder_that_would_be_split_alike_says_nothing():
-    assert conclusions(Tables.so_far(RunFolder(ROOT / "tests/stored/format-1/run")))["data"][0].cautions == []
+    lead = conclusions(Tables.so_far(RunFolder(ROOT / "tests/stored/format-1/run")))["data"][0]
+    assert Answer(lead).cautions == []

@@ -36,6 +36,7 @@ class Learner:
     """A kind of classifier: how to build it, what it costs, and how it is saved."""
 
     path: str
+    title: str = ""  # what kind of model it is, for a reader
     defaults: dict[str, Any] = field(default_factory=dict)
     dtype: type[np.floating] = np.float64
     order: Literal["C", "F"] = "C"
@@ -63,9 +64,10 @@ def _trees(path: str, default_trees: int, **facts: Any) -> Learner:
     return Learner(path, dtype=np.float32, order="F", default_trees=default_trees, **facts)
 
 
-def _forest(class_name: str, rough_rates: CostRates) -> Learner:
+def _forest(class_name: str, title: str, rough_rates: CostRates) -> Learner:
     return _trees(
         f"sklearn.ensemble.{class_name}",
+        title=title,
         default_trees=100,
         weight_parameter="class_weight",
         thread_parameter="n_jobs",
@@ -80,15 +82,17 @@ def _forest(class_name: str, rough_rates: CostRates) -> Learner:
 BUILT_IN = {
     "logistic_regression": Learner(
         "sklearn.linear_model.LogisticRegression",
+        title="logistic regression",
         defaults={"max_iter": 1000},
         weight_parameter="class_weight",
         rough_rates=CostRates(0.005, 0.04, 0.005),
         space={"C": Range(low=0.01, high=100.0, log=True)},
     ),
-    "random_forest": _forest("RandomForestClassifier", CostRates(0.15, 7.0, 0.1)),
-    "extra_trees": _forest("ExtraTreesClassifier", CostRates(0.1, 1.2, 0.15)),
+    "random_forest": _forest("RandomForestClassifier", "a random forest", CostRates(0.15, 7.0, 0.1)),
+    "extra_trees": _forest("ExtraTreesClassifier", "a forest of randomized trees", CostRates(0.1, 1.2, 0.15)),
     "xgboost": _trees(
         "xgboost.XGBClassifier",
+        title="boosted trees",
         default_trees=100,
         # Started from a rare class's own rate, the first steps overshoot and the model never recovers.
         defaults={"base_score": 0.5},
@@ -108,6 +112,7 @@ BUILT_IN = {
     ),
     "catboost": _trees(
         "catboost.CatBoostClassifier",
+        title="boosted trees",
         default_trees=1000,
         defaults={"verbose": False, "allow_writing_files": False},
         weight_parameter="scale_pos_weight",
@@ -127,6 +132,7 @@ BUILT_IN = {
     ),
     "best_column": Learner(
         "threshgrid.tasks.fitting.best_column.BestColumn",
+        title="a model of one column",
         order="F",
         rough_rates=CostRates(0.005, 0.03, 0.005),
     ),

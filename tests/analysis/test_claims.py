@@ -71,4 +71,4 @@ def test_the_loss_that_remains(recovered, verdict, share):
     ]
     claim = remaining_loss(UndersamplingGrid(made_up_tables(folds), "data"))
     assert claim.verdict == verdict
-    assert f"Tuned on fitted: -0.400, so {share} of that loss remains." in claim.checks[0].evidence
+    assert f"tuned on the sample it is -0.400, so {share} of that loss remains." in claim.checks[0].evidence

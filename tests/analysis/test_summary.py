@@ -81,4 +81,4 @@ def test_an_interval_that_seems_to_contradict_its_test_says_why():
     ]
     remark = tuning_remark(made_up_tables(folds), {"technique": "f_measure"}, ["model"])
     assert "cannot be told apart" in remark
-    assert remark.endswith(", not corrected for the other tests).")
+    assert "but among so many comparisons that may be chance (p = 0.0" in remark

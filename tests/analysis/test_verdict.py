@@ -6,6 +6,7 @@ import pytest
 from made_up import made_up_tables, noisy
 from studies import rare_events, run_here, small_study
 
+from threshgrid.analysis.answer import Answer
 from threshgrid.analysis.verdict import conclusions
 from threshgrid.analysis.wording import number, percent, threshold_text
 from threshgrid.tasks.store.folder import RunFolder
@@ -17,7 +18,7 @@ TP, FP = noisy(40, 3, 0), noisy(10, 3, 1)
 
 
 def lead(folds, **settings):
-    return conclusions(made_up_tables(folds, **settings))["data"][0]
+    return Answer(conclusions(made_up_tables(folds, **settings))["data"][0])
 
 
 def test_the_lead_is_the_first_technique_on_the_most_trustworthy_rows():
@@ -27,9 +28,47 @@ def test_the_lead_is_the_first_technique_on_the_most_trustworthy_rows():
         for technique in ("mcc", "f_measure")
     ]
     found = lead(folds)
-    assert (found.technique, found.tune_on) == ("mcc", "out_of_fold")
-    assert found.headline == "Use model with no sampling, at a threshold of 0.5."
-    assert found.plain_words == "Of 100 positives it catches 80, at 200 false alarms in 10,000 rows."
+    assert (found.conclusion.technique, found.conclusion.tune_on) == ("mcc", "out_of_fold")
+    assert found.headline == "Use model, trained on all rows. Flag a row when its score is at least 0.5."
+    # Each fold has 5,050 rows, with 40 of 50 positives caught and 101 false alarms.
+    assert re.match(
+        r"In 10,000 new rows, expect 99.0 positives. The model catches 79.2 \(\S+ to \S+\) of them, "
+        r"and raises 200 \(\d+ to \d+\) false alarms.",
+        found.conclusion.catch.describe(),
+    )
+
+
+def test_a_mean_threshold_is_called_one():
+    headline = lead([{"tp": TP, "fp": FP, "threshold": np.resize([0.2, 0.4], 50)}]).headline
+    assert headline.endswith("at least 0.3 (the mean threshold in its tests).")
+
+
+@pytest.mark.parametrize(
+    ("technique", "words"),
+    [
+        ("recall if flagged <= 0.005", "within a limit: share flagged at most 0.5%."),
+        ("precision if 0.8 < recall", "recall (the share of positives that are caught) above 80%."),
+        ("cost(fp=1, fn=10)", "the lowest cost, where a false alarm costs 1 and a miss costs 10."),
+        ("default", "The threshold is set by the rule `default`, and the model was chosen for the highest F"),
+    ],
+)
+def test_the_goal_is_put_in_words(technique, words):
+    assert words in lead([{"technique": technique, "tp": TP, "fp": FP}]).terms
+
+
+def test_periods_are_added_up_and_each_broken_limit_is_named():
+    folds = {"technique": "recall if flagged <= 0.02", "tp": [45, 10, 10, 5, 5], "fp": [5, 5, 5, 146, 5]}
+    tables = made_up_tables([folds], kind="time")
+    tables.results["fn"] = [5, 0, 0, 5, 5]  # so the mean recall is 0.78, and 75 of 90 are caught
+    found = Answer(conclusions(tables)["data"][0])
+    assert found.conclusion.expected.value == pytest.approx(75 / 90)
+    positives, caught, false_alarms = found.conclusion.catch
+    assert (positives, caught.value, false_alarms.value) == pytest.approx(np.array([90, 75, 166]) / 2.509)
+    assert (
+        found.doubts[0]
+        == "The limit (share flagged at most 2%) was broken in 1 of 5 periods: 3.01% in period 4."
+    )
+    assert tables.constraints["verdict"].tolist() == ["unclear"]
 
 
 def test_a_cheaper_arm_is_named_only_if_it_is_equivalent():
@@ -38,39 +77,39 @@ def test_a_cheaper_arm_is_named_only_if_it_is_equivalent():
     folds = [{"classifier": name, "tp": tp, "fp": fp} for name, (tp, fp) in counts.items()]
     seconds = {"slow": 9.0, "unsure": 0.1, "twin": 2.0}
     assert (
-        "Equivalent and cheaper: twin original, 2.0 s a fold against 9.0 s."
-        in lead(folds, seconds=seconds).remarks
+        "One model is as good and quicker to train: twin with no sampling takes 2.0 s for each test, "
+        "against 9.0 s." in lead(folds, seconds=seconds).remarks
     )
-    assert "cheaper" not in str(lead(folds[:2], seconds=seconds).remarks)
+    assert "quicker" not in str(lead(folds[:2], seconds=seconds).remarks)
 
 
 def test_it_says_when_every_arm_falls_short():
     folds = [
         {"classifier": name, "technique": "precision if recall >= 0.95", "tp": TP, "fp": FP} for name in "ab"
     ]
-    assert lead(folds).headline.startswith("Every arm falls short of the constraint.")
+    assert lead(folds).headline.startswith("No model keeps recall at least 95% on new rows.")
 
 
-def test_the_headline_says_when_the_data_cannot_tell_arms_apart():
+def test_a_doubt_says_when_the_data_cannot_tell_arms_apart():
     folds = [{"classifier": f"m{seed}", "tp": noisy(40, 3, seed), "fp": FP} for seed in range(5)]
     found = lead([*folds, {"classifier": "poor", "tp": TP - 20, "fp": FP}])
     assert found.headline.startswith("Use m")
-    assert re.search(
-        r"The data cannot tell it apart from m. original, m. original and 2 more arms\.$", found.headline
-    )
+    assert re.search(r"apart from 4 of the 5 other models \(from m., m., m. and m.\)\.$", found.doubts[0])
 
 
 def test_an_arm_that_does_not_beat_chance_is_not_recommended():
     headline = lead([{"tp": noisy(5, 2, 0), "fp": noisy(500, 20, 1)}]).headline
-    assert headline.startswith("No arm beats chance")
+    assert headline.startswith("No model beats chance")
     assert "Use" not in headline
 
 
 def test_the_baseline_and_its_column_are_named(tmp_path):
     frame = rare_events(1500, 150).rename(columns={"a": "age"})
     run_here(small_study(classifiers=["logistic_regression", "best_column"]), tmp_path, frame)
-    remarks = conclusions(Tables.so_far(RunFolder(tmp_path)))["data"][0].remarks
-    assert any(remark.startswith("The one-column baseline (age) reaches F-measure 0.") for remark in remarks)
+    remarks = Answer(conclusions(Tables.so_far(RunFolder(tmp_path)))["data"][0]).remarks
+    assert any(
+        remark.startswith("A rule on one column alone (age) has a mean F-measure of 0.") for remark in remarks
+    )
 
 
 def test_the_papers_verdict_fits_a_small_terminal(monkeypatch):
@@ -88,7 +127,9 @@ def test_the_papers_verdict_fits_a_small_terminal(monkeypatch):
     terminal.show_verdict(made_up_tables(folds))
     lines = screen.getvalue().splitlines()
     assert max(map(len, lines)) <= 80
-    assert len(lines) <= 32
+    table = next(place for place, line in enumerate(lines) if line.startswith("technique"))
+    assert table <= 32, "the answer fits one screen"
+    assert len(lines) - table <= 32, "and so does the rest"
     assert sum("0.000523" in line and "±" in line for line in lines) == len(study.techniques)
     beats_and_ties = {
         line.split()[0]: line.split()[-4:] for line in lines if "±" in line and " if " not in line

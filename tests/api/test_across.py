@@ -56,5 +56,5 @@ def test_one_data_set_gets_the_answer_on_tuning(tmp_path, race):
     run = threshgrid.open_run(tmp_path)
     resampled = run.tables["tuning"].query("sampler == 'undersample'")
     assert len(resampled) == 2
-    assert f"{-resampled['difference'].max():+.3f} in F-measure" in " ".join(str(run.verdict).split())
+    assert f"F-measure differs by {-resampled['difference'].max():+.3f}" in " ".join(str(run.verdict).split())
     assert run.results["ratio"].nunique() == (1 if race else 3)

@@ -73,12 +73,12 @@ def test_a_run_gives_what_its_folder_holds(run):
 
 def test_the_verdict_prints_as_the_command_does_and_escapes_its_html(run, tmp_path):
     shown = command("run", shutil.copytree(run.path, tmp_path / "copy")).stdout
-    assert str(run.verdict).split() == shown.split()
+    assert str(run.verdict).split() == shown.replace(str(tmp_path / "copy"), str(run.path)).split()
 
     name = "<b>$1 or $2"
     run_here(STUDY | {"classifiers": {name: {"estimator": "best_column"}}}, tmp_path / "odd", FRAME)
     html = threshgrid.open_run(tmp_path / "odd").verdict._repr_html_()
-    assert "<h3>Use &lt;b&gt;<span>$</span>1 or" in html and "<b>" not in html
+    assert "<h3>Use a model of one column (&lt;b&gt;<span>$</span>1 or" in html and "<b>" not in html
 
 
 def test_the_promise_is_the_same_in_the_verdict_and_the_model(run, model):

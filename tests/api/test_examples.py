@@ -18,7 +18,7 @@ def test_the_python_page_runs_as_a_plain_script_beside_the_users_own_modules(tmp
     done = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("begun") == 1
-    assert "at a threshold of" in done.stdout
+    assert "Flag a row when" in done.stdout
     assert "to answer from stored scores and 0 to train" in done.stderr
 
 

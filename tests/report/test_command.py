@@ -21,7 +21,7 @@ def test_a_manuscripts_files_are_written_and_then_kept_up_to_date(tmp_path, odd_
     results = run_here(study, tmp_path, rare_events(), write_outputs=True)
     assert not (tmp_path / "figures").exists()
     report(tmp_path)
-    assert f"Use {odd_name}" in capsys.readouterr().out
+    assert f"Use logistic regression ({odd_name})" in capsys.readouterr().out
     assert outputs.are_current(RunFolder(tmp_path))
 
     tables, figures = tmp_path / "tables/manuscript", tmp_path / "figures"
@@ -82,7 +82,7 @@ def test_a_run_with_no_finished_unit_still_has_a_report(tmp_path, capsys):
     plan_of(small_study(), tmp_path, rare_events()).save()
     report(tmp_path)
     assert "0 of 6 units finished" in capsys.readouterr().out
-    assert "No fold has an answer for f_measure." in (tmp_path / "report.html").read_text()
+    assert "No test has a result for <code>f_measure</code> yet." in (tmp_path / "report.html").read_text()
 
 
 def test_a_folder_that_is_no_run_is_refused_and_not_created(tmp_path):
@@ -91,9 +91,7 @@ def test_a_folder_that_is_no_run_is_refused_and_not_created(tmp_path):
     assert not (tmp_path / "typo").exists()
 
 
-def test_the_printed_study_is_the_study():
-    study = load_study("paper")
+@pytest.mark.parametrize("name", ["paper", "demo"])
+def test_the_printed_study_is_the_study(name):
+    study = load_study(name)
     assert load_study(tomllib.loads(study_file(study)) | {"home": study.home}) == study
-    assert tomllib.loads(study_file(load_study("demo")))["datasets"]["creditcard_sample"]["path"] == (
-        "creditcard-sample.parquet"
-    )

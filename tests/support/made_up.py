@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 
 from threshgrid import threshold
+from threshgrid.tasks.data.schema import Schema
 from threshgrid.tasks.fitting.recipe import Component, DataIdentity, Recipe, Splits
+from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.manifest import Arm, DataRecord, Design, Manifest
 from threshgrid.tasks.store.records import AREAS, COUNTS
 from threshgrid.tasks.study.model import Study
@@ -39,7 +41,7 @@ def made_up_tables(folds, *, kind="stratified", seconds=None, **settings):
     units = results[[*ARM, *FOLD]].drop_duplicates().assign(error=None, peak_memory=1)
     took = units["classifier"].astype(str).map(seconds or {}).fillna(1.0)
     units = units.assign(seconds=took, cpu_seconds=took, fit_seconds=took)
-    tables = Tables(None, manifest, results, units)
+    tables = Tables(RunFolder("made-up"), manifest, results, units)
     tables.credits = rows.reindex(columns=["credit"])["credit"].reset_index(drop=True)
     return tables
 
@@ -83,11 +85,16 @@ def _manifest(rows, kind, settings):
         )
         for dataset, classifier, ratio in product(names["dataset"], names["classifier"], names["ratio"])
     ]
+    rows, positives = splits.folds * (POSITIVES + NEGATIVES), splits.folds * POSITIVES
+    columns = Schema.model_construct(label="y", positive="1")
     return Manifest.model_construct(
         study=study,
         arms=tuple(arms),
         designs=dict.fromkeys(
             study.datasets, Design(splits=splits, tested=(splits.folds * POSITIVES, splits.folds * NEGATIVES))
         ),
-        data=dict.fromkeys(study.datasets, DataRecord.model_construct(extras={})),
+        data=dict.fromkeys(
+            study.datasets,
+            DataRecord.model_construct(extras={}, rows=rows, positives=positives, columns=columns),
+        ),
     )

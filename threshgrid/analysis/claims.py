@@ -9,13 +9,16 @@ import pandas as pd
 
 from threshgrid.analysis.figure import Axis, Figure, Panel, Series, guide, scale_of
 from threshgrid.analysis.grid import PAPERS_MEASURES, UndersamplingGrid, mean
-from threshgrid.analysis.wording import TUNING_ROWS, measure_title
+from threshgrid.analysis.wording import TUNING_ROWS, measure_title, p_text, signed, with_ends
 from threshgrid.tasks.study.ratio import ORIGINAL
+from threshgrid.tasks.tables.promise import Expectation
 from threshgrid.tasks.tables.statistics import ALPHA, Floats, Means, holm
 from threshgrid.tasks.tables.yardstick import within_range
+from threshgrid.tasks.words import amount
 
 STRONG = 0.5  # a rank correlation
 MIN_ARMS = 4
+MIN_RATIOS = 3  # two points always lie in one order or the other
 RATIO_AXIS = "undersampled to"
 A_TECHNIQUE = "one of the techniques f_measure, g_mean, mcc and precision"
 
@@ -65,7 +68,7 @@ def claims(grid: UndersamplingGrid) -> list[Claim]:
 
 
 def auprc_predicts(grid: UndersamplingGrid) -> Claim:
-    statement = "Higher AUPRC goes with better threshold scores."
+    statement = "An arm with a higher AUPRC also does better at its tuned threshold."
     needs = f"{MIN_ARMS} arms and {A_TECHNIQUE}"
     auprc = mean(grid.of_models("auprc"))
     if np.isfinite(auprc).sum() < MIN_ARMS or not grid.measures:
@@ -89,22 +92,35 @@ def auprc_predicts(grid: UndersamplingGrid) -> Claim:
 
 
 def thresholds_follow_prior(grid: UndersamplingGrid) -> Claim:
-    statement, needs = "Thresholds rise with the positive prior.", f"two ratios and {A_TECHNIQUE}"
-    if len(grid.ratios) < 2 or not grid.measures:
-        return Claim(statement, needs)
+    statement, needs = (
+        "Thresholds rise with the positives' share of the training rows.",
+        f"one classifier at {MIN_RATIOS} ratios, and {A_TECHNIQUE}",
+    )
     priors = mean(grid.of_models("prior"))
+    counted = np.isfinite(priors).sum(axis=1) >= MIN_RATIOS
+    if not counted.any() or not grid.measures:
+        return Claim(statement, needs)
+    scope = (
+        f"on average for the {amount(counted.sum(), 'classifier')} that ran at {MIN_RATIOS} ratios or more"
+    )
     checks, panels = [], []
     for measure in grid.measures:
         thresholds, title = mean(grid.of(measure, "threshold")), measure_title(measure)
-        rho = float(mean(np.array([_spearman(*pair) for pair in zip(priors, thresholds, strict=True)])))
-        checks.append(_correlated(title, rho, f"over {len(grid.ratios)} ratios, on average for a classifier"))
+        rho = float(
+            mean(
+                np.array(
+                    [_spearman(*pair) for pair in zip(priors[counted], thresholds[counted], strict=True)]
+                )
+            )
+        )
+        checks.append(_correlated(title, rho, scope))
         series = [
             Series(name, list(x), list(y), labels=grid.ratios)
             for name, x, y in zip(grid.classifiers, priors, thresholds, strict=True)
         ]
         axes = (
-            Axis.fitting("positive prior, by undersampling", priors.ravel()),
-            Axis.fitting("threshold", thresholds.ravel()),
+            Axis.fitting("positives' share of the training rows", priors.ravel()),
+            Axis.fitting("mean threshold", thresholds.ravel()),
         )
         panels.append(Panel(title, *axes, series))
     caption = f"Mean thresholds, tuned for each measure on {TUNING_ROWS[grid.tune_on]}."
@@ -113,7 +129,7 @@ def thresholds_follow_prior(grid: UndersamplingGrid) -> Claim:
 
 def unsampled_is_best(grid: UndersamplingGrid) -> Claim:
     statement, needs = (
-        "No undersampling is best: the original ratio wins.",
+        "It is best not to undersample: the original ratio wins.",
         "the original ratio and one other",
     )
     if ORIGINAL not in grid.ratios or len(grid.ratios) < 2:
@@ -122,7 +138,9 @@ def unsampled_is_best(grid: UndersamplingGrid) -> Claim:
     values |= {measure: grid.tuned(measure) for measure in grid.measures}
     checks = [_leads(grid, measure_title(name), each, ORIGINAL) for name, each in values.items()]
     panels = [_by_ratio(grid, name, each) for name, each in values.items()]
-    return Claim(statement, needs, checks, _figure(grid, "unsampled", statement, "Test means.", panels))
+    return Claim(
+        statement, needs, checks, _figure(grid, "unsampled", statement, "Means over the test folds.", panels)
+    )
 
 
 def default_suits_balance(grid: UndersamplingGrid) -> Claim:
@@ -136,7 +154,9 @@ def default_suits_balance(grid: UndersamplingGrid) -> Claim:
     checks.append(_leads(grid, "AUPRC", auprc, "1:1", lowest=True))
     panels = [_by_ratio(grid, name, each, " at 0.5") for name, each in values.items()]
     panels.append(_by_ratio(grid, "auprc", auprc))
-    return Claim(statement, needs, checks, Figure("claim-balance", statement, "Test means.", panels))
+    return Claim(
+        statement, needs, checks, Figure("claim-balance", statement, "Means over the test folds.", panels)
+    )
 
 
 def default_fails_imbalance(grid: UndersamplingGrid) -> Claim:
@@ -146,12 +166,10 @@ def default_fails_imbalance(grid: UndersamplingGrid) -> Claim:
         return Claim(statement, needs)
     pairs = np.array([(grid.of("default", name), grid.tuned(name)) for name in grid.measures])[..., -1, :]
     gaps = grid.over_classifiers(np.moveaxis(pairs[:, 0] - pairs[:, 1], 1, 0))
-    clear, margin = holm(gaps.p_value) < ALPHA, grid.study.margin
-    is_near, is_behind = gaps.low >= -margin, clear & (gaps.mean < 0)
-    checks, panels = [], []
+    p_values, checks, panels = holm(gaps.p_value), [], []
     for index, title in enumerate(map(measure_title, grid.measures)):
-        evidence = f"With no sampling, 0.5 minus the tuned threshold: {_difference(gaps, index)}."
-        outcome: CheckOutcome = "fails" if is_near[index] else "holds" if is_behind[index] else "unclear"
+        outcome, reason = _falls_behind(gaps, index, p_values[index], grid.study.margin)
+        evidence = f"With no sampling, 0.5 minus the tuned threshold is {_difference(gaps, index)}. {reason}"
         checks.append(Check(title, outcome, evidence))
         series = [
             Series(name, list(each), list(range(len(each))), "dots")
@@ -160,13 +178,13 @@ def default_fails_imbalance(grid: UndersamplingGrid) -> Claim:
         panels.append(
             Panel(title, Axis(scale=scale_of(grid.measures[index])), Axis(names=grid.classifiers), series)
         )
-    figure = _figure(grid, "imbalance", statement, "Test means with no sampling.", panels)
+    figure = _figure(grid, "imbalance", statement, "Means over the test folds, with no sampling.", panels)
     return Claim(statement, needs, checks, figure)
 
 
 def remaining_loss(grid: UndersamplingGrid) -> Claim:
     """The question that the paper leaves open, as a claim that holds if undersampling still loses."""
-    statement = "Undersampling still costs something once thresholds are tuned at the true prevalence."
+    statement = "Undersampling still costs something when thresholds are tuned on rows that were not sampled."
     needs = f"the original ratio and one other, a tune_on other than fitted, and {A_TECHNIQUE}"
     if grid.trusted == "fitted" or ORIGINAL not in grid.ratios or len(grid.ratios) < 2 or not grid.measures:
         return Claim(statement, needs)
@@ -198,15 +216,36 @@ def remaining_loss(grid: UndersamplingGrid) -> Claim:
 
 def _loss_check(grid: UndersamplingGrid, title: str, changes: dict[str, Means]) -> Check:
     change = changes[grid.trusted]
-    evidence = f"{grid.ratios[0]} minus no sampling, tuned on {grid.trusted}: {_difference(change, 0)}."
+    outcome, reason = _falls_behind(change, 0, change.p_value[0], grid.study.margin, is_adjusted=False)
+    evidence = f"{grid.ratios[0]} minus no sampling is {_difference(change, 0)}. {reason}"
     if "fitted" in changes:
         before = changes["fitted"].mean[0]
-        evidence += f" Tuned on fitted: {before:+.3f}"
+        evidence += f" With thresholds tuned on the sample it is {before:+.3f}"
         lost = before < -grid.study.margin
         evidence += f", so {max(0, change.mean[0] / before):.0%} of that loss remains." if lost else "."
-    if change.low[0] >= -grid.study.margin:
-        return Check(title, "fails", evidence)
-    return Check(title, "holds" if change.high[0] < 0 else "unclear", evidence)
+    return Check(title, outcome, evidence)
+
+
+def _falls_behind(
+    gaps: Means, index: int, p: float, margin: float, *, is_adjusted: bool = True
+) -> tuple[CheckOutcome, str]:
+    """Whether that difference shows a loss, and a sentence on what decided it."""
+    if gaps.low[index] >= -margin:
+        return "fails", f"Even at the low end of that interval, the loss is at most the margin of {margin:g}."
+    if p < ALPHA and gaps.mean[index] < 0:
+        return "holds", f"That is a clear loss {_test(p, is_adjusted)}."
+    return (
+        "unclear",
+        f"That is no clear loss {_test(p, is_adjusted)}, nor does it rule out one above {margin:g}.",
+    )
+
+
+def _test(p: float, is_adjusted: bool = True) -> str:
+    """In brackets, the p-value and the side of the level that it is on."""
+    if np.isnan(p):
+        return "(there are too few independent folds for a test)"
+    adjusted = " after allowing for the other comparisons" * is_adjusted
+    return f"({p_text(p)}{adjusted}, which is {'below' if p < ALPHA else 'not below'} {ALPHA})"
 
 
 def _leads(grid: UndersamplingGrid, title: str, values: Floats, ratio: str, *, lowest: bool = False) -> Check:
@@ -216,16 +255,22 @@ def _leads(grid: UndersamplingGrid, title: str, values: Floats, ratio: str, *, l
     gaps = grid.over_classifiers(values[:, [place]] - np.delete(values, place, axis=1))
     if np.isnan(gaps.mean).all():
         return Check(title, "unclear", "No classifier has finished the same fold at two ratios.")
-    clear, ahead = holm(gaps.p_value) < ALPHA, sign * gaps.mean
-    outcome: CheckOutcome = (
-        "holds" if (clear & (ahead > 0)).all() else "fails" if (clear & (ahead < 0)).any() else "unclear"
-    )
-    rival = int(np.nanargmin(ahead))
+    p_values, ahead = holm(gaps.p_value), sign * gaps.mean
+    is_won, is_lost = (p_values < ALPHA) & (ahead > 0), (p_values < ALPHA) & (ahead < 0)
+    outcome: CheckOutcome = "holds" if is_won.all() else "fails" if is_lost.any() else "unclear"
+    deciding = np.flatnonzero({"holds": is_won, "fails": is_lost, "unclear": ~is_won}[outcome])
+    rival = int(deciding[np.nan_to_num(ahead[deciding], nan=np.inf).argmin()])
+    reason = {
+        "holds": "Even this closest difference is clear",
+        "fails": "That is clearly the wrong way round",
+        "unclear": "That difference is not clear",
+    }[outcome]
     means = np.nan_to_num(sign * mean(values), nan=-np.inf)
     wins = ((means[:, place] >= means.max(axis=1)) & np.isfinite(means[:, place])).sum()
     evidence = (
         f"{'Lowest' if lowest else 'Highest'} at {ratio} for {wins} of {len(means)} classifiers. "
-        f"{ratio.capitalize()} minus {others[rival]}: {_difference(gaps, rival)}."
+        f"{ratio.capitalize()} minus {others[rival]} is {_difference(gaps, rival)}. "
+        f"{reason} {_test(p_values[rival])}."
     )
     return Check(title, outcome, evidence)
 
@@ -234,7 +279,8 @@ def _correlated(title: str, rho: float, scope: str) -> Check:
     if np.isnan(rho):
         return Check(title, "unclear", "The values do not vary enough to be ranked.")
     outcome: CheckOutcome = "holds" if rho >= STRONG else "fails" if rho <= 0 else "unclear"
-    return Check(title, outcome, f"Rank correlation {rho:+.2f} {scope}.")
+    reason = {"holds": f"{STRONG} or more", "fails": "0 or less", "unclear": f"above 0 but below {STRONG}"}
+    return Check(title, outcome, f"The rank correlation is {rho:+.3f} {scope}. That is {reason[outcome]}.")
 
 
 def _spearman(x: Floats, y: Floats) -> float:
@@ -243,8 +289,9 @@ def _spearman(x: Floats, y: Floats) -> float:
 
 
 def _difference(gaps: Means, index: int) -> str:
-    low, high = gaps.low[index], gaps.high[index]
-    return f"{gaps.mean[index]:+.3f}" + ("" if np.isnan(low) else f" ({low:+.3f} to {high:+.3f})")
+    if np.isnan(gaps.mean[index]):
+        return "not known"
+    return with_ends(Expectation(gaps.mean[index], gaps.low[index], gaps.high[index]), signed)
 
 
 def _by_ratio(grid: UndersamplingGrid, measure: str, values: Floats, where: str = "") -> Panel:

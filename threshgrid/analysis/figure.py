@@ -14,6 +14,10 @@ SHAPES = ("circle", "square", "triangle", "diamond", "wedge")
 
 MAX_ROWS = 30
 MARGIN = 0.06  # of an axis, on either side of its values
+VERDICT_KEY = (
+    "The marker gives the verdict, which allows for the number of comparisons. A bar is the 95% interval of "
+    "one comparison alone, so it can be clear of 0 and still inconclusive."
+)
 
 Mark = Literal["dots", "joined", "line", "guide"]
 Side = Literal["x", "y"]

@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 
 from threshgrid import threshold
-from threshgrid.analysis.figure import MAX_ROWS, Axis, Figure, Panel, Series, guide, scale_of
+from threshgrid.analysis.figure import MAX_ROWS, VERDICT_KEY, Axis, Figure, Panel, Series, guide, scale_of
+from threshgrid.analysis.plain import MEANINGS
 from threshgrid.analysis.verdict import Conclusion
 from threshgrid.analysis.wording import TUNING_ROWS, arm_name, measure_title
 from threshgrid.tasks.study.model import UNSAMPLED
@@ -39,7 +40,10 @@ def areas_by_ratio(lead: Conclusion) -> Figure | None:
                 Panel(title, Axis("positives : negatives", names=names), Axis(scale=scale_of(area)), series)
             )
     folds = "the folds of the race's first round" if is_raced else "folds"
-    caption = f"How well each model orders the test rows, before any threshold. Means over {folds}."
+    caption = (
+        "How well each model orders the test rows, before any threshold; higher is better. AUC is "
+        f"{MEANINGS['auc']}. AUPRC is {MEANINGS['auprc']}. Means over {folds}."
+    )
     return Figure("areas", "AUC and AUPRC against ratio", caption, panels)
 
 
@@ -52,17 +56,25 @@ def threshold_by_prior(lead: Conclusion) -> Figure | None:
     rows = rows.dropna(subset=["threshold", "prior"]).sort_values("prior")
     if rows["prior"].nunique() < 2:
         return None
-    x, y = Axis.fitting("positive prior", rows["prior"]), Axis.fitting("threshold", rows["threshold"])
-    samplers, panels = _by_sampler(rows), []
-    for sampler, sampled in samplers:
-        for technique in _featured(lead, rows)[: MAX_PANELS if len(samplers) == 1 else 2]:
-            series = [
-                Series(name, list(part["prior"]), list(part["threshold"]), labels=_titles(lead, part))
-                for name, part in by(rows_where(sampled, technique=technique), "classifier")
-            ]
-            panels.append(Panel(f"{technique}, {sampler}", x, y, series))
-    caption = f"The prior is the positives' share of the fitted rows. Tuned on {TUNING_ROWS[lead.tune_on]}."
-    return Figure("prior", "Threshold against the class prior", caption, panels) if panels else None
+    x = Axis.fitting("positives' share of the training rows", rows["prior"])
+    y, panels = Axis.fitting("mean threshold", rows["threshold"]), []
+    lines = [
+        (f"{classifier}, {sampler}", part)
+        for sampler, sampled in _by_sampler(rows)
+        for classifier, part in by(sampled, "classifier")
+    ]
+    for technique in _featured(lead, rows):
+        parts = [(name, rows_where(part, technique=technique)) for name, part in lines]
+        series = [
+            Series(name, list(part["prior"]), list(part["threshold"]), labels=_titles(lead, part))
+            for name, part in parts
+        ]
+        panels.append(Panel(technique, x, y, series))
+    caption = (
+        "Sampling raises the positives' share of the training rows, and with it every score. There is a line "
+        f"for each classifier and sampler. Thresholds were tuned on {TUNING_ROWS[lead.tune_on]}."
+    )
+    return Figure("prior", "How the threshold follows the sampling", caption, panels) if panels else None
 
 
 def threshold_spread(lead: Conclusion) -> Figure | None:
@@ -110,8 +122,11 @@ def tuning_gap(lead: Conclusion) -> Figure | None:
         scale = scale_of(stick.measure)
         axes = Axis("on the tuning rows", scale=scale), Axis("on the test folds", scale=scale)
         panels.append(Panel(technique, *axes, [guide(ends, ends), *series]))
-    caption = "Each dot is an arm's mean objective. On the dashed line, tuning foretold the test exactly."
-    return Figure("gap", "The objective in tuning and in testing", caption, panels) if panels else None
+    caption = (
+        "Each dot is an arm's mean of the measure that the technique aims at. On the dashed line, the arm "
+        "did as well in the test as on the rows that its threshold was tuned on."
+    )
+    return Figure("gap", "Does the test bear out the tuning?", caption, panels) if panels else None
 
 
 def tune_on_compared(lead: Conclusion) -> Figure | None:
@@ -121,10 +136,10 @@ def tune_on_compared(lead: Conclusion) -> Figure | None:
         return None
     names = [arm_name(row.arm) for row in lead.ranked[:MAX_ROWS]]
     series = [_on_rows(name, part, _titles(lead, part), names, "score") for name, part in by(rows, "tune_on")]
-    panel = Panel("", Axis(f"test {lead.measure}"), Axis(names=names), series)
+    panel = Panel("", Axis(f"mean {lead.measure} on the test folds"), Axis(names=names), series)
     caption = f"{lead.technique}, for the leading arms. Means over folds."
     if threshold.parse(lead.technique).constraints:
-        caption += " A better value may come from missing the constraint."
+        caption += " A better value may come from breaking the limit."
     return Figure("tune-on", "Which rows to tune on", caption, [panel])
 
 
@@ -133,14 +148,16 @@ def sampling_effects(lead: Conclusion) -> Figure | None:
     rows = rows_where(lead.tables.differences, **lead.question)
     if rows.empty:
         return None
-    names = _titles(lead, rows.nlargest(MAX_ROWS, "difference").sort_index())
-    dots = _on_rows("", rows, _titles(lead, rows), names, "difference", intervals=True)
+    stick = lead.yardstick
+    names = _titles(lead, rows.loc[(stick.sign * rows["difference"]).nlargest(MAX_ROWS).index].sort_index())
+    dots = [
+        _on_rows(verdict, part, _titles(lead, part), names, "difference", intervals=True)
+        for verdict, part in by(rows, "verdict")
+    ]
     zero = guide([0, 0], [-0.5, len(names) - 0.5])
-    panel = Panel("", Axis(f"difference in {lead.measure}"), Axis(names=names), [zero, dots])
-    caption = (
-        f"Each arm minus the same classifier with no sampling, for {lead.technique} tuned on "
-        f"{TUNING_ROWS[lead.tune_on]}. Bars are 95% intervals, where the folds allow them."
-    )
+    axis = Axis(f"difference in {lead.measure} ({'lower' if stick.minimizes else 'higher'} is better)")
+    panel = Panel("", axis, Axis(names=names), [zero, *dots])
+    caption = f"Each arm minus the same classifier with no sampling, for {lead.technique}. {VERDICT_KEY}"
     return Figure("remedies", "Does sampling help?", caption, [panel])
 
 

@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from threshgrid.analysis.wording import some
 from threshgrid.tasks.study.model import MOST_TRUSTED_FIRST, UNSAMPLED
 from threshgrid.tasks.study.ratio import negatives_per_positive
 from threshgrid.tasks.tables.columns import ARM, FOLD, OF_MODEL, QUESTION
@@ -12,6 +13,7 @@ from threshgrid.tasks.tables.gather import rows_where
 from threshgrid.tasks.tables.means import by_model
 from threshgrid.tasks.tables.reduction import Tables
 from threshgrid.tasks.tables.statistics import Floats, Means, overlaps
+from threshgrid.tasks.words import amount, listed
 
 PAPERS_MEASURES = ("f_measure", "g_mean", "mcc", "precision")
 
@@ -40,6 +42,15 @@ class UndersamplingGrid:
         self.trusted = next(name for name in MOST_TRUSTED_FIRST if name in self.study.tune_on)
         self.tune_on = "fitted" if "fitted" in self.study.tune_on else self.trusted
         self.measures = [name for name in PAPERS_MEASURES if name in self.study.techniques]
+
+    @property
+    def scope(self) -> str:
+        """Sentences on which arms count, and which do not."""
+        return (
+            f"They are tested here on {amount(len(self._arms), 'arm')}: {some(self.classifiers, 8)}, at the "
+            f"ratio{'s' * (len(self.ratios) > 1)} {listed(self.ratios)}. The one-column baseline, other "
+            "samplers and arms with no results do not count. A difference is a mean over the classifiers."
+        )
 
     def of_models(self, column: str) -> Floats:
         """A column that does not depend on the threshold, such as `auc`."""

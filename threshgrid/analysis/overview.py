@@ -3,8 +3,12 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from threshgrid.analysis.answer import Answer
 from threshgrid.analysis.sheet import Sheet
-from threshgrid.analysis.summary import Summary, some
+from threshgrid.analysis.steps import GO_ON, Step, next_step
+from threshgrid.analysis.summary import Summary
+from threshgrid.analysis.verdict import Conclusion, conclusions
+from threshgrid.analysis.wording import count, some, with_ends
 from threshgrid.tasks.tables.rank_tests import MIN_DATASETS
 from threshgrid.tasks.tables.reduction import Tables
 from threshgrid.tasks.words import amount
@@ -34,7 +38,7 @@ class Overview:
         if self.summaries:
             return self.summaries[0].headline
         datasets = amount(len(self.tables.manifest.data), "data set")
-        return f"This study runs one arm on {datasets}, so it compares nothing."
+        return f"This study runs one model on {datasets}, so it compares nothing."
 
     @property
     def cautions(self) -> list[str]:
@@ -46,18 +50,48 @@ class Overview:
             doubts |= {
                 "A column may give the label away in": list(filter(manifest.open_leaks, manifest.data)),
                 "A new run folder would choose other splits for": outdated,
-                "A race dropped arms, which count as not run, on": [
+                "A race dropped some models, which count as not run, on": [
                     *dict.fromkeys(arm.dataset for arm in manifest.arms if arm.is_out)
                 ],
             }
         return [f"{doubt}: {some(names)}." for doubt, names in doubts.items() if names]
+
+    @cached_property
+    def leading(self) -> list[Conclusion]:
+        """Each data set's conclusion for the first technique."""
+        return [found[0] for found in conclusions(self.tables).values()]
+
+    @property
+    def next_step(self) -> Step:
+        """What the reader of the whole study should do."""
+        if any(lead.is_provisional for lead in self.leading):
+            return GO_ON
+        if self.stands_alone:
+            return Step("Write the tables, figures and methods for a manuscript.", "report")
+        return next_step(self.leading[0])
+
+    @property
+    def terms(self) -> str:
+        return Answer(self.leading[0]).terms
+
+    @property
+    def answers(self) -> Sheet:
+        """The model to use on each data set, and what to expect of it."""
+        rows = [[lead.dataset, Answer(lead).headline, *_expected(lead)] for lead in self.leading]
+        caption = (
+            "Positives are the rows to detect. All counts are in 10,000 new rows. The menu at the top "
+            "leads to each data set's whole answer."
+        )
+        return Sheet(
+            caption, ["Data set", "Answer", "Positives", "Caught", "False alarms"], rows, 2, "answers"
+        )
 
     @property
     def datasets(self) -> Sheet:
         rows = [
             [
                 name,
-                *(f"{count:,}" for count in (record.rows, len(record.columns.features), record.positives)),
+                *(f"{size:,}" for size in (record.rows, len(record.columns.features), record.positives)),
                 f"{(record.rows - record.positives) / record.positives:,.1f}",
             ]
             for name, record in self.tables.manifest.data.items()
@@ -67,3 +101,10 @@ class Overview:
             "negatives for each positive."
         )
         return Sheet(caption, ["Data set", "Rows", "Features", "Positives", "Imbalance"], rows, 1, "datasets")
+
+
+def _expected(lead: Conclusion) -> list[str]:
+    if not lead.has_winner:
+        return [""] * 3
+    positives, caught, false_alarms = lead.catch
+    return [count(positives), with_ends(caught, count), with_ends(false_alarms, count)]

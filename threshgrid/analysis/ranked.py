@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from threshgrid.tasks.store.manifest import Arm
 from threshgrid.tasks.tables.columns import ARM, CONTEST, KEYS
+from threshgrid.tasks.tables.promise import Expectation
 from threshgrid.tasks.tables.reduction import Tables
 from threshgrid.tasks.tables.verdicts import ArmVerdict
 
@@ -38,6 +39,11 @@ class RankedArm(NamedTuple):
     threshold_max: float
     tpr: float
     fit_seconds: float
+
+    @property
+    def lead(self) -> Expectation:
+        """Its difference from the best arm, with the 95% interval."""
+        return Expectation(self.difference, self.difference_low, self.difference_high)
 
 
 def ranked_arms(tables: Tables) -> dict[Contest, list[RankedArm]]:

@@ -1,21 +1,21 @@
 """The comparison with today's rule, in words."""
 
-from threshgrid.analysis.wording import interval, number, percent
+from threshgrid.analysis.catch import ROWS, Catch
+from threshgrid.analysis.wording import count, number, with_ends
 from threshgrid.tasks.tables.promise import Expectation
 from threshgrid.tasks.tables.rival import Rival
 
 
-def rival_text(rival: Rival, measure: str) -> str:
+def rival_text(rival: Rival, measure: str, model: Catch) -> str:
     """Sentences on how today's rule does, and whether the model beats it, by how much and how surely."""
     how = "as it stands" if rival.is_flag else "with a threshold tuned in the same way"
     fares = (
-        f"Today's rule ({rival.column}, {how}) reaches {measure} {number(rival.value)}: it catches "
-        f"{percent(rival.recall)} of 100, at {number(10_000 * rival.false_alarms, 2)} false alarms in 10,000 "
-        f"rows{'' if rival.keeps_constraints else ', and breaks the constraint'}."
+        f"Today's rule ({rival.column}, {how}) reaches {measure} {number(rival.value)}: in {ROWS:,} rows it "
+        f"catches {count(rival.recall * model.positives)} and raises {count(ROWS * rival.false_alarms)} "
+        f"false alarms{'' if rival.keeps_constraints else ', and it breaks the limit'}."
     )
     value, low, high = lead = rival.lead
-    gap = lead if value >= 0 else Expectation(-value, -high, -low)
-    by = f"by {number(gap.value)}" + f" (95% interval {interval(gap)})" * bool(interval(gap))
+    by = f"by {with_ends(lead if value >= 0 else Expectation(-value, -high, -low))}"
     if low > 0:
         return f"{fares} The model beats it {by}."
     if high < 0:

@@ -1,6 +1,6 @@
 """One comparison of methods in words, tables and figures."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,9 +9,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from threshgrid import threshold
-from threshgrid.analysis.figure import MAX_ROWS, Axis, Figure, Panel, RankDiagram, Series, guide
-from threshgrid.analysis.sheet import Sheet, cell
-from threshgrid.analysis.wording import TUNING_ROWS, measure_title
+from threshgrid.analysis.figure import MAX_ROWS, VERDICT_KEY, Axis, Figure, Panel, RankDiagram, Series, guide
+from threshgrid.analysis.plain import explained
+from threshgrid.analysis.sheet import Sheet, capitalized, cell
+from threshgrid.analysis.wording import TUNING_ROWS, measure_title, some
 from threshgrid.tasks.planning.lineup import UNTUNED
 from threshgrid.tasks.store.records import AREAS
 from threshgrid.tasks.tables.comparison import Comparison
@@ -19,8 +20,16 @@ from threshgrid.tasks.tables.rank_tests import MIN_DATASETS
 from threshgrid.tasks.tables.statistics import ALPHA
 from threshgrid.tasks.words import amount, listed
 
-MAX_NAMED = 4
 TITLES = {"tuning": "A tuned threshold against resampling at 0.5", "sampling": "Sampling against none"}
+RESAMPLING = (
+    "Sampling changes the training rows so that the rare class is less rare: 1:3 means one of it for every "
+    "three other rows."
+)
+TERMS = {
+    "tuning": "A model flags a row when its score reaches the threshold. A tuned threshold is chosen from "
+    f"the training rows, and 0.5 is the usual one. {RESAMPLING}",
+    "sampling": RESAMPLING,
+}
 OUTCOMES = {"worse": "beats", "better": "loses to", "inconclusive": "cannot be told apart from"}
 
 
@@ -84,6 +93,14 @@ class Summary:
         return place if ranked_on == count else f"{place} on the {ranked_on:,} that are ranked"
 
     @property
+    def terms(self) -> str:
+        """Sentences that explain the headline's words."""
+        stick = self.comparison.yardstick
+        measure = f"Methods are judged by {explained(stick.measure)}."
+        measure += f" {'Lower' if stick.minimizes else 'Higher'} is better."
+        return f"{TERMS.get(self.comparison.lineup.topic, '')} {measure}".strip()
+
+    @property
     def details(self) -> list[str]:
         """The sentences that follow the headline."""
         return [*self.basis, *filter(None, [self._singly])] if self.has_results else []
@@ -103,7 +120,7 @@ class Summary:
         held = [f"the {factor} {names[0]}" for factor, names in levels.items() if len(names) == 1]
         bound = "up to " if self.comparison.is_uneven else ""
         averaged = [bound + amount(len(names), factor) for factor, names in levels.items() if len(names) > 1]
-        mean = f"A score is the mean test {self.measure} over {listed(['the folds', *averaged])}"
+        mean = f"Each value is the mean test {self.measure} over {listed(['the folds', *averaged])}"
         sentences = [f"{mean}, with {listed(held)}." if held else f"{mean}."]
         if bound:
             sentences.append("On each data set, all methods leave out those that none of them ran.")
@@ -129,7 +146,7 @@ class Summary:
         signed = f"{{:+.{decimals}f}}"
         columns = {
             "Method": list(table["method"]),
-            "Score": texts(f"{{:.{decimals}f}}", "score"),
+            capitalized(self.measure): texts(f"{{:.{decimals}f}}", "score"),
             "Rank": texts("{:.2f}", "mean_rank") if self.is_across else [],
             "W/T/L": texts("{:.0f}/{:.0f}/{:.0f}", "wins", "ties", "losses"),
             "Diff.": texts(signed, "difference"),
@@ -163,7 +180,9 @@ class Summary:
             gains = (direction * values).round(decimals)
             rows.append([name, *(cell(value, f".{decimals}f") for value in values)])
             bold |= {(place, column) for column, gain in enumerate(gains, 1) if gain == gains.max()}
-        caption = f"{self.title}: each data set's scores, with the best in bold. {self._scope} {self._gaps}"
+        caption = (
+            f"{self.title}: each data set's {self.measure}, with the best in bold. {self._scope} {self._gaps}"
+        )
         label, totals = f"scores-{self.name}", len(lines) - len(scores)
         return Sheet(caption.strip(), ["Data set", *order], rows, 1, label, frozenset(bold), totals)
 
@@ -199,8 +218,17 @@ class Summary:
         if rows.empty:
             return None
         names, places = list(rows.index), [float(place) for place in range(len(rows))]
-        low, high = list(rows["difference_low"]), list(rows["difference_high"])
-        series = [Series("mean", list(rows["difference"]), places, "dots", low, high)]
+        series = [
+            Series(
+                f"mean, {verdict}",
+                list(part["difference"]),
+                list(part["place"]),
+                "dots",
+                list(part["difference_low"]),
+                list(part["difference_high"]),
+            )
+            for verdict, part in rows.assign(place=places).groupby("verdict")
+        ]
         if self.is_across:
             scores, reference = self.comparison.scores, self.comparison.reference
             gaps = scores[names].sub(scores[reference], axis="index")
@@ -211,9 +239,7 @@ class Summary:
             )
         axis = Axis(f"difference in {self.measure} from {self.comparison.reference}")
         panel = Panel("", axis, Axis(names=names), [guide([0, 0], [-0.5, len(names) - 0.5]), *series])
-        caption = (
-            f"Each method minus {_spoken(self.comparison.reference)}. Bars are 95% intervals of the mean."
-        )
+        caption = f"Each method minus {_spoken(self.comparison.reference)}. {VERDICT_KEY}"
         return Figure(f"differences-{self.name}", self.title, caption, [panel])
 
     @property
@@ -261,7 +287,7 @@ class Summary:
             sentences.append(f"Not ranked, for lack of results: {some(map(_spoken, methods))}.")
         if datasets := [name for name in scores.index if name not in ranks.index]:
             sentences.append(
-                f"Mean scores and ranks leave out {some(datasets)}, where a method did not run; each pair is "
+                f"Means and ranks leave out {some(datasets)}, where a method did not run; each pair is "
                 "compared wherever both ran."
             )
         return " ".join(sentences)
@@ -277,13 +303,6 @@ class Summary:
             f"{_spoken(self.comparison.reference)} in {better:,} of {amount(len(verdicts), 'comparison')}, "
             f"and clearly worse in {worse:,}."
         )
-
-
-def some(names: Iterable[str]) -> str:
-    """The names as "a, b and c", or the first few and how many more there are."""
-    every = list(names)
-    rest = len(every) - MAX_NAMED
-    return listed(every if rest < 2 else [*every[:MAX_NAMED], f"{rest:,} more"])
 
 
 def _spoken(method: str) -> str:

@@ -42,8 +42,9 @@ def reliability(lead: Conclusion) -> Figure | None:
     ends = [0, max(*x, *high)]
     panel = Panel("", Axis("probability"), Axis("share that is positive"), [guide(ends, ends), dots])
     caption = (
-        f"{arm_name(lead.arm)}, on the test folds of one iteration, each calibrated on its own tuning "
-        "rows. On the dashed line, a probability comes true as often as it says. Bars are 95% intervals."
+        f"{arm_name(lead.arm)}, on rows that it had not learned from. Each score is turned into a "
+        "probability. On the dashed line, a probability comes true as often as it says. "
+        "Bars are 95% intervals."
     )
     return Figure("reliability", "Do the probabilities come true?", caption, [panel])
 

@@ -1,5 +1,6 @@
 """Numbers, measures and arms as the verdict writes them."""
 
+from collections.abc import Callable, Iterable
 from decimal import ROUND_FLOOR, Context, Decimal
 from math import floor, isfinite, isnan, log10
 
@@ -8,6 +9,7 @@ from threshgrid.tasks.store.manifest import Arm
 from threshgrid.tasks.study.model import UNSAMPLED
 from threshgrid.tasks.study.ratio import ORIGINAL
 from threshgrid.tasks.tables.promise import Expectation
+from threshgrid.tasks.words import listed
 from threshgrid.threshold.guarantees import Guarantee
 
 MEASURE_TITLES = {
@@ -29,10 +31,10 @@ MEASURE_TITLES = {
     "cost": "cost per row",
 }
 TUNING_ROWS = {
-    "out_of_fold": "out-of-fold scores",
-    "holdout": "a holdout",
-    "training_fold": "the whole training fold",
-    "fitted": "the fitted rows",
+    "out_of_fold": "held-back training rows (out_of_fold)",
+    "holdout": "one set-aside part of the training rows (holdout)",
+    "training_fold": "all the training rows (training_fold)",
+    "fitted": "the rows that the model learned from (fitted)",
 }
 
 
@@ -52,9 +54,29 @@ def number(value: float, digits: int = 3) -> str:
     return f"{value:,.{max(digits - 1 - floor(log10(abs(rounded))), 0)}f}"
 
 
-def interval(estimate: Expectation) -> str:
+def signed(difference: float) -> str:
+    return f"{difference:+,.3f}"
+
+
+def count(value: float) -> str:
+    """An expected number of rows: whole from 100 up, and with a decimal or two digits below."""
+    return f"{value:,.0f}" if value >= 99.95 else f"{value:.1f}" if value >= 1 else number(value, 2)
+
+
+def interval(estimate: Expectation, write: Callable[[float], str] = number) -> str:
     """The interval as "low to high", or nothing if there is none."""
-    return "" if isnan(estimate.low) else f"{number(estimate.low)} to {number(estimate.high)}"
+    return "" if isnan(estimate.low) else f"{write(estimate.low)} to {write(estimate.high)}"
+
+
+def with_ends(estimate: Expectation, write: Callable[[float], str] = number) -> str:
+    """The value, followed by its 95% interval if it has one."""
+    ends = interval(estimate, write)
+    return f"{write(estimate.value)} (95% interval {ends})" if ends else write(estimate.value)
+
+
+def p_text(value: float) -> str:
+    """The p-value as a sentence quotes it. Rounding never carries it across the level of 0.05."""
+    return "p < 0.001" if value < 0.001 else f"p = {floor(1000 * value) / 1000:.3f}"
 
 
 def threshold_text(value: float) -> str:
@@ -77,6 +99,13 @@ def percent(share: float) -> str:
     return f"{100 * share:.1f}" if whole in ("0", "100") and 0 < share < 1 else whole
 
 
+def some(names: Iterable[str], most: int = 4) -> str:
+    """The names as "a, b and c", or the first few and how many more there are."""
+    every = list(names)
+    rest = len(every) - most
+    return listed(every if rest < 2 else [*every[:most], f"{rest:,} more"])
+
+
 def sampling_text(arm: Arm) -> str:
     """The words that follow a classifier's name, such as "undersampled to 1:9"."""
     if arm.sampler == UNSAMPLED:
@@ -95,7 +124,7 @@ def no_threshold_remedy(technique: str) -> str:
     """What to do when no threshold meets the technique."""
     rule = threshold.parse(technique)
     if not isinstance(rule, Guarantee):
-        return "Loosen the constraint."
+        return "Ask for less in the part after `if`."
     kind = {"fpr": "negatives", "fnr": "positives", "flagged": "rows"}[rule.rate]
     return (
         f"This guarantee takes {rule.rows_needed:,} {kind} in the holdout, and the rows of one group count "

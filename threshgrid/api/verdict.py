@@ -4,9 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from html import escape
 
+from threshgrid.analysis.answer import Answer
 from threshgrid.analysis.overview import Overview
-from threshgrid.analysis.verdict import Conclusion, conclusions, progress_notice
-from threshgrid.analysis.wording import interval, number, threshold_text
+from threshgrid.analysis.progress import progress_notice
+from threshgrid.analysis.verdict import Conclusion, conclusions
+from threshgrid.analysis.wording import count, interval, number, sampling_text, threshold_text
 from threshgrid.tasks.tables.promise import Expectation
 from threshgrid.tasks.tables.reduction import Tables
 from threshgrid.tasks.tables.rival import Rival
@@ -17,8 +19,8 @@ from threshgrid.terminal.verdict import MAX_WIDTH, verdict_lines
 from threshgrid.threshold.objectives import Money
 
 HEADINGS = (
-    *("Technique", "Best arm", "Mean threshold", "Expected on new rows", "95% interval"),
-    *("Caught, of 100 positives", "False alarms, in 10,000 rows"),
+    *("Technique", "Best model", "Mean threshold", "Expected on new rows", "95% interval"),
+    *("Caught, in 10,000 rows", "False alarms, in 10,000 rows"),
 )
 
 
@@ -51,7 +53,7 @@ class Verdict:
         """The first sentence: the answer across the data sets, or the verdict on the only one."""
         if self._overview.leads:
             return self._overview.headline
-        return next(iter(self._conclusions.values()))[0].headline
+        return Answer(next(iter(self._conclusions.values()))[0]).headline
 
     @property
     def best(self) -> Recommendation | None:
@@ -87,10 +89,10 @@ class Verdict:
                 yield from _table(summary.tests.headings, summary.tests.rows)
                 yield _element("p", summary.tests.caption)
         for name, found in () if self._overview.stands_alone else self._conclusions.items():
-            lead = found[0]
-            yield _element("h3", f"{name}: " * (len(self._conclusions) > 1) + lead.headline)
-            yield from (f"<p>{_element('mark', in_callers_terms(one))}</p>" for one in lead.cautions)
-            yield f"<ul>{''.join(_element('li', sentence) for sentence in lead.details)}</ul>"
+            answer = Answer(found[0])
+            yield _element("h3", f"{name}: " * (len(self._conclusions) > 1) + answer.headline)
+            yield from (f"<p>{_element('mark', in_callers_terms(one))}</p>" for one in answer.cautions)
+            yield from (_element("p", in_callers_terms(paragraph)) for paragraph in answer.paragraphs)
             if rows := [_cells(conclusion) for conclusion in found if conclusion.has_winner]:
                 yield from _table(HEADINGS, rows)
 
@@ -114,12 +116,12 @@ def _recommendation(conclusion: Conclusion) -> Recommendation:
 def _cells(conclusion: Conclusion) -> tuple[str, ...]:
     return (
         conclusion.technique,
-        conclusion.arm.title,
+        f"{conclusion.arm.classifier} {sampling_text(conclusion.arm)}",
         threshold_text(conclusion.best.threshold),
         f"{conclusion.measure} {number(conclusion.expected.value)}",
         interval(conclusion.expected),
-        conclusion.caught,
-        conclusion.false_alarms,
+        count(conclusion.catch.caught.value),
+        count(conclusion.catch.false_alarms.value),
     )
 
 

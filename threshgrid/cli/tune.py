@@ -13,7 +13,7 @@ from threshgrid.terminal.streams import print_stderr, print_stdout, stdout
 if TYPE_CHECKING:
     from threshgrid.threshold import Estimate
 
-SHOWN = {"tpr": "recall", "fpr": "FPR", "precision": "precision", "f_measure": "F-measure"}
+SHOWN = ("tpr", "fpr", "precision", "f_measure")
 
 
 def tune(
@@ -74,7 +74,7 @@ def tune(
     """Choose a threshold for the scores of a model that you already have.
 
     The scores must come from rows that the model was not trained on. The command prints the threshold and
-    what to expect of it on new rows, each with its 95% range.
+    what to expect of it on new rows, each with its 95% interval.
 
     Examples:
       threshgrid tune scores.csv --label fraud --score risk
@@ -122,18 +122,30 @@ def tune(
 
 
 def _show(name: str, estimate: "Estimate") -> None:
+    from threshgrid.analysis.wording import measure_title
+
     point = estimate.point
     if not point.feasible:
         print_stdout(f"\n{name}: no threshold meets it on these rows.", style="bold")
         return
     low, high = estimate.threshold
     # In full: a rounded threshold can miss the very score that it was chosen at.
-    print_stdout(f"\n{name}: threshold {point.threshold!r} ({low:.4g} to {high:.4g})", style="bold")
+    print_stdout(
+        f"\n{name}: threshold {point.threshold!r} (about {low:.3g} to {high:.3g} in resamples)", style="bold"
+    )
+    caught, false_alarms, positives = (
+        f"{rows:,.1f}".removesuffix(".0") for rows in (point.tp, point.fp, point.tp + point.fn)
+    )
+    print_stdout(
+        f" On these rows it catches {caught} of {positives} positives, with {false_alarms} false alarms."
+    )
     table = Table("", *(Column(title, justify="right") for title in ("these rows", "new rows")), "", box=None)
-    for measure, title in SHOWN.items():
+    for measure in SHOWN:
         low, high = estimate.held_out[measure]
         here, expected = getattr(point, measure), estimate.expected[measure]
-        table.add_row(title, f"{here:#.3g}", f"{expected:#.3g}", f"({low:#.3g} to {high:#.3g})")
+        table.add_row(
+            measure_title(measure), f"{here:#.3g}", f"{expected:#.3g}", f"({low:#.3g} to {high:#.3g})"
+        )
     stdout.print(table)
     if point.degenerate:
         print_stdout(" It flags every row, or none.")

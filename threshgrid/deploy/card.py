@@ -45,6 +45,7 @@ class Expected(_Part):
     intervals: dict[str, tuple[float, float]] = Field(default_factory=dict)  # 95%, by measure
     recall_interval: tuple[float, float] | None  # 95%; None where the folds allow none
     false_alarms_in_10000_rows: float
+    prevalence: float | None = None  # the positives' share of the rows that it was tested on
     constraints_met_in_folds: int | None
     at_threshold: dict[str, float] = Field(default_factory=dict)  # this very one's rates on held-out rows
     money: Money | None = None  # for a cost technique
@@ -117,9 +118,14 @@ class Card(_Part):
     negative_deciles: tuple[float, ...] = ()  # of what the threshold applies to, among negative rows
 
     @property
+    def prevalence(self) -> float:
+        """The positives' share of the rows that the training data stands for."""
+        return self.data.prevalence or self.data.positives / self.data.rows
+
+    @property
     def alert_rate(self) -> float:
         """The share of rows that it should flag."""
-        means, prevalence = self.expected.means, self.data.prevalence or self.data.positives / self.data.rows
+        means, prevalence = self.expected.means, self.prevalence
         return self.expected.at_threshold.get(
             "flagged", prevalence * means["tpr"] + (1 - prevalence) * means["fpr"]
         )

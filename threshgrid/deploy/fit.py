@@ -174,6 +174,7 @@ def _expected(selection: Selection, cutoff: Cutoff) -> Expected:
         intervals=intervals,
         recall_interval=intervals.get("tpr"),
         false_alarms_in_10000_rows=round(10_000 * false_alarms, 3),
+        prevalence=promise.prevalence,
         constraints_met_in_folds=int(met.sum()) if len(met) else None,
         at_threshold=rates_of(cutoff.point),
         money=promised_money(feasible, promise),

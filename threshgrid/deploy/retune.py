@@ -111,6 +111,7 @@ def _expected(estimate: threshold.Estimate, rule: threshold.Technique, curve: th
         intervals=intervals,
         recall_interval=intervals["tpr"],
         false_alarms_in_10000_rows=round(10_000 * means["fpr"] * curve.negatives.total / curve.total, 3),
+        prevalence=curve.positives.total / curve.total,
         constraints_met_in_folds=None,
         at_threshold=rates_of(estimate.point),
         money=Money.of(estimate.expected["objective"], *cost.of_extremes(curve)) if cost else None,

@@ -80,12 +80,12 @@ def verdict_tables(chapters: list[Chapter], rank_by: str) -> tuple[list[Sheet], 
     groups: dict[tuple[str, str], list[Conclusion]] = {}
     for conclusion in winners:
         groups.setdefault((conclusion.dataset, conclusion.tune_on), []).append(conclusion)
-    headings = _headings("technique", "best arm", "threshold", "score", "95% interval")
+    headings = _headings("technique", "best arm", "mean threshold", "expected", "95% interval")
     sheets = [
         Sheet(
             f"{dataset}: the best arm for each technique, tuned on {TUNING_ROWS[tune_on]}. "
-            f"A score is the technique's objective, or else the {measure_title(rank_by)}, and is corrected "
-            "for picking the best.",
+            f"Expected is the technique's objective, or else the {measure_title(rank_by)}, corrected for "
+            "picking the best.",
             headings,
             [_verdict_cells(conclusion) for conclusion in found],
             2,

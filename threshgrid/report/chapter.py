@@ -4,12 +4,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from threshgrid.analysis import figures, winner
+from threshgrid.analysis.answer import Answer
 from threshgrid.analysis.claims import Claim, claims, remaining_loss
 from threshgrid.analysis.curves import FoldCurve, fold_curves
 from threshgrid.analysis.figure import Figure
 from threshgrid.analysis.grid import UndersamplingGrid
+from threshgrid.analysis.periods import period_sheet
+from threshgrid.analysis.sheet import Sheet
 from threshgrid.analysis.verdict import Conclusion
-from threshgrid.tasks.tables.gather import is_weighted
 
 FIGURES = (
     winner.columns_relied_on,
@@ -34,15 +36,22 @@ class Chapter:
         """The conclusion for the first technique, on the most trusted `tune_on`."""
         return self.conclusions[0]
 
-    @property
-    def weighted(self) -> bool:
-        return is_weighted(self.lead.tables.manifest, self.name)
+    @cached_property
+    def answers(self) -> list[Answer]:
+        return list(map(Answer, self.conclusions))
+
+    @cached_property
+    def periods(self) -> Sheet | None:
+        return period_sheet(self.lead)
+
+    @cached_property
+    def grid(self) -> UndersamplingGrid:
+        return UndersamplingGrid(self.lead.tables, self.name)
 
     @cached_property
     def claims(self) -> list[Claim]:
         """The paper's claims, and last the question that it leaves open."""
-        grid = UndersamplingGrid(self.lead.tables, self.name)
-        return [*claims(grid), remaining_loss(grid)]
+        return [*claims(self.grid), remaining_loss(self.grid)]
 
     @cached_property
     def figures(self) -> dict[str, Figure]:

@@ -10,9 +10,10 @@ import pandas as pd
 from threshgrid.analysis.curves import curve_figure
 from threshgrid.analysis.figure import Figure, RankDiagram
 from threshgrid.analysis.overview import Overview
+from threshgrid.analysis.progress import progress_notice
 from threshgrid.analysis.sheet import Sheet
 from threshgrid.analysis.summary import Summary
-from threshgrid.analysis.verdict import conclusions, progress_notice
+from threshgrid.analysis.verdict import conclusions
 from threshgrid.analysis.wording import arm_name
 from threshgrid.report.arm_tables import ranking_tables, threshold_tables, verdict_tables
 from threshgrid.report.chapter import Chapter

@@ -13,12 +13,16 @@ from pydantic_core import to_json
 from threshgrid.analysis import wording
 from threshgrid.analysis.figure import COLOURS, SHAPES, Figure, RankDiagram
 from threshgrid.analysis.overview import Overview
-from threshgrid.analysis.verdict import RIVAL_VERDICTS, conclusions, progress_notice
+from threshgrid.analysis.plain import explained
+from threshgrid.analysis.progress import progress_notice
+from threshgrid.analysis.remarks import RIVAL_VERDICTS
+from threshgrid.analysis.steps import GO_ON, repeating
+from threshgrid.analysis.verdict import conclusions
 from threshgrid.report.chapter import Chapter
 from threshgrid.report.explorer import Explorer, explorer
 from threshgrid.report.league import league
 from threshgrid.report.listings import Listing, across_datasets, listings
-from threshgrid.report.provenance import commonest, study_file
+from threshgrid.report.provenance import commonest, folder_name, study_file
 from threshgrid.tasks import words
 from threshgrid.tasks.planning.lineup import OVER_ALL
 from threshgrid.tasks.tables.columns import MEASURES
@@ -29,7 +33,7 @@ ASSETS = Path(__file__).parent / "assets"
 STYLES = ("page.css", "tables.css", "charts.css", "verdict.css")
 SCRIPTS = (
     *("elements.js", "address.js", "fitting.js", "axes.js", "chart.js", "download.js", "tables.js"),
-    *("listing.js", "counts.js", "explorer.js", "page.js", "print.js"),
+    *("listing.js", "counts.js", "explorer.js", "folder.js", "page.js", "print.js"),
 )
 HEAD_BYTES = 300
 MAX_FULL_CHAPTERS = 20  # beyond, each data set gets its verdict alone, so that the page stays small and quick
@@ -92,7 +96,7 @@ def render(tables: Tables, state: str | None) -> str:
         warnings=commonest(tables.units["warnings"]),
         cpu_seconds=tables.units["cpu_seconds"].sum(),
         study_file=study_file(tables.manifest.study),
-        tables=tables,
+        folder=tables.folder.path,
         data=Markup(as_json),
     )
 
@@ -113,6 +117,10 @@ def _template() -> Template:
         "words": words,
         "wording": wording,
         "league": league,
+        "explained": explained,
+        "folder_name": folder_name,
+        "repeating": repeating,
+        "GO_ON": GO_ON,
         "MEASURES": MEASURES,
         "MAX_ITERATIONS": MAX_ITERATIONS,
         "RIVAL_VERDICTS": RIVAL_VERDICTS,

@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from threshgrid.analysis.figure import COLOURS, SHAPES, Figure, Panel, RankDiagram, Series
 from threshgrid.tasks.store.folder import RunFolder
@@ -104,17 +104,22 @@ def _label(name: str) -> str:
 def _draw_panel(axes: Axes, panel: Panel, legend: list[str]) -> None:
     for series in panel.series:
         _draw_series(axes, series, legend.index(series.name) if series.name else 0, bool(panel.y.names))
-    axes.set(title=printable(panel.title), xlabel=printable(panel.x.label), ylabel=printable(panel.y.label))
+    axes.set(
+        title=printable(panel.title),
+    )
     for axis, given, scale in (
         (axes.xaxis, panel.x, axes.set_xscale),
         (axes.yaxis, panel.y, axes.set_yscale),
     ):
+        axis.set_label_text(printable(given.label) + " (log scale)" * given.log)
         if given.names:
             axis.set_ticks(range(len(given.names)), list(map(_label, given.names)))
         elif given.log:
             scale("log")
             axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
             axis.set_minor_locator(NullLocator())
+            if given.span and given.span[1] < 300 * given.span[0]:  # too few powers of ten to read it by
+                axis.set_major_locator(LogLocator(subs=(1, 3)))
     axes.set(**{f"{side}lim": axis.span for side, axis in (("x", panel.x), ("y", panel.y)) if axis.span})
     if panel.y.names:
         axes.set_ylim(len(panel.y.names) - 0.5, -0.5)

@@ -1,5 +1,7 @@
 """What it takes to repeat a run, and what went wrong in it."""
 
+import shlex
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -25,6 +27,12 @@ def study_file(study: Study) -> str:
     for name, data in study.datasets.items():
         table["datasets"][name] |= {key: path.name for key in FILE_KEYS if (path := getattr(data, key))}
     return tomli_w.dumps(_without_none(table))
+
+
+def folder_name(path: Path) -> str:
+    """The run folder as a command names it, with nothing of the path above the working directory."""
+    whole = path.absolute()
+    return shlex.quote(str(whole.relative_to(Path.cwd())) if whole.is_relative_to(Path.cwd()) else whole.name)
 
 
 def commonest(messages: pd.Series) -> list[tuple[str, int]]:

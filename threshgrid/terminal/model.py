@@ -1,11 +1,14 @@
 """A fitted model in words, and a check of it."""
 
 from collections.abc import Iterator
+from math import nan
 
+from threshgrid.analysis.catch import Catch
 from threshgrid.analysis.money import money_text
-from threshgrid.analysis.wording import measure_title, number, percent
+from threshgrid.analysis.wording import measure_title, number
 from threshgrid.deploy.card import Card
 from threshgrid.deploy.check import Check, Figure
+from threshgrid.tasks.tables.promise import Expectation
 from threshgrid.tasks.words import amount, listed
 from threshgrid.terminal.streams import Line
 from threshgrid.terminal.terms import in_callers_terms
@@ -15,25 +18,22 @@ MAX_SHIFTS = 10
 
 def model_lines(card: Card) -> Iterator[Line]:
     """Lines on the model's threshold, what to expect of it, and anything that is wrong with it."""
-    expected, means = card.expected, card.expected.means
-    folds = amount(expected.folds - expected.folds_without_threshold, "test fold")
-    if card.retuned:
-        folds = f"what resamples of {amount(card.retuned.rows, 'new row')} left out of the tuning"
-    likely = f" ({' to '.join(map(percent, expected.recall_interval))})" if expected.recall_interval else ""
-    yield Line(f"Threshold: {card.threshold:.6g}. {card.rule}.")
-    yield Line(
-        f"Going by {folds}, of 100 positives it catches {percent(means['tpr'])}{likely}, "
-        f"at {number(expected.false_alarms_in_10000_rows, 2)} false alarms in 10,000 rows."
-    )
+    expected = card.expected
+    # In full: a rounded threshold would flag other rows than the model does.
+    yield Line(f"Threshold: {card.threshold!r}. {card.rule}.")
+    yield Line(_catch(card).describe())
+    tests = amount(expected.folds - expected.folds_without_threshold, "test")
+    basis = f"on resamples of {amount(card.retuned.rows, 'new row')}" if card.retuned else "in the run"
+    yield Line(f"Those figures come from {tests} {basis}, each with a threshold chosen in the same way.")
     if expected.money:
         yield Line(money_text(expected.money))
     if expected.constraints_met_in_folds is not None:
-        yield Line(f"The constraint held on {expected.constraints_met_in_folds} of those folds.")
+        yield Line(f"The limit was kept in {expected.constraints_met_in_folds} of those tests.")
     if card.split:
         yield Line(in_callers_terms(card.split))
     if card.tuned_threshold is not None:
         yield Line(
-            f"The threshold moved from {card.tuned_threshold:.6g}, as the refit scores on another scale."
+            f"The threshold moved from {card.tuned_threshold:.3g}, as the refit scores on another scale."
         )
     if card.flags not in (None, "some rows"):
         yield Line(f"This model flags {card.flags}.", "yellow")
@@ -74,6 +74,13 @@ def check_lines(check: Check) -> Iterator[Line]:
     yield from (Line(f"  {column} {change}.") for column, change in check.shifts[:MAX_SHIFTS])
     if len(check.shifts) > MAX_SHIFTS:
         yield Line(f"  And {amount(len(check.shifts) - MAX_SHIFTS, 'more column')}.")
+
+
+def _catch(card: Card) -> Catch:
+    expected = card.expected
+    ends = expected.intervals | {"tpr": expected.recall_interval}
+    rates = (Expectation(expected.means[name], *ends.get(name) or (nan, nan)) for name in ("tpr", "fpr"))
+    return Catch.of(expected.prevalence or card.prevalence, *rates)
 
 
 def _figure(figure: Figure | None) -> str:

@@ -7,19 +7,21 @@ from textwrap import wrap
 
 from rich.cells import cell_len
 
+from threshgrid.analysis.answer import Answer
 from threshgrid.analysis.money import money_text
 from threshgrid.analysis.overview import Overview
+from threshgrid.analysis.progress import progress_notice
 from threshgrid.analysis.summary import Summary
-from threshgrid.analysis.verdict import Conclusion, conclusions, progress_notice
-from threshgrid.analysis.wording import number, threshold_text
+from threshgrid.analysis.verdict import Conclusion, conclusions
+from threshgrid.analysis.wording import count, measure_title, number, sampling_text, threshold_text
 from threshgrid.tasks.tables.reduction import Tables
 from threshgrid.terminal.streams import Line, print_lines, stdout
 from threshgrid.terminal.terms import in_callers_terms
 
 MIN_WIDTH = 20
 MAX_WIDTH = 100
-NAMES = "best arm, technique"
-HEADINGS = ("threshold", "expected", "caught", "alarms", "beats", "ties")
+NAMES = "technique"
+HEADINGS = ("threshold", "expected", "caught", "false alarms", "beats", "ties")
 MAX_METHODS = 12
 
 Cells = tuple[str, ...]
@@ -35,11 +37,16 @@ def verdict_lines(tables: Tables, width: int) -> Iterator[Line]:
         yield from _comparisons(overview, width)
     if overview.stands_alone:
         yield Line()
-        yield from _paragraph("The page has the verdict on each data set.", width, "dim")
+        yield from _paragraph("The report has the verdict on each data set.", width, "dim")
     else:
         yield from _datasets(tables, width)
     if not overview.leads:
         yield from _comparisons(overview, width)
+    yield Line()
+    yield from _paragraph(f"Next: {overview.next_step.purpose}", width)
+    yield Line(
+        f"  {overview.next_step.command(tables.folder.path)}", "bold"
+    )  # unbroken, so that it can be pasted
     yield Line()
 
 
@@ -57,7 +64,7 @@ def summary_lines(summary: Summary, width: int) -> Iterator[Line]:
         yield Line()
         yield from (Line(text, "dim") for text in line(*head))
         yield from (Line(text) for row in rows for text in line(*row))
-        more = f" The page has all {len(sheet.rows):,} methods." * (len(sheet.rows) > MAX_METHODS)
+        more = f" The report has all {len(sheet.rows):,} methods." * (len(sheet.rows) > MAX_METHODS)
         yield from _paragraph(sheet.caption + more, width, "dim")
 
 
@@ -80,13 +87,14 @@ def _comparisons(overview: Overview, width: int) -> Iterator[Line]:
 def _datasets(tables: Tables, width: int) -> Iterator[Line]:
     by_dataset = conclusions(tables)
     for dataset, found in by_dataset.items():
-        lead, each_technique = found[0], found[: len(tables.manifest.study.techniques)]
+        answer, each_technique = Answer(found[0]), found[: len(tables.manifest.study.techniques)]
         yield Line()
-        yield from _paragraph(f"{dataset}: " * (len(by_dataset) > 1) + lead.headline, width, "bold")
-        for caution in lead.cautions:
+        yield from _paragraph(f"{dataset}: " * (len(by_dataset) > 1) + answer.headline, width, "bold")
+        for caution in answer.cautions:
             yield from _paragraph(in_callers_terms(caution), width, "yellow", indent="  ")
-        for sentence in lead.details:
-            yield from _paragraph(sentence, width, indent="  ")
+        for paragraph in answer.paragraphs:
+            yield Line()
+            yield from _paragraph(in_callers_terms(paragraph), width, indent="  ")
         if len(by_dataset) == 1 < len(each_technique) and any(one.has_winner for one in each_technique):
             yield from _table(each_technique, width)
 
@@ -95,7 +103,8 @@ def _table(found: list[Conclusion], width: int) -> Iterator[Line]:
     """A line for each technique, under its best arm."""
     by_winner: dict[str, list[Conclusion]] = defaultdict(list)
     for conclusion in found:
-        by_winner[conclusion.arm.title if conclusion.has_winner else "no arm has a threshold"].append(
+        arm = conclusion.arm if conclusion.has_winner else None
+        by_winner[f"{arm.classifier} {sampling_text(arm)}" if arm else "no model has a threshold"].append(
             conclusion
         )
     cells = {one.technique: _cells(one) for one in found if one.has_winner}
@@ -107,13 +116,15 @@ def _table(found: list[Conclusion], width: int) -> Iterator[Line]:
         for conclusion in won:
             yield from map(Line, lines(_name(conclusion), cells.get(conclusion.technique, ())))
     yield Line()
+    fallback = measure_title(found[0].tables.manifest.study.rank_by)
     key = (
-        f"Expected is the objective (else {found[0].tables.manifest.study.rank_by}) ± its 95% interval. "
-        "Caught is per 100 positives, and alarms are false alarms per 10,000 rows. "
-        "Beats and ties count the other arms; about the rest, the data cannot tell."
+        "A technique is a way to choose the threshold, listed under its best model. Thresholds are means "
+        f"over the tests. Expected is what the technique aims at (or else {fallback}), ± its 95% interval. "
+        "Caught and false alarms are in 10,000 rows. Beats and ties count the other models that are clearly "
+        "worse, or shown to be as good."
     )
     if any(one.has_winner and one.best.short for one in found):
-        key += " A * means that every arm falls short of the constraint."
+        key += " A * means that no model keeps the limit."
     yield from _paragraph(key, width, "dim")
     for one in found[1:]:
         if one.has_winner and one.money:
@@ -156,8 +167,8 @@ def _cells(conclusion: Conclusion) -> Cells:
     return (
         threshold_text(conclusion.best.threshold),
         number(expected.value) + ("" if isnan(reach) else f"±{reach:,.{decimals}f}"),
-        conclusion.caught,
-        conclusion.false_alarms,
+        count(conclusion.catch.caught.value),
+        count(conclusion.catch.false_alarms.value),
         f"{behind} of {tally.total()}",
         str(tally["equivalent"]),
     )

@@ -4,7 +4,7 @@ import pytest
 from studies import small_study, write_study
 
 from threshgrid.tasks.errors import InputError
-from threshgrid.tasks.study.load import BUILTIN_FOLDER, load_study
+from threshgrid.tasks.study.load import BUILTIN_FOLDER, SAMPLES, load_study
 from threshgrid.tasks.study.model import Study
 
 
@@ -73,8 +73,8 @@ def test_the_template_states_the_defaults():
 
 
 def test_the_demo_sample_is_small_and_credited():
-    (data,) = load_study("demo").datasets.values()
-    assert data.path.stat().st_size <= 3_000_000
+    ((name, data),) = load_study("demo").datasets.items()
+    assert SAMPLES[name].stat().st_size <= 3_000_000
     assert "sample" in data.note
     assert "ODbL" in data.note
 

@@ -73,7 +73,7 @@ def test_only_finalists_have_results_and_all_have_the_same_folds(raced):
 
 
 def test_the_verdict_and_the_page_name_the_dropped_arms(raced):
-    said = "2 were dropped after a first round of 5 folds, judged by f_measure: by(column=2) (original) and"
+    said = "2 were dropped after a first round of 5 quick tests: by(column=2) with no sampling and"
     assert said in " ".join(str(raced.verdict).split())
     assert said in raced.folder.report_path.read_text()
     assert raced.fit().card.expected.best_of_arms == 5
@@ -109,7 +109,7 @@ def test_any_order_and_interruption_gives_the_same_race(raced, tmp_path, keep_sc
             run_batch(batches[place])
         plan.folder.pack()
     assert not threshgrid.open_run(tmp_path).complete
-    assert "the race is not decided" in str(threshgrid.open_run(tmp_path).verdict)
+    assert "the first round of the race is not over" in str(threshgrid.open_run(tmp_path).verdict)
     pd.testing.assert_frame_equal(run_here(study, tmp_path, FRAME), raced.results)
 
 
@@ -168,7 +168,7 @@ def test_an_arm_whose_fold_failed_is_dropped_until_it_is_run_again(raced, tmp_pa
     assert "by(column=0)" not in finalists(run.results)
     said = " ".join(str(run.verdict).split())
     assert f"{run.tally.done} of {run.tally.total} units finished, and 1 failed" in said
-    assert "1 arm failed in the first round: by(column=0)" in said
+    assert "1 model failed in the first round: by(column=0)" in said
     with pytest.raises(InputError, match=r"failed\. To see why"):
         run.fit(classifier="by(column=0)")
     pd.testing.assert_frame_equal(run_here(columns_study(), tmp_path, FRAME), raced.results)

@@ -4,6 +4,7 @@ import pytest
 from scipy import stats
 from studies import rare_events, run_here, small_study
 
+from threshgrid.analysis.doubts import doubts
 from threshgrid.analysis.verdict import conclusions
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.manifest import Unit
@@ -47,7 +48,7 @@ def test_subgroups_of_a_finished_run_match_a_count_row_by_row(tmp_path, weight, 
     assert list(row[["tp", "fp", "tpr", "precision"]]) == pytest.approx(expected)
     assert row["precision_low"] < row["precision"] < row["precision_high"]
     lead = conclusions(tables)["data"][0]
-    assert lead.weakest_subgroup.startswith("Where age is under 65, recall is only")
+    assert any(doubt.startswith("Where age is under 65, it catches only") for doubt in doubts(lead))
 
 
 def test_iterations_do_not_narrow_the_intervals(tmp_path):

@@ -1,0 +1,152 @@
+"""The verdict for someone who has read no docs: what to use, what to expect, and what to beware of."""
+
+from dataclasses import dataclass
+
+from threshgrid import threshold
+from threshgrid.analysis.doubts import ALWAYS, doubts
+from threshgrid.analysis.money import money_text
+from threshgrid.analysis.plain import goal_in_words, limit_in_words, model_in_words
+from threshgrid.analysis.progress import missing_results
+from threshgrid.analysis.remarks import remarks
+from threshgrid.analysis.rival import rival_text
+from threshgrid.analysis.steps import Step, next_step
+from threshgrid.analysis.verdict import Conclusion
+from threshgrid.analysis.wording import no_threshold_remedy, threshold_text, with_ends
+from threshgrid.tasks.screening.findings import describe_leaks, leak_remedy
+from threshgrid.tasks.tables.gather import is_weighted
+from threshgrid.tasks.words import amount, listed
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A conclusion's sentences. The page, the terminal and a notebook all show these."""
+
+    conclusion: Conclusion
+
+    @property
+    def headline(self) -> str:
+        """The model to use and its rule, or why there is none."""
+        return self._objection or f"Use {self.model}. {self.rule}"
+
+    @property
+    def cautions(self) -> list[str]:
+        """What must be read before the figures."""
+        lead = self.conclusion
+        leaks = lead.tables.manifest.open_leaks(lead.dataset)
+        cautions = [leak_remedy(leaks) if leaks else "", lead.record.findings.outdated_split()]
+        if lead.has_winner and self.model not in self.headline:
+            cautions.append(f"The figures are those of {self.model}. {self.rule}")
+        return list(filter(None, cautions))
+
+    @property
+    def model(self) -> str:
+        return model_in_words(self.conclusion.arm)
+
+    @property
+    def rule(self) -> str:
+        """A sentence on which rows to flag."""
+        best = self.conclusion.best
+        subject = "expected saving" if self._ranks_by_gain else "score"
+        mean = " (the mean threshold in its tests)" * bool(best.threshold_min < best.threshold_max)
+        return f"Flag a row when its {subject} is at least {threshold_text(best.threshold)}{mean}."
+
+    @property
+    def data(self) -> str:
+        """A sentence that names the data set, and says what a positive is."""
+        record = self.conclusion.record
+        return (
+            f"{self.conclusion.dataset} has {amount(record.rows, 'row')}. The {record.positives:,} where "
+            f"{record.columns.label} is {record.columns.positive!r} are the positives: the rows to find."
+        )
+
+    @property
+    def terms(self) -> str:
+        """Sentences on what the threshold applies to, and what it was chosen for."""
+        subject = (
+            "A row's expected saving is what a miss would cost, less what a false alarm would, each times "
+            "its probability."
+            if self._ranks_by_gain
+            else "A score is the model's rating of how likely a row is to be a positive."
+        )
+        return f"{subject} {goal_in_words(self.conclusion.technique, self.conclusion.yardstick)}"
+
+    @property
+    def gains(self) -> list[str]:
+        """Sentences on the money, and on the lead over today's rule, where the study has them."""
+        lead = self.conclusion
+        money = [money_text(lead.money)] if lead.money else []
+        return money + ([rival_text(lead.rival, lead.measure, lead.catch)] if lead.rival else [])
+
+    @property
+    def testing(self) -> str:
+        """Sentences on how the rows were split."""
+        lead = self.conclusion
+        manifest, folds = lead.tables.manifest, lead.splits.folds
+        parts = {"fixed": "", "time": f"on {amount(folds, 'period')} in turn"}.get(
+            lead.splits.kind, f"on {folds} parts of the rows (folds) in turn"
+        )
+        repeats = f"{manifest.study.iterations:,} times over" * (manifest.study.iterations > 1)
+        tests = ", ".join(filter(None, [parts, repeats]))
+        tests = f" Each model was tested {tests}." * bool(tests)
+        weighted = " Rows are weighted, so one can count as several." * is_weighted(manifest, lead.dataset)
+        return f"{lead.record.findings.split.describe()}{tests}{weighted}"
+
+    @property
+    def doubts(self) -> list[str]:
+        """What might be wrong."""
+        lead = self.conclusion
+        found, study = missing_results(lead.tables, lead.dataset), lead.tables.manifest.study
+        if study.datasets[lead.dataset].report_by and not study.keep_scores:
+            found.append("Scores were not kept, and subgroups need them: set `keep_scores = true`.")
+        advice = lead.record.findings.advice
+        return [*found, *self.model_doubts, *advice, *[ALWAYS] * lead.has_winner]
+
+    @property
+    def model_doubts(self) -> list[str]:
+        """Those doubts that differ from technique to technique."""
+        return doubts(self.conclusion) if self.conclusion.has_winner else []
+
+    @property
+    def remarks(self) -> list[str]:
+        return remarks(self.conclusion) if self.conclusion.has_winner else []
+
+    @property
+    def next_step(self) -> Step:
+        return next_step(self.conclusion)
+
+    @property
+    def paragraphs(self) -> list[str]:
+        """All that follows the headline and the cautions, but for the next step, as running text."""
+        lead = self.conclusion
+        doubts = " ".join(["What might be wrong:", *self.doubts]) * bool(self.doubts)
+        figures = [self.data]
+        if lead.has_winner:
+            expected = f"{lead.catch.describe()} Its expected {lead.measure} is {with_ends(lead.expected)}."
+            figures = [f"{self.data} {self.terms}", " ".join([expected, *self.gains])]
+        return list(filter(None, [*figures, self.testing, doubts, " ".join(self.remarks)]))
+
+    @property
+    def _objection(self) -> str:
+        """Why no model is plainly recommended, or nothing if one is."""
+        lead = self.conclusion
+        if leaks := lead.tables.manifest.open_leaks(lead.dataset):
+            return f"{describe_leaks(leaks)} Until that is settled, trust no figure here."
+        if not lead.ranked:
+            return f"No test has a result for `{lead.technique}`{' yet' * lead.is_provisional}."
+        limits = listed([limit_in_words(rule) for rule in threshold.parse(lead.technique).constraints])
+        if not lead.has_winner:
+            so_far = "So far, no" if lead.is_provisional else "No"
+            return (
+                f"{so_far} model has a threshold that gives {limits}. {no_threshold_remedy(lead.technique)}"
+            )
+        if lead.is_provisional:
+            return f"Best so far: {self.model}. {self.rule}"
+        if not lead.promise.beats_chance:
+            return "No model beats chance: the data does not show that these columns predict the label."
+        if lead.best.short:
+            return f"No model keeps {limits} on new rows. The best of them is {self.model}. {self.rule}"
+        return ""
+
+    @property
+    def _ranks_by_gain(self) -> bool:
+        return threshold.parse(self.conclusion.technique).ranks_by_gain

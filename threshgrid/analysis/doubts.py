@@ -1,0 +1,109 @@
+"""What might be wrong with the recommended model, or with the figures about it."""
+
+from threshgrid import threshold
+from threshgrid.analysis.periods import period_counts
+from threshgrid.analysis.plain import level_in_words, limit_in_words, limited_measure
+from threshgrid.analysis.verdict import Conclusion
+from threshgrid.analysis.wording import percent, some
+from threshgrid.tasks.tables.gather import counts_of, rows_where
+from threshgrid.tasks.words import amount, listed
+
+ALWAYS = (
+    "The figures hold only if new rows are like these, and every column is known at the time of the decision."
+)
+
+
+def doubts(lead: Conclusion) -> list[str]:
+    """Sentences on each doubt, the gravest first. `lead` must have a winner."""
+    parts = (
+        _broken_limits,
+        _flawed_folds,
+        _no_better_than_a_column,
+        _weakest_subgroup,
+        _close_rivals,
+        _seen_rows,
+    )
+    return [doubt for part in parts if (doubt := part(lead))]
+
+
+def _broken_limits(lead: Conclusion) -> str:
+    sentences = []
+    for rule in threshold.parse(lead.technique).constraints:
+        where = _broken_periods(lead, rule) if lead.splits.kind == "time" else _broken_folds(lead, rule)
+        sentences += [f"The limit ({limit_in_words(rule)}) was broken in {where}."] * bool(where)
+    return " ".join(sentences)
+
+
+def _broken_folds(lead: Conclusion, rule: threshold.Constraint) -> str:
+    held = rule.holds(counts_of(lead.selection.folds.dropna(subset="threshold")))
+    return "" if held.all() else f"{(~held).sum():,} of {amount(len(held), 'test')}"
+
+
+def _broken_periods(lead: Conclusion, rule: threshold.Constraint) -> str:
+    periods, counts = period_counts(lead)
+    measure = limited_measure(rule)
+    broken = [
+        f"{level_in_words(measure.name, value)} in period {period}"
+        for period, value, held in zip(periods, measure(counts), rule.holds(counts), strict=True)
+        if not held
+    ]
+    return f"{len(broken)} of {amount(len(periods), 'period')}: {listed(broken)}" * bool(broken)
+
+
+def _flawed_folds(lead: Conclusion) -> str:
+    counts = {
+        "failed with an error": lead.best.failed,
+        "found no threshold within the limit, and so went uncounted": lead.best.infeasible,
+        "got a threshold that flags every row or none": lead.best.degenerate,
+    }
+    flaws = [f"{folds:,} {what}" for what, folds in counts.items() if folds]
+    return f"Of this model's tests, {listed(flaws)}." if flaws else ""
+
+
+def _no_better_than_a_column(lead: Conclusion) -> str:
+    if lead.baseline is None or lead.baseline.verdict not in ("best", "equivalent", "inconclusive"):
+        return ""
+    if lead.baseline is lead.best and all(row.arm.is_baseline for row in lead.ranked):
+        return ""
+    return f"No model is clearly better than a rule on one column alone ({chosen_column(lead)})."
+
+
+def chosen_column(lead: Conclusion) -> str:
+    """The column that the best one-column arm used, with "mostly" if the folds disagree."""
+    assert lead.baseline
+    chosen = rows_where(lead.tables.chosen_columns, **lead.baseline.arm.coordinates._asdict())
+    return f"{'mostly ' * (len(chosen) > 1)}{chosen['chosen_column'].iloc[0]}"
+
+
+def _weakest_subgroup(lead: Conclusion) -> str:
+    """A sentence on the weakest subgroup, if its whole interval lies below the overall recall."""
+    if lead.subgroups.empty or (weak := lead.subgroups[lead.subgroups["tpr_high"] < lead.best.tpr]).empty:
+        return ""
+    row = weak.iloc[weak["tpr_high"].argmin()]
+    return (
+        f"Where {row['column']} is {row['subgroup']}, it catches only {percent(row['tpr'])}% of the "
+        f"{amount(row['positives'], 'positive')}."
+    )
+
+
+def _close_rivals(lead: Conclusion) -> str:
+    close = [row.arm for row in lead.ranked if row.verdict == "inconclusive"]
+    if not close:
+        return ""
+    count = len(lead.ranked) - 1
+    others = (
+        f"{'any' if len(close) == count else len(close)} of the {count:,} other models"
+        if count > 1
+        else "the other model"
+    )
+    names = some(dict.fromkeys(arm.classifier for arm in close), 3)
+    return f"Its lead may be chance: the tests cannot tell it apart from {others} (from {names})."
+
+
+def _seen_rows(lead: Conclusion) -> str:
+    if lead.tune_on in ("out_of_fold", "holdout") or threshold.parse(lead.technique).objective is None:
+        return ""
+    return (
+        "The threshold was chosen on rows that the model had learned from. "
+        "With --tune-on out_of_fold it is often better placed."
+    )

@@ -1,0 +1,49 @@
+"""The best arm in each tested period, where rows were split forward in time."""
+
+import numpy as np
+
+from threshgrid import threshold
+from threshgrid.analysis.plain import limit_in_words
+from threshgrid.analysis.sheet import Sheet, capitalized
+from threshgrid.analysis.verdict import Conclusion
+from threshgrid.tasks.store.records import COUNTS
+from threshgrid.tasks.tables.gather import counts_of
+
+
+def period_counts(lead: Conclusion) -> tuple[list[int], threshold.Counts]:
+    """The periods that have a threshold, numbered from 1, and their counts as means over iterations."""
+    folds = lead.selection.folds.dropna(subset="threshold")
+    means = folds[list(COUNTS)].astype(np.float64).groupby(folds["fold"]).mean()
+    return [int(fold) + 1 for fold in means.index], counts_of(means)
+
+
+def period_sheet(lead: Conclusion) -> Sheet | None:
+    """A row for each period and one for all together, or None if the rows were split in another way."""
+    if not lead.has_winner or lead.splits.kind != "time":
+        return None
+    periods, each = period_counts(lead)
+    counts = threshold.Counts(*(np.append(part, part.sum()) for part in each))
+    tp, fp, fn, _ = counts
+    amounts = {"Rows": sum(counts), "Positives": tp + fn, "Caught": tp, "False alarms": fp}
+    shares = {"Recall": "tpr", "Precision": "precision", "Share flagged": "flagged"}
+    columns = {"Period": [*map(str, periods), "All"]}
+    columns |= {
+        title: [f"{value:,.1f}".removesuffix(".0") for value in values] for title, values in amounts.items()
+    }
+    columns |= {
+        title: [f"{value:.1%}" for value in threshold.MEASURES[name](counts)]
+        for title, name in shares.items()
+    }
+    for rule in threshold.parse(lead.technique).constraints:
+        columns[capitalized(limit_in_words(rule))] = [
+            "kept" if held else "broken" for held in rule.holds(counts)
+        ]
+    caption = (
+        "Period 1 is the earliest that was tested. In each, the model and its threshold came from earlier "
+        "rows alone. The last row adds the counts up."
+    )
+    if lead.selection.folds["iteration"].nunique() > 1:
+        caption += " Each period was tested more than once, so its counts are means."
+    rows = [list(row) for row in zip(*columns.values(), strict=True)]
+    bold = frozenset((y, x) for y, row in enumerate(rows) for x, cell in enumerate(row) if cell == "broken")
+    return Sheet(caption, list(columns), rows, 1, "periods", bold, totals=1)

@@ -1,0 +1,46 @@
+"""How far a run has come, and what its verdict still lacks."""
+
+from threshgrid.analysis.wording import sampling_text, some
+from threshgrid.tasks.tables.columns import ARM
+from threshgrid.tasks.tables.reduction import Tables
+from threshgrid.tasks.words import amount
+
+MAX_NAMED = 20  # arms
+
+
+def progress_notice(tables: Tables) -> str:
+    """Sentences on how many units are finished, or nothing if all are."""
+    if tables.manifest.is_racing:
+        return "Unfinished run: the first round of the race is not over, so no model has results yet."
+    arms = tables.thresholds.groupby(ARM, observed=True)
+    done, failed = int(arms["folds"].min().sum()), int(arms["failed"].max().sum())
+    total = int(arms[["folds", "failed", "pending"]].first().to_numpy().sum())
+    if done == total:
+        return ""
+    out = [arm for arm in tables.manifest.entrants if arm.is_out]
+    in_heats = sum(len(tables.manifest.heat_units(arm)) for arm in out)
+    in_heats -= sum(int(arms["failed"].max()[arm.coordinates]) for arm in out if arm.stage == "failed")
+    done, total = done + in_heats, total + in_heats
+    state = "Unfinished run" if done + failed < total else "Incomplete run"
+    failures = f", and {failed:,} failed" if failed else ""
+    return (
+        f"{state}: {done:,} of {amount(total, 'unit')} finished{failures} (a unit is one test of one model). "
+        "Every figure is provisional."
+    )
+
+
+def missing_results(tables: Tables, dataset: str) -> list[str]:
+    """Sentences that name the data set's arms which lack some of their folds, or all of them."""
+    rows = tables.thresholds[tables.thresholds["dataset"] == dataset]
+    arms = rows.groupby(ARM, observed=True).agg({"folds": "max", "failed": "max", "pending": "max"})
+    none: list[str] = []
+    part: list[str] = []
+    for coordinates, folds, failed, pending in arms.itertuples():
+        if failed or pending:
+            arm = tables.manifest.arm_at(coordinates)
+            (part if folds else none).append(f"{arm.classifier} {sampling_text(arm)}")
+    return [
+        f"{state} for {amount(len(names), 'model')}: {some(names, MAX_NAMED)}."
+        for state, names in (("There are no results", none), ("Some tests are missing", part))
+        if names
+    ]

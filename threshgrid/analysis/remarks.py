@@ -1,0 +1,93 @@
+"""Sentences on how the best arm compares with the others."""
+
+from threshgrid.analysis.doubts import chosen_column
+from threshgrid.analysis.race import race_remark
+from threshgrid.analysis.tuning import tuning_remark
+from threshgrid.analysis.verdict import Conclusion
+from threshgrid.analysis.wording import number, sampling_text
+from threshgrid.tasks.tables.verdicts import ArmVerdict
+from threshgrid.tasks.words import amount, listed
+
+CHEAPER = 2 / 3  # of the best arm's time; smaller savings are within the noise of timing
+RIVAL_VERDICTS: dict[ArmVerdict, str] = {
+    "worse": "clearly worse",
+    "short": "short of the limit",
+    "too coarse": "unable to use the whole budget",
+    "equivalent": "as good",
+    "inconclusive": "too close to call",
+    "too few folds": "tested too seldom to rank",
+    "no threshold": "without a threshold",
+}
+
+
+def remarks(conclusion: Conclusion) -> list[str]:
+    """Sentences on the rivals, the baseline, the luck of winning, the race, and sampling."""
+    parts = (_rivals, _cheaper, _baseline, _correction, _race, _tuning)
+    return [remark for part in parts if (remark := part(conclusion))]
+
+
+def _rivals(conclusion: Conclusion) -> str:
+    ranked, tally = conclusion.ranked, conclusion.tally
+    if set(tally) <= {"inconclusive"}:  # the doubts say so
+        return ""
+    words = dict(RIVAL_VERDICTS)
+    words["equivalent"] += f" (within {conclusion.best.margin:.3g} in {conclusion.measure})"
+    if len(ranked) == 2:
+        return f"The other model is {words[ranked[1].verdict]}."
+    if len(tally) == 1:
+        every = "Both" if len(ranked) == 3 else f"All {len(ranked) - 1:,}"
+        return f"{every} other models are {words[ranked[1].verdict]}."
+    counts = [
+        f"{tally[name]} {'is' if tally[name] == 1 else 'are'} {word}"
+        for name, word in words.items()
+        if tally[name]
+    ]
+    return f"Of the {len(ranked) - 1:,} other models, {listed(counts)}."
+
+
+def _cheaper(conclusion: Conclusion) -> str:
+    seconds = conclusion.best.fit_seconds
+    quicker = [
+        r for r in conclusion.ranked if r.verdict == "equivalent" and r.fit_seconds < CHEAPER * seconds
+    ]
+    if not quicker:
+        return ""
+    row = min(quicker, key=lambda row: row.fit_seconds)
+    return (
+        f"One model is as good and quicker to train: {row.arm.classifier} {sampling_text(row.arm)} takes "
+        f"{number(row.fit_seconds, 2)} s for each test, against {number(seconds, 2)} s."
+    )
+
+
+def _baseline(conclusion: Conclusion) -> str:
+    if (row := conclusion.baseline) is None or row is conclusion.best:
+        return ""
+    return (
+        f"A rule on one column alone ({chosen_column(conclusion)}) has a mean {conclusion.measure} of "
+        f"{number(row.mean)}, and is {RIVAL_VERDICTS[row.verdict]}."
+    )
+
+
+def _correction(conclusion: Conclusion) -> str:
+    own, expected = number(conclusion.best.mean), number(conclusion.expected.value)
+    if own == expected:
+        return ""
+    reasons = ["adds up the counts of all periods"] * (conclusion.splits.kind == "time")
+    reasons += ["allows for the luck of picking a winner"] * (conclusion.selection.best_of > 1)
+    reasons += ["counts all its tests"] * (
+        len(conclusion.selection.folds.dropna(subset="threshold")) > conclusion.best.folds
+    )
+    return (
+        f"The tables give this model a mean {conclusion.measure} of {own} over "
+        f"{amount(conclusion.best.folds, 'test')}. The expected {expected} differs, since it "
+        f"{listed(reasons)}."
+    )
+
+
+def _race(conclusion: Conclusion) -> str:
+    return race_remark(conclusion.tables, conclusion.dataset, conclusion.technique)
+
+
+def _tuning(conclusion: Conclusion) -> str:
+    classifiers = [row.arm.classifier for row in conclusion.ranked]
+    return tuning_remark(conclusion.tables, conclusion.question, classifiers)
