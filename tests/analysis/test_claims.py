@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from made_up import made_up_tables, noisy
 
@@ -72,3 +74,30 @@ def test_the_loss_that_remains(recovered, verdict, share):
     claim = remaining_loss(UndersamplingGrid(made_up_tables(folds), "data"))
     assert claim.verdict == verdict
     assert f"tuned on the sample it is -0.400, so {share} of that loss remains." in claim.checks[0].evidence
+
+
+def test_two_points_make_no_trend():
+    folds = [
+        {"ratio": ratio, "prior": prior, "threshold": prior, "tp": noisy(30, 1, 0), "fp": noisy(9, 1, 1)}
+        for ratio, prior in (("1:1", 0.5), ("original", 0.01))
+    ]
+    assert verdicts(made_up_tables(folds))[1] == "not tested"
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_each_check_quotes_what_decided_it(seed):
+    folds = [
+        {"ratio": ratio, "technique": technique, "prior": prior, "fp": 20}
+        | {"tp": noisy(30 + place * seed / 3, 2, [seed, place, len(technique)], folds=10)}
+        for place, (ratio, prior) in enumerate(PRIORS.items())
+        for technique in ("f_measure", "default")
+    ]
+    grid = UndersamplingGrid(made_up_tables(folds), "data")
+    for check in (check for claim in (*claims(grid)[2:], remaining_loss(grid)) for check in claim.checks):
+        low, high = map(float, re.search(r"interval (\S+) to (\S+)\)", check.evidence).groups())
+        if "at most the margin" in check.evidence:
+            assert check.outcome == "fails" and low >= -0.02
+        else:
+            p = float(re.search(r"p [=<] (\d\.\d+)", check.evidence)[1])
+            assert (p < 0.05) == (check.outcome != "unclear"), check
+            assert p >= 0.05 or low * high > 0

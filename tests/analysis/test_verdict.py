@@ -46,7 +46,7 @@ def test_a_mean_threshold_is_called_one():
 @pytest.mark.parametrize(
     ("technique", "words"),
     [
-        ("recall if flagged <= 0.005", "within a limit: share flagged at most 0.5%."),
+        ("recall if flagged <= 0.005", "within a constraint: share flagged at most 0.5%."),
         ("precision if 0.8 < recall", "recall (the share of positives that are caught) above 80%."),
         ("cost(fp=1, fn=10)", "the lowest cost, where a false alarm costs 1 and a miss costs 10."),
         ("default", "The threshold is set by the rule `default`, and the model was chosen for the highest F"),
@@ -66,7 +66,7 @@ def test_periods_are_added_up_and_each_broken_limit_is_named():
     assert (positives, caught.value, false_alarms.value) == pytest.approx(np.array([90, 75, 166]) / 2.509)
     assert (
         found.doubts[0]
-        == "The limit (share flagged at most 2%) was broken in 1 of 5 periods: 3.01% in period 4."
+        == "The constraint (share flagged at most 2%) was broken in 1 of 5 periods: 3.01% in period 4."
     )
     assert tables.constraints["verdict"].tolist() == ["unclear"]
 

@@ -45,7 +45,7 @@ def test_a_flag_is_no_feature_and_is_compared_fold_by_fold(tmp_path, words):
         (ROWS.b.mask(ROWS.index % 9 == 0), "default", "The model beats it"),
         (850 - 500 * RISK, "recall if flagged <= 0.05", "which may be chance"),
         (ROWS.noise + 4 * ROWS.y, "expected_cost(fp=20, fn=amount)", "It beats the model"),
-        (ROWS.a > 0, "recall if flagged <= 0.05", "breaks the limit"),
+        (ROWS.a > 0, "recall if flagged <= 0.05", "breaks the constraint"),
     ],
     ids=["weak, with gaps", "the true risk, reversed", "better", "over budget"],
 )

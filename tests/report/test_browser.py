@@ -119,7 +119,8 @@ def test_every_table_can_be_downloaded(page, finished):
 
 def test_the_page_opens_on_the_answer_across_data_sets(open_page, finished, odd_name):
     page = open_page(finished.report_path)
-    assert page.locator("h1:visible").inner_text().startswith("Across 2 data sets, by F-measure")
+    assert page.locator("h1:visible").inner_text() == "What to use on each of the 2 data sets"
+    assert page.locator("h2:visible").first.inner_text().startswith("Across 2 data sets, by F-measure")
     methods = stored(finished, "methods", "comparison == 'classifier'")
     diagram = page.locator("[data-figure=critical-difference-classifier] svg")
     for method, rank in zip(methods["method"].str.lstrip("'"), methods["mean_rank"], strict=True):

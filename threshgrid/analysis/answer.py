@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from threshgrid import threshold
 from threshgrid.analysis.doubts import ALWAYS, doubts
 from threshgrid.analysis.money import money_text
-from threshgrid.analysis.plain import goal_in_words, limit_in_words, model_in_words
+from threshgrid.analysis.plain import constraint_in_words, goal_in_words, model_in_words
 from threshgrid.analysis.progress import missing_results
 from threshgrid.analysis.remarks import remarks
 from threshgrid.analysis.rival import rival_text
@@ -133,18 +133,19 @@ class Answer:
             return f"{describe_leaks(leaks)} Until that is settled, trust no figure here."
         if not lead.ranked:
             return f"No test has a result for `{lead.technique}`{' yet' * lead.is_provisional}."
-        limits = listed([limit_in_words(rule) for rule in threshold.parse(lead.technique).constraints])
+        constraints = listed(
+            [constraint_in_words(rule) for rule in threshold.parse(lead.technique).constraints]
+        )
         if not lead.has_winner:
             so_far = "So far, no" if lead.is_provisional else "No"
-            return (
-                f"{so_far} model has a threshold that gives {limits}. {no_threshold_remedy(lead.technique)}"
-            )
+            remedy = no_threshold_remedy(lead.technique)
+            return f"{so_far} model has a threshold that gives {constraints}. {remedy}"
         if lead.is_provisional:
             return f"Best so far: {self.model}. {self.rule}"
         if not lead.promise.beats_chance:
             return "No model beats chance: the data does not show that these columns predict the label."
         if lead.best.short:
-            return f"No model keeps {limits} on new rows. The best of them is {self.model}. {self.rule}"
+            return f"No model keeps {constraints} on new rows. The best is {self.model}. {self.rule}"
         return ""
 
     @property

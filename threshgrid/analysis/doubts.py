@@ -2,7 +2,7 @@
 
 from threshgrid import threshold
 from threshgrid.analysis.periods import period_counts
-from threshgrid.analysis.plain import level_in_words, limit_in_words, limited_measure
+from threshgrid.analysis.plain import constrained_measure, constraint_in_words, level_in_words
 from threshgrid.analysis.verdict import Conclusion
 from threshgrid.analysis.wording import percent, some
 from threshgrid.tasks.tables.gather import counts_of, rows_where
@@ -16,7 +16,7 @@ ALWAYS = (
 def doubts(lead: Conclusion) -> list[str]:
     """Sentences on each doubt, the gravest first. `lead` must have a winner."""
     parts = (
-        _broken_limits,
+        _broken_constraints,
         _flawed_folds,
         _no_better_than_a_column,
         _weakest_subgroup,
@@ -26,11 +26,11 @@ def doubts(lead: Conclusion) -> list[str]:
     return [doubt for part in parts if (doubt := part(lead))]
 
 
-def _broken_limits(lead: Conclusion) -> str:
+def _broken_constraints(lead: Conclusion) -> str:
     sentences = []
     for rule in threshold.parse(lead.technique).constraints:
         where = _broken_periods(lead, rule) if lead.splits.kind == "time" else _broken_folds(lead, rule)
-        sentences += [f"The limit ({limit_in_words(rule)}) was broken in {where}."] * bool(where)
+        sentences += [f"The constraint ({constraint_in_words(rule)}) was broken in {where}."] * bool(where)
     return " ".join(sentences)
 
 
@@ -41,7 +41,7 @@ def _broken_folds(lead: Conclusion, rule: threshold.Constraint) -> str:
 
 def _broken_periods(lead: Conclusion, rule: threshold.Constraint) -> str:
     periods, counts = period_counts(lead)
-    measure = limited_measure(rule)
+    measure = constrained_measure(rule)
     broken = [
         f"{level_in_words(measure.name, value)} in period {period}"
         for period, value, held in zip(periods, measure(counts), rule.holds(counts), strict=True)
@@ -53,7 +53,7 @@ def _broken_periods(lead: Conclusion, rule: threshold.Constraint) -> str:
 def _flawed_folds(lead: Conclusion) -> str:
     counts = {
         "failed with an error": lead.best.failed,
-        "found no threshold within the limit, and so went uncounted": lead.best.infeasible,
+        "found no threshold within the constraint, and so went uncounted": lead.best.infeasible,
         "got a threshold that flags every row or none": lead.best.degenerate,
     }
     flaws = [f"{folds:,} {what}" for what, folds in counts.items() if folds]

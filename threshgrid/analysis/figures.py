@@ -139,7 +139,7 @@ def tune_on_compared(lead: Conclusion) -> Figure | None:
     panel = Panel("", Axis(f"mean {lead.measure} on the test folds"), Axis(names=names), series)
     caption = f"{lead.technique}, for the leading arms. Means over folds."
     if threshold.parse(lead.technique).constraints:
-        caption += " A better value may come from breaking the limit."
+        caption += " A better value may come from breaking the constraint."
     return Figure("tune-on", "Which rows to tune on", caption, [panel])
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from threshgrid import threshold
-from threshgrid.analysis.plain import limit_in_words
+from threshgrid.analysis.plain import constraint_in_words
 from threshgrid.analysis.sheet import Sheet, capitalized
 from threshgrid.analysis.verdict import Conclusion
 from threshgrid.tasks.store.records import COUNTS
@@ -35,12 +35,12 @@ def period_sheet(lead: Conclusion) -> Sheet | None:
         for title, name in shares.items()
     }
     for rule in threshold.parse(lead.technique).constraints:
-        columns[capitalized(limit_in_words(rule))] = [
+        columns[capitalized(constraint_in_words(rule))] = [
             "kept" if held else "broken" for held in rule.holds(counts)
         ]
     caption = (
-        "Period 1 is the earliest that was tested. In each, the model and its threshold came from earlier "
-        "rows alone. The last row adds the counts up."
+        "Period 1 is the earliest that was tested, and is fold 0 elsewhere. In each period, the model and "
+        "its threshold came from earlier rows alone. The last row adds the counts up."
     )
     if lead.selection.folds["iteration"].nunique() > 1:
         caption += " Each period was tested more than once, so its counts are means."

@@ -72,11 +72,12 @@ def goal_in_words(name: str, stick: Yardstick) -> str:
         )
     if technique.objective is None:
         return f"The threshold is set by the rule `{name}`, and the model was chosen for {goal}."
-    limits = listed([limit_in_words(rule, explain=True) for rule in technique.constraints])
-    return f"The model and its threshold were chosen for {goal}{limits and f', within a limit: {limits}'}."
+    constraints = listed([constraint_in_words(rule, explain=True) for rule in technique.constraints])
+    within = f", within a constraint: {constraints}" * bool(constraints)
+    return f"The model and its threshold were chosen for {goal}{within}."
 
 
-def limited_measure(rule: threshold.Constraint) -> Measure:
+def constrained_measure(rule: threshold.Constraint) -> Measure:
     """The measure that the constraint bounds, or the greater one if it compares two."""
     return next(side for side in (rule.greater, rule.lesser) if isinstance(side, Measure))
 
@@ -86,9 +87,9 @@ def level_in_words(measure: str, value: float, digits: int = 3) -> str:
     return f"{100 * value:.{digits}g}%" if measure in SHARES else f"{value:.{digits}g}"
 
 
-def limit_in_words(rule: threshold.Constraint, *, explain: bool = False) -> str:
+def constraint_in_words(rule: threshold.Constraint, *, explain: bool = False) -> str:
     """The constraint as "recall at least 80%"."""
-    measure = limited_measure(rule)
+    measure = constrained_measure(rule)
 
     def side(one: Side) -> str:
         if isinstance(one, Fraction):

@@ -11,7 +11,7 @@ from threshgrid.tasks.words import amount, listed
 CHEAPER = 2 / 3  # of the best arm's time; smaller savings are within the noise of timing
 RIVAL_VERDICTS: dict[ArmVerdict, str] = {
     "worse": "clearly worse",
-    "short": "short of the limit",
+    "short": "short of the constraint",
     "too coarse": "unable to use the whole budget",
     "equivalent": "as good",
     "inconclusive": "too close to call",

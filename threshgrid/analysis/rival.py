@@ -12,7 +12,7 @@ def rival_text(rival: Rival, measure: str, model: Catch) -> str:
     fares = (
         f"Today's rule ({rival.column}, {how}) reaches {measure} {number(rival.value)}: in {ROWS:,} rows it "
         f"catches {count(rival.recall * model.positives)} and raises {count(ROWS * rival.false_alarms)} "
-        f"false alarms{'' if rival.keeps_constraints else ', and it breaks the limit'}."
+        f"false alarms{'' if rival.keeps_constraints else ', and it breaks the constraint'}."
     )
     value, low, high = lead = rival.lead
     by = f"by {with_ends(lead if value >= 0 else Expectation(-value, -high, -low))}"

@@ -49,7 +49,7 @@ def next_step(lead: Conclusion) -> Step:
             ("--drop", dropped, "--out", f"./{lead.tables.folder.path.absolute().name}-no-leak"),
         )
     if not lead.has_winner:
-        purpose = "See what the models can reach with no limit. This trains nothing."
+        purpose = "See what the models can reach with no constraint. This trains nothing."
         return Step(purpose, "run", ("--technique", "f_measure"))
     named = ("--dataset", lead.dataset) * has_several
     if not lead.promise.beats_chance:

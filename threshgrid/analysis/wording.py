@@ -31,10 +31,10 @@ MEASURE_TITLES = {
     "cost": "cost per row",
 }
 TUNING_ROWS = {
-    "out_of_fold": "held-back training rows (out_of_fold)",
-    "holdout": "one set-aside part of the training rows (holdout)",
-    "training_fold": "all the training rows (training_fold)",
-    "fitted": "the rows that the model learned from (fitted)",
+    "out_of_fold": "held-back training rows",
+    "holdout": "one set-aside part of the training rows",
+    "training_fold": "all the training rows",
+    "fitted": "the rows that the model learned from",
 }
 
 

@@ -13,7 +13,6 @@ from pydantic_core import to_json
 from threshgrid.analysis import wording
 from threshgrid.analysis.figure import COLOURS, SHAPES, Figure, RankDiagram
 from threshgrid.analysis.overview import Overview
-from threshgrid.analysis.plain import explained
 from threshgrid.analysis.progress import progress_notice
 from threshgrid.analysis.remarks import RIVAL_VERDICTS
 from threshgrid.analysis.steps import GO_ON, repeating
@@ -117,7 +116,6 @@ def _template() -> Template:
         "words": words,
         "wording": wording,
         "league": league,
-        "explained": explained,
         "folder_name": folder_name,
         "repeating": repeating,
         "GO_ON": GO_ON,

@@ -28,7 +28,7 @@ def model_lines(card: Card) -> Iterator[Line]:
     if expected.money:
         yield Line(money_text(expected.money))
     if expected.constraints_met_in_folds is not None:
-        yield Line(f"The limit was kept in {expected.constraints_met_in_folds} of those tests.")
+        yield Line(f"The constraint was kept in {expected.constraints_met_in_folds} of those tests.")
     if card.split:
         yield Line(in_callers_terms(card.split))
     if card.tuned_threshold is not None:

@@ -124,7 +124,7 @@ def _table(found: list[Conclusion], width: int) -> Iterator[Line]:
         "worse, or shown to be as good."
     )
     if any(one.has_winner and one.best.short for one in found):
-        key += " A * means that no model keeps the limit."
+        key += " A * means that no model keeps the constraint."
     yield from _paragraph(key, width, "dim")
     for one in found[1:]:
         if one.has_winner and one.money:

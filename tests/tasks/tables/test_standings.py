@@ -142,3 +142,18 @@ def test_significance_over_all_takes_six_data_sets(datasets, verdict, p):
     assert (over_all.dataset, over_all.datasets_worse, over_all.verdict) == ("(all)", datasets, verdict)
     assert over_all.difference == pytest.approx((means[:, 0] - means[:, 1]).mean())
     assert over_all.p_holm == pytest.approx(p, nan_ok=True)
+
+
+def test_unfinished_arms_are_ranked_on_the_folds_that_they_share():
+    easy_first = np.array([45] * 8 + [20] * 2)
+    folds = [
+        {"classifier": "whole", "tp": easy_first, "fp": 5},
+        {"classifier": "cut short", "tp": easy_first[:8] - 2, "fp": 5},  # its own mean is the higher
+        {"classifier": "just begun", "tp": [50] * 4, "fp": 0},
+    ]
+    table = made_up_tables(folds).standings
+    assert table["classifier"].tolist() == ["whole", "cut short", "just begun"]
+    assert table["folds"].tolist() == [8, 8, 4]
+    assert table["score"].tolist() == pytest.approx([90 / 100, 86 / 98, 1])
+    assert table["difference"][1] == pytest.approx(86 / 98 - 90 / 100)
+    assert table["verdict"][2] == "too few folds"
