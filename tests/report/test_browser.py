@@ -10,7 +10,13 @@ SHUFFLED = "dataset == 'shuffled'"
 
 def test_a_table_is_filtered_and_sorted(page, finished):
     listing = listing_of(page, "thresholds")
-    select(listing, classifier="", ratio="", tune_on="the fitted rows", technique="f_measure")
+    select(
+        listing,
+        classifier="",
+        ratio="",
+        tune_on="the rows that the model learned from",
+        technique="f_measure",
+    )
     listing.get_by_role("button", name="MCC").click()
     means = stored(finished, "thresholds", f"{SHUFFLED} and tune_on == 'fitted' and technique == 'f_measure'")
     assert column(listing, "MCC") == [f"{value:.4f}" for value in sorted(means["mcc"], reverse=True)]
@@ -80,7 +86,7 @@ def test_a_download_has_the_filtered_rows_and_what_names_them(page, finished, od
     assert sorted(table["classifier"]) == [f"'{odd_name}", "best_column"]  # as text, and not as a formula
     named = table[["data set", "sampler", "ratio", "tuned on", "technique", "measure"]].drop_duplicates()
     assert named.to_numpy().tolist() == [
-        ["shuffled", "undersample", "'1:1", "the whole training fold", "f_measure", "F-measure"]
+        ["shuffled", "undersample", "'1:1", "all the training rows", "f_measure", "F-measure"]
     ]
     for title, key in {"mean F-measure": "score", "95% interval of the mean, low end": "score_low"}.items():
         assert table[title].tolist() == pytest.approx(ranked[key].tolist(), rel=1e-6)

@@ -131,7 +131,7 @@ def test_on_a4_every_data_set_appears_and_nothing_is_cut(page, tmp_path):
     # Six contests in the one data set, and one in the other, each with the verdict in its last column.
     assert len(re.findall(r"^ *1 .* 0\.0000 +best$", text, re.MULTILINE)) == 7
     assert text.count("Precision against recall") == 2
-    assert text.count("standard deviation") >= 2
+    assert text.count("The tuning rows are those that") == 2  # in a part that is closed on the screen
 
     page.evaluate("dispatchEvent(new Event('beforeprint'))")
     assert page.locator("figure:not(:has(svg))").count() == 0
