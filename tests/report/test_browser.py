@@ -122,6 +122,15 @@ def test_every_table_can_be_downloaded(page, finished):
     _, table = downloaded(page, page.locator("section[data-title='Data sets'] .download"))
     assert table.iloc[:, :2].to_numpy().tolist() == [["shuffled", 600], ["timed", 600]]
 
+    page.get_by_label("Data set").select_option("shuffled")
+    name, table = downloaded(page, page.locator("article:visible .techniques + * .download").first)
+    assert name == "shuffled-techniques.csv"
+    assert table["Technique"].tolist() == ["f_measure", "precision if recall >= 0.8", "default"]
+    assert set(table["tuned on"]) == {"all the training rows"}
+    name, table = downloaded(page, page.locator("article:visible [data-technique] + * .download").first)
+    assert list(table)[:4] == ["data set", "tuned on", "technique", "Arm"]
+    assert len(table) == 4 and table.iloc[1:].notna().all(axis=None)  # a bar is written as its numbers
+
 
 def test_the_page_opens_on_the_answer_across_data_sets(open_page, finished, odd_name):
     page = open_page(finished.report_path)

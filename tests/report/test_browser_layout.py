@@ -136,6 +136,11 @@ def test_on_a4_every_data_set_appears_and_nothing_is_cut(page, tmp_path):
     page.evaluate("dispatchEvent(new Event('beforeprint'))")
     assert page.locator("figure:not(:has(svg))").count() == 0
     assert page.evaluate(UNREADABLE) == []
+    # Printers leave out backgrounds, so the league's intervals must be strokes.
+    bars = page.locator(".league:visible .reach").evaluate_all(
+        "(bars) => bars.map((bar) => getComputedStyle(bar).stroke)"
+    )
+    assert len(bars) >= 6 and "none" not in bars
     right = "(node) => node.getBoundingClientRect().right"
     edges = page.locator("table:visible, svg:visible").evaluate_all(f"(nodes) => nodes.map({right})")
     assert max(edges) <= page.locator("main").evaluate(right) + 1

@@ -130,7 +130,7 @@ def _listing(lead: Conclusion, name: str, table: pd.DataFrame, first: dict[str, 
         table = table.iloc[misses.nsmallest(room).index.sort_values()]
     table = _in_words(lead, table.dropna(axis="columns", how="all"))
     first = {key: TUNING_ROWS[value] if key == "tune_on" else value for key, value in first.items()}
-    obvious = _obvious(lead)
+    obvious = _obvious(lead, table)
     filters = {
         key: first.get(key, "")
         for key in FILTERS
@@ -167,10 +167,11 @@ def _in_words(lead: Conclusion, table: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
-def _obvious(lead: Conclusion) -> list[str]:
-    """Columns that tell the reader of this study nothing."""
+def _obvious(lead: Conclusion, table: pd.DataFrame) -> list[str]:
+    """The table's columns that tell the reader of this study nothing."""
     means = lead.tables.thresholds
     by_name = {"tune_on": means["tune_on"].nunique() == 1, "sampler": set(means["sampler"]) <= PLAIN_SAMPLERS}
+    by_name["technique"] = means["technique"].nunique() == 1 and "" not in set(table.get("technique", []))
     return [name for name, obvious in by_name.items() if obvious]
 
 

@@ -81,6 +81,7 @@ function showExplorer(node, explorer, identity) {
   const steppers = [stepper("Lower the threshold", "−", 0), stepper("Raise the threshold", "+", 1)];
   const reset = html("button", { click: () => choose(THRESHOLD, null) }, `recommended: ${opening}`);
   const [buttons, charts] = ["legend", "panels"].map((name) => html("div", { class: name }));
+  const aboutButtons = html("span", {}, " A technique's button sets the threshold that the technique chose for this model and fold.");
   const moved = html("p", { class: "moved", role: "status" });
   const parts = { sentence: html("p", { class: "outcome" }), table: html("table", { class: "counts" }), measures: html("dl", { class: "measures" }) };
   let [curve, tuneOn, points, pointButtons, shown, neighbours] = [null, null, [], [], null, []];
@@ -108,6 +109,7 @@ function showExplorer(node, explorer, identity) {
     [curve, tuneOn, points] = [chosen, tuning, chosen.points.filter(([each]) => each === tuning)];
     pointButtons = points.map(([, name, stop], index) => html("button", { click: () => choose(THRESHOLD, curve.thresholds[stop]) }, swatch(index), name));
     buttons.replaceChildren(...(explorer.is_recommended ? [reset] : []), ...pointButtons);
+    aboutButtons.hidden = !points.length;
     drawCharts();
   }
 
@@ -138,7 +140,7 @@ function showExplorer(node, explorer, identity) {
     parts.sentence,
     html("div", { class: "explored" }, html("div", {}, parts.table, tableFoot(null, save), parts.measures), charts),
     buttons,
-    html("p", { class: "note" }, `${explorer.about_opening} A technique's button sets the threshold that the technique chose for this model and fold.`),
+    html("p", { class: "note" }, explorer.about_opening, aboutButtons),
   );
   whenSized(charts, (width) => {
     chartsWidth = width;

@@ -52,9 +52,6 @@ function titleOf({ title }, measure) {
   return measure ? title.replace("{measure}", measure.name) : title.replace("mean {", "mean of {").replace("{measure}", "the measure");
 }
 
-// A heading may wrap, but not at the hyphen of a word such as F-measure.
-const unbroken = (title) => title.split(/(\b\w-\w+)/).map((part, at) => (at % 2 ? html("span", { class: "unbroken" }, part) : part));
-
 // Builds the listing in the node, and returns its view.
 function showListing(node, name, listing, identity) {
   const { columns, rows, left_out: leftOut, file } = listing;

@@ -16,7 +16,7 @@ let isPrinting = false;
 function buildViews({ article, name, figures, listings, explorer }) {
   const each = (selector, build) => [...article.querySelectorAll(selector)].map(build);
   const identity = { "data set": name };
-  each("table, .techniques", (table) => addTableFoot(table, identity));
+  each("table, .techniques", (table) => equipTable(table, identity));
   each("[data-figure]", (node) => {
     const figure = figures[node.dataset.figure];
     whenSized(node, (width) => (figure.ranks ? drawRankDiagram : drawFigure)(node, figure, width));
