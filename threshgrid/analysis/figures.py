@@ -71,7 +71,8 @@ def threshold_by_prior(lead: Conclusion) -> Figure | None:
         ]
         panels.append(Panel(technique, x, y, series))
     caption = (
-        "Sampling raises the positives' share of the training rows, and with it every score. There is a line "
+        "Sampling raises the positives' share of the training rows, which tends to raise the scores. "
+        "There is a line "
         f"for each classifier and sampler. Thresholds were tuned on {TUNING_ROWS[lead.tune_on]}."
     )
     return Figure("prior", "How the threshold follows the sampling", caption, panels) if panels else None

@@ -1,5 +1,7 @@
 """What holds for a whole study: its comparisons, and what to know of its data sets before reading them."""
 
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,7 +13,7 @@ from threshgrid.analysis.verdict import Conclusion, conclusions
 from threshgrid.analysis.wording import count, some, with_ends
 from threshgrid.tasks.tables.rank_tests import MIN_DATASETS
 from threshgrid.tasks.tables.reduction import Tables
-from threshgrid.tasks.words import amount
+from threshgrid.tasks.words import amount, listed
 
 
 @dataclass(frozen=True)
@@ -71,20 +73,31 @@ class Overview:
         return next_step(self.leading[0])
 
     @property
-    def terms(self) -> str:
-        return Answer(self.leading[0]).terms
+    def answers(self) -> list[Answer]:
+        return list(map(Answer, self.leading))
 
     @property
-    def answers(self) -> Sheet:
+    def answer_sheet(self) -> Sheet:
         """The model to use on each data set, and what to expect of it."""
-        rows = [[lead.dataset, Answer(lead).headline, *_expected(lead)] for lead in self.leading]
+        rows = [[one.conclusion.dataset, one.headline, *_expected(one.conclusion)] for one in self.answers]
         caption = (
-            "Positives are the rows to detect. All counts are in 10,000 new rows. The menu at the top "
-            "leads to each data set's whole answer."
+            "Positives are the rows to find. Caught are the positives that the model flags, and false alarms "
+            "are the other rows that it flags. All are counted in 10,000 new rows. A 95% interval is the "
+            "range in which the true figure very likely lies."
         )
         return Sheet(
             caption, ["Data set", "Answer", "Positives", "Caught", "False alarms"], rows, 2, "answers"
         )
+
+    @property
+    def testing(self) -> list[tuple[str, str]]:
+        """Each way in which rows were split, and the data sets that it goes for."""
+        return _with_datasets((one.testing, one.conclusion.dataset) for one in self.answers)
+
+    @property
+    def doubts(self) -> list[tuple[str, str]]:
+        """Each doubt, and the data sets that it goes for."""
+        return _with_datasets((doubt, one.conclusion.dataset) for one in self.answers for doubt in one.doubts)
 
     @property
     def datasets(self) -> Sheet:
@@ -108,3 +121,11 @@ def _expected(lead: Conclusion) -> list[str]:
         return [""] * 3
     positives, caught, false_alarms = lead.catch
     return [count(positives), with_ends(caught, count), with_ends(false_alarms, count)]
+
+
+def _with_datasets(said: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
+    """Each distinct text once, with the names that it was said of. Those said of many come last."""
+    names: defaultdict[str, list[str]] = defaultdict(list)
+    for text, dataset in said:
+        names[text].append(dataset)
+    return [(text, listed(names[text])) for text in sorted(names, key=lambda text: len(names[text]))]

@@ -82,7 +82,7 @@ class Summary:
         if not place:
             return f"By {self.measure}, the methods share too few data sets to be ranked or tested."
         first = _spoken(comparison.methods["method"].iloc[0])
-        return f"{start} {first} {place}. A test of that takes {MIN_DATASETS} data sets."
+        return f"{start} {first} {place}. It takes {MIN_DATASETS} data sets to tell that from chance."
 
     def _first_place(self, count: int) -> str:
         """What the best method does, in a sentence about `count` data sets. Nothing if it has no rival."""
@@ -98,6 +98,7 @@ class Summary:
         stick = self.comparison.yardstick
         measure = f"Methods are judged by {explained(stick.measure)}."
         measure += f" {'Lower' if stick.minimizes else 'Higher'} is better."
+        measure += f" A p below {ALPHA} means that chance is unlikely to explain a difference."
         return f"{TERMS.get(self.comparison.lineup.topic, '')} {measure}".strip()
 
     @property

@@ -57,7 +57,7 @@ def check_lines(check: Check) -> Iterator[Line]:
     elif check.status == "unknown":
         yield Line("The promise cannot be judged, as no flagged row has a label.", "bold")
     if check.is_measured:
-        kind = "labelled row" if check.labelled == "all" else "reviewed alert"
+        kind = "labelled row" if check.labelled == "all" else "reviewed row"
         yield Line(f"{amount(check.labelled_rows, kind)}, with {amount(check.positives, 'positive')}.")
         if check.labelled == "alerts":
             yield Line("The labels do not cover all rows, so recall is unknown and only precision is judged.")

@@ -79,6 +79,7 @@ def _comparisons(overview: Overview, width: int) -> Iterator[Line]:
     for place, summary in enumerate(overview.summaries):
         if place == 0 or summary.comparison.lineup.settings.by:
             yield from summary_lines(summary, width)
+            yield from _paragraph(summary.terms * (place == 0), width, "dim")
         elif summary.has_results:
             yield Line()
             yield from _paragraph(f"{summary.title}. {summary.headline}", width)
@@ -125,6 +126,8 @@ def _table(found: list[Conclusion], width: int) -> Iterator[Line]:
     )
     if any(one.has_winner and one.best.short for one in found):
         key += " A * means that no model keeps the constraint."
+    if found[0].has_winner and found[0].arm.stage:
+        key += f" Only the finalists for {found[0].technique} were compared."
     yield from _paragraph(key, width, "dim")
     for one in found[1:]:
         if one.has_winner and one.money:
