@@ -21,7 +21,7 @@ def test_the_tutorial_runs_as_written(tmp_path):
     assert done.returncode == 0, done.stderr
     assert "30 to answer from stored scores and 0 to train" in done.stderr
     assert "Kind has a category that the model never saw in 1 row" in done.stderr
-    assert (tmp_path / "runs/claims/report.html").is_file()
+    assert "Rows are split forward in time by" in (tmp_path / "runs/claims/report.html").read_text()
 
     held_out = pd.read_csv(tmp_path / "runs/held-out.csv")
     assert roc_auc_score(held_out.label.str.lower() == "yes", held_out.score) > 0.8

@@ -91,11 +91,11 @@ def _close_rivals(lead: Conclusion) -> str:
     if not close:
         return ""
     count = len(lead.ranked) - 1
-    others = (
-        f"{'any' if len(close) == count else len(close)} of the {count:,} other models"
-        if count > 1
-        else "the other model"
-    )
+    others = f"{len(close):,} of the {count:,} other models"
+    if len(close) == count:
+        others = {1: "the other model", 2: "either other model"}.get(
+            count, f"any of the {count:,} other models"
+        )
     names = some(dict.fromkeys(arm.classifier for arm in close), 3)
     return f"Its lead may be chance: the tests cannot tell it apart from {others} (from {names})."
 
