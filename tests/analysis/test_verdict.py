@@ -94,7 +94,7 @@ def test_a_doubt_says_when_the_data_cannot_tell_arms_apart():
     folds = [{"classifier": f"m{seed}", "tp": noisy(40, 3, seed), "fp": FP} for seed in range(5)]
     found = lead([*folds, {"classifier": "poor", "tp": TP - 20, "fp": FP}])
     assert found.headline.startswith("Use m")
-    assert re.search(r"apart from 4 of the 5 other models \(from m., m., m. and m.\)\.$", found.doubts[0])
+    assert re.search(r"from 4 of the 5 other models \(from m., m., m. and m.\)\.$", found.doubts[0])
 
 
 def test_an_arm_that_does_not_beat_chance_is_not_recommended():
@@ -157,3 +157,12 @@ def test_the_papers_verdict_fits_a_small_terminal(monkeypatch):
 )
 def test_numbers(write, value, text):
     assert write(value) == text
+
+
+def test_with_no_threshold_the_next_step_leads_to_a_model():
+    unmet = {"technique": "recall if precision >= 0.99", "tp": np.full(50, np.nan), "fp": np.nan}
+    found = lead([unmet])
+    assert found.headline.startswith("No model has a threshold that gives precision at least 99%.")
+    assert found.next_step[1:] == ("run", ("--technique", "f_measure"))
+    verb, options = lead([unmet, {"tp": TP, "fp": FP}]).next_step[1:]
+    assert (verb, options[:2]) == ("fit", ("--technique", "f_measure"))

@@ -160,6 +160,6 @@ def test_an_interrupted_run_is_provisional_and_says_what_is_missing(open_page, t
     shared = tables.results.query("technique == 'f_measure' and fold < 4").groupby("ratio", observed=True)
     rows = page.locator("[data-title=Rivals] .league tbody tr").all()
     means = shared["f_measure"].mean().sort_values(ascending=False)
-    assert [row.locator("td").all_inner_texts()[:3] for row in rows] == [
+    assert [row.locator("td:not(:has(.badge))").all_inner_texts()[:3] for row in rows] == [
         [f"logistic_regression {ratio}", f"{mean:.3f}", "4"] for ratio, mean in means.items()
     ]

@@ -46,7 +46,7 @@ class Answer:
     def rule(self) -> str:
         """A sentence on which rows to flag."""
         best = self.conclusion.best
-        subject = "expected saving" if self._ranks_by_gain else "score"
+        subject = "expected gain" if self._ranks_by_gain else "score"
         mean = " (the mean threshold in its tests)" * bool(best.threshold_min < best.threshold_max)
         return f"Flag a row when its {subject} is at least {threshold_text(best.threshold)}{mean}."
 
@@ -62,13 +62,18 @@ class Answer:
     @property
     def terms(self) -> str:
         """Sentences on what the threshold applies to, and what it was chosen for."""
+        lead = self.conclusion
+        if not lead.has_winner:
+            rules = threshold.parse(lead.technique).constraints
+            wanted = listed([constraint_in_words(rule, explain=True) for rule in rules])
+            return f"The goal `{lead.technique}` asks for {wanted}." * bool(rules)
         subject = (
-            "A row's expected saving is what a miss would cost, less what a false alarm would, each times "
+            "A row's expected gain is what a miss would cost, less what a false alarm would, each times "
             "its probability."
             if self._ranks_by_gain
             else "A score is the model's rating of how likely a row is to be a positive."
         )
-        return f"{subject} {goal_in_words(self.conclusion.technique, self.conclusion.yardstick)}"
+        return f"{subject} {goal_in_words(lead.technique, lead.yardstick)}"
 
     @property
     def gains(self) -> list[str]:
@@ -82,12 +87,11 @@ class Answer:
         """Sentences on how the rows were split."""
         lead = self.conclusion
         manifest, folds = lead.tables.manifest, lead.splits.folds
-        parts = {"fixed": "", "time": f"on {amount(folds, 'period')} in turn"}.get(
-            lead.splits.kind, f"on {folds} parts of the rows (folds) in turn"
+        parts = (
+            amount(folds, "period") if lead.splits.kind == "time" else f"{folds} parts of the rows (folds)"
         )
-        repeats = f"{manifest.study.iterations:,} times over" * (manifest.study.iterations > 1)
-        tests = ", ".join(filter(None, [parts, repeats]))
-        tests = f" Each model was tested {tests}." * bool(tests)
+        tests = f" Each model was tested on {parts} in turn." * (folds > 1)
+        tests += f" All that was done {manifest.study.iterations:,} times." * (manifest.study.iterations > 1)
         weighted = " Rows are weighted, so one can count as several." * is_weighted(manifest, lead.dataset)
         return f"{lead.record.findings.split.describe()}{tests}{weighted}"
 
@@ -119,10 +123,10 @@ class Answer:
         """All that follows the headline and the cautions, but for the next step, as running text."""
         lead = self.conclusion
         doubts = " ".join(["What might be wrong:", *self.doubts]) * bool(self.doubts)
-        figures = [self.data]
+        figures = [f"{self.data} {self.terms}".strip()]
         if lead.has_winner:
             expected = f"{lead.catch.describe()} Its expected {lead.measure} is {with_ends(lead.expected)}."
-            figures = [f"{self.data} {self.terms}", " ".join([expected, *self.gains])]
+            figures.append(" ".join([expected, *self.gains]))
         return list(filter(None, [*figures, self.testing, doubts, " ".join(self.remarks)]))
 
     @property

@@ -97,7 +97,7 @@ def _close_rivals(lead: Conclusion) -> str:
             count, f"any of the {count:,} other models"
         )
     names = some(dict.fromkeys(arm.classifier for arm in close), 3)
-    return f"Its lead may be chance: the tests cannot tell it apart from {others} (from {names})."
+    return f"The winner's lead may be chance: the tests cannot tell it from {others} (from {names})."
 
 
 def _seen_rows(lead: Conclusion) -> str:

@@ -53,7 +53,7 @@ def threshold_by_prior(lead: Conclusion) -> Figure | None:
     rows = rows_where(lead.tables.thresholds, dataset=lead.dataset, tune_on=lead.tune_on).merge(
         priors, on=ARM
     )
-    rows = rows.dropna(subset=["threshold", "prior"]).sort_values("prior")
+    rows = _on_scores(rows).dropna(subset=["threshold", "prior"]).sort_values("prior")
     if rows["prior"].nunique() < 2:
         return None
     x = Axis.fitting("positives' share of the training rows", rows["prior"])
@@ -85,8 +85,7 @@ def threshold_spread(lead: Conclusion) -> Figure | None:
     rows = rows_where(lead.tables.results, **lead.coordinates, tune_on=lead.tune_on).dropna(
         subset="threshold"
     )
-    on_scores = [not threshold.parse(name).ranks_by_gain for name in rows["technique"]]
-    if (rows := rows.loc[on_scores].groupby("technique", observed=True).head(MAX_DOTS)).empty:
+    if (rows := _on_scores(rows).groupby("technique", observed=True).head(MAX_DOTS)).empty:
         return None
     names = [name for name, _ in by(rows, "technique")]
     dots = Series("", list(rows["threshold"]), [names.index(name) for name in rows["technique"]], "dots")
@@ -146,7 +145,7 @@ def tune_on_compared(lead: Conclusion) -> Figure | None:
 
 def sampling_effects(lead: Conclusion) -> Figure | None:
     """Each arm's difference from the same classifier with no sampling."""
-    rows = rows_where(lead.tables.differences, **lead.question)
+    rows = rows_where(lead.tables.differences, **lead.question).dropna(subset="difference")
     if rows.empty:
         return None
     stick = lead.yardstick
@@ -184,6 +183,11 @@ def subgroup_rates(lead: Conclusion) -> Figure | None:
 def by(rows: pd.DataFrame, column: str) -> list[tuple[str, pd.DataFrame]]:
     """Each value of the column, with its rows."""
     return [(str(name), part) for name, part in rows.groupby(column, observed=True)]
+
+
+def _on_scores(rows: pd.DataFrame) -> pd.DataFrame:
+    """The rows whose thresholds apply to scores, and not to gains."""
+    return rows.loc[[not threshold.parse(name).ranks_by_gain for name in rows["technique"]]]
 
 
 def _featured(lead: Conclusion, rows: pd.DataFrame) -> list[str]:

@@ -4,7 +4,7 @@ import shlex
 from pathlib import Path
 from typing import NamedTuple
 
-from threshgrid.analysis.verdict import Conclusion
+from threshgrid.analysis.verdict import Conclusion, conclusions
 
 
 class Step(NamedTuple):
@@ -48,12 +48,17 @@ def next_step(lead: Conclusion) -> Step:
             "run",
             ("--drop", dropped, "--out", f"./{lead.tables.folder.path.absolute().name}-no-leak"),
         )
+    named: tuple[str, ...] = ("--dataset", lead.dataset) * has_several
     if not lead.has_winner:
-        purpose = "See what the models can reach with no constraint. This trains nothing."
-        return Step(purpose, "run", ("--technique", "f_measure"))
-    named = ("--dataset", lead.dataset) * has_several
+        other = next((one for one in conclusions(lead.tables)[lead.dataset] if one.has_winner), None)
+        if other is None:
+            return Step(
+                "See what the models can reach with no constraint.", "run", ("--technique", "f_measure")
+            )
+        lead, named = other, (*named, "--technique", other.technique, "--tune-on", other.tune_on)
     if not lead.promise.beats_chance:
         purpose = "Do not use this model. Look at its scores row by row, and look for columns that say more."
         return Step(purpose, "export", (*named, "--out", "scores.csv"))
-    purpose = "Save the model with its exact threshold. Then `threshgrid predict model FILE` flags new rows."
+    model = f"the best model for `{lead.technique}`" if "--technique" in named else "the model"
+    purpose = f"Save {model} with its exact threshold. Then `threshgrid predict model FILE` flags new rows."
     return Step(purpose, "fit", (*named, "--out", "model"))

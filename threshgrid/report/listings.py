@@ -56,7 +56,7 @@ def listings(lead: Conclusion) -> dict[str, Listing]:
         return rows_where(table, dataset=lead.dataset)
 
     means = own(tables.thresholds).assign(gap=lambda rows: rows["objective"] - rows["tune_objective"])
-    measured = with_yardsticks(tables.manifest.study, means[means["folds"] > 0])
+    measured = with_yardsticks(tables.manifest.study, means.dropna(subset="threshold"))
     flaws = ["failed", "infeasible", "degenerate"]
     keys, tuning = [*NAMES, *QUESTION], {"tune_on": lead.tune_on}
     question = tuning | {"technique": lead.technique}
