@@ -38,7 +38,7 @@ def guess_kind(table: Table, name: str) -> Kind:
         return "categorical"
     if not looks_numeric(table, name):
         return "date" if dates.looks_like_dates(table, name) else "categorical"
-    if dates.numbers_are_dates(table, name):
+    if dates.numbers_are_dates(table, name, is_time=names.names_a_date(name)):
         return "date"
     return "categorical" if _are_codes(table, name) else "numeric"
 

@@ -21,6 +21,7 @@ from threshgrid.tasks.errors import InputError, suggest
 from threshgrid.tasks.words import setting
 from threshgrid.threshold.inputs import CLEARLY_RARER
 
+NEARLY_EVEN = 0.4  # of the rows; a class this large is no rare event
 MAX_LISTED = 6
 
 
@@ -109,7 +110,8 @@ def _likely_positive(name: str, classes: Categories, is_sample: bool) -> tuple[i
     counts = classes.counts()
     rarer = int(counts.argmin())
     says_yes = yes_level(classes)
-    about_even = counts[rarer] >= (CLEARLY_RARER if is_sample else 0.5) * counts.sum()
+    least = CLEARLY_RARER if is_sample else 0.5 if says_yes is None else NEARLY_EVEN
+    about_even = counts[rarer] >= least * counts.sum()
     if about_even and says_yes is not None:
         return says_yes, "by convention"
     if not about_even and not (is_sample and says_yes not in (None, rarer)):

@@ -83,6 +83,10 @@ def names_time(name: str) -> bool:
     return _has(MOMENT, name)
 
 
+def names_a_date(name: str) -> bool:
+    return not {"date", "datetime", "timestamp"}.isdisjoint(words(name))
+
+
 def names_an_event(name: str) -> bool:
     """Whether it says when the row happened and nothing else, as year, filed and created_at do."""
     parts = [word for word in words(name) if not FILLER.fullmatch(word)]

@@ -113,9 +113,8 @@ def _evidence(moments: Moments) -> ClockEvidence | None:
         return None
     is_recent = moments.years is not None and moments.years <= MAX_YEARS
     is_calendar = moments.is_date or (is_recent and names.names_time(name))
-    says_date = not {"date", "datetime", "timestamp"}.isdisjoint(names.words(name))
     if names.names_an_event(name) and (
-        is_calendar or says_date or (moments.is_sorted and names.names_time(name))
+        is_calendar or names.names_a_date(name) or (moments.is_sorted and names.names_time(name))
     ):
         return "name"
     return "order" if is_calendar and moments.is_sorted and is_recent else None

@@ -54,7 +54,8 @@ class SplitChoice(Settings):
         evidence = [entity.evidence for entity in self.entities] + (
             [self.clock.evidence] if self.clock else []
         )
-        return bool(self.copies or self.oversampled or set(evidence) - {"stated"})
+        is_late = self.clock and self.clock.unlabelled
+        return bool(self.copies or self.oversampled or is_late or set(evidence) - {"stated"})
 
     def describe(self) -> str:
         """Whole sentences on how rows are split, what that means for the test, and why it was chosen."""

@@ -10,7 +10,7 @@ from threshgrid.tasks.data.dataset import UNDATED, Codes, Dataset
 from threshgrid.tasks.data.design import identical_rows, join_groups, renumber
 from threshgrid.tasks.data.reshape import as_ids, keep_rows, swap_classes, without_features
 from threshgrid.tasks.data.settings import DataSettings
-from threshgrid.tasks.screening.clocks import Clocks, FoundClock
+from threshgrid.tasks.screening.clocks import Clocks, FoundClock, late_rows
 from threshgrid.tasks.screening.copies import find_copies
 from threshgrid.tasks.screening.entities import FoundEntity, find_entities
 from threshgrid.tasks.screening.findings import Clock, Entity, SplitChoice
@@ -29,6 +29,11 @@ def choose_split(dataset: Dataset, settings: DataSettings) -> tuple[Dataset, Spl
     if settings.group_identical is None:
         dataset, twins, oversampled = _count_copies_once(dataset, settings)
         choice = choice.model_copy(update={"oversampled": oversampled})
+    if choice.clock and dataset.times is not None and not choice.fixed:
+        late = late_rows(dataset.times, dataset.labels)
+        dataset, twins = keep_rows(dataset, ~late), None if twins is None else twins[~late]
+        clock = choice.clock.model_copy(update={"unlabelled": int(late.sum())})
+        choice = choice.model_copy(update={"clock": clock})
     if choice.fixed or choice.clock or choice.entities:
         dataset = _without_clock(dataset, settings, twins)
     else:

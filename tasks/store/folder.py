@@ -60,7 +60,7 @@ class RunFolder(FolderLayout):
 
     def restrict_to_data(self) -> None:
         """Takes from the folder's files any access that the study's data files do not give."""
-        restrict(self.own_files(), data_paths(self.read_manifest().study))
+        restrict(self.own_files(), self.path, data_paths(self.read_manifest().study))
 
     def sources(self) -> list[Path]:
         """The files whose modes limit who may read what is made from this run."""

@@ -13,7 +13,7 @@ from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.manifest import Manifest
 from threshgrid.tasks.store.spreadsheet import as_text
 from threshgrid.tasks.study.comparison import CompareSettings
-from threshgrid.tasks.tables.columns import CONTEST, RESULT_COLUMNS
+from threshgrid.tasks.tables.columns import ARM, CONTEST, RESULT_COLUMNS
 from threshgrid.tasks.tables.comparison import METHOD_COLUMNS, PAIR_COLUMNS, Comparison, rank_table, stacked
 from threshgrid.tasks.tables.constraints import coarse_arms, constraint_table
 from threshgrid.tasks.tables.differences import difference_table, tuning_table
@@ -95,7 +95,8 @@ class Tables:
 
     @cached_property
     def _compared(self) -> pd.DataFrame:
-        return on_shared_folds(self.fold_values)
+        failed = self.units.loc[self.units["error"].notna(), ARM]
+        return on_shared_folds(self.fold_values, set(failed.itertuples(index=False, name=None)))
 
     @cached_property
     def ranked(self) -> pd.DataFrame:

@@ -57,7 +57,7 @@ def rival_of(tables: Tables, selection: Selection) -> Rival | None:
         return evaluator.curve(test).point(tuned.threshold, name, tuned.calibration)
 
     own = selection.folds.dropna(subset="threshold")
-    discount = stick.values(own).mean() - selection.promise.yardstick.value
+    ours = stick.values(own) + selection.promise.yardstick.value - stick.values(own).mean()
     folds = ((design.draw(iteration), fold) for iteration, fold in own[FOLD].itertuples(index=False))
     points = list(map(measured, starmap(splitter.outer, folds)))
     theirs = pd.DataFrame(
@@ -68,9 +68,10 @@ def rival_of(tables: Tables, selection: Selection) -> Rival | None:
         return None
     own, theirs, sizes = own[found], theirs[found], manifest.tested(arm.dataset)
     value = stick.overall(theirs, design.splits)
-    discount -= stick.values(theirs).mean() - value  # so that the lead is the promise less this value
+    # Each side's folds are shifted so that their mean is the figure that is quoted for it.
+    leads = ours[found] - (stick.values(theirs) + value - stick.values(theirs).mean())
     paired = own.assign(
-        lead=stick.sign * (stick.values(own) - stick.values(theirs) - discount),
+        lead=stick.sign * leads,
         level=stick.values(own),
         row_error=stick.row_error(own, sizes),
         row_error_other=stick.row_error(theirs, sizes),

@@ -1,5 +1,7 @@
 """The ranking of arms for each question, and how each arm compares with the best."""
 
+from collections.abc import Collection
+
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
@@ -8,7 +10,7 @@ from threshgrid.tasks.store.manifest import Manifest
 from threshgrid.tasks.tables.columns import ARM, CONTEST, FOLD, KEYS, with_interval
 from threshgrid.tasks.tables.statistics import ALPHA, Floats, Means, Z, holm
 from threshgrid.tasks.tables.verdicts import ArmVerdict, first_that_holds
-from threshgrid.tasks.tables.yardstick import bounds, with_yardsticks
+from threshgrid.tasks.tables.yardstick import bounds, with_yardsticks, within_range
 
 COLUMNS = [
     *(*KEYS, "measure", "rank", "folds", *with_interval("score"), "short"),
@@ -18,11 +20,12 @@ HANDICAPS = ["few_folds", "short", "coarse"]  # the gravest first; each ranks an
 UNSEEN = 3  # rows: with 95% confidence, two arms that agree on n rows differ on under 3 in n new ones
 
 
-def on_shared_folds(values: pd.DataFrame) -> pd.DataFrame:
+def on_shared_folds(values: pd.DataFrame, failed: Collection[tuple[str, ...]] = ()) -> pd.DataFrame:
     """The fold values on which arms are compared: in each contest, the folds that they have all finished.
 
     Some folds are easier than others, so means over different ones cannot be ranked. An arm that would leave
-    under half of the folds shared keeps its own, and is marked as one that `lags`.
+    under half of the folds shared keeps its own, and is marked as one that `lags`. So is one that lacks folds
+    because they `failed`: that may never change, and must not decide between the others.
     """
     lags, is_shared = pd.Series(False, values.index), pd.Series(True, values.index)
     for _, contest in values.groupby(CONTEST, observed=True):
@@ -32,7 +35,8 @@ def on_shared_folds(values: pd.DataFrame) -> pd.DataFrame:
         fullest, *others = sorted((own for _, own in folds.groupby(arms)), key=len, reverse=True)
         shared = set(fullest)
         for own in others:
-            if 2 * len(both := shared & set(own)) >= len(fullest):
+            both, has_failed = shared & set(own), tuple(contest.loc[own.index[0], ARM]) in failed
+            if both == shared or (2 * len(both) >= len(fullest) and not has_failed):
                 shared = both
             else:
                 lags[own.index] = True
@@ -84,6 +88,9 @@ def standings_table(manifest: Manifest, values: pd.DataFrame, ranked: pd.DataFra
     arms, difference = Means.by(paired, KEYS, "difference", manifest, least_error)
     table = ranked.merge(arms[KEYS].assign(**difference_columns(difference)), on=KEYS)
     table.loc[table["rank"] == 1, ["difference_low", "difference_high", "p_value"]] = np.nan
+
+    for end in ("difference_low", "difference_high"):
+        table[end] = within_range(table[end], table["measure"])
 
     contests = table.groupby(CONTEST, observed=True)
     scale = contests["score"].transform("first").where(table["relative"], 1)

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from threshgrid import threshold
 from threshgrid.tasks.fitting.recipe import Splits
 from threshgrid.tasks.store.manifest import ClassSizes, Manifest
+from threshgrid.tasks.store.records import COUNTS
 from threshgrid.tasks.study.model import Study
 from threshgrid.tasks.tables.columns import FOLD, KEYS
 from threshgrid.tasks.tables.gather import counts_of
@@ -57,14 +58,17 @@ class Yardstick:
             return results[f"{prefix}objective"].to_numpy(np.float64)
         return self.of_counts(counts_of(results, prefix))
 
+    def is_pooled(self, splits: Splits) -> bool:
+        return splits.kind == "time" and self.of_counts is not None
+
     def overall(self, results: pd.DataFrame, splits: Splits) -> float:
         """One value for all the folds: their mean or, for periods, the value of their counts added up.
 
         Periods differ in their positives, and one with few must not count as much as one with many.
         """
-        if splits.kind != "time" or self.of_counts is None:
-            return float(self.values(results).mean())
-        return float(self.of_counts(threshold.Counts(*map(np.sum, counts_of(results)))))
+        if self.is_pooled(splits):
+            results = results[list(COUNTS)].astype(np.float64).sum().to_frame().T
+        return float(self.values(results).mean())
 
     def row_error(self, results: pd.DataFrame, sizes: ClassSizes) -> Floats:
         """The standard error that each value has from the sampling of that many rows."""

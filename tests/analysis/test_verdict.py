@@ -94,7 +94,7 @@ def test_a_doubt_says_when_the_data_cannot_tell_arms_apart():
     folds = [{"classifier": f"m{seed}", "tp": noisy(40, 3, seed), "fp": FP} for seed in range(5)]
     found = lead([*folds, {"classifier": "poor", "tp": TP - 20, "fp": FP}])
     assert found.headline.startswith("Use m")
-    assert re.search(r"from 4 of the 5 other models \(from m., m., m. and m.\)\.$", found.doubts[0])
+    assert re.search(r"from 4 of the 5 other models, which use m., m., m. and m.\.$", found.doubts[0])
 
 
 def test_an_arm_that_does_not_beat_chance_is_not_recommended():
@@ -159,10 +159,27 @@ def test_numbers(write, value, text):
     assert write(value) == text
 
 
-def test_with_no_threshold_the_next_step_leads_to_a_model():
+def test_with_no_threshold_the_next_step_asks_for_less():
     unmet = {"technique": "recall if precision >= 0.99", "tp": np.full(50, np.nan), "fp": np.nan}
     found = lead([unmet])
     assert found.headline.startswith("No model has a threshold that gives precision at least 99%.")
     assert found.next_step[1:] == ("run", ("--technique", "f_measure"))
-    verb, options = lead([unmet, {"tp": TP, "fp": FP}]).next_step[1:]
-    assert (verb, options[:2]) == ("fit", ("--technique", "f_measure"))
+    assert not lead([unmet, {"tp": TP, "fp": FP}]).next_step.verb, "the same command is not given twice"
+
+
+def test_a_threshold_that_is_no_mean_is_given_in_full():
+    assert lead([{"tp": TP, "fp": FP, "threshold": 2 / 7}]).headline.endswith(f"at least {2 / 7}.")
+
+
+def test_a_model_that_seldom_has_a_threshold_is_not_recommended():
+    found = lead([{"technique": "precision if recall >= 0.7", "tp": [40, 41, *[np.nan] * 3], "fp": 9}])
+    assert found.headline.startswith("The best model cannot be relied on for recall at least 70%.")
+    assert found.next_step.verb != "fit"
+
+
+def test_a_model_that_costs_more_than_none_is_not_recommended():
+    tables = made_up_tables([{"technique": "cost(fp=1, fn=10)", "tp": TP, "fp": FP + 600}])
+    tables.results[["cost_of_nothing", "cost_of_everything"]] = 500 / 5050, 5000 / 5050
+    found = Answer(conclusions(tables)["data"][0])
+    assert found.headline == "No model saves money: flagging nothing costs no more."
+    assert not found.next_step.verb

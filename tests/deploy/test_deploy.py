@@ -90,7 +90,7 @@ def test_the_default_is_the_best_arm_refitted_on_all_rows(tmp_path):
     )
     results = run_here(study | {"tune_on": ["fitted", "out_of_fold"]}, tmp_path / "run", frame)
     said = command("fit", tmp_path / "run", "--out", tmp_path / "model").output
-    assert "logistic_regression original on data, the best of 2 arms" in said
+    assert "logistic_regression with no sampling on data, the best of 2 arms" in said
     assert "where score >= threshold" in said
 
     card = card_of(tmp_path / "model")

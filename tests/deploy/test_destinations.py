@@ -260,6 +260,16 @@ def test_all_that_is_made_from_the_data_has_its_mode(given):
     assert modes("made") == {given}
 
 
+def test_data_that_only_its_folder_protects_stays_private_outside_it():
+    Path("private").mkdir(0o700)
+    Path("data.csv").chmod(0o644)
+    for name in ("data.csv", "study.toml"):
+        Path(name).rename(Path("private", name))
+    run_here("private/study.toml", "outside")
+    run_here("private/study.toml", "private/inside")
+    assert (modes("outside"), modes("private/inside")) == ({0o600}, {0o644})
+
+
 def test_a_run_takes_back_access_that_the_data_no_longer_gives():
     Path("data.csv").chmod(0o600)
     run_here("study.toml", "run")
@@ -292,6 +302,7 @@ def test_a_file_has_its_mode_before_its_first_byte(source, replaced, same_group,
 
 @as_root
 def test_a_replaced_model_keeps_its_modes_and_group():
+    Path("run").chmod(0o755)  # a private run folder would make the model private
     paths = [Path("model"), *Path("model").iterdir()]
     for path in paths:
         os.chown(path, -1, 4321)

@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -70,3 +71,12 @@ def test_a_lean_that_chance_explains_is_only_noted(tmp_path):
 def test_a_file_without_rows_is_refused(tmp_path):
     with pytest.raises(InputError, match=r"no (data )?rows"):
         tune(tmp_path, [], labels=Y[:0])
+
+
+def test_a_file_from_export_counts_each_row_once(tmp_path):
+    once = pd.DataFrame({"row": range(400), "iteration": 0, "fold": 0, "y": Y.astype(int), "s": -LEVEL})
+    pd.concat([once, once.assign(iteration=1)]).to_csv(tmp_path / "rows.csv", index=False)
+    printed = command("tune", tmp_path / "rows.csv", "--label", "y", "--score", "s", "--resamples", 30).stdout
+    flagged = float(re.search(r"threshold (-[\d.]+)", printed)[1]) <= -LEVEL
+    caught, false_alarms = (flagged & Y).sum(), (flagged & ~Y).sum()
+    assert f"catches {caught} of 50 positives, with {false_alarms} false alarms" in printed

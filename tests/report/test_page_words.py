@@ -27,7 +27,7 @@ def sampled(tmp_path_factory):
         tune_on=["out_of_fold"],
         folds=5,
     )
-    folder = RunFolder(tmp_path_factory.mktemp("run") / "Bob's run")
+    folder = RunFolder(tmp_path_factory.mktemp("run") / "it's 5% & more")
     run_here(study, folder.path, rare_events(1200, 100), write_outputs=True)
     return folder
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from threshgrid import threshold
-from threshgrid.analysis.doubts import ALWAYS, doubts
+from threshgrid.analysis.doubts import ALWAYS, chosen_column, doubts
 from threshgrid.analysis.money import money_text
 from threshgrid.analysis.plain import constraint_in_words, goal_in_words, model_in_words
 from threshgrid.analysis.progress import missing_results
@@ -11,7 +11,7 @@ from threshgrid.analysis.remarks import remarks
 from threshgrid.analysis.rival import rival_text
 from threshgrid.analysis.steps import Step, next_step
 from threshgrid.analysis.verdict import Conclusion
-from threshgrid.analysis.wording import no_threshold_remedy, threshold_text, with_ends
+from threshgrid.analysis.wording import no_threshold_remedy, with_ends
 from threshgrid.tasks.screening.findings import describe_leaks, leak_remedy
 from threshgrid.tasks.tables.gather import is_weighted
 from threshgrid.tasks.words import amount, listed
@@ -40,15 +40,16 @@ class Answer:
 
     @property
     def model(self) -> str:
-        return model_in_words(self.conclusion.arm)
+        lead = self.conclusion
+        return model_in_words(lead.arm, chosen_column(lead) if lead.arm.is_baseline else "")
 
     @property
     def rule(self) -> str:
         """A sentence on which rows to flag."""
         best = self.conclusion.best
         subject = "expected gain" if self._ranks_by_gain else "score"
-        mean = " (the mean threshold in its tests)" * bool(best.threshold_min < best.threshold_max)
-        return f"Flag a row when its {subject} is at least {threshold_text(best.threshold)}{mean}."
+        mean = " (the mean threshold in its tests)" * (not best.has_one_threshold)
+        return f"Flag a row when its {subject} is at least {best.stated_threshold}{mean}."
 
     @property
     def data(self) -> str:
@@ -150,6 +151,10 @@ class Answer:
             return "No model beats chance: the data does not show that these columns predict the label."
         if lead.best.short:
             return f"No model keeps {constraints} on new rows. The best is {self.model}. {self.rule}"
+        if lead.misses_constraint:
+            return f"The best model cannot be relied on for {constraints}. It is {self.model}. {self.rule}"
+        if lead.cheaper_without:
+            return f"No model saves money: flagging {lead.cheaper_without} costs no more."
         return ""
 
     @property

@@ -136,7 +136,7 @@ def unsampled_is_best(grid: UndersamplingGrid) -> Claim:
         return Claim(statement, needs)
     values = {area: grid.of_models(area) for area in ("auc", "auprc")}
     values |= {measure: grid.tuned(measure) for measure in grid.measures}
-    checks = [_leads(grid, measure_title(name), each, ORIGINAL) for name, each in values.items()]
+    checks = [_leads(grid, name, each, ORIGINAL) for name, each in values.items()]
     panels = [_by_ratio(grid, name, each) for name, each in values.items()]
     return Claim(
         statement, needs, checks, _figure(grid, "unsampled", statement, "Means over the test folds.", panels)
@@ -150,8 +150,8 @@ def default_suits_balance(grid: UndersamplingGrid) -> Claim:
         return Claim(statement, needs)
     values = {name: grid.of("default", name) for name in PAPERS_MEASURES}
     auprc = grid.of_models("auprc")
-    checks = [_leads(grid, f"{measure_title(name)} at 0.5", each, "1:1") for name, each in values.items()]
-    checks.append(_leads(grid, "AUPRC", auprc, "1:1", lowest=True))
+    checks = [_leads(grid, name, each, "1:1", " at 0.5") for name, each in values.items()]
+    checks.append(_leads(grid, "auprc", auprc, "1:1", lowest=True))
     panels = [_by_ratio(grid, name, each, " at 0.5") for name, each in values.items()]
     panels.append(_by_ratio(grid, "auprc", auprc))
     return Claim(
@@ -169,7 +169,8 @@ def default_fails_imbalance(grid: UndersamplingGrid) -> Claim:
     p_values, checks, panels = holm(gaps.p_value), [], []
     for index, title in enumerate(map(measure_title, grid.measures)):
         outcome, reason = _falls_behind(gaps, index, p_values[index], grid.study.margin)
-        evidence = f"With no sampling, 0.5 minus the tuned threshold is {_difference(gaps, index)}. {reason}"
+        difference = _difference(gaps, index, grid.measures[index])
+        evidence = f"With no sampling, 0.5 minus the tuned threshold is {difference}. {reason}"
         checks.append(Check(title, outcome, evidence))
         series = [
             Series(name, list(each), list(range(len(each))), "dots")
@@ -194,7 +195,7 @@ def remaining_loss(grid: UndersamplingGrid) -> Claim:
         for tune_on in (name for name in grid.study.tune_on if name in (grid.trusted, grid.tune_on)):
             values = grid.tuned(measure, tune_on)
             changes[tune_on] = grid.over_classifiers(values[:, :-1] - values[:, -1:])
-        checks.append(_loss_check(grid, measure_title(measure), changes))
+        checks.append(_loss_check(grid, measure, changes))
         places = [float(place) for place in range(len(grid.ratios) - 1)]
         series = [
             Series(
@@ -214,16 +215,16 @@ def remaining_loss(grid: UndersamplingGrid) -> Claim:
     return Claim(statement, needs, checks, Figure("remaining-loss", statement, caption, panels))
 
 
-def _loss_check(grid: UndersamplingGrid, title: str, changes: dict[str, Means]) -> Check:
+def _loss_check(grid: UndersamplingGrid, measure: str, changes: dict[str, Means]) -> Check:
     change = changes[grid.trusted]
     outcome, reason = _falls_behind(change, 0, change.p_value[0], grid.study.margin, is_adjusted=False)
-    evidence = f"{grid.ratios[0]} minus no sampling is {_difference(change, 0)}. {reason}"
+    evidence = f"{grid.ratios[0]} minus no sampling is {_difference(change, 0, measure)}. {reason}"
     if "fitted" in changes:
         before = changes["fitted"].mean[0]
         evidence += f" With thresholds tuned on the sample it is {before:+.3f}"
         lost = before < -grid.study.margin
         evidence += f", so {max(0, change.mean[0] / before):.0%} of that loss remains." if lost else "."
-    return Check(title, outcome, evidence)
+    return Check(measure_title(measure), outcome, evidence)
 
 
 def _falls_behind(
@@ -248,9 +249,17 @@ def _test(p: float, is_adjusted: bool = True) -> str:
     return f"({p_text(p)}{adjusted}, which is {'below' if p < ALPHA else 'not below'} {ALPHA})"
 
 
-def _leads(grid: UndersamplingGrid, title: str, values: Floats, ratio: str, *, lowest: bool = False) -> Check:
+def _leads(
+    grid: UndersamplingGrid,
+    measure: str,
+    values: Floats,
+    ratio: str,
+    where: str = "",
+    *,
+    lowest: bool = False,
+) -> Check:
     """Checks that `ratio` is clearly ahead of every other. It fails if any is clearly ahead of it."""
-    place, sign = grid.ratios.index(ratio), -1 if lowest else 1
+    title, place, sign = measure_title(measure) + where, grid.ratios.index(ratio), -1 if lowest else 1
     others = [name for name in grid.ratios if name != ratio]
     gaps = grid.over_classifiers(values[:, [place]] - np.delete(values, place, axis=1))
     if np.isnan(gaps.mean).all():
@@ -265,11 +274,14 @@ def _leads(grid: UndersamplingGrid, title: str, values: Floats, ratio: str, *, l
         "fails": "That is clearly the wrong way round",
         "unclear": "That difference is not clear",
     }[outcome]
-    means = np.nan_to_num(sign * mean(values), nan=-np.inf)
-    wins = ((means[:, place] >= means.max(axis=1)) & np.isfinite(means[:, place])).sum()
+    # Each classifier against its other ratios, on the folds that they share.
+    own_leads = sign * mean(values[:, [place]] - np.delete(values, place, axis=1))
+    compared = own_leads[np.isfinite(own_leads).any(axis=1)]
+    wins = (np.nan_to_num(compared) >= 0).all(axis=1).sum()
     evidence = (
-        f"{'Lowest' if lowest else 'Highest'} at {ratio} for {wins} of {len(means)} classifiers. "
-        f"{ratio.capitalize()} minus {others[rival]} is {_difference(gaps, rival)}. "
+        f"{'Lowest' if lowest else 'Highest'} at {ratio} for {wins} of "
+        f"{amount(len(compared), 'classifier')}. "
+        f"{ratio.capitalize()} minus {others[rival]} is {_difference(gaps, rival, measure)}. "
         f"{reason} {_test(p_values[rival])}."
     )
     return Check(title, outcome, evidence)
@@ -288,10 +300,12 @@ def _spearman(x: Floats, y: Floats) -> float:
     return float(np.corrcoef(ranks["x"], ranks["y"])[0, 1]) if ranks.nunique().min() > 1 else np.nan
 
 
-def _difference(gaps: Means, index: int) -> str:
+def _difference(gaps: Means, index: int, measure: str) -> str:
     if np.isnan(gaps.mean[index]):
         return "not known"
-    return with_ends(Expectation(gaps.mean[index], gaps.low[index], gaps.high[index]), signed)
+    return with_ends(
+        Expectation(gaps.mean[index], *within_range([gaps.low[index], gaps.high[index]], measure)), signed
+    )
 
 
 def _by_ratio(grid: UndersamplingGrid, measure: str, values: Floats, where: str = "") -> Panel:

@@ -9,7 +9,7 @@ from threshgrid import threshold
 from threshgrid.analysis.figure import Axis, Figure, Panel, Series
 from threshgrid.analysis.tallies import Tally, tallies
 from threshgrid.analysis.verdict import Conclusion
-from threshgrid.analysis.wording import TUNING_ROWS, shortest_between, threshold_text
+from threshgrid.analysis.wording import TUNING_ROWS, shortest_between
 from threshgrid.tasks.tables.columns import ARM, FOLD, QUESTION
 from threshgrid.tasks.tables.gather import rows_where
 from threshgrid.tasks.tables.statistics import Floats, divide
@@ -53,7 +53,7 @@ def recommended_threshold(lead: Conclusion) -> float | None:
     """The threshold as the verdict prints it, or None if the verdict has none on the score."""
     if not lead.has_winner or threshold.parse(lead.technique).ranks_by_gain:
         return None
-    return float(threshold_text(lead.best.threshold).replace(",", ""))
+    return float(lead.best.stated_threshold.replace(",", ""))
 
 
 def fold_curves(lead: Conclusion) -> list[FoldCurve]:

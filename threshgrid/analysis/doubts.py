@@ -93,11 +93,12 @@ def _close_rivals(lead: Conclusion) -> str:
     count = len(lead.ranked) - 1
     others = f"{len(close):,} of the {count:,} other models"
     if len(close) == count:
-        others = {1: "the other model", 2: "either other model"}.get(
+        others = {1: "the other model", 2: "the two other models"}.get(
             count, f"any of the {count:,} other models"
         )
     names = some(dict.fromkeys(arm.classifier for arm in close), 3)
-    return f"The winner's lead may be chance: the tests cannot tell it from {others} (from {names})."
+    use = "uses" if len(close) == 1 else "use"
+    return f"The winner's lead may be chance: the tests cannot tell it from {others}, which {use} {names}."
 
 
 def _seen_rows(lead: Conclusion) -> str:

@@ -29,7 +29,7 @@ MEANINGS = {
     "balanced_mcc": "the correlation between the flags and the truth, as if both classes were equally common",
     "kappa": "how much more often the flags agree with the truth than chance would",
     "auc": "the chance that a positive scores higher than a negative",
-    "auprc": "the share of flagged rows that are positives, averaged over all thresholds",
+    "auprc": "the precision, averaged over all levels of recall",
 }
 SHARES = ("tpr", "fpr", "fnr", "tnr", "precision", "flagged")
 SAMPLINGS = {
@@ -40,13 +40,16 @@ SAMPLINGS = {
 }
 
 
-def model_in_words(arm: Arm) -> str:
-    """The arm as "boosted trees (catboost), trained on all rows". The name in brackets is the tables'."""
+def model_in_words(arm: Arm, column: str = "") -> str:
+    """The arm as "boosted trees (catboost), trained on all rows". The name in brackets is the tables'.
+
+    `column` is the one that a one-column model uses.
+    """
     learner, sampler = BUILT_IN.get(arm.recipe.learner.name), arm.recipe.sampler
     model = arm.classifier
     if learner:
         is_named = learner.title.removeprefix("a ") == arm.classifier.replace("_", " ")
-        model = learner.title if is_named else f"{learner.title} ({arm.classifier})"
+        model = learner.title if is_named else f"{learner.title} ({arm.classifier}{column and f': {column}'})"
     if sampler is None:
         return f"{model}, trained on all rows"
     if arm.ratio == ORIGINAL:

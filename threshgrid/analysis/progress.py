@@ -21,11 +21,13 @@ def progress_notice(tables: Tables) -> str:
     in_heats = sum(len(tables.manifest.heat_units(arm)) for arm in out)
     in_heats -= sum(int(arms["failed"].max()[arm.coordinates]) for arm in out if arm.stage == "failed")
     done, total = done + in_heats, total + in_heats
-    state = "Unfinished run" if done + failed < total else "Incomplete run"
+    state, consequence = "Unfinished run", "Every figure is provisional."
+    if done + failed == total:
+        state, consequence = "Incomplete run", "The figures leave the failed ones out."
     failures = f", and {failed:,} failed" if failed else ""
     return (
         f"{state}: {done:,} of {amount(total, 'unit')} finished{failures} (a unit is one test of one model). "
-        "Every figure is provisional."
+        f"{consequence}"
     )
 
 

@@ -72,7 +72,7 @@ def _correction(conclusion: Conclusion) -> str:
     own, expected = number(conclusion.best.mean), number(conclusion.expected.value)
     if own == expected:
         return ""
-    reasons = ["adds up the counts of all periods"] * (conclusion.splits.kind == "time")
+    reasons = ["adds up the counts of all periods"] * conclusion.yardstick.is_pooled(conclusion.splits)
     reasons += ["allows for the luck of picking a winner"] * (conclusion.selection.best_of > 1)
     reasons += ["counts all its tests"] * (
         len(conclusion.selection.folds.dropna(subset="threshold")) > conclusion.best.folds

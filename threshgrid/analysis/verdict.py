@@ -24,6 +24,8 @@ from threshgrid.tasks.tables.verdicts import ArmVerdict
 from threshgrid.tasks.tables.yardstick import Yardstick
 from threshgrid.threshold.objectives import Money
 
+MIN_MISSES = 3  # folds; fewer can all break a constraint by chance
+
 
 @dataclass(frozen=True)
 class Conclusion:
@@ -109,6 +111,24 @@ class Conclusion:
             arm.stage == "heat" and arm.dataset == self.dataset for arm in self.tables.manifest.entrants
         )
         return is_racing or bool(rows_where(self.tables.thresholds, dataset=self.dataset)["pending"].any())
+
+    @property
+    def misses_constraint(self) -> bool:
+        """Whether the best arm is short of its constraint, seldom has a threshold, or never keeps it."""
+        met = self.selection.folds["constraints_met"].dropna()
+        never = len(self.selection.folds) >= MIN_MISSES and len(met) > 0 and not met.any()
+        return bool(self.best.short or 2 * self.best.infeasible > len(self.selection.folds) or never)
+
+    @property
+    def cheaper_without(self) -> str:
+        """What to flag, nothing or everything, if that is allowed and costs no more than the best arm."""
+        if not self.money or threshold.parse(self.technique).constraints:
+            return ""
+        savings = {
+            "nothing": self.money.saving_against_nothing,
+            "everything": self.money.saving_against_everything,
+        }
+        return next((rule for rule, saving in savings.items() if saving is not None and saving <= 0), "")
 
     @cached_property
     def baseline(self) -> RankedArm | None:

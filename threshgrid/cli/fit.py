@@ -16,7 +16,8 @@ from threshgrid.cli.options import (
     arm_names,
     comma_list,
 )
-from threshgrid.terminal.streams import print_lines, print_stdout
+from threshgrid.tasks.words import amount
+from threshgrid.terminal.streams import print_lines, print_stderr, print_stdout
 
 
 def fit(
@@ -45,7 +46,7 @@ def fit(
 
     Examples:
       threshgrid fit runs/claims --out model
-      threshgrid fit runs/claims --out simple --classifier logistic_loose
+      threshgrid fit runs/claims --out simple --classifier best_column
     """
     from threshgrid.api.results import open_run
     from threshgrid.deploy.model_folder import ModelFolder
@@ -53,6 +54,11 @@ def fit(
 
     ModelFolder(out).check_destination(force=force)
     run, arm = open_run(directory), arm_names(dataset, classifier, sampler, ratio, technique, tune_on)
+    if left := run.tally.left:
+        print_stderr(
+            f"The run is unfinished ({amount(left, 'test')} to go), so a better model may yet come.",
+            style="yellow",
+        )
     print_stdout(f"Fitting {run.choose(**arm).describe()}.")
     model = run.fit(known=comma_list(known) or (), **arm)
     model.save(out, force=force)

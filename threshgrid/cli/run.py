@@ -21,7 +21,7 @@ def run(options: StudyOptions) -> None:
     """Test many models on your data, and say which one to use.
 
     The command trains each classifier with each way of sampling, chooses its threshold, and tests it on rows
-    that were held back. It prints a verdict, and writes report.html and tables to the run's folder. If a run
+    that were held back. It prints its answer, and writes report.html and tables to the run's folder. If a run
     is interrupted, the same command goes on from where it stopped.
 
     Examples:
@@ -34,7 +34,7 @@ def run(options: StudyOptions) -> None:
     except KeyboardInterrupt:
         print_stderr("The run was interrupted. Its finished work is kept, so repeat the command to go on.")
         raise Exit(130) from None
-    print_lines(finished.verdict.lines(stdout.width))
+    print_lines(finished.verdict.lines(stdout.width, next(iter(options.technique or ()), None)))
     print_stderr(f"Report: {finished.folder.report_path}")
     print_stderr(
         f"To write tables and figures for a manuscript: threshgrid report {shlex.quote(str(finished.path))}"

@@ -84,7 +84,7 @@ def tune(
     from threshgrid.deploy import tune as tuning
     from threshgrid.tasks.data.formats.files import read_table
 
-    table = read_table(scores, file_settings(settings, no_header))
+    table = tuning.each_row_once(read_table(scores, file_settings(settings, no_header)))
     tuned = tuning.tune(
         table,
         technique or ["f_measure"],
@@ -108,7 +108,7 @@ def tune(
     rule = f" Flag rows with {on_scores[0]}." if on_scores else ""
     print_stdout(f"AUC {tuned.areas['auc']:.4f}, AUPRC {tuned.areas['auprc']:.4f}.{rule}")
     for name, estimate in tuned.estimates.items():
-        _show(name, estimate)
+        _show(name, estimate, is_weighted=weight is not None or prevalence is not None)
         if estimate.point.calibration:
             stops = list(tuned.probabilities.items())
             some = [f"{risk:.3g} at {at:.4g}" for at, risk in stops[:: max((len(stops) - 1) // 4, 1)]]
@@ -121,7 +121,7 @@ def tune(
     )
 
 
-def _show(name: str, estimate: "Estimate") -> None:
+def _show(name: str, estimate: "Estimate", *, is_weighted: bool) -> None:
     from threshgrid.analysis.wording import measure_title
 
     point = estimate.point
@@ -134,11 +134,10 @@ def _show(name: str, estimate: "Estimate") -> None:
         f"\n{name}: threshold {point.threshold!r} (about {low:.3g} to {high:.3g} in resamples)", style="bold"
     )
     caught, false_alarms, positives = (
-        f"{rows:,.1f}".removesuffix(".0") for rows in (point.tp, point.fp, point.tp + point.fn)
+        f"{count:,.1f}".removesuffix(".0") for count in (point.tp, point.fp, point.tp + point.fn)
     )
-    print_stdout(
-        f" On these rows it catches {caught} of {positives} positives, with {false_alarms} false alarms."
-    )
+    rows = "On these rows, each counted by its weight," if is_weighted else "On these rows"
+    print_stdout(f" {rows} it catches {caught} of {positives} positives, with {false_alarms} false alarms.")
     table = Table("", *(Column(title, justify="right") for title in ("these rows", "new rows")), "", box=None)
     for measure in SHOWN:
         low, high = estimate.held_out[measure]

@@ -33,6 +33,7 @@ from threshgrid.tasks.tables.stored import StoredScores
 from threshgrid.tasks.units.answers import ThresholdEvaluator
 from threshgrid.tasks.units.scoring import Scorer
 from threshgrid.threshold.measures import SPELLINGS
+from threshgrid.threshold.objectives import Money
 
 log = logging.getLogger(__name__)
 
@@ -152,14 +153,19 @@ def _expected(selection: Selection, cutoff: Cutoff) -> Expected:
     means = {name: estimate.value for name, estimate in estimates.items()}
     ends = {name: (low, high) for name, (_, low, high) in estimates.items() if not isnan(low)}
     false_alarms, met = promise.false_alarms, feasible["constraints_met"].dropna()
+    money = promised_money(feasible, promise)
     if cutoff.flags != "some rows":  # then the folds do not matter: the class mix says it all
         tp, fp, fn, tn = map(np.sum, counts_of(feasible))
         counts = threshold.Counts(
             *((tp + fn, fp + tn, 0, 0) if cutoff.flags == "every row" else (0, 0, tp + fn, fp + tn))
         )
         means |= {name: float(SPELLINGS[name](counts)) for name in means.keys() & SPELLINGS.keys()}
-        ends = {name: (min(low, means[name]), max(high, means[name])) for name, (low, high) in ends.items()}
         false_alarms = counts.fp / sum(counts)
+        if money:
+            nothing, everything = feasible[["cost_of_nothing", "cost_of_everything"]].mean(skipna=False)
+            if not isnan(cost := everything if cutoff.flags == "every row" else nothing):
+                means["cost"], money = cost, Money.of(cost, nothing, everything)
+        ends = {name: (min(low, means[name]), max(high, means[name])) for name, (low, high) in ends.items()}
     intervals = {name: (round(low, 6), round(high, 6)) for name, (low, high) in ends.items()}
     return Expected(
         folds=len(selection.folds),
@@ -177,5 +183,5 @@ def _expected(selection: Selection, cutoff: Cutoff) -> Expected:
         prevalence=promise.prevalence,
         constraints_met_in_folds=int(met.sum()) if len(met) else None,
         at_threshold=rates_of(cutoff.point),
-        money=promised_money(feasible, promise),
+        money=money,
     )

@@ -63,6 +63,17 @@ class Tuned:
         return json.dumps(records, indent=2)
 
 
+def each_row_once(table: Table) -> Table:
+    """The first iteration of a file from `export`, which repeats every row. Any other table stays whole."""
+    if not all(map(table.match, ("row", "iteration", "fold"))):
+        return table
+    iterations = table.text(table.find("iteration")).to_numpy(zero_copy_only=False)
+    if (is_first := iterations == iterations[:1]).all():
+        return table
+    note = "The file repeats its rows for each iteration. So that each counts once, only the first is used."
+    return replace(table.keep(is_first), notes=(*table.notes, note))
+
+
 def tune(
     table: Table,
     techniques: Sequence[str],

@@ -3,6 +3,7 @@
 In a heading, the page's script replaces {measure} by the measure of the rows that it shows.
 """
 
+from threshgrid.analysis import plain
 from threshgrid.analysis.wording import TUNING_ROWS, measure_title
 from threshgrid.tasks.store.records import AREAS
 
@@ -48,9 +49,7 @@ MEANINGS = {
     "threshold": "Each fold has its own threshold, and is measured at that one and not at the mean.",
     "g_mean": "F-measure is high only if recall and precision both are, and G-mean only if recall and "
     "specificity both are.",
-    "mcc": "MCC is the correlation between the decisions and the labels.",
-    "auc": "AUC is the chance that a positive scores higher than a negative.",
-    "auprc": "AUPRC is the precision averaged over all levels of recall.",
+    **{name: f"{measure_title(name)} is {plain.MEANINGS[name]}." for name in ("mcc", "auc", "auprc")},
     "auc50": "AUC50 is like AUC, but counts only the 50 highest-scoring negatives.",
     "brier": "Brier loss and log loss are errors of the probabilities, so lower is better.",
     "credit": "The mean within the constraint leaves out what an arm gained by breaking the constraint, and "

@@ -7,7 +7,6 @@ from textwrap import wrap
 
 from rich.cells import cell_len
 
-from threshgrid.analysis.answer import Answer
 from threshgrid.analysis.money import money_text
 from threshgrid.analysis.overview import Overview
 from threshgrid.analysis.progress import progress_notice
@@ -27,9 +26,9 @@ MAX_METHODS = 12
 Cells = tuple[str, ...]
 
 
-def verdict_lines(tables: Tables, width: int) -> Iterator[Line]:
-    """The verdict, wrapped to at most that many columns."""
-    overview, width = Overview(tables), _usable(width)
+def verdict_lines(tables: Tables, width: int, technique: str | None = None) -> Iterator[Line]:
+    """The verdict, wrapped to at most that many columns. It leads with `technique`, or else the first."""
+    overview, width = Overview(tables, technique), _usable(width)
     yield from _paragraph(progress_notice(tables), width, "yellow")
     for caution in overview.cautions:
         yield from _paragraph(caution, width, "yellow")
@@ -37,16 +36,15 @@ def verdict_lines(tables: Tables, width: int) -> Iterator[Line]:
         yield from _comparisons(overview, width)
     if overview.stands_alone:
         yield Line()
-        yield from _paragraph("The report has the verdict on each data set.", width, "dim")
+        yield from _paragraph("The report has the answer for each data set.", width, "dim")
     else:
-        yield from _datasets(tables, width)
+        yield from _datasets(overview, width)
     if not overview.leads:
         yield from _comparisons(overview, width)
     yield Line()
-    yield from _paragraph(f"Next: {overview.next_step.purpose}", width)
-    yield Line(
-        f"  {overview.next_step.command(tables.folder.path)}", "bold"
-    )  # unbroken, so that it can be pasted
+    yield from _paragraph(f"Next: {(step := overview.next_step).purpose}", width)
+    if step.verb:
+        yield Line(f"  {step.command(tables.folder.path)}", "bold")  # unbroken, so that it can be pasted
     yield Line()
 
 
@@ -85,10 +83,10 @@ def _comparisons(overview: Overview, width: int) -> Iterator[Line]:
             yield from _paragraph(f"{summary.title}. {summary.headline}", width)
 
 
-def _datasets(tables: Tables, width: int) -> Iterator[Line]:
-    by_dataset = conclusions(tables)
-    for dataset, found in by_dataset.items():
-        answer, each_technique = Answer(found[0]), found[: len(tables.manifest.study.techniques)]
+def _datasets(overview: Overview, width: int) -> Iterator[Line]:
+    by_dataset, techniques = conclusions(overview.tables), overview.tables.manifest.study.techniques
+    for answer, (dataset, found) in zip(overview.answers, by_dataset.items(), strict=True):
+        each_technique = found[: len(techniques)]
         yield Line()
         yield from _paragraph(f"{dataset}: " * (len(by_dataset) > 1) + answer.headline, width, "bold")
         for caution in answer.cautions:
@@ -97,10 +95,10 @@ def _datasets(tables: Tables, width: int) -> Iterator[Line]:
             yield Line()
             yield from _paragraph(in_callers_terms(paragraph), width, indent="  ")
         if len(by_dataset) == 1 < len(each_technique) and any(one.has_winner for one in each_technique):
-            yield from _table(each_technique, width)
+            yield from _table(each_technique, answer.conclusion, width)
 
 
-def _table(found: list[Conclusion], width: int) -> Iterator[Line]:
+def _table(found: list[Conclusion], lead: Conclusion, width: int) -> Iterator[Line]:
     """A line for each technique, under its best arm."""
     by_winner: dict[str, list[Conclusion]] = defaultdict(list)
     for conclusion in found:
@@ -129,8 +127,8 @@ def _table(found: list[Conclusion], width: int) -> Iterator[Line]:
     if found[0].has_winner and found[0].arm.stage:
         key += f" Only the finalists for {found[0].technique} were compared."
     yield from _paragraph(key, width, "dim")
-    for one in found[1:]:
-        if one.has_winner and one.money:
+    for one in found:
+        if one is not lead and one.has_winner and one.money:
             yield from _paragraph(f"{one.technique}: {money_text(one.money)}", width)
 
 

@@ -1,5 +1,6 @@
 """Tables in memory: pandas and polars frames, and Arrow tables."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -19,13 +20,15 @@ pa.array(pd.period_range("2000-01-01", periods=0))
 
 
 def frame_table(frame: object, settings: FileSettings) -> Table:
-    """The columns of a pandas frame, without its index, or of anything that offers itself as an Arrow table.
+    """The columns of a pandas frame, or of anything that offers itself as an Arrow table.
 
     Messages count the rows from 0, as `iloc` does.
     """
     if isinstance(frame, pd.DataFrame):
-        columns = [series_cells(values) for _, values in frame.items()]
-        return build(SOURCE, list(map(str, frame.columns)), columns, np.arange(len(frame)), settings)
+        named = [*((str(name), values) for name, values in frame.items()), *_telling_levels(frame)]
+        names, columns = [name for name, _ in named], [series_cells(values) for _, values in named]
+        levels = range(frame.shape[1], len(named))
+        return build(SOURCE, names, columns, np.arange(len(frame)), settings, row_names=levels)
     if not (hasattr(frame, "__arrow_c_stream__") and hasattr(frame, "schema")):
         raise InputError(
             f"The data is a {type(frame).__name__}. Give a pandas or polars DataFrame, an Arrow table, or "
@@ -64,6 +67,15 @@ def series_cells(values: "pd.Series[Any]") -> Cells:
         raise
     except (pa.ArrowException, OverflowError, TypeError):  # mixed objects are judged as a file's text is
         return pa.array(values.astype(object).map(str, na_action="ignore"), pa.string(), from_pandas=True)
+
+
+def _telling_levels(frame: pd.DataFrame) -> "Iterator[tuple[str, pd.Series[Any]]]":
+    """The levels of the index that may decide the split: dates, and named values that repeat."""
+    for level in map(frame.index.get_level_values, range(frame.index.nlevels)):
+        is_dates = isinstance(level, pd.DatetimeIndex | pd.PeriodIndex)
+        name = "index" if level.name is None else str(level.name)
+        if (is_dates or (level.name is not None and level.has_duplicates)) and name not in frame:
+            yield name, pd.Series(level)
 
 
 def _without_pandas_types(cells: Cells) -> Cells:

@@ -302,3 +302,19 @@ def test_a_stored_index_is_no_feature_and_not_the_last_column_but_its_dates_coun
     assert (schema.label, len(schema.ids)) == ("fraud", 2)
     claims.set_index("filed").to_parquet(tmp_path / "dated.parquet")
     assert load(tmp_path / "dated.parquet").schema.columns[-1].kind == "date"
+
+
+def test_a_frames_index_is_read_if_it_may_decide_the_split(load, claims):
+    dated = claims.assign(filed=pd.date_range("2024-01-01", periods=len(claims))).set_index("filed")
+    assert load(dated).schema.columns[-1].kind == "date"
+    repeated = claims.set_axis(pd.Index(np.arange(len(claims)) // 4, name="holder"))
+    assert "holder" in load(repeated).schema.ids
+    assert load(claims.sample(frac=1, random_state=0)).schema.ids == load(claims).schema.ids
+
+
+@pytest.mark.parametrize(("ones", "positive"), [(110, "1"), (120, "1"), (121, "0"), (20, "1")])
+def test_a_label_of_one_is_the_event_unless_it_is_far_commoner(load, ones, positive):
+    frame = pd.DataFrame(
+        {"x": np.random.default_rng(0).normal(size=200), "fraud": 1 * (np.arange(200) < ones)}
+    )
+    assert load(frame).schema.positive == positive

@@ -163,3 +163,20 @@ def test_rows_with_no_time_are_in_no_fold(tmp_path):
     plan = plan_of(small_study(data={"label": "y", "time": "filed"}), tmp_path, LATE)
     splitter = Splitter(plan.datasets["data"], plan.manifest.designs["data"].splits, 0)
     assert all(100 not in np.concatenate(splitter.outer(0, fold)) for fold in range(3))
+
+
+def test_a_date_written_as_ddmmyy_orders_rows_by_time_and_not_by_day(tmp_path):
+    when = days(np.random.default_rng(0).integers(0, 365, 3000))
+    frame = steady().assign(date=when.strftime("%d%m%y").astype(int))
+    (dataset,) = plan_of(small_study(), tmp_path, frame).datasets.values()
+    assert (dataset.times == np.unique(when, return_inverse=True)[1]).all()
+
+
+def test_naming_the_time_column_leaves_out_the_same_late_rows(tmp_path):
+    def clock(**data):
+        plan = plan_of(small_study(data={"label": "y"} | data), tmp_path, LATE)
+        return plan.manifest.data["data"].findings.split.clock
+
+    found = clock()
+    assert clock(time=found.column).unlabelled == found.unlabelled > 0
+    assert clock(time=found.column, auto_split=False).unlabelled == 0

@@ -157,3 +157,18 @@ def test_unfinished_arms_are_ranked_on_the_folds_that_they_share():
     assert table["score"].tolist() == pytest.approx([90 / 100, 86 / 98, 1])
     assert table["difference"][1] == pytest.approx(86 / 98 - 90 / 100)
     assert table["verdict"][2] == "too few folds"
+
+
+def test_an_arm_that_fails_in_some_folds_takes_none_from_the_others():
+    folds = [
+        {"classifier": "steady", "tp": [40] * 5, "fp": 5},
+        {"classifier": "early", "tp": [41, 41, 41, 20, 20], "fp": 5},
+        {"classifier": "broken", "tp": [5] * 3, "fp": 5},
+    ]
+    tables = made_up_tables(folds)
+    tables.units.loc[tables.units["classifier"] == "broken", "error"] = "it raised"
+    assert tables.standings[["classifier", "folds"]].to_numpy().tolist() == [
+        ["steady", 5],
+        ["early", 5],
+        ["broken", 3],
+    ]

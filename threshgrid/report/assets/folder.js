@@ -2,7 +2,9 @@
 // The path is not written into the file, which may be passed on.
 
 if (location.protocol === "file:") {
-  const parts = location.pathname.split("/").slice(0, -1).map(decodeURIComponent);
+  // Unlike decodeURIComponent, this way of decoding lets a bare percent sign stand.
+  const query = new URLSearchParams(`path=${location.pathname.replace(/[+&]/g, encodeURIComponent)}`);
+  const parts = query.get("path").split("/").slice(0, -1);
   const path = parts.join("/").replace(/^\/(?=\w:\/)/, ""); // on Windows, no slash comes before the drive
   const quoted = /^[\w@%+=:,./-]+$/.test(path) ? path : `'${path.replaceAll("'", `'"'"'`)}'`;
   for (const node of document.querySelectorAll("[data-folder]")) {
