@@ -28,6 +28,7 @@ as_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs the right to give 
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
     path = tmp_path_factory.mktemp("trained")
+    path.chmod(0o755)  # what is made from data in a private folder stays private
     run_here(write_study(path, STUDY), path / "run", write_outputs=True)
     command("fit", path / "run", "--ratio", "1:1", "--out", path / "model")
     command("fit", path / "run", "--ratio", "original", "--out", path / "other")
@@ -302,7 +303,6 @@ def test_a_file_has_its_mode_before_its_first_byte(source, replaced, same_group,
 
 @as_root
 def test_a_replaced_model_keeps_its_modes_and_group():
-    Path("run").chmod(0o755)  # a private run folder would make the model private
     paths = [Path("model"), *Path("model").iterdir()]
     for path in paths:
         os.chown(path, -1, 4321)

@@ -6,7 +6,7 @@ from threshgrid.analysis.plain import constrained_measure, constraint_in_words, 
 from threshgrid.analysis.verdict import Conclusion
 from threshgrid.analysis.wording import percent, some
 from threshgrid.tasks.tables.gather import counts_of, rows_where
-from threshgrid.tasks.words import amount, listed
+from threshgrid.tasks.words import amount, listed, setting
 
 ALWAYS = (
     "The figures hold only if new rows are like these, and every column is known at the time of the decision."
@@ -106,5 +106,5 @@ def _seen_rows(lead: Conclusion) -> str:
         return ""
     return (
         "The threshold was chosen on rows that the model had learned from. "
-        "With --tune-on out_of_fold it is often better placed."
+        f"The default, {setting('tune_on', 'out_of_fold')}, often places it better."
     )
