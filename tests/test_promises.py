@@ -73,7 +73,7 @@ def test_the_promise_holds_on_new_rows(tmp_path, kind, split, promised, delivere
     assert low < outcome.delivered < high
     assert split in outcome.card["split"]
     assert split in verdict(tmp_path)
-    assert f"expect F-measure {outcome.promised:.3f}" in verdict(tmp_path)
+    assert f"expected F-measure is {outcome.promised:.3f}" in verdict(tmp_path)
 
 
 def test_a_file_sorted_by_an_amount_does_as_well_as_when_shuffled(tmp_path):
