@@ -6,8 +6,9 @@ BIN := .venv/bin
 run: .venv/.installed
 	$(BIN)/threshgrid run demo
 
+# In file order, the long group of SLURM tests starts early.
 test: .venv/.installed-dev
-	$(BIN)/pytest -n 3 --dist loadgroup
+	$(BIN)/pytest -n 3 --dist loadgroup --no-loadscope-reorder
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
