@@ -101,3 +101,13 @@ def test_each_check_quotes_what_decided_it(seed):
             p = float(re.search(r"p [=<] (\d\.\d+)", check.evidence)[1])
             assert (p < 0.05) == (check.outcome != "unclear"), check
             assert p >= 0.05 or low * high > 0
+
+
+def test_classifiers_that_share_no_ratio_compare_none():
+    folds = [
+        {"classifier": name, "ratio": ratio, "tp": noisy(30, 1, 0), "fp": noisy(9, 1, 1)}
+        for name, ratio in (("a", "1:1"), ("b", "original"))
+    ]
+    tables = made_up_tables(folds)
+    assert verdicts(tables) == ["not tested"] * 5
+    assert remaining_loss(UndersamplingGrid(tables, "data")).verdict == "not tested"

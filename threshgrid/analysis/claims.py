@@ -130,9 +130,9 @@ def thresholds_follow_prior(grid: UndersamplingGrid) -> Claim:
 def unsampled_is_best(grid: UndersamplingGrid) -> Claim:
     statement, needs = (
         "It is best not to undersample: the original ratio wins.",
-        "the original ratio and one other",
+        "one classifier at the original ratio and another",
     )
-    if ORIGINAL not in grid.ratios or len(grid.ratios) < 2:
+    if not grid.compares(ORIGINAL):
         return Claim(statement, needs)
     values = {area: grid.of_models(area) for area in ("auc", "auprc")}
     values |= {measure: grid.tuned(measure) for measure in grid.measures}
@@ -145,8 +145,8 @@ def unsampled_is_best(grid: UndersamplingGrid) -> Claim:
 
 def default_suits_balance(grid: UndersamplingGrid) -> Claim:
     statement = "The default threshold of 0.5 does best at 1:1, where AUPRC is lowest."
-    needs = "the technique default, 1:1 and one other ratio"
-    if "default" not in grid.study.techniques or "1:1" not in grid.ratios or len(grid.ratios) < 2:
+    needs = "the technique default, and one classifier at 1:1 and another ratio"
+    if "default" not in grid.study.techniques or not grid.compares("1:1"):
         return Claim(statement, needs)
     values = {name: grid.of("default", name) for name in PAPERS_MEASURES}
     auprc = grid.of_models("auprc")
@@ -186,8 +186,14 @@ def default_fails_imbalance(grid: UndersamplingGrid) -> Claim:
 def remaining_loss(grid: UndersamplingGrid) -> Claim:
     """The question that the paper leaves open, as a claim that holds if undersampling still loses."""
     statement = "Undersampling still costs something when thresholds are tuned on rows that were not sampled."
-    needs = f"the original ratio and one other, a tune_on other than fitted, and {A_TECHNIQUE}"
-    if grid.trusted == "fitted" or ORIGINAL not in grid.ratios or len(grid.ratios) < 2 or not grid.measures:
+    needs = "one classifier at the original and the lowest ratio, "
+    needs += f"a tune_on other than fitted, and {A_TECHNIQUE}"
+    if (
+        grid.trusted == "fitted"
+        or not grid.ratios
+        or not grid.compares(ORIGINAL, grid.ratios[0])
+        or not grid.measures
+    ):
         return Claim(statement, needs)
     checks, panels = [], []
     for measure in grid.measures:

@@ -54,7 +54,7 @@ def threshold_by_prior(lead: Conclusion) -> Figure | None:
         priors, on=ARM
     )
     rows = _on_scores(rows).dropna(subset=["threshold", "prior"]).sort_values("prior")
-    if rows["prior"].nunique() < 2:
+    if not (rows.groupby("classifier", observed=True)["prior"].nunique() > 1).any():
         return None
     x = Axis.fitting("positives' share of the training rows", rows["prior"])
     y, panels = Axis.fitting("mean threshold", rows["threshold"]), []

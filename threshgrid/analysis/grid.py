@@ -52,6 +52,12 @@ class UndersamplingGrid:
             "samplers and arms with no results do not count. A difference is a mean over the classifiers."
         )
 
+    def compares(self, ratio: str, other: str | None = None) -> bool:
+        """Whether some classifier ran at that ratio and at the other, or at any other if none is given."""
+        at_ratio = {arm.classifier for arm in self._arms if arm.ratio == ratio}
+        rest = (arm for arm in self._arms if arm.ratio != ratio and other in (None, arm.ratio))
+        return any(arm.classifier in at_ratio for arm in rest)
+
     def of_models(self, column: str) -> Floats:
         """A column that does not depend on the threshold, such as `auc`."""
         return self._spread(self._models, column)
