@@ -2,38 +2,36 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
-import pandas as pd
 
+from threshgrid.analysis.checks import (
+    Check,
+    CheckOutcome,
+    correlation_check,
+    difference_text,
+    falls_behind,
+    lead_check,
+    loss_check,
+    spearman,
+)
 from threshgrid.analysis.figure import Axis, Figure, Panel, Series, guide, scale_of
 from threshgrid.analysis.grid import PAPERS_MEASURES, UndersamplingGrid, mean
-from threshgrid.analysis.wording import TUNING_ROWS, measure_title, p_text, signed, with_ends
+from threshgrid.analysis.wording import TUNING_ROWS, measure_title
 from threshgrid.tasks.study.ratio import ORIGINAL
-from threshgrid.tasks.tables.promise import Expectation
-from threshgrid.tasks.tables.statistics import ALPHA, Floats, Means, holm
+from threshgrid.tasks.tables.statistics import Floats, Means, holm
 from threshgrid.tasks.tables.yardstick import within_range
 from threshgrid.tasks.words import amount
 
-STRONG = 0.5  # a rank correlation
 MIN_ARMS = 4
 MIN_RATIOS = 3  # two points always lie in one order or the other
 RATIO_AXIS = "undersampled to"
 A_TECHNIQUE = "one of the techniques f_measure, g_mean, mcc and precision"
 
-CheckOutcome = Literal["holds", "fails", "unclear"]
 ClaimVerdict = (
     CheckOutcome | Literal["holds in part", "fails in part", "depends on the measure", "not tested"]
 )
-
-
-class Check(NamedTuple):
-    """One claim, tested on one measure."""
-
-    measure: str
-    outcome: CheckOutcome
-    evidence: str
 
 
 @dataclass(frozen=True)
@@ -76,8 +74,8 @@ def auprc_predicts(grid: UndersamplingGrid) -> Claim:
     checks, panels = [], []
     for measure in grid.measures:
         values, title = mean(grid.tuned(measure)), measure_title(measure)
-        rho, arms = _spearman(auprc.ravel(), values.ravel()), np.isfinite(values).sum()
-        checks.append(_correlated(title, rho, f"over {arms} arms"))
+        rho, arms = spearman(auprc.ravel(), values.ravel()), np.isfinite(values).sum()
+        checks.append(correlation_check(title, rho, f"over {arms} arms"))
         series = [
             Series(name, list(x), list(y), "dots", labels=grid.ratios)
             for name, x, y in zip(grid.classifiers, auprc, values, strict=True)
@@ -108,12 +106,10 @@ def thresholds_follow_prior(grid: UndersamplingGrid) -> Claim:
         thresholds, title = mean(grid.of(measure, "threshold")), measure_title(measure)
         rho = float(
             mean(
-                np.array(
-                    [_spearman(*pair) for pair in zip(priors[counted], thresholds[counted], strict=True)]
-                )
+                np.array([spearman(*pair) for pair in zip(priors[counted], thresholds[counted], strict=True)])
             )
         )
-        checks.append(_correlated(title, rho, scope))
+        checks.append(correlation_check(title, rho, scope))
         series = [
             Series(name, list(x), list(y), labels=grid.ratios)
             for name, x, y in zip(grid.classifiers, priors, thresholds, strict=True)
@@ -136,7 +132,7 @@ def unsampled_is_best(grid: UndersamplingGrid) -> Claim:
         return Claim(statement, needs)
     values = {area: grid.of_models(area) for area in ("auc", "auprc")}
     values |= {measure: grid.tuned(measure) for measure in grid.measures}
-    checks = [_leads(grid, name, each, ORIGINAL) for name, each in values.items()]
+    checks = [lead_check(grid, name, each, ORIGINAL) for name, each in values.items()]
     panels = [_by_ratio(grid, name, each) for name, each in values.items()]
     return Claim(
         statement, needs, checks, _figure(grid, "unsampled", statement, "Means over the test folds.", panels)
@@ -150,8 +146,8 @@ def default_suits_balance(grid: UndersamplingGrid) -> Claim:
         return Claim(statement, needs)
     values = {name: grid.of("default", name) for name in PAPERS_MEASURES}
     auprc = grid.of_models("auprc")
-    checks = [_leads(grid, name, each, "1:1", " at 0.5") for name, each in values.items()]
-    checks.append(_leads(grid, "auprc", auprc, "1:1", lowest=True))
+    checks = [lead_check(grid, name, each, "1:1", " at 0.5") for name, each in values.items()]
+    checks.append(lead_check(grid, "auprc", auprc, "1:1", lowest=True))
     panels = [_by_ratio(grid, name, each, " at 0.5") for name, each in values.items()]
     panels.append(_by_ratio(grid, "auprc", auprc))
     return Claim(
@@ -168,8 +164,8 @@ def default_fails_imbalance(grid: UndersamplingGrid) -> Claim:
     gaps = grid.over_classifiers(np.moveaxis(pairs[:, 0] - pairs[:, 1], 1, 0))
     p_values, checks, panels = holm(gaps.p_value), [], []
     for index, title in enumerate(map(measure_title, grid.measures)):
-        outcome, reason = _falls_behind(gaps, index, p_values[index], grid.study.margin)
-        difference = _difference(gaps, index, grid.measures[index])
+        outcome, reason = falls_behind(gaps, index, p_values[index], grid.study.margin)
+        difference = difference_text(gaps, index, grid.measures[index])
         evidence = f"With no sampling, 0.5 minus the tuned threshold is {difference}. {reason}"
         checks.append(Check(title, outcome, evidence))
         series = [
@@ -201,7 +197,7 @@ def remaining_loss(grid: UndersamplingGrid) -> Claim:
         for tune_on in (name for name in grid.study.tune_on if name in (grid.trusted, grid.tune_on)):
             values = grid.tuned(measure, tune_on)
             changes[tune_on] = grid.over_classifiers(values[:, :-1] - values[:, -1:])
-        checks.append(_loss_check(grid, measure, changes))
+        checks.append(loss_check(grid, measure, changes))
         places = [float(place) for place in range(len(grid.ratios) - 1)]
         series = [
             Series(
@@ -219,99 +215,6 @@ def remaining_loss(grid: UndersamplingGrid) -> Claim:
         )
     caption = "By the rows that thresholds were tuned on. Means over classifiers, with 95% intervals."
     return Claim(statement, needs, checks, Figure("remaining-loss", statement, caption, panels))
-
-
-def _loss_check(grid: UndersamplingGrid, measure: str, changes: dict[str, Means]) -> Check:
-    change = changes[grid.trusted]
-    outcome, reason = _falls_behind(change, 0, change.p_value[0], grid.study.margin, is_adjusted=False)
-    evidence = f"{grid.ratios[0]} minus no sampling is {_difference(change, 0, measure)}. {reason}"
-    if "fitted" in changes:
-        before = changes["fitted"].mean[0]
-        evidence += f" With thresholds tuned on the sample it is {before:+.3f}"
-        lost = before < -grid.study.margin
-        evidence += f", so {max(0, change.mean[0] / before):.0%} of that loss remains." if lost else "."
-    return Check(measure_title(measure), outcome, evidence)
-
-
-def _falls_behind(
-    gaps: Means, index: int, p: float, margin: float, *, is_adjusted: bool = True
-) -> tuple[CheckOutcome, str]:
-    """Whether that difference shows a loss, and a sentence on what decided it."""
-    if gaps.low[index] >= -margin:
-        return "fails", f"Even at the low end of that interval, the loss is at most the margin of {margin:g}."
-    if p < ALPHA and gaps.mean[index] < 0:
-        return "holds", f"That is a clear loss {_test(p, is_adjusted)}."
-    return (
-        "unclear",
-        f"That is no clear loss {_test(p, is_adjusted)}, nor does it rule out one above {margin:g}.",
-    )
-
-
-def _test(p: float, is_adjusted: bool = True) -> str:
-    """In brackets, the p-value and the side of the level that it is on."""
-    if np.isnan(p):
-        return "(there are too few independent folds for a test)"
-    adjusted = " after allowing for the other comparisons" * is_adjusted
-    return f"({p_text(p)}{adjusted}, which is {'below' if p < ALPHA else 'not below'} {ALPHA})"
-
-
-def _leads(
-    grid: UndersamplingGrid,
-    measure: str,
-    values: Floats,
-    ratio: str,
-    where: str = "",
-    *,
-    lowest: bool = False,
-) -> Check:
-    """Checks that `ratio` is clearly ahead of every other. It fails if any is clearly ahead of it."""
-    title, place, sign = measure_title(measure) + where, grid.ratios.index(ratio), -1 if lowest else 1
-    others = [name for name in grid.ratios if name != ratio]
-    gaps = grid.over_classifiers(values[:, [place]] - np.delete(values, place, axis=1))
-    if np.isnan(gaps.mean).all():
-        return Check(title, "unclear", "No classifier has finished the same fold at two ratios.")
-    p_values, ahead = holm(gaps.p_value), sign * gaps.mean
-    is_won, is_lost = (p_values < ALPHA) & (ahead > 0), (p_values < ALPHA) & (ahead < 0)
-    outcome: CheckOutcome = "holds" if is_won.all() else "fails" if is_lost.any() else "unclear"
-    deciding = np.flatnonzero({"holds": is_won, "fails": is_lost, "unclear": ~is_won}[outcome])
-    rival = int(deciding[np.nan_to_num(ahead[deciding], nan=np.inf).argmin()])
-    reason = {
-        "holds": "Even this closest difference is clear",
-        "fails": "That is clearly the wrong way round",
-        "unclear": "That difference is not clear",
-    }[outcome]
-    # Each classifier against its other ratios, on the folds that they share.
-    own_leads = sign * mean(values[:, [place]] - np.delete(values, place, axis=1))
-    compared = own_leads[np.isfinite(own_leads).any(axis=1)]
-    wins = (np.nan_to_num(compared) >= 0).all(axis=1).sum()
-    evidence = (
-        f"{'Lowest' if lowest else 'Highest'} at {ratio} for {wins} of "
-        f"{amount(len(compared), 'classifier')}. "
-        f"{ratio.capitalize()} minus {others[rival]} is {_difference(gaps, rival, measure)}. "
-        f"{reason} {_test(p_values[rival])}."
-    )
-    return Check(title, outcome, evidence)
-
-
-def _correlated(title: str, rho: float, scope: str) -> Check:
-    if np.isnan(rho):
-        return Check(title, "unclear", "The values do not vary enough to be ranked.")
-    outcome: CheckOutcome = "holds" if rho >= STRONG else "fails" if rho <= 0 else "unclear"
-    reason = {"holds": f"{STRONG} or more", "fails": "0 or less", "unclear": f"above 0 but below {STRONG}"}
-    return Check(title, outcome, f"The rank correlation is {rho:+.3f} {scope}. That is {reason[outcome]}.")
-
-
-def _spearman(x: Floats, y: Floats) -> float:
-    ranks = pd.DataFrame({"x": x, "y": y}).dropna().rank()
-    return float(np.corrcoef(ranks["x"], ranks["y"])[0, 1]) if ranks.nunique().min() > 1 else np.nan
-
-
-def _difference(gaps: Means, index: int, measure: str) -> str:
-    if np.isnan(gaps.mean[index]):
-        return "not known"
-    return with_ends(
-        Expectation(gaps.mean[index], *within_range([gaps.low[index], gaps.high[index]], measure)), signed
-    )
 
 
 def _by_ratio(grid: UndersamplingGrid, measure: str, values: Floats, where: str = "") -> Panel:
