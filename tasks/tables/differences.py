@@ -10,10 +10,14 @@ from threshgrid.tasks.study.model import UNSAMPLED
 from threshgrid.tasks.tables.columns import ARM, CONTEST, FOLD, KEYS, with_interval
 from threshgrid.tasks.tables.means import by_model
 from threshgrid.tasks.tables.rank_tests import MIN_DATASETS, Duel, duel
-from threshgrid.tasks.tables.standings import difference_columns, least_difference_error
+from threshgrid.tasks.tables.standings import (
+    difference_columns,
+    least_difference_error,
+    with_possible_intervals,
+)
 from threshgrid.tasks.tables.statistics import ALPHA, Means, holm
 from threshgrid.tasks.tables.verdicts import PairVerdict, first_that_holds
-from threshgrid.tasks.tables.yardstick import fold_values, with_yardsticks, within_range
+from threshgrid.tasks.tables.yardstick import fold_values, with_yardsticks
 
 FAMILY = [*CONTEST, "measure"]
 TALLY = {"wins": "datasets_better", "losses": "datasets_worse", "ties": "datasets_tied"}
@@ -64,9 +68,7 @@ def paired_differences(
 
 def with_verdicts(table: pd.DataFrame, families: ArrayLike) -> pd.DataFrame:
     """Adds `p_holm` and `verdict`, and keeps intervals within range. A positive `lead` is better."""
-    table = table.assign(p_holm=holm(table["p_value"], families))
-    for end in ("difference_low", "difference_high"):
-        table[end] = within_range(table[end], table["measure"])
+    table = with_possible_intervals(table).assign(p_holm=holm(table["p_value"], families))
     clear = table["p_holm"] < ALPHA
     cases: dict[PairVerdict, ArrayLike] = {
         "too few data sets": table.reindex(columns=["datasets"])["datasets"] < MIN_DATASETS,

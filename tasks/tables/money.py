@@ -11,5 +11,9 @@ def promised_money(folds: pd.DataFrame, promise: Promise) -> Money | None:
     """The money, given one arm's results for one question. None unless its technique is a cost."""
     if not isinstance(threshold.parse(str(folds["technique"].iloc[0])).objective, Cost):
         return None
-    extremes = folds.dropna(subset="threshold")[["cost_of_nothing", "cost_of_everything"]]
-    return Money.of(promise.yardstick.value, *extremes.mean(skipna=False))
+    return Money.of(promise.yardstick.value, *extreme_costs(folds))
+
+
+def extreme_costs(folds: pd.DataFrame) -> pd.Series:
+    """The mean costs a row of flagging nothing and of flagging everything, in the folds with a threshold."""
+    return folds.dropna(subset="threshold")[["cost_of_nothing", "cost_of_everything"]].mean(skipna=False)

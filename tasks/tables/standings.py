@@ -88,9 +88,7 @@ def standings_table(manifest: Manifest, values: pd.DataFrame, ranked: pd.DataFra
     arms, difference = Means.by(paired, KEYS, "difference", manifest, least_error)
     table = ranked.merge(arms[KEYS].assign(**difference_columns(difference)), on=KEYS)
     table.loc[table["rank"] == 1, ["difference_low", "difference_high", "p_value"]] = np.nan
-
-    for end in ("difference_low", "difference_high"):
-        table[end] = within_range(table[end], table["measure"])
+    table = with_possible_intervals(table)
 
     contests = table.groupby(CONTEST, observed=True)
     scale = contests["score"].transform("first").where(table["relative"], 1)
@@ -121,6 +119,12 @@ def difference_columns(difference: Means) -> dict[str, Floats]:
         "difference_high": difference.high,
         "p_value": difference.p_value,
     }
+
+
+def with_possible_intervals(table: pd.DataFrame) -> pd.DataFrame:
+    """The table with each difference's interval cut to the widest that its measure allows."""
+    ends = ("difference_low", "difference_high")
+    return table.assign(**{end: within_range(table[end], table["measure"]) for end in ends})
 
 
 def _verdicts(table: pd.DataFrame, best: pd.DataFrame) -> NDArray[np.str_]:

@@ -1,6 +1,7 @@
 """The verdict for someone who has read no docs: what to use, what to expect, and what to beware of."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from threshgrid import threshold
 from threshgrid.analysis.doubts import ALWAYS, chosen_column, doubts
@@ -13,7 +14,6 @@ from threshgrid.analysis.steps import Step, next_step
 from threshgrid.analysis.verdict import Conclusion
 from threshgrid.analysis.wording import no_threshold_remedy, with_ends
 from threshgrid.tasks.screening.findings import describe_leaks, leak_remedy
-from threshgrid.tasks.tables.gather import is_weighted
 from threshgrid.tasks.words import amount, listed
 
 
@@ -93,10 +93,10 @@ class Answer:
         )
         tests = f" Each model was tested on {parts} in turn." * (folds > 1)
         tests += f" All that was done {manifest.study.iterations:,} times." * (manifest.study.iterations > 1)
-        weighted = " Rows are weighted, so one can count as several." * is_weighted(manifest, lead.dataset)
+        weighted = " Rows are weighted, so one can count as several." * lead.is_weighted
         return f"{lead.record.findings.split.describe()}{tests}{weighted}"
 
-    @property
+    @cached_property
     def doubts(self) -> list[str]:
         """What might be wrong."""
         lead = self.conclusion
@@ -106,12 +106,12 @@ class Answer:
         advice = lead.record.findings.advice
         return [*found, *self.model_doubts, *advice, *[ALWAYS] * lead.has_winner]
 
-    @property
+    @cached_property
     def model_doubts(self) -> list[str]:
         """Those doubts that differ from technique to technique."""
         return doubts(self.conclusion) if self.conclusion.has_winner else []
 
-    @property
+    @cached_property
     def remarks(self) -> list[str]:
         return remarks(self.conclusion) if self.conclusion.has_winner else []
 

@@ -72,11 +72,11 @@ def fold_curves(lead: Conclusion) -> list[FoldCurve]:
     dataset = tables.folder.load_dataset(manifest.data[lead.dataset], [])
     evaluator = ThresholdEvaluator(dataset, manifest.study.datasets[lead.dataset].prevalence)
     shares = (len(arms) - 1 + BEST_ARM_SHARES) * rows["fold"].nunique() * models_per_arm * len(manifest.data)
-    curves = []
+    curves, recommended = [], recommended_threshold(lead)
     for fold in tables.stored.behind(rows):
         place = places[fold.arm.coordinates]
         characters = BIN_CHARACTERS * (1 if place else BEST_ARM_SHARES) // shares
-        if curve := _curve(fold, evaluator, recommended_threshold(lead), characters):
+        if curve := _curve(fold, evaluator, recommended, characters):
             curves.append((place, curve))
     on_holdout = lead.tune_on == "holdout"
     curves.sort(key=lambda entry: (entry[0], entry[1].model.endswith(HOLDOUT_MODEL) != on_holdout))

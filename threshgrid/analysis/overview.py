@@ -76,7 +76,7 @@ class Overview:
             return Step("Write the tables, figures and methods for a manuscript.", "report")
         return next_step(self.leading[0])
 
-    @property
+    @cached_property
     def answers(self) -> list[Answer]:
         return list(map(Answer, self.leading))
 

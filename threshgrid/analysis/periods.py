@@ -6,6 +6,7 @@ from threshgrid import threshold
 from threshgrid.analysis.plain import constraint_in_words
 from threshgrid.analysis.sheet import Sheet, capitalized
 from threshgrid.analysis.verdict import Conclusion
+from threshgrid.analysis.wording import tallied
 from threshgrid.tasks.store.records import COUNTS
 from threshgrid.tasks.tables.gather import counts_of
 
@@ -27,9 +28,7 @@ def period_sheet(lead: Conclusion) -> Sheet | None:
     amounts = {"Rows": sum(counts), "Positives": tp + fn, "Caught": tp, "False alarms": fp}
     shares = {"Recall": "tpr", "Precision": "precision", "Share flagged": "flagged"}
     columns = {"Period": [*map(str, periods), "All"]}
-    columns |= {
-        title: [f"{value:,.1f}".removesuffix(".0") for value in values] for title, values in amounts.items()
-    }
+    columns |= {title: list(map(tallied, values)) for title, values in amounts.items()}
     columns |= {
         title: [f"{value:.1%}" for value in threshold.MEASURES[name](counts)]
         for title, name in shares.items()

@@ -1,6 +1,6 @@
 """How far a run has come, and what its verdict still lacks."""
 
-from threshgrid.analysis.wording import sampling_text, some
+from threshgrid.analysis.wording import arm_phrase, some
 from threshgrid.tasks.tables.columns import ARM
 from threshgrid.tasks.tables.reduction import Tables
 from threshgrid.tasks.words import amount
@@ -40,7 +40,7 @@ def missing_results(tables: Tables, dataset: str) -> list[str]:
     for coordinates, folds, failed, pending in arms.itertuples():
         if failed or pending:
             arm = tables.manifest.arm_at(coordinates)
-            (part if folds else none).append(f"{arm.classifier} {sampling_text(arm)}")
+            (part if folds else none).append(arm_phrase(arm))
     return [
         f"{state} for {amount(len(names), 'model')}: {some(names, MAX_NAMED)}."
         for state, names in (("There are no results", none), ("Some tests are missing", part))

@@ -1,6 +1,6 @@
 """What the verdict says of a race: which arms were dropped, and when."""
 
-from threshgrid.analysis.wording import sampling_text, some
+from threshgrid.analysis.wording import arm_phrase, some
 from threshgrid.tasks.store.manifest import Arm
 from threshgrid.tasks.tables.reduction import Tables
 from threshgrid.tasks.words import amount
@@ -29,4 +29,4 @@ def race_remark(tables: Tables, dataset: str, technique: str) -> str:
 
 
 def _names(arms: list[Arm]) -> str:
-    return some((f"{arm.classifier} {sampling_text(arm)}" for arm in arms), MAX_NAMED)
+    return some(map(arm_phrase, arms), MAX_NAMED)

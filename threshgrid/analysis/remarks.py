@@ -4,7 +4,7 @@ from threshgrid.analysis.doubts import chosen_column
 from threshgrid.analysis.race import race_remark
 from threshgrid.analysis.tuning import tuning_remark
 from threshgrid.analysis.verdict import Conclusion
-from threshgrid.analysis.wording import number, sampling_text
+from threshgrid.analysis.wording import arm_phrase, number
 from threshgrid.tasks.tables.verdicts import ArmVerdict
 from threshgrid.tasks.words import amount, listed
 
@@ -54,7 +54,7 @@ def _cheaper(conclusion: Conclusion) -> str:
         return ""
     row = min(quicker, key=lambda row: row.fit_seconds)
     return (
-        f"One model is as good and quicker to train: {row.arm.classifier} {sampling_text(row.arm)} takes "
+        f"One model is as good and quicker to train: {arm_phrase(row.arm)} takes "
         f"{number(row.fit_seconds, 2)} s for each test, against {number(seconds, 2)} s."
     )
 

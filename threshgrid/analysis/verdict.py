@@ -13,7 +13,7 @@ from threshgrid.analysis.wording import measure_title
 from threshgrid.tasks.fitting.recipe import Splits
 from threshgrid.tasks.store.manifest import Arm, DataRecord
 from threshgrid.tasks.study.model import MOST_TRUSTED_FIRST
-from threshgrid.tasks.tables.gather import rows_where
+from threshgrid.tasks.tables.gather import is_weighted, rows_where
 from threshgrid.tasks.tables.money import promised_money
 from threshgrid.tasks.tables.promise import Expectation, Promise
 from threshgrid.tasks.tables.reduction import Tables
@@ -103,6 +103,10 @@ class Conclusion:
     @property
     def splits(self) -> Splits:
         return self.tables.manifest.designs[self.dataset].splits
+
+    @property
+    def is_weighted(self) -> bool:
+        return is_weighted(self.tables.manifest, self.dataset)
 
     @cached_property
     def is_provisional(self) -> bool:

@@ -63,6 +63,11 @@ def count(value: float) -> str:
     return f"{value:,.0f}" if value >= 99.95 else f"{value:.1f}" if value >= 1 else number(value, 2)
 
 
+def tallied(rows: float) -> str:
+    """A number of rows that were counted. It has a decimal only if weights or a mean give it one."""
+    return f"{rows:,.1f}".removesuffix(".0")
+
+
 def interval(estimate: Expectation, write: Callable[[float], str] = number) -> str:
     """The interval as "low to high", or nothing if there is none."""
     return "" if isnan(estimate.low) else f"{write(estimate.low)} to {write(estimate.high)}"
@@ -113,6 +118,11 @@ def sampling_text(arm: Arm) -> str:
     if arm.sampler == "undersample":
         return f"undersampled to {arm.ratio}"
     return f"with {arm.sampler}" + ("" if arm.ratio == ORIGINAL else f" at {arm.ratio}")
+
+
+def arm_phrase(arm: Arm) -> str:
+    """The arm as a sentence names it, such as "xgboost undersampled to 1:9"."""
+    return f"{arm.classifier} {sampling_text(arm)}"
 
 
 def arm_name(arm: Arm) -> str:

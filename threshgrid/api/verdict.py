@@ -9,7 +9,7 @@ from threshgrid.analysis.answer import Answer
 from threshgrid.analysis.overview import Overview
 from threshgrid.analysis.progress import progress_notice
 from threshgrid.analysis.verdict import Conclusion, conclusions
-from threshgrid.analysis.wording import count, interval, number, sampling_text, threshold_text
+from threshgrid.analysis.wording import arm_phrase, count, interval, number, threshold_text
 from threshgrid.tasks.tables.promise import Expectation
 from threshgrid.tasks.tables.reduction import Tables
 from threshgrid.tasks.tables.rival import Rival
@@ -117,7 +117,7 @@ def _recommendation(conclusion: Conclusion) -> Recommendation:
 def _cells(conclusion: Conclusion) -> tuple[str, ...]:
     return (
         conclusion.technique,
-        f"{conclusion.arm.classifier} {sampling_text(conclusion.arm)}",
+        arm_phrase(conclusion.arm),
         threshold_text(conclusion.best.threshold),
         f"{conclusion.measure} {number(conclusion.expected.value)}",
         interval(conclusion.expected),

@@ -122,7 +122,7 @@ def tune(
 
 
 def _show(name: str, estimate: "Estimate", *, is_weighted: bool) -> None:
-    from threshgrid.analysis.wording import measure_title
+    from threshgrid.analysis.wording import measure_title, tallied
 
     point = estimate.point
     if not point.feasible:
@@ -133,9 +133,7 @@ def _show(name: str, estimate: "Estimate", *, is_weighted: bool) -> None:
     print_stdout(
         f"\n{name}: threshold {point.threshold!r} (about {low:.3g} to {high:.3g} in resamples)", style="bold"
     )
-    caught, false_alarms, positives = (
-        f"{count:,.1f}".removesuffix(".0") for count in (point.tp, point.fp, point.tp + point.fn)
-    )
+    caught, false_alarms, positives = map(tallied, (point.tp, point.fp, point.tp + point.fn))
     rows = "On these rows, each counted by its weight," if is_weighted else "On these rows"
     print_stdout(f" {rows} it catches {caught} of {positives} positives, with {false_alarms} false alarms.")
     table = Table("", *(Column(title, justify="right") for title in ("these rows", "new rows")), "", box=None)

@@ -7,7 +7,7 @@ from typing import TypedDict
 import pandas as pd
 
 from threshgrid import threshold
-from threshgrid.analysis.wording import TUNING_ROWS, no_threshold_remedy, sampling_text
+from threshgrid.analysis.wording import TUNING_ROWS, arm_phrase, no_threshold_remedy
 from threshgrid.tasks.errors import InputError, suggest
 from threshgrid.tasks.store.manifest import Manifest
 from threshgrid.tasks.study.model import most_trusted
@@ -43,7 +43,7 @@ class Choice:
         finished, planned = len(chosen.folds), len(self.manifest.units(chosen.arm))
         partial = f" (only {finished} of its {planned} folds finished)" * (finished < planned)
         return (
-            f"{chosen.arm.classifier} {sampling_text(chosen.arm)} on {chosen.arm.dataset}{best}, "
+            f"{arm_phrase(chosen.arm)} on {chosen.arm.dataset}{best}, "
             f"with the threshold chosen by `{chosen.technique}` on {TUNING_ROWS[chosen.tune_on]}{partial}"
         )
 

@@ -27,7 +27,7 @@ from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.manifest import Arm
 from threshgrid.tasks.store.records import Scores
 from threshgrid.tasks.tables.gather import counts_of
-from threshgrid.tasks.tables.money import promised_money
+from threshgrid.tasks.tables.money import extreme_costs, promised_money
 from threshgrid.tasks.tables.selection import Selection
 from threshgrid.tasks.tables.stored import StoredScores
 from threshgrid.tasks.units.answers import ThresholdEvaluator
@@ -162,7 +162,7 @@ def _expected(selection: Selection, cutoff: Cutoff) -> Expected:
         means |= {name: float(SPELLINGS[name](counts)) for name in means.keys() & SPELLINGS.keys()}
         false_alarms = counts.fp / sum(counts)
         if money:
-            nothing, everything = feasible[["cost_of_nothing", "cost_of_everything"]].mean(skipna=False)
+            nothing, everything = extreme_costs(feasible)
             if not isnan(cost := everything if cutoff.flags == "every row" else nothing):
                 means["cost"], money = cost, Money.of(cost, nothing, everything)
         ends = {name: (min(low, means[name]), max(high, means[name])) for name, (low, high) in ends.items()}

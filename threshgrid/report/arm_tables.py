@@ -9,6 +9,7 @@ from threshgrid.analysis.verdict import Conclusion
 from threshgrid.analysis.wording import (
     TUNING_ROWS,
     arm_name,
+    arm_phrase,
     interval,
     measure_title,
     sampling_text,
@@ -37,7 +38,7 @@ def threshold_tables(tables: Tables) -> tuple[list[Sheet], pd.DataFrame]:
     sheets = []
     for (*coordinates, tune_on), part in table.groupby([*ARM, "tune_on"], observed=True):
         arm, tuning = tables.manifest.arm_at(coordinates), TUNING_ROWS[str(tune_on)]
-        caption = f"{arm.dataset}: {arm.classifier} {sampling_text(arm)}, tuned on {tuning}. {SHORT_KEY}"
+        caption = f"{arm.dataset}: {arm_phrase(arm)}, tuned on {tuning}. {SHORT_KEY}"
         sheets.append(
             _sheet_of_means(
                 caption, slug("thresholds", *arm.coordinates, str(tune_on)), part, "technique", columns

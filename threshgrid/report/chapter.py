@@ -12,7 +12,6 @@ from threshgrid.analysis.grid import UndersamplingGrid
 from threshgrid.analysis.periods import period_sheet
 from threshgrid.analysis.sheet import Sheet
 from threshgrid.analysis.verdict import Conclusion
-from threshgrid.tasks.tables.gather import is_weighted
 
 FIGURES = (
     winner.columns_relied_on,
@@ -36,10 +35,6 @@ class Chapter:
     def lead(self) -> Conclusion:
         """The conclusion for the first technique, on the most trusted `tune_on`."""
         return self.conclusions[0]
-
-    @property
-    def weighted(self) -> bool:
-        return is_weighted(self.lead.tables.manifest, self.name)
 
     @cached_property
     def answers(self) -> list[Answer]:

@@ -34,7 +34,7 @@ def explorer(chapter: Chapter) -> Explorer | None:
         is_recommended=recommended is not None,
         about_opening=_why_none(lead) if recommended is None else _about_recommended(lead),
         tuning_rows={lead.tune_on: TUNING_ROWS[lead.tune_on]} | TUNING_ROWS,
-        is_weighted=chapter.weighted,
+        is_weighted=lead.is_weighted,
     )
 
 

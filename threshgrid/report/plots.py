@@ -104,9 +104,7 @@ def _label(name: str) -> str:
 def _draw_panel(axes: Axes, panel: Panel, legend: list[str]) -> None:
     for series in panel.series:
         _draw_series(axes, series, legend.index(series.name) if series.name else 0, bool(panel.y.names))
-    axes.set(
-        title=printable(panel.title),
-    )
+    axes.set_title(printable(panel.title))
     for axis, given, scale in (
         (axes.xaxis, panel.x, axes.set_xscale),
         (axes.yaxis, panel.y, axes.set_yscale),

@@ -12,7 +12,13 @@ from threshgrid.analysis.overview import Overview
 from threshgrid.analysis.progress import progress_notice
 from threshgrid.analysis.summary import Summary
 from threshgrid.analysis.verdict import Conclusion, conclusions
-from threshgrid.analysis.wording import count, measure_title, number, sampling_text, threshold_text
+from threshgrid.analysis.wording import (
+    arm_phrase,
+    count,
+    measure_title,
+    number,
+    threshold_text,
+)
 from threshgrid.tasks.tables.reduction import Tables
 from threshgrid.terminal.streams import Line, print_lines, stdout
 from threshgrid.terminal.terms import in_callers_terms
@@ -103,9 +109,7 @@ def _table(found: list[Conclusion], lead: Conclusion, width: int) -> Iterator[Li
     by_winner: dict[str, list[Conclusion]] = defaultdict(list)
     for conclusion in found:
         arm = conclusion.arm if conclusion.has_winner else None
-        by_winner[f"{arm.classifier} {sampling_text(arm)}" if arm else "no model has a threshold"].append(
-            conclusion
-        )
+        by_winner[arm_phrase(arm) if arm else "no model has a threshold"].append(conclusion)
     cells = {one.technique: _cells(one) for one in found if one.has_winner}
     lines = _aligner(NAMES, HEADINGS, [(_name(one), cells.get(one.technique, ())) for one in found], width)
     yield Line()
