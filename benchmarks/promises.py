@@ -1,8 +1,10 @@
 """What `fit` promises, against what its model then does on rows that the run never saw."""
 
+import re
 import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from itertools import combinations, product
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +15,7 @@ from sklearn.model_selection import train_test_split
 import threshgrid
 from benchmarks.common import finding
 from tests.support import pairs
-from tests.support.studies import run_here
+from tests.support.studies import plan_of, run_here
 
 SEEDS = 30
 BUDGET = "recall if flagged <= 0.03"
@@ -40,7 +42,56 @@ KINDS = (
     ),
     *("smooth_drift", "birth_dates", "sorted_by_amount", "tiny_weights", "filled_afterwards", "noise"),
 )
-SETTINGS = {"tiny_weights": {"weight": "w"}, "filled_afterwards": {"drop": "refund"}}  # as `fit` advises
+SETTINGS = {
+    "tiny_weights": {"weight": "w"},
+    "filled_afterwards": {"drop": "refund"},
+    "oversampled": {"copies": "drop"},
+    "late_labels": {"label_delay": "80d"},
+}
+CROSSED_SEEDS = 12
+MAX_EXCESS = 0.05
+
+
+def crossed_trial(traps: tuple[str, ...], english: bool, seed: int) -> dict:
+    """The default run on two traps at once. Questions are answered as they offer, and a leak is dropped."""
+    train, new = pairs.crossed(traps, seed, english=english)
+    settings, asked = {"label": "y"}, set()
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            plan_of({"data": settings}, scratch, train)
+        except threshgrid.InputError as stop:
+            if delay := re.search(r"--label-delay (\w+)", str(stop)):
+                settings["label_delay"], asked = delay[1], asked | {"late"}
+            if "--copies drop" in str(stop):
+                settings["copies"], asked = "drop", asked | {"copies"}
+        if leaks := [
+            one.column for one in plan_of({"data": settings}, scratch, train).manifest.open_leaks("data")
+        ]:
+            settings["drop"] = leaks
+            asked.add("leak" if leaks == [pairs.column("investigator_hours", english)] else "a wrong leak")
+        run_here({"seed": seed, "data": settings}, scratch, train)
+        card, flagged = _deploy(Path(scratch), "f_measure", new)
+    return {
+        "traps": " and ".join(traps),
+        "names": "English" if english else "c1, c2, ...",
+        "asked all": asked >= {*traps} & {"late", "copies", "leak"},
+        "asked wrongly": bool(asked - {*traps}),
+        "promised": card.expected.means["f_measure"],
+        "delivered": f1_score(new["y"], flagged),
+    }
+
+
+def crossed() -> None:
+    cells = product(combinations(pairs.TRAPS, 2), (True, False), range(CROSSED_SEEDS))
+    with ProcessPoolExecutor() as pool:
+        results = pd.DataFrame(pool.map(crossed_trial, *zip(*cells, strict=True)))
+    table = results.assign(excess=results.promised - results.delivered).groupby(["traps", "names"]).mean()
+    print(table.round(3).to_string())
+    wrong, worst = results["asked wrongly"], table["excess"].max()
+    finding("Runs that asked a wrong question", f"{wrong.sum()} of {len(wrong)}", "none", not wrong.any())
+    finding(
+        "Promised less delivered, worst cell", f"{worst:+.3f}", f"at most {MAX_EXCESS}", worst <= MAX_EXCESS
+    )
 
 
 def trial(source: str | Path, seed: int, out: Path) -> dict:
@@ -93,6 +144,7 @@ def summary(results: pd.DataFrame) -> pd.DataFrame:
 
 def main(data: Path) -> None:
     """The real files are those in a folder `suite` beside the credit card data, each labelled in `y`."""
+    crossed()
     made_up = pd.DataFrame(trials(list(KINDS)))
     table = summary(made_up)
     print(table.to_string())

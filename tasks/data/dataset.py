@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,12 +22,13 @@ POSITION = " position"  # an extra column, if rows were left out; no file's colu
 RIVAL = " baseline"  # another, if `baseline` is set
 
 
-class LeftOut(NamedTuple):
-    """A column that is no feature, but whose repeats may still tie rows together."""
+class Aside(NamedTuple):
+    """A column that is no feature, but may still order the rows, tie them together or tell them apart."""
 
-    codes: Codes  # -1 where missing
-    is_quantity: bool  # the codes then follow the order of the numbers
-    is_dropped: bool  # by name, and not just absent from `features`
+    values: Floats  # NaN where missing. A date is in days since 1970, and text is its rank
+    kind: Literal["number", "date", "text"]
+    is_id: bool = False
+    names_rows: bool = False  # as the index that a program writes does
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +46,13 @@ class Dataset:
     groups: Codes | None = None  # 0, 1, 2, ... in order of first appearance
     times: Codes | None = None  # dense ranks: equal times share one
     is_test: Flags | None = None
-    left_out: dict[str, LeftOut] = field(default_factory=dict)  # by the settings; never stored
+    # Screening reads these two, and they are never stored.
+    time: Aside | None = None  # the stated column
+    aside: dict[str, Aside] = field(default_factory=dict)
 
     def columns(self) -> Iterator[tuple[Feature, Floats]]:
         return zip(self.schema.features, self.features.T, strict=True)
+
+    def compared_columns(self) -> list[Floats]:
+        """The columns in which rows must agree to be equal: the features, and a stated time."""
+        return [*self.features.T, *([self.time.values] if self.time else [])]

@@ -1,10 +1,11 @@
 """The columns that shape a study without being features: weights, groups, times, the test set, subgroups."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
@@ -12,14 +13,11 @@ from scipy.sparse.csgraph import connected_components
 from threshgrid.tasks.data import dates
 from threshgrid.tasks.data.categories import na_is_a_level, read_categories
 from threshgrid.tasks.data.columns import guess_kind
-from threshgrid.tasks.data.dataset import RIVAL, UNDATED, Codes, Flags, Floats, LeftOut
+from threshgrid.tasks.data.dataset import RIVAL, UNDATED, Aside, Codes, Flags, Floats
 from threshgrid.tasks.data.labels import level_index, yes_level
-from threshgrid.tasks.data.names import names_an_entity
-from threshgrid.tasks.data.numbers import amount_column, looks_numeric, read_numbers
-from threshgrid.tasks.data.schema import DROPPED, NOT_LISTED
+from threshgrid.tasks.data.numbers import amount_column, looks_numeric, plain_numbers, read_numbers
 from threshgrid.tasks.data.settings import DataSettings
-from threshgrid.tasks.data.spelling import SAMPLE
-from threshgrid.tasks.data.table import MISSING, Table, is_text
+from threshgrid.tasks.data.table import Table
 from threshgrid.tasks.errors import InputError
 
 MAX_UNDATED = 0.3  # a date that more rows lack, such as a closing date, does not say when each happened
@@ -74,56 +72,45 @@ def renumber(codes: NDArray[np.integer]) -> Codes:
     return pd.factorize(codes)[0].astype(np.int64)
 
 
-def value_codes(name: str, cells: pd.Series) -> tuple[Codes, bool]:
-    """One code for each value of a column of text, or -1 for a gap, and whether the values are quantities.
-
-    Letter case does not count, and the codes of quantities follow their order.
-    """
-    folded = cells.astype("string").str.strip().str.lower()
-    folded = folded.mask(folded.isin(MISSING))
-    are_numbers = pd.to_numeric(folded.dropna()[:SAMPLE], errors="coerce").notna().all()
-    if are_numbers and not names_an_entity(name):
-        return pd.factorize(pd.to_numeric(folded, errors="coerce"), sort=True)[0].astype(np.int64), True
-    return pd.factorize(folded)[0].astype(np.int64), False
-
-
-def read_left_out(table: Table, settings: DataSettings, reasons: Mapping[str, str]) -> dict[str, LeftOut]:
-    """The dropped and unlisted columns whose values repeat."""
-    found = {}
-    for name, why in reasons.items() if settings.auto_split else ():
-        cells = table.columns[name]
-        if why in (DROPPED, NOT_LISTED) and (is_text(cells) or pa.types.is_primitive(cells.type)):
-            codes, is_quantity = value_codes(name, table.text(name).to_pandas())
-            if codes.max() < 0.99 * len(codes):
-                found[name] = LeftOut(codes, is_quantity, why == DROPPED)
-    return found
+def read_aside(table: Table, name: str, is_id: bool) -> Aside:
+    """A column that is no feature. Whatever it holds, it is not refused."""
+    role = {"is_id": is_id, "names_rows": name in table.row_names}
+    try:
+        text = pc.utf8_lower(table.text(name))
+    except InputError:  # lists and the like
+        return Aside(np.full(len(table), np.nan), "text", **role)
+    numbers = plain_numbers(text)
+    if numbers is not None and not (np.abs(numbers) >= 2**53).any():
+        return Aside(numbers, "number", **role)
+    distinct = text.drop_null().unique()
+    # Shorter first, so that C9 comes before C10.
+    keys = pa.table({"length": pc.utf8_length(distinct), "text": distinct})
+    in_order = keys.sort_by([("length", "ascending"), ("text", "ascending")])["text"]
+    return Aside(np.asarray(pc.index_in(text, in_order.combine_chunks()).cast(pa.float64())), "text", **role)
 
 
-def read_times(table: Table, settings: DataSettings) -> tuple[Codes | None, str]:
-    """The ranks of the `time` column, if there is one, and a sentence on how its dates were read."""
+def read_times(table: Table, settings: DataSettings) -> tuple[Aside | None, str]:
+    """The `time` column, if there is one, and a sentence on how its dates were read."""
     if settings.time is None:
         return None, ""
     name, note = table.find(settings.time, "time"), ""
-    moments: NDArray[np.float64 | np.datetime64]
     is_date = name in map(table.find, settings.dates) or dates.given_format(table, name)
     is_number = name in map(table.find, settings.numeric) or (
         not is_date and looks_numeric(table, name) and not dates.numbers_are_dates(table, name, is_time=True)
     )
     if is_number:
-        moments = read_numbers(table, name, "Correct the cell.").values
+        column = Aside(read_numbers(table, name, "Correct the cell.").values, "number")
     else:
         found = dates.find_dates(table, name)
-        moments, note = (
-            found.stamps,
-            "" if np.isnat(found.stamps).all() else dates.describe(table, name, found),
-        )
-    if np.isnan(moments).mean() > MAX_UNDATED:
+        column = Aside(dates.date_part(found.stamps, "days"), "date")
+        note = "" if np.isnat(found.stamps).all() else dates.describe(table, name, found)
+    if np.isnan(column.values).mean() > MAX_UNDATED:
         remedy = f"At most {MAX_UNDATED:.0%} of the rows may lack one. Fill them in, or name another column."
-        table.refuse(name, np.isnan(moments), "leaves its row without a `time`", remedy)
-    return time_ranks(moments), note
+        table.refuse(name, np.isnan(column.values), "leaves its row without a `time`", remedy)
+    return column, note
 
 
-def time_ranks(moments: NDArray[np.float64 | np.datetime64]) -> Codes:
+def time_ranks(moments: Floats) -> Codes:
     """Each row's place among the distinct times, or `UNDATED`."""
     return np.where(np.isnan(moments), UNDATED, np.unique(moments, return_inverse=True)[1]).astype(np.int64)
 
@@ -194,9 +181,11 @@ def _subgroups(table: Table, settings: DataSettings, name: str, binned: bool) ->
     return pa.array(np.array([*found.levels, None], dtype=object)[found.codes], pa.string()).to_pandas()
 
 
-def join_groups(first: Codes, second: Codes) -> Codes:
-    """The smallest groups that split neither grouping."""
-    offset = first.max() + 1
-    size = offset + second.max() + 1
-    links = coo_array((np.ones(len(first), dtype=bool), (first, second + offset)), shape=(size, size))
-    return np.asarray(connected_components(links, directed=False)[1][first], dtype=np.int64)
+def join_groups(first: Codes, *others: Codes) -> Codes:
+    """The smallest groups that split none of the groupings."""
+    for second in others:
+        offset = first.max() + 1
+        size = offset + second.max() + 1
+        links = coo_array((np.ones(len(first), dtype=bool), (first, second + offset)), shape=(size, size))
+        first = connected_components(links, directed=False)[1][first]
+    return renumber(first)

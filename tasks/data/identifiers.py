@@ -5,66 +5,73 @@ from numpy.typing import NDArray
 
 from threshgrid.tasks.data import names
 
-SERIAL_WORDS = {
-    "no",
-    "nr",
-    "nbr",
-    "num",
-    "number",
-    "ref",
-    "reference",
-    "key",
-    "serial",
-    "index",
-    "idx",
-    "row",
-}
-SERIAL_WORDS |= {"unnamed", "rownames", "uuid", "guid", "identifier"}
 FEW = 20  # values. An id with no more than this names a kind of thing
 NEARLY_ALL = 0.9
 MIN_REPEATS = 7  # that chance must call for, before their absence says anything
+ID_DIGITS = 7
+CODE_DIGITS = 5
+MAX_RESTARTS = 2  # of a row counter. One that starts again more often counts hours, visits or cycles
 
 
 def named_as_id(name: str, distinct: int, rows: int) -> bool:
     """Whether the name says id, and there are enough values to believe it."""
     if names.names_an_entity(name):
         return distinct > FEW or distinct == rows
-    parts = names.words(name) or ["index" if name == "#" else ""]
-    return (parts[-1] in SERIAL_WORDS or parts[0] == "index") and distinct >= NEARLY_ALL * rows
+    return names.names_a_serial(name) and distinct >= NEARLY_ALL * rows
 
 
 def text_is_id(name: str, distinct: int, rows: int) -> bool:
-    """Whether text or codes are named as an id, or seldom repeat. Merchants and postcodes may be rarer."""
-    most = NEARLY_ALL * rows if names.names_a_category(name) else rows / 2
-    return named_as_id(name, distinct, rows) or distinct > max(FEW, most) or distinct == rows >= FEW / 2
+    """Whether text or codes are named as an id, or seldom repeat."""
+    return named_as_id(name, distinct, rows) or distinct > max(FEW, rows / 2) or distinct == rows >= FEW / 2
 
 
 def numbers_are_id(name: str, values: NDArray[np.float64]) -> bool:
-    """Whether whole numbers are named as an id, count the rows, or did so before the rows were shuffled."""
+    """Whether whole numbers are named as an id, count the rows in some order, or were issued as ids are."""
     known = values[~np.isnan(values)]
     distinct = np.unique(known)
-    if named_as_id(name, len(distinct), len(known)):
+    is_issued = len(distinct) > FEW and _have_one_width(distinct, ID_DIGITS) and is_even(distinct, 0.4)
+    if is_issued or named_as_id(name, len(distinct), len(known)):
         return True
-    return len(distinct) >= FEW / 2 and (_counts_rows(name, known) or _is_packed(distinct, len(known)))
+    return len(distinct) >= FEW / 2 and (_counts_rows(known) or _is_packed(distinct, len(known)))
+
+
+def numbers_are_codes(values: NDArray[np.float64]) -> bool:
+    """Whether a column has a few long numbers over and over, as one of postcodes does."""
+    distinct = np.unique(values[~np.isnan(values)])
+    return 2 < len(distinct) <= min(FEW, len(values) / 5) and _have_one_width(distinct, CODE_DIGITS)
 
 
 def are_whole(values: NDArray[np.float64]) -> bool:
     return all(np.array_equal(part, np.rint(part), equal_nan=True) for part in (values[:100], values))
 
 
-def _counts_rows(name: str, values: NDArray[np.float64]) -> bool:
-    """Whether the values go in even steps, as a counter's do and a sorted amount's do not.
+def is_even(values: NDArray[np.float64], middle: float = 1 / 3) -> bool:
+    """Whether values are spread as times and ids are, and not heaped up as measurements are.
 
-    It may start again.
+    The middle half of them must take that share of their range. It takes 0.5 if they are uniform, and 0.29 if
+    they are normal.
     """
+    low, first, third, high = np.nanquantile(values, [0.01, 0.25, 0.75, 0.99])
+    return bool(third - first >= middle * (high - low))
+
+
+def _have_one_width(distinct: NDArray[np.float64], least: int) -> bool:
+    """Whether all are whole, of one length, and not mostly round, as prices are."""
+    if distinct[0] < 10 ** (least - 1) or not are_whole(distinct):
+        return False
+    return bool(
+        int(np.log10(distinct[0])) == int(np.log10(distinct[-1])) and (distinct % 10 == 0).mean() < 0.7
+    )
+
+
+def _counts_rows(values: NDArray[np.float64]) -> bool:
+    """Whether the values go in even steps, as a counter's do and a sorted amount's do not."""
     steps = np.diff(values)
     moves = steps[steps != 0]
     step = np.median(moves[:: len(moves) // 1000 + 1])
     if 2 * len(moves) < len(steps) or (moves == step).mean() < NEARLY_ALL:
         return False
-    restarts = np.flatnonzero(steps * step < 0)
-    comes_round = names.names_a_cycle(name) or (len(restarts) > 2 and np.ptp(values) <= 31)
-    return not (len(restarts) and comes_round)
+    return bool((steps * step < 0).sum() <= MAX_RESTARTS)
 
 
 def _is_packed(distinct: NDArray[np.float64], rows: int) -> bool:

@@ -21,6 +21,8 @@ from threshgrid.tasks.data.table import Table, holds_words
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.words import amount
 
+IN_IDS = "in `ids`"
+
 
 def prepare(
     settings: DataSettings,
@@ -58,7 +60,7 @@ def _dataset(
     labels = label_column(table, settings.label, settings.positive, settings.negative, is_sample=is_sample)
     readings, rejected = _read_features(table, settings, left_out, before)
     left_out |= rejected
-    times, time_note = design.read_times(table, settings)
+    time, time_note = design.read_times(table, settings)
     columns = [reading.column for reading in readings]
     notes = dict.fromkeys(filter(None, (*table.notes, *(reading.note for reading in readings), time_note)))
     features = _stacked(readings, len(table))
@@ -78,6 +80,11 @@ def _dataset(
         notes=(*notes, labels.describe()),
     )
     refuse_no_features(table.source, schema)
+    aside = {
+        name: design.read_aside(table, name, is_id=why in (ID, IN_IDS))
+        for name, why in left_out.items()
+        if (settings.auto_split or settings.copies) and why in (ID, IN_IDS, DROPPED, NOT_LISTED)
+    }
     return Dataset(
         schema=schema,
         features=features,
@@ -85,9 +92,10 @@ def _dataset(
         extras=design.read_extras(table, settings, ids, cost_columns).assign(**positions),
         weights=design.read_weights(table, settings, labels.values),
         groups=design.read_groups(table, settings, features),
-        times=times,
+        times=time and design.time_ranks(time.values),
         is_test=design.read_test_rows(table, settings),
-        left_out=design.read_left_out(table, settings, left_out),
+        time=time,
+        aside=aside,
     )
 
 
@@ -136,7 +144,7 @@ def _set_aside(table: Table, settings: DataSettings) -> dict[str, str]:
         raise InputError(
             f"The baseline {settings.baseline!r} cannot be a feature. Take it out of `features`."
         )
-    reasons |= {table.find(name, "ids"): "in `ids`" for name in settings.ids}
+    reasons |= {table.find(name, "ids"): IN_IDS for name in settings.ids}
     reasons = {name: why for name, why in reasons.items() if name not in wanted}
     return reasons | {table.find(name, "drop"): DROPPED for name in settings.drop} | {label: ""}
 

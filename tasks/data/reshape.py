@@ -20,8 +20,9 @@ def keep_rows(dataset: Dataset, wanted: Flags) -> Dataset:
     extras = dataset.extras
     if POSITION not in extras:
         extras = extras.assign(**{POSITION: np.arange(len(wanted))})
-    left_out = {name: one._replace(codes=one.codes[wanted]) for name, one in dataset.left_out.items()}
-    return replace(dataset, extras=extras[wanted].reset_index(drop=True), left_out=left_out, **arrays)
+    aside = {name: one._replace(values=one.values[wanted]) for name, one in dataset.aside.items()}
+    time = dataset.time and dataset.time._replace(values=dataset.time.values[wanted])
+    return replace(dataset, extras=extras[wanted].reset_index(drop=True), time=time, aside=aside, **arrays)
 
 
 def without_features(dataset: Dataset, names: Collection[str], why: str) -> Dataset:

@@ -1,7 +1,8 @@
 """The `[data]` table of a study file, which is also each `[datasets.NAME]` table."""
 
+import re
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
@@ -16,6 +17,29 @@ Value = str | bool | int | float
 Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
 Values = Annotated[tuple[Value, ...], BeforeValidator(_as_list)]
 Mark = Literal[".", ","]
+
+
+class Delay(NamedTuple):
+    """How long a row's label takes to arrive. With no unit, it counts in those of a numeric time column."""
+
+    amount: float
+    unit: str = ""
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        found = re.fullmatch(r"(\d+\.?\d*) *(h|hours?|d|days?|w|weeks?|)", text.strip().lower())
+        if not found:
+            raise ValueError(
+                f"{text!r} is not a delay. Write it as 36h, 30d or 4w, or as 0 if all labels are in."
+            )
+        return cls(float(found[1]), found[2][:1])
+
+    @property
+    def days(self) -> float:
+        return self.amount * {"h": 1 / 24, "d": 1, "w": 7}[self.unit]
+
+    def __str__(self) -> str:
+        return f"{self.amount:.15g}{self.unit}"
 
 
 class FileSettings(Settings):
@@ -66,7 +90,11 @@ class DataSettings(FileSettings):
     auto_split: bool = True
     group: str | None = None
     group_identical: bool | None = None  # None: if they are copies
+    copies: Literal["real", "drop"] | None = None  # None: the run asks, if the file may be oversampled
     time: str | None = None
+    label_delay: str | None = Field(
+        default=None, coerce_numbers_to_str=True
+    )  # None: the run asks, if in doubt
     test_column: str | None = None
     test_value: Value = "test"
     test_path: Path | None = None
@@ -74,6 +102,11 @@ class DataSettings(FileSettings):
 
     report_by: dict[str, tuple[float, ...]] = Field(default_factory=dict)  # column -> bin edges, or ()
     note: str | None = None
+
+    @property
+    def delay(self) -> Delay:
+        """The stated `label_delay`, which is 0 if there is none."""
+        return Delay.parse(self.label_delay or "0")
 
     @field_validator("report_by", mode="before")
     @classmethod
@@ -90,6 +123,11 @@ class DataSettings(FileSettings):
                     f"the bin edges of {name!r} must rise, but they are {list(edges)}. Sort them."
                 )
         return given
+
+    @field_validator("label_delay")
+    @classmethod
+    def _is_a_delay(cls, given: str | None) -> str | None:
+        return None if given is None else str(Delay.parse(given))
 
     @model_validator(mode="after")
     def _one_test_set(self) -> Self:

@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 
 from threshgrid.tasks.data.dataset import Dataset, Floats
 from threshgrid.tasks.data.schema import MAX_LEVELS
+from threshgrid.tasks.fitting.recipe import RECIPE_VERSION
 from threshgrid.tasks.fitting.splits import Rows
 
 Matrix = NDArray[np.floating]
 MIN_LEVEL_ROWS = 5  # for a column of its own, where levels are pooled
+FAR_OUT = 10_000  # times the usual distance from the median, as 999999999 is among ratios
 MISSING_LEVEL = -2.0  # -1 is a level that the data set never had
 
 
@@ -26,16 +28,19 @@ class Number:
     centre: float
     scale: float
     marks_missing: bool
+    bounds: tuple[float, float] | None = None  # to which values are clipped, if some lay far out
 
     @classmethod
-    def fit(cls, name: str, values: Floats, standardize: bool) -> Self:
+    def fit(cls, name: str, values: Floats, standardize: bool, may_clip: bool) -> Self:
         known = values[~np.isnan(values)]
         if not len(known):
             return cls(name, 0.0, 0.0, 1.0, marks_missing=False)
         has_gaps = len(known) < len(values)
+        if bounds := _bounds(known) if may_clip and standardize else None:
+            known = known.clip(*bounds)
         mean = float(known.mean())
         centre, scale = (mean, _spread(known)) if standardize else (0.0, 1.0)
-        return cls(name, float(np.median(known)) if has_gaps else mean, centre, scale, has_gaps)
+        return cls(name, float(np.median(known)) if has_gaps else mean, centre, scale, has_gaps, bounds)
 
     @property
     def names(self) -> list[str]:
@@ -43,6 +48,7 @@ class Number:
 
     def encode(self, values: Floats) -> Iterator[Floats | NDArray[np.bool_]]:
         missing = np.isnan(values)
+        values = values.clip(*self.bounds) if self.bounds else values
         yield (np.where(missing, self.fill, values) - self.centre) / self.scale
         if self.marks_missing:
             yield missing
@@ -112,7 +118,11 @@ class Encoder:
 
     @classmethod
     def fit(
-        cls, dataset: Dataset, rows: Rows, standardize: tuple[str, ...] | None, may_pool: bool = True
+        cls,
+        dataset: Dataset,
+        rows: Rows,
+        standardize: tuple[str, ...] | None,
+        recipe_version: int = RECIPE_VERSION,
     ) -> Self:
         """Learns from `rows` alone. `standardize` names columns; None means every numeric one."""
         named = {name.strip().casefold() for name in standardize or ()}
@@ -120,9 +130,11 @@ class Encoder:
         for feature, column in dataset.columns():
             if feature.levels is None:
                 scaled = standardize is None or feature.column.casefold() in named
-                fitted.append(Number.fit(feature.name, column[rows], scaled))
+                fitted.append(Number.fit(feature.name, column[rows], scaled, may_clip=recipe_version > 2))
             else:
-                fitted.append(Category.fit(feature.name, column[rows], feature.levels, may_pool))
+                fitted.append(
+                    Category.fit(feature.name, column[rows], feature.levels, may_pool=recipe_version > 1)
+                )
         return cls(tuple(fitted))
 
     @property
@@ -149,6 +161,18 @@ class Encoder:
         if not raw:
             return matrix
         return pd.DataFrame({one.name: one.column(values) for one, values in zip(raw, matrix.T, strict=True)})
+
+
+def _bounds(values: Floats) -> tuple[float, float] | None:
+    """Limits just beyond the ordinary values, if others lie so far out that scaling would flatten them."""
+    distinct = np.unique(values[:: len(values) // 10_000 + 1])  # so that a common marker counts once
+    middle = np.median(distinct)
+    reach = FAR_OUT * np.median(np.abs(distinct - middle))
+    if not reach or max(values.max() - middle, middle - values.min()) <= reach:
+        return None
+    ordinary = values[np.abs(values - middle) <= reach]
+    low, high = float(ordinary.min()), float(ordinary.max())
+    return low - (high - low) / 10, high + (high - low) / 10
 
 
 def _spread(values: Floats) -> float:

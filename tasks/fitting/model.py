@@ -100,7 +100,7 @@ def _shared_encoder(dataset: Dataset, recipe: Recipe, rows: Rows) -> Encoder:
     if (encoder := fitted.get(key)) is None:
         if len(fitted) >= MAX_ENCODERS:
             fitted.clear()
-        encoder = Encoder.fit(dataset, rows, recipe.standardize, may_pool=recipe.recipe_version > 1)
+        encoder = Encoder.fit(dataset, rows, recipe.standardize, recipe.recipe_version)
         fitted[key] = encoder
     return encoder
 

@@ -13,7 +13,8 @@ from threshgrid.tasks.study.search import Params
 
 # Raise it when the same settings start to give other results. A data set keeps the one it began with.
 # From version 2, fits get weights of mean 1, rare levels are pooled, and a guarantee counts groups.
-RECIPE_VERSION = 2
+# From version 3, outliers are reined in, splits may be staggered, and a race never tunes on later periods.
+RECIPE_VERSION = 3
 
 
 class DataIdentity(Settings):
@@ -28,6 +29,7 @@ class Splits(Settings):
     inner_folds: int
     holdout: float
     starts: tuple[int, ...] | None = None  # the first time of each tested period; None: equally many rows
+    staggered: bool = False  # whether a group is tested in just one of its periods, and not in all
 
     @property
     def is_random(self) -> bool:

@@ -17,6 +17,7 @@ Parts = NDArray[np.int8]
 Shares = NDArray[np.float64]
 
 MIN_TO_FIT = 2  # rows of each class; SMOTE needs a neighbour
+GOLDEN = (5**0.5 - 1) / 2
 NO_PART = 127  # later than every part, so never tested and never in the past
 
 
@@ -76,10 +77,13 @@ class Splitter:
 
     def _forward(self, rows: Rows, parts: Parts, part: int) -> Split:
         """The split that tests one part, and trains on the earlier rows of other groups."""
-        test, past = rows[parts == part], rows[parts < part]
+        is_tested, past = parts == part, rows[parts < part]
         if (groups := self.dataset.groups) is not None:
-            past = past[~np.isin(groups[past], groups[test])]
-        return Split(past, test)
+            if self.splits.staggered:
+                random = RandomState(derive_seed(self.seed, "turns"))
+                is_tested &= _turns(groups[rows], self.dataset.labels[rows], parts, random) == part
+            past = past[~np.isin(groups[past], groups[rows[is_tested]])]
+        return Split(past, rows[is_tested])
 
 
 @lru_cache(maxsize=16)
@@ -121,6 +125,21 @@ def _deal_by_time(times: NDArray[np.int64], shares: Shares) -> Parts:
     parts[times == times.max()] = len(shares) - 1  # however many rows the latest time has, it is tested
     parts[times == UNDATED] = NO_PART
     return parts
+
+
+def _turns(groups: NDArray[np.int64], labels: NDArray[np.bool_], parts: Parts, random: RandomState) -> Parts:
+    """For each row, the one period in which its group is tested: that of one of the group's rows, at random.
+
+    Were every group tested in every period, a panel would leave nothing to learn from.
+    """
+    testable = np.flatnonzero((parts > 0) & (parts != NO_PART))
+    in_order = testable[np.lexsort((parts[testable], groups[testable]))]
+    present, firsts, sizes = np.unique(groups[in_order], return_index=True, return_counts=True)
+    # Steps of the golden ratio spread the groups with positives evenly, and the others too.
+    places = np.lexsort((random.rand(len(present)), np.bincount(groups, labels)[present] > 0)).argsort()
+    turns = np.full(groups.max() + 1, NO_PART, dtype=np.int8)
+    turns[present] = parts[in_order[firsts + (places * GOLDEN % 1 * sizes).astype(np.intp)]]
+    return turns[groups]
 
 
 def _deal_by_group(

@@ -13,8 +13,7 @@ from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.fitting.periods import period_starts
 from threshgrid.tasks.fitting.recipe import Splits
 from threshgrid.tasks.fitting.splits import MIN_TO_FIT, Rows, Split, Splitter
-from threshgrid.tasks.screening.findings import SplitChoice
-from threshgrid.tasks.store.manifest import ClassSizes, Design
+from threshgrid.tasks.store.manifest import ClassSizes, DataRecord, Design
 from threshgrid.tasks.study.model import Study
 from threshgrid.tasks.words import amount
 from threshgrid.threshold.inputs import effective_rows
@@ -35,12 +34,12 @@ class ClassCounts(NamedTuple):
 
 
 def design_splits(
-    study: Study, name: str, dataset: Dataset, choice: SplitChoice
+    study: Study, name: str, dataset: Dataset, record: DataRecord
 ) -> tuple[Design, list[ClassCounts]]:
     """The first design that gives every fit and test both classes, and its training folds' class counts."""
     _refuse_leaky_fixed_split(name, dataset)
-    refusals = []
-    for splits in _possible_splits(study, name, dataset, choice):
+    choice, refusals = record.findings.split, []
+    for splits in _possible_splits(study, name, dataset, record):
         try:
             return _checked_design(study, name, dataset, splits)
         except InputError as error:
@@ -56,17 +55,24 @@ def tested_rows(dataset: Dataset, splits: Splits) -> ClassSizes:
     """How many rows of equal weight one iteration's test rows are worth."""
     rows = np.concatenate([Splitter(dataset, splits, 0).outer(0, fold).test for fold in range(splits.folds)])
     weights = np.ones(len(rows)) if dataset.weights is None else dataset.weights[rows]
-    # The spread of several folds shows how alike a group's rows are. One split must assume the worst.
-    owners = dataset.groups[rows] if splits.folds == 1 and dataset.groups is not None else rows
+    # The spread of random folds shows how alike a group's rows are. Other splits must assume the worst.
+    owners = (
+        dataset.groups[rows]
+        if (splits.folds == 1 or splits.staggered) and dataset.groups is not None
+        else rows
+    )
     classes = dataset.labels[rows], ~dataset.labels[rows]
     return ClassSizes(*(effective_rows(np.bincount(owners[side], weights[side])) for side in classes))
 
 
-def _possible_splits(study: Study, name: str, dataset: Dataset, choice: SplitChoice) -> Iterator[Splits]:
+def _possible_splits(study: Study, name: str, dataset: Dataset, record: DataRecord) -> Iterator[Splits]:
     """The splits that the study asks for, and then with fewer folds unless it fixed them and the rule."""
-    kind, stated_folds = _kind(dataset), study.datasets[name].folds
+    kind, stated_folds, choice = _kind(dataset), study.datasets[name].folds, record.findings.split
     folds = 1 if kind == "fixed" else stated_folds or study.folds
-    asked = Splits(kind=kind, folds=folds, inner_folds=study.inner_folds, holdout=study.holdout)
+    staggered = kind == "time" and dataset.groups is not None and record.recipe_version > 2
+    asked = Splits(
+        kind=kind, folds=folds, inner_folds=study.inner_folds, holdout=study.holdout, staggered=staggered
+    )
     if kind != "time" or dataset.times is None:
         fewest = 2 if kind == "grouped" and choice.is_inferred else folds
         yield from (asked.model_copy(update={"folds": count}) for count in range(folds, fewest - 1, -1))
@@ -75,9 +81,10 @@ def _possible_splits(study: Study, name: str, dataset: Dataset, choice: SplitCho
     if is_stated:
         yield asked
     must_keep_folds = is_stated and (stated_folds or "folds" in study.model_fields_set)
-    starts = period_starts(dataset.times, dataset.labels, folds)
-    if starts and (len(starts) == folds or not must_keep_folds):
-        yield asked.model_copy(update={"folds": len(starts), "starts": starts})
+    for periods in range(folds, 0, -1):
+        starts = period_starts(dataset.times, dataset.labels, periods)
+        if starts and len(starts) == periods and (periods == folds or not must_keep_folds):
+            yield asked.model_copy(update={"folds": periods, "starts": starts})
 
 
 def _checked_design(

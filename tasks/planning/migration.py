@@ -1,24 +1,33 @@
-"""Run folders that release 0.1.0 began. They keep their own rows, features and splits."""
+"""Run folders that an earlier release began. They keep their own rows, features and splits."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
+
+import numpy as np
 
 from threshgrid.tasks.data.columns import sizes_of
-from threshgrid.tasks.data.dataset import Dataset
+from threshgrid.tasks.data.dataset import Codes, Dataset
+from threshgrid.tasks.data.design import join_groups
+from threshgrid.tasks.data.reshape import keep_rows, without_features
 from threshgrid.tasks.data.schema import Schema
 from threshgrid.tasks.data.settings import DataSettings
 from threshgrid.tasks.fitting.recipe import DataIdentity
 from threshgrid.tasks.planning.design import tested_rows
+from threshgrid.tasks.screening.copies import find_copies
+from threshgrid.tasks.screening.entities import pair_of, repeating_columns
 from threshgrid.tasks.screening.findings import Findings
 from threshgrid.tasks.screening.leaks import find_leaks
-from threshgrid.tasks.screening.screen import screen
-from threshgrid.tasks.screening.split import choose_split, stated_split
+from threshgrid.tasks.screening.moments import read_moments
+from threshgrid.tasks.screening.screen import OF_TIME, advice, choose_split, stated_split
 from threshgrid.tasks.store.folder import RunFolder
-from threshgrid.tasks.store.manifest import Manifest
+from threshgrid.tasks.store.manifest import DataRecord, Manifest
+
+DEFAULT_FOLDS = 5
 
 
 @dataclass(frozen=True)
 class Begun:
-    """What release 0.1.0 made of a data set, where later releases decide otherwise."""
+    """What an earlier release made of a data set, where later releases decide otherwise."""
 
     identity: DataIdentity
     schema: Schema | None = None  # None if the data set has left the study since
@@ -82,9 +91,38 @@ def with_sizes(dataset: Dataset) -> Dataset:
 
 def findings_of(dataset: Dataset, settings: DataSettings) -> Findings:
     """What screening finds in a data set that keeps its splits, and how a new folder would split it."""
-    _, findings = screen(dataset, settings.model_copy(update={"auto_split": False}))
-    resplit, newer = choose_split(dataset, settings)
+    answered = settings.model_copy(
+        update={"label_delay": "0", "copies": "real" if settings.auto_split else None}
+    )
+    resplit, newer = choose_split(dataset, answered, settings.folds or DEFAULT_FOLDS)
     # One customer's rows can look like a leak until they are known to be one customer's.
     cleared = {column.name for column in resplit.schema.columns} - {one.column for one in find_leaks(resplit)}
-    leaks = tuple(leak for leak in findings.leaks if leak.column not in cleared)
-    return findings.model_copy(update={"leaks": leaks, "newer_split": newer if newer.is_inferred else None})
+    return Findings(
+        split=stated_split(settings),
+        newer_split=newer if newer.is_inferred else None,
+        leaks=tuple(leak for leak in find_leaks(dataset) if leak.column not in cleared),
+        advice=advice(dataset),
+    )
+
+
+def split_as_release_2(dataset: Dataset, record: DataRecord, settings: DataSettings) -> Dataset:
+    """A data set that was read with the record's columns, with the choice of release 0.2.0 applied again."""
+    choice, groupings = record.findings.split, list[Codes]()
+    if choice.copies or choice.oversampled:
+        found = find_copies(replace(dataset, aside={}, groups=None), settings)  # ids did not count
+        dataset, groupings = found.left_out_of(dataset), [found.twins[~found.surplus]] * bool(choice.copies)
+    repeating = {one.columns[0]: one for one in repeating_columns(dataset, ()) if len(one.columns) == 1}
+    for entity in (one for one in choice.entities if one.evidence != "stated"):
+        if columns := [repeating[name] for name in entity.columns if name in repeating]:
+            groupings.append(reduce(pair_of, columns).groups)
+    if choice.clock:
+        found_times = (one.times for one in read_moments(dataset) if one.column == choice.clock.column)
+        dataset = replace(dataset, times=next(found_times, None) if dataset.times is None else dataset.times)
+    if choice.clock and dataset.times is not None and 0 < choice.clock.unlabelled < len(dataset.times):
+        is_older = dataset.times < np.sort(dataset.times)[-choice.clock.unlabelled]
+        dataset, groupings = keep_rows(dataset, is_older), [groups[is_older] for groups in groupings]
+    if groupings:
+        groupings += [] if dataset.groups is None else [dataset.groups]
+        dataset = replace(dataset, groups=join_groups(*groupings))
+    unused = {one.name for one in dataset.schema.features} - set(record.identity.features)
+    return without_features(dataset, unused, OF_TIME)

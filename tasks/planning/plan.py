@@ -132,7 +132,7 @@ def make_plan(
             else:
                 frame = (frames or {}).get(name)
                 record, dataset = read_dataset(study, name, folder, earlier, frame, own_data=own_data)
-            design, counts = design_splits(study, name, dataset, record.findings.split)
+            design, counts = design_splits(study, name, dataset, record)
         except InputError as fault:
             left_out[name] = str(fault)
             continue

@@ -1,6 +1,8 @@
 """Getting each data set once: from the run folder if that holds this very reading, else from its file."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from threshgrid.tasks.data.dataset import Dataset
@@ -8,19 +10,30 @@ from threshgrid.tasks.data.formats.paths import fingerprint
 from threshgrid.tasks.data.limits import refuse_no_features, refuse_too_wide
 from threshgrid.tasks.data.prepare import prepare
 from threshgrid.tasks.data.schema import Schema
+from threshgrid.tasks.data.settings import DataSettings
 from threshgrid.tasks.data.table import fold_name
 from threshgrid.tasks.digest import digest
 from threshgrid.tasks.errors import InputError, suggest
-from threshgrid.tasks.fitting.recipe import RECIPE_VERSION
+from threshgrid.tasks.fitting.recipe import RECIPE_VERSION, DataIdentity
 from threshgrid.tasks.planning.identity import identify, identify_extras
 from threshgrid.tasks.planning.lineup import OVER_ALL
-from threshgrid.tasks.planning.migration import begun_by_release_1, findings_of, read_upgraded, with_sizes
+from threshgrid.tasks.planning.migration import (
+    Begun,
+    begun_by_release_1,
+    findings_of,
+    read_upgraded,
+    split_as_release_2,
+    with_sizes,
+)
+from threshgrid.tasks.screening.findings import Findings
 from threshgrid.tasks.screening.screen import screen
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.manifest import DataRecord, Manifest
 from threshgrid.tasks.study.fetch import DOWNLOADS, fetch
 from threshgrid.tasks.study.load import SAMPLES
 from threshgrid.tasks.study.model import Study
+
+BESIDE = ("report_by", "prevalence", "standardize")  # settings that change neither rows nor splits
 
 
 def read_dataset(
@@ -94,35 +107,68 @@ def _from_source(
             if is_same and folder.has_dataset(record):
                 return record, folder.load_dataset(record)
 
+    read = partial(prepare, cost_columns=study.cost_columns, frame=frame)
     if begun := earlier and begun_by_release_1(earlier, name, file_sha256):
-        dataset = prepare(
-            begun.pin(settings), cost_columns=study.cost_columns, frame=frame, before=begun.schema
-        )
-        findings = findings_of(dataset := with_sizes(dataset), settings)
+        dataset = with_sizes(read(begun.pin(settings), before=begun.schema))
+        findings = findings_of(dataset, settings)
+    elif again := earlier and _as_release_2(name, earlier, read, settings, file_sha256):
+        dataset, findings = again
     else:
-        dataset, findings = screen(prepare(settings, cost_columns=study.cost_columns, frame=frame), settings)
+        dataset, findings = screen(read(settings), settings, settings.folds or study.folds)
+        if settings.delay.amount and not findings.split.clock and len(study.datasets) == 1:
+            raise InputError(
+                "`label_delay` needs to know when each row happened. Name that column with --time."
+            )
+    identity = identify(dataset)
     source = settings.path.name if frame is None and settings.path else "The DataFrame"
     refuse_no_features(source, dataset.schema)
     refuse_too_wide(source, dataset)
     record = DataRecord(
         reading=reading,
         file_sha256=file_sha256,
-        identity=identify(dataset),
+        identity=identity,
         extras=identify_extras(dataset),
         columns=dataset.schema,
         rows=len(dataset.labels),
         positives=int(dataset.labels.sum()),
-        recipe_version=1 if begun else RECIPE_VERSION,
+        recipe_version=1 if begun else _recipe_version(earlier, identity),
         findings=findings,
     )
     return record, dataset
 
 
+def _as_release_2(
+    name: str,
+    earlier: Manifest,
+    read: Callable[..., Dataset],
+    settings: DataSettings,
+    file_sha256: str | None,
+) -> tuple[Dataset, Findings] | None:
+    """The data set as release 0.2.0 split it in this folder, if its rows and settings are still the same."""
+    for old_name, record in earlier.data.items():
+        own, old = (_stated(one, *BESIDE) for one in (settings, earlier.study.datasets[old_name]))
+        is_same = old_name == name or (file_sha256 and record.file_sha256 == file_sha256)
+        if record.recipe_version == 2 and is_same and own == old:
+            dataset = read(Begun(record.identity, record.columns).pin(settings), before=record.columns)
+            if identify(dataset := split_as_release_2(dataset, record, settings)) == record.identity:
+                return replace(dataset, schema=record.columns), record.findings
+    return None
+
+
+def _recipe_version(earlier: Manifest | None, identity: DataIdentity) -> int:
+    """The version under which the folder began on this very data, or else today's."""
+    recipes = (arm.recipe for arm in (*earlier.arms, *earlier.earlier_arms)) if earlier else ()
+    return next((recipe.recipe_version for recipe in recipes if recipe.data == identity), RECIPE_VERSION)
+
+
+def _stated(settings: DataSettings, *ignored: str) -> dict[str, object]:
+    unread = {"path", "test_path", "note", "known", "folds", *ignored}
+    return settings.model_dump(mode="json", exclude=unread, exclude_defaults=True)
+
+
 def _how(study: Study, name: str) -> tuple[object, ...]:
     """All that decides how a data set's files are read. The release is not in it: a folder keeps its copy."""
-    settings, unread = study.datasets[name], {"path", "test_path", "note", "known", "folds"}
-    how = settings.model_dump(mode="json", exclude=unread, exclude_defaults=True)
-    return how, bool(settings.test_path), study.cost_columns
+    return _stated(study.datasets[name]), bool(study.datasets[name].test_path), study.cost_columns
 
 
 def _is_read_alike(study: Study, name: str, earlier: Manifest, old_name: str) -> bool:

@@ -1,13 +1,16 @@
 """Rows that were copied, as against rows that coincide because their columns have few values."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from threshgrid.tasks.data.dataset import Codes, Flags, Floats
+from threshgrid.tasks.data.dataset import Codes, Dataset, Flags, Floats
 from threshgrid.tasks.data.design import identical_rows, renumber
+from threshgrid.tasks.data.reshape import keep_rows, swap_classes
+from threshgrid.tasks.data.settings import DataSettings
+from threshgrid.tasks.words import amount
 
 BEYOND_CHANCE = 3  # times as many rows with a twin as independent columns would give; real ones give more
 ROWS_PER_VALUE = 20  # columns that together have no more values than that allows are judged as one
@@ -18,21 +21,53 @@ MIN_COPIED = 5  # distinct rows; fewer are a slip, not oversampling
 MIN_DISTINCT = 20  # rows, to tell anything from how often each occurs
 
 
-@dataclass(frozen=True, eq=False)
-class Copies:
-    twins: Codes  # one code for a row and its copies
-    surplus: Flags  # the rows to leave out of an oversampled file
-    swaps_classes: bool  # the class that was oversampled had become the commoner one
+class Copies(NamedTuple):
+    twins: Codes  # one code for the rows that are equal beyond chance, and so stay together
+    surplus: Flags  # the rows that oversampling would have added
+    swaps_classes: bool  # without them, the other class is the rarer
+
+    def left_out_of(self, dataset: Dataset) -> Dataset:
+        kept = keep_rows(dataset, ~self.surplus)
+        return swap_classes(kept, "the rarer class, once copies are left out") if self.swaps_classes else kept
 
 
-def find_copies(columns: list[Floats], labels: Flags, *, positive_is_known: bool) -> Copies | None:
-    """The rows that were copied, or None if chance explains those that are alike."""
+def find_copies(dataset: Dataset, settings: DataSettings) -> Copies:
+    """The rows that are equal in their features and time. Only those with equal ids too can be surplus.
+
+    Across a fixed split, the codes of equal rows differ by 1, so that the stated sides stay as they are.
+    """
+    columns = dataset.compared_columns()
+    found = equal = _copies(columns, dataset.labels, settings)
+    ids = [one.values for one in dataset.aside.values() if not one.names_rows]
+    ids += [] if dataset.groups is None else [dataset.groups.astype(np.float64)]
+    if ids and equal.surplus.any():
+        found = _copies([*columns, *ids], dataset.labels, settings)
+    return found._replace(twins=equal.twins if dataset.is_test is None else 2 * equal.twins + dataset.is_test)
+
+
+def question(dataset: Dataset, surplus: Flags) -> str:
+    """What to ask about the surplus rows, with the option for each answer."""
+    shares = (
+        f"{np.sum(surplus & side):,} of the {amount(int(side.sum()), 'row')} that are {value!r}"
+        for side, value in (
+            (dataset.labels, dataset.schema.positive),
+            (~dataset.labels, dataset.schema.negative),
+        )
+        if (surplus & side).any()
+    )
+    return (
+        f"Was the file oversampled? One class repeats its rows more than the other: {' and '.join(shares)} "
+        "repeat an earlier row, and no id or time tells them apart. Run again with your answer.\n"
+        "  If each row is a real case, all are kept, and equal rows are tested together: --copies real\n"
+        "  If the rows were copied, the copies are left out: --copies drop"
+    )
+
+
+def _copies(columns: list[Floats], labels: Flags, settings: DataSettings) -> Copies:
     twins = _without_commonplace(identical_rows(columns), labels)
     sizes = [np.bincount(twins[members], minlength=twins.max() + 1) for members in (~labels, labels)]
-    if max(map(np.max, sizes)) == 1:
-        return None
     distinct = [np.count_nonzero(size) for size in sizes]
-    rare = int(positive_is_known or distinct[1] <= distinct[0])
+    rare = int(settings.positive is not None or bool(settings.negative) or distinct[1] <= distinct[0])
     repeated = sizes[0] + sizes[1] > 1
     # A copy has its original's label, and rows that merely coincide often differ in it.
     contradicted = (repeated & (sizes[0] > 0) & (sizes[1] > 0)).sum()
@@ -42,16 +77,12 @@ def find_copies(columns: list[Floats], labels: Flags, *, positive_is_known: bool
     growth = [size.sum() / count for size, count in zip(sizes, distinct, strict=True)]
     stands_out = (sizes[rare] > 1).sum() >= MIN_COPIED and growth[rare] >= OVERSAMPLED * growth[1 - rare]
     occurrence = pd.Series(twins).groupby(2 * twins + labels).cumcount().to_numpy()
-    if copied[rare] and stands_out:
+    if (copied[rare] and stands_out) or (any(copied) and settings.copies == "drop"):
         surplus = (occurrence > 0) & np.where(labels, copied[1], copied[0])
-    elif (times := _times_repeated(sizes[rare], sizes[1 - rare])) > 1:
-        kept = np.maximum(np.round(sizes[rare] / times), 1)
-        surplus = (labels == rare) & (occurrence >= kept[twins])
     else:
-        surplus = np.zeros(len(labels), dtype=bool)
-    if not any(copied):
-        twins = np.arange(len(twins))
-    return Copies(twins, surplus, bool(surplus.any() and not rare)) if any(copied) or surplus.any() else None
+        kept = np.maximum(np.round(sizes[rare] / _times_repeated(sizes[rare], sizes[1 - rare])), 1)
+        surplus = (labels == rare) & (occurrence >= kept[twins])
+    return Copies(twins if any(copied) else np.arange(len(twins)), surplus, bool(surplus.any() and not rare))
 
 
 def _without_commonplace(twins: Codes, labels: Flags) -> Codes:

@@ -10,26 +10,31 @@ from threshgrid.tasks.words import amount, listed, setting
 CLOCK_EVIDENCE = {
     "stated": "by the setting `time`",
     "name": "because its name suggests that it says when each row happened",
-    "order": "because it holds dates and the file is sorted by it",
+    "dates": "because it holds dates",
+    "order": "because it holds dates or years, and the file is sorted by it",
     "drift": "because a trial showed that the signs of a positive change along it",
-    "late_labels": "because the newest rows by it have no positives yet",
+    "late_labels": "because the newest rows by it have hardly any positives",
 }
 ENTITY_EVIDENCE = {
     "stated": "by the setting `group`",
     "name": "because its name suggests that it says who or what a row is about",
     "label": "because rows with the same value tend to have the same label",
-    "values": "because rows with the same value are alike in other columns too",
+    "fixed_label": "because a value with one positive row has hardly any negative ones",
+    "values": "because a trial showed that a model recognizes rows with the same value by other columns",
 }
-ClockEvidence = Literal["stated", "name", "order", "drift", "late_labels"]
-EntityEvidence = Literal["stated", "name", "label", "values"]
+ClockEvidence = Literal["stated", "name", "dates", "order", "drift", "late_labels"]
+EntityEvidence = Literal["stated", "name", "label", "fixed_label", "values"]
 
 
 class Clock(Settings):
     column: str
     evidence: ClockEvidence
     undated: int = 0  # rows with no time, which are in no fold
-    unlabelled: int = 0  # the newest rows, left out because their positives are not known yet
-    helpful: tuple[str, ...] = ()  # the features of time that stay, since they help forward in time
+    unlabelled: int = 0  # the newest rows, left out because their labels may not have arrived
+    stopped: str = (
+        ""  # a clause on the newest rows, if they have hardly any positives though their labels are in
+    )
+    helpful: tuple[str, ...] = ()  # the features of time that stay
 
 
 class Entity(Settings):
@@ -54,13 +59,18 @@ class SplitChoice(Settings):
         evidence = [entity.evidence for entity in self.entities] + (
             [self.clock.evidence] if self.clock else []
         )
-        is_late = self.clock and self.clock.unlabelled
-        return bool(self.copies or self.oversampled or is_late or set(evidence) - {"stated"})
+        return bool(self.copies or self.oversampled or set(evidence) - {"stated"})
 
     def describe(self) -> str:
         """Whole sentences on how rows are split, what that means for the test, and why it was chosen."""
         rules = [f"Rows are {'also ' * (n > 0)}split {rule}" for n, rule in enumerate(self._rules())]
         return " ".join([*rules, *self._details()])
+
+    def stop_notice(self) -> str:
+        """A warning if the event seems to have stopped, and else nothing."""
+        if not (self.clock and self.clock.stopped):
+            return ""
+        return f"The event seems to have stopped, so a model may catch nothing now: {self.clock.stopped}."
 
     def override(self) -> str:
         """A sentence that names the settings that would choose otherwise."""
@@ -90,16 +100,13 @@ class SplitChoice(Settings):
 
     def _details(self) -> Iterable[str]:
         if self.oversampled:
-            yield (
-                f"The file was oversampled: it holds {self.oversampled:,} extra copies of its rows. They are "
-                "left out, so that each row counts once."
-            )
+            yield f"The run leaves out {amount(self.oversampled, 'copied row')}, so each row counts once."
         if self.group_identical:
             yield "Identical rows are kept together, as the setting `group_identical` asks."
         if self.copies:
             yield (
-                f"The data has {amount(self.copies, 'copied row')}. A copy stays with its original, so that "
-                "the split does not put one in training and the other in the test."
+                f"The data has {amount(self.copies, 'row')} with the same features as an earlier row. Equal "
+                "rows stay together, so that no model is tested on a row that it learned."
             )
         if self.seen:
             yield (
@@ -108,17 +115,11 @@ class SplitChoice(Settings):
             )
         if clock := self.clock:
             if clock.unlabelled:
-                yield (
-                    f"The newest {clock.unlabelled:,} rows are left out. They have so few positives that "
-                    "their outcomes are probably not all known yet."
-                )
+                yield f"The run leaves out the newest {clock.unlabelled:,} rows, as their labels may be late."
             if clock.undated:
                 yield f"The tests leave out {amount(clock.undated, 'row')} with no {clock.column!r}."
             if clock.helpful:
-                yield (
-                    f"The models may still learn from {_named(clock.helpful)}, since a trial showed that "
-                    "this helps on later rows."
-                )
+                yield f"The models still learn from {_named(clock.helpful)}, as the risk varies with that."
 
 
 class Leak(Settings):

@@ -1,6 +1,7 @@
 """Features that give the label away, as one that is filled in after the outcome does."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,24 +11,80 @@ from threshgrid.tasks.data.dataset import Dataset, Flags, Floats
 from threshgrid.tasks.data.identifiers import FEW
 from threshgrid.tasks.data.schema import Feature
 from threshgrid.tasks.screening.findings import Leak
-from threshgrid.threshold import Curve
+from threshgrid.tasks.screening.trial import Trial
 
 NEARLY_PERFECT = 0.99  # an AUC
 # A mark is suspect if this share of its rows is positive, and positives have it that many times as often.
 PURITY_AND_LIFT = ((0.9, 50), (0.75, 300))
 # Of the positives, for one value to be a mark: among a few values, and among many.
 MIN_SHARES = (0.1, 0.2)
-GRADED = 0.75  # an AUC among the other values
+STRONG = 0.5  # a mark's F-measure
+FAR_BETTER = 3  # times as many hits for each mistake
+CLIMB = 3.5  # standard errors
 CHANCE = 1e-3  # that any of a data set's marks falls so by luck
 
 
+class Mark(NamedTuple):
+    """A way in which a column singles rows out."""
+
+    state: str  # the words that say so
+    rows: Flags
+    is_set: bool = True  # it is about the column's being filled or set, and not about one value
+
+    def describe(self, labels: Flags) -> str:
+        hits = labels[self.rows].sum()
+        return f"{self.state} in {self.rows.sum():,} rows, and {hits:,} of those are positives"
+
+
 def find_leaks(dataset: Dataset) -> tuple[Leak, ...]:
-    """The columns that alone nearly separate the classes, or single out rows that are mostly positive."""
-    found: dict[str, str] = {}
+    """The columns that alone nearly separate the classes, mark rows that are mostly positive, or by merely
+    being set do far better than all the others.
+    """
+    labels, found, strong = dataset.labels, dict[str, str](), dict[str, Mark]()
     for feature, values in dataset.columns():
-        if feature.column not in found and (evidence := _evidence(dataset, feature, values)):
-            found[feature.column] = evidence
-    return tuple(Leak(column=column, evidence=evidence) for column, evidence in found.items())
+        scores = values if feature.levels is None else _rates_in_other_half(values, labels)
+        if (auc := separation(scores, labels)) >= NEARLY_PERFECT:
+            found[feature.column] = (
+                f"tells positives from negatives almost perfectly by itself (AUC {auc:.3f}, where 1 is "
+                "perfect)"
+            )
+        for mark in _marks(feature, values, labels):
+            is_pure, is_strong = _is_pure(mark, labels), mark.is_set and _f_measure(mark, labels) >= STRONG
+            if (
+                (is_pure or is_strong)
+                and _is_no_luck(dataset, mark)
+                and not _is_grade(feature, values, mark, labels)
+            ):
+                if is_pure:
+                    found.setdefault(feature.column, mark.describe(labels))
+                else:
+                    strong.setdefault(feature.column, mark)
+    return tuple(
+        Leak(column=name, evidence=why) for name, why in (found | _far_better(dataset, strong, found)).items()
+    )
+
+
+def _far_better(dataset: Dataset, strong: dict[str, Mark], found: dict[str, str]) -> dict[str, str]:
+    """The strong marks that beat a model of the other columns, but for leaks and those that mark alike."""
+    near, labels, rivals = {}, dataset.labels, dict[frozenset[str], float]()
+    for column in (name for name in strong if name not in found):
+        mark, own = strong[column], _f_measure(strong[column], labels)
+        alike = (
+            name
+            for name, one in strong.items()
+            if 2 * np.sum(one.rows & mark.rows) >= np.sum(one.rows | mark.rows)
+        )
+        without = frozenset({*found, *alike})
+        if without >= {one.name for one in dataset.schema.columns}:
+            continue
+        if without not in rivals:
+            rivals[without] = Trial(dataset, np.ones_like(labels), without, dataset.groups).best_f_measure()
+        if own * (1 - rivals[without]) >= FAR_BETTER * rivals[without] * (1 - own):
+            near[column] = (
+                f"{mark.describe(labels)}. That alone gives an F-measure of {own:.2f}, and the other columns "
+                f"together give {rivals[without]:.2f}"
+            )
+    return near
 
 
 def separation(values: Floats, labels: Flags) -> float:
@@ -41,43 +98,36 @@ def separation(values: Floats, labels: Flags) -> float:
     return float(0.5 + max(abs(wins / pairs - 0.5), abs((wins + turned) / pairs - 0.5)))
 
 
-def _evidence(dataset: Dataset, feature: Feature, values: Floats) -> str | None:
-    labels = dataset.labels
-    scores = values if feature.levels is None else _rates_in_other_half(values, labels)
-    if (auc := separation(scores, labels)) >= NEARLY_PERFECT:
-        return (
-            f"tells positives from negatives almost perfectly by itself (AUC {auc:.3f}, where 1 is perfect)"
-        )
-    for state, marked in _marks(feature, values, labels):
-        if _marks_positives(dataset, marked):
-            return f"{state} in {marked.sum():,} rows, and {labels[marked].sum():,} of those are positives"
-    return None
-
-
-def _marks(feature: Feature, values: Floats, labels: Flags) -> Iterator[tuple[str, Flags]]:
-    """The ways in which a column can single rows out, each with the words that say so."""
+def _marks(feature: Feature, values: Floats, labels: Flags) -> Iterator[Mark]:
     blank = np.isnan(values)
-    yield "has a value", ~blank
-    yield "is empty", blank
+    yield Mark("has a value", ~blank)
+    yield Mark("is empty", blank)
     sample = pd.Series(values[:: len(values) // 10_000 + 1]).value_counts()
     if len(sample):
-        yield "differs from its usual value", ~blank & (values != sample.index[0])
-    is_calendar_cycle = feature.name in (f"{feature.column} (month)", f"{feature.column} (weekday)")
-    if is_calendar_cycle or (feature.levels is None and len(sample) <= FEW and _is_graded(values, labels)):
-        return
-    among_positives = pd.Series(values[labels]).value_counts().head(FEW)
-    for value in among_positives.index[among_positives >= MIN_SHARES[len(sample) > FEW] * labels.sum()]:
-        yield _has_value(feature, value), values == value
+        yield Mark("differs from its usual value", ~blank & (values != sample.index[0]))
+    if feature.name not in (f"{feature.column} (month)", f"{feature.column} (weekday)"):
+        among_positives = pd.Series(values[labels]).value_counts().head(FEW)
+        for value in among_positives.index[among_positives >= MIN_SHARES[len(sample) > FEW] * labels.sum()]:
+            yield Mark(_has_value(feature, value), values == value, is_set=False)
 
 
-def _is_graded(values: Floats, labels: Flags) -> bool:
-    """Whether risk climbs through the other values to those that only positives have, as a rating's may."""
-    is_pure = pd.Series(labels).groupby(values).transform("mean").to_numpy() >= PURITY_AND_LIFT[-1][0]
-    rest = ~is_pure & ~np.isnan(values)
-    if not (is_pure.any() and labels[rest].any()):
+def _is_grade(feature: Feature, values: Floats, mark: Mark, labels: Flags) -> bool:
+    """Whether the mark is one end of a few ordered values, along which the risk climbs in other steps."""
+    known = ~np.isnan(values)
+    inside, outside = known & mark.rows, known & ~mark.rows
+    is_ordered = feature.levels is None or max(map(len, feature.levels)) <= 2  # as grades A to G are
+    if not (is_ordered and inside.any() and outside.any()) or len(np.unique(values[known])) > FEW:
         return False
-    side = (values[is_pure].min() > values[rest].max()) * 1 - (values[is_pure].max() < values[rest].min())
-    return bool(side and Curve(labels[rest], side * values[rest]).auc >= GRADED)
+    side = np.sign(values[inside].mean() - values[outside].mean())
+    is_impure = np.asarray(pd.Series(labels).groupby(values).transform("mean") < PURITY_AND_LIFT[-1][0])
+    steps = (
+        rows
+        for rows in (inside, outside & is_impure)
+        if rows.any() and np.ptp(values[rows]) and labels[rows].std()
+    )
+    return any(
+        side * np.corrcoef(values[rows], labels[rows])[0, 1] * np.sqrt(rows.sum()) >= CLIMB for rows in steps
+    )
 
 
 def _has_value(feature: Feature, value: float) -> str:
@@ -86,14 +136,21 @@ def _has_value(feature: Feature, value: float) -> str:
     return f"is {value:g}" if feature.name == feature.column else "has the same date or hour"
 
 
-def _marks_positives(dataset: Dataset, marked: Flags) -> bool:
-    labels = dataset.labels
-    rows, hits = int(marked.sum()), int((marked & labels).sum())
+def _f_measure(mark: Mark, labels: Flags) -> float:
+    return float(2 * np.sum(mark.rows & labels) / (mark.rows.sum() + labels.sum()))
+
+
+def _is_pure(mark: Mark, labels: Flags) -> bool:
+    rows, hits = mark.rows.sum(), np.sum(mark.rows & labels)
     tpr, fpr = hits / labels.sum(), (rows - hits) / (~labels).sum()
-    if not hits or not any(hits >= purity * rows and tpr >= lift * fpr for purity, lift in PURITY_AND_LIFT):
-        return False
+    return bool(hits) and any(hits >= purity * rows and tpr >= lift * fpr for purity, lift in PURITY_AND_LIFT)
+
+
+def _is_no_luck(dataset: Dataset, mark: Mark) -> bool:
+    labels = dataset.labels
+    rows, hits = int(mark.rows.sum()), int(np.sum(mark.rows & labels))
     if dataset.groups is not None:  # one customer's rows are one piece of evidence
-        hits, misses = (len(np.unique(dataset.groups[marked & side])) for side in (labels, ~labels))
+        hits, misses = (len(np.unique(dataset.groups[mark.rows & side])) for side in (labels, ~labels))
         rows = hits + misses
     return bool(bdtrc(hits - 1, rows, labels.mean()) * len(dataset.schema.features) < CHANCE)
 

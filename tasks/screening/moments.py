@@ -8,22 +8,16 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from threshgrid.tasks.data.dataset import Dataset, Floats
+from threshgrid.tasks.data.dataset import Aside, Codes, Dataset, Floats
 from threshgrid.tasks.data.dates import CLOCKS
-from threshgrid.tasks.data.design import MAX_UNDATED
+from threshgrid.tasks.data.design import MAX_UNDATED, time_ranks
+from threshgrid.tasks.data.identifiers import are_whole
 
 YEAR = 365.25
 PERIOD = re.compile(
     r"(?:[QHWM](\d\d?)\W*)?(?:FY\W*)?((?:19|20|(?<=FY))\d\d)(?:\W*[QHWM]?(\d\d?))?", re.IGNORECASE
 )
-# How whole numbers spell a time: the lowest and highest value, and how much a year adds.
-CALENDARS = (
-    (1900, 2100, 1),
-    (1900_01, 2100_12, 100),
-    (1900_01_01, 2100_12_31, 100_00),
-    (6e8, 4e9, YEAR * 86_400),
-    (6e11, 4e12, YEAR * 86_400_000),
-)
+SAME_TIME = 0.8  # a rank correlation
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +26,43 @@ class Moments:
 
     column: str
     values: Floats  # larger is later; NaN where blank
-    years: float | None = None  # how many it spans, if its values are those of a calendar
-    is_date: bool = False  # written as a date or a period, and not just a number that could be one
+    is_date: bool = False  # its values are then days since 1970
+    is_id: bool = False
+
+    @classmethod
+    def of(cls, name: str, column: Aside) -> "Moments":
+        return cls(name, column.values, column.kind == "date", column.is_id)
+
+    @cached_property
+    def days(self) -> Floats | None:
+        """The days since 1970, if the values are dates, years, months such as 202412, or Unix times."""
+        values, low, high = self.values, self.known.min(), self.known.max()
+        if self.is_date:
+            return values
+        if low >= 1900 and high <= 2100 and are_whole(values):
+            return (values - 1970) * YEAR
+        if low >= 1900_01 and high <= 2100_12 and np.isin(self.known % 100, range(1, 13)).all():
+            return np.asarray((values // 100 - 1970 + (values % 100 - 1) / 12) * YEAR)
+        a_day = (86_400 * 1000**power for power in range(4))
+        return next(
+            (values / units for units in a_day if low >= 7000 * units and high <= 25_000 * units), None
+        )
+
+    @cached_property
+    def years(self) -> tuple[float, float]:
+        """The first and last year, without the ends, where a stand-in such as 1900-01-01 would lie."""
+        if self.days is None:
+            return -np.inf, np.inf
+        first, last = 1970 + np.nanquantile(self.days, [0.03, 0.97]) / YEAR
+        return first, last
+
+    @property
+    def span(self) -> float:
+        return self.years[1] - self.years[0]
+
+    @cached_property
+    def times(self) -> Codes:
+        return time_ranks(self.values)
 
     @cached_property
     def known(self) -> Floats:
@@ -51,24 +80,9 @@ class Moments:
         rises, falls = (steps > 0).sum(), (steps < 0).sum()
         return bool(min(rises, falls) < 0.04 * max(rises, falls) and rises + falls >= 10 * len(sample))
 
-    @property
-    def is_calendar(self) -> bool:
-        """Whether all its values are years, or all are months or days that exist, as 202412 is."""
-        values = np.unique(self.known)
-        digits = pd.Series(values[:: len(values) // 100 + 1]).map("{:.15g}".format)
-        forms = ("%Y", "%Y%m", "%Y%m%d")
-        return any(pd.to_datetime(digits, format=form, errors="coerce").notna().all() for form in forms)
-
-    @property
-    def is_balanced(self) -> bool:
-        """Whether every value has at least half of an equal share of the rows."""
-        return bool(np.unique(self.known, return_counts=True)[1].min() * 2 * self.distinct >= len(self.known))
-
-    @property
-    def is_even(self) -> bool:
-        """Whether rows are spread along it as along a clock, and not heaped up as measurements are."""
-        low, first, third, high = np.quantile(self.known, [0.01, 0.25, 0.75, 0.99])
-        return bool(third - first >= (high - low) / 3)
+    def tells_time_of(self, other: "Moments") -> bool:
+        own, others = (pd.Series(one.values[:: len(one.values) // 10_000 + 1]) for one in (self, other))
+        return bool(abs(own.rank().corr(others.rank())) >= SAME_TIME)
 
 
 def read_moments(dataset: Dataset) -> Iterator[Moments]:
@@ -79,35 +93,20 @@ def read_moments(dataset: Dataset) -> Iterator[Moments]:
 def _ordered(dataset: Dataset) -> Iterator[Moments]:
     times_of_day = {column.name for column in dataset.schema.columns if column.date_format in CLOCKS}
     for feature, values in dataset.columns():
-        name = feature.column
         if feature.levels is not None:
-            if periods := _periods(feature.levels):
-                years = np.array([*periods, np.nan])[np.nan_to_num(values, nan=-1).astype(int)]
-                yield Moments(name, years, max(periods) - min(periods), is_date=True)
-        elif feature.name == name:
-            yield _numbers(name, values)
-        elif feature.is_whole_column and name not in times_of_day:
-            yield Moments(name, values, _span(values) / YEAR, is_date=True)
-    for name in dataset.schema.ids:
-        # The digits of an id such as C-00017 count as a plain number does.
-        digits = dataset.extras[name].astype("string").str.replace(r"^\D*(\d[\d.]*)$|^.*$", r"\1", regex=True)
-        numbers = pd.to_numeric(digits, errors="coerce").to_numpy(np.float64, na_value=np.nan)
-        if not np.isnan(numbers).all():
-            yield _numbers(name, numbers)
+            if starts := _period_starts(feature.levels):
+                days = np.array([*starts, np.nan])[np.nan_to_num(values, nan=-1).astype(int)]
+                yield Moments(feature.column, days, is_date=True)
+        elif feature.is_whole_column and feature.column not in times_of_day:
+            yield Moments(feature.column, values, is_date=feature.name != feature.column)
+    yield from (Moments.of(name, column) for name, column in dataset.aside.items() if column.is_id)
 
 
-def _periods(levels: tuple[str, ...]) -> list[float]:
-    """Levels such as 2024Q1, Q1 2024, 2024-W05 and FY2024 as years, if all are of that kind."""
+def _period_starts(levels: tuple[str, ...]) -> list[float]:
+    """Levels such as 2024Q1, Q1 2024, 2024-W05 and FY24 in days since 1970, if all are of that kind."""
     found = [match for level in levels if (match := PERIOD.fullmatch(level))]
-    return [int(m[2]) + int(m[1] or m[3] or 0) / 100 for m in found] if len(found) == len(levels) else []
-
-
-def _span(values: Floats) -> float:
-    """The range of the values without their ends, where a stand-in such as 1900-01-01 would lie."""
-    return float(np.ptp(np.nanquantile(values, [0.03, 0.97])))
-
-
-def _numbers(name: str, values: Floats) -> Moments:
-    low, high = np.nanmin(values), np.nanmax(values)
-    spans = ((high - low) / a_year for first, last, a_year in CALENDARS if first <= low and high <= last)
-    return Moments(name, values, next(spans, None))
+    if len(found) < len(levels) or all(level.isdecimal() and len(level) != 4 for level in levels):
+        return []
+    years, parts = np.array([(int(one[2]), int(one[1] or one[3] or 1)) for one in found]).T
+    a_year = next((count for count in (4, 12) if parts.max() <= count), max(53, parts.max()))
+    return list((np.where(years < 100, years + 2000, years) - 1970 + (parts - 1) / a_year) * YEAR)

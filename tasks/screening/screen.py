@@ -1,14 +1,174 @@
 """From a data set as its settings state it, to the one that units get."""
 
-from threshgrid.tasks.data.dataset import Dataset
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from threshgrid.tasks.data.dataset import UNDATED, Codes, Dataset, Flags
+from threshgrid.tasks.data.design import join_groups
+from threshgrid.tasks.data.reshape import as_ids, keep_rows, without_features
 from threshgrid.tasks.data.settings import DataSettings
-from threshgrid.tasks.screening.advice import advice
-from threshgrid.tasks.screening.findings import Findings
+from threshgrid.tasks.errors import InputError
+from threshgrid.tasks.fitting.periods import period_starts
+from threshgrid.tasks.screening import copies, delay
+from threshgrid.tasks.screening.clocks import FoundClock, find_clock, possible_clocks, useful_features
+from threshgrid.tasks.screening.entities import Entities, FoundEntity
+from threshgrid.tasks.screening.findings import Clock, Entity, Findings, SplitChoice
 from threshgrid.tasks.screening.leaks import find_leaks
-from threshgrid.tasks.screening.split import choose_split
+from threshgrid.tasks.screening.moments import Moments
+from threshgrid.tasks.words import amount
+
+FEW_POSITIVES = 100  # with fewer, the 95% interval of a recall can be wider than 0.2
+OF_TIME = "only a sign of when a row happened"
 
 
-def screen(dataset: Dataset, settings: DataSettings) -> tuple[Dataset, Findings]:
-    """The data set as units get it, and what was found in it."""
-    dataset, split = choose_split(dataset, settings)
+def screen(dataset: Dataset, settings: DataSettings, folds: int) -> tuple[Dataset, Findings]:
+    """The data set as units get it, and what was found in it.
+
+    Raises InputError with the questions that only the user can answer, if the file raises any.
+    """
+    dataset, split = choose_split(dataset, settings, folds)
     return dataset, Findings(split=split, leaks=find_leaks(dataset), advice=advice(dataset))
+
+
+def stated_split(settings: DataSettings) -> SplitChoice:
+    """The split that the settings alone call for."""
+    return SplitChoice(
+        fixed=bool(settings.test_column or settings.test_path),
+        clock=None if settings.time is None else Clock(column=settings.time, evidence="stated"),
+        entities=() if settings.group is None else (Entity(columns=(settings.group,), evidence="stated"),),
+        group_identical=bool(settings.group_identical),
+    )
+
+
+def choose_split(dataset: Dataset, settings: DataSettings, folds: int) -> tuple[Dataset, SplitChoice]:
+    """The data set with the rows, features, groups and times that the choice calls for, and the choice.
+
+    A stated `time` or `group` gets the other added only if the labels show that it is needed.
+    """
+    questions: list[str] = []
+    dataset, twins, oversampled = _settle_copies(dataset, settings, questions)
+    plain, listed = (
+        _columns_in(dataset, names) for names in (settings.numeric + settings.categorical, settings.features)
+    )
+    is_open = settings.auto_split and settings.group is None and dataset.is_test is None
+    entities = Entities(dataset, plain, is_open)
+    possible = possible_clocks(dataset, plain | entities.ids(entities.evident)) if settings.auto_split else []
+    clock, is_forward = _clock(dataset, settings, possible, _groups(dataset, twins, entities.lasting))
+
+    whole = entities.lasting if is_forward else entities.all(_groups(dataset, twins, entities.evident))
+    dataset = as_ids(replace(dataset, groups=_groups(dataset, twins, whole)), entities.ids(whole) - listed)
+    stated, timing = stated_split(settings), None
+    if clock:
+        if is_forward:
+            dataset, timing = _forward(dataset, settings, clock, questions)
+        proxies = {one.column for one in possible if one.tells_time_of(clock.moments)} - listed
+        helpful = useful_features(dataset, proxies, clock, _never_tested(dataset, folds))
+        of_time = {one.name for one in dataset.schema.features if one.column in proxies}
+        dataset = without_features(dataset, of_time - set(helpful), OF_TIME)
+        timing = timing and timing.model_copy(update={"helpful": tuple(helpful)})
+    if questions:
+        raise InputError("\n".join(questions))
+    found = {
+        "clock": timing,
+        "entities": (*stated.entities, *(one.entity for one in whole)),
+        "oversampled": oversampled,
+        "copies": int(pd.Index(twins).duplicated().sum()),
+        "seen": 0
+        if (tested := dataset.is_test) is None
+        else int(np.isin(twins[tested] - 1, twins[~tested]).sum()),
+    }
+    return dataset, stated.model_copy(update=found)
+
+
+def advice(dataset: Dataset) -> tuple[str, ...]:
+    """The doubts about this data set that no default can settle, each in whole sentences."""
+    tested = dataset.labels if dataset.is_test is None else dataset.labels[dataset.is_test]
+    if 0 < (positives := int(tested.sum())) < FEW_POSITIVES:
+        remedy = (
+            "No setting makes up for that. It takes four times as many positives to halve the uncertainty."
+            if dataset.is_test is None
+            else "To test on every positive in turn, remove the setting `test_column` or `test_path`."
+        )
+        few = f"The models are tested on only {amount(positives, 'positive')} (rows that have the event)"
+        return (f"{few}, so the results are uncertain. {remedy}",)
+    return ()
+
+
+def _settle_copies(
+    dataset: Dataset, settings: DataSettings, questions: list[str]
+) -> tuple[Dataset, Codes, int]:
+    """The data set without the copies that are to go, a code for its equal rows, and how many rows went."""
+    if not settings.copies and not (settings.auto_split and settings.group_identical is None):
+        return dataset, 2 * np.arange(len(dataset.labels)), 0
+    found = copies.find_copies(dataset, settings)
+    if settings.copies == "real" or not found.surplus.any():
+        return dataset, found.twins, 0
+    if settings.copies is None:
+        questions.append(copies.question(dataset, found.surplus))
+    return found.left_out_of(dataset), found.twins[~found.surplus], int(found.surplus.sum())
+
+
+def _clock(
+    dataset: Dataset, settings: DataSettings, possible: list[Moments], groups: Codes | None
+) -> tuple[FoundClock | None, bool]:
+    """The clock, and whether the rows are split by it. If not, it is still kept from the models."""
+    if settings.time and dataset.time:
+        return FoundClock(Moments.of(settings.time, dataset.time), "stated"), True
+    needs_proof = settings.group is not None and not settings.delay.amount
+    clock = find_clock(dataset, possible, groups, needs_proof=needs_proof)
+    if clock is None or dataset.is_test is not None:
+        return clock, False
+    return clock, not needs_proof or clock.evidence in ("drift", "late_labels")
+
+
+def _forward(
+    dataset: Dataset, settings: DataSettings, clock: FoundClock, questions: list[str]
+) -> tuple[Dataset, Clock]:
+    """The dated data set without the rows that wait for their labels, and what to say of its clock."""
+    moments = clock.moments
+    waiting = delay.waiting_rows(moments, settings.delay)
+    if not 0 < dataset.labels[~waiting].sum() < np.sum(~waiting):
+        raise InputError(f"A `label_delay` of {settings.delay} leaves too few rows. Use a shorter one.")
+    dataset = keep_rows(replace(dataset, times=moments.times), ~waiting)
+    moments = replace(moments, values=moments.values[~waiting])
+    stopped = ""
+    if settings.auto_split and dataset.is_test is None:
+        quiet = delay.quiet_rows(moments, dataset.labels, dataset.groups)
+        stopped = delay.describe_quiet(moments, dataset.labels, quiet) if quiet.any() else ""
+        if stopped and settings.label_delay is None:
+            questions.append(delay.question(moments, quiet, stopped))
+    undated, unlabelled = int((moments.times == UNDATED).sum()), int(waiting.sum())
+    return dataset, Clock(
+        column=moments.column,
+        evidence=clock.evidence,
+        undated=undated,
+        unlabelled=unlabelled,
+        stopped=stopped,
+    )
+
+
+def _never_tested(dataset: Dataset, folds: int) -> Flags:
+    """One row for each group among those before the first tested period, or outside a fixed test set."""
+    rows = np.zeros_like(dataset.labels) if dataset.is_test is None else ~dataset.is_test
+    if dataset.is_test is None and (times := dataset.times) is not None:
+        starts = period_starts(times, dataset.labels, folds) or ()
+        start = min([np.quantile(times[times != UNDATED], 1 / (folds + 1)), *starts])
+        rows = (times != UNDATED) & (times < max(start, 1))
+    return (
+        rows if dataset.groups is None else rows & ~pd.Index(np.where(rows, dataset.groups, -1)).duplicated()
+    )
+
+
+def _groups(dataset: Dataset, twins: Codes, found: Iterable[FoundEntity]) -> Codes | None:
+    """The groups that keep the stated ones, copies and these entities whole, or None if there are none."""
+    groupings = [one.repeats.groups for one in found] + [twins] * pd.Index(twins).has_duplicates
+    groupings += [] if dataset.groups is None else [dataset.groups]
+    return join_groups(*groupings) if groupings else None
+
+
+def _columns_in(dataset: Dataset, names: Collection[str] | None) -> set[str]:
+    """The feature columns that a setting names."""
+    return {column for name in names or () if (column := dataset.schema.match(name))}

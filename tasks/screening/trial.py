@@ -1,96 +1,112 @@
-"""Trials with a cheap model, for the questions about time that a file's names and order leave open."""
+"""One cheap model, which settles the questions that a file's values leave open."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.special import logit
 
-from threshgrid.tasks.data.dataset import UNDATED, Codes, Dataset, Flags, Floats
+from threshgrid.tasks.data.dataset import Codes, Dataset, Flags, Floats
+from threshgrid.tasks.data.design import renumber
 from threshgrid.tasks.fitting.periods import period_starts
+from threshgrid.threshold import optimize
 
 FOLDS = 3
-FINE_PERIODS = 8
-MAX_ROWS = 12_000
-MAX_CELLS = 600_000
+PERIODS = 8
+MAX_ROWS = 8_000
+MAX_CELLS = 200_000
 CLEAR = 2.75  # standard errors
 MIN_GAIN = 0.01  # of the log loss
-TREES = 40
-BOOSTER = {"objective": "binary:logistic", "max_depth": 4, "eta": 0.2, "max_bin": 64, "nthread": 1}
+TREES = 30
+BOOSTER = {"objective": "binary:logistic", "max_depth": 4, "eta": 0.3, "max_bin": 64, "nthread": 1}
 
 
 class Trial:
-    """A sample of a data set's dated rows. It is the same on every call."""
+    """A sample of the `eligible` rows, without some columns. It is the same on every call.
 
-    def __init__(self, dataset: Dataset, times: Codes) -> None:
-        random = np.random.RandomState(0)
-        room = int(np.clip(MAX_CELLS // dataset.features.shape[1], 1000, MAX_ROWS))
-        shuffled = random.permutation(np.flatnonzero(times != UNDATED))
-        positives = shuffled[dataset.labels[shuffled]][: room // 3]
-        negatives = shuffled[~dataset.labels[shuffled]][: room - len(positives)]
-        self._rows = np.sort(np.concatenate([positives, negatives]))
-        self._dataset, self._times, self._labels = dataset, times[self._rows], dataset.labels[self._rows]
+    Rows of one group are sampled together, and tested together.
+    """
 
-    def drifts(self, without: Collection[str], groups: Codes | None) -> bool:
+    def __init__(
+        self, dataset: Dataset, eligible: Flags, without: Collection[str], groups: Codes | None
+    ) -> None:
+        self._rows = _sample(dataset, eligible, groups)
+        self._labels = dataset.labels[self._rows]
+        self._weights = np.where(
+            self._labels,
+            *(np.sum(eligible & (dataset.labels == side)) / np.sum(self._labels == side) for side in (1, 0)),
+        )
+        self._owners = renumber(self._rows if groups is None else groups[self._rows])
+        self._folds = _folds(self._owners)
+        self._columns = [
+            (one, values[self._rows]) for one, values in dataset.columns() if one.column not in without
+        ]
+
+    def drifts(self, times: Codes) -> bool:
         """Whether what marks a positive changes over time: ordinary folds gain from knowing a row's period.
 
         Both sides are told each period's share of positives, which any risk factor would change.
         """
-        periods = self._periods(FINE_PERIODS - 1)
-        if not periods.any():
+        if not (starts := period_starts(times[self._rows], self._labels, PERIODS - 1)):
             return False
-        start = logit(np.bincount(periods, self._labels) / np.bincount(periods))[periods]
-        owners = self._rows if groups is None else groups[self._rows]
-        folds = np.random.RandomState(0).randint(FOLDS, size=owners.max() + 1)[owners]
-        splits = [(folds != fold, folds == fold) for fold in range(FOLDS)]
-        left_out = {feature.name for feature in self._dataset.schema.features if feature.column in without}
-        return _gains(*(self._losses(left_out, splits, start, extra) for extra in (0 * periods, periods)))
+        periods = np.searchsorted(starts, times[self._rows], "right")
+        return self._gains(self._scores(self._folds, periods), self._scores(self._folds, periods, told=True))
 
-    def helpful(self, choices: Sequence[Collection[str]]) -> list[str]:
-        """Of some sets of features, those that each clearly help a model of the past with the next period."""
-        periods = self._periods(FOLDS)
-        kept: list[str] = []
-        if not periods.any():
-            return []
-        splits = [(periods < period, periods == period) for period in range(1, periods.max() + 1)]
-        doubtful, zeros = {name for choice in choices for name in choice}, np.zeros(len(periods))
-        losses = self._losses(doubtful, splits, zeros, zeros)
-        for choice in filter(None, choices):
-            with_choice = self._losses(doubtful - {*kept, *choice}, splits, zeros, zeros)
-            if _gains(losses, with_choice):
-                kept, losses = [*kept, *choice], with_choice
-        return kept
+    def recognizes_groups(self, others: Codes | None) -> bool:
+        """Whether a model does better if folds keep only the `others` whole, and not the own groups."""
+        easier = _folds(self._rows if others is None else others[self._rows])
+        return self._gains(self._scores(self._folds), self._scores(easier))
 
-    def _periods(self, folds: int) -> Codes:
-        starts = np.array(period_starts(self._times, self._labels, folds) or ())
-        return np.asarray(starts.searchsorted(self._times, "right"))
+    def best_f_measure(self) -> float:
+        """What the columns achieve together."""
+        return optimize(self._labels, self._scores(self._folds), sample_weight=self._weights).f_measure
 
-    def _losses(
-        self, without: set[str], splits: list[tuple[Flags, Flags]], start: Floats, extra: ArrayLike
-    ) -> Floats:
-        """Each tested row's log loss. Models begin at the log odds `start`, and get `extra` as a column."""
+    def _scores(self, folds: Codes, periods: Codes | None = None, *, told: bool = False) -> Floats:
+        """Each row's log odds from the other folds' model, which starts at its period's log odds."""
         import xgboost  # slow to import, and most files need no trial
 
-        used = [
-            (one, values[self._rows]) for one, values in self._dataset.columns() if one.name not in without
-        ]
+        periods = np.zeros_like(folds) if periods is None else periods
         limit = np.finfo(np.float32).max
         rows = xgboost.DMatrix(
-            np.column_stack([extra, *(values for _, values in used)]).astype(np.float64).clip(-limit, limit),
+            np.column_stack([periods * float(told), *(values for _, values in self._columns)]).clip(
+                -limit, limit
+            ),
             self._labels,
-            base_margin=start,
-            feature_types=["q", *("q" if one.levels is None else "c" for one, _ in used)],
+            base_margin=logit(np.bincount(periods, self._labels) / np.bincount(periods))[periods],
+            feature_types=["q", *("q" if one.levels is None else "c" for one, _ in self._columns)],
             enable_categorical=True,
             nthread=1,
         )
-        losses = []
-        for train, test in splits:
-            model = xgboost.train(BOOSTER, rows.slice(np.flatnonzero(train)), TREES)
-            margins = model.predict(rows.slice(np.flatnonzero(test)), output_margin=True).astype(np.float64)
-            losses.append(np.logaddexp(0, np.where(self._labels[test], -margins, margins)))
-        return np.concatenate(losses)
+        scores = np.empty(len(folds))
+        for fold in np.unique(folds):
+            model = xgboost.train(BOOSTER, rows.slice(np.flatnonzero(folds != fold)), TREES)
+            scores[folds == fold] = model.predict(
+                rows.slice(np.flatnonzero(folds == fold)), output_margin=True
+            )
+        return scores
+
+    def _gains(self, *scores: Floats) -> bool:
+        before, after = (np.logaddexp(0, np.where(self._labels, -one, one)) for one in scores)
+        gain, excess = np.sum(before - after), before - after - np.mean(before - after)
+        error = np.sqrt(np.sum(np.bincount(self._owners, excess) ** 2))  # a group's rows err together
+        return bool(gain > max(MIN_GAIN * before.sum(), CLEAR * error))
 
 
-def _gains(before: Floats, after: Floats) -> bool:
-    gains = before - after
-    return bool(gains.mean() > max(MIN_GAIN * before.mean(), CLEAR * gains.std() / np.sqrt(len(gains))))
+def _sample(dataset: Dataset, eligible: Flags, groups: Codes | None) -> Codes:
+    """Rows of whole groups, or of fair parts of large ones. Those with positives get up to half the room."""
+    random = np.random.RandomState(0)
+    room = int(np.clip(MAX_CELLS // dataset.features.shape[1], 2000, MAX_ROWS))
+    rows = np.flatnonzero(eligible)
+    owners = rows if groups is None else groups[rows]
+    if len(rows) > room:
+        cells = 2 * owners + dataset.labels[rows]
+        is_kept = random.rand(len(rows)) * np.bincount(cells)[cells] <= room / 50
+        rows, owners = rows[is_kept], owners[is_kept]
+    order = np.argsort(random.rand(owners.max() + 1)[owners], kind="stable")
+    has_positive = (np.bincount(owners, dataset.labels[rows]) > 0)[owners[order]]
+    first = order[has_positive][: max(room // 2, room - np.sum(~has_positive))]
+    return np.sort(rows[np.r_[first, order[~has_positive][: room - len(first)]]])
+
+
+def _folds(owners: Codes) -> Codes:
+    codes = np.unique(owners, return_inverse=True)[1]
+    return np.asarray(np.random.RandomState(0).permutation(codes.max() + 1)[codes] % FOLDS)

@@ -15,7 +15,7 @@ from threshgrid.tasks.screening.findings import Findings, Leak, unconfirmed
 from threshgrid.tasks.settings import Settings
 from threshgrid.tasks.study.model import BASELINE, UNSAMPLED, Study, TuneOn, most_trusted
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 ANSWER_VERSION = 1  # raise it when the same scores start to give other answers
 
 Stage = Literal["heat", "failed", "dropped", "final"]
@@ -206,6 +206,16 @@ class Manifest(Settings):
 
     def heat_units(self, arm: Arm) -> list[Unit]:
         return [Unit(arm.recipe.key, 0, fold) for fold in self.designs[arm.dataset].heat]
+
+    def heat_tuning(self, arm: Arm) -> dict[Unit, list[Unit]]:
+        """The units that judge the heat, each with those on whose scores its thresholds are chosen.
+
+        Under a split by time those are earlier periods, so the first period only serves for tuning.
+        """
+        units, recipe = self.heat_units(arm), arm.recipe
+        if recipe.splits.kind == "time" and recipe.recipe_version > 2 and not self.asked_in_heat(arm):
+            return {unit: units[:place] for place, unit in enumerate(units) if place}
+        return {unit: [other for other in units if other != unit] for unit in units}
 
     def owed(self, arm: Arm) -> tuple[list[Unit], tuple[Question, ...]]:
         """The units that the arm runs at its stage, and their questions."""

@@ -40,7 +40,7 @@ def gather_heats(folder: RunFolder, manifest: Manifest) -> pd.DataFrame:
             (place, *unit[1:])
             for place, arm in enumerate(manifest.arms)
             if arm.stage
-            for unit in manifest.heat_units(arm)
+            for unit in manifest.heat_tuning(arm)
         ],
         columns=["place", *FOLD],
     )

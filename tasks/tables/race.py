@@ -1,7 +1,7 @@
 """The heat of a race: its results, its ranking, and the luck that a finalist may owe to it.
 
 In the heat each arm is fitted once on each of a few folds. In place of inner fits, a fold's threshold is
-tuned on the other folds' scores. The arms are then ranked by the same rule as in the final.
+tuned on the other folds' scores, or on earlier periods'. The arms are then ranked as in the final.
 """
 
 from dataclasses import dataclass

@@ -57,7 +57,7 @@ def _has_run(manifest: Manifest, ledger: Ledger, arm: Arm) -> bool:
 
 def _is_judged(manifest: Manifest, ledger: Ledger, arm: Arm) -> bool:
     deciding = manifest.heat_questions(arm)[0].key
-    is_answered = all(deciding in ledger[unit].answered for unit in manifest.heat_units(arm))
+    is_answered = all(deciding in ledger[unit].answered for unit in manifest.heat_tuning(arm))
     return is_answered and _has_run(manifest, ledger, arm)
 
 
@@ -84,9 +84,13 @@ def _missing_answers(
     """The answers that the heats lack. No fold's own labels reach its threshold."""
     costs, evaluators = manifest.study.cost_columns, {}
     for arm in manifest.entrants:
-        units, questions = manifest.heat_units(arm), manifest.heat_questions(arm)
+        units, tuning, questions = (
+            manifest.heat_units(arm),
+            manifest.heat_tuning(arm),
+            manifest.heat_questions(arm),
+        )
         keys = [question.key for question in questions]
-        if manifest.asked_in_heat(arm) or all(ledger[unit].answered.issuperset(keys) for unit in units):
+        if manifest.asked_in_heat(arm) or all(ledger[unit].answered.issuperset(keys) for unit in tuning):
             continue
         scores = {
             unit: found for unit in units if (found := folder.read_scores(unit, "test", ledger[unit].kept))
@@ -97,8 +101,8 @@ def _missing_answers(
             dataset = folder.load_dataset(manifest.data[arm.dataset], costs)
             prevalence = manifest.study.datasets[arm.dataset].prevalence
             evaluators[arm.dataset] = ThresholdEvaluator(dataset, prevalence, costs)
-        for unit in units:
-            others = pooled([part for other, part in scores.items() if other != unit])
+        for unit in tuning:
+            others = pooled([scores[other] for other in tuning[unit]])
             answers = evaluators[arm.dataset].answer(
                 arm, questions, {"out_of_fold": others, "test": scores[unit]}
             )

@@ -118,3 +118,43 @@ def smooth_drift(rng, new):
     signal = np.cos(day / 700) * rows["a"] + np.sin(day / 700) * rows["b"]
     seen = pd.Timestamp("2022-01-01") + pd.to_timedelta(day, "D")
     return rows.assign(seen=seen, y=1.5 * signal + rng.normal(size=len(day)) > 2.6)
+
+
+TRAPS = ("entities", "copies", "drift", "late", "leak")
+NAMES = ["income", "tenure", "rating", "limit", "amount", "customer_id", "date", "investigator_hours"]
+
+
+def crossed(traps, seed=0, *, english=True):
+    """A pair with all these traps at once. Its rows are in no order, and odd seeds always have dates."""
+
+    def kind(rng, new):
+        each = 6 if "entities" in traps else 1
+        cases = (15_000 if new else 4500) // each
+        day = rng.uniform(730, 820, cases) if new else rng.uniform(0, 730, cases)
+        traits = rng.normal(size=(cases, 4))
+        turn = day / 450 if "drift" in traps else np.zeros(cases)
+        risk = np.cos(turn) * traits[:, 0] + np.sin(turn) * traits[:, 1] + 0.4 * traits[:, 2]
+        label = risk + 0.8 * rng.normal(size=cases) > 1.8
+        who = np.repeat(np.arange(cases), each)
+        day = day[who] + rng.uniform(0, 120, len(who)) * (each > 1)
+        rows = pd.DataFrame(traits[who].round(2), columns=NAMES[:4])
+        rows = rows.assign(amount=rng.gamma(2, 50, len(who)).round(2), y=label[who])
+        if "entities" in traps:
+            rows["customer_id"] = who + 100_000 * (1 + new)
+        if {"drift", "late"} & {*traps} or seed % 2:
+            rows["date"] = (pd.Timestamp("2023-01-01") + pd.to_timedelta(day // 1, "D")).strftime("%Y-%m-%d")
+        if "late" in traps and not new:
+            rows["y"] &= rng.random(len(rows)) < np.clip((700 - day) / 30, 0, 1)
+        if "leak" in traps:
+            is_suspected = (rng.random(len(rows)) < np.where(rows["y"], 0.95, 0.02)) & (not new)
+            rows["investigator_hours"] = is_suspected * rng.gamma(2, 3, len(rows)).round(1)
+        rows = rows if new else rows[day < 730]
+        if "copies" in traps and not new:
+            rows = pd.concat([rows, rows[rows["y"]].sample(frac=2, replace=True, random_state=rng)])
+        return rows.sample(frac=1, random_state=rng).rename(columns=lambda name: column(name, english))
+
+    return pair(kind, seed)
+
+
+def column(name, english):
+    return name if english or name not in NAMES else f"c{NAMES.index(name) + 1}"

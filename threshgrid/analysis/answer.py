@@ -136,6 +136,8 @@ class Answer:
         lead = self.conclusion
         if leaks := lead.tables.manifest.open_leaks(lead.dataset):
             return f"{describe_leaks(leaks)} Until that is settled, trust no figure here."
+        if notice := lead.record.findings.split.stop_notice():
+            return notice
         if not lead.ranked:
             return f"No test has a result for `{lead.technique}`{' yet' * lead.is_provisional}."
         constraints = listed(

@@ -47,11 +47,14 @@ class Overview:
     def cautions(self) -> list[str]:
         """What must be read before the figures."""
         manifest = self.tables.manifest
-        doubts = {"Left out, for faults in their data": list(manifest.left_out)}
+        doubts = {"Left out, for faults or open questions in their data": list(manifest.left_out)}
         if self.leads:  # a single data set's own verdict says these
             outdated = [name for name, record in manifest.data.items() if record.findings.outdated_split()]
             doubts |= {
                 "A column may give the label away in": list(filter(manifest.open_leaks, manifest.data)),
+                "The event seems to have stopped in": [
+                    name for name, record in manifest.data.items() if record.findings.split.stop_notice()
+                ],
                 "A new run folder would choose other splits for": outdated,
                 "A race dropped some models, which count as not run, on": [
                     *dict.fromkeys(arm.dataset for arm in manifest.arms if arm.is_out)

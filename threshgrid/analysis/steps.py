@@ -45,6 +45,10 @@ def next_step(lead: Conclusion) -> Step:
         return Step("See why there are no results.", "status")
     if leaks := lead.tables.manifest.open_leaks(lead.dataset):
         return _without(lead, [leak.column for leak in leaks])
+    if lead.record.findings.split.stop_notice():
+        return Step(
+            "Find out why the positives stopped before you use a model. The figures describe the time before."
+        )
     if lead.has_winner and not lead.promise.beats_chance:
         return Step(
             "Do not use this model. Look for columns that say more about the label, or for more rows."

@@ -57,6 +57,12 @@ class Run:
         """The data sets that could not be used, each with its fault."""
         return self._manifest.left_out
 
+    @property
+    def leaks(self) -> Mapping[str, list[str]]:
+        """The likely leaks that are not `known`, by data set. `fit` refuses a data set that has one."""
+        found = {name: self._manifest.open_leaks(name) for name in self._manifest.data}
+        return {name: [leak.column for leak in leaks] for name, leaks in found.items() if leaks}
+
     @cached_property
     def verdict(self) -> Verdict:
         return Verdict(self._tables)

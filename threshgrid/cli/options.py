@@ -197,6 +197,22 @@ class StudyOptions:
             "column is detected.",
         ),
     ] = None
+    label_delay: Annotated[
+        str | None,
+        _data(
+            "TIME",
+            "Labels take this long to arrive, such as 36h, 30d or 4w, so newer rows are left out. Give 0 "
+            "if all are in. By default the run asks if the newest rows have hardly any positives.",
+        ),
+    ] = None
+    copies: Annotated[
+        str | None,
+        _data(
+            "ANSWER",
+            "Say whether repeated rows are real cases (real) or copies to leave out (drop). By default the "
+            "run asks if the file may have been oversampled.",
+        ),
+    ] = None
     weight: Annotated[
         str | None, _data("COLUMN", "Weight each row by this column. By default all rows count the same.")
     ] = None
@@ -412,6 +428,8 @@ class StudyOptions:
             "baseline": self.baseline,
             "group": self.group,
             "time": self.time,
+            "label_delay": self.label_delay,
+            "copies": self.copies,
             "weight": self.weight,
             "prevalence": self.prevalence,
             "report_by": comma_list(self.report_by),

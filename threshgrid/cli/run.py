@@ -50,7 +50,12 @@ def run(options: StudyOptions) -> None:
             f"{missing} failed. To see why: threshgrid status {shlex.quote(str(finished.folder.path))}",
             style="red",
         )
-    if not finished.complete:
+    if finished.leaks:
+        print_stderr(
+            "A likely leak is open, so `fit` will refuse. The answer above says how to settle it.",
+            style="red",
+        )
+    if finished.leaks or not finished.complete:
         raise Exit(1)
 
 

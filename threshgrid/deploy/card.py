@@ -15,7 +15,7 @@ from threshgrid.tasks.study.model import Params
 from threshgrid.threshold import Calibration, OperatingPoint, Technique
 from threshgrid.threshold.objectives import Money
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def _known_format(name: str) -> str:

@@ -73,6 +73,7 @@ def fit_model(folder: RunFolder, choice: Choice, threads: int = 1) -> tuple[Card
         cutoff = find_cutoff(arm, technique, deployment, evaluator, held_out, everything)
 
     sample = population(dataset.features, evaluator.weights(everything))
+    split = record.findings.split
     model_format = format_for(model.learner, model.estimator)
     card = Card(
         threshold=cutoff.threshold,
@@ -82,7 +83,9 @@ def fit_model(folder: RunFolder, choice: Choice, threads: int = 1) -> tuple[Card
         tune_on=selection.tune_on,
         tuned_threshold=cutoff.moved_from,
         expected=_expected(selection, cutoff),
-        split=f"{record.findings.split.describe()} {record.findings.outdated_split()}".strip(),
+        split=" ".join(
+            filter(None, [split.stop_notice(), split.describe(), record.findings.outdated_split()])
+        ),
         known=tuple(leak.column for leak in record.findings.leaks),
         classifier=arm.classifier,
         params=arm.recipe.learner.params,
@@ -98,7 +101,7 @@ def fit_model(folder: RunFolder, choice: Choice, threads: int = 1) -> tuple[Card
             content=record.identity.content,
             places=tuple(place_of(path) for path in (settings.path, settings.test_path) if path),
             weight=settings.weight,
-            entities=tuple(entity.columns for entity in record.findings.split.entities),
+            entities=tuple(entity.columns for entity in split.entities),
             marked_rows=marked_rows(dataset.features),
         ),
         versions=library_versions(),

@@ -95,7 +95,7 @@ def _split_text(splits: Splits) -> str:
     return {
         "stratified": f"stratified {splits.folds}-fold cross-validation",
         "grouped": f"{splits.folds}-fold cross-validation that kept groups of related rows together",
-        "time": f"{amount(splits.folds, 'test')} forward in time",
+        "time": f"{amount(splits.folds, 'test')} forward in time{' on unseen groups' * splits.staggered}",
         "fixed": "a fixed split",
     }[splits.kind]
 

@@ -74,5 +74,7 @@ def _describe(manifest: Manifest, name: str, in_full: bool) -> None:
         print_stderr(f"  {findings.split.describe()} {findings.split.override()}".rstrip())
     if leaks:
         print_stderr(f"  {describe_leaks(leaks)} {in_callers_terms(leak_remedy(leaks))}", style="yellow")
-    for line in filter(None, (findings.outdated_split(), *findings.advice * in_full)):
+    for line in filter(
+        None, (findings.split.stop_notice(), findings.outdated_split(), *findings.advice * in_full)
+    ):
         print_stderr(f"  Check: {in_callers_terms(line)}", style="yellow")

@@ -19,10 +19,10 @@ SWITCHES = {
     "no-keep-scores": "keep_scores=False",
 }
 WITH_VALUES = (
-    "allow|classifiers?|data|dataset|drop|effort|folds|group|ids|iterations|known|label|out|positive|prevalence|ratios?"
-    "|reasons|samplers?|technique|time|top|tune-on|weight|workers"
+    "allow|classifiers?|copies|data|dataset|drop|effort|folds|group|ids|iterations|known|label-delay|label|out"
+    "|positive|prevalence|ratios?|reasons|samplers?|technique|time|top|tune-on|weight|workers"
 )
-VALUE = r"\d+|[A-Z]{3,}|training_fold"
+VALUE = r"\d+(?:\.\d+)?[hdw]?|[A-Z]{3,}|training_fold|real|drop"
 # Quoted text is the user's own, and stays. A setting's option in brackets would only say it twice.
 OPTION = re.compile(
     r"""(?<!\w)'[^']*'(?!\w)|(?P<repeat>(?<=`) \(--[\w-]+[^)]*\))"""

@@ -12,6 +12,6 @@ def screened():
     def screened(data, **settings):
         is_file = not hasattr(data, "columns")
         settings = DataSettings(**{"label": "y", "path": data if is_file else None} | settings)
-        return screen(prepare(settings, frame=None if is_file else data), settings)
+        return screen(prepare(settings, frame=None if is_file else data), settings, folds=5)
 
     return screened

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pairs
 import pandas as pd
@@ -59,9 +61,36 @@ def test_a_counter_is_a_clock_where_the_rows_drift_along_it(screened, spell):
     assert screened(frame)[1].split.clock.evidence == "drift"
 
 
-def test_two_years_are_a_clock_only_if_the_file_is_in_their_order(screened):
-    assert screened(DRIFT[:4000])[1].split.clock.column == "year"
-    assert screened(DRIFT[:4000].sample(frac=1, random_state=0))[1].split.clock is None
+def test_two_years_in_no_order_are_a_clock_only_if_the_rows_drift(screened):
+    assert screened(DRIFT[:4000].sample(frac=1, random_state=0))[1].split.clock.evidence == "drift"
+    assert screened(steady().assign(year=2023 + np.arange(3000) % 2))[1].split.clock is None
+
+
+@pytest.mark.parametrize("is_sorted", [False, True])
+def test_plain_day_numbers_under_a_meaningless_name_are_a_clock_where_the_rows_drift(screened, is_sorted):
+    frame = pairs.crossed(["drift"])[0]
+    frame["c9"] = (pd.to_datetime(frame.pop("date")) - pd.Timestamp("2023-01-01")).dt.days
+    assert screened(frame.sort_values("c9") if is_sorted else frame)[1].split.clock.column == "c9"
+
+
+@pytest.mark.parametrize(
+    "name", ["opened", "account_opened", "birth_date", "expiry", "c7", "Datum", "交易日期"]
+)
+def test_no_name_keeps_recent_dates_from_being_the_clock(screened, name):
+    frame = steady().assign(**{name: days(np.random.default_rng(0).integers(0, 700, 3000))})
+    assert screened(frame)[1].split.clock.column == name
+
+
+@pytest.mark.parametrize("names", [("c1", "c2", "c3"), ("c3", "c2", "c1"), ("date", "dob", "signup")])
+def test_of_several_dates_the_rows_own_is_the_clock_and_the_others_stay_features(screened, names):
+    random = np.random.default_rng(0)
+    spans = ((700, "2023-01-01"), (20_000, "1940-01-01"), (2500, "2016-01-01"))
+    dates = {
+        name: days(random.integers(0, n, 3000), start) for name, (n, start) in zip(names, spans, strict=True)
+    }
+    dataset, findings = screened(steady().assign(**dict(sorted(dates.items()))))
+    assert findings.split.clock.column == names[0]
+    assert {f"{name} (days)" for name in names[1:]} <= set(features(dataset))
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -79,8 +108,7 @@ def test_a_counter_of_steady_rows_is_no_clock(screened, seed):
         ("x", lambda random: random.random(3000)),
         ("dob", lambda random: days(random.integers(0, 25_000, 3000), "1935-01-01")),
         ("d", lambda random: days(random.integers(0, 25_000, 3000), "1935-01-01")),
-        ("account_opened", lambda random: days(random.integers(0, 3000, 3000))),
-        ("year_built", lambda random: random.integers(2000, 2020, 3000)),
+        ("year_built", lambda random: random.integers(1950, 2020, 3000)),
     ],
 )
 def test_a_column_by_which_the_file_happens_to_be_sorted_is_read_as_if_it_were_not(
@@ -93,12 +121,63 @@ def test_a_column_by_which_the_file_happens_to_be_sorted_is_read_as_if_it_were_n
         assert dataset.schema.columns[-1].name == name
 
 
+@pytest.mark.parametrize("name", ["filed", "opened", "c1"])
 @pytest.mark.parametrize("as_number", [False, True])
-def test_the_newest_rows_are_left_out_while_their_positives_are_unknown(screened, as_number):
+def test_late_labels_are_asked_about_and_either_answer_works_as_given(screened, name, as_number):
     day = (pd.to_datetime(LATE.filed) - pd.Timestamp("2023-01-01")).dt.days
-    dataset, findings = screened(LATE.drop(columns="filed").assign(t=day) if as_number else LATE)
-    assert (day > 709).sum() <= findings.split.clock.unlabelled <= (day > 650).sum()
-    assert (findings.split.clock.undated, features(dataset)) == (1, list("abc"))
+    frame = LATE.drop(columns="filed").assign(**{name: day if as_number else LATE.filed})
+    with pytest.raises(InputError, match=f"Are the newest labels late.*by '{name}' have") as stop:
+        screened(frame)
+    delay, none = re.findall(r"--label-delay (\S+)", str(stop.value))
+    length = int(delay.removesuffix("d"))
+    assert 20 <= length <= 80
+
+    dataset, findings = screened(frame, label_delay=delay)
+    assert findings.split.clock.unlabelled == (day > 729 - length).sum() == len(frame) - len(dataset.labels)
+    assert (findings.split.clock.undated, features(dataset), findings.split.stop_notice()) == (
+        1,
+        list("abc"),
+        "",
+    )
+    dataset, findings = screened(frame, label_delay=none)
+    assert len(dataset.labels) == len(frame)
+    assert "seems to have stopped" in findings.split.stop_notice()
+
+
+@pytest.mark.parametrize(("delay", "last"), [("36h", 997), ("2w", 985), ("30 Days", 969), (0, 999)])
+def test_a_stated_delay_leaves_out_just_the_newer_rows(screened, delay, last):
+    dataset, _ = screened(steady().assign(date=days(np.arange(3000) // 3)), label_delay=delay)
+    assert len(dataset.labels) == 3 * (last + 1)
+
+
+@pytest.mark.parametrize(
+    ("times", "delay"), [(days(np.arange(3000) // 3), "30"), (np.arange(3000) // 3, "30d")]
+)
+def test_a_delay_in_the_wrong_unit_gets_advice_that_works(screened, times, delay):
+    frame = steady().assign(t=times)
+    with pytest.raises(InputError, match="`label_delay` takes") as refusal:
+        screened(frame, time="t", label_delay=delay)
+    advised = re.search(r"--label-delay (\w+)", str(refusal.value))[1]
+    assert len(screened(frame, time="t", label_delay=advised)[0].labels) == 2910
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        ({"label_delay": "soon"}, "'soon' is not a delay"),
+        ({"label_delay": "9999d"}, "leaves too few rows"),
+        ({"label_delay": "30d", "drop": "filed"}, "Name that column with --time"),
+    ],
+)
+def test_a_delay_that_cannot_be_applied_is_refused(tmp_path, data, message):
+    with pytest.raises(InputError, match=message):
+        plan_of(small_study(data={"label": "y"} | data), tmp_path, LATE)
+
+
+@pytest.mark.parametrize("rows", [400, 3000])
+def test_steady_labels_are_never_asked_about(screened, rows):
+    for seed in range(40):
+        assert not screened(steady(rows, seed).assign(date=days(np.arange(rows) // 3)))[1].split.clock.stopped
 
 
 def test_a_risk_that_falls_all_along_loses_no_rows(screened):
@@ -117,27 +196,39 @@ def test_a_quiet_season_is_not_taken_for_late_labels(screened):
     assert screened(frame)[1].split.clock.unlabelled == 0
 
 
-def test_the_part_of_a_date_that_helps_forward_in_time_stays(screened):
+def test_a_weekday_is_admitted_by_the_rows_before_the_first_test_alone(screened):
     frame = steady().assign(date=days(np.arange(3000) // 4))
-    frame["y"] |= (frame.date.dt.day_of_week == 6) & (frame.d > 0)
-    assert features(screened(frame)[0])[4:] == ["date (weekday)"]
-    rising = steady(6000, effect=2).assign(date=days(np.arange(6000) // 8))
-    assert "date (days)" in features(screened(rising)[0])
+    on_sundays = (frame.date.dt.day_of_week == 6) & (frame.d > 0)
+    for rows, admitted in ((frame.index < 500, ["date (weekday)"]), (frame.index >= 500, [])):
+        dataset, findings = screened(frame.assign(y=frame.y | (on_sundays & rows)))
+        assert features(dataset)[4:] == admitted == list(findings.split.clock.helpful)
 
 
-@pytest.mark.parametrize("settings", [{"drop": "filed"}, {"auto_split": False}, {"group": "c"}])
+def test_a_weekday_that_is_noise_is_seldom_admitted(screened):
+    frames = (steady(seed=seed).assign(date=days(np.arange(3000) // 8)) for seed in range(30))
+    assert sum("weekday" in screened(frame)[1].split.describe() for frame in frames) <= 1
+
+
+@pytest.mark.parametrize("settings", [{"drop": "filed"}, {"auto_split": False}])
 def test_a_stated_setting_wins(screened, settings):
     dataset, _ = screened(LATE, **settings)
     assert (dataset.times, len(dataset.labels)) == (None, len(LATE))
+
+
+def test_a_stated_group_gets_a_clock_too_if_the_rows_drift(screened):
+    split = screened(DRIFT.assign(customer_id=DRIFT.index // 2), group="customer_id")[1].split
+    assert (split.clock.evidence, split.entities[0].evidence) == ("drift", "stated")
 
 
 @pytest.mark.parametrize("stated", [{"group": "who"}, {"test_column": "side"}, {"time": "turn"}], ids=str)
 def test_a_clock_is_no_feature_under_a_stated_split_either(screened, stated):
     rows = np.arange(3000)
     columns = {"who": rows % 500, "side": np.where(rows % 4, "train", "test"), "turn": rows}
-    frame = steady().assign(filed=days(rows // 4), **{name: columns[name] for name in stated.values()})
+    frame = steady().assign(filed=days(rows // 8), **{name: columns[name] for name in stated.values()})
     dataset, findings = screened(frame, **stated)
-    assert (features(dataset), len(dataset.labels), findings.split.is_inferred) == (list("abcd"), 3000, False)
+    untried = ["filed (weekday)"] * ("group" in stated)  # every row is tested, so none may judge it
+    assert features(dataset) == [*"abcd", *untried]
+    assert (len(dataset.labels), findings.split.is_inferred) == (3000, False)
     for keeping in ({"auto_split": False}, {"features": ["a", "filed"]}):
         assert "filed (days)" in features(screened(frame, **stated, **keeping)[0])
 
@@ -160,7 +251,7 @@ def test_more_folds_than_a_stated_time_allows_are_refused_for_that_reason(tmp_pa
 
 
 def test_rows_with_no_time_are_in_no_fold(tmp_path):
-    plan = plan_of(small_study(data={"label": "y", "time": "filed"}), tmp_path, LATE)
+    plan = plan_of(small_study(data={"label": "y", "time": "filed", "label_delay": "80d"}), tmp_path, LATE)
     splitter = Splitter(plan.datasets["data"], plan.manifest.designs["data"].splits, 0)
     assert all(100 not in np.concatenate(splitter.outer(0, fold)) for fold in range(3))
 
@@ -172,11 +263,11 @@ def test_a_date_written_as_ddmmyy_orders_rows_by_time_and_not_by_day(tmp_path):
     assert (dataset.times == np.unique(when, return_inverse=True)[1]).all()
 
 
-def test_naming_the_time_column_leaves_out_the_same_late_rows(tmp_path):
-    def clock(**data):
-        plan = plan_of(small_study(data={"label": "y"} | data), tmp_path, LATE)
-        return plan.manifest.data["data"].findings.split.clock
-
-    found = clock()
-    assert clock(time=found.column).unlabelled == found.unlabelled > 0
-    assert clock(time=found.column, auto_split=False).unlabelled == 0
+def test_naming_the_time_column_asks_the_same_question(screened):
+    with pytest.raises(InputError, match="--label-delay"):
+        screened(LATE, time="filed")
+    assert screened(LATE, time="filed", auto_split=False)[1].split.clock.unlabelled == 0
+    stated, found = (
+        screened(LATE, label_delay="80d", **data)[1].split.clock for data in ({"time": "filed"}, {})
+    )
+    assert stated.unlabelled == found.unlabelled > 0

@@ -2,6 +2,9 @@ import numpy as np
 import pairs
 import pandas as pd
 import pytest
+from studies import plan_of, small_study
+
+from threshgrid.tasks.fitting.splits import Splitter
 
 CUSTOMERS = pairs.pair(pairs.repeated_customer)[0]
 WHO = CUSTOMERS["customer_id"] - 100_000
@@ -19,31 +22,44 @@ def keeps_whole(dataset, owners):
 
 
 @pytest.mark.parametrize(
-    ("name", "spell", "evidence"),
+    ("name", "spell"),
     [
-        ("customer_id", lambda who: who, "name"),
-        ("PatientNbr", lambda who: who * 7919 % 100_003, "name"),
-        ("Machine", lambda who: who.map("M-{}".format), "name"),
-        ("hashed_card_id", lambda who: who.map("{:x}h".format), "name"),
-        ("k", lambda who: who, "label"),
-        ("kunde", lambda who: who * 7919 % 100_003, "label"),
-        ("ref", lambda who: who.map("x{}".format), "label"),
-        ("tag", lambda who: who.map("x{}".format).astype("category"), "label"),
+        ("customer_id", lambda who: who),
+        ("PatientNbr", lambda who: who * 7919 % 100_003),
+        ("Machine", lambda who: who.map("M-{}".format)),
+        ("hashed_card_id", lambda who: who.map("{:x}h".format)),
+        ("k", lambda who: who),
+        ("kunde", lambda who: who * 7919 % 100_003),
+        ("ref", lambda who: who.map("x{}".format)),
+        ("tag", lambda who: who.map("x{}".format).astype("category")),
     ],
 )
-def test_an_entity_becomes_the_group_and_no_feature(screened, name, spell, evidence):
+def test_an_entity_becomes_the_group_and_no_feature(screened, name, spell):
     dataset, findings = screened(CUSTOMERS.drop(columns="customer_id").assign(**{name: spell(WHO)}))
-    assert [(one.columns, one.evidence) for one in findings.split.entities] == [((name,), evidence)]
+    assert [(one.columns, one.evidence) for one in findings.split.entities] == [((name,), "fixed_label")]
     assert keeps_whole(dataset, WHO)
     assert features(dataset) == ["income", "tenure", "age", "limit", "rating", "amount"]
     assert list(dataset.extras[name]) == list(spell(WHO).astype(str))
 
 
-def test_shared_values_show_an_entity_whose_label_varies(screened):
+def test_shared_values_show_an_entity_whose_label_varies_if_a_model_gains_by_them(screened):
     frame = pairs.pair(pairs.unnamed_patients)[0]
-    dataset, findings = screened(frame.assign(y=frame.y.sample(frac=1, random_state=0).to_numpy()))
-    assert findings.split.entities[0].evidence == "values"
-    assert keeps_whole(dataset, frame.k)
+    random = np.random.default_rng(0)
+    own_risk = frame.groupby("k").a.transform(lambda _: random.beta(0.5, 1.3))
+    frame["y"] = random.random(len(frame)) < own_risk
+    for rows in (
+        frame,
+        frame.assign(device_id=np.maximum(frame.index, 100) - frame.index % 2 * (frame.index < 300)),
+    ):
+        dataset, findings = screened(rows)
+        assert "values" in [one.evidence for one in findings.split.entities]
+        assert keeps_whole(dataset, frame.k)
+    assert not screened(frame.assign(y=random.permutation(frame.y)))[1].split.is_inferred
+
+
+def test_a_name_alone_makes_a_group(screened):
+    frame = CUSTOMERS.assign(y=np.random.default_rng(0).permutation(CUSTOMERS.y))
+    assert screened(frame)[1].split.entities[0].evidence == "name"
 
 
 def test_more_entities_than_the_limit_on_categories(screened):
@@ -65,11 +81,12 @@ def test_leaving_the_id_out_does_not_hide_the_customers(screened, change):
     assert len(features(dataset)) == 6
 
 
-def test_rows_with_no_id_are_each_their_own_group(screened):
-    ids = WHO.astype(str).mask(WHO < 250, "guest").mask(WHO > 650)
-    dataset, _ = screened(CUSTOMERS.assign(customer_id=ids))
-    assert np.bincount(dataset.groups).max() == 6
+def test_rows_with_no_id_are_each_their_own_group_unless_their_values_tie_them(screened):
+    frame = CUSTOMERS.assign(customer_id=WHO.astype(str).mask(WHO < 250, "guest").mask(WHO > 650))
+    dataset, _ = screened(frame[["customer_id", "amount", "y"]])
+    assert np.bincount(dataset.groups).max() <= 12
     assert len(set(dataset.groups)) > 1500
+    assert keeps_whole(screened(frame)[0], WHO)
 
 
 def test_nested_entities_are_both_kept_whole(screened):
@@ -100,9 +117,7 @@ def test_a_measurement_that_decides_other_columns_and_the_label_is_no_entity(scr
     assert not screened(frame.assign(y=x + random.normal(0, 3, 3000) > 82))[1].split.is_inferred
 
 
-@pytest.mark.parametrize(
-    "settings", [{"auto_split": False}, {"time": "amount"}, {"group": "rating"}, {"test_column": "side"}]
-)
+@pytest.mark.parametrize("settings", [{"auto_split": False}, {"group": "rating"}, {"test_column": "side"}])
 def test_a_stated_setting_wins(screened, settings):
     frame = CUSTOMERS.assign(side=np.where(WHO < 100, "test", "train"))
     split = screened(frame, group_identical=False, **settings)[1].split
@@ -121,11 +136,46 @@ def test_a_column_that_is_stated_to_be_a_category_is_one(screened):
     )
 
 
-def test_with_a_clock_too_the_clock_alone_decides(screened):
-    days = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(len(WHO)) // 10, "D")
-    dataset, findings = screened(CUSTOMERS.rename(columns={"customer_id": "k"}).assign(date=days))
+def panel(months=12):
+    """Every customer in every month."""
+    frame = CUSTOMERS.drop_duplicates("customer_id")[:400].merge(
+        pd.DataFrame({"month": range(months)}), "cross"
+    )
+    dates = pd.to_datetime({"year": 2024, "month": frame.pop("month") + 1, "day": 1})
+    return frame.assign(date=dates, amount=np.random.default_rng(0).random(len(frame)))
+
+
+@pytest.mark.parametrize(
+    ("change", "settings"),
+    [
+        (lambda rows: rows, {}),
+        (lambda rows: rows.rename(columns={"customer_id": "c1", "date": "c2"}), {}),
+        (lambda rows: rows.drop(columns="customer_id"), {}),
+        (lambda rows: rows, {"time": "date"}),
+        (lambda rows: rows.drop(columns="amount"), {"time": "date"}),
+        (lambda rows: rows, {"time": "date", "group": "customer_id"}),
+    ],
+)
+def test_customers_whose_label_is_fixed_are_tested_unseen_and_later(tmp_path, change, settings):
+    frame = panel()
+    plan = plan_of(small_study(folds=5, data={"label": "y"} | settings), tmp_path, change(frame))
+    splitter, tested = Splitter(plan.datasets["data"], plan.manifest.designs["data"].splits, 0), []
+    for fold in range(5):
+        outer = splitter.outer(0, fold)
+        for split in (outer, *splitter.inner(outer.train, 0), splitter.holdout(outer.train, 0)):
+            train, test = (frame.iloc[rows] for rows in split)
+            assert set(train.customer_id).isdisjoint(test.customer_id)
+            assert train.date.max() < test.date.min() or (fold == 0 and split is not outer)
+        assert frame.y.iloc[outer.test].mean() == pytest.approx(frame.y.mean(), abs=0.04)
+        tested += set(frame.customer_id.iloc[outer.test])
+    assert sorted(tested) == sorted(set(frame.customer_id))
+
+
+@pytest.mark.parametrize("name", ["card_id", "c1"])
+def test_time_alone_decides_if_an_entitys_label_changes(screened, name):
+    frame = panel().rename(columns={"customer_id": name})
+    dataset, findings = screened(frame.assign(y=frame.y & (frame.date.dt.month % 4 == frame[name] % 4)))
     assert (findings.split.clock.column, findings.split.entities, dataset.groups) == ("date", (), None)
-    assert "k" not in features(dataset)
 
 
 @pytest.mark.parametrize("settings", [{"drop": "k"}, {"features": ["a", "pulse"]}])

@@ -60,13 +60,52 @@ def test_a_strong_feature_or_a_lucky_one_is_none(screened, honest):
     assert screened(FRAME.assign(x=honest))[1].leaks == ()
 
 
+def looked_into(seed=0):
+    """Hours that are logged once a case is suspected, and the cases with them."""
+    random = np.random.default_rng(seed)
+    is_suspected = random.random(len(FRAME)) < np.where(FRAME.y, 0.95, 0.035)
+    return pd.Series(is_suspected * random.gamma(2, 3, len(FRAME)).round(1))
+
+
+@pytest.mark.parametrize(
+    "near",
+    [
+        {"c9": looked_into()},
+        {"c9": looked_into().mask(lambda hours: hours == 0)},
+        {"c9": looked_into().mask(lambda hours: hours > 0).add(FRAME.d)},
+        {"c9": np.where(looked_into(), "opened", "")},
+        {"c9": looked_into() > 0},
+        {"c8": looked_into(), "c9": looked_into(1)},
+    ],
+)
+def test_a_column_that_does_far_better_than_all_others_by_being_set(screened, near):
+    assert [one.column for one in screened(FRAME.assign(**near))[1].leaks] == list(near)
+
+
+def test_a_strong_flag_is_none_if_the_other_columns_do_about_as_well(screened):
+    assert screened(FRAME.assign(c9=looked_into(), x=FRAME.d + 2.5 * FRAME.y))[1].leaks == ()
+
+
+@pytest.mark.parametrize("spell", [lambda grade: grade, lambda grade: 9 - grade, "ABCD".__getitem__])
+@pytest.mark.parametrize("risks", [(0.04, 0.37, 0.85, 0.95), (0.01, 0.5, 0.7, 0.98)])
+def test_a_grade_along_which_the_risk_climbs_is_none(screened, spell, risks):
+    random = np.random.default_rng(0)
+    grade = random.choice(4, 4000, p=[0.89, 0.06, 0.025, 0.025])
+    frame = pd.DataFrame({"a": random.random(4000), "c2": map(spell, grade)})
+    assert screened(frame.assign(y=random.random(4000) < np.take(risks, grade)))[1].leaks == ()
+
+
 @pytest.mark.skipif(not REAL_FILES, reason="needs the real data files")
 @pytest.mark.parametrize("path", REAL_FILES, ids=lambda path: path.stem)
 def test_no_real_file_is_stopped_or_loses_a_row(screened, tmp_path, path):
     if path.suffix == ".dat":
         path = shutil.copy(path, tmp_path / f"{path.stem}.arff")
     _, findings = screened(path, label="last")
-    assert (findings.leaks, findings.split.oversampled, findings.split.clock) == ((), 0, None)
+    assert (findings.leaks, findings.split.oversampled, bool(findings.split.clock)) == (
+        (),
+        0,
+        path.stem == "claims",  # its risky months differ from year to year
+    )
     assert path.stem != "flare-F" or not findings.split.is_inferred
 
 
