@@ -6,6 +6,7 @@ from typing import Any
 from urllib.parse import unquote
 
 import pyarrow as pa
+import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
 from threshgrid.tasks.data.formats.frames import arrow_table
@@ -14,42 +15,50 @@ from threshgrid.tasks.data.formats.source import Source
 from threshgrid.tasks.data.table import Table
 from threshgrid.tasks.errors import InputError
 
+BATCH_ROWS = 1 << 20
 BUFFER_BYTES = 1 << 16  # for each column; without a buffer, Arrow holds a whole group of rows
 FEATHER_MAGIC = b"ARROW1"
-NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+INT96_UNIT = "us"  # in nanoseconds, Spark's 9999-12-31 wraps round to 1816
 
 
 def read_parquet(source: Source) -> Iterator[Table]:
     with source.open_seekable() as file:
-        parquet = pq.ParquetFile(file, pre_buffer=False, buffer_size=BUFFER_BYTES)
+        parquet = _open(file)
         source.check_size(parquet.metadata.num_rows, len(parquet.schema_arrow))
-        yield from _numbered(source, _parquet_pieces(source, parquet))
+        yield from _pieces(source, _empty(parquet.schema_arrow), _decoded(source, parquet))
 
 
 def read_parquet_folder(source: Source, folder: Path) -> Iterator[Table]:
     """The rows of all parts. A folder such as year=2024 gives its parts a column."""
     paths = parquet_parts(folder)
-    source.check_size(sum(pq.read_metadata(path).num_rows for path in paths), len(pq.read_schema(paths[0])))
-    heads = [
-        _with_partitions(pa.Table.from_batches([], pq.read_schema(path)), folder, path) for path in paths
-    ]
-    for path, head in zip(paths, heads, strict=True):
+    places = [path.relative_to(folder) for path in paths]
+    keys = [unquote(name.split("=")[0]) for place in places for name in place.parent.parts if "=" in name]
+    # Left to itself, Arrow would take the postcode 01234 for the number 1234.
+    as_text = ds.partitioning(pa.schema(dict.fromkeys(keys, pa.string())), flavor="hive")
+    form = ds.ParquetFileFormat(coerce_int96_timestamp_unit=INT96_UNIT)
+    whole = ds.dataset(paths, as_text.schema, form, partitioning=as_text, partition_base_dir=str(folder))
+    parts = list(whole.get_fragments())
+
+    def with_partitions(rows: pa.Table, part: ds.Fragment) -> pa.Table:
+        values = ds.get_partition_keys(part.partition_expression)
+        for key in whole.schema.names:
+            if key in values and key not in rows.column_names:
+                rows = rows.append_column(key, pa.repeat(pa.scalar(values[key], pa.string()), len(rows)))
+        return rows
+
+    source.check_size(sum(part.metadata.num_rows for part in parts), len(parts[0].physical_schema))
+    heads = [with_partitions(_empty(part.physical_schema), part) for part in parts]
+    for place, head in zip(places, heads, strict=True):
         if odd := _data_columns(head) ^ _data_columns(heads[0]):
             raise InputError(
-                f"{source.name} is not one table: of {paths[0].relative_to(folder)} and "
-                f"{path.relative_to(folder)}, only one has the column {min(odd)!r}. Name one file, or move "
-                "what does not belong out of the folder."
+                f"{source.name} is not one table: of {places[0]} and {place}, only one has the column "
+                f"{min(odd)!r}. Name one file, or move what does not belong out of the folder."
             )
     # pandas stores no index for a part whose rows count up evenly. Another part's must still be known as one.
     described = max(heads, key=lambda head: head.num_columns).schema.metadata
     head = pa.concat_tables(heads, promote_options="permissive").replace_schema_metadata(described)
-
-    def parts() -> Iterator[pa.Table]:
-        for path in paths:
-            with pq.ParquetFile(path, pre_buffer=False, buffer_size=BUFFER_BYTES) as parquet:
-                yield from (_with_partitions(part, folder, path) for part in _parquet_pieces(source, parquet))
-
-    yield from _numbered(source, _joined(source, head, parts()))
+    rows = (with_partitions(some, part) for part in parts for some in _decoded(source, _open(part.path)))
+    return _pieces(source, head, rows)
 
 
 def read_feather(source: Source) -> Iterator[Table]:
@@ -67,7 +76,7 @@ def read_feather(source: Source) -> Iterator[Table]:
         source.check_size(sum(map(len, _batches(reader))), len(reader.schema))  # no footer holds the count
         file.seek(0)
         parts = (pa.Table.from_batches([batch]) for batch in _batches(open_reader(file)))
-        yield from _numbered(source, _joined(source, pa.Table.from_batches([], reader.schema), parts))
+        yield from _pieces(source, _empty(reader.schema), parts)
 
 
 def _batches(reader: Any) -> Iterable[pa.RecordBatch]:
@@ -75,48 +84,37 @@ def _batches(reader: Any) -> Iterable[pa.RecordBatch]:
     return iter(reader) if is_stream else map(reader.get_batch, range(reader.num_record_batches))
 
 
-def _numbered(source: Source, pieces: Iterable[pa.Table]) -> Iterator[Table]:
-    first_row = 1
-    for piece in pieces:
-        yield arrow_table(source.name, piece, source.settings, first_row)
-        first_row += len(piece)
-
-
-def _joined(source: Source, head: pa.Table, parts: Iterable[pa.Table]) -> Iterator[pa.Table]:
+def _pieces(source: Source, head: pa.Table, parts: Iterable[pa.Table]) -> Iterator[Table]:
     """The parts, joined into pieces with the columns of the empty table `head`."""
-    held, rows = [head], 0
+    held, first_row, rows = [head], 1, 0
+
+    def joined() -> Table:
+        piece = pa.concat_tables(held, promote_options="permissive")
+        return arrow_table(source.name, piece, source.settings, first_row)
+
     for part in parts:
         if rows >= source.piece_rows(head.num_columns):
-            yield pa.concat_tables(held, promote_options="permissive")
-            held, rows = [head], 0
+            yield joined()
+            held, first_row, rows = [head], first_row + rows, 0
         held.append(part)
         rows += len(part)
-    yield pa.concat_tables(held, promote_options="permissive")
+    yield joined()
 
 
-def _parquet_pieces(source: Source, parquet: pq.ParquetFile) -> Iterator[pa.Table]:
-    if (size := source.piece_rows(len(parquet.schema_arrow))) >= parquet.metadata.num_rows:
-        yield _read_columns(parquet)
-    else:
-        yield from (pa.Table.from_batches([batch]) for batch in parquet.iter_batches(size, use_threads=False))
+def _empty(schema: pa.Schema) -> pa.Table:
+    return pa.Table.from_batches([], schema)
 
 
-def _read_columns(parquet: pq.ParquetFile) -> pa.Table:
-    """The file's table, read column by column, which takes two thirds of the memory of one read."""
-    schema, columns = parquet.schema_arrow, []
-    for name in schema.names:
-        found = parquet.read([name], use_threads=False)
-        columns.append(found.column(found.column_names.index(name)))
-    return pa.table(columns, names=schema.names, metadata=schema.metadata)
+def _open(file: object) -> pq.ParquetFile:
+    return pq.ParquetFile(
+        file, pre_buffer=False, buffer_size=BUFFER_BYTES, coerce_int96_timestamp_unit=INT96_UNIT
+    )
 
 
-def _with_partitions(part: pa.Table, folder: Path, path: Path) -> pa.Table:
-    for name in path.relative_to(folder).parent.parts:
-        key, equals, value = map(unquote, name.partition("="))
-        if equals and key not in part.column_names:
-            cell = pa.scalar(None if value == NO_PARTITION else value, pa.string())
-            part = part.append_column(key, pa.repeat(cell, len(part)))
-    return part
+def _decoded(source: Source, parquet: pq.ParquetFile) -> Iterator[pa.Table]:
+    """A file's rows, as they are asked for. A data set's scanner would read ahead until it held them all."""
+    size = min(source.piece_rows(len(parquet.schema_arrow)), BATCH_ROWS)
+    return (pa.Table.from_batches([batch]) for batch in parquet.iter_batches(size, use_threads=False))
 
 
 def _data_columns(part: pa.Table) -> set[str]:

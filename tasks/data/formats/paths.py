@@ -11,6 +11,11 @@ from threshgrid.tasks.errors import InputError
 
 PACKED = (".gz", ".bz2", ".xz", ".zst", ".zip")
 PARQUET = (".parquet", ".pq", ".parq")
+TABLE_LOGS = {
+    "a Delta": "_delta_log",
+    "a Hudi": ".hoodie",
+    "an Iceberg": "metadata/[v0-9][0-9]*.metadata.json*",
+}
 
 
 def is_pipe(path: Path) -> bool:
@@ -27,18 +32,19 @@ def refuse_pipe(path: Path) -> None:
 
 
 def parquet_parts(folder: Path) -> list[Path]:
-    """The Parquet files in and below a folder, with part-2 before part-10."""
-    if (folder / "_delta_log").exists():
-        raise InputError(f"{folder} is a Delta table, whose parts hold deleted rows too. Save it as Parquet.")
-    parts = [
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in PARQUET
-        and path.is_file()
-        and not any(map(_is_hidden, path.relative_to(folder).parts))
-    ]
+    """The Parquet files in and below a folder, with part-2 before part-10.
+
+    Arrow's own listing would follow links to folders, and pass over a damaged part in silence.
+    """
+    parts = [path for path in folder.rglob("*") if _is_part(path, path.relative_to(folder).parts)]
     if not parts:
         raise InputError(f"{folder} is a folder without Parquet files. Name the file that holds the data.")
+    for above in {above for part in parts for above in part.absolute().parents}:
+        if kind := next((kind for kind, log in TABLE_LOGS.items() if any(above.glob(log))), None):
+            raise InputError(
+                f"{above} is {kind} table, whose files also hold rows that were changed or deleted. With "
+                "the tool that wrote it, export its current rows as plain Parquet to a folder outside it."
+            )
     return _in_natural_order(parts)
 
 
@@ -85,6 +91,11 @@ def _in_natural_order(paths: list[Path]) -> list[Path]:
     return sorted(paths, key=lambda path: (re.sub(r"\d+", lambda n: n[0].zfill(20), path.as_posix()), path))
 
 
-def _is_hidden(name: str) -> bool:
-    """Spark and its relatives keep their own records under such names."""
-    return name.startswith((".", "_")) and "=" not in name
+def _is_part(path: Path, names: tuple[str, ...]) -> bool:
+    """Spark keeps its records under names such as _SUCCESS. Hive and Athena give their parts no ending."""
+    if any(name.startswith((".", "_")) and "=" not in name for name in names) or not path.is_file():
+        return False
+    if path.suffix[1:].isalpha():
+        return path.suffix.lower() in PARQUET
+    with path.open("rb") as file:
+        return file.read(4) == b"PAR1"

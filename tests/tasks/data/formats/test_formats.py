@@ -116,7 +116,7 @@ def test_too_large_a_file_is_refused_unread(read, save, monkeypatch):
     frame = pd.DataFrame({"a": range(300), "y": 1})
     paths = [save(frame, ending) for ending in ("pq", "parquet", "csv.gz")]
     monkeypatch.setattr(limits, "MAX_CELLS", 299)
-    monkeypatch.delattr(pq.ParquetFile, "read")
+    monkeypatch.delattr(pq.ParquetFile, "iter_batches")
     monkeypatch.delattr(pa.csv, "read_csv")
     for path in paths:
         with pytest.raises(InputError, match="300 rows"):
