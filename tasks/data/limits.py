@@ -24,7 +24,7 @@ def refuse_too_wide(source: str, dataset: Dataset) -> None:
 def refuse_too_many_cells(source: str, rows: int, columns: int, detail: str = "") -> None:
     if rows * columns > MAX_CELLS:
         raise InputError(
-            f"{source} has {rows:,} rows and {columns:,} columns{detail}, and the limit is "
+            f"{source} has at least {rows:,} rows and {columns:,} columns{detail}, and the limit is "
             f"{MAX_CELLS:,} cells. Leave columns out with `drop`. Or use a sample of the rows, and set "
             "`prevalence` to the share of positives in the whole file."
         )

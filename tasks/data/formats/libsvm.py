@@ -32,6 +32,7 @@ def read_libsvm(source: Source) -> Table:
 
     The columns are `label`, `qid` if there is one, and `feature_N` for each index N as it is written.
     """
+    source.check_text_size(1 + len(set(re.findall(r"\s(\d+):", " ".join(map(_content, source.head))))))
     lines = {row: text for row, line in enumerate(source.lines(), 1) if (text := _content(line))}
     matrix, labels, queries = _parse(source, lines)
     rows = np.fromiter(lines, np.int64)

@@ -4,7 +4,9 @@ import bz2
 import gzip
 import io
 import lzma
+import shutil
 import sys
+import tempfile
 import zipfile
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,15 +15,19 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
+import psutil
 import pyarrow as pa
 
+from threshgrid.tasks import words
 from threshgrid.tasks.data import limits
 from threshgrid.tasks.data.settings import DataSettings, FileSettings
+from threshgrid.tasks.data.table import fold_name
 from threshgrid.tasks.errors import InputError
 
 HEAD_ROWS = 200
 MIN_PIECE_ROWS = 1000
-GOOD_PACKING = 20  # text seldom shrinks by more
+BLOCK = 1 << 20
+TIGHT_PACKING = 100  # real rows seldom shrink by more
 
 
 @dataclass(frozen=True)
@@ -35,13 +41,33 @@ class Source:
     numeric: Collection[str] = ()  # those of them that it needs only as numbers
     piece_cells: int | None = None  # about how many to read at a time, if the reader can; None for all
 
-    @property
+    @cached_property
     def size(self) -> int:
-        return self.stored.stat().st_size
+        """How many bytes it holds, unpacked. For a large packed file, that is judged from its start.
+
+        A small one that unpacks to more than the machine can hold is refused.
+        """
+        packed = self.stored.stat().st_size
+        if not self.packing:
+            return packed
+        room = min(psutil.virtual_memory().total, shutil.disk_usage(tempfile.gettempdir()).free)
+        seen = size = 0
+        with self.stored.open("rb") as raw, UNPACKERS[self.packing](raw) as file:
+            while block := file.read(BLOCK):
+                seen += len(block)
+                size = seen * packed // raw.tell()
+                if size > max(room, TIGHT_PACKING * packed):
+                    raise InputError(
+                        f"{self.name} unpacks to more than {words.size(room)}, which this machine's memory "
+                        "or disk cannot hold. Check that it is the right file, or use a sample of its rows."
+                    )
+                if raw.tell() > BLOCK:
+                    return size
+        return seen
 
     @property
     def is_worth_cutting(self) -> bool:
-        return self.piece_cells is not None and (self.size > self.piece_cells or self.packing is not None)
+        return self.piece_cells is not None and self.size > self.piece_cells
 
     def piece_rows(self, width: int) -> int:
         """How many rows of that width make a piece."""
@@ -98,15 +124,23 @@ class Source:
         limits.refuse_too_many_cells(self.name, rows, self._candidates(width))
 
     def check_text_size(self, width: int, above: int = 0) -> None:
-        """As `check_size`, for a row a line. Rows are counted only if the file's size leaves a doubt."""
+        """As `check_size`, for a row a line. If the size leaves a doubt, rows are counted up to the limit."""
         sample = self.head[above:] or self.head
-        rows = self.size * (GOOD_PACKING if self.packing else 1) * len(sample) / sum(map(len, sample))
-        if 2 * rows * self._candidates(width) > limits.MAX_CELLS:
-            count, quoted = 0, False
-            for line in islice(self.lines(), above, None):
-                quoted ^= line.count('"') % 2 == 1
-                count += not quoted and not line.isspace()
-            self.check_size(count, width)
+        if 2 * self.size * len(sample) * self._candidates(width) <= limits.MAX_CELLS * sum(map(len, sample)):
+            return
+        rows, quotes = -above, 0
+        with io.TextIOWrapper(self.open(), self.settings.encoding) as file:
+            while block := file.read(BLOCK):
+                unquoted = " ".join(block.split('"')[quotes % 2 :: 2])
+                quotes += block.count('"')
+                rows += unquoted.count("\n") - unquoted.count("\n\n")
+                self.check_size(rows, width)
+
+    def needs(self, column: str) -> bool:
+        """Whether a study or a model may use the column."""
+        if isinstance(self.settings, DataSettings):
+            return fold_name(column) not in map(fold_name, self.settings.drop)
+        return fold_name(column) in map(fold_name, self.expected)
 
     def _candidates(self, width: int) -> int:
         """How many of the columns count toward the limit: those that may become features."""
@@ -131,8 +165,8 @@ def _only_member(archive: zipfile.ZipFile) -> str:
     return names[0]
 
 
-def _open_zip(path: Path) -> IO[bytes]:
-    with zipfile.ZipFile(path) as archive:
+def _open_zip(file: Path | IO[bytes]) -> IO[bytes]:
+    with zipfile.ZipFile(file) as archive:
         return archive.open(_only_member(archive))
 
 
