@@ -36,7 +36,7 @@ def find(source: Source, head: Sequence[Row]) -> Heading:
     if not any(map(filled, head)):
         raise InputError(f"{source.name} is empty.")
     if settings.header_row is not None and settings.header_row > len(head):
-        raise InputError(f"{source.name} has only {len(head)} rows, so `header_row` points past its end.")
+        raise InputError(f"{source.name} has only {len(head)} rows. Lower `header_row`, or leave it out.")
     known = find_expected(source, head)
     has_header = settings.header or known is not None
     start = known if settings.header_row is None else settings.header_row - 1
@@ -74,6 +74,12 @@ def find_expected(source: Source, head: Sequence[Row]) -> int | None:
     """The index of the row that holds the expected names, if there is one."""
     counts = count_expected(source, head)
     return counts.index(max(counts)) if any(counts) else None
+
+
+def names_label(source: Source, head: Sequence[Row]) -> bool:
+    """Whether the header names the label column. A sheet of notes may mention it further down."""
+    label = _label(source.settings)
+    return label is not None and fold_name(label) in map(fold_name, head[_header_index(head, label)])
 
 
 def confirm(table: Table, heading: Heading) -> Table:

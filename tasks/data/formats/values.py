@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import date
+from datetime import date, timedelta
 from types import NoneType
 
+import pandas as pd
 import pyarrow as pa
 
 from threshgrid.tasks.data.table import Cells
@@ -18,12 +19,16 @@ def spell(value: object) -> str:
         return str(int(value))
     if type(value) is date:
         return f"{value} 00:00:00"
+    if type(value) is timedelta:  # with its days, so that a short one is no time of day
+        return str(pd.Timedelta(value))
     return "" if value is None else str(getattr(value, "value", value))  # an error cell's value is its text
 
 
 def typed_cells(values: Sequence[object]) -> tuple[Cells, Cells | None]:
     """Numbers if all values are, and else text. Text comes with the numbers among it, if it has any."""
     kinds = set(map(type, values)) - {NoneType}
+    if bool in kinds and kinds & {int, float}:
+        return typed_cells([int(value) if type(value) is bool else value for value in values])
     if kinds <= {int, float}:
         with suppress(OverflowError, pa.ArrowInvalid):  # a long id keeps its digits as text
             return pa.array(values, from_pandas=True), None

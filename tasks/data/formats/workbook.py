@@ -1,6 +1,10 @@
 """The spreadsheets of Excel and LibreOffice, through calamine."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import replace
+from datetime import date
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,13 +12,16 @@ import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, PasswordError, SheetTypeEnum, SheetVisibleEnum
 
 from threshgrid.tasks.data.formats import footer, header
-from threshgrid.tasks.data.formats.building import build
+from threshgrid.tasks.data.formats.building import build, unnamed
 from threshgrid.tasks.data.formats.rows import filled
 from threshgrid.tasks.data.formats.source import HEAD_ROWS, Source
 from threshgrid.tasks.data.formats.values import MAX_WHOLE, spell, typed_cells
-from threshgrid.tasks.data.table import Cells, Table
+from threshgrid.tasks.data.table import Cells, Table, quote
 from threshgrid.tasks.errors import InputError, suggest
 from threshgrid.tasks.words import setting
+
+WORKBOOK_MAGIC = (b"PK", b"\xd0\xcf")
+TEXT_DATE = re.compile(r"\s*(\d\d?)[-/.](\d\d?)[-/.]\d\d")
 
 
 def read_workbook(source: Source) -> Table:
@@ -25,7 +32,11 @@ def read_workbook(source: Source) -> Table:
     tail = {number: list(map(spell, rows[number - 1])) for number in numbers[-HEAD_ROWS:]}
     end = footer.find(tail, len(head[0]))
     body = rows[heading.above : end and end - 1]
-    columns = [_cells([row[position] for row in body]) for position in range(len(head[0]))]
+    columns = []
+    for position, name in enumerate(heading.names or map(unnamed, range(len(head[0])))):
+        values = [row[position] for row in body]
+        _refuse_half_read_dates(source, name.strip() or unnamed(position), values)
+        columns.append(_cells(values))
     table = build(
         source.name,
         heading.names,
@@ -46,6 +57,7 @@ def _read_sheet(source: Source) -> tuple[list[list[Any]], tuple[str, ...]]:
             notes = (f"The sheet {sheet.name!r} of {source.name} is read. To read another, set `sheet`.",)
             source.check_size(sheet.height - 1, sheet.width)
             rows = sheet.to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)
+            _fill_merged(rows, [] if source.ending == ".ods" else sheet.merged_cell_ranges)
             return rows, notes if len(book.sheet_names) > 1 else ()
     except PasswordError:
         raise InputError(f"{source.name} has a password. Save a copy without one.") from None
@@ -55,33 +67,66 @@ def _read_sheet(source: Source) -> tuple[list[list[Any]], tuple[str, ...]]:
                 f"{source.name} has a sheet that spans too many cells. {error}. Delete any stray cell far "
                 "from the table, or save the table as CSV or Parquet."
             ) from None
-        raise OSError(error) from None
+        with source.open() as file:
+            if file.read(2) in WORKBOOK_MAGIC:
+                raise OSError(error) from None
+        raise InputError(
+            f"{source.name} is no spreadsheet, but probably text under that ending. Change the ending to "
+            ".csv. If it is HTML or XML, open it in Excel and save it as .xlsx."
+        ) from None
 
 
 def _choose_sheet(source: Source, book: CalamineWorkbook) -> Any:
+    """The sheet that is named, or else the visible one with the model's columns, the label, or a table."""
+    load = partial(book.get_sheet_by_name, load_merged_cells=source.ending != ".ods")
     listed = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     names = [sheet.name for sheet in listed]
     if (wanted := source.settings.sheet) is not None:
         for name in names:
             if name.strip().casefold() == wanted.strip().casefold():
-                return _load(book, name)
+                return load(name)
         raise InputError(f"{source.name} has no sheet {wanted!r}. {suggest(wanted, names)}")
     if not names:
         raise InputError(f"{source.name} has no sheet of cells.")
-    visible = [_load(book, sheet.name) for sheet in listed if sheet.visible == SheetVisibleEnum.Visible]
-    tables = [sheet for sheet in visible if header.find_expected(source, _head(sheet)) is not None]
-    tables = tables or [sheet for sheet in visible if sum(filled(row) > 1 for row in _head(sheet)) > 1]
+    visible = [load(sheet.name) for sheet in listed if sheet.visible == SheetVisibleEnum.Visible]
+    tables = [sheet for sheet in visible if sum(filled(row) > 1 for row in _head(sheet)) > 1]
+    tables = (
+        [sheet for sheet in visible if header.find_expected(source, _head(sheet)) is not None]
+        or [sheet for sheet in tables if header.names_label(source, _head(sheet))]
+        or tables
+    )
     if len(tables) > 1:
         titles = ", ".join(repr(sheet.name) for sheet in tables)
+        largest = max(tables, key=lambda sheet: sheet.height * sheet.width)
         raise InputError(
-            f"{source.name} has tables on several sheets: {titles}. Choose one, as in "
-            f"{setting('sheet', tables[0].name)}."
+            f"{source.name} has tables on several sheets: {titles}. Choose one, such as the largest, with "
+            f"{setting('sheet', largest.name)}."
         )
-    return (tables or visible or [_load(book, names[0])])[0]
+    return (tables or visible or [load(names[0])])[0]
 
 
-def _load(book: CalamineWorkbook, name: str) -> Any:
-    return book.get_sheet_by_name(name, load_merged_cells=False)
+def _fill_merged(rows: list[list[Any]], ranges: Sequence[Any]) -> None:
+    """Gives a merged cell's value to each row that it spans. A row with nothing of its own stays blank."""
+    for (top, column), (bottom, _) in ranges:
+        for row in rows[top + 1 : bottom + 1]:
+            if column < len(row) and any(cell is not None for cell in row):
+                row[column] = rows[top][column]
+
+
+def _refuse_half_read_dates(source: Source, name: str, values: Sequence[object]) -> None:
+    """Excel takes days up to 12 for months if it expects the other order, and leaves the rest as text."""
+    dates = [value for value in values if isinstance(value, date)]
+    if any(day.day > 12 for day in dates) or all(day.day == day.month for day in dates):
+        return
+    texts = (TEXT_DATE.match(value) for value in values if isinstance(value, str))
+    if source.needs(name) and (
+        late := next((t for t in texts if t and max(map(int, t.groups())) > 12), None)
+    ):
+        raise InputError(
+            f"{source.name}, column {name!r} has dates only for days up to 12, and text such as "
+            f"{quote(late.string)} for the others. The spreadsheet has probably swapped day and month on "
+            "import. Use the file that was imported, or import it again with the dates as text."
+        )
 
 
 def _head(sheet: Any) -> list[list[str]]:
@@ -97,6 +142,6 @@ def _cells(values: list[object]) -> tuple[Cells, Cells | None]:
     if cells.type != pa.string():
         numbers = np.nan_to_num(np.asarray(cells.cast(pa.float64(), safe=False)))
         if ((numbers == np.rint(numbers)) & (np.abs(numbers) < MAX_WHOLE)).all():
-            return pa.array(map(spell, values), pa.string()), None
+            return pa.array(map(spell, cells.to_pylist()), pa.string()), None
         return cells, None
     return cells.fill_null(""), exact
