@@ -19,7 +19,8 @@ QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 ATTRIBUTE = re.compile(rf"@attribute\s+({QUOTED}|[^\s{{]+)\s*(.+)", re.IGNORECASE)
 ROLE = re.compile(r"@(input|output)s?\s+(.+)", re.IGNORECASE)
 BATCH_ROWS = 10_000
-CELL = re.compile(rf"(?:^|,)\s*({QUOTED}|[^,]*)")
+CELL = re.compile(rf"(?:^|\s*,|\s*\t)\s*({QUOTED}|[^,\t]*)")
+BEFORE_COMMENT = re.compile(rf"(?:(?<![^\s,])(?:{QUOTED})|\d%(?=\s*(?:[,\t%]|$))|[^%])*")  # 5% is a value
 
 
 def is_arff(source: Source) -> bool:
@@ -68,6 +69,7 @@ def _content(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
 
 
 def _split(line: str) -> list[str]:
+    line = BEFORE_COMMENT.findall(line)[0].rstrip() if "%" in line else line
     return [_unquote(cell.strip()) for cell in CELL.findall(line)]
 
 
@@ -77,7 +79,8 @@ def _cells(place: str, line: str, width: int) -> list[str]:
     cells = _split(line)
     if len(cells) != width:
         raise InputError(
-            f"{place} has {len(cells)} cells for {width} attributes: {quote(line)}. Correct the row."
+            f"{place} has {len(cells)} cells for {width} attributes: {quote(line)}. Give each attribute one "
+            "value, with commas or tabs between them."
         )
     return cells
 

@@ -358,3 +358,56 @@ def test_a_pipe_is_read_once_and_no_study_takes_it(read, tmp_path):
             refuse(pipe)
     threading.Thread(target=pipe.write_text, args=["a,y\n" + "1,0\n" * 50_000], daemon=True).start()
     assert len(read(pipe)) == 50_000
+
+
+DAY, MOMENT = datetime.datetime(2022, 8, 8), datetime.datetime(2022, 8, 8, 16, 5)
+STATA_DAY, SPSS_DAY = 22865, (DAY - datetime.datetime(1582, 10, 14)).total_seconds()
+STATA_SECOND = 86400 * STATA_DAY + 57900
+
+
+@pytest.mark.parametrize(
+    ("ending", "form", "stored", "meant"),
+    [
+        ("dta", "%tdnn/dd/CCYY", STATA_DAY, DAY),
+        ("dta", "%-td", 2936549, datetime.datetime(9999, 12, 31)),
+        ("dta", "%dM_d,_CY", STATA_DAY, DAY),
+        ("dta", "%tcCCYY-NN-DD_HH:MM", 1000 * STATA_SECOND, MOMENT),
+        ("dta", "%tcHH:MM", 57_900_000, MOMENT.time()),
+        ("dta", "%tw", 62 * 52 + 1, datetime.datetime(2022, 1, 8)),
+        ("dta", "%tmMon_CCYY", 62 * 12 + 7, datetime.datetime(2022, 8, 1)),
+        ("dta", "%tq", -1, datetime.datetime(1959, 10, 1)),
+        ("dta", "%th", 125, datetime.datetime(2022, 7, 1)),
+        ("dta", "%td", 1e12, 10**12),
+        ("dta", "%9.0g", STATA_DAY, STATA_DAY),
+        ("sav", "MOYR8", SPSS_DAY, DAY),
+        ("sav", "DATETIME20", SPSS_DAY + 57900, MOMENT),
+        ("sav", "TIME8", 57900, MOMENT.time()),
+        ("sav", "WKDAY3", 2, 2),
+        ("xpt", "MONYY7.", STATA_DAY, DAY),
+        ("sas7bdat", "WORDDATE18.", STATA_DAY, DAY),
+        ("sas7bdat", "DTDATE9.", STATA_SECOND, MOMENT),
+        ("sas7bdat", "E8601DZ25.", STATA_SECOND, MOMENT),
+        ("sas7bdat", "YEARGRP.", 3, 3),
+    ],
+)
+def test_a_display_format_makes_a_date(read, tmp_path, ending, form, stored, meant):
+    write = getattr(pyreadstat, f"write_{ending.replace('xpt', 'xport')}")
+    frame = pd.DataFrame({"on": [stored, np.nan], "y": [0, 1]})
+    write(frame, path := tmp_path / f"rows.{ending}", variable_format={"on": form})
+    assert read(path).columns["on"].to_pylist() == [meant, None]
+
+
+@pytest.mark.parametrize(
+    ("row", "values"),
+    [
+        ("1,x,no % checked, it's fine", ["1", "x", "no"]),
+        ("1,x,0%checked", ["1", "x", "0"]),
+        ("1\tNew York\t\tno\t% checked", ["1", "New York", "no"]),
+        ("1\t,\t'a\t% b',\t'no'% 'checked'", ["1", "a\t% b", "no"]),
+        ("5%,O'Neil,7% % it's so", ["5%", "O'Neil", "7%"]),
+        (",,no", [None, None, "no"]),
+    ],
+)
+def test_comments_and_tabs_in_arff(read, cells, row, values):
+    head = "".join(f"@attribute {name} string % remark\n" for name in "aby")
+    assert cells(read(f"{head}@data % rows\n{row}\n")) == {n: [v] for n, v in zip("aby", values, strict=True)}
