@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from unicodedata import combining, normalize
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,17 +13,37 @@ from threshgrid.tasks.data.categories import (
     YES,
     Categories,
     KnownLevels,
+    fold,
     meaning,
     read_categories,
 )
 from threshgrid.tasks.data.settings import Value
 from threshgrid.tasks.data.table import Table, quote
 from threshgrid.tasks.errors import InputError, suggest
-from threshgrid.tasks.words import setting
+from threshgrid.tasks.words import listed, setting
 from threshgrid.threshold.inputs import CLEARLY_RARER
 
 NEARLY_EVEN = 0.4  # of the rows; a class this large is no rare event
+OTHER_COLUMN = "Check that `label` names the right column."
 MAX_LISTED = 6
+MAX_NEGATIVES = 40  # that a message spells out as a setting
+# A word that is missing here costs the user a question, and no wrong answer.
+YES_WORDS = (
+    *YES,
+    "ja",
+    "oui",
+    "si",
+    "sí",
+    "sì",
+    "sim",
+    "tak",
+    "wahr",
+    "vrai",
+    "verdadero",
+    "да",
+    "是",
+    "はい",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +77,8 @@ def label_column(
     """
     name = table.find(name, "label")
     classes = read_categories(table, name)
+    if not classes.levels:
+        raise InputError(f"{table.source}: the label {name!r} is empty in every row. {OTHER_COLUMN}")
     skip = "" if negative is None else f", or leave such rows out with {setting('skip_unlabelled', True)}"
     table.refuse(
         name, classes.missing, "leaves its row without a label", f"Fill it in or remove the row{skip}."
@@ -63,18 +86,18 @@ def label_column(
     if len(classes.levels) == 1:
         raise InputError(
             f"{table.source}: the label {name!r} is {quote(classes.levels[0])} in every row. A model needs "
-            "both positives and negatives. Check that `label` names the right column."
+            f"both positives and negatives. {OTHER_COLUMN}"
         )
     chosen = None if positive is None else level_index(table, name, classes, positive, "positive")
     negatives = {level_index(table, name, classes, value, "negative") for value in negative or ()}
     if chosen in negatives or len(negatives) == len(classes.levels):
         raise InputError(f"`negative` includes the positive class of {name!r}. Take it out.")
-    _refuse_other_classes(table, name, classes, chosen, negatives, can_merge=negative is not None)
+    _refuse_other_classes(table, name, classes, chosen, negatives, can_set=negative is not None)
     why = "as given"
     if negatives:
         (chosen,) = set(range(len(classes.levels))) - negatives
     elif chosen is None:
-        chosen, why = _likely_positive(name, classes, is_sample)
+        chosen, why = _likely_positive(name, classes, is_sample, can_set=negative is not None)
     others = [level for index, level in enumerate(classes.levels) if index != chosen]
     spelling = classes.levels[chosen]
     return Labels(
@@ -96,55 +119,61 @@ def level_index(table: Table, name: str, values: Categories, wanted: Value, key:
 
 
 def yes_level(values: Categories) -> int | None:
-    """The level that says yes, as 1 and true do, if there is one."""
+    """The level that says yes, as 1, true and ja do, if there is one."""
     known = KnownLevels(values.levels, values.aliases)
-    return next((index for word in YES if (index := known.index(word)) != UNSEEN), None)
+    return next((index for word in YES_WORDS if (index := known.index(word)) != UNSEEN), None)
+
+
+def _sense(level: str) -> str:
+    """What the spellings of a value have in common, as Sí, SI and yes do."""
+    text = "".join(char for char in normalize("NFKD", fold(level)) if not combining(char))
+    return YES[0] if text in YES_WORDS else NO[0] if text in NO else text
 
 
 def _printable(level: str) -> str:
     return quote(level)[1:-1]
 
 
-def _likely_positive(name: str, classes: Categories, is_sample: bool) -> tuple[int, str]:
+def _likely_positive(name: str, classes: Categories, is_sample: bool, can_set: bool) -> tuple[int, str]:
     """The rarer class, or else the one that says yes. In a sample, whoever drew it chose the sizes."""
     counts = classes.counts()
     rarer = int(counts.argmin())
     says_yes = yes_level(classes)
-    least = CLEARLY_RARER if is_sample else 0.5 if says_yes is None else NEARLY_EVEN
-    about_even = counts[rarer] >= least * counts.sum()
+    about_even = counts[rarer] >= (CLEARLY_RARER if is_sample else NEARLY_EVEN) * counts.sum()
     if about_even and says_yes is not None:
         return says_yes, "by convention"
     if not about_even and not (is_sample and says_yes not in (None, rarer)):
         return rarer, "the rarer class"
-    doubt = (
-        "were sampled (`prevalence` is set), so their sizes do not show which is the rare event"
-        if is_sample
-        else "are equally common"
-    )
+    doubt = "were sampled (`prevalence` is set)" if is_sample else "are about equally common"
+    either = f", or set {' or '.join(setting('positive', level) for level in classes.levels)}" * can_set
     raise InputError(
-        f"The classes of {name!r}, {quote(classes.levels[0])} and {quote(classes.levels[1])}, {doubt}. "
-        f"Name the positive one with --positive, or {setting('positive', classes.levels[1])}."
+        f"The classes of {name!r}, {quote(classes.levels[0])} and {quote(classes.levels[1])}, {doubt}, so "
+        f"their sizes do not show which is the event. Name the positive one with --positive{either}."
     )
 
 
 def _refuse_other_classes(
-    table: Table, name: str, classes: Categories, chosen: int | None, negatives: set[int], can_merge: bool
+    table: Table, name: str, classes: Categories, chosen: int | None, negatives: set[int], can_set: bool
 ) -> None:
-    counts = classes.counts()
+    counts, levels = classes.counts(), classes.levels
     by_size = [int(index) for index in np.argsort(-counts, kind="stable")]
     rest = [index for index in by_size if index != chosen and index not in negatives]
     strays = rest[(chosen is None) + (not negatives) :]
     if not strays:
         return
-    listed = ", ".join(f"{quote(classes.levels[i])} ({counts[i]:,})" for i in by_size[:MAX_LISTED])
-    remedy = f"The label has {len(counts):,} values: {listed}{', ...' * (len(counts) > MAX_LISTED)}. "
-    if len(counts) > MAX_LISTED:
-        remedy += "Check that `label` names the right column."
-    elif can_merge:
-        merged = [classes.levels[i] for i in by_size if i != (by_size[1] if chosen is None else chosen)]
-        remedy += f"Correct the cell, or list what counts as negative, as in {setting('negative', merged)}."
+    shown = ", ".join(f"{quote(levels[i])} ({counts[i]:,})" for i in by_size[:MAX_LISTED])
+    remedy = f"The label has {len(counts):,} values: {shown}{' and more' * (len(counts) > MAX_LISTED)}. "
+    commonest = _sense(levels[by_size[0]])
+    event = levels[min(rest, key=lambda i: _sense(levels[i]) == commonest) if chosen is None else chosen]
+    others = [levels[i] for i in by_size if levels[i] != event]
+    if twins := [quote(level) for level in others if _sense(level) == _sense(event)]:
+        remedy += f"If {listed([quote(event), *twins])} mean the same, write them all in one way."
+        remedy += " If they differ, list what counts as negative in `negative`." * can_set
+    elif len(counts) > (MAX_LISTED if chosen is None else MAX_NEGATIVES):
+        remedy += OTHER_COLUMN + " To set one value against the rest, list the rest in `negative`." * can_set
     else:
-        remedy += "Correct the cell."
+        against = f", or set {quote(event)} against all the rest with {setting('negative', others)}"
+        remedy += f"Correct the cell{against * can_set}."
     table.refuse(
         name, np.isin(classes.codes, strays), "is a third value in a label that must have two", remedy
     )

@@ -24,7 +24,6 @@ from threshgrid.tasks.data.formats.workbook import read_workbook
 from threshgrid.tasks.data.settings import FileSettings
 from threshgrid.tasks.data.table import Table
 from threshgrid.tasks.errors import InputError, suggest
-from threshgrid.tasks.words import setting
 
 __all__ = ["fingerprint", "frame_table", "read_pieces", "read_table"]
 
@@ -53,6 +52,12 @@ FORMATS = (
 STANDARD_INPUT = ("-", "/dev/stdin")
 UNSUPPORTED = (".numbers", ".pkl", ".pickle", ".rds", ".rdata", ".mat", ".npy", ".npz", ".h5", ".tar", ".7z")
 DAMAGE = (OSError, EOFError, csv.Error, lzma.LZMAError, pa.ArrowException, zipfile.BadZipFile, zlib.error)
+ENCODINGS = (
+    "Save the file as UTF-8, or name the encoding that it was written in: a wrong one may give nonsense and "
+    'no error. On Windows it goes by the language, as in `encoding = "gbk"` for simplified Chinese, '
+    '`encoding = "cp932"` for Japanese, `encoding = "cp1251"` for Cyrillic, or `encoding = "cp1252"` for '
+    'Western European. Excel\'s Unicode text needs `encoding = "utf-16"`.'
+)
 NO_MEMORY = re.compile(
     "allocate memory|allocation error|bad_alloc|out of memory|launch worker", re.IGNORECASE
 )
@@ -89,18 +94,14 @@ def _read_or_refuse(
     try:
         "".encode(settings.encoding)
     except LookupError:
-        raise InputError(f'There is no `encoding` named {settings.encoding!r}. Try "cp1252".') from None
+        raise InputError(f"There is no `encoding` named {settings.encoding!r}. {ENCODINGS}") from None
     name = "The standard input" if str(path) in STANDARD_INPUT else path.name
     try:
         with _on_disk(path) as stored:
             found = _read(Source(name, stored, settings, expected, numeric, piece_cells))
             yield from [found] if isinstance(found, Table) else found
     except UnicodeError:
-        raise InputError(
-            f"{name} is not {settings.encoding} text. Save it as UTF-8, or name its encoding: "
-            f"{setting('encoding', 'cp1252')} for CSV from Excel on Windows, "
-            f"{setting('encoding', 'utf-16')} for Excel's Unicode text."
-        ) from None
+        raise InputError(f"{name} is not {settings.encoding} text. {ENCODINGS}") from None
     except PermissionError as error:
         raise InputError(f"{name} cannot be read: {error.strerror}. Check its permissions.") from None
     except DAMAGE as error:
