@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from unicodedata import combining, normalize
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from threshgrid.tasks.data.categories import (
@@ -18,7 +19,7 @@ from threshgrid.tasks.data.categories import (
     read_categories,
 )
 from threshgrid.tasks.data.settings import Value
-from threshgrid.tasks.data.table import Table, quote
+from threshgrid.tasks.data.table import Cells, Table, quote
 from threshgrid.tasks.errors import InputError, suggest
 from threshgrid.tasks.words import listed, setting
 from threshgrid.threshold.inputs import CLEARLY_RARER
@@ -103,6 +104,13 @@ def label_column(
     return Labels(
         classes.codes == chosen, name, spelling, others[0] if len(others) == 1 else f"not {spelling}", why
     )
+
+
+def declared_categories(cells: Cells) -> tuple[tuple[str, ...], bool] | None:
+    """The categories of a column that has that type, and whether they are ordered."""
+    if not pa.types.is_dictionary(cells.type):
+        return None
+    return tuple(cells.combine_chunks().dictionary.cast(pa.string()).to_pylist()), cells.type.ordered
 
 
 def level_index(table: Table, name: str, values: Categories, wanted: Value, key: str) -> int:

@@ -13,7 +13,7 @@ from threshgrid.tasks.data.columns import ID, Reading, read_as_before, read_colu
 from threshgrid.tasks.data.dataset import POSITION, Dataset, Floats
 from threshgrid.tasks.data.faults import KINDS, with_other_faults
 from threshgrid.tasks.data.formats.files import frame_table, read_table
-from threshgrid.tasks.data.labels import label_column
+from threshgrid.tasks.data.labels import declared_categories, label_column
 from threshgrid.tasks.data.limits import refuse_no_features, refuse_too_many_cells
 from threshgrid.tasks.data.schema import DROPPED, NOT_LISTED, Kind, Schema
 from threshgrid.tasks.data.settings import DataSettings
@@ -70,6 +70,7 @@ def _dataset(
         positive=labels.positive,
         negative=labels.negative,
         has_text_classes=is_frame and holds_words(table.columns[labels.column]),
+        class_categories=declared_categories(table.columns[labels.column]) if is_frame else None,
         ids=ids,
         features=tuple(feature for column in columns for feature in column.features),
         columns=tuple(columns),

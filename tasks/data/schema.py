@@ -90,6 +90,7 @@ class Schema(_Frozen):
     positive: str
     negative: str
     has_text_classes: bool = False  # whether a frame held the label as text, whatever it looks like
+    class_categories: tuple[tuple[str, ...], bool] | None = None  # a frame's, and whether they are ordered
     ids: tuple[str, ...] = ()
     features: tuple[Feature, ...]
 

@@ -132,7 +132,9 @@ def _turns(groups: NDArray[np.int64], labels: NDArray[np.bool_], parts: Parts, r
 
     Were every group tested in every period, a panel would leave nothing to learn from.
     """
-    testable = np.flatnonzero((parts > 0) & (parts != NO_PART))
+    is_dated = parts != NO_PART
+    # With one tested period, some groups must have their turn before it, and so only train.
+    testable = np.flatnonzero(is_dated & (parts >= (parts[is_dated].max() > 1)))
     in_order = testable[np.lexsort((parts[testable], groups[testable]))]
     present, firsts, sizes = np.unique(groups[in_order], return_index=True, return_counts=True)
     # Steps of the golden ratio spread the groups with positives evenly, and the others too.

@@ -19,7 +19,7 @@ PURITY_AND_LIFT = ((0.9, 50), (0.75, 300))
 # Of the positives, for one value to be a mark: among a few values, and among many.
 MIN_SHARES = (0.1, 0.2)
 STRONG = 0.5  # a mark's F-measure
-FAR_BETTER = 3  # times as many hits for each mistake
+FAR_BETTER = 2.5  # times as many hits for each mistake
 CLIMB = 3.5  # standard errors
 CHANCE = 1e-3  # that any of a data set's marks falls so by luck
 

@@ -214,6 +214,21 @@ def test_decisions_are_the_labels_own_values(tmp_path, classes):
     assert set(run.fit().predict(frame).decision) == set(classes)
 
 
+@pytest.mark.parametrize(
+    "kind", [pd.CategoricalDtype(["unused", "ok", "bad"], ordered=True), pd.CategoricalDtype([9, 7, 3])]
+)
+def test_decisions_keep_the_category_type(tmp_path, kind):
+    frame = rare_events().assign(y=lambda rows: pd.Categorical.from_codes(rows.y + 1, dtype=kind))
+    run_here(small_study(ratios="original"), tmp_path / "run", frame)
+    run = threshgrid.open_run(tmp_path / "run")
+    run.fit().save(tmp_path / "model")
+    model = threshgrid.load_model(tmp_path / "model")
+    for rows in (run.scores(), model.predict(frame), model.predict(frame.iloc[0].to_dict())):
+        assert rows.decision.dtype == kind
+        assert set(rows.decision) <= set(frame.y)
+    assert list(run.scores().label) == list(frame.y)
+
+
 def test_an_estimator_is_the_one_beside_its_study_as_it_is_now(tmp_path):
     def fitted_class(home, out, name):
         home.mkdir(exist_ok=True)

@@ -7,7 +7,7 @@ from typing import Any, cast
 
 import pandas as pd
 
-from threshgrid.api.classes import as_classes, class_values
+from threshgrid.api.classes import as_classes
 from threshgrid.deploy.card import Card
 from threshgrid.deploy.check import Check, check
 from threshgrid.deploy.model_folder import ModelFolder
@@ -35,7 +35,8 @@ class Model:
         self.card, self.estimator = card, estimator
         self._sources = sources  # whoever may not read these may not read the saved model
         self._predictor = Predictor(card, estimator)
-        self._classes = list(class_values(card.columns).values())
+        schema = card.columns
+        self._classes = as_classes(pd.Series([schema.negative, schema.positive]), schema).array
 
     def __repr__(self) -> str:
         card = self.card
@@ -78,7 +79,7 @@ class Model:
         if is_plain and (found := self._predictor.score_record(cast("Mapping[str, Any]", rows))):
             scores, notices = found
             _warn(notices)
-            return pd.DataFrame(scores.columns | {"decision": [self._classes[int(scores.flagged[0])]]})
+            return pd.DataFrame(scores.columns | {"decision": self._classes.take([int(scores.flagged[0])])})
 
         rows = _as_frame(rows)
         batch, tables = self._read(rows, allow, skip_bad_rows, settings)

@@ -69,10 +69,12 @@ def _plain(cells: Cells) -> Cells:
     cells = cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])
     if pa.types.is_dictionary(cells.type) and _is_other_text(cells.type.value_type):
         chunks = [
-            pa.DictionaryArray.from_arrays(chunk.indices.cast(pa.int32()), chunk.dictionary.cast(pa.string()))
+            pa.DictionaryArray.from_arrays(
+                chunk.indices.cast(pa.int32()), chunk.dictionary.cast(pa.string()), ordered=cells.type.ordered
+            )
             for chunk in cells.chunks
         ]
-        return pa.chunked_array(chunks, pa.dictionary(pa.int32(), pa.string()))
+        return pa.chunked_array(chunks, pa.dictionary(pa.int32(), pa.string(), cells.type.ordered))
     return cells.cast(pa.string()) if _is_other_text(cells.type) else cells
 
 

@@ -171,6 +171,15 @@ def test_customers_whose_label_is_fixed_are_tested_unseen_and_later(tmp_path, ch
     assert sorted(tested) == sorted(set(frame.customer_id))
 
 
+def test_a_panel_of_two_periods_leaves_customers_to_learn_from(tmp_path):
+    plan = plan_of(
+        {"classifiers": ["best_column"], "data": {"label": "y", "time": "date"}}, tmp_path, frame := panel(2)
+    )
+    train, test = Splitter(plan.datasets["data"], plan.manifest.designs["data"].splits, 0).outer(0, 0)
+    assert set(frame.customer_id.iloc[train]).isdisjoint(frame.customer_id.iloc[test])
+    assert len(train) == pytest.approx(len(test), abs=10)
+
+
 @pytest.mark.parametrize("name", ["card_id", "c1"])
 def test_time_alone_decides_if_an_entitys_label_changes(screened, name):
     frame = panel().rename(columns={"customer_id": name})
