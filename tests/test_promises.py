@@ -1,15 +1,17 @@
 """From a file, with no setting but the label, to decisions on new rows."""
 
 import json
+import re
 from typing import NamedTuple
 
 import numpy as np
 import pairs
 import pandas as pd
 import pytest
-from sklearn.metrics import f1_score, recall_score
-from studies import command, run_here
+from sklearn.metrics import f1_score, recall_score, roc_auc_score
+from studies import command, run_here, small_study, threshgrid, write_study
 
+from threshgrid import run as run_in_python
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.tables.reduction import Tables
@@ -54,18 +56,18 @@ def verdict(folder):
 
 
 @pytest.mark.parametrize(
-    ("kind", "split", "promised", "delivered"),
+    ("kind", "answers", "split", "promised", "delivered"),
     [
-        (pairs.repeated_customer, "by 'customer_id'", 0.30, 0.29),
-        (pairs.copied_rows, "A copy stays with its original", 0.42, 0.42),
-        (pairs.oversampled, "each row counts once", 0.42, 0.42),
-        (pairs.late_labels, "forward in time by 'filed'", 0.73, 0.77),
-        (pairs.drift, "forward in time by 'year'", 0.16, 0.16),
+        (pairs.repeated_customer, {}, "by 'customer_id'", 0.30, 0.29),
+        (pairs.copied_rows, {}, "Equal rows stay together", 0.42, 0.42),
+        (pairs.oversampled, {"copies": "drop"}, "each row counts once", 0.42, 0.42),
+        (pairs.late_labels, {"label_delay": "80d"}, "forward in time by 'filed'", 0.73, 0.77),
+        (pairs.drift, {}, "forward in time by 'year'", 0.16, 0.16),
     ],
 )
-def test_the_promise_holds_on_new_rows(tmp_path, kind, split, promised, delivered):
+def test_the_promise_holds_on_new_rows(tmp_path, kind, answers, split, promised, delivered):
     train, new = pairs.pair(kind)
-    run(tmp_path, train)
+    run(tmp_path, train, answers)
     outcome = deploy(tmp_path, new)
     assert outcome.promised == pytest.approx(promised, abs=0.06)
     assert outcome.delivered == pytest.approx(delivered, abs=0.05)
@@ -74,6 +76,73 @@ def test_the_promise_holds_on_new_rows(tmp_path, kind, split, promised, delivere
     assert split in outcome.card["split"]
     assert split in verdict(tmp_path)
     assert f"expected F-measure is {outcome.promised:.3f}" in verdict(tmp_path)
+
+
+@pytest.mark.parametrize("other", ["drift", "late", "copies"])
+def test_the_promise_holds_with_two_traps_and_names_that_say_nothing(tmp_path, other):
+    excess = []
+    for seed in (1, 3, 5):
+        train, new = pairs.crossed(["entities", other], seed, english=False)
+        answers = {"late": {"label_delay": "60d"}, "copies": {"copies": "drop"}}.get(other)
+        run(tmp_path / str(seed), train, answers, classifiers=["xgboost"])
+        outcome = deploy(tmp_path / str(seed), new)
+        excess.append(outcome.promised - outcome.delivered)
+    assert np.mean(excess) <= 0.05
+
+
+def test_a_question_stops_the_run_and_each_option_works_as_pasted(tmp_path):
+    pairs.crossed(["copies", "late"])[0].to_csv(tmp_path / "d.csv", index=False)
+    arguments = ["run", "d.csv", "--label", "y", "--classifiers", "best_column", "--ratios", "original"]
+    stop = threshgrid(*arguments, cwd=tmp_path)
+    assert (stop.returncode, (tmp_path / "runs").exists()) == (2, False)
+    real, drop, late, stopped = re.findall(r": (--\S+ \S+)$", stop.stderr, re.MULTILINE)
+    for place, (answers, said) in enumerate(
+        [(f"{drop} {late}", "Use "), (f"{real} {stopped}", "The event seems")]
+    ):
+        done = threshgrid(*arguments, *answers.split(), "--out", place, cwd=tmp_path)
+        assert (done.returncode, done.stdout.lstrip().startswith(said)) == (0, True), (
+            done.stdout + done.stderr
+        )
+    assert "seems to have stopped" in " ".join(
+        command("fit", tmp_path / "1", "--out", tmp_path / "m").output.split()
+    )
+
+
+def test_python_gets_the_answers_as_keywords(tmp_path):
+    with pytest.raises(InputError, match=r'(?s)`copies="real"`.*`label_delay="\d+d"`.*`label_delay=0`'):
+        run_in_python(pairs.crossed(["copies", "late"])[0], tmp_path, label="y")
+
+
+def test_among_many_data_sets_one_with_a_question_is_left_out_until_it_is_answered(tmp_path):
+    for name, rows in (("late", pairs.crossed(["late"])[0]), ("clean", pairs.crossed([])[0])):
+        rows.to_csv(tmp_path / f"{name}.csv", index=False)
+    for answers, ran in (({}, {"clean"}), ({"label_delay": "60d"}, {"clean", "late"})):
+        study = small_study(data={"label": "y", "path": str(tmp_path / "*.csv")} | answers)
+        assert set(run_here(study, tmp_path / "run")["dataset"]) == ran
+        left_out = RunFolder(tmp_path / "run").read_manifest().left_out
+        assert ["--label-delay" in why for why in left_out.values()] == [True] * (not answers)
+
+
+def test_a_run_with_an_open_leak_writes_its_results_and_exits_with_1(tmp_path):
+    study = write_study(tmp_path, small_study(), pairs.crossed(["leak"], english=False)[0])
+    done = threshgrid("run", study, "--out", tmp_path / "run")
+    assert (done.returncode, (tmp_path / "run/report.html").exists()) == (1, True)
+    assert "the column 'c8' seems to give the answer away" in " ".join(done.stdout.split())
+    assert threshgrid("run", tmp_path / "run", "--known", "c8").returncode == 0
+
+
+@pytest.mark.parametrize("share", [0.01, 0.4])
+def test_a_huge_marker_costs_no_classifier_the_other_values(tmp_path, share):
+    random = np.random.default_rng(0)
+    ratio, is_unknown = random.random(3000).round(4), random.random(3000) < share
+    label = ~is_unknown & (random.random(3000) < 0.4 * ratio**6) | is_unknown & (random.random(3000) < 0.4)
+    frame = pd.DataFrame(
+        {"a": random.random(3000), "ratio": np.where(is_unknown, 999_999_999, ratio), "y": label}
+    )
+    results = run(tmp_path, frame, classifiers=["logistic_regression", "xgboost_shallow", "best_column"])
+    areas = results.groupby("classifier", observed=True)["auc"].mean()
+    assert (areas > roc_auc_score(label, frame.ratio) - 0.025).all()
+    assert deploy(tmp_path, frame, "--classifier", "logistic_regression").delivered > 0.3
 
 
 def test_a_file_sorted_by_an_amount_does_as_well_as_when_shuffled(tmp_path):

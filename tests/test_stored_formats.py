@@ -1,13 +1,13 @@
 """What a release stored must open in every later one. Never regenerate these files: add a folder a format."""
 
-import json
 import shutil
 from pathlib import Path
 
 import pandas as pd
 import pytest
-from studies import ROOT, command, plan_of, run_here
+from studies import ROOT, command, plan_of, run_here, small_study
 
+from threshgrid import load_model
 from threshgrid.analysis.answer import Answer
 from threshgrid.analysis.verdict import conclusions
 from threshgrid.tasks.store.folder import RunFolder
@@ -58,10 +58,20 @@ def test_an_older_folder_keeps_its_splits_and_says_what_a_new_one_would_get(tmp_
     )
     assert "Rows are split by 'customer'" in Answer(conclusion).cautions[0]
     assert "Rows are split by 'customer'" in " ".join(command("fit", "run", "--out", "again").output.split())
-    old, new = (json.loads(Path(model, "card.json").read_text()) for model in ("model", "again"))
-    assert new["encoder"] == old["encoder"]
+    assert load_model("again").card.encoder == load_model("model").card.encoder
 
 
 def test_an_older_folder_that_would_be_split_alike_says_nothing():
     lead = conclusions(Tables.so_far(RunFolder(ROOT / "tests/stored/format-1/run")))["data"][0]
     assert Answer(lead).cautions == []
+
+
+@pytest.mark.parametrize("begun", sorted((ROOT / "tests/begun").iterdir()), ids=lambda path: path.name)
+def test_a_folder_of_release_2_keeps_its_splits_when_its_data_is_read_again(begun, tmp_path):
+    """These hold the manifest that release 0.2.0 wrote for a frame, which today's rules split otherwise."""
+    shutil.copy(begun / "run.json", tmp_path)
+    before, frame = RunFolder(tmp_path).read_manifest(), pd.read_csv(begun / "data.csv")
+    study = small_study(ratios=["original"], data={"label": "y", "report_by": frame.columns[0]})
+    after = plan_of(study, tmp_path, frame).manifest
+    assert [arm.recipe.key for arm in after.arms] == [arm.recipe.key for arm in before.arms]
+    assert after.data["data"].findings == before.data["data"].findings

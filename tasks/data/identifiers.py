@@ -21,16 +21,18 @@ def named_as_id(name: str, distinct: int, rows: int) -> bool:
 
 
 def text_is_id(name: str, distinct: int, rows: int) -> bool:
-    """Whether text or codes are named as an id, or seldom repeat."""
-    return named_as_id(name, distinct, rows) or distinct > max(FEW, rows / 2) or distinct == rows >= FEW / 2
+    """Whether text or codes are named as an id, or seldom repeat. Merchants and postcodes may be rarer."""
+    most = (
+        NEARLY_ALL * rows if names.names_a_code(name, True) and not names.names_a_serial(name) else rows / 2
+    )
+    return named_as_id(name, distinct, rows) or distinct > max(FEW, most) or distinct == rows >= FEW / 2
 
 
 def numbers_are_id(name: str, values: NDArray[np.float64]) -> bool:
     """Whether whole numbers are named as an id, count the rows in some order, or were issued as ids are."""
     known = values[~np.isnan(values)]
     distinct = np.unique(known)
-    is_issued = len(distinct) > FEW and _have_one_width(distinct, ID_DIGITS) and is_even(distinct, 0.4)
-    if is_issued or named_as_id(name, len(distinct), len(known)):
+    if named_as_id(name, len(distinct), len(known)) or _were_issued(distinct, len(known)):
         return True
     return len(distinct) >= FEW / 2 and (_counts_rows(known) or _is_packed(distinct, len(known)))
 
@@ -53,6 +55,13 @@ def is_even(values: NDArray[np.float64], middle: float = 1 / 3) -> bool:
     """
     low, first, third, high = np.nanquantile(values, [0.01, 0.25, 0.75, 0.99])
     return bool(third - first >= middle * (high - low))
+
+
+def _were_issued(distinct: NDArray[np.float64], rows: int) -> bool:
+    """Whether long numbers lie evenly, and repeat, share a block or are too long for amounts."""
+    if len(distinct) <= FEW or not (_have_one_width(distinct, ID_DIGITS) and is_even(distinct, 0.4)):
+        return False
+    return bool(len(distinct) < NEARLY_ALL * rows or distinct[-1] < 2 * distinct[0] or distinct[0] >= 1e8)
 
 
 def _have_one_width(distinct: NDArray[np.float64], least: int) -> bool:

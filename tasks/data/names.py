@@ -14,7 +14,7 @@ THINGS = (
 ENTITY = re.compile(f"(.+ )?(({PEOPLE}|{THINGS}) ?({NUMBER})|id ?({PEOPLE}|{THINGS}))|({PEOPLE})( ?name)?|id")
 SERIAL = re.compile(f"(.+ )?({NUMBER}|reference|serial|index|idx|row|unnamed)")
 CODE = re.compile(
-    r"(.+ )?(id|code|zip|zipcode|postcode)|(merchant|store|branch|product|region)( number| no)?"
+    r"(.+ )?(id|code|zip|zipcode|postcode|mcc|sku)|(merchant|store|branch|product|region)( number| no)?"
 )
 DIAGNOSIS = re.compile("(.+ )?(icd|diag|diagnosis)( code)?")
 TIME = re.compile("(fiscal )?(year|yr|fy)|date|datetime|time|timestamp|ts|day|month|week|quarter|period|step")
@@ -33,7 +33,8 @@ def names_a_serial(name: str) -> bool:
 def names_a_code(name: str, is_whole: bool) -> bool:
     """Whether its numbers stand for things, as in zip_code, store and diag_1, and not for amounts."""
     words = _words(name)
-    return bool(DIAGNOSIS.fullmatch(words) or (is_whole and CODE.fullmatch(words)))
+    is_code = DIAGNOSIS.fullmatch(words) or (is_whole and CODE.fullmatch(words))
+    return bool(is_code) and {"of", "at", "to"}.isdisjoint(words.split())  # as in lines_of_code
 
 
 def names_time(name: str) -> bool:

@@ -14,7 +14,7 @@ from threshgrid.tasks.data.settings import DataSettings
 from threshgrid.tasks.fitting.recipe import DataIdentity
 from threshgrid.tasks.planning.design import tested_rows
 from threshgrid.tasks.screening.copies import find_copies
-from threshgrid.tasks.screening.entities import pair_of, repeating_columns
+from threshgrid.tasks.screening.entities import Repeats, repeating_columns
 from threshgrid.tasks.screening.findings import Findings
 from threshgrid.tasks.screening.leaks import find_leaks
 from threshgrid.tasks.screening.moments import read_moments
@@ -114,7 +114,7 @@ def split_as_release_2(dataset: Dataset, record: DataRecord, settings: DataSetti
     repeating = {one.columns[0]: one for one in repeating_columns(dataset, ()) if len(one.columns) == 1}
     for entity in (one for one in choice.entities if one.evidence != "stated"):
         if columns := [repeating[name] for name in entity.columns if name in repeating]:
-            groupings.append(reduce(pair_of, columns).groups)
+            groupings.append(reduce(Repeats.paired_with, columns).groups)
     if choice.clock:
         found_times = (one.times for one in read_moments(dataset) if one.column == choice.clock.column)
         dataset = replace(dataset, times=next(found_times, None) if dataset.times is None else dataset.times)

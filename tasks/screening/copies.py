@@ -10,7 +10,6 @@ from threshgrid.tasks.data.dataset import Codes, Dataset, Flags, Floats
 from threshgrid.tasks.data.design import identical_rows, renumber
 from threshgrid.tasks.data.reshape import keep_rows, swap_classes
 from threshgrid.tasks.data.settings import DataSettings
-from threshgrid.tasks.words import amount
 
 BEYOND_CHANCE = 3  # times as many rows with a twin as independent columns would give; real ones give more
 ROWS_PER_VALUE = 20  # columns that together have no more values than that allows are judged as one
@@ -45,14 +44,17 @@ def find_copies(dataset: Dataset, settings: DataSettings) -> Copies:
     return found._replace(twins=equal.twins if dataset.is_test is None else 2 * equal.twins + dataset.is_test)
 
 
+def seen_in_training(twins: Codes, is_test: Flags | None) -> int:
+    """How many rows of a fixed test set are equal to a training row."""
+    return 0 if is_test is None else int(np.isin(twins[is_test] - 1, twins[~is_test]).sum())
+
+
 def question(dataset: Dataset, surplus: Flags) -> str:
     """What to ask about the surplus rows, with the option for each answer."""
+    labels, schema = dataset.labels, dataset.schema
     shares = (
-        f"{np.sum(surplus & side):,} of the {amount(int(side.sum()), 'row')} that are {value!r}"
-        for side, value in (
-            (dataset.labels, dataset.schema.positive),
-            (~dataset.labels, dataset.schema.negative),
-        )
+        f"{np.sum(surplus & side):,} of the {side.sum():,} rows that are {value!r}"
+        for side, value in ((labels, schema.positive), (~labels, schema.negative))
         if (surplus & side).any()
     )
     return (

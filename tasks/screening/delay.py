@@ -59,23 +59,25 @@ def quiet_rows(clock: Moments, labels: Flags, groups: Codes | None) -> Flags:
     starts = np.linspace(0, rows[end] - length, 2000)
     is_quietest = later[end] / later_rows[end] < np.min(up_to(starts + length) - up_to(starts)) / length
     is_clear = bdtr(int(later[end]), int(positives[-1]), later_rows[end] / rows[-1]) < CHANCE
-    is_quiet = (
+    if (
         is_quietest
         and is_clear
         and _is_step(rows[times[counted]] / rows[-1], times[counted] > end, labels[counted])
-    )
-    return np.asarray(times > end) if is_quiet else none
+    ):
+        return np.asarray(times > end)
+    return none
 
 
 def _is_step(places: Floats, is_after: Flags, labels: Flags) -> bool:
     """Whether one drop explains the labels better than a steady decline, such as any risk factor shows."""
     from sklearn.linear_model import LogisticRegression
+    from sklearn.metrics import log_loss
 
-    def fit(column: Floats) -> float:
+    def loss(column: Floats) -> float:
         model = LogisticRegression(C=1e4).fit(column[:, None], labels)
-        return float(np.sum(np.log(model.predict_proba(column[:, None])[np.arange(len(labels)), 1 * labels])))
+        return float(log_loss(labels, model.predict_proba(column[:, None])))
 
-    return fit(1.0 * is_after) > fit(places)
+    return loss(is_after.astype(np.float64)) < loss(places)
 
 
 def describe_quiet(clock: Moments, labels: Flags, quiet: Flags) -> str:

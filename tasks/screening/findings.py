@@ -31,9 +31,7 @@ class Clock(Settings):
     evidence: ClockEvidence
     undated: int = 0  # rows with no time, which are in no fold
     unlabelled: int = 0  # the newest rows, left out because their labels may not have arrived
-    stopped: str = (
-        ""  # a clause on the newest rows, if they have hardly any positives though their labels are in
-    )
+    stopped: str = ""  # a clause on the newest rows, if their labels are in but hardly any is positive
     helpful: tuple[str, ...] = ()  # the features of time that stay
 
 
@@ -56,10 +54,8 @@ class SplitChoice(Settings):
     @property
     def is_inferred(self) -> bool:
         """Whether the data decided any of it, and not the settings alone."""
-        evidence = [entity.evidence for entity in self.entities] + (
-            [self.clock.evidence] if self.clock else []
-        )
-        return bool(self.copies or self.oversampled or set(evidence) - {"stated"})
+        is_found = any(one.evidence != "stated" for one in (*self.entities, self.clock) if one)
+        return bool(self.copies or self.oversampled or is_found)
 
     def describe(self) -> str:
         """Whole sentences on how rows are split, what that means for the test, and why it was chosen."""

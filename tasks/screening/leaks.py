@@ -50,18 +50,13 @@ def find_leaks(dataset: Dataset) -> tuple[Leak, ...]:
             )
         for mark in _marks(feature, values, labels):
             is_pure, is_strong = _is_pure(mark, labels), mark.is_set and _f_measure(mark, labels) >= STRONG
-            if (
-                (is_pure or is_strong)
-                and _is_no_luck(dataset, mark)
-                and not _is_grade(feature, values, mark, labels)
-            ):
+            is_suspect = (is_pure or is_strong) and _is_no_luck(dataset, mark)
+            if is_suspect and not _is_grade(feature, values, mark, labels):
                 if is_pure:
                     found.setdefault(feature.column, mark.describe(labels))
-                else:
-                    strong.setdefault(feature.column, mark)
-    return tuple(
-        Leak(column=name, evidence=why) for name, why in (found | _far_better(dataset, strong, found)).items()
-    )
+                strong.setdefault(feature.column, mark)
+    found |= _far_better(dataset, strong, found)
+    return tuple(Leak(column=name, evidence=why) for name, why in found.items())
 
 
 def _far_better(dataset: Dataset, strong: dict[str, Mark], found: dict[str, str]) -> dict[str, str]:
@@ -69,12 +64,10 @@ def _far_better(dataset: Dataset, strong: dict[str, Mark], found: dict[str, str]
     near, labels, rivals = {}, dataset.labels, dict[frozenset[str], float]()
     for column in (name for name in strong if name not in found):
         mark, own = strong[column], _f_measure(strong[column], labels)
-        alike = (
-            name
-            for name, one in strong.items()
-            if 2 * np.sum(one.rows & mark.rows) >= np.sum(one.rows | mark.rows)
-        )
-        without = frozenset({*found, *alike})
+        overlaps = {
+            name: np.mean((one.rows & mark.rows)[one.rows | mark.rows]) for name, one in strong.items()
+        }
+        without = frozenset({*found, *(name for name in strong if overlaps[name] >= 0.5)})
         if without >= {one.name for one in dataset.schema.columns}:
             continue
         if without not in rivals:
@@ -120,14 +113,12 @@ def _is_grade(feature: Feature, values: Floats, mark: Mark, labels: Flags) -> bo
         return False
     side = np.sign(values[inside].mean() - values[outside].mean())
     is_impure = np.asarray(pd.Series(labels).groupby(values).transform("mean") < PURITY_AND_LIFT[-1][0])
-    steps = (
-        rows
-        for rows in (inside, outside & is_impure)
-        if rows.any() and np.ptp(values[rows]) and labels[rows].std()
-    )
-    return any(
-        side * np.corrcoef(values[rows], labels[rows])[0, 1] * np.sqrt(rows.sum()) >= CLIMB for rows in steps
-    )
+    return any(_climbs(side * values[rows], labels[rows]) for rows in (inside, outside & is_impure))
+
+
+def _climbs(values: Floats, labels: Flags) -> bool:
+    varies = len(values) and np.ptp(values) and labels.std()
+    return bool(varies and np.corrcoef(values, labels)[0, 1] * np.sqrt(len(values)) >= CLIMB)
 
 
 def _has_value(feature: Feature, value: float) -> str:

@@ -14,7 +14,7 @@ from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.fitting.periods import period_starts
 from threshgrid.tasks.screening import copies, delay
 from threshgrid.tasks.screening.clocks import FoundClock, find_clock, possible_clocks, useful_features
-from threshgrid.tasks.screening.entities import Entities, FoundEntity
+from threshgrid.tasks.screening.entities import Entities, Repeats, id_columns, repeating_columns
 from threshgrid.tasks.screening.findings import Clock, Entity, Findings, SplitChoice
 from threshgrid.tasks.screening.leaks import find_leaks
 from threshgrid.tasks.screening.moments import Moments
@@ -50,16 +50,16 @@ def choose_split(dataset: Dataset, settings: DataSettings, folds: int) -> tuple[
     """
     questions: list[str] = []
     dataset, twins, oversampled = _settle_copies(dataset, settings, questions)
-    plain, listed = (
-        _columns_in(dataset, names) for names in (settings.numeric + settings.categorical, settings.features)
-    )
+    plain = _columns_in(dataset, settings.numeric + settings.categorical)
+    listed = _columns_in(dataset, settings.features or ())
     is_open = settings.auto_split and settings.group is None and dataset.is_test is None
-    entities = Entities(dataset, plain, is_open)
-    possible = possible_clocks(dataset, plain | entities.ids(entities.evident)) if settings.auto_split else []
+    entities = Entities(dataset, repeating_columns(dataset, plain) if is_open else [])
+    possible = possible_clocks(dataset, plain | id_columns(entities.evident)) if settings.auto_split else []
     clock, is_forward = _clock(dataset, settings, possible, _groups(dataset, twins, entities.lasting))
 
     whole = entities.lasting if is_forward else entities.all(_groups(dataset, twins, entities.evident))
-    dataset = as_ids(replace(dataset, groups=_groups(dataset, twins, whole)), entities.ids(whole) - listed)
+    dataset = replace(dataset, groups=_groups(dataset, twins, whole))
+    dataset = as_ids(dataset, id_columns(whole + entities.named) - listed)
     stated, timing = stated_split(settings), None
     if clock:
         if is_forward:
@@ -73,12 +73,13 @@ def choose_split(dataset: Dataset, settings: DataSettings, folds: int) -> tuple[
         raise InputError("\n".join(questions))
     found = {
         "clock": timing,
-        "entities": (*stated.entities, *(one.entity for one in whole)),
+        "entities": (
+            *stated.entities,
+            *(Entity(columns=one.columns, evidence=one.evidence) for one in whole),
+        ),
         "oversampled": oversampled,
         "copies": int(pd.Index(twins).duplicated().sum()),
-        "seen": 0
-        if (tested := dataset.is_test) is None
-        else int(np.isin(twins[tested] - 1, twins[~tested]).sum()),
+        "seen": copies.seen_in_training(twins, dataset.is_test),
     }
     return dataset, stated.model_copy(update=found)
 
@@ -102,7 +103,7 @@ def _settle_copies(
 ) -> tuple[Dataset, Codes, int]:
     """The data set without the copies that are to go, a code for its equal rows, and how many rows went."""
     if not settings.copies and not (settings.auto_split and settings.group_identical is None):
-        return dataset, 2 * np.arange(len(dataset.labels)), 0
+        return dataset, 2 * np.arange(len(dataset.labels)), 0  # no two rows are twins
     found = copies.find_copies(dataset, settings)
     if settings.copies == "real" or not found.surplus.any():
         return dataset, found.twins, 0
@@ -157,18 +158,18 @@ def _never_tested(dataset: Dataset, folds: int) -> Flags:
         starts = period_starts(times, dataset.labels, folds) or ()
         start = min([np.quantile(times[times != UNDATED], 1 / (folds + 1)), *starts])
         rows = (times != UNDATED) & (times < max(start, 1))
-    return (
-        rows if dataset.groups is None else rows & ~pd.Index(np.where(rows, dataset.groups, -1)).duplicated()
-    )
+    if dataset.groups is not None:
+        rows &= ~pd.Index(np.where(rows, dataset.groups, -1)).duplicated()
+    return rows
 
 
-def _groups(dataset: Dataset, twins: Codes, found: Iterable[FoundEntity]) -> Codes | None:
+def _groups(dataset: Dataset, twins: Codes, found: Iterable[Repeats]) -> Codes | None:
     """The groups that keep the stated ones, copies and these entities whole, or None if there are none."""
-    groupings = [one.repeats.groups for one in found] + [twins] * pd.Index(twins).has_duplicates
+    groupings = [one.groups for one in found] + [twins] * pd.Index(twins).has_duplicates
     groupings += [] if dataset.groups is None else [dataset.groups]
     return join_groups(*groupings) if groupings else None
 
 
-def _columns_in(dataset: Dataset, names: Collection[str] | None) -> set[str]:
+def _columns_in(dataset: Dataset, names: Collection[str]) -> set[str]:
     """The feature columns that a setting names."""
-    return {column for name in names or () if (column := dataset.schema.match(name))}
+    return {column for name in names if (column := dataset.schema.match(name))}

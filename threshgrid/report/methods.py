@@ -95,7 +95,8 @@ def _split_text(splits: Splits) -> str:
     return {
         "stratified": f"stratified {splits.folds}-fold cross-validation",
         "grouped": f"{splits.folds}-fold cross-validation that kept groups of related rows together",
-        "time": f"{amount(splits.folds, 'test')} forward in time{' on unseen groups' * splits.staggered}",
+        "time": f"{amount(splits.folds, 'test')} forward in time"
+        + ", with related rows kept together" * splits.staggered,
         "fixed": "a fixed split",
     }[splits.kind]
 

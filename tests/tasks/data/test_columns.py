@@ -181,10 +181,10 @@ def test_an_id_that_gives_the_label_away_is_no_feature(load, name, values, shuff
     assert dataset.schema.ids == (name,)
 
 
-def test_a_counter_that_starts_again_is_an_id_but_a_cycle_is_not(load):
-    runs = np.concatenate([np.arange(length) for length in (30, 55, 45, 70)])
-    frame = pd.DataFrame({"n": runs, "cycle": runs, "h": ROWS % 24, "fraud": ROWS % 9 == 0})
-    assert load(frame).schema.ids == ("n",)
+def test_a_counter_that_starts_again_is_an_id_but_one_that_keeps_doing_so_is_a_cycle(load):
+    lengths = {"cycle": (90, 60, 50), "n": (30, 55, 45, 70)}  # the names have no say
+    runs = {name: np.concatenate(list(map(np.arange, each))) for name, each in lengths.items()}
+    assert load(pd.DataFrame(runs | {"h": ROWS % 24, "fraud": ROWS % 9 == 0})).schema.ids == ("cycle",)
 
 
 def test_no_label_decides_what_is_an_id(load):
@@ -206,6 +206,10 @@ def test_no_label_decides_what_is_an_id(load):
         ("merchant", ROWS % 40, "categorical"),
         ("patient_nbr", 68_000_000 + ROWS % 140, None),
         ("transaction_id", ROWS**2, None),
+        ("N° du client", np.random.default_rng(0).integers(7 * 10**8, 8 * 10**8, 200), None),
+        ("客户编号", np.random.default_rng(0).integers(10**6, 10**7, 50).repeat(4), None),
+        ("邮编", np.resize([10115, 20095, 50667, 80331], 200), "categorical"),
+        ("limit", np.resize([10_000, 20_000, 50_000], 200), "numeric"),
         ("balance_cents", np.random.default_rng(0).integers(10**7, 10**8, 200), "numeric"),
         ("number_diagnoses", ROWS % 9, "numeric"),
         ("lines_of_code", ROWS**2 % 97, "numeric"),

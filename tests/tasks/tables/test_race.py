@@ -63,6 +63,20 @@ def test_the_heat_tunes_each_fold_on_the_others(raced):
     assert finalists(raced.results) == set(table.drop("best_column").nlargest(2, "score").index)
 
 
+def test_under_a_split_by_time_the_heat_tunes_on_earlier_periods_alone(tmp_path):
+    study = columns_study(iterations=1)
+    study["data"] = study["data"] | {"time": "t"}
+    run_here(study, tmp_path, FRAME.assign(t=range(len(FRAME))), write_outputs=True)
+    table, y = threshgrid.open_run(tmp_path).tables["race"].set_index("classifier"), FRAME.y.to_numpy()
+    periods, scores, values = np.array_split(np.arange(len(y)), 6)[1:], FRAME.iloc[:, 0].to_numpy(), []
+    for place in range(1, 5):
+        past, rows = np.concatenate(periods[:place]), periods[place]
+        cuts = np.sort(scores[past][y[past] == 1])
+        cut = max(cuts, key=lambda cut: round(f1_score(y[past], scores[past] >= cut), 12))
+        values.append(f1_score(y[rows], scores[rows] >= cut))
+    assert table.loc["by(column=0)", ["folds", "score"]].tolist() == pytest.approx([4, np.mean(values)])
+
+
 def test_only_finalists_have_results_and_all_have_the_same_folds(raced):
     assert raced.complete
     assert raced.results.groupby("classifier", observed=True).size().to_dict() == dict.fromkeys(
