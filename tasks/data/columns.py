@@ -11,16 +11,15 @@ from threshgrid.tasks.data.categories import na_is_a_level, read_categories
 from threshgrid.tasks.data.dataset import Floats
 from threshgrid.tasks.data.encode import read_new_column
 from threshgrid.tasks.data.numbers import looks_numeric, plain_numbers, read_numbers, refuse_huge
+from threshgrid.tasks.data.lookalikes import refuse_lookalikes
 from threshgrid.tasks.data.schema import Column, Kind, Sizes
 from threshgrid.tasks.data.spelling import SAMPLE
 from threshgrid.tasks.data.table import Table, is_text, matches
 from threshgrid.tasks.errors import InputError
-from threshgrid.tasks.words import setting
 
 ID = "taken for an id, a counter or free text (list it in `numeric` or `categorical` to keep it)"
 EMPTY = "empty"
 CONSTANT = "constant"
-WITH_UNIT = r"(?:[A-Z]{3} )?[-+]?\d[\d.,]* ?(?:[\pL%°/]+[23]?)?"
 LETTER_CODE = r"[A-Z]\d[\d.]*"  # as the diagnosis V45.81
 MIN_LETTER_CODES = 3  # fewer are as likely to be slips
 
@@ -38,7 +37,7 @@ def guess_kind(table: Table, name: str) -> Kind:
         return "categorical"
     if not looks_numeric(table, name):
         return "date" if dates.looks_like_dates(table, name) else "categorical"
-    if dates.numbers_are_dates(table, name, is_time=names.names_a_date(name)):
+    if dates.numbers_are_dates(table, name):
         return "date"
     return "categorical" if _are_codes(table, name) else "numeric"
 
@@ -56,8 +55,8 @@ def read_column(table: Table, name: str, kind: Kind | None, wanted: bool) -> Rea
         return _dates(table, name)
     if guessed == "numeric":
         return _numbers(table, name, may_be_id)
-    if kind is None and pa.types.is_string(table.columns[name].type):
-        _refuse_units(table, name)
+    if kind is None and pa.types.is_string(table.columns[name].type) and not looks_numeric(table, name):
+        refuse_lookalikes(table, name)
     return _categories(table, name, may_be_id, keep_na=kind is not None or na_is_a_level(table, name))
 
 
@@ -121,25 +120,6 @@ def _are_padded(table: Table, name: str) -> bool:
     return bool(padded) and 2 * len(digits) > len(table.text(name).drop_null())
 
 
-def _refuse_units(table: Table, name: str) -> None:
-    """Refuses a column of many amounts with a unit, such as 12 kg, whose order categories would lose."""
-    if names.names_a_code(name, is_whole=True):
-        return
-    distinct = table.text(name).drop_null().unique()
-    if len(distinct) <= identifiers.FEW or matches(distinct, WITH_UNIT).mean() < 0.9:
-        return
-    units = pc.replace_substring_regex(distinct, r"[-+\d., ]", "").unique()
-    is_code = matches(distinct, rf"0\d.*|\d+(?i:x+)|{LETTER_CODE}").any()  # padded, masked or lettered
-    if len(units) <= 3 and not is_code and not identifiers.named_as_id(name, len(distinct), len(table)):
-        table.refuse(
-            name,
-            matches(table.text(name), r".*[\pL%°].*"),
-            "looks like a number with a unit",
-            f"Remove the units from the cells, or set {setting('categorical', [name])} or "
-            f"{setting('drop', [name])}.",
-        )
-
-
 def _nothing_to_learn(values: Floats) -> str | None:
     missing = np.isnan(values)
     if missing.all():
@@ -150,7 +130,7 @@ def _nothing_to_learn(values: Floats) -> str | None:
 def _numbers(table: Table, name: str, may_be_id: bool) -> Reading | str:
     remedy = (
         "Correct the cell. If it stands for a missing value, set {missing}. If the column holds no "
-        f"amounts, set {setting('categorical', [name])} or {setting('drop', [name])}."
+        f"amounts, {table.advice('categorical', name)}. To leave it out, {table.advice('drop', name)}."
     )
     try:
         values, mark, unit, is_grouped = read_numbers(table, name, remedy)
@@ -161,7 +141,8 @@ def _numbers(table: Table, name: str, may_be_id: bool) -> Reading | str:
     if why := _nothing_to_learn(values):
         return why
     sizes = sizes_of(values)
-    if may_be_id and sizes and sizes.are_whole and not unit and identifiers.numbers_are_id(name, values):
+    may_be_id &= not unit or (unit.isalpha() and unit != "duration")  # SR 1001 need not be riyals
+    if may_be_id and sizes and sizes.are_whole and identifiers.numbers_are_id(name, values):
         return ID
     refuse_huge(table, name, values, remedy)
     missing = int(np.isnan(values).sum())
@@ -185,12 +166,16 @@ def _dates(table: Table, name: str) -> Reading | str:
     if why := _nothing_to_learn(parts["days"]):
         return why
     parts = {k: values for k, values in parts.items() if k == "days" or np.nanmin(values) < np.nanmax(values)}
+    if has_no_end := found.endless.any():
+        parts[dates.ENDLESS] = np.where(np.isnat(found.stamps) & ~found.endless, np.nan, found.endless)
     column = Column(
         name=name,
         kind="date",
         missing=int(np.isnat(found.stamps).sum()),
         date_format=found.form,
         last_year=found.last_year,
+        month_names=found.month_names,
+        no_end="gap" if has_no_end else float(np.nanmax(parts["days"])) + 1,
         parts=tuple(parts),
     )
     return Reading(column, list(parts.values()), dates.describe(table, name, found))

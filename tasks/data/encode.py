@@ -126,9 +126,7 @@ def read_new_column(table: Table, name: str, column: Column, trained_separator: 
         return [KnownLevels(column.levels, column.aliases).read(table, name)]
     if column.kind == "numeric":
         return [read_new_numbers(table, name, column, trained_separator)]
-    form = dates.given_format(table, name) or column.date_format or dates.find_format(table, name)
-    stamps = dates.read_dates(table, name, form, column.last_year)
-    return [dates.date_part(stamps, part) for part in column.parts]
+    return dates.read_new_dates(table, name, column)
 
 
 def _named_by_place(schema: Schema, table: Table) -> Table:

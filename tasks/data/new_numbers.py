@@ -14,14 +14,13 @@ from threshgrid.tasks.data.numbers import (
     checked,
     evident_mark,
     plain_numbers,
-    refuse_cells,
     refuse_huge,
     text_to_parse,
     typed_numbers,
 )
 from threshgrid.tasks.data.schema import Column, Sizes
 from threshgrid.tasks.data.settings import Mark
-from threshgrid.tasks.data.spelling import CURRENCIES, bare, parse, seconds
+from threshgrid.tasks.data.spelling import affixes, bare, parse, seconds
 from threshgrid.tasks.data.table import Cells, Table, matches
 
 REMEDY = (
@@ -62,8 +61,11 @@ def in_another_unit(table: Table, name: str, column: Column, values: Floats) -> 
         )
     if text is not None and column.unit != "%" and column.sizes.median >= 1:  # training's were no shares
         other |= np.asarray(pc.match_substring(text, "%").fill_null(False))
-    if text is not None and column.unit and column.unit in CURRENCIES:
-        other |= matches(text, f".*[{CURRENCIES.replace(column.unit, '')}].*")
+    if text is not None and column.unit not in ("", "%", "duration"):
+        signs = affixes(pc.if_else(matches(text, r".*\p{Sc}.*"), text, None)).dictionary_encode()
+        signs = signs.combine_chunks()
+        differs = [not set(sign.split()) <= set(column.unit.split()) for sign in signs.dictionary.to_pylist()]
+        other |= np.array([*differs, False])[np.asarray(signs.indices.fill_null(-1))]
     return other
 
 
@@ -83,7 +85,7 @@ def _plainly_with_points(
 
 
 def _parse(table: Table, name: str, column: Column, trained_separator: str | None) -> Floats:
-    text = bare(text_to_parse(table, name), f"%{CURRENCIES}")
+    text = bare(text_to_parse(table, name), column.unit, any_sign=True)
     if stated := table.settings.decimal:
         values = parse(text, stated)
     else:
@@ -99,7 +101,7 @@ def _parse(table: Table, name: str, column: Column, trained_separator: str | Non
             values = np.where(has_two & (votes < 0), with_comma, values)
     if (stray := np.asarray(text.is_valid()) & np.isnan(values)).any():
         values = np.where(stray, _other_spellings(text, column), values)
-        refuse_cells(table, name, stray & np.isnan(values), "is not a number", REMEDY)
+        table.refuse(name, stray & np.isnan(values), "is not a number", REMEDY)
     return values
 
 

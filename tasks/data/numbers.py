@@ -1,5 +1,6 @@
 """A column of numbers, as a whole file shows how to read it."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -7,11 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from threshgrid.tasks.data.dataset import Flags, Floats
+from threshgrid.tasks.data.dataset import Floats
 from threshgrid.tasks.data.settings import Mark
 from threshgrid.tasks.data.spelling import (
     ANY_NUMBER,
     DURATION,
+    LIMIT,
     NO_NUMBER,
     PATTERNS,
     SAMPLE,
@@ -24,6 +26,7 @@ from threshgrid.tasks.data.table import MISSING, Cells, Table, blank_out, is_tex
 from threshgrid.tasks.words import setting
 
 MAX_FEATURE = 1e36  # trees compute in float32, which ends a little above this
+MAX_FLOAT32 = 3.402823567e38
 WHICH_MARK = f"Name the file's decimal mark, with {setting('decimal', '.')} or {setting('decimal', ',')}."
 
 
@@ -65,9 +68,11 @@ def looks_numeric(table: Table, name: str) -> bool:
     if plain_numbers(cells) is not None:
         return True
     counts = pc.value_counts(blank_out(table.text(name), NO_NUMBER).drop_null())
-    is_number = matches(_without_unit(counts.field("values")), f"{ANY_NUMBER}|{DURATION}")
+    values = _without_unit(counts.field("values"))
+    is_number = matches(values, f"{ANY_NUMBER}|{DURATION}")
     rows = np.asarray(counts.field("counts"))
-    return bool(2 * rows[is_number].sum() >= max(rows.sum(), 1) or is_number.sum() > 4 * (~is_number).sum())
+    others = ~is_number & ~matches(values, f"{LIMIT}(?:{ANY_NUMBER})")
+    return bool(2 * rows[is_number].sum() >= max(rows.sum(), 1) or is_number.sum() > 4 * max(others.sum(), 1))
 
 
 def typed_numbers(cells: Cells) -> Numbers | None:
@@ -102,22 +107,26 @@ def checked(table: Table, name: str, values: Floats, remedy: str) -> Floats:
     if name in table.exact:
         stored = np.asarray(table.exact[name], np.float64)
         values = np.where(np.isnan(stored), values, stored)
-    if markers := _numeric_markers(table, name):
+    if markers := numeric_markers(table.markers(name)):
         values = np.where(np.isin(values, markers), np.nan, values)
-    refuse_cells(table, name, np.isinf(values), "is not a finite number", remedy)
+    table.refuse(name, np.isinf(values), "is not a finite number", remedy)
     return values
+
+
+def numeric_markers(markers: Iterable[str]) -> list[float]:
+    """The numbers among the markers of a gap, each also as a column of float32 holds it."""
+    numbers = []
+    for marker in markers:
+        with suppress(ValueError):
+            numbers.append(float(marker))
+    return numbers + [
+        float(np.float32(number)) for number in numbers if 1 / MAX_FLOAT32 < abs(number) < MAX_FLOAT32
+    ]
 
 
 def refuse_huge(table: Table, name: str, values: Floats, remedy: str) -> None:
     problem = f"is too large for a classifier, which takes numbers up to {MAX_FEATURE:.0e}"
-    refuse_cells(table, name, np.abs(values) > MAX_FEATURE, problem, remedy)
-
-
-def refuse_cells(table: Table, name: str, bad: Flags, problem: str, remedy: str) -> None:
-    """As `Table.refuse`, and {missing} in `remedy` becomes the setting that makes the cell a gap."""
-    if bad.any():
-        marker = setting("missing", [*table.settings.missing, table.cell(name, int(bad.argmax()))[:60]])
-        table.refuse(name, bad, problem, remedy.replace("{missing}", marker))
+    table.refuse(name, np.abs(values) > MAX_FEATURE, problem, remedy)
 
 
 def evident_mark(table: Table, name: str) -> Mark | None:
@@ -125,9 +134,8 @@ def evident_mark(table: Table, name: str) -> Mark | None:
     written = _not_stored(table, name, table.written(name))
     if any(pc.any(pc.match_substring(written, mark)).as_py() for mark in PATTERNS):
         for cells in (written[:SAMPLE], written):
-            points, commas = _votes(
-                _without_unit(blank_out(pc.utf8_trim_whitespace(cells), (*MISSING, *NO_NUMBER)))
-            )
+            text = blank_out(pc.utf8_trim_whitespace(cells), (*MISSING, *NO_NUMBER))
+            points, commas = _votes(_without_unit(text, is_stated=True))
             if points or commas:
                 return "." if points >= commas else ","
     return _file_mark(table)
@@ -142,8 +150,8 @@ def _not_stored(table: Table, name: str, text: Cells) -> Cells:
     return pc.if_else(table.exact[name].is_valid(), None, text) if name in table.exact else text
 
 
-def _without_unit(text: Cells) -> Cells:
-    return bare(text, unit_of(text))
+def _without_unit(text: Cells, is_stated: bool = False) -> Cells:
+    return bare(text, unit_of(text, is_stated))
 
 
 def _written_numbers(table: Table, name: str, remedy: str) -> Numbers:
@@ -151,29 +159,24 @@ def _written_numbers(table: Table, name: str, remedy: str) -> Numbers:
     if mark == "." and (values := plain_numbers(table.columns[name])) is not None:
         return Numbers(values)
     text = text_to_parse(table, name)
-    text = bare(text, unit := unit_of(text))
+    text = bare(text, unit := unit_of(text, is_stated=True))
     values = seconds(text) if unit == "duration" else parse(text, mark)
     if (stray := np.asarray(text.is_valid()) & np.isnan(values)).any():
         other: Mark = "," if mark == "." else "."
-        table.refuse(
-            name,
-            stray & matches(text, PATTERNS[other]) & (unit != "duration"),
-            f"does not fit the decimal mark {mark!r}",
-            f"Correct the cell. If the whole file is written that way, set {setting('decimal', other)}.",
-        )
-        refuse_cells(
-            table, name, stray, "is not a duration" if unit == "duration" else "is not a number", remedy
-        )
+        fits_other = matches(text, PATTERNS[other]) & (unit != "duration")
+        if (
+            fits_other.sum() == len(text) - text.null_count < 2 * stray.sum()
+        ):  # `decimal` is for other columns
+            return Numbers(
+                parse(text, other), other, unit, bool(pc.any(pc.match_substring(text, mark)).as_py())
+            )
+        advice = "Correct the cell."
+        if fits_other[~np.isnan(values)].all():
+            advice += f" If the whole file is written that way, set {setting('decimal', other)}."
+        table.refuse(name, stray & fits_other, f"does not fit the decimal mark {mark!r}", advice)
+        table.refuse(name, stray, "is not a duration" if unit == "duration" else "is not a number", remedy)
     is_grouped = pc.any(pc.match_substring(text, "," if mark == "." else ".")).as_py()
     return Numbers(values, mark, unit, bool(is_grouped))
-
-
-def _numeric_markers(table: Table, name: str) -> list[float]:
-    markers = []
-    for marker in table.markers(name):
-        with suppress(ValueError):
-            markers.append(float(marker))
-    return markers
 
 
 def _votes(text: Cells) -> tuple[int, int]:
@@ -187,7 +190,7 @@ def _presumed_mark(table: Table, name: str) -> Mark:
     written = _not_stored(table, name, table.written(name))
     if not any(pc.any(pc.match_substring(written, mark)).as_py() for mark in PATTERNS):
         return "."
-    text = _without_unit(text_to_parse(table, name))
+    text = _without_unit(text_to_parse(table, name), is_stated=True)
     beside_hundreds = table.separator != "," and matches(text, r"[-+]?[1-9]\d\d?").any()
     doubtful = matches(text, r".*\d[.,]\d.*" if table.separator == ";" or beside_hundreds else r".*\d,\d.*")
     problem = "may hold a decimal mark or a thousands separator"

@@ -1,5 +1,6 @@
 """The quick way to one row's features, for a record that holds nothing but plain Python values."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import date, datetime
@@ -12,8 +13,8 @@ import pandas as pd
 
 from threshgrid.tasks.data.categories import KnownLevels
 from threshgrid.tasks.data.dataset import Floats
-from threshgrid.tasks.data.dates import PARTS
-from threshgrid.tasks.data.numbers import MAX_FEATURE
+from threshgrid.tasks.data.dates import ENDLESS, PARTS
+from threshgrid.tasks.data.numbers import MAX_FEATURE, numeric_markers
 from threshgrid.tasks.data.schema import Column, Schema
 from threshgrid.tasks.data.table import MISSING
 
@@ -22,6 +23,8 @@ class RecordReader:
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
         self._markers = {str(marker).strip().lower() for marker in schema.markers}
+        self._markers |= set(map(str, numeric_markers(self._markers)))
+        self._marks_dates = any(re.search(r"\d\D+\d+\D+\d", marker) for marker in self._markers)
         self._levels = {
             one.name: KnownLevels(one.levels, one.aliases) for one in schema.columns if one.levels
         }
@@ -52,9 +55,11 @@ class RecordReader:
             if isinstance(value, str | int) and text not in MISSING and not column.aliases:
                 yield self._levels[column.name].index(text)
         elif column.kind == "date":
-            if stamp := _stamp(column, value):
+            if not self._marks_dates and (stamp := _stamp(column, value)):
                 stamps = pd.DatetimeIndex([stamp.tz_convert(None) if stamp.tz else stamp]).as_unit("us")
-                yield from (np.asarray(PARTS[part](stamps))[0] for part in column.parts)
+                yield from (
+                    0 if part == ENDLESS else np.asarray(PARTS[part](stamps))[0] for part in column.parts
+                )
         elif isinstance(value, Real) and abs(float(value)) <= _greatest(column):
             yield float(value)
 
@@ -63,7 +68,7 @@ def _stamp(column: Column, value: Any) -> pd.Timestamp | None:
     if isinstance(value, str) and column.date_format is None and value[4:5] == "-" == value[7:8]:
         with suppress(ValueError):
             value = datetime.fromisoformat(value)
-    return pd.Timestamp(value) if isinstance(value, date) else None
+    return pd.Timestamp(value) if isinstance(value, date) and 1700 < value.year < 2200 else None
 
 
 def _greatest(column: Column) -> float:

@@ -55,12 +55,15 @@ class Column(_Frozen):
     missing: int = 0
     decimal: Mark = "."
     is_grouped: bool = True  # whether any number had a thousands separator; format 1 does not say
-    unit: str = ""  # that its numbers were written with: "%", a currency's sign, or "duration"
+    unit: str = ""  # that its numbers were written with: "%", "duration", or text such as a currency's sign
     sizes: Sizes | None = None  # None if all are 0, and in format 1
     levels: tuple[str, ...] | None = None
     aliases: dict[str, str] = Field(default_factory=dict)  # the level for each code of a labelled column
     date_format: str | None = None  # None: ISO 8601
     last_year: int = 2068  # the latest that a year of two digits can mean
+    month_names: tuple[str, ...] = ()  # those that are not English, which show the language
+    # What a date such as 9999-12-31 becomes. If training had none, it is this day, after all of training's.
+    no_end: float | Literal["gap", "as written"] = "as written"
     parts: tuple[str, ...] = ()
 
     @property
@@ -81,7 +84,7 @@ class Column(_Frozen):
         if self.decimal == ",":
             details.append("decimal comma")
         if self.missing:
-            details.append(f"{self.missing:,} missing")
+            details.append(f"{self.missing:,} missing{' or with no end' * (self.no_end == 'gap')}")
         return f"{self.name} ({'; '.join(details)})" if details else self.name
 
 

@@ -1,17 +1,23 @@
 """Numbers as people write them: with either decimal mark, grouped digits, or a unit."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from threshgrid.tasks.data.dataset import Floats
+from threshgrid.tasks.data.dataset import Flags, Floats
+from threshgrid.tasks.data.languages import is_currency
 from threshgrid.tasks.data.settings import Mark
 from threshgrid.tasks.data.table import Cells, matches
 
 NO_NUMBER = ("none", "-", "--", "\N{EN DASH}", "\N{EM DASH}", ".")  # among text, these may be categories
 SPACES = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}'\N{RIGHT SINGLE QUOTATION MARK}"
-CURRENCIES = "$€£¥₹"
+SIGN = r"[A-Z]{0,3}\p{Sc}[A-Z]{0,2}"  # of a currency, as $, R$ and $US
+LIMIT = "[<>≤≥]=? ?"
+BEYOND_LIMIT = 0.01  # the share by which <0.5 is less than 0.5; float32 would lose a much smaller one
+NOT_PLAIN = r".*[^-+.,\deE].*|.+-"
 CLOCK = r"\d+:\d\d:\d\d(?:\.\d+)?"
 DURATION = rf"-?\d+ days?(?:,? \+?{CLOCK})?|-?P\d+DT\d+H\d+M[\d.]+S"
 SAMPLE = 1000
@@ -24,38 +30,91 @@ def _pattern(mark: str, thousands: str) -> str:
     return rf"[-+]?(?:(?:(?:{whole})(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?|(?i:inf|infinity))"
 
 
-PATTERNS: dict[Mark, str] = {".": _pattern(".", ","), ",": _pattern(",", ".")}
-ANY_NUMBER = "|".join(PATTERNS.values())
+ANY_NUMBER = f"{_pattern('.', ',')}|{_pattern(',', '.')}"
+PATTERNS: dict[Mark, str] = {
+    ".": f"(?:{LIMIT})?{_pattern('.', ',')}",
+    ",": f"(?:{LIMIT})?{_pattern(',', '.')}",
+}
 
 
-def unit_of(text: Cells) -> str:
-    """The unit that a column's numbers share: "%", "duration", a currency's sign, or none."""
+def is_number(text: Cells) -> Flags:
+    return matches(text, "|".join(PATTERNS.values()))
+
+
+def affixes(text: Cells) -> Cells:
+    """What stands before and after each cell's number, without its plus or minus sign."""
+    around = pc.replace_substring_regex(text, r"[-+(\x{2212}]*\d(?:.*\d)?", " ")
+    around = pc.utf8_trim(around, f"{SPACES}-+()<>≤≥=\N{MINUS SIGN}")
+    return pc.replace_substring_regex(around, r"(^|\p{Sc})[.,]$", r"\1")
+
+
+def are_measures(text: Cells) -> bool:
+    """Whether numbers with letters beside them are written as amounts are, and ids such as SR1001 are not."""
+    if matches(text, r".*\pL-\d.*|\D*0\d.*").any():
+        return False
+    has_widths = len(pc.utf8_length(text).unique()) > 1 and matches(text, r".*\pZ.*").any()
+    return bool(has_widths or matches(text, r".*\d[.,]\d.*").any())
+
+
+def unit_of(text: Cells, is_stated: bool = False) -> str:
+    """The unit that a column's numbers share: "%", "duration", a currency, or none.
+
+    If the column `is_stated` to hold numbers, it may be any text that they all have.
+    """
     text = text.drop_null()
-    if not matches(text, r".*[^-+.,\deE].*").any():
+    if not (is_dressed := matches(text, NOT_PLAIN)).any():
         return ""
     if 2 * matches(text[:SAMPLE], DURATION).sum() > len(text[:SAMPLE]):
         return "duration"
     if matches(text, ".*%|0").all():
         return "%"
-    return next((sign for sign in CURRENCIES if pc.any(pc.match_substring(text, sign)).as_py()), "")
+    dressed = text.filter(pa.array(is_dressed))
+    dressed = dressed.filter(pa.array(matches(dressed, r"\D*\d[\d.,\pZ'\x{2019}]*\D*")))[:SAMPLE]
+    counts = pd.Series(affixes(dressed).to_pylist(), dtype=object).value_counts().drop("", errors="ignore")
+    if counts.empty:
+        return ""
+    unit = " ".join(str(counts.index[0]).split())
+    if matches(pa.array([unit]), f"(?:[A-Z]{{3}} )?{SIGN}(?: ?[A-Z]{{3}})?")[0]:
+        return unit
+    is_shared = len(counts) == 1 and not matches(text, r"[\d.,]*[1-9][\d.,]*").any()
+    if is_stated and is_shared and not matches(dressed, r".*\pL-\d.*").any():
+        return unit
+    # One letter is a currency only as in R 12.50, since K21.9 is a diagnosis and 1.5 M is millions.
+    is_apart = len(unit) > 1 or not unit.isascii() or matches(dressed, r"-?\pL\pZ.*").all()
+    is_usual = 2 * counts.iloc[0] >= min(len(text), SAMPLE) and len(unit) <= 5
+    return unit if is_usual and is_apart and are_measures(dressed) and is_currency(unit) else ""
 
 
-def bare(text: Cells, unit: str) -> Cells:
-    """The cells without `unit`, and with plain minus signs. A per cent sign becomes an exponent."""
-    if not matches(text, r".*[^-+.,\deE].*").any():
+def bare(text: Cells, unit: str, any_sign: bool = False) -> Cells:
+    """The cells without `unit`, and with a plain minus sign in front. A per cent sign becomes an exponent.
+
+    With `any_sign`, they also lose a per cent sign or a currency's sign that is not their unit.
+    """
+    if not matches(text, NOT_PLAIN).any():
         return text
     text = pc.replace_substring(text, "\N{MINUS SIGN}", "-")
-    if signs := "".join(set(unit) & set(CURRENCIES)):
-        text = pc.replace_substring_regex(text, f"[{SPACES}]*[{signs}][{SPACES}]*", "")
-    text = pc.replace_substring_regex(text, r"^\((\d.*)\)$", r"-\1")
-    return pc.replace_substring_regex(text, f"[{SPACES}]*%$", "e-2") if "%" in unit else text
+    words = (
+        []
+        if unit in ("%", "duration")
+        else [re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", word) for word in unit.split()]
+    )
+    if words := words + [SIGN] * any_sign:
+        affix = f"(?:[{SPACES}]*(?:{'|'.join(words)})[{SPACES}]*)+"
+        text = pc.replace_substring_regex(text, f"^([-+(]?|{LIMIT}){affix}", r"\1")
+        text = pc.replace_substring_regex(text, f"{affix}([-)]?)$", r"\1")
+    text = pc.replace_substring_regex(text, r"^\((\d.*)\)$|^(\d.*?) ?-$", r"-\1\2")
+    return pc.replace_substring_regex(text, f"[{SPACES}]*%$", "e-2") if unit == "%" or any_sign else text
 
 
 def parse(text: Cells, mark: Mark) -> Floats:
     """Bare cells as numbers with that decimal mark, and NaN where they are none."""
     text = pc.if_else(matches(text, PATTERNS[mark]), text, None)
-    text = pc.replace_substring_regex(text, f"[{',' if mark == '.' else '.'}{SPACES}]", "")
-    return np.asarray(pc.replace_substring(text, ",", ".").cast(pa.float64()))
+    digits = pc.replace_substring_regex(text, f"[{',' if mark == '.' else '.'}{SPACES}<>≤≥=]", "")
+    values = np.asarray(pc.replace_substring(digits, ",", ".").cast(pa.float64()))
+    if (side := 1 * matches(text, ">[^=].*") - matches(text, "<[^=].*")).any():
+        steps = BEYOND_LIMIT * np.where(np.isfinite(values) & (values != 0), np.abs(values), 1)
+        values = values + side * steps
+    return values
 
 
 def seconds(text: Cells) -> Floats:

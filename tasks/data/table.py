@@ -18,6 +18,7 @@ from threshgrid.tasks.words import setting
 Cells = Any  # a pyarrow ChunkedArray or Array
 MISSING = ("", "?", "na", "n/a", "nan", "nat", "null", "#n/a", "<na>", "\\n")
 MAX_QUOTE_LENGTH = 60
+MAX_MARKER_LENGTH = 200
 
 
 class BadCells(InputError):
@@ -114,7 +115,7 @@ class Table:
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
             raise InputError(
                 f"{self.source}: column {name!r} holds {self.columns[name].type}, which is not text, a "
-                f"number or a date. Leave it out with {setting('drop', [name])}."
+                f"number or a date. To leave it out, {self.advice('drop', name)}."
             ) from None
 
     def text(self, name: str, *, keep_na: bool = False) -> Cells:
@@ -129,18 +130,34 @@ class Table:
         return [*stated, *(code for code, label in labels.items() if label.strip().lower() in stated)]
 
     def refuse(self, name: str, bad: NDArray[np.bool_], problem: str, remedy: str) -> None:
-        """Raise for the first bad cell, if there is one."""
+        """Raise for the first bad cell, if there is one.
+
+        {missing} in `remedy` becomes the setting that makes that cell a gap.
+        """
         if not bad.any():
             return
         first, others = int(bad.argmax()), int(bad.sum()) - 1
         source = self.appended[1] if self.appended and first >= self.appended[0] else self.source
         cell = self.cell(name, first)
+        gaps = setting("missing", [*self.settings.missing, cell])
+        remedy = remedy.replace("{missing}", gaps if len(cell) <= MAX_MARKER_LENGTH else "`missing` to it")
         more = f" (and {others:,} more row{'s' * (others > 1)})" if others else ""
         raise BadCells(
             f"{source}, row {self.rows[first]}, column {name!r}: "
             f"{quote(cell) if cell else 'an empty cell'} {problem}{more}. {remedy}",
             bad,
         )
+
+    def advice(self, key: str, name: str) -> str:
+        """A phrase on how to add a column to a setting's list, without undoing or defying another."""
+        lists = {
+            one: list(getattr(self.settings, one, ())) for one in (key, "numeric", "categorical", "dates")
+        }
+        phrases = [f"set {setting(key, [*lists.pop(key), name])}"]
+        for other, names in lists.items():
+            if key != "drop" and name in map(self.match, names):
+                phrases.append(setting(other, [one for one in names if self.match(one) != name]))
+        return " and ".join(phrases)
 
     def cell(self, name: str, row: int) -> str:
         return str(self.written(name)[row].as_py() or "").strip()
