@@ -133,7 +133,7 @@ def _numbers(table: Table, name: str, may_be_id: bool) -> Reading | str:
         f"amounts, {table.advice('categorical', name)}. To leave it out, {table.advice('drop', name)}."
     )
     try:
-        values, mark, unit, is_grouped = read_numbers(table, name, remedy)
+        values, mark, unit, is_grouped, note = read_numbers(table, name, remedy)
     except InputError:
         if may_be_id and identifiers.named_as_id(name, len(table.text(name).unique()), len(table)):
             return ID
@@ -157,6 +157,7 @@ def _numbers(table: Table, name: str, may_be_id: bool) -> Reading | str:
             sizes=sizes,
         ),
         [values],
+        note,
     )
 
 

@@ -28,7 +28,12 @@ NO_END = np.datetime64("2999-01-01", "us")  # a date from here on stands for non
 MONTHS = ("", "Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 
 ISO_DAY = "%Y-%m-%d"
-DAY_NUMBER = "spreadsheet"  # in place of a format: days since 30 December 1899
+# In place of a format, a count: its shape, its start, and the milliseconds in each step.
+COUNTS = {
+    "a spreadsheet's day numbers": (r"\d{1,5}(?:[.,]\d+)?|2958465", "1899-12-30", 86_400_000),
+    "seconds since 1970": (r"\d{9,10}(?:[.,]\d+)?", "1970-01-01", 1000),
+    "milliseconds since 1970": (r"\d{12,13}(?:\.0+)?", "1970-01-01", 1),
+}
 # The formats of a time of day on its own. Each reads the cells of all the others.
 CLOCKS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p", "%H:%M:%S %z", "%H:%M:%S %Z")
 ISO = r"\d{4}-\d\d(?:-\d\d(?:[T ][\d:.]+ ?(?:Z|[-+][\d:]+)?)?)?|\d{8}T[\d.]+(?:Z|[-+]\d+)?"
@@ -65,9 +70,9 @@ class Spelled:
     def formats(self) -> list[str]:
         """The formats that the commonest shapes of the days allow."""
         found = Counter(form for day in self._days for form in _formats_of(day))
-        # A single foreign word and a number, as in SET-12, are as likely to be a code.
-        is_code = 0 < len(self.month_names) < 3
-        return [form for form, _ in found.most_common(6) if "%d" in form or not is_code]
+        # In SET-12 and in Aug 13 17:04, the number is no year.
+        needs_day = 0 < len(self.month_names) < 3 or matches(self._cells, r".*\d:\d.*").any()
+        return [form for form, _ in found.most_common(6) if "%d" in form or not needs_day]
 
     @property
     def month_names(self) -> tuple[str, ...]:
@@ -77,12 +82,12 @@ class Spelled:
 
     def _own(self, form: str) -> Stamps:
         cells = self._cells
-        if form == DAY_NUMBER:
-            return _day_numbers(cells)
+        if form in COUNTS:
+            return _counted(cells, *COUNTS[form])
         if form in CLOCKS:
             return Spelled(pc.replace_substring_regex(cells, r"^(\d+:)", r"1900-01-01 \1"))._own(ISO_DAY)
         if re.search("%[HIMSXTRc]", form):
-            return _strptime(cells, form)
+            return _strptime(_with_zeros(cells, form), form)
         days, places, with_times = self._cut
         by_day = _strptime(_with_zeros(days, form), form)
         plain = _plain_format(form)
@@ -133,7 +138,7 @@ class Spelled:
         days = []
         for day, words in zip(self._cut[0].to_pylist(), self._words, strict=True):
             senses = [self._meanings.get(word) for word in words]
-            if None in senses:
+            if None in senses or re.fullmatch(r"[A-Za-z]\W?(\d\d?\D){2}\d\d?", day):  # as v1.2.24
                 day = ""
             elif months := [(word, sense) for word, sense in zip(words, senses, strict=True) if sense]:
                 word, month = months[-1]  # a weekday with a month's name comes first
@@ -158,7 +163,7 @@ def _fill(stamps: Stamps, wanted: NDArray[np.bool_] | bool, read: Callable[[Cell
 def _formats_of(day: str) -> Iterator[str]:
     """Each format that a plain day could be in, by the widths of its numbers."""
     pieces = re.split(r"(\d+|[A-Z][a-z]{2})", day)
-    kinds = {1: "n", 2: "n", 4: "Y"}
+    kinds = {1: "n", 2: "n", 4: "Y", 8: "8"}
     shape = "".join(kinds.get(len(one), "?") if one.isdigit() else "b" for one in pieces[1::2])
     orders = {"nnY": "mdY dmY", "nnn": "mdy dmy ymd", "Ynn": "Ymd", "Yn": "Ym", "nY": "mY"}
     orders |= {"nbY": "dbY", "nbn": "dby", "bnY": "bdY", "bnn": "bdy", "Ybn": "Ybd", "bY": "bY", "bn": "by"}
@@ -167,6 +172,8 @@ def _formats_of(day: str) -> Iterator[str]:
         return
     if " " in gaps and shape in ("nnn", "Yn", "nY"):
         return
+    if shape == "8":
+        yield "%Y%m%d"
     for order in orders.get(shape, "").split():
         yield "".join(f"%{field}{gap}" for field, gap in zip(order, [*gaps, ""], strict=True))
 
@@ -181,7 +188,7 @@ def _with_zeros(days: Cells, form: str) -> Cells:
     """The days with the zeros that they lost, and without those that they gained, as numbers."""
     if form == "%m.%Y":
         return pc.replace_substring_regex(days, r"^(\d+\.\d{3})$", r"\10")
-    if re.fullmatch("(%[dmyY])+", form):
+    if re.fullmatch("(%[dmyYHMS])+", form):
         width = len(date(2000, 1, 1).strftime(form))
         return pc.utf8_lpad(pc.replace_substring_regex(days, r"[.,]0+$", ""), width, "0")
     return days
@@ -192,10 +199,10 @@ def _number(digits: Cells) -> NDArray[np.float64]:
     return np.asarray(digits.cast(pa.float64()))
 
 
-def _day_numbers(cells: Cells) -> Stamps:
-    days = _number(pc.if_else(matches(cells, r"\d{1,5}(?:[.,]\d+)?|2958465"), cells, "0"))
-    since = np.rint(86_400_000 * np.where(days > 0, days, np.nan)).astype("timedelta64[ms]")
-    return np.asarray(np.datetime64("1899-12-30", "us") + since)
+def _counted(cells: Cells, shape: str, start: str, milliseconds: int) -> Stamps:
+    counts = _number(pc.if_else(matches(cells, shape), cells, "0"))
+    since = np.rint(milliseconds * np.where(counts > 0, counts, np.nan)).astype("timedelta64[ms]")
+    return np.asarray(np.datetime64(start, "us") + since)
 
 
 def _around_clock(gap: str, tail: str) -> tuple[int, float, str, str]:

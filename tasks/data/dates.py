@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import date
 from typing import NamedTuple
 
@@ -13,9 +14,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from threshgrid.tasks.data.date_spelling import CLOCKS as CLOCKS
-from threshgrid.tasks.data.date_spelling import DAY_NUMBER, ISO_DAY, NO_DATE, NO_END, Spelled, Stamps
+from threshgrid.tasks.data.date_spelling import COUNTS, ISO_DAY, NO_DATE, NO_END, Spelled, Stamps
 from threshgrid.tasks.data.schema import Column
-from threshgrid.tasks.data.spelling import ANY_NUMBER, NO_NUMBER
+from threshgrid.tasks.data.spelling import NO_NUMBER
 from threshgrid.tasks.data.table import BadCells, Cells, Table, blank_out, matches
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.words import setting
@@ -32,7 +33,7 @@ BLANK = r"(?:0000\W?00\W?00|00\W00\W0000|0001-01-01|0?1\W0?1\W0001)(?:[ T][0:.+Z
 NUMBER_LIKE = {"%m.%Y": rf"\d\d?\.{YEAR}?", "%Y%m": rf"{YEAR}\d\d", "%m%Y": rf"\d\d?{YEAR}"}
 NUMBER_LIKE |= dict.fromkeys(["%d%m%Y", "%m%d%Y"], rf"\d{{3,4}}(?:{YEAR}|9999)")
 NUMBER_LIKE |= {"%Y%m%d": rf"(?:{YEAR}|[29]999)\d{{4}}", "%Y%m%d%H%M%S": rf"(?:{YEAR}|9999)\d{{10}}"}
-NUMBER_LIKE |= dict.fromkeys(["%y%m%d", "%d%m%y", "%m%d%y"], r"\d{5,6}")
+NUMBER_LIKE |= {"%Y%m%d%H%M": rf"{YEAR}\d{{8}}"} | dict.fromkeys(["%y%m%d", "%d%m%y", "%m%d%y"], r"\d{5,6}")
 RECENT_DAY_NUMBER = r"(?:[34]\d{4}|5[0-4]\d{3})(?:[.,]\d+)?|2958465"  # from 1982 to 2050
 SAMPLE = 100
 STRPTIME_LAST_YEAR = 2068
@@ -73,23 +74,22 @@ def looks_like_dates(table: Table, name: str) -> bool:
 
 def numbers_are_dates(table: Table, name: str, *, is_time: bool = False) -> bool:
     """Whether every number is a date, as 12.2024 and 20241231 are. `is_time` says that it may well be."""
-    shapes = "|".join([*NUMBER_LIKE.values(), "0+", *[RECENT_DAY_NUMBER] * is_time])
-    first = blank_out(pc.utf8_trim_whitespace(table.columns[name][:SAMPLE].cast(pa.string())), NO_NUMBER)
-    others = matches(first, ANY_NUMBER) & ~matches(first, rf"(?:{shapes})(?:\.0+)?|.*e\+13")
-    if not set(first.filter(pa.array(others)).to_pylist()) <= set(table.markers(name)):
+
+    def fit(sample: Cells) -> bool:
+        if is_time and matches(sample, RECENT_DAY_NUMBER).all():
+            return True
+        forms = _number_formats(sample)
+        return any(_are_no_accident(sample, form) or (is_time and len(sample) >= 10) for form in forms)
+
+    first = _sample(replace(table, columns={name: table.columns[name][:SAMPLE]}), name)  # to fail early
+    if len(first) and not _number_formats(first) and not fit(first):
         return False
-    sample = _sample(table, name)
-    if is_time and len(sample) and matches(sample, RECENT_DAY_NUMBER).all():
-        return True
-    forms = _number_formats(sample)
-    if is_time:
-        return any(len(sample) >= (10 if "%y" in form else 3) for form in forms)
-    return any(_are_no_accident(sample, form) for form in forms)
+    return len(sample := _sample(table, name)) > 0 and fit(sample)
 
 
 def find_dates(table: Table, name: str) -> Dates:
     """Reads a column in the format that its cells show. One that they leave open is asked for."""
-    form, last_year = _find_format(table, name, may_count_days=True), STRPTIME_LAST_YEAR
+    form, last_year = _find_format(table, name, may_count=True), STRPTIME_LAST_YEAR
     remedy = f" If the column holds no dates, {table.advice('categorical', name)}."
     stamps, month_names = _read(table, name, form, (), remedy)
     if form and "%y" in form and (stamps < NO_END).any():
@@ -123,8 +123,7 @@ def describe(table: Table, name: str, found: Dates) -> str:
     meant = ", ".join(filter(None, [day, clock]))
     if _is_typed(table.columns[name]):
         return f"Dates in {name} are stored as dates, such as {meant}."
-    form = {None: "ISO 8601", DAY_NUMBER: "a spreadsheet's day numbers"}.get(found.form, found.form)
-    return f"Dates in {name} are read as {form}: {table.cell(name, row)!r} is {meant}."
+    return f"Dates in {name} are read as {found.form or 'ISO 8601'}: {table.cell(name, row)!r} is {meant}."
 
 
 def given_format(table: Table, name: str, usual: str | None = None) -> str | None:
@@ -142,16 +141,17 @@ def _format_setting(table: Table, form: str | None) -> str:
     return setting("date_format", "|".join(filter(None, [table.settings.date_format, form])))
 
 
-def _find_format(table: Table, name: str, may_count_days: bool = False) -> str | None:
+def _find_format(table: Table, name: str, may_count: bool = False) -> str | None:
     """The format that reads most of a column, or None for ISO 8601. A tie between readings is refused."""
     if (given := given_format(table, name)) or _is_typed(table.columns[name]):
         return given
     formats: Sequence[str | None] = _formats(sample := _sample(table, name)) or _number_formats(sample)
-    if may_count_days and len(sample) and matches(sample, r"\d{1,5}(?:[.,]\d+)?|2958465").all():
+    if may_count and len(sample):
         if matches(sample, YEAR).all():
             return "%Y"
-        if not any(form and _are_no_accident(sample, form) for form in formats):
-            return DAY_NUMBER
+        counts = [form for form, (shape, *_) in COUNTS.items() if matches(sample, shape).all()]
+        if counts and not any(form and _are_no_accident(sample, form) for form in formats):
+            return counts[0]
     if len(formats) < 2:
         return next(iter(formats), "%Y%m%d" if matches(sample, r"\d{8}").any() else None)
     spelled = Spelled(_text(table, name))
@@ -278,6 +278,8 @@ def _are_versions(sample: Cells) -> bool:
 
 def _number_formats(sample: Cells) -> list[str]:
     """The formats of `NUMBER_LIKE` that read every value of a sample."""
+    if not matches(sample, r"\d{5,14}(?:\.0+)?|\d\d?\.\d{3,4}").all():
+        return []
     shaped = (form for form, shape in NUMBER_LIKE.items() if matches(sample, rf"(?:{shape})(?:\.0+)?").all())
     return [form for form in shaped if 0 < len(sample) == Spelled(sample).count(form)]
 

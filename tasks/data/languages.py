@@ -77,8 +77,9 @@ def _names(locale: "Locale") -> Iterator[tuple[str, int]]:
         for width in ("abbreviated", "wide"):
             yield from ((name, month) for month, name in locale.months[context][width].items())
             yield from ((name, FILLER) for name in locale.days[context][width].values())
-    halves = locale.day_periods["format"]["abbreviated"]
-    yield from ((halves.get(half, ""), meaning) for half, meaning in (("am", AM), ("pm", PM)))
+    for width in ("abbreviated", "wide"):
+        halves = locale.day_periods["format"][width]
+        yield from ((halves.get(half, ""), meaning) for half, meaning in (("am", AM), ("pm", PM)))
     patterns = [*locale.date_formats.values(), *locale.time_formats.values(), locale.datetime_skeletons["H"]]
     yield from ((re.sub(r"%\(\w+\)s", " ", pattern.format), FILLER) for pattern in patterns)
 

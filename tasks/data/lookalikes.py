@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from threshgrid.tasks.data import identifiers, names
+from threshgrid.tasks.data.date_spelling import MONTHS
 from threshgrid.tasks.data.dates import YEAR
 from threshgrid.tasks.data.spelling import SAMPLE, affixes, are_measures, bare, is_number, unit_of
 from threshgrid.tasks.data.table import Cells, Table, matches
@@ -13,8 +14,10 @@ NUMBERS = rf"(?:{DAY}\D{{1,3}}{MONTH}|{MONTH}\D{{1,3}}{DAY})"
 NAMED = rf"{DAY}\W*\pL{{3,}}\W*{YEAR}|\pL{{3,}}\W*{DAY}\W+{YEAR}|{DAY}[- ]\pL{{3}}[- ]\d\d"
 DATE = rf"{NUMBERS}\D{{1,3}}{YEAR}|{YEAR}\D{{1,3}}{NUMBERS}"
 # A date with little else but a time of day, or a time of day beside other numbers.
-DATED = rf"\D{{0,12}}(?:{DATE})(?:\D{{1,12}}\d\d?){{0,3}}\D{{0,12}}|\D{{0,8}}\d.{{2,24}}[ T]{CLOCK}.{{0,12}}"
+DATED = rf"\D{{0,12}}(?:{DATE})(?:\D{{1,12}}\d\d?){{0,3}}\D{{0,12}}|\D{{0,8}}\d.{{0,24}}[ T]{CLOCK}.{{0,12}}"
 DATED += rf"|{CLOCK} .{{0,8}}\d.{{2,20}}"
+DATED += rf"|\W?(?:{NAMED}).{CLOCK}.{{0,12}}|{YEAR}[01]\d[0-3]\d[ _][0-2]\d[0-5]\d[0-5]\d"
+DATED += rf"|(?i:{DAY}[- ](?:{'|'.join(MONTHS[1:])})|(?:{'|'.join(MONTHS[1:])}) \d\d?)"
 MAX_WORDS = 3
 
 
@@ -63,6 +66,6 @@ def _look_measured(sample: Cells) -> bool:
         return bool(is_priced)
     if matches(sample, r"[-+]?\d.*").all():  # the unit follows, unless they are padded or masked codes
         is_code = matches(sample, r"0\d.*|\d+(?i:x+)").any()
-        is_unit = are_measures(sample) or matches(units, r"(?:\p{Ll}\S+|°.*|%)?").all()
+        is_unit = are_measures(sample) or matches(units, r"(?:\p{Ll}\S+|[^\x00-\x7f].*|%)?").all()
         return bool(is_unit and not is_code)
     return bool(has_cents and not matches(sample, r"[A-Z]\d[\d.]*").any())

@@ -35,6 +35,7 @@ class Numbers(NamedTuple):
     mark: Mark = "."
     unit: str = ""
     is_grouped: bool = False  # whether any has a thousands separator
+    note: str = ""
 
 
 def numeric_column(table: Table, name: str, key: str | None = None) -> Floats:
@@ -68,8 +69,8 @@ def looks_numeric(table: Table, name: str) -> bool:
     if plain_numbers(cells) is not None:
         return True
     counts = pc.value_counts(blank_out(table.text(name), NO_NUMBER).drop_null())
-    values = _without_unit(counts.field("values"))
-    is_number = matches(values, f"{ANY_NUMBER}|{DURATION}")
+    values = bare(counts.field("values"), unit := unit_of(counts.field("values")))
+    is_number = matches(values, f"{ANY_NUMBER}|{DURATION}" if unit == "duration" else ANY_NUMBER)
     rows = np.asarray(counts.field("counts"))
     others = ~is_number & ~matches(values, f"{LIMIT}(?:{ANY_NUMBER})")
     return bool(2 * rows[is_number].sum() >= max(rows.sum(), 1) or is_number.sum() > 4 * max(others.sum(), 1))
@@ -176,7 +177,11 @@ def _written_numbers(table: Table, name: str, remedy: str) -> Numbers:
         table.refuse(name, stray & fits_other, f"does not fit the decimal mark {mark!r}", advice)
         table.refuse(name, stray, "is not a duration" if unit == "duration" else "is not a number", remedy)
     is_grouped = pc.any(pc.match_substring(text, "," if mark == "." else ".")).as_py()
-    return Numbers(values, mark, unit, bool(is_grouped))
+    note = ""
+    if (is_limit := matches(text, "[<>][^=].*")).any():
+        row = int(is_limit.argmax())
+        note = f"Values in {name} lie just beyond their limits: {table.cell(name, row)!r} is {values[row]:g}."
+    return Numbers(values, mark, unit, bool(is_grouped), note)
 
 
 def _votes(text: Cells) -> tuple[int, int]:

@@ -19,7 +19,8 @@ LIMIT = "[<>≤≥]=? ?"
 BEYOND_LIMIT = 0.01  # the share by which <0.5 is less than 0.5; float32 would lose a much smaller one
 NOT_PLAIN = r".*[^-+.,\deE].*|.+-"
 CLOCK = r"\d+:\d\d:\d\d(?:\.\d+)?"
-DURATION = rf"-?\d+ days?(?:,? \+?{CLOCK})?|-?P\d+DT\d+H\d+M[\d.]+S"
+DURATION = rf"-?\d+ days?(?:,? \+?{CLOCK})?|-?P\d+DT\d+H\d+M[\d.]+S|{CLOCK}"
+TIME_OF_DAY = r"(?:[01]?\d|2[0-4]):.*"
 SAMPLE = 1000
 
 
@@ -43,7 +44,7 @@ def is_number(text: Cells) -> Flags:
 
 def affixes(text: Cells) -> Cells:
     """What stands before and after each cell's number, without its plus or minus sign."""
-    around = pc.replace_substring_regex(text, r"[-+(\x{2212}]*\d(?:.*\d)?", " ")
+    around = pc.replace_substring_regex(text, r"[-+(\x{2212}]*\d(?:.*\d)?(?:[.,]-)?", " ")
     around = pc.utf8_trim(around, f"{SPACES}-+()<>≤≥=\N{MINUS SIGN}")
     return pc.replace_substring_regex(around, r"(^|\p{Sc})[.,]$", r"\1")
 
@@ -53,7 +54,7 @@ def are_measures(text: Cells) -> bool:
     if matches(text, r".*\pL-\d.*|\D*0\d.*").any():
         return False
     has_widths = len(pc.utf8_length(text).unique()) > 1 and matches(text, r".*\pZ.*").any()
-    return bool(has_widths or matches(text, r".*\d[.,]\d.*").any())
+    return bool(has_widths or matches(text, r".*\d[.,][-\d].*").any())
 
 
 def unit_of(text: Cells, is_stated: bool = False) -> str:
@@ -65,7 +66,7 @@ def unit_of(text: Cells, is_stated: bool = False) -> str:
     if not (is_dressed := matches(text, NOT_PLAIN)).any():
         return ""
     if 2 * matches(text[:SAMPLE], DURATION).sum() > len(text[:SAMPLE]):
-        return "duration"
+        return "" if (matches(text, TIME_OF_DAY) | ~matches(text, DURATION)).all() else "duration"
     if matches(text, ".*%|0").all():
         return "%"
     dressed = text.filter(pa.array(is_dressed))
@@ -93,6 +94,7 @@ def bare(text: Cells, unit: str, any_sign: bool = False) -> Cells:
     if not matches(text, NOT_PLAIN).any():
         return text
     text = pc.replace_substring(text, "\N{MINUS SIGN}", "-")
+    text = pc.replace_substring_regex(text, r"(\d[.,])--?", r"\100")  # 50,- is fifty and no cents
     words = (
         []
         if unit in ("%", "duration")
@@ -119,7 +121,7 @@ def parse(text: Cells, mark: Mark) -> Floats:
 
 def seconds(text: Cells) -> Floats:
     """Durations such as 5 days 12:34:26 in seconds, and NaN for any other cell."""
-    words = pc.if_else(matches(text, f"{DURATION}|{CLOCK}"), text, None)
+    words = pc.if_else(matches(text, DURATION), text, None)
     return np.asarray(
         pd.to_timedelta(np.asarray(words, dtype=object), errors="coerce") / pd.Timedelta(1, "s")
     )

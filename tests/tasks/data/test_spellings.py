@@ -82,6 +82,7 @@ def assert_read(load, cells, expected, **settings):
         ("%Y年%m月%d日 %H時%M分", 0),
         ("%Y%m%dT%H%M%SZ", 0),
         ("%Y%m%d%H%M%S", 0),
+        ("%Y%m%d %H:%M", 0),
     ],
 )
 def test_times(load, form, hours_ahead):
@@ -148,6 +149,7 @@ def test_numbers_that_only_happen_to_be_dates_are_not(load, values):
 def test_a_spreadsheets_day_numbers_are_dates_on_request(load):
     assert_read(load, list(days(MOMENTS) + 25_569), days(MOMENTS), dates="x")
     assert_read(load, [11_000, 40_101, 42_001], [-14_569, 14_532, 16_432], dates="x")
+    assert_read(load, list(np.rint(86_400 * days(MOMENTS))), days(MOMENTS), dates="x")
     assert "day numbers" in load(frame_of(days(DAYS) + 25_569), time="x").schema.notes[0]
     for counter in (np.arange(731), np.arange(0, 172_793, 8)):
         assert not dates.numbers_are_dates(frame_table(frame_of(counter), FileSettings()), "x", is_time=True)
@@ -217,6 +219,11 @@ def test_currencies(load, form, write):
 
 def test_a_minus_sign_may_follow(load):
     assert_read(load, ["288,04-", "1.200,50", "3,00-"], [-288.04, 1200.5, -3])
+    assert_read(load, ["kr 50,-", "kr 1.200,50", "kr 3,-"], [50, 1200.5, 3])
+
+
+def test_hours_beyond_a_day_are_durations(load):
+    assert_read(load, ["1:00:00", "125:00:01", "0:30:00"], [3600, 450_001, 1800])
 
 
 def test_a_result_beyond_a_limit_lies_just_beyond_it(load):
@@ -254,6 +261,7 @@ def test_a_marker_is_found_in_float32(load):
         lambda n: f"{n % 89999 + 10000}-{n % 9973:04d}",
         lambda n: f"{n % 4 + 1}.{n % 11 + 1}.{n % 23}",
         lambda n: f"v{n % 4}.{n % 23 + 10}",
+        lambda n: f"R{n % 5 + 1}.{n % 12 + 1:02d}.{n % 19 + 10}",
         lambda n: f"K{n % 89 + 10}.{n % 97:02d}",
         lambda n: f"{n % 31 + 1} Main Street, Flat {n % 11 + 1}",
         lambda n: f"Called back on 2024-03-{n % 28 + 1:02d} at 10:{n % 59:02d} and paid ${n % 97}.50",
@@ -326,6 +334,18 @@ def test_the_advice_of_a_refusal_works(load, cells, settings, key, expected):
         assert (first.name, set(first.levels)) == ("x", set(cells))
     else:
         np.testing.assert_array_equal(dataset.features[:, 0], expected)
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["%b %d %H:%M:%S", "%Y%m%d_%H%M%S", "[%d/%b/%Y:%H:%M:%S %z]", "%Y_%m_%d", "%d/%m/%Y %I %p", "%b %y"],
+)
+def test_an_unknown_spelling_is_refused_until_it_is_given(load, form):
+    written = MOMENTS[MOMENTS.strftime("%m%d") != "0229"].tz_localize("UTC").strftime(form)
+    with pytest.raises(InputError, match=r"column 'x'.*looks like a date.*`date_format`"):
+        load(frame_of(written))
+    meant = pd.to_datetime(written, format=form).tz_localize(None)
+    assert_read(load, list(written), days(meant), date_format=form)
 
 
 def test_two_unknown_spellings_can_both_be_given(load):
