@@ -55,7 +55,7 @@ def read_column(table: Table, name: str, kind: Kind | None, wanted: bool) -> Rea
         return _dates(table, name)
     if guessed == "numeric":
         return _numbers(table, name, may_be_id)
-    if kind is None and pa.types.is_string(table.columns[name].type) and not looks_numeric(table, name):
+    if kind is None and pa.types.is_string(table.columns[name].type):
         refuse_lookalikes(table, name)
     return _categories(table, name, may_be_id, keep_na=kind is not None or na_is_a_level(table, name))
 

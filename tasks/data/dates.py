@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 from threshgrid.tasks.data.date_spelling import CLOCKS as CLOCKS
 from threshgrid.tasks.data.date_spelling import COUNTS, ISO_DAY, NO_DATE, NO_END, Spelled, Stamps
 from threshgrid.tasks.data.schema import Column
-from threshgrid.tasks.data.spelling import NO_NUMBER
-from threshgrid.tasks.data.table import BadCells, Cells, Table, blank_out, matches
+from threshgrid.tasks.data.spelling import filled
+from threshgrid.tasks.data.table import BadCells, Cells, Table, matches
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.words import setting
 
@@ -301,7 +301,7 @@ def _is_typed(cells: Cells) -> bool:
 
 
 def _text(table: Table, name: str) -> Cells:
-    text = blank_out(table.text(name), NO_NUMBER)
+    text = filled(table.text(name))
     if pa.types.is_floating(table.columns[name].type):
         with suppress(pa.ArrowInvalid):  # a long whole number would be written with an exponent
             text = text.cast(pa.float64()).cast(pa.int64()).cast(pa.string())

@@ -57,7 +57,7 @@ def _look_dated(sample: Cells) -> bool:
 
 def _look_measured(sample: Cells) -> bool:
     numbers = pc.replace_substring_regex(sample, r"^\D{1,6}|\D{1,12}[23]?$", "")
-    if is_number(numbers).mean() < identifiers.NEARLY_ALL:
+    if is_number(numbers).mean() < identifiers.NEARLY_ALL or is_number(sample).mean() > 0.5:
         return False
     has_cents = matches(sample, r"[^vV].*\d[.,]\d\d\D*").mean() >= identifiers.NEARLY_ALL
     is_priced = (has_cents and matches(sample, r".* .*").all()) or matches(sample, r".*\p{Sc}.*").mean() > 0.5
@@ -68,4 +68,4 @@ def _look_measured(sample: Cells) -> bool:
         is_code = matches(sample, r"0\d.*|\d+(?i:x+)").any()
         is_unit = are_measures(sample) or matches(units, r"(?:\p{Ll}\S+|[^\x00-\x7f].*|%)?").all()
         return bool(is_unit and not is_code)
-    return bool(has_cents and not matches(sample, r"[A-Z]\d[\d.]*").any())
+    return bool(has_cents and len(pc.utf8_length(sample).unique()) > 2)  # diagnoses such as K21.90 are even

@@ -14,10 +14,10 @@ from threshgrid.tasks.data.spelling import (
     ANY_NUMBER,
     DURATION,
     LIMIT,
-    NO_NUMBER,
     PATTERNS,
     SAMPLE,
     bare,
+    filled,
     parse,
     seconds,
     unit_of,
@@ -68,7 +68,8 @@ def looks_numeric(table: Table, name: str) -> bool:
         return _is_number(cells.type)
     if plain_numbers(cells) is not None:
         return True
-    counts = pc.value_counts(blank_out(table.text(name), NO_NUMBER).drop_null())
+    text = filled(table.text(name)).drop_null()
+    counts = pc.value_counts(text[:: len(text) // (100 * SAMPLE) + 1])
     values = bare(counts.field("values"), unit := unit_of(counts.field("values")))
     is_number = matches(values, f"{ANY_NUMBER}|{DURATION}" if unit == "duration" else ANY_NUMBER)
     rows = np.asarray(counts.field("counts"))
@@ -100,7 +101,7 @@ def plain_numbers(cells: Cells) -> Floats | None:
 
 def text_to_parse(table: Table, name: str) -> Cells:
     """A column's text, null where it is missing or the file stores a number."""
-    return blank_out(_not_stored(table, name, table.text(name)), NO_NUMBER)
+    return filled(_not_stored(table, name, table.text(name)))
 
 
 def checked(table: Table, name: str, values: Floats, remedy: str) -> Floats:
@@ -135,7 +136,7 @@ def evident_mark(table: Table, name: str) -> Mark | None:
     written = _not_stored(table, name, table.written(name))
     if any(pc.any(pc.match_substring(written, mark)).as_py() for mark in PATTERNS):
         for cells in (written[:SAMPLE], written):
-            text = blank_out(pc.utf8_trim_whitespace(cells), (*MISSING, *NO_NUMBER))
+            text = filled(blank_out(pc.utf8_trim_whitespace(cells), MISSING))
             points, commas = _votes(_without_unit(text, is_stated=True))
             if points or commas:
                 return "." if points >= commas else ","

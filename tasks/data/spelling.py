@@ -10,13 +10,14 @@ import pyarrow.compute as pc
 from threshgrid.tasks.data.dataset import Flags, Floats
 from threshgrid.tasks.data.languages import is_currency
 from threshgrid.tasks.data.settings import Mark
-from threshgrid.tasks.data.table import Cells, matches
+from threshgrid.tasks.data.table import Cells, blank_out, matches
 
 NO_NUMBER = ("none", "-", "--", "\N{EN DASH}", "\N{EM DASH}", ".")  # among text, these may be categories
 SPACES = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}'\N{RIGHT SINGLE QUOTATION MARK}"
 SIGN = r"[A-Z]{0,3}\p{Sc}[A-Z]{0,2}"  # of a currency, as $, R$ and $US
 LIMIT = "[<>≤≥]=? ?"
 BEYOND_LIMIT = 0.01  # the share by which <0.5 is less than 0.5; float32 would lose a much smaller one
+FULL_WIDTH = r".*[\x{FF10}-\x{FF19}].*"
 NOT_PLAIN = r".*[^-+.,\deE].*|.+-"
 CLOCK = r"\d+:\d\d:\d\d(?:\.\d+)?"
 DURATION = rf"-?\d+ days?(?:,? \+?{CLOCK})?|-?P\d+DT\d+H\d+M[\d.]+S|{CLOCK}"
@@ -36,6 +37,13 @@ PATTERNS: dict[Mark, str] = {
     ".": f"(?:{LIMIT})?{_pattern('.', ',')}",
     ",": f"(?:{LIMIT})?{_pattern(',', '.')}",
 }
+
+
+def filled(text: Cells) -> Cells:
+    """Text that should hold numbers or dates: null where it says there is none, and with digits in ASCII."""
+    if not pc.all(pc.string_is_ascii(text)).as_py() and (is_wide := matches(text, FULL_WIDTH)).any():
+        text = pc.if_else(is_wide, pc.utf8_normalize(text, "NFKC"), text)
+    return blank_out(text, NO_NUMBER)
 
 
 def is_number(text: Cells) -> Flags:

@@ -222,6 +222,12 @@ def test_a_minus_sign_may_follow(load):
     assert_read(load, ["kr 50,-", "kr 1.200,50", "kr 3,-"], [50, 1200.5, 3])
 
 
+def test_full_width_digits(load):
+    wide = {code: code + 0xFEE0 for code in b"0123456789./"}
+    assert_read(load, [f"{one:.2f}".translate(wide) for one in AMOUNTS], AMOUNTS)
+    assert_read(load, [day.translate(wide) for day in DAYS.strftime("%Y/%m/%d")], days(DAYS))
+
+
 def test_hours_beyond_a_day_are_durations(load):
     assert_read(load, ["1:00:00", "125:00:01", "0:30:00"], [3600, 450_001, 1800])
 
@@ -307,6 +313,7 @@ LEVELS = "levels"
         (["1,234", "5,678", "9"], {}, "decimal", [1234, 5678, 9]),
         (["1.234", "5.678", "2,5"], {"decimal": "."}, "decimal", [1234, 5678, 2.5]),
         (KILOS, {}, "numeric", list(range(40, 80)) * 3),
+        ([f"R{one:.2f}" for one in AMOUNTS], {}, "numeric", AMOUNTS),
         (KILOS, {}, "categorical", LEVELS),
         ([f"Fr. {european(one)}" for one in AMOUNTS], {}, "numeric", AMOUNTS),
         ([f"{one:.2f} {'CR' if one > 400 else 'DR'}" for one in AMOUNTS], {}, "ids", None),
@@ -346,6 +353,25 @@ def test_an_unknown_spelling_is_refused_until_it_is_given(load, form):
         load(frame_of(written))
     meant = pd.to_datetime(written, format=form).tz_localize(None)
     assert_read(load, list(written), days(meant), date_format=form)
+
+
+@pytest.mark.parametrize(
+    ("trained", "cell", "expected"),
+    [
+        (AMOUNTS, "unknown", NAN),
+        (AMOUNTS, "1e60", NAN),
+        ([0.5, 20.25, 9000.5], "1,234", 1234),
+        (ISO, "01/02/2024", days(["2024-01-02"])[0]),
+        (DAYS.strftime("%d/%m/%Y"), "12/31/2024", days(["2024-12-31"])[0]),
+        (DAYS.strftime("%d/%m/%Y"), "30/02/2024", NAN),
+    ],
+)
+def test_the_advice_on_a_new_row_works(load, trained, cell, expected):
+    schema = load(frame_of(trained)).schema
+    with pytest.raises(InputError, match="column 'x'") as refusal:
+        new_rows(schema, [cell]).encode()
+    advised = tomllib.loads(re.search(r"`(\w+ = [^`]+)`", str(refusal.value))[1])
+    np.testing.assert_array_equal(new_rows(schema, [cell], **advised).encode()[0][0, 0], expected)
 
 
 def test_two_unknown_spellings_can_both_be_given(load):
