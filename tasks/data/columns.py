@@ -10,8 +10,14 @@ from threshgrid.tasks.data import dates, identifiers, names
 from threshgrid.tasks.data.categories import na_is_a_level, read_categories
 from threshgrid.tasks.data.dataset import Floats
 from threshgrid.tasks.data.encode import read_new_column
-from threshgrid.tasks.data.numbers import looks_numeric, plain_numbers, read_numbers, refuse_huge
 from threshgrid.tasks.data.lookalikes import refuse_lookalikes
+from threshgrid.tasks.data.numbers import (
+    looks_numeric,
+    plain_numbers,
+    read_numbers,
+    refuse_huge,
+    typed_numbers,
+)
 from threshgrid.tasks.data.schema import Column, Kind, Sizes
 from threshgrid.tasks.data.spelling import SAMPLE
 from threshgrid.tasks.data.table import Table, is_text, matches
@@ -93,11 +99,9 @@ def _are_codes(table: Table, name: str) -> bool:
     first = pc.utf8_trim_whitespace(cells[:SAMPLE].cast(pa.string()))
     if names.names_a_code(name, is_whole=not matches(first, r".*[.,]\d*[1-9].*").any()):
         return True
-    if 2 * matches(first, r"\d{16,}").sum() > len(first) and not names.names_time(
-        name
-    ):  # a float could not keep them apart
+    if 2 * matches(first, r"\d{16,}").sum() > len(first):  # a float could not keep them apart
         return True
-    values = plain_numbers(cells)
+    values = typed.values if (typed := typed_numbers(cells)) else plain_numbers(cells)
     if values is not None and identifiers.numbers_are_codes(values):
         return True
     if not is_text(cells):

@@ -17,7 +17,7 @@ from threshgrid.tasks.data.dataset import RIVAL, UNDATED, Aside, Codes, Flags, F
 from threshgrid.tasks.data.labels import level_index, yes_level
 from threshgrid.tasks.data.numbers import amount_column, looks_numeric, plain_numbers, read_numbers
 from threshgrid.tasks.data.settings import DataSettings
-from threshgrid.tasks.data.table import Table
+from threshgrid.tasks.data.table import Cells, Table
 from threshgrid.tasks.errors import InputError
 
 MAX_UNDATED = 0.3  # a date that more rows lack, such as a closing date, does not say when each happened
@@ -74,19 +74,22 @@ def renumber(codes: NDArray[np.integer]) -> Codes:
 
 def read_aside(table: Table, name: str, is_id: bool) -> Aside:
     """A column that is no feature. Whatever it holds, it is not refused."""
-    role = {"is_id": is_id, "names_rows": name in table.row_names}
     try:
-        text = pc.utf8_lower(table.text(name))
+        text = table.text(name)
     except InputError:  # lists and the like
-        return Aside(np.full(len(table), np.nan), "text", **role)
-    numbers = plain_numbers(text)
-    if numbers is not None and not (np.abs(numbers) >= 2**53).any():
-        return Aside(numbers, "number", **role)
-    distinct = text.drop_null().unique()
-    # Shorter first, so that C9 comes before C10.
+        text = pa.nulls(len(table), pa.string())
+    return as_aside(text)._replace(is_id=is_id, names_rows=name in table.row_names)
+
+
+def as_aside(text: Cells) -> Aside:
+    """Text as numbers if those keep its values apart, and else as ranks in which C9 comes before C10."""
+    text = pc.utf8_lower(text)
+    distinct, numbers = text.drop_null().unique(), plain_numbers(text)
+    if numbers is not None and len(pd.unique(numbers[~np.isnan(numbers)])) == len(distinct):
+        return Aside(numbers, "number")
     keys = pa.table({"length": pc.utf8_length(distinct), "text": distinct})
-    in_order = keys.sort_by([("length", "ascending"), ("text", "ascending")])["text"]
-    return Aside(np.asarray(pc.index_in(text, in_order.combine_chunks()).cast(pa.float64())), "text", **role)
+    in_order = keys.sort_by([("length", "ascending"), ("text", "ascending")])["text"].combine_chunks()
+    return Aside(np.asarray(pc.index_in(text, in_order).cast(pa.float64())), "text")
 
 
 def read_times(table: Table, settings: DataSettings) -> tuple[Aside | None, str]:

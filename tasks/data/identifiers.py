@@ -39,6 +39,8 @@ def numbers_are_id(name: str, values: NDArray[np.float64]) -> bool:
 
 def numbers_are_codes(values: NDArray[np.float64]) -> bool:
     """Whether a column has a few long numbers over and over, as one of postcodes does."""
+    if len(np.unique(values[:1000])) > FEW + 1:
+        return False
     distinct = np.unique(values[~np.isnan(values)])
     return 2 < len(distinct) <= min(FEW, len(values) / 5) and _have_one_width(distinct, CODE_DIGITS)
 

@@ -45,11 +45,3 @@ def names_time(name: str) -> bool:
 def _words(name: str) -> str:
     """The name's words in lower case, whether signs or capitals part them."""
     return " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)).lower()
-
-
-def names_a_date(name):
-    return not {"date", "datetime", "timestamp"}.isdisjoint(_words(name).split())
-
-
-def names_a_birth(name):
-    return "birth" in name or name == "dob"

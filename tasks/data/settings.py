@@ -1,6 +1,7 @@
 """The `[data]` table of a study file, which is also each `[datasets.NAME]` table."""
 
 import re
+from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
@@ -10,7 +11,10 @@ from threshgrid.tasks.settings import Settings
 
 
 def _as_list(given: Any) -> Any:
-    return [given] if isinstance(given, str | int | float) else given
+    items = [given] if isinstance(given, str | int | float | date) else given
+    if not isinstance(items, list | tuple):
+        return items
+    return [str(one) if isinstance(one, date) else one for one in items]  # TOML has dates of its own
 
 
 Value = str | bool | int | float

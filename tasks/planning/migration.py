@@ -4,10 +4,11 @@ from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
+import pyarrow as pa
 
 from threshgrid.tasks.data.columns import sizes_of
 from threshgrid.tasks.data.dataset import Codes, Dataset
-from threshgrid.tasks.data.design import join_groups
+from threshgrid.tasks.data.design import as_aside, join_groups
 from threshgrid.tasks.data.reshape import keep_rows, without_features
 from threshgrid.tasks.data.schema import Schema
 from threshgrid.tasks.data.settings import DataSettings
@@ -21,8 +22,6 @@ from threshgrid.tasks.screening.moments import read_moments
 from threshgrid.tasks.screening.screen import OF_TIME, advice, choose_split, stated_split
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.manifest import DataRecord, Manifest
-
-DEFAULT_FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -69,7 +68,10 @@ def read_upgraded(folder: RunFolder) -> Manifest:
         found: dict[str, object] = {"findings": Findings(split=stated_split(settings))}
         if folder.has_dataset(record):
             dataset = with_sizes(folder.load_dataset(record))
-            found = {"findings": findings_of(dataset, settings), "columns": dataset.schema}
+            found = {
+                "findings": findings_of(dataset, settings, designs[name].splits.folds),
+                "columns": dataset.schema,
+            }
             tested = tested_rows(dataset, designs[name].splits)
             designs[name] = designs[name].model_copy(update={"tested": tested})
         records[name] = record.model_copy(update=found)
@@ -89,12 +91,16 @@ def with_sizes(dataset: Dataset) -> Dataset:
     return replace(dataset, schema=dataset.schema.model_copy(update={"columns": columns}))
 
 
-def findings_of(dataset: Dataset, settings: DataSettings) -> Findings:
+def findings_of(dataset: Dataset, settings: DataSettings, folds: int) -> Findings:
     """What screening finds in a data set that keeps its splits, and how a new folder would split it."""
     answered = settings.model_copy(
         update={"label_delay": "0", "copies": "real" if settings.auto_split else None}
     )
-    resplit, newer = choose_split(dataset, answered, settings.folds or DEFAULT_FOLDS)
+    ids = {name: pa.array(dataset.extras[name], pa.string()) for name in dataset.schema.ids}
+    aside = {
+        name: as_aside(text)._replace(is_id=True) for name, text in ids.items()
+    }  # a stored copy has none
+    resplit, newer = choose_split(replace(dataset, aside=aside | dataset.aside), answered, folds)
     # One customer's rows can look like a leak until they are known to be one customer's.
     cleared = {column.name for column in resplit.schema.columns} - {one.column for one in find_leaks(resplit)}
     return Findings(

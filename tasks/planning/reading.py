@@ -107,14 +107,17 @@ def _from_source(
             if is_same and folder.has_dataset(record):
                 return record, folder.load_dataset(record)
 
-    read = partial(prepare, cost_columns=study.cost_columns, frame=frame)
+    read, folds = (
+        partial(prepare, cost_columns=study.cost_columns, frame=frame),
+        settings.folds or study.folds,
+    )
     if begun := earlier and begun_by_release_1(earlier, name, file_sha256):
         dataset = with_sizes(read(begun.pin(settings), before=begun.schema))
-        findings = findings_of(dataset, settings)
+        findings = findings_of(dataset, settings, folds)
     elif again := earlier and _as_release_2(name, earlier, read, settings, file_sha256):
         dataset, findings = again
     else:
-        dataset, findings = screen(read(settings), settings, settings.folds or study.folds)
+        dataset, findings = screen(read(settings), settings, folds)
         if settings.delay.amount and not findings.split.clock and len(study.datasets) == 1:
             raise InputError(
                 "`label_delay` needs to know when each row happened. Name that column with --time."

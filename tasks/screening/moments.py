@@ -17,6 +17,7 @@ YEAR = 365.25
 PERIOD = re.compile(
     r"(?:[QHWM](\d\d?)\W*)?(?:FY\W*)?((?:19|20|(?<=FY))\d\d)(?:\W*[QHWM]?(\d\d?))?", re.IGNORECASE
 )
+UNIX_DAYS = (12_800, 25_000)  # from 2005, as ids often count from 1,000,000,000
 SAME_TIME = 0.8  # a rank correlation
 
 
@@ -45,7 +46,12 @@ class Moments:
             return np.asarray((values // 100 - 1970 + (values % 100 - 1) / 12) * YEAR)
         a_day = (86_400 * 1000**power for power in range(4))
         return next(
-            (values / units for units in a_day if low >= 7000 * units and high <= 25_000 * units), None
+            (
+                values / units
+                for units in a_day
+                if UNIX_DAYS[0] <= low / units and high / units <= UNIX_DAYS[1]
+            ),
+            None,
         )
 
     @cached_property

@@ -32,7 +32,7 @@ def with_nested(splitter, iterations):
 
 
 def test_stratified_folds_test_each_row_once_with_even_classes(tmp_path):
-    splitter, iterations = outer_splits(tmp_path)
+    splitter, iterations = outer_splits(tmp_path, FRAME.drop(columns="customer"))
     for splits in iterations:
         assert sorted(np.concatenate([split.test for split in splits])) == list(range(600))
         assert [(FRAME.y[split.test].sum(), len(split.test)) for split in splits] == [(20, 200)] * 3
