@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+import warnings
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from itertools import combinations, product
@@ -120,7 +121,8 @@ def trial(source: str | Path, seed: int, out: Path) -> dict:
 
 def _deploy(out: Path, technique: str, new: pd.DataFrame) -> tuple:
     model = threshgrid.open_run(out).fit(technique=technique)
-    return model.card, model.predict(new)["decision"] == 1
+    with warnings.catch_warnings(action="ignore"):  # of drift, which is the point here
+        return model.card, model.predict(new)["decision"] == 1
 
 
 def _in_scratch(source: str | Path, seed: int) -> dict:

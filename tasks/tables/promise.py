@@ -41,6 +41,7 @@ class Promise:
     false_alarms: float  # a share of all rows
     prevalence: float  # the positives' share of the tested rows
     beats_chance: bool
+    declines: bool = False  # the results fell from period to period, and the promise follows that trend
 
 
 def promise_of(
@@ -67,6 +68,8 @@ def promise_of(
         promised = picked  # the rule puts every arm at about the same point
     else:
         promised = _with_fewer_hits(own, merit, merit(picked))
+    if decline := _decline(own, stick) if stick.is_pooled(splits) else 0:
+        promised = _with_fewer_hits(promised, merit, merit(promised) - decline)
 
     def estimate(measure: Yardstick, *rivals: pd.DataFrame) -> Expectation:
         value = measure.overall(promised, splits)
@@ -87,6 +90,7 @@ def promise_of(
         false_alarms=float(np.sum(counts.fp) / np.sum(counts)),
         prevalence=float(np.sum(counts.tp + counts.fn) / np.sum(counts)),
         beats_chance=_beats_chance(picked, manifest.tested(dataset), splits.is_random),
+        declines=bool(decline),
     )
 
 
@@ -103,6 +107,20 @@ def picked_elsewhere(contenders: pd.DataFrame, stick: Yardstick) -> pd.DataFrame
     # Rounding, so that the order of a sum does not decide a tie.
     best = merit.round(12).fillna(-np.inf).groupby([contenders[name] for name in FOLD]).idxmax()
     return contenders.loc[best.to_numpy()]
+
+
+def _decline(own: pd.DataFrame, stick: Yardstick) -> float:
+    """How far the next period will lie below the average one, if the periods fall by over a standard error.
+
+    Under drift, each model has more stale rows than the last, and the saved model has the most.
+    """
+    merits = pd.Series(stick.sign * stick.values(own)).groupby(own["fold"].to_numpy()).mean()
+    if len(merits) < 3:
+        return 0
+    periods = merits.index.to_numpy(np.float64)
+    (slope, _), covariance = np.polyfit(periods, merits, 1, cov=True)
+    is_falling = -slope > np.sqrt(abs(covariance[0, 0])) + 1e-9
+    return float(-slope * (periods[-1] + 1 - periods.mean())) if is_falling else 0
 
 
 def _less(results: pd.DataFrame, luck: pd.Series) -> pd.DataFrame:

@@ -18,12 +18,18 @@ def doubts(lead: Conclusion) -> list[str]:
     parts = (
         _broken_constraints,
         _flawed_folds,
+        _decline,
         _no_better_than_a_column,
         _weakest_subgroup,
         _close_rivals,
         _seen_rows,
     )
     return [doubt for part in parts if (doubt := part(lead))]
+
+
+def _decline(lead: Conclusion) -> str:
+    fall = "The results fell from period to period. The expected figures allow for one more period of that."
+    return fall * lead.promise.declines
 
 
 def _broken_constraints(lead: Conclusion) -> str:

@@ -73,6 +73,7 @@ def _correction(conclusion: Conclusion) -> str:
     if own == expected:
         return ""
     reasons = ["adds up the counts of all periods"] * conclusion.yardstick.is_pooled(conclusion.splits)
+    reasons += ["follows their fall into the next one"] * conclusion.promise.declines
     reasons += ["allows for the luck of picking a winner"] * (conclusion.selection.best_of > 1)
     reasons += ["counts all its tests"] * (
         len(conclusion.selection.folds.dropna(subset="threshold")) > conclusion.best.folds

@@ -58,3 +58,15 @@ def test_on_one_split_the_tuning_rows_pick():
     assert promise.yardstick.value == pytest.approx(tables.results["f_measure"][0])
     assert promise.yardstick.value < tables.results["f_measure"].max()
     assert promise.yardstick.low < promise.yardstick.value - 0.1
+
+
+@pytest.mark.parametrize(
+    ("caught", "expected"),
+    [([40, 35, 30, 25, 20], 15), ([20, 25, 30, 35, 40], 30), ([31, 25, 36, 28, 30], 30), ([30] * 5, 30)],
+)
+def test_the_promise_follows_a_clear_fall_of_the_periods_but_no_rise(caught, expected):
+    caught = np.array(caught)
+    promise = selection(made_up_tables([{"tp": caught, "fp": POSITIVES - caught}], kind="time")).promise
+    assert promise.measures["f_measure"].value == pytest.approx(expected / POSITIVES)
+    assert promise.measures["tpr"].value == pytest.approx(expected / POSITIVES)
+    assert promise.declines == (expected == 15)
