@@ -94,9 +94,9 @@ def as_aside(text: Cells) -> Aside:
 
 def read_times(table: Table, settings: DataSettings) -> tuple[Aside | None, str]:
     """The `time` column, if there is one, and a sentence on how its dates were read."""
-    if settings.time is None:
+    if settings.time_column is None:
         return None, ""
-    name, note = table.find(settings.time, "time"), ""
+    name, note = table.find(settings.time_column, "time"), ""
     is_date = name in map(table.find, settings.dates) or dates.given_format(table, name)
     is_number = name in map(table.find, settings.numeric) or (
         not is_date and looks_numeric(table, name) and not dates.numbers_are_dates(table, name, is_time=True)

@@ -60,10 +60,10 @@ def is_even(values: NDArray[np.float64], middle: float = 1 / 3) -> bool:
 
 
 def _were_issued(distinct: NDArray[np.float64], rows: int) -> bool:
-    """Whether long numbers lie evenly, and repeat, share a block or are too long for amounts."""
+    """Whether long numbers lie evenly, and either repeat or are too long for amounts."""
     if len(distinct) <= FEW or not (_have_one_width(distinct, ID_DIGITS) and is_even(distinct, 0.4)):
         return False
-    return bool(len(distinct) < NEARLY_ALL * rows or distinct[-1] < 2 * distinct[0] or distinct[0] >= 1e8)
+    return bool(len(distinct) < NEARLY_ALL * rows or distinct[0] >= 1e8)
 
 
 def _have_one_width(distinct: NDArray[np.float64], least: int) -> bool:

@@ -21,6 +21,7 @@ Value = str | bool | int | float
 Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
 Values = Annotated[tuple[Value, ...], BeforeValidator(_as_list)]
 Mark = Literal[".", ","]
+NO_TIME = "none"
 
 
 class Delay(NamedTuple):
@@ -106,6 +107,11 @@ class DataSettings(FileSettings):
 
     report_by: dict[str, tuple[float, ...]] = Field(default_factory=dict)  # column -> bin edges, or ()
     note: str | None = None
+
+    @property
+    def time_column(self) -> str | None:
+        """The column that `time` names. The word "none" says that there is none to find."""
+        return None if self.time == NO_TIME else self.time
 
     @property
     def delay(self) -> Delay:

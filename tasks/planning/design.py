@@ -44,11 +44,8 @@ def design_splits(
             return _checked_design(study, name, dataset, splits)
         except InputError as error:
             refusals.append(error)
-    raise (
-        InputError(f"{refusals[0]} {choice.describe()} {choice.override()}")
-        if choice.is_inferred
-        else refusals[0]
-    )
+    first = next(iter(refusals), f"{name}: No two periods each have enough positives and negatives.")
+    raise InputError(f"{first} {choice.describe()} {choice.override()}" if choice.is_inferred else str(first))
 
 
 def tested_rows(dataset: Dataset, splits: Splits) -> ClassSizes:

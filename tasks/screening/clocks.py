@@ -13,17 +13,17 @@ from threshgrid.tasks.data.identifiers import are_whole, is_even
 from threshgrid.tasks.data.names import names_time
 from threshgrid.tasks.data.schema import Feature
 from threshgrid.tasks.fitting.periods import period_starts
-from threshgrid.tasks.screening.delay import quiet_rows
+from threshgrid.tasks.screening.delay import QUIET, quiet_rows
 from threshgrid.tasks.screening.findings import ClockEvidence
 from threshgrid.tasks.screening.leaks import separation
 from threshgrid.tasks.screening.moments import Moments, read_moments
 from threshgrid.tasks.screening.trial import Trial
 
 MIN_TIMES = 4  # with fewer, a column is presumed to be a clock only if the file is sorted by it
-MAX_YEARS = 10  # unsorted dates that span more, or start before 2000, are likelier births than events
+MAX_YEARS = 5  # unsorted dates that span more, or start before 2000, may well be births
 MAX_SORTED_YEARS = 25
 MANY_TIMES = 120  # more than ages or percentages have
-NO_RISK_FACTOR = 0.6  # an AUC
+RISK_FACTOR = 0.6  # an AUC
 MAX_TRIALS = 3
 CHANCE = 0.01  # of admitting a feature of time that says nothing
 
@@ -53,39 +53,42 @@ def find_clock(
     usable = [one for one in possible if period_starts(one.times, dataset.labels, folds=1)]
     presumed = [FoundClock(one, evidence) for one in usable if (evidence := _presumed(one))]
     rivals: list[Moments] = []
-    for one in [found.moments for found in presumed] or usable:
+    for one in (one for one in usable if not presumed or _presumed(one) or _is_recent(one)):
         if len(rivals) < MAX_TRIALS and not any(map(one.tells_time_of, rivals)):
             rivals.append(one)
     for one in rivals if needs_proof or len(rivals) > 1 or not presumed else ():
-        # The young may have no positives for good reason, and so may the new accounts of a dated file.
+        # Few of the young may be positive for good reason, and so may the new accounts of a dated file.
         may_be_late = one is rivals[0] if presumed else one.is_sorted or one.days is None
-        if may_be_late and quiet_rows(one, dataset.labels, groups).any():
+        if may_be_late and quiet_rows(one, dataset.labels, groups, QUIET * bool(presumed)).any():
             return FoundClock(one, "late_labels")
-        proxies = [other.column for other in possible if other.tells_time_of(one)]
-        if Trial(dataset, one.times != UNDATED, proxies, groups).drifts(one.times):
+        is_dated, proxies = (
+            one.times != UNDATED,
+            [other.column for other in possible if other.tells_time_of(one)],
+        )
+        if Trial(dataset, is_dated, proxies, groups).drifts(one.times):
             return FoundClock(one, "drift")
+        if not one.is_id and Trial(dataset, is_dated, (), groups).comes_in_waves(one.times):
+            return FoundClock(one, "waves")
     return next(iter(presumed), None)
 
 
 def useful_features(
     dataset: Dataset, columns: Collection[str], clock: FoundClock, training: Flags
 ) -> list[str]:
-    """The features of the time `columns` with which the risk varies, by the labels of `training` rows alone.
+    """The features of the time `columns` that models keep, going by the labels of `training` rows alone.
 
-    With no such rows, every weekday, hour and month is kept. A column that is surely the time is never kept
-    whole, since new rows lie beyond all that a model saw of it.
+    A weekday, hour or month is kept if the risk varies with it, or if no row is for training alone. New rows
+    lie beyond all that a model saw of the time itself, so it is kept only if it may be a measurement instead.
     """
 
     def is_useful(feature: Feature, values: Floats) -> bool:
-        if feature.is_whole_column and clock.evidence in ("stated", "name"):
-            return False
+        if feature.is_whole_column:
+            is_doubtful = clock.evidence == "drift" and not _presumed(clock.moments)
+            return is_doubtful and feature.column == clock.moments.column
         if feature.name == f"{feature.column} (month)" and clock.moments.span < 1.8:
             return False  # it has not come round twice, so it only tells the time
-        if not training.any():
-            return not feature.is_whole_column
-        ranks = pd.Series(values[training]).rank(pct=True, na_option="top")
-        kinds = pd.factorize(ranks > 0.5 if feature.is_whole_column else ranks)[0]
-        return _risk_differs(kinds, dataset.labels[training])
+        kinds = pd.factorize(values[training], use_na_sentinel=False)[0]
+        return not training.any() or _risk_differs(kinds, dataset.labels[training])
 
     return [one.name for one, values in dataset.columns() if one.column in columns and is_useful(one, values)]
 
@@ -107,20 +110,31 @@ def _may_be_clock(moments: Moments, dataset: Dataset) -> bool:
         return True
     if moments.is_sorted:
         return moments.distinct >= MIN_TIMES and is_even(moments.known)
-    if names_time(moments.column) and moments.distinct >= MIN_TIMES and moments.known.min() > 12:
+    low, high = moments.known.min(), moments.known.max()
+    if names_time(moments.column) and moments.distinct >= MIN_TIMES and low > 12:
         return True  # a month, a day of the month and a week of the year start lower, and come round again
-    is_counted = moments.distinct > MANY_TIMES and are_whole(moments.known) and is_even(moments.known, 0.4)
-    return is_counted and separation(moments.values, dataset.labels) < NO_RISK_FACTOR
+    # Days are counted from the file's start, or from long before it.
+    is_counted = (
+        moments.distinct > MANY_TIMES and (0 <= low <= 1 or high < 1.25 * low) and are_whole(moments.known)
+    )
+    return (
+        is_counted
+        and is_even(moments.known, 0.4)
+        and separation(moments.values, dataset.labels) < RISK_FACTOR
+    )
+
+
+def _is_recent(moments: Moments) -> bool:
+    return moments.is_date and moments.years[0] >= 2000 and moments.years[1] <= date.today().year + 1
 
 
 def _presumed(moments: Moments) -> ClockEvidence | None:
     """Why the column is taken for a clock with no trial, if it is."""
-    first, last = moments.years
-    if moments.is_sorted:
-        if moments.span <= MAX_SORTED_YEARS:
-            return "order"
-    elif moments.distinct < MIN_TIMES:
-        return None
-    elif moments.is_date and moments.span <= MAX_YEARS and first >= 2000 and last <= date.today().year + 1:
+    if moments.is_sorted and moments.span <= MAX_SORTED_YEARS:
+        return "order"
+    if moments.distinct >= MIN_TIMES and moments.span <= MAX_YEARS and _is_recent(moments):
         return "dates"
-    return "name" if names_time(moments.column) and (moments.is_sorted or moments.days is not None) else None
+    is_plausible = moments.is_sorted or (
+        moments.distinct >= MIN_TIMES and (moments.is_date or moments.span <= MAX_YEARS)
+    )
+    return "name" if is_plausible and names_time(moments.column) else None

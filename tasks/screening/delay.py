@@ -13,12 +13,13 @@ from threshgrid.tasks.screening.moments import Moments
 from threshgrid.tasks.words import amount
 
 QUIET = 1 / 3  # of the earlier share of positives
+OFF_SEASON = 1 / 8  # an earlier stretch with that share shows that the event has its lulls
 CHANCE = 2e-4
 MAX_QUIET_ROWS = (1 / 3, 0.8)  # as a share: along a mere counter, and along a calendar
 STRETCHES = 20  # a group's rows within one of these are a single piece of evidence
 
 
-def waiting_rows(clock: Moments, delay: Delay) -> Flags:
+def waiting_rows(clock: Moments, delay: Delay, labels: Flags) -> Flags:
     """The rows that are less than `delay` older than the newest."""
     if not delay.amount:
         return np.zeros(len(clock.values), dtype=bool)
@@ -29,11 +30,20 @@ def waiting_rows(clock: Moments, delay: Delay) -> Flags:
             f"{clock.column!r} holds {kind}, so `label_delay` takes {remedy}, as in "
             f"--label-delay {Delay(delay.amount, '' if delay.unit else 'd')}."
         )
-    return np.asarray(values > np.nanmax(values) - (delay.days if delay.unit else delay.amount))
+    ready_until = _newest(values) - (delay.days if delay.unit else delay.amount)
+    if len(np.unique(labels[values <= ready_until])) < 2:
+        raise InputError(f"A `label_delay` of {delay} leaves too few rows. Use a shorter one.")
+    return np.asarray(values > ready_until)
 
 
-def quiet_rows(clock: Moments, labels: Flags, groups: Codes | None) -> Flags:
-    """The newest rows, if they suddenly have far fewer positives than any earlier stretch."""
+def _newest(values: Floats) -> float:
+    """The latest time, passing over a few that lie far beyond the others, as a mistyped year does."""
+    first, last = np.nanquantile(values, [0.01, 0.99])
+    return float(values[values <= last + (last - first) / 4].max())
+
+
+def quiet_rows(clock: Moments, labels: Flags, groups: Codes | None, share: float = QUIET) -> Flags:
+    """The newest rows, if their rate of positives suddenly falls to that `share`, as it never did before."""
     times, none = clock.times, np.zeros(len(labels), dtype=bool)
     counted = np.flatnonzero(times != UNDATED)
     if groups is not None:
@@ -45,7 +55,7 @@ def quiet_rows(clock: Moments, labels: Flags, groups: Codes | None) -> Flags:
     ends = np.flatnonzero(
         (later_rows > 0)
         & (later_rows <= MAX_QUIET_ROWS[clock.days is not None] * rows[-1])
-        & (later * rows <= QUIET * positives * later_rows)
+        & (later * rows <= share * positives * later_rows)
     )
     if not len(ends):
         return none
@@ -57,7 +67,8 @@ def quiet_rows(clock: Moments, labels: Flags, groups: Codes | None) -> Flags:
 
     length = min(later_rows[end], rows[end] / 3)
     starts = np.linspace(0, rows[end] - length, 2000)
-    is_quietest = later[end] / later_rows[end] < np.min(up_to(starts + length) - up_to(starts)) / length
+    lowest_before = np.min(up_to(starts + length) - up_to(starts)) / length
+    is_quietest = lowest_before > max(later[end] / later_rows[end], OFF_SEASON * positives[end] / rows[end])
     is_clear = bdtr(int(later[end]), int(positives[-1]), later_rows[end] / rows[-1]) < CHANCE
     if (
         is_quietest
@@ -92,13 +103,13 @@ def describe_quiet(clock: Moments, labels: Flags, quiet: Flags) -> str:
     )
 
 
-def question(clock: Moments, quiet: Flags, seen: str) -> str:
+def question(clock: Moments, quiet: Flags, seen: str, *, is_stated: bool) -> str:
     """What to ask about the quiet rows, with the option for each answer."""
     values, unit = (clock.values, "") if clock.days is None else (clock.days, "d")
-    length = np.nanmax(values) - np.nanmax(values[~quiet])
+    length = max(_newest(values) - np.nanmax(values[~quiet]), 1e-9)
     delay = Delay(ceil(24 * length), "h") if unit and length < 2 else Delay(ceil(length), unit)
     return (
         f"Are the newest labels late? In the data, {seen}. Run again with your answer.\n"
         f"  If labels take time to arrive, say how long, and newer rows are left out: --label-delay {delay}\n"
         "  If all the labels are in, and the event has stopped: --label-delay 0"
-    )
+    ) + f"\n  If {clock.column!r} does not say when a row happened: --time none" * (not is_stated)

@@ -18,7 +18,8 @@ from threshgrid.tasks.screening.trial import Trial
 MIN_VALUES = 4  # a column "customer" with three holds kinds of customer
 MAX_SHARE = 0.3  # of the rows. A value with more, such as "guest", is not one entity
 # How much of the way from chance to certainty the other rows of a positive's entity are positive too
-SHARED_LABEL = 0.5  # a merchant's risk gives less
+SHIFTED_RISK = 0.3  # a merchant or a postcode gives less
+SHARED_LABEL = 0.5
 FIXED_LABEL = 0.75
 ALIKE = 0.2  # how far peers differ in a column that describes their entity, where strangers differ by 1
 FEW_ROWS_EACH = 12
@@ -32,7 +33,7 @@ class Repeats:
     """A column, or a pair of them, in which values repeat."""
 
     columns: tuple[str, ...]
-    codes: Codes  # in the order of the values; -1 where the row names no entity
+    all_codes: Codes  # in the order of the values; -1 where missing
     is_quantity: bool  # neighbouring codes may then be alike for an innocent reason
     is_id: bool  # False for measurements that happen to tell entities apart, and stay features
     evidence: EntityEvidence = "values"
@@ -40,17 +41,20 @@ class Repeats:
     @classmethod
     def of(cls, name: str, values: Floats, is_quantity: bool, may_be_named: bool = True) -> "Repeats":
         codes, distinct = pd.factorize(values, sort=True)
-        codes[np.bincount(codes + 1)[codes + 1] > MAX_SHARE * len(codes)] = -1
         if may_be_named and names_an_entity(name) and are_whole(distinct):
             return cls((name,), codes, is_quantity=False, is_id=True, evidence="name")
         is_id = not is_quantity or (len(distinct) > 1 and are_whole(distinct) and is_even(distinct, 0.4))
         return cls((name,), codes, is_quantity, is_id)
 
     def paired_with(self, other: "Repeats") -> "Repeats":
-        both = np.where(
-            np.minimum(self.codes, other.codes) < 0, np.nan, self.codes * len(self.codes) + other.codes
-        )
+        both = np.where(self.codes < 0, np.nan, self.codes * (len(self.codes) + 1) + other.all_codes)
         return replace(Repeats.of("", both, True), columns=self.columns + other.columns, is_id=False)
+
+    @cached_property
+    def codes(self) -> Codes:
+        """Each row's code, or -1 where it names no entity."""
+        sizes = np.bincount(self.all_codes + 1)[self.all_codes + 1]
+        return np.where(sizes > MAX_SHARE * len(sizes), -1, self.all_codes)
 
     @cached_property
     def count(self) -> int:
@@ -64,13 +68,34 @@ class Repeats:
 
 def repeating_columns(dataset: Dataset, excluded: Collection[str]) -> list[Repeats]:
     """The columns that could name entities: ids first, and then those with the most values."""
-    found = [one for one in _columns(dataset) if one.columns[0] not in excluded]
-    found = [one for one in found if MIN_VALUES <= one.count <= 0.99 * np.sum(one.codes >= 0)]
-    measured = [one for one in found if one.is_quantity and one.columns[0] not in dataset.aside]
-    finest = sorted((one for one in measured if 2 * one.count < len(one.codes)), key=lambda one: -one.count)
-    if len(finest) >= 2:  # with no id, two measurements together may still tell entities apart
-        found.append(finest[0].paired_with(finest[1]))
+    columns = [one for one in _columns(dataset) if one.columns[0] not in excluded]
+    found = [one for one in columns if MIN_VALUES <= one.count <= 0.99 * np.sum(one.codes >= 0)]
+    features = [
+        one for one in columns if one.columns[0] not in dataset.aside and 2 * one.count < len(one.codes)
+    ]
+    features.sort(key=lambda one: (not one.is_quantity, -one.count))
+    if len(features) >= 2:  # with no id, the columns that describe an entity may still tell it from others
+        found.append(_described_by(features[:MAX_COLUMNS]))
     return sorted(found, key=lambda one: (not one.is_id, one.is_quantity, -one.count))
+
+
+def _described_by(columns: Sequence[Repeats]) -> Repeats:
+    """The first two columns together, and each other one in which the rows that share those tend to agree."""
+    joint = columns[0].paired_with(columns[1])
+    sides = _peers(joint, np.flatnonzero(joint.codes >= 0))
+    for other in columns[2:] if len(sides[0]) else ():
+        own, peers = (other.all_codes[side] for side in sides)
+        if 0 < np.mean(own != peers) < 0.7 * np.mean(own != peers[::-1]):
+            joint = joint.paired_with(other)
+    return joint
+
+
+def _peers(column: Repeats, rows: Codes) -> tuple[Codes, Codes]:
+    """Some of the rows at random, and for each another with the same code."""
+    random = np.random.RandomState(0)
+    rows = rows[np.argsort(column.codes[rows] + random.rand(len(rows)))]
+    pairs = random.permutation(np.flatnonzero(np.diff(column.codes[rows]) == 0))[:MAX_PAIRS]
+    return rows[pairs], rows[pairs + 1]
 
 
 class Entities:
@@ -81,7 +106,11 @@ class Entities:
         # Equal rows share their label and their values, whatever they are about.
         self._distinct = ~pd.Index(row_hashes(dataset.compared_columns())).duplicated()
         self.named = [one for one in columns if one.evidence == "name"]
-        shares = {one: self._shared_label(one) for one in columns if one in self.named or one.count >= FEW}
+        shares = {
+            one: self._shared_label(one)
+            for one in columns
+            if one in self.named or one.count >= 2 * MIN_VALUES
+        }
         best = max(shares, key=lambda one: round(shares[one] + 0.2 * one.is_id, 1), default=None)
         self.evident = [
             replace(
@@ -110,8 +139,10 @@ class Entities:
         rows, positives = (np.bincount(column.codes[used], weights, 1) for weights in (None, labels[used]))
         rows, positives = rows[rows > 0], positives[rows > 0]
         # A value or two that mark positives are a leak or a risk, and a few peers are luck.
-        if positives[rows > 1].sum() < max(10, 0.2 * positives.sum()) or (positives > 1).sum() < 4:
+        if positives[rows > 1].sum() < max(10, 0.2 * positives.sum()) or (positives > 1).sum() < 3:
             return 0
+        if column.evidence != "name" and 2 * np.sum(column.codes >= 0) < len(labels):
+            return 0  # a column that is mostly blank and then marks positives is a leak
         positives[positives.argmax()] = 0
         among_peers = np.average(
             (positives - 1)[rows > 1] / (rows - 1)[rows > 1], weights=positives[rows > 1]
@@ -121,25 +152,28 @@ class Entities:
         return float((among_peers - max(chance, next_door * column.is_quantity)) / max(1 - chance, 1e-9))
 
     def _is_described(self, column: Repeats) -> bool:
-        """Whether rows with one code agree in half of the other columns or, if an id has few rows, in two."""
-        rows, random = np.flatnonzero(self._distinct & (column.codes >= 0)), np.random.RandomState(0)
-        rows = rows[np.argsort(column.codes[rows] + random.rand(len(rows)))]
-        with_peer = np.flatnonzero(np.diff(column.codes[rows]) == 0)
-        if column.count < 2 * MIN_VALUES or len(with_peer) < 0.15 * self._distinct.sum():
+        """Whether rows with one code agree in most other columns, or in two and much in their label."""
+        rows = np.flatnonzero(self._distinct & (column.codes >= 0))
+        repeats = pd.Index(column.codes[rows]).duplicated().sum()
+        if column.count < 2 * MIN_VALUES or repeats < 0.15 * self._distinct.sum():
             return False
-        pairs = random.permutation(with_peer)[:MAX_PAIRS]
         features = self._dataset.schema.features
         others = np.flatnonzero(
             [one.is_whole_column and one.column not in column.columns for one in features]
         )
-        cells = np.ix_(rows[np.r_[pairs, pairs + 1]], others[:: len(others) // MAX_COLUMNS + 1])
+        cells = np.ix_(np.concatenate(_peers(column, rows)), others[:: len(others) // MAX_COLUMNS + 1])
         ranks = pd.DataFrame(self._dataset.features[cells]).rank(pct=True, na_option="top").to_numpy()
         own, peers = np.split(ranks, 2)
         to_peers, to_strangers = (np.mean((own - one) ** 2, axis=0) for one in (peers, peers[::-1]))
         varies = to_strangers >= 0.02
         shared = np.sum(varies & (to_peers <= ALIKE * to_strangers))
-        has_few_rows = column.is_id and len(rows) <= FEW_ROWS_EACH * column.count
-        return bool(shared >= 2 and (has_few_rows or 2 * shared >= varies.sum()))
+        is_small = column.is_id and len(rows) <= FEW_ROWS_EACH * column.count
+        needed = (
+            2
+            if is_small and self._shared_label(column) >= SHIFTED_RISK
+            else max(3, (varies.sum() + len(column.columns) - 1) / 2)
+        )
+        return bool(shared + max(len(column.columns) - 2, 0) >= needed)  # those joined for agreeing count too
 
 
 def id_columns(entities: Sequence[Repeats]) -> set[str]:
@@ -158,7 +192,7 @@ def _joinable(found: Sequence[Repeats]) -> list[Repeats]:
 
 def _columns(dataset: Dataset) -> Iterator[Repeats]:
     for name, column in dataset.aside.items():
-        yield Repeats.of(name, column.values, column.kind != "text" and not column.is_id)
+        yield Repeats.of(name, column.values, is_quantity=False)  # grouping by it costs no feature
     for feature, values in dataset.columns():
         if feature.name == feature.column:
             # A few words under "subject" are school subjects, and a few numbers are people.

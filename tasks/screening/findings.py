@@ -13,6 +13,7 @@ CLOCK_EVIDENCE = {
     "dates": "because it holds dates",
     "order": "because it holds dates or years, and the file is sorted by it",
     "drift": "because a trial showed that the signs of a positive change along it",
+    "waves": "because a trial showed that the positives come in waves along it",
     "late_labels": "because the newest rows by it have hardly any positives",
 }
 ENTITY_EVIDENCE = {
@@ -22,7 +23,7 @@ ENTITY_EVIDENCE = {
     "fixed_label": "because a value with one positive row has hardly any negative ones",
     "values": "because a trial showed that a model recognizes rows with the same value by other columns",
 }
-ClockEvidence = Literal["stated", "name", "dates", "order", "drift", "late_labels"]
+ClockEvidence = Literal["stated", "name", "dates", "order", "drift", "waves", "late_labels"]
 EntityEvidence = Literal["stated", "name", "label", "fixed_label", "values"]
 
 
@@ -72,7 +73,10 @@ class SplitChoice(Settings):
         """A sentence that names the settings that would choose otherwise."""
         advice = "To split the rows another way, name a column in the setting `time` or `group`"
         if self.is_inferred:
-            return f"{advice}, or turn the automatic choice off with {setting('auto_split', False)}."
+            no_time = f", set {setting('time', 'none')}" * bool(
+                self.clock and self.clock.evidence != "stated"
+            )
+            return f"{advice}{no_time}, or turn the automatic choice off with {setting('auto_split', False)}."
         return "" if self.fixed or self.clock or self.entities else f"{advice}."
 
     def _rules(self) -> Iterable[str]:
@@ -85,7 +89,7 @@ class SplitChoice(Settings):
                 f"learned from. That column was chosen {CLOCK_EVIDENCE[self.clock.evidence]}."
             )
         for entity in self.entities:
-            what = "value" if len(entity.columns) == 1 else "pair of values"
+            what = "value" if len(entity.columns) == 1 else "values"
             columns = "That column was" if len(entity.columns) == 1 else "Those columns were"
             yield (
                 f"by {_named(entity.columns)}: rows with the same {what} stay together, so each model is "
@@ -115,7 +119,7 @@ class SplitChoice(Settings):
             if clock.undated:
                 yield f"The tests leave out {amount(clock.undated, 'row')} with no {clock.column!r}."
             if clock.helpful:
-                yield f"The models still learn from {_named(clock.helpful)}, as the risk varies with that."
+                yield f"The models still learn from {_named(clock.helpful)}."
 
 
 class Leak(Settings):

@@ -21,6 +21,7 @@ MIN_SHARES = (0.1, 0.2)
 STRONG = 0.5  # a mark's F-measure
 FAR_BETTER = 2.5  # times as many hits for each mistake
 CLIMB = 3.5  # standard errors
+STEEP = 0.35  # a correlation
 CHANCE = 1e-3  # that any of a data set's marks falls so by luck
 
 
@@ -30,6 +31,7 @@ class Mark(NamedTuple):
     state: str  # the words that say so
     rows: Flags
     is_set: bool = True  # it is about the column's being filled or set, and not about one value
+    is_flag: bool = False  # the column has just two values
 
     def describe(self, labels: Flags) -> str:
         hits = labels[self.rows].sum()
@@ -37,10 +39,8 @@ class Mark(NamedTuple):
 
 
 def find_leaks(dataset: Dataset) -> tuple[Leak, ...]:
-    """The columns that alone nearly separate the classes, mark rows that are mostly positive, or by merely
-    being set do far better than all the others.
-    """
-    labels, found, strong = dataset.labels, dict[str, str](), dict[str, Mark]()
+    """The columns that nearly separate the classes, single out positives, or win by merely being set."""
+    labels, found, suspects = dataset.labels, dict[str, str](), dict[str, Mark]()
     for feature, values in dataset.columns():
         scores = values if feature.levels is None else _rates_in_other_half(values, labels)
         if (auc := separation(scores, labels)) >= NEARLY_PERFECT:
@@ -49,33 +49,44 @@ def find_leaks(dataset: Dataset) -> tuple[Leak, ...]:
                 "perfect)"
             )
         for mark in _marks(feature, values, labels):
-            is_pure, is_strong = _is_pure(mark, labels), mark.is_set and _f_measure(mark, labels) >= STRONG
-            is_suspect = (is_pure or is_strong) and _is_no_luck(dataset, mark)
-            if is_suspect and not _is_grade(feature, values, mark, labels):
+            is_pure, hits = _is_pure(mark, labels), np.sum(mark.rows & labels)
+            is_telling = mark.is_set and hits > max(mark.rows.sum() / 3, labels.sum() / 5)
+            if (
+                (is_pure or is_telling)
+                and _is_no_luck(dataset, mark)
+                and not _is_grade(feature, values, mark, labels)
+            ):
                 if is_pure:
                     found.setdefault(feature.column, mark.describe(labels))
-                strong.setdefault(feature.column, mark)
-    found |= _far_better(dataset, strong, found)
+                suspects.setdefault(feature.column, mark._replace(is_flag=len(pd.unique(values)) <= 2))
+    found |= _far_better(dataset, suspects, found)
     return tuple(Leak(column=name, evidence=why) for name, why in found.items())
 
 
-def _far_better(dataset: Dataset, strong: dict[str, Mark], found: dict[str, str]) -> dict[str, str]:
-    """The strong marks that beat a model of the other columns, but for leaks and those that mark alike."""
+def _far_better(dataset: Dataset, suspects: dict[str, Mark], found: dict[str, str]) -> dict[str, str]:
+    """The suspects that do far better than a model of the other columns.
+
+    Suspects must not hide each other, so they are judged together. Flags, such as symptoms, are so
+    only if they mark much the same rows.
+    """
     near, labels, rivals = {}, dataset.labels, dict[frozenset[str], float]()
-    for column in (name for name in strong if name not in found):
-        mark, own = strong[column], _f_measure(strong[column], labels)
-        overlaps = {
-            name: np.mean((one.rows & mark.rows)[one.rows | mark.rows]) for name, one in strong.items()
+    for column, mark in suspects.items():
+        team = {
+            name: one.rows
+            for name, one in suspects.items()
+            if not (one.is_flag or mark.is_flag)
+            or np.mean((one.rows & mark.rows)[one.rows | mark.rows]) >= 0.5
         }
-        without = frozenset({*found, *(name for name in strong if overlaps[name] >= 0.5)})
-        if without >= {one.name for one in dataset.schema.columns}:
+        own = max(_f_measure(rows, labels) for rows in (mark.rows, np.any(list(team.values()), axis=0)))
+        without = frozenset({*found, *team})
+        if column in found or own < STRONG or without >= {one.name for one in dataset.schema.columns}:
             continue
         if without not in rivals:
             rivals[without] = Trial(dataset, np.ones_like(labels), without, dataset.groups).best_f_measure()
         if own * (1 - rivals[without]) >= FAR_BETTER * rivals[without] * (1 - own):
             near[column] = (
-                f"{mark.describe(labels)}. That alone gives an F-measure of {own:.2f}, and the other columns "
-                f"together give {rivals[without]:.2f}"
+                f"{mark.describe(labels)}. {'Alone' if len(team) == 1 else 'With those like it'}, that gives "
+                f"an F-measure of {own:.2f}, and the other columns together give {rivals[without]:.2f}"
             )
     return near
 
@@ -105,20 +116,27 @@ def _marks(feature: Feature, values: Floats, labels: Flags) -> Iterator[Mark]:
 
 
 def _is_grade(feature: Feature, values: Floats, mark: Mark, labels: Flags) -> bool:
-    """Whether the mark is one end of a few ordered values, along which the risk climbs in other steps."""
+    """Whether the risk climbs steeply within the marked values, or through a few others towards them."""
     known = ~np.isnan(values)
-    inside, outside = known & mark.rows, known & ~mark.rows
-    is_ordered = feature.levels is None or max(map(len, feature.levels)) <= 2  # as grades A to G are
-    if not (is_ordered and inside.any() and outside.any()) or len(np.unique(values[known])) > FEW:
+    rates = np.asarray(pd.Series(labels).groupby(values).transform("mean"))
+    inside, below = known & mark.rows, known & ~mark.rows & (rates < PURITY_AND_LIFT[-1][0])
+    if not (inside.any() and below.any()):
         return False
-    side = np.sign(values[inside].mean() - values[outside].mean())
-    is_impure = np.asarray(pd.Series(labels).groupby(values).transform("mean") < PURITY_AND_LIFT[-1][0])
-    return any(_climbs(side * values[rows], labels[rows]) for rows in (inside, outside & is_impure))
+    has_few = len(np.unique(values[known])) <= FEW
+    if (
+        feature.levels is not None
+    ):  # words have no order but that of their risks, so it takes two steps between
+        between = (rates > 3 * np.quantile(rates[known], 0.5)) & (rates < PURITY_AND_LIFT[0][0])
+        return has_few and bool(np.sum(np.unique(values[between], return_counts=True)[1] >= FEW) >= 2)
+    rising = values * np.sign(values[inside].mean() - values[below].mean())
+    return _climbs(rising[inside], labels[inside], STEEP) or (
+        has_few and _climbs(rising[below], labels[below], 0)
+    )
 
 
-def _climbs(values: Floats, labels: Flags) -> bool:
-    varies = len(values) and np.ptp(values) and labels.std()
-    return bool(varies and np.corrcoef(values, labels)[0, 1] * np.sqrt(len(values)) >= CLIMB)
+def _climbs(values: Floats, labels: Flags, least: float) -> bool:
+    varies = np.ptp(values) and labels.std()
+    return bool(varies and np.corrcoef(values, labels)[0, 1] >= max(least, CLIMB / np.sqrt(len(values))))
 
 
 def _has_value(feature: Feature, value: float) -> str:
@@ -127,8 +145,8 @@ def _has_value(feature: Feature, value: float) -> str:
     return f"is {value:g}" if feature.name == feature.column else "has the same date or hour"
 
 
-def _f_measure(mark: Mark, labels: Flags) -> float:
-    return float(2 * np.sum(mark.rows & labels) / (mark.rows.sum() + labels.sum()))
+def _f_measure(rows: Flags, labels: Flags) -> float:
+    return float(2 * np.sum(rows & labels) / (rows.sum() + labels.sum()))
 
 
 def _is_pure(mark: Mark, labels: Flags) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from threshgrid.tasks.data.dataset import Aside, Codes, Dataset, Floats
-from threshgrid.tasks.data.dates import CLOCKS
+from threshgrid.tasks.data.dates import CLOCKS, ENDLESS
 from threshgrid.tasks.data.design import MAX_UNDATED, time_ranks
 from threshgrid.tasks.data.identifiers import are_whole
 
@@ -97,13 +97,16 @@ def read_moments(dataset: Dataset) -> Iterator[Moments]:
 
 
 def _ordered(dataset: Dataset) -> Iterator[Moments]:
-    times_of_day = {column.name for column in dataset.schema.columns if column.date_format in CLOCKS}
+    # A time of day has no date, and what may have no end is a term.
+    timeless = {
+        one.name for one in dataset.schema.columns if one.date_format in CLOCKS or ENDLESS in one.parts
+    }
     for feature, values in dataset.columns():
         if feature.levels is not None:
             if starts := _period_starts(feature.levels):
                 days = np.array([*starts, np.nan])[np.nan_to_num(values, nan=-1).astype(int)]
                 yield Moments(feature.column, days, is_date=True)
-        elif feature.is_whole_column and feature.column not in times_of_day:
+        elif feature.is_whole_column and feature.column not in timeless:
             yield Moments(feature.column, values, is_date=feature.name != feature.column)
     yield from (Moments.of(name, column) for name, column in dataset.aside.items() if column.is_id)
 

@@ -9,7 +9,7 @@ import pandas as pd
 from threshgrid.tasks.data.dataset import UNDATED, Codes, Dataset, Flags
 from threshgrid.tasks.data.design import join_groups
 from threshgrid.tasks.data.reshape import as_ids, keep_rows, without_features
-from threshgrid.tasks.data.settings import DataSettings
+from threshgrid.tasks.data.settings import NO_TIME, DataSettings
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.fitting.periods import period_starts
 from threshgrid.tasks.screening import copies, delay
@@ -37,7 +37,7 @@ def stated_split(settings: DataSettings) -> SplitChoice:
     """The split that the settings alone call for."""
     return SplitChoice(
         fixed=bool(settings.test_column or settings.test_path),
-        clock=None if settings.time is None else Clock(column=settings.time, evidence="stated"),
+        clock=Clock(column=settings.time_column, evidence="stated") if settings.time_column else None,
         entities=() if settings.group is None else (Entity(columns=(settings.group,), evidence="stated"),),
         group_identical=bool(settings.group_identical),
     )
@@ -54,23 +54,39 @@ def choose_split(dataset: Dataset, settings: DataSettings, folds: int) -> tuple[
     listed = _columns_in(dataset, settings.features or ())
     is_open = settings.auto_split and settings.group is None and dataset.is_test is None
     entities = Entities(dataset, repeating_columns(dataset, plain) if is_open else [])
-    possible = possible_clocks(dataset, plain | id_columns(entities.evident)) if settings.auto_split else []
+    has_time = settings.auto_split and settings.time != NO_TIME
+    possible = possible_clocks(dataset, plain | id_columns(entities.evident)) if has_time else []
     clock, is_forward = _clock(dataset, settings, possible, _groups(dataset, twins, entities.lasting))
+    proxies = {one.column for one in possible if clock and one.tells_time_of(clock.moments)} - listed
 
+    unlabelled = 0
+    if clock and is_forward:
+        is_ready = ~delay.waiting_rows(clock.moments, settings.delay, dataset.labels)
+        dataset, twins = keep_rows(replace(dataset, times=clock.moments.times), is_ready), twins[is_ready]
+        clock = clock._replace(moments=replace(clock.moments, values=clock.moments.values[is_ready]))
+        if unlabelled := int(np.sum(~is_ready)):  # their false negatives may have hidden a fixed label
+            entities = Entities(dataset, repeating_columns(dataset, plain) if is_open else [])
     whole = entities.lasting if is_forward else entities.all(_groups(dataset, twins, entities.evident))
     dataset = replace(dataset, groups=_groups(dataset, twins, whole))
     dataset = as_ids(dataset, id_columns(whole + entities.named) - listed)
-    stated, timing = stated_split(settings), None
+
+    timing = None
     if clock:
-        if is_forward:
-            dataset, timing = _forward(dataset, settings, clock, questions)
-        proxies = {one.column for one in possible if one.tells_time_of(clock.moments)} - listed
-        helpful = useful_features(dataset, proxies, clock, _never_tested(dataset, folds))
         of_time = {one.name for one in dataset.schema.features if one.column in proxies}
+        helpful = useful_features(dataset, proxies, clock, _never_tested(dataset, folds))
         dataset = without_features(dataset, of_time - set(helpful), OF_TIME)
-        timing = timing and timing.model_copy(update={"helpful": tuple(helpful)})
+        if is_forward:
+            timing = Clock(
+                column=clock.moments.column,
+                evidence=clock.evidence,
+                undated=int(np.sum(clock.moments.times == UNDATED)),
+                unlabelled=unlabelled,
+                stopped=_stopped(dataset, settings, clock.moments, questions),
+                helpful=tuple(helpful),
+            )
     if questions:
         raise InputError("\n".join(questions))
+    stated = stated_split(settings)
     found = {
         "clock": timing,
         "entities": (
@@ -122,33 +138,19 @@ def _clock(
     clock = find_clock(dataset, possible, groups, needs_proof=needs_proof)
     if clock is None or dataset.is_test is not None:
         return clock, False
-    return clock, not needs_proof or clock.evidence in ("drift", "late_labels")
+    return clock, not needs_proof or clock.evidence in ("drift", "waves", "late_labels")
 
 
-def _forward(
-    dataset: Dataset, settings: DataSettings, clock: FoundClock, questions: list[str]
-) -> tuple[Dataset, Clock]:
-    """The dated data set without the rows that wait for their labels, and what to say of its clock."""
-    moments = clock.moments
-    waiting = delay.waiting_rows(moments, settings.delay)
-    if not 0 < dataset.labels[~waiting].sum() < np.sum(~waiting):
-        raise InputError(f"A `label_delay` of {settings.delay} leaves too few rows. Use a shorter one.")
-    dataset = keep_rows(replace(dataset, times=moments.times), ~waiting)
-    moments = replace(moments, values=moments.values[~waiting])
-    stopped = ""
-    if settings.auto_split and dataset.is_test is None:
-        quiet = delay.quiet_rows(moments, dataset.labels, dataset.groups)
-        stopped = delay.describe_quiet(moments, dataset.labels, quiet) if quiet.any() else ""
-        if stopped and settings.label_delay is None:
-            questions.append(delay.question(moments, quiet, stopped))
-    undated, unlabelled = int((moments.times == UNDATED).sum()), int(waiting.sum())
-    return dataset, Clock(
-        column=moments.column,
-        evidence=clock.evidence,
-        undated=undated,
-        unlabelled=unlabelled,
-        stopped=stopped,
-    )
+def _stopped(dataset: Dataset, settings: DataSettings, clock: Moments, questions: list[str]) -> str:
+    """A clause on the newest rows if they have hardly any positives. With no `label_delay`, it asks why."""
+    if not settings.auto_split or dataset.is_test is not None:
+        return ""
+    if not (quiet := delay.quiet_rows(clock, dataset.labels, dataset.groups)).any():
+        return ""
+    seen = delay.describe_quiet(clock, dataset.labels, quiet)
+    if settings.label_delay is None:
+        questions.append(delay.question(clock, quiet, seen, is_stated=settings.time is not None))
+    return seen
 
 
 def _never_tested(dataset: Dataset, folds: int) -> Flags:

@@ -12,10 +12,12 @@ from threshgrid.threshold import optimize
 
 FOLDS = 3
 PERIODS = 8
+STRETCHES = 15
 MAX_ROWS = 8_000
 MAX_CELLS = 200_000
 CLEAR = 2.75  # standard errors
 MIN_GAIN = 0.01  # of the log loss
+MIN_WAVES = 0.08
 TREES = 30
 BOOSTER = {"objective": "binary:logistic", "max_depth": 4, "eta": 0.3, "max_bin": 64, "nthread": 1}
 
@@ -51,6 +53,17 @@ class Trial:
         periods = np.searchsorted(starts, times[self._rows], "right")
         return self._gains(self._scores(self._folds, periods), self._scores(self._folds, periods, told=True))
 
+    def comes_in_waves(self, times: Codes) -> bool:
+        """Whether a model needs rows from the very stretch of time that it is tested on.
+
+        It can bridge a gap in a risk factor such as age, but not a wave of positives. A merchant's risk
+        does not count, as equal values stay together. Nor do the two ends, where there is nothing to bridge.
+        """
+        own = times[self._rows]
+        stretches = STRETCHES * np.sort(own).searchsorted(own) // len(own)
+        bridged, near = self._scores(stretches % FOLDS), self._scores(_folds(own))
+        return self._gains(np.where(stretches % (STRETCHES - 1), bridged, near), near, least=MIN_WAVES)
+
     def recognizes_groups(self, others: Codes | None) -> bool:
         """Whether a model does better if folds keep only the `others` whole, and not the own groups."""
         easier = _folds(self._rows if others is None else others[self._rows])
@@ -84,11 +97,11 @@ class Trial:
             )
         return scores
 
-    def _gains(self, *scores: Floats) -> bool:
+    def _gains(self, *scores: Floats, least: float = MIN_GAIN) -> bool:
         before, after = (np.logaddexp(0, np.where(self._labels, -one, one)) for one in scores)
         gain, excess = np.sum(before - after), before - after - np.mean(before - after)
         error = np.sqrt(np.sum(np.bincount(self._owners, excess) ** 2))  # a group's rows err together
-        return bool(gain > max(MIN_GAIN * before.sum(), CLEAR * error))
+        return bool(gain > max(least * before.sum(), CLEAR * error))
 
 
 def _sample(dataset: Dataset, eligible: Flags, groups: Codes | None) -> Codes:

@@ -193,8 +193,8 @@ class StudyOptions:
         str | None,
         _data(
             "COLUMN",
-            "Order the rows by this column, train on earlier rows and test on later ones. By default such a "
-            "column is detected.",
+            "Order the rows by this column, train on earlier rows and test on later ones. Give none if no "
+            "column says when a row happened. By default such a column is detected.",
         ),
     ] = None
     label_delay: Annotated[

@@ -61,7 +61,7 @@ class Reasons:
     def _texts(self, piece: Piece, place: int, rows: Rows) -> list[str]:
         """The column with each row's cell, as the file wrote it."""
         column, new = self._card.columns.columns[place], piece.new
-        name, gaps = column.name, np.isnan(piece.features[rows, self._places[place]]).all(axis=1)
+        name, gaps = column.name, np.asarray(np.isnan(piece.features[rows, self._places[place]]).all(1))
         cells = new.table.written(new.names[name]).take(rows).to_pylist() if name in new.names else gaps
         pairs = zip(gaps, cells, strict=True)
         return [f"{name} is missing" if gap else f"{name} = {cell.strip()}" for gap, cell in pairs]

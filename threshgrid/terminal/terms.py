@@ -22,7 +22,7 @@ WITH_VALUES = (
     "allow|classifiers?|copies|data|dataset|drop|effort|folds|group|ids|iterations|known|label-delay|label|out"
     "|positive|prevalence|ratios?|reasons|samplers?|technique|time|top|tune-on|weight|workers"
 )
-VALUE = r"\d+(?:\.\d+)?[hdw]?|[A-Z]{3,}|training_fold|real|drop"
+VALUE = r"\d+(?:\.\d+)?[hdw]?|[A-Z]{3,}|training_fold|real|drop|none"
 # Quoted text is the user's own, and stays. A setting's option in brackets would only say it twice.
 OPTION = re.compile(
     r"""(?<!\w)'[^']*'(?!\w)|(?P<repeat>(?<=`) \(--[\w-]+[^)]*\))"""

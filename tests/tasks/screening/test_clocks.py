@@ -52,7 +52,8 @@ def test_a_clock_is_found_however_it_is_written_and_sorted(screened, name, spell
     dataset, findings = screened(frame.drop(columns="year").assign(**{name: spell(frame.year)}))
     assert findings.split.clock.column == name
     assert list(dataset.times) == list(frame.year - 2021)
-    assert features(dataset) == list("abcdef")
+    may_be_a_measurement = order == "shuffled" and name in ("yr", "jahr")
+    assert features(dataset) == [*"abcdef", *[name] * may_be_a_measurement]
 
 
 @pytest.mark.parametrize("spell", [int, "P-{:05d}".format])
@@ -91,6 +92,75 @@ def test_of_several_dates_the_rows_own_is_the_clock_and_the_others_stay_features
     dataset, findings = screened(steady().assign(**dict(sorted(dates.items()))))
     assert findings.split.clock.column == names[0]
     assert {f"{name} (days)" for name in names[1:]} <= set(features(dataset))
+
+
+def in_waves(span, seed=0):
+    """Each row's day, and rows of which many are positive in a few stretches of two months."""
+    random = np.random.default_rng(seed)
+    day, frame = random.integers(0, span, 6000), steady(6000, seed)
+    return day, frame.assign(y=frame.y | ((day // 60 % 7 == 3) & (random.random(6000) < 0.5)))
+
+
+@pytest.mark.parametrize(
+    "spell", [lambda day: days(day, "2009-01-01"), lambda day: day, lambda day: day + 40_000]
+)
+def test_a_column_along_which_positives_come_in_waves_is_the_clock(screened, spell):
+    day, frame = in_waves(5000)
+    signup = days(np.random.default_rng(1).integers(0, 300, 6000), "2008-01-01")
+    dataset, findings = screened(frame.assign(c1=spell(day)))
+    assert (findings.split.clock.column, {"c1", "c1 (days)"} & {*features(dataset)}) == ("c1", set())
+    assert screened(frame.assign(c0=signup, c1=days(day, "2009-01-01")))[1].split.clock.column == "c1"
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        lambda place: 500 + place // 3,
+        lambda place: days(3 * place, "2012-01-01"),
+        lambda place: days(25 * place, "1940-01-01"),
+        lambda place: 2005 + place // 55,
+    ],
+    ids=["score", "child", "adult", "year"],
+)
+@pytest.mark.parametrize(
+    "risk",
+    [lambda place: -2.0 * (place > 850), lambda place: place / 400, lambda place: (place / 500 - 1) ** 2 * 2],
+)
+def test_a_risk_factor_is_no_clock_and_raises_no_question(screened, values, risk):
+    random = np.random.default_rng(0)
+    place, frame = random.integers(0, 1000, 6000), steady(6000)
+    frame = (
+        frame.assign(year=values(place)) if np.max(values(place)) == 2023 else frame.assign(c1=values(place))
+    )
+    dataset, findings = screened(frame.assign(y=frame.a + risk(place) + random.normal(size=6000) > 2.6))
+    assert (findings.split.clock, dataset.schema.columns[-1].name) == (None, frame.columns[-1])
+
+
+def test_a_date_that_may_have_no_end_is_no_clock(screened):
+    ends = pd.Series(days(np.arange(3000) // 5).strftime("%Y-%m-%d")).mask(
+        np.arange(3000) % 9 == 0, "9999-12-31"
+    )
+    assert screened(steady().assign(c1=ends))[1].split.clock is None
+
+
+def test_the_answer_that_a_column_is_no_time_keeps_it_as_a_feature(screened):
+    with pytest.raises(InputError, match="does not say when a row happened: --time none"):
+        screened(LATE)
+    dataset, findings = screened(LATE, time="none")
+    assert (findings.split.clock, "filed (days)" in features(dataset)) == (None, True)
+
+
+def test_a_mistyped_year_does_not_move_the_delay(screened):
+    frame = steady().assign(date=days(np.arange(3000) // 3))
+    frame.loc[5, "date"] = pd.Timestamp("2032-01-01")
+    assert screened(frame, label_delay="30d")[1].split.clock.unlabelled == 91
+
+
+def test_a_delay_applies_to_a_fixed_test_set_too(screened):
+    frame = steady().assign(
+        date=days(np.arange(3000) // 3), side=np.where(np.arange(3000) < 2000, "train", "test")
+    )
+    assert screened(frame, time="date", test_column="side", label_delay="30d")[0].is_test.sum() == 910
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -194,6 +264,13 @@ def test_a_quiet_season_is_not_taken_for_late_labels(screened):
     frame = steady().assign(date=days(np.arange(3000) // 3))
     frame["y"] &= frame.date.dt.month < 8
     assert screened(frame)[1].split.clock.unlabelled == 0
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_file_that_ends_in_the_off_season_raises_no_question(screened, seed):
+    frame = steady(6000, seed).assign(date=days(np.arange(6000) // 6))
+    in_winter = frame.a + 2 * np.cos(2 * np.pi * frame.date.dt.dayofyear / 365) + frame.d > 3
+    assert not screened(frame.assign(y=in_winter))[1].split.clock.stopped
 
 
 def test_a_weekday_is_admitted_by_the_rows_before_the_first_test_alone(screened):

@@ -171,6 +171,38 @@ def test_customers_whose_label_is_fixed_are_tested_unseen_and_later(tmp_path, ch
     assert sorted(tested) == sorted(set(frame.customer_id))
 
 
+def test_late_labels_do_not_hide_that_a_label_is_fixed(screened):
+    frame = panel().assign(y=lambda rows: rows.y & (rows.date.dt.month <= 8))
+    assert screened(frame, label_delay="120d")[1].split.entities[0].evidence == "fixed_label"
+
+
+@pytest.mark.parametrize(("patients", "sick"), [(60, 3), (18, 4)])
+def test_a_few_patients_with_a_fixed_label_are_found_under_any_name(screened, patients, sick):
+    random = np.random.default_rng(0)
+    who, day = random.integers(0, patients, 3000), random.integers(0, 700, 3000)
+    frame = pd.DataFrame({"c0": pd.to_datetime(19_000 + day, unit="D"), "c1": [f"p{one}" for one in who]})
+    assert keeps_whole(screened(frame.assign(a=random.random(3000), y=who < sick))[0], who)
+
+
+def test_coarse_traits_together_stand_in_for_an_id(screened):
+    random, frame = np.random.default_rng(0), panel()
+    who = pd.factorize(frame.customer_id)[0]
+    traits = {
+        name: random.integers(0, count, 400)[who]
+        for name, count in zip("pqrst", (60, 10, 8, 3, 2), strict=True)
+    }
+    assert keeps_whole(screened(frame[["date", "amount", "y"]].assign(**traits))[0], who)
+
+
+def test_a_postcode_stays_a_category_beside_its_areas_figures(screened):
+    random = np.random.default_rng(0)
+    place, area = random.integers(0, 600, 6000), random.normal(size=(3, 600)).round(2)
+    frame = pd.DataFrame({"c1": [f"P{one}" for one in place], "c2": area[0, place], "c3": area[1, place]})
+    frame = frame.assign(a=random.normal(size=6000), b=random.random(6000))
+    label = frame.a + 1.3 * area[2, place] + random.logistic(size=6000) > 3
+    assert not screened(frame.assign(y=label))[1].split.is_inferred
+
+
 def test_a_panel_of_two_periods_leaves_customers_to_learn_from(tmp_path):
     plan = plan_of(
         {"classifiers": ["best_column"], "data": {"label": "y", "time": "date"}}, tmp_path, frame := panel(2)

@@ -76,6 +76,7 @@ def looked_into(seed=0):
         {"c9": np.where(looked_into(), "opened", "")},
         {"c9": looked_into() > 0},
         {"c8": looked_into(), "c9": looked_into(1)},
+        {"c8": looked_into() * (FRAME.d > 0), "c9": looked_into() * (FRAME.d <= 0)},
     ],
 )
 def test_a_column_that_does_far_better_than_all_others_by_being_set(screened, near):
@@ -86,13 +87,28 @@ def test_a_strong_flag_is_none_if_the_other_columns_do_about_as_well(screened):
     assert screened(FRAME.assign(c9=looked_into(), x=FRAME.d + 2.5 * FRAME.y))[1].leaks == ()
 
 
-@pytest.mark.parametrize("spell", [lambda grade: grade, lambda grade: 9 - grade, "ABCD".__getitem__])
+@pytest.mark.parametrize(
+    "spell",
+    [
+        lambda grade: grade,
+        lambda grade: 9 - grade,
+        "ABCD".__getitem__,
+        ["none", "mild", "bad", "grave"].__getitem__,
+    ],
+)
 @pytest.mark.parametrize("risks", [(0.04, 0.37, 0.85, 0.95), (0.01, 0.5, 0.7, 0.98)])
 def test_a_grade_along_which_the_risk_climbs_is_none(screened, spell, risks):
     random = np.random.default_rng(0)
     grade = random.choice(4, 4000, p=[0.89, 0.06, 0.025, 0.025])
     frame = pd.DataFrame({"a": random.random(4000), "c2": map(spell, grade)})
     assert screened(frame.assign(y=random.random(4000) < np.take(risks, grade)))[1].leaks == ()
+
+
+def test_an_amount_along_which_the_risk_climbs_is_none(screened):
+    random = np.random.default_rng(0)
+    overdue = (random.random(6000) < 0.1) * random.gamma(2, 30, 6000).round()
+    label = 0.07 * overdue + random.logistic(size=6000) > 4
+    assert screened(pd.DataFrame({"a": random.random(6000), "c2": overdue, "y": label}))[1].leaks == ()
 
 
 @pytest.mark.skipif(not REAL_FILES, reason="needs the real data files")
