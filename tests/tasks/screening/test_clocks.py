@@ -269,7 +269,7 @@ def test_a_quiet_season_is_not_taken_for_late_labels(screened):
 @pytest.mark.parametrize("seed", range(8))
 def test_a_file_that_ends_in_the_off_season_raises_no_question(screened, seed):
     frame = steady(6000, seed).assign(date=days(np.arange(6000) // 6))
-    in_winter = frame.a + 2 * np.cos(2 * np.pi * frame.date.dt.dayofyear / 365) + frame.d > 3
+    in_winter = frame.a + 2 * np.cos(2 * np.pi * frame.date.dt.day_of_year / 365) + frame.d > 3
     assert not screened(frame.assign(y=in_winter))[1].split.clock.stopped
 
 
