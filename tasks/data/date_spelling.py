@@ -27,12 +27,13 @@ NO_DATE = np.datetime64("NaT", "us")
 NO_END = np.datetime64("2999-01-01", "us")  # a date from here on stands for none, as 9999-12-31 does
 MONTHS = ("", "Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 
-ISO_DAY = "%Y-%m-%d"
+ISO_DAY, DOT_NET = "%Y-%m-%d", "/Date(milliseconds since 1970)/"
 # In place of a format, a count: its shape, its start, and the milliseconds in each step.
 COUNTS = {
     "a spreadsheet's day numbers": (r"\d{1,5}(?:[.,]\d+)?|2958465", "1899-12-30", 86_400_000),
     "seconds since 1970": (r"\d{9,10}(?:[.,]\d+)?", "1970-01-01", 1000),
     "milliseconds since 1970": (r"\d{12,13}(?:\.0+)?", "1970-01-01", 1),
+    DOT_NET: (r"\\?/Date\(-?\d{1,15}(?:[-+]\d{4})?\)\\?/", "1970-01-01", 1),
 }
 # The formats of a time of day on its own. Each reads the cells of all the others.
 CLOCKS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p", "%H:%M:%S %z", "%H:%M:%S %Z")
@@ -84,7 +85,8 @@ class Spelled:
         cells = self._cells
         if form in COUNTS:
             return _counted(cells, *COUNTS[form])
-        if form in CLOCKS:
+        if form in CLOCKS:  # without seconds, what follows a dash is the end of a span, as in 07:00-15:00
+            cells = pc.if_else(matches(cells, r"\d+:[^:]*-.*"), None, cells)
             return Spelled(pc.replace_substring_regex(cells, r"^(\d+:)", r"1900-01-01 \1"))._own(ISO_DAY)
         if re.search("%[HIMSXTRc]", form):
             return _strptime(_with_zeros(cells, form), form)
@@ -143,9 +145,7 @@ class Spelled:
             elif months := [(word, sense) for word, sense in zip(words, senses, strict=True) if sense]:
                 word, month = months[-1]  # a weekday with a month's name comes first
                 pieces = [one for piece in re.split(r"(\d+)", day) for one in words_in(piece) or [piece]]
-                at = (
-                    max(place for place, piece in enumerate(pieces) if piece == word) if word in pieces else 0
-                )
+                at = max((place for place, piece in enumerate(pieces) if piece == word), default=0)
                 pieces[at] = MONTHS[max(month, 0)]
                 day = " ".join(piece for place, piece in enumerate(pieces) if place == at or piece.isdigit())
             elif words or day.endswith("."):
@@ -168,9 +168,9 @@ def _formats_of(day: str) -> Iterator[str]:
     orders = {"nnY": "mdY dmY", "nnn": "mdy dmy ymd", "Ynn": "Ymd", "Yn": "Ym", "nY": "mY"}
     orders |= {"nbY": "dbY", "nbn": "dby", "bnY": "bdY", "bnn": "bdy", "Ybn": "Ybd", "bY": "bY", "bn": "by"}
     gaps = pieces[2:-1:2]
-    if pieces[0] or pieces[-1] or not all(re.fullmatch(r"[-/.] ?| ?[^\x00-\x7f] ?| ", gap) for gap in gaps):
-        return
-    if " " in gaps and shape in ("nnn", "Yn", "nY"):
+    usual = r"[-/.] ?| ?[^\x00-\x7f] ?" + "| " * (shape not in ("nnn", "Yn", "nY"))
+    usual += r"| \w+ |, " * (shape == "nnY")  # as in 4 tháng 1, 2023
+    if pieces[0] or pieces[-1] or not all(re.fullmatch(usual, gap) for gap in gaps):
         return
     if shape == "8":
         yield "%Y%m%d"
@@ -200,8 +200,9 @@ def _number(digits: Cells) -> NDArray[np.float64]:
 
 
 def _counted(cells: Cells, shape: str, start: str, milliseconds: int) -> Stamps:
-    counts = _number(pc.if_else(matches(cells, shape), cells, "0"))
-    since = np.rint(milliseconds * np.where(counts > 0, counts, np.nan)).astype("timedelta64[ms]")
+    is_count = matches(cells, shape) & ~matches(cells, "[0.,]+")
+    counts = _number(pc.replace_substring_regex(pc.if_else(is_count, cells, "0"), r".*\((-?\d+).*", r"\1"))
+    since = np.rint(milliseconds * np.where(is_count, counts, np.nan)).astype("timedelta64[ms]")
     return np.asarray(np.datetime64(start, "us") + since)
 
 
@@ -214,17 +215,14 @@ def _around_clock(gap: str, tail: str) -> tuple[int, float, str, str]:
         return FILLER, np.nan, "", ""
     words = words_in(f"{gap} {found['words']}".rstrip("s"))
     senses = set(map(meanings(words).get, words)) - {FILLER}
-    half, zone, year = AM if AM in senses else PM if PM in senses else FILLER, found["zone"], found["year"]
+    half = AM if AM in senses else PM if PM in senses else FILLER
+    zone, year = found["zone"] or "UTC", found["year"] or ""
     if senses - {half}:
-        return FILLER, np.nan, "", year or ""
-    if found["sign"]:
-        offset = 3600 * int(found["hours"]) + 60 * int(found["minutes"] or 0)
-        return half, -offset if found["sign"] == "-" else offset, "", year or ""
-    if zone is None or zone.upper() in ("Z", "UT", "UTC", "GMT"):
-        return half, 0, "", year or ""
-    if zone in _zones():
-        return half, 0, zone, year or ""
-    return half, _offsets().get(zone, np.nan), "", year or ""
+        return FILLER, np.nan, "", year
+    if found["sign"] or zone.upper() in ("Z", "UT", "UTC", "GMT"):
+        offset = 3600 * int(found["hours"] or 0) + 60 * int(found["minutes"] or 0)
+        return half, -offset if found["sign"] == "-" else offset, "", year
+    return (half, 0, zone, year) if zone in _zones() else (half, _offsets().get(zone, np.nan), "", year)
 
 
 _zones = cache(available_timezones)

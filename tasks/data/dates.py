@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from threshgrid.tasks.data.date_spelling import CLOCKS as CLOCKS
-from threshgrid.tasks.data.date_spelling import COUNTS, ISO_DAY, NO_DATE, NO_END, Spelled, Stamps
+from threshgrid.tasks.data.date_spelling import COUNTS, DOT_NET, ISO_DAY, NO_DATE, NO_END, Spelled, Stamps
 from threshgrid.tasks.data.schema import Column
 from threshgrid.tasks.data.spelling import filled
 from threshgrid.tasks.data.table import BadCells, Cells, Table, matches
@@ -24,8 +24,8 @@ from threshgrid.tasks.words import setting
 YEAR = r"(?:19|20)\d\d"
 # Only cells like these are worth a try: three numbers, a month with its year, or a time of day.
 SHAPE = (
-    rf"\D{{0,20}}(?:\d{{1,4}}\D{{1,4}}\d\d?\D{{1,4}}\d+|\d\d?\D{{3,20}}\d\d|\d\d?\W+(?:\d\d:|{YEAR})|\d{{8}}\D+\d\d).*"
-    rf"|{YEAR}\D{{1,20}}\d\d?\D*|\D{{3,20}}{YEAR}\D*|\pL{{3}}-\d\d|\d\d?:\d\d.*"
+    rf"\D{{0,20}}(?:\d{{1,4}}\D{{1,7}}\d\d?\D{{1,4}}\d+|\d\d?\D{{3,20}}\d\d|\d\d?\W+(?:\d\d:|{YEAR})|\d{{8}}\D+\d\d).*"
+    rf"|{YEAR}\D{{1,20}}\d\d?\D*|\D{{3,20}}{YEAR}\D*|\pL{{3}}-\d\d|\d\d?:\d\d.*|.*/Date\(.*"
 )
 # The zeros of MySQL and the least date of .NET.
 BLANK = r"(?:0000\W?00\W?00|00\W00\W0000|0001-01-01|0?1\W0?1\W0001)(?:[ T][0:.+Z ]*|.*12:00:00 AM)?"
@@ -67,9 +67,8 @@ def looks_like_dates(table: Table, name: str) -> bool:
     cells = table.columns[name]
     if _is_typed(cells) or pa.types.is_boolean(cells.type):
         return _is_typed(cells)
-    return bool(
-        given_format(table, name) or (_formats(sample := _sample(table, name)) and not _are_versions(sample))
-    )
+    sample = _sample(table, name)
+    return bool(given_format(table, name) or (_formats(sample) and not _are_versions(sample)))
 
 
 def numbers_are_dates(table: Table, name: str, *, is_time: bool = False) -> bool:
@@ -157,16 +156,13 @@ def _find_format(table: Table, name: str, may_count: bool = False) -> str | None
     spelled = Spelled(_text(table, name))
     readings = {form: spelled.read(form) for form in formats}
     unread = {form: int(np.isnat(stamps).sum()) for form, stamps in readings.items()}
-    best, *rivals = _likeliest(
-        {form: readings[form] for form in formats if unread[form] == min(unread.values())}
-    )
+    best, *rivals = _likeliest({one: readings[one] for one in formats if unread[one] == min(unread.values())})
     for rival in rivals:
-        table.refuse(
-            name,
-            readings[best].view(np.int64) != readings[rival].view(np.int64),
-            "can be read as two different dates",
-            f"Say which is meant, with {_format_setting(table, best)} or {_format_setting(table, rival)}.",
+        differ = readings[best].view(np.int64) != readings[rival].view(np.int64)
+        remedy = (
+            f"Say which is meant, with {_format_setting(table, best)} or {_format_setting(table, rival)}."
         )
+        table.refuse(name, differ, "can be read as two different dates", remedy)
     return best
 
 
@@ -190,10 +186,8 @@ def _read(
 
 
 def _refuse(table: Table, name: str, form: str | None, unread: NDArray[np.bool_], remedy: str) -> None:
-    text, problem = (
-        pc.if_else(unread, _text(table, name), None),
-        f"is not a date in the format {form or 'YYYY-MM-DD'}",
-    )
+    text = pc.if_else(unread, _text(table, name), None)
+    problem = f"is not a date in the format {form or 'YYYY-MM-DD'}"
     swapped = re.sub("%[dm]", lambda field: "%m" if field[0] == "%d" else "%d", form or "")
     if re.match(r"%[dm]\W*%[dm]", swapped):
         advice = f"Correct the cell. If all the cells are written so, set {_format_setting(table, swapped)}."
@@ -212,8 +206,8 @@ def _refuse(table: Table, name: str, form: str | None, unread: NDArray[np.bool_]
 def _likeliest(readings: dict[str | None, Stamps]) -> list[str | None]:
     """Of formats that read equally many cells, those that are customary and have believable years."""
     forms = [form for form in readings if not str(form).startswith("%m.%d")] or list(readings)
-    if not all(form and "%y" in form for form in forms):
-        return [form for form in forms if "%y" not in (form or "")]
+    if whole := [form for form in forms if "%y" not in (form or "")]:
+        return whole
     years = {form: pd.DatetimeIndex(readings[form]).year.dropna().unique() for form in forms}
     fewest = min(map(len, years.values()))
 
@@ -257,20 +251,15 @@ def _formats(sample: Cells) -> list[str | None]:
         return []
     is_iso = ~np.isnat(Spelled(shaped).read(None))
     others = Spelled(shaped.filter(pa.array(~is_iso)))
-    forms = [*others.formats(), CLOCKS[int(matches(shaped, r"\d+:\d+:.*").any())]]
+    forms = [*others.formats(), DOT_NET, CLOCKS[int(matches(shaped, r"\d+:\d+:.*").any())]]
     counts = {form: others.count(form) for form in forms if form != ISO_DAY}
-    found: list[str | None] = [
-        form for form, count in counts.items() if count and 2 * count >= len(sample) - is_iso.sum()
-    ]
+    found: list[str | None] = [one for one, n in counts.items() if n and 2 * n >= len(sample) - is_iso.sum()]
     return found or ([None] if 2 * is_iso.sum() >= len(sample) else [])
 
 
 def _are_versions(sample: Cells) -> bool:
     """Whether cells such as 3.10.12 lack what such days would have: zeros in front, or many first numbers."""
-    if (
-        not matches(sample, r"\d\d?\.\d+\.\d{1,3}(?:[-+.]\S*)?").all()
-        or matches(sample, r"(.*\.)?0\d.*").any()
-    ):
+    if not (matches(sample, r"\d\d?\.\d+\.\d{1,3}(?:[-+.]\S*)?") & ~matches(sample, r"(.*\.)?0\d.*")).all():
         return False
     firsts = pc.replace_substring_regex(sample, r"\..*", "").unique()
     return len(firsts) <= 12 or bool(matches(sample, r".*\.\d").any())
@@ -287,9 +276,8 @@ def _number_formats(sample: Cells) -> list[str]:
 def _are_no_accident(sample: Cells, form: str) -> bool:
     """Whether numbers that are all valid dates also spread as dates do, unlike postcodes and round sums."""
     if "%y" not in form:
-        return len(sample) >= 3 and (
-            form not in ("%Y%m", "%m%Y") or not matches(sample, r"\d*0(?:\.0+)?").all()
-        )
+        is_round = form in ("%Y%m", "%m%Y") and matches(sample, r"\d*0(?:\.0+)?").all()
+        return len(sample) >= 3 and not is_round
     stamps = pd.DatetimeIndex(Spelled(sample).read(form))
     is_brief = stamps.year.nunique() <= 2 and not matches(sample, r"\d*00(?:\.0+)?").all()
     is_counter = np.ptp(np.asarray(sample.cast(pa.float64()))) <= 31

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 # What a word in a date means: a month from 1 to 12, or one of these.
 FILLER, AM, PM = 0, -1, -2
 Meanings = dict[str, int]
-WORD = re.compile(r"(?<=\d)日|[^\d\s!-@\[-`{-~]+")  # \w lacks vowel signs, and a weekday may touch 日
+WORD = re.compile(r"(?<=\d)日|[^\d\s!-@\[-`{-~\u060c]+")  # \w lacks vowel signs, and a weekday may touch 日
 
 
 def words_in(text: str) -> list[str]:
@@ -37,9 +37,10 @@ def is_currency(word: str) -> bool:
     """Whether it is the code of a currency in use, or its sign in its own country."""
     from babel.core import get_global
 
-    return word in _currencies().values() or (
-        word not in get_global("all_currencies") and word.rstrip(".") in _currency_signs()
-    )
+    if word in get_global("all_currencies"):
+        return word in _currencies().values()
+    usual = word if word.isupper() else word[:1] + word[1:].lower()  # KSh is Ksh
+    return not _currency_signs().isdisjoint([word.rstrip("."), usual.rstrip(".")])
 
 
 def _agreed(pairs: Iterable[tuple[str, int]]) -> Meanings:
@@ -54,9 +55,9 @@ def _agreed(pairs: Iterable[tuple[str, int]]) -> Meanings:
 def _vocabulary(names: Iterable[tuple[str, int]]) -> Meanings:
     """The words of the names, and their abbreviations: the first letters, or as Mrz is to März."""
     whole = [
-        (word, meaning if word == max(reversed(words), key=len) else FILLER)  # as in "de gener"
+        (word, meaning if word == max(reversed(words), key=len) and not re.search(r"\d", name) else FILLER)
         for name, meaning in names
-        if (words := words_in(name)) and not re.search(r"\d", name)
+        if (words := words_in(name))  # in "de gener" one word is the month, and in "tháng 1" none is
         for word in words
     ]
     short = [(word[:end], meaning) for word, meaning in whole for end in range(3, len(word))]
@@ -92,9 +93,7 @@ def _languages() -> list[Meanings]:
 
     spoken = (pair for languages in get_global("territory_languages").values() for pair in languages.items())
     official = {code for code, use in spoken if use["official_status"] in ("official", "de_facto_official")}
-    return [
-        _english() | _vocabulary(_names(Locale.parse(code))) for code in filter(localedata.exists, official)
-    ]
+    return [_english() | _vocabulary(_names(Locale.parse(one))) for one in official if localedata.exists(one)]
 
 
 @cache
@@ -103,11 +102,8 @@ def _currencies() -> dict[str, str]:
     from babel.core import get_global
     from babel.numbers import get_territory_currencies
 
-    return {
-        country: codes[0]
-        for country in get_global("territory_currencies")
-        if (codes := get_territory_currencies(country))
-    }
+    countries = get_global("territory_currencies")
+    return {country: codes[0] for country in countries if (codes := get_territory_currencies(country))}
 
 
 @cache

@@ -52,13 +52,10 @@ def in_another_unit(table: Table, name: str, column: Column, values: Floats) -> 
     typed = typed_numbers(table.columns[name])
     text = None if typed else table.written(name)
     if column.unit in ("%", "duration"):
-        has_unit = typed.unit == column.unit if typed else matches(text, ".*[%:dD].*")
-        too_small = (
-            (values != 0) & (np.abs(values) * MAX_UNITLESS < column.sizes.least) & (column.unit != "%")
-        )
-        other |= np.logical_not(has_unit) & (
-            too_small | (np.abs(values) > MAX_UNITLESS * column.sizes.greatest)
-        )
+        has_unit = typed.unit == column.unit if typed else matches(text, ".*[%:dDhms].*")
+        size, least = np.abs(values), 0 if column.unit == "%" else column.sizes.least
+        is_far = (size * MAX_UNITLESS < least) | (size > MAX_UNITLESS * column.sizes.greatest)
+        other |= np.logical_not(has_unit) & is_far & (size != 0)
     if text is not None and column.unit != "%" and column.sizes.median >= 1:  # training's were no shares
         other |= np.asarray(pc.match_substring(text, "%").fill_null(False))
     if text is not None and column.unit not in ("", "%", "duration"):
@@ -78,10 +75,8 @@ def _plainly_with_points(
         return None
     as_thousands = _fits(np.rint(1000 * values), column.sizes) > _fits(values, column.sizes)
     suspects = table.written(name).filter(pa.array(as_thousands & (np.abs(values) >= 1)))
-    is_doubtful = matches(suspects, r".*\.\d{3}(\D.*)?").any() or (
-        table.separator != "," and evident_mark(table, name) == ","
-    )
-    return None if is_doubtful else values
+    has_three = matches(suspects, r".*\.\d{3}(\D.*)?").any()
+    return None if has_three or (table.separator != "," and evident_mark(table, name) == ",") else values
 
 
 def _parse(table: Table, name: str, column: Column, trained_separator: str | None) -> Floats:

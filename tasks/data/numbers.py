@@ -8,20 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from threshgrid.tasks.data import spelling
 from threshgrid.tasks.data.dataset import Floats
 from threshgrid.tasks.data.settings import Mark
-from threshgrid.tasks.data.spelling import (
-    ANY_NUMBER,
-    DURATION,
-    LIMIT,
-    PATTERNS,
-    SAMPLE,
-    bare,
-    filled,
-    parse,
-    seconds,
-    unit_of,
-)
+from threshgrid.tasks.data.spelling import ANY_NUMBER, DURATION, LIMIT, PATTERNS, SAMPLE
 from threshgrid.tasks.data.table import MISSING, Cells, Table, blank_out, is_text, matches
 from threshgrid.tasks.words import setting
 
@@ -49,9 +39,8 @@ def numeric_column(table: Table, name: str, key: str | None = None) -> Floats:
 def amount_column(table: Table, name: str, role: str) -> Floats:
     """A column of weights or costs, as `role` says."""
     values = numeric_column(table, name, role)
-    table.refuse(
-        table.find(name), values < 0, "is negative", f"A {role} must be 0 or more. Correct the cell."
-    )
+    remedy = f"A {role} must be 0 or more. Correct the cell."
+    table.refuse(table.find(name), values < 0, "is negative", remedy)
     return values
 
 
@@ -68,9 +57,9 @@ def looks_numeric(table: Table, name: str) -> bool:
         return _is_number(cells.type)
     if plain_numbers(cells) is not None:
         return True
-    text = filled(table.text(name)).drop_null()
+    text = spelling.filled(table.text(name)).drop_null()
     counts = pc.value_counts(text[:: len(text) // (100 * SAMPLE) + 1])
-    values = bare(counts.field("values"), unit := unit_of(counts.field("values")))
+    values = spelling.bare(counts.field("values"), unit := spelling.unit_of(counts.field("values")))
     is_number = matches(values, f"{ANY_NUMBER}|{DURATION}" if unit == "duration" else ANY_NUMBER)
     rows = np.asarray(counts.field("counts"))
     others = ~is_number & ~matches(values, f"{LIMIT}(?:{ANY_NUMBER})")
@@ -101,7 +90,7 @@ def plain_numbers(cells: Cells) -> Floats | None:
 
 def text_to_parse(table: Table, name: str) -> Cells:
     """A column's text, null where it is missing or the file stores a number."""
-    return filled(_not_stored(table, name, table.text(name)))
+    return spelling.filled(_not_stored(table, name, table.text(name)))
 
 
 def checked(table: Table, name: str, values: Floats, remedy: str) -> Floats:
@@ -121,9 +110,7 @@ def numeric_markers(markers: Iterable[str]) -> list[float]:
     for marker in markers:
         with suppress(ValueError):
             numbers.append(float(marker))
-    return numbers + [
-        float(np.float32(number)) for number in numbers if 1 / MAX_FLOAT32 < abs(number) < MAX_FLOAT32
-    ]
+    return numbers + [float(np.float32(one)) for one in numbers if 1 / MAX_FLOAT32 < abs(one) < MAX_FLOAT32]
 
 
 def refuse_huge(table: Table, name: str, values: Floats, remedy: str) -> None:
@@ -133,11 +120,10 @@ def refuse_huge(table: Table, name: str, values: Floats, remedy: str) -> None:
 
 def evident_mark(table: Table, name: str) -> Mark | None:
     """The decimal mark that a column's cells show or, if they show none, the rest of the file."""
-    written = _not_stored(table, name, table.written(name))
-    if any(pc.any(pc.match_substring(written, mark)).as_py() for mark in PATTERNS):
+    if _has(written := _not_stored(table, name, table.written(name)), *PATTERNS):
         for cells in (written[:SAMPLE], written):
-            text = filled(blank_out(pc.utf8_trim_whitespace(cells), MISSING))
-            points, commas = _votes(_without_unit(text, is_stated=True))
+            text = spelling.filled(blank_out(pc.utf8_trim_whitespace(cells), MISSING))
+            points, commas = _votes(spelling.without_unit(text, is_stated=True))
             if points or commas:
                 return "." if points >= commas else ","
     return _file_mark(table)
@@ -148,12 +134,12 @@ def _is_number(kind: pa.DataType) -> bool:
     return any(test(kind) for test in tests)
 
 
+def _has(text: Cells, *marks: str) -> bool:
+    return any(pc.any(pc.match_substring(text, mark)).as_py() for mark in marks)
+
+
 def _not_stored(table: Table, name: str, text: Cells) -> Cells:
     return pc.if_else(table.exact[name].is_valid(), None, text) if name in table.exact else text
-
-
-def _without_unit(text: Cells, is_stated: bool = False) -> Cells:
-    return bare(text, unit_of(text, is_stated))
 
 
 def _written_numbers(table: Table, name: str, remedy: str) -> Numbers:
@@ -161,28 +147,23 @@ def _written_numbers(table: Table, name: str, remedy: str) -> Numbers:
     if mark == "." and (values := plain_numbers(table.columns[name])) is not None:
         return Numbers(values)
     text = text_to_parse(table, name)
-    text = bare(text, unit := unit_of(text, is_stated=True))
-    values = seconds(text) if unit == "duration" else parse(text, mark)
+    text = spelling.bare(text, unit := spelling.unit_of(text, is_stated=True))
+    values = spelling.seconds(text) if unit == "duration" else spelling.parse(text, mark)
+    other: Mark = "," if mark == "." else "."
     if (stray := np.asarray(text.is_valid()) & np.isnan(values)).any():
-        other: Mark = "," if mark == "." else "."
         fits_other = matches(text, PATTERNS[other]) & (unit != "duration")
-        if (
-            fits_other.sum() == len(text) - text.null_count < 2 * stray.sum()
-        ):  # `decimal` is for other columns
-            return Numbers(
-                parse(text, other), other, unit, bool(pc.any(pc.match_substring(text, mark)).as_py())
-            )
+        if fits_other.sum() == len(text) - text.null_count < 2 * stray.sum():  # `decimal` is for others
+            return Numbers(spelling.parse(text, other), other, unit, _has(text, mark))
         advice = "Correct the cell."
         if fits_other[~np.isnan(values)].all():
             advice += f" If the whole file is written that way, set {setting('decimal', other)}."
         table.refuse(name, stray & fits_other, f"does not fit the decimal mark {mark!r}", advice)
         table.refuse(name, stray, "is not a duration" if unit == "duration" else "is not a number", remedy)
-    is_grouped = pc.any(pc.match_substring(text, "," if mark == "." else ".")).as_py()
     note = ""
     if (is_limit := matches(text, "[<>][^=].*")).any():
         row = int(is_limit.argmax())
         note = f"Values in {name} lie just beyond their limits: {table.cell(name, row)!r} is {values[row]:g}."
-    return Numbers(values, mark, unit, bool(is_grouped), note)
+    return Numbers(values, mark, unit, _has(text, other), note)
 
 
 def _votes(text: Cells) -> tuple[int, int]:
@@ -193,10 +174,9 @@ def _votes(text: Cells) -> tuple[int, int]:
 
 def _presumed_mark(table: Table, name: str) -> Mark:
     """A point, where nothing shows the mark. It is refused if 1,234 or 1.234 could well mean the other."""
-    written = _not_stored(table, name, table.written(name))
-    if not any(pc.any(pc.match_substring(written, mark)).as_py() for mark in PATTERNS):
+    if not _has(_not_stored(table, name, table.written(name)), *PATTERNS):
         return "."
-    text = _without_unit(text_to_parse(table, name), is_stated=True)
+    text = spelling.without_unit(text_to_parse(table, name), is_stated=True)
     beside_hundreds = table.separator != "," and matches(text, r"[-+]?[1-9]\d\d?").any()
     doubtful = matches(text, r".*\d[.,]\d.*" if table.separator == ";" or beside_hundreds else r".*\d,\d.*")
     problem = "may hold a decimal mark or a thousands separator"
@@ -210,7 +190,7 @@ def _file_mark(table: Table) -> Mark | None:
         for name, cells in table.columns.items():
             if is_text(cells):
                 sample = _not_stored(table, name, cells)
-                sample = _without_unit(pc.utf8_trim_whitespace(sample[:SAMPLE].cast(pa.string())))
+                sample = spelling.without_unit(pc.utf8_trim_whitespace(sample[:SAMPLE].cast(pa.string())))
                 if 2 * matches(sample, ANY_NUMBER).sum() >= len(sample):
                     marks |= {mark for mark, votes in zip(".,", _votes(sample), strict=True) if votes}
             elif pa.types.is_floating(cells.type) and table.separator is not None:

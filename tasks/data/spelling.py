@@ -1,13 +1,12 @@
 """Numbers as people write them: with either decimal mark, grouped digits, or a unit."""
 
-import re
-
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from threshgrid.tasks.data.dataset import Flags, Floats
+from threshgrid.tasks.data.identifiers import is_even
 from threshgrid.tasks.data.languages import is_currency
 from threshgrid.tasks.data.settings import Mark
 from threshgrid.tasks.data.table import Cells, blank_out, matches
@@ -20,8 +19,9 @@ BEYOND_LIMIT = 0.01  # the share by which <0.5 is less than 0.5; float32 would l
 FULL_WIDTH = r".*[\x{FF10}-\x{FF19}].*"
 NOT_PLAIN = r".*[^-+.,\deE].*|.+-"
 CLOCK = r"\d+:\d\d:\d\d(?:\.\d+)?"
-DURATION = rf"-?\d+ days?(?:,? \+?{CLOCK})?|-?P\d+DT\d+H\d+M[\d.]+S|{CLOCK}"
-TIME_OF_DAY = r"(?:[01]?\d|2[0-4]):.*"
+SPAN = r"\d+ ?(?:d|days?|h|hrs?|hours?|m|mins?|minutes?|s|secs?|seconds?) ?"
+DURATION = rf"-?\d+ days?(?:,? \+?{CLOCK})?|-?P\d+DT\d+H\d+M[\d.]+S|{CLOCK}|(?:{SPAN})+"
+MAYBE_NO_DURATION = r"(?:[01]?\d|2[0-4]):.*|\d+ ?(?:d|[hms]\pL*)"  # a time of day, or 5 m for metres
 SAMPLE = 1000
 
 
@@ -52,17 +52,29 @@ def is_number(text: Cells) -> Flags:
 
 def affixes(text: Cells) -> Cells:
     """What stands before and after each cell's number, without its plus or minus sign."""
-    around = pc.replace_substring_regex(text, r"[-+(\x{2212}]*\d(?:.*\d)?(?:[.,]-)?", " ")
-    around = pc.utf8_trim(around, f"{SPACES}-+()<>≤≥=\N{MINUS SIGN}")
+    around = pc.replace_substring_regex(text, r"[-+(\x{2212}]*\d(?:.*\d)?(?:[.,/][-=])?", " ")
+    around = pc.utf8_trim(around, f"{SPACES}-+()<>≤≥=~≈\N{MINUS SIGN}")
     return pc.replace_substring_regex(around, r"(^|\p{Sc})[.,]$", r"\1")
+
+
+def digits_of(text: Cells) -> Floats:
+    """The first whole number in each cell: 0 if it has none, and NaN if the cell is missing."""
+    return np.asarray(pc.replace_substring_regex(text, r"^\D*(\d{0,30})(?s:.*)", r"0\1").cast(pa.float64()))
+
+
+def heap_up(text: Cells) -> bool:
+    """Whether the cells' numbers vary in length and crowd together, as amounts do and ids do not."""
+    values = digits_of(text)
+    is_counted = np.isin(range(1, 10), values).all()  # as shops are, of which the first may be the busiest
+    return len(f"{values.min():.0f}") < len(f"{values.max():.0f}") and not (is_even(values) or is_counted)
 
 
 def are_measures(text: Cells) -> bool:
     """Whether numbers with letters beside them are written as amounts are, and ids such as SR1001 are not."""
     if matches(text, r".*\pL-\d.*|\D*0\d.*").any():
         return False
-    has_widths = len(pc.utf8_length(text).unique()) > 1 and matches(text, r".*\pZ.*").any()
-    return bool(has_widths or matches(text, r".*\d[.,][-\d].*").any())
+    has_widths = len(pc.utf8_length(text).unique()) > 1 and matches(text, r".*(?:\pZ|\pL\.).*").any()
+    return bool(has_widths or matches(text, r".*\d[.,][-\d].*").any() or heap_up(text))
 
 
 def unit_of(text: Cells, is_stated: bool = False) -> str:
@@ -73,16 +85,16 @@ def unit_of(text: Cells, is_stated: bool = False) -> str:
     text = text.drop_null()
     if not (is_dressed := matches(text, NOT_PLAIN)).any():
         return ""
-    if 2 * matches(text[:SAMPLE], DURATION).sum() > len(text[:SAMPLE]):
-        return "" if (matches(text, TIME_OF_DAY) | ~matches(text, DURATION)).all() else "duration"
+    is_timed = 2 * matches(text[:SAMPLE], DURATION).sum() > len(text[:SAMPLE])
+    if is_timed and (matches(text, DURATION) & ~matches(text, MAYBE_NO_DURATION)).any():
+        return "duration"
     if matches(text, ".*%|0").all():
         return "%"
     dressed = text.filter(pa.array(is_dressed))
     dressed = dressed.filter(pa.array(matches(dressed, r"\D*\d[\d.,\pZ'\x{2019}]*\D*")))[:SAMPLE]
     counts = pd.Series(affixes(dressed).to_pylist(), dtype=object).value_counts().drop("", errors="ignore")
-    if counts.empty:
+    if counts.empty or not (unit := " ".join(str(counts.index[0]).split())):
         return ""
-    unit = " ".join(str(counts.index[0]).split())
     if matches(pa.array([unit]), f"(?:[A-Z]{{3}} )?{SIGN}(?: ?[A-Z]{{3}})?")[0]:
         return unit
     is_shared = len(counts) == 1 and not matches(text, r"[\d.,]*[1-9][\d.,]*").any()
@@ -103,17 +115,18 @@ def bare(text: Cells, unit: str, any_sign: bool = False) -> Cells:
         return text
     text = pc.replace_substring(text, "\N{MINUS SIGN}", "-")
     text = pc.replace_substring_regex(text, r"(\d[.,])--?", r"\100")  # 50,- is fifty and no cents
-    words = (
-        []
-        if unit in ("%", "duration")
-        else [re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", word) for word in unit.split()]
-    )
+    text = pc.replace_substring_regex(text, "^[~≈] ?|/[-=]$", "")  # and so are about ~50 and just 50/-
+    words = [rf"\Q{word}\E" for word in unit.split() if unit not in ("%", "duration")]
     if words := words + [SIGN] * any_sign:
         affix = f"(?:[{SPACES}]*(?:{'|'.join(words)})[{SPACES}]*)+"
         text = pc.replace_substring_regex(text, f"^([-+(]?|{LIMIT}){affix}", r"\1")
         text = pc.replace_substring_regex(text, f"{affix}([-)]?)$", r"\1")
     text = pc.replace_substring_regex(text, r"^\((\d.*)\)$|^(\d.*?) ?-$", r"-\1\2")
     return pc.replace_substring_regex(text, f"[{SPACES}]*%$", "e-2") if unit == "%" or any_sign else text
+
+
+def without_unit(text: Cells, is_stated: bool = False) -> Cells:
+    return bare(text, unit_of(text, is_stated))
 
 
 def parse(text: Cells, mark: Mark) -> Floats:
@@ -130,6 +143,6 @@ def parse(text: Cells, mark: Mark) -> Floats:
 def seconds(text: Cells) -> Floats:
     """Durations such as 5 days 12:34:26 in seconds, and NaN for any other cell."""
     words = pc.if_else(matches(text, DURATION), text, None)
-    return np.asarray(
-        pd.to_timedelta(np.asarray(words, dtype=object), errors="coerce") / pd.Timedelta(1, "s")
-    )
+    words = pc.replace_substring_regex(words, r"(\d ?[hms])[a-z]+", r"\1")
+    words = np.asarray(pc.replace_substring_regex(words, "d(?:ays?)?", "days"), dtype=object)
+    return np.asarray(pd.to_timedelta(words, errors="coerce") / pd.Timedelta(1, "s"))

@@ -29,6 +29,7 @@ MOMENTS = pd.Timestamp("2023-01-01") + pd.to_timedelta(RANDOM.integers(0, 700 * 
 DAYS = MOMENTS.normalize()
 AMOUNTS = RANDOM.lognormal(6, 1.5, 120).round(2)
 WHOLE = RANDOM.integers(10**3, 10**6, 120)
+HEAPED = np.random.default_rng(1).gamma(2, 3000, 120).astype(int)
 
 
 def days(stamps):
@@ -96,11 +97,12 @@ def test_halves_of_the_day_in_other_languages(load, morning, evening):
 
 
 @pytest.mark.parametrize(
-    "language", ["de", "es", "fr", "pt", "pl", "hr", "cs", "ru", "tr", "fi", "hu", "zh", "ja", "ko"]
+    "language",
+    ["de", "es", "fr", "pt", "pl", "hr", "cs", "ru", "tr", "fi", "hu", "zh", "ja", "ko", "vi", "ar"],
 )
 @pytest.mark.parametrize("form", ["long", "full", "dd-MMM-yy"])
 def test_dates_in_many_languages(load, language, form):
-    if form == "dd-MMM-yy" and language in ("zh", "ja", "ko"):
+    if form == "dd-MMM-yy" and language in ("zh", "ja", "ko", "vi"):
         form = "medium"
     assert_read(load, [format_date(day, form, language) for day in DAYS], days(DAYS))
 
@@ -217,6 +219,36 @@ def test_currencies(load, form, write):
         assert bool(list(unit_faults(new, new.encode()[0]))) == is_fault
 
 
+@pytest.mark.parametrize("form", ["Rs.{}", "Rs. {:,}/-", "{}/=", "RM{}", "KSh {}", "~{}", "≈ {}"])
+def test_whole_amounts(load, form):
+    assert_read(load, [form.format(amount) for amount in HEAPED], HEAPED, decimal=".")
+
+
+def test_a_rough_number_is_that_number(load):
+    assert_read(load, ["~12.4", "3.5", "~ -2"], [12.4, 3.5, -2])
+
+
+def test_durations_in_several_units(load):
+    assert_read(load, ["5h 40m", "45m", "1d 2h", "2 hrs 5 mins", "3m20s"], [20_400, 2700, 93_600, 7500, 200])
+
+
+def test_the_dates_of_dot_net(load):
+    cells = [f"/Date({one.value // 10**6})/" for one in MOMENTS]
+    assert_read(load, ["/Date(-86400000+0100)/", "/Date(0)/", *cells], [-1, 0, *days(MOMENTS)])
+
+
+@pytest.mark.parametrize(
+    "form", ["{:02}:00-{:02}:00", "{:02}:00 - {:02}:00", "{}:30-{}:30", "Mon {}:00-{}:00"]
+)
+def test_a_shift_is_a_category(load, form):
+    cells = [form.format(start, (start + hours) % 24) for start in range(24) for hours in (4, 8)]
+    assert set(load(frame_of(cells * 3)).schema.columns[0].levels) == set(cells)
+
+
+def test_a_time_of_day_with_seconds_may_have_an_offset(load):
+    assert_read(load, ["07:00:00-05:00", "09:00:00-05:00"], days(["1900-01-01 12:00", "1900-01-01 14:00"]))
+
+
 def test_a_minus_sign_may_follow(load):
     assert_read(load, ["288,04-", "1.200,50", "3,00-"], [-288.04, 1200.5, -3])
     assert_read(load, ["kr 50,-", "kr 1.200,50", "kr 3,-"], [50, 1200.5, 3])
@@ -269,6 +301,17 @@ def test_a_marker_is_found_in_float32(load):
         lambda n: f"v{n % 4}.{n % 23 + 10}",
         lambda n: f"R{n % 5 + 1}.{n % 12 + 1:02d}.{n % 19 + 10}",
         lambda n: f"K{n % 89 + 10}.{n % 97:02d}",
+        lambda n: f"INV-2023-{n % 12 + 1:02d}-{n % 28 + 1:02d}-{n % 23:02d}",
+        lambda n: f"ORD-2023{n % 12 + 1:02d}{n % 28 + 1:02d}-{n % 23:02d}{n % 59:02d}00",
+        lambda n: f"2023{n % 12 + 1:02d}{n % 28 + 1:02d}-{n % 47:06d}",
+        lambda n: f"10.{n % 12 + 1}.{n % 19}.{n % 47 + 10}",
+        lambda n: f"2023-{n % 999 + 1:03d}",
+        lambda n: f"{n % 5 + 1}-{n % 9 + 1}-{n % 7 + 1}",
+        lambda n: f"{n % 397 + 1} {('Main St', 'High St', 'Oak Ave')[n % 3]}",
+        lambda n: f"{n % 397 + 1} Main St",
+        lambda n: f"{n % 397 + 1} rue Hugo",
+        lambda n: f"{10**6 // (n % 997 + 9)} {('Broadway', 'Kingsway')[n % 2]}",
+        lambda n: f"user{10**6 // (n % 997 + 9)}",
         lambda n: f"{n % 31 + 1} Main Street, Flat {n % 11 + 1}",
         lambda n: f"Called back on 2024-03-{n % 28 + 1:02d} at 10:{n % 59:02d} and paid ${n % 97}.50",
     ],
@@ -278,6 +321,18 @@ def test_ids_and_free_text_are_neither_refused_nor_read(load, spell):
     for repeats in (1, 4):
         kinds = {column.name: column.kind for column in load(frame_of(cells * repeats)).schema.columns}
         assert kinds.get("x") in (None, "categorical")
+
+
+@pytest.mark.parametrize("form", ["SR{}", "RM{}", "INV {}", "KSh {}", "No.{}", "{}GB", "2023-{:03d}"])
+@pytest.mark.parametrize("first", [1, 950])
+def test_a_counter_is_an_id_whatever_stands_beside_it(load, form, first):
+    assert load(frame_of([form.format(first + row) for row in range(120)])).schema.ids == ("x",)
+
+
+@pytest.mark.parametrize("form", ["Store {}", "SR{}", "{}A"])
+def test_codes_of_which_the_first_are_the_commonest_are_categories(load, form):
+    cells = [form.format(rank) for rank in range(1, 150) for _ in range(600 // rank)]
+    assert load(frame_of(cells)).schema.columns[0].kind == "categorical"
 
 
 def test_plain_files_do_not_load_the_languages(tmp_path):
@@ -314,6 +369,10 @@ LEVELS = "levels"
         (["1.234", "5.678", "2,5"], {"decimal": "."}, "decimal", [1234, 5678, 2.5]),
         (KILOS, {}, "numeric", list(range(40, 80)) * 3),
         ([f"R{one:.2f}" for one in AMOUNTS], {}, "numeric", AMOUNTS),
+        ([f"{one}GB" for one in HEAPED], {}, "numeric", HEAPED),
+        ([f"{one}GB" for one in WHOLE], {}, "numeric", WHOLE),
+        ([f"Kshs {one}" for one in HEAPED], {}, "numeric", HEAPED),
+        ([f"{one} Sq Ft" for one in HEAPED], {}, "numeric", HEAPED),
         (KILOS, {}, "categorical", LEVELS),
         ([f"Fr. {european(one)}" for one in AMOUNTS], {}, "numeric", AMOUNTS),
         ([f"{one:.2f} {'CR' if one > 400 else 'DR'}" for one in AMOUNTS], {}, "ids", None),
@@ -345,7 +404,20 @@ def test_the_advice_of_a_refusal_works(load, cells, settings, key, expected):
 
 @pytest.mark.parametrize(
     "form",
-    ["%b %d %H:%M:%S", "%Y%m%d_%H%M%S", "[%d/%b/%Y:%H:%M:%S %z]", "%Y_%m_%d", "%d/%m/%Y %I %p", "%b %y"],
+    [
+        "%b %d %H:%M:%S",
+        "%Y%m%d_%H%M%S",
+        "[%d/%b/%Y:%H:%M:%S %z]",
+        "%Y_%m_%d",
+        "%d/%m/%Y %I %p",
+        "%b %y",
+        "%Y%m%d-%H%M%S",
+        "%Y-%j",
+        "%G-W%V-%u",
+        "%Y-%m-%d-%H",
+        "%y%m%d %H:%M",
+        "dt=%Y_%m_%d",
+    ],
 )
 def test_an_unknown_spelling_is_refused_until_it_is_given(load, form):
     written = MOMENTS[MOMENTS.strftime("%m%d") != "0229"].tz_localize("UTC").strftime(form)
@@ -353,6 +425,32 @@ def test_an_unknown_spelling_is_refused_until_it_is_given(load, form):
         load(frame_of(written))
     meant = pd.to_datetime(written, format=form).tz_localize(None)
     assert_read(load, list(written), days(meant), date_format=form)
+
+
+def test_the_days_of_part_of_a_year_are_no_counter(load):
+    with pytest.raises(InputError, match="looks like a date"):
+        load(frame_of([f"2023-{day:03d}" for day in range(1, 90)] * 3))
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        lambda day: f"令和{day.year - 2018}年{day.month}月{day.day}日",
+        lambda day: f"{day.year - 1911}/{day:%m/%d}",
+        lambda day: f"{day.year - 1911}/{day.month}/{day.day}",
+        lambda day: day.strftime(("%m/%d/%Y", "%b %d, %Y", "%d %B %Y")[day.day % 3]),
+    ],
+)
+@pytest.mark.parametrize("repeats", [1, 4])
+def test_dates_that_no_format_reads_are_refused_until_they_are_rewritten(load, spell, repeats):
+    with pytest.raises(InputError, match=r"column 'x'.*looks like a date.*rewrite its dates as 2024-12-31"):
+        load(frame_of([spell(day) for day in DAYS] * repeats))
+    assert_read(load, ISO, days(DAYS))
+
+
+def test_an_amount_in_two_units_is_refused(load):
+    with pytest.raises(InputError, match=r"column 'x'.*Rewrite the cells as plain numbers in one unit"):
+        load(frame_of([f"{n % 13 + 7} st {n % 14} lb" for n in WHOLE]))
 
 
 @pytest.mark.parametrize(
