@@ -107,10 +107,8 @@ def _from_source(
             if is_same and folder.has_dataset(record):
                 return record, folder.load_dataset(record)
 
-    read, folds = (
-        partial(prepare, cost_columns=study.cost_columns, frame=frame),
-        settings.folds or study.folds,
-    )
+    read = partial(prepare, cost_columns=study.cost_columns, frame=frame)
+    folds = settings.folds or study.folds
     if begun := earlier and begun_by_release_1(earlier, name, file_sha256):
         dataset = with_sizes(read(begun.pin(settings), before=begun.schema))
         findings = findings_of(dataset, settings, folds)

@@ -61,10 +61,8 @@ def find_clock(
         may_be_late = one is rivals[0] if presumed else one.is_sorted or one.days is None
         if may_be_late and quiet_rows(one, dataset.labels, groups, QUIET * bool(presumed)).any():
             return FoundClock(one, "late_labels")
-        is_dated, proxies = (
-            one.times != UNDATED,
-            [other.column for other in possible if other.tells_time_of(one)],
-        )
+        is_dated = one.times != UNDATED
+        proxies = [other.column for other in possible if other.tells_time_of(one)]
         if Trial(dataset, is_dated, proxies, groups).drifts(one.times):
             return FoundClock(one, "drift")
         if not one.is_id and Trial(dataset, is_dated, (), groups).comes_in_waves(one.times):
@@ -114,14 +112,10 @@ def _may_be_clock(moments: Moments, dataset: Dataset) -> bool:
     if names_time(moments.column) and moments.distinct >= MIN_TIMES and low > 12:
         return True  # a month, a day of the month and a week of the year start lower, and come round again
     # Days are counted from the file's start, or from long before it.
-    is_counted = (
-        moments.distinct > MANY_TIMES and (0 <= low <= 1 or high < 1.25 * low) and are_whole(moments.known)
-    )
-    return (
-        is_counted
-        and is_even(moments.known, 0.4)
-        and separation(moments.values, dataset.labels) < RISK_FACTOR
-    )
+    if moments.distinct <= MANY_TIMES or not (0 <= low <= 1 or high < 1.25 * low):
+        return False
+    is_counted = are_whole(moments.known) and is_even(moments.known, 0.4)
+    return is_counted and separation(moments.values, dataset.labels) < RISK_FACTOR
 
 
 def _is_recent(moments: Moments) -> bool:
@@ -134,7 +128,5 @@ def _presumed(moments: Moments) -> ClockEvidence | None:
         return "order"
     if moments.distinct >= MIN_TIMES and moments.span <= MAX_YEARS and _is_recent(moments):
         return "dates"
-    is_plausible = moments.is_sorted or (
-        moments.distinct >= MIN_TIMES and (moments.is_date or moments.span <= MAX_YEARS)
-    )
-    return "name" if is_plausible and names_time(moments.column) else None
+    is_calendar = moments.distinct >= MIN_TIMES and (moments.is_date or moments.span <= MAX_YEARS)
+    return "name" if names_time(moments.column) and (moments.is_sorted or is_calendar) else None

@@ -30,7 +30,7 @@ MAX_TRIALS = 2
 
 @dataclass(frozen=True, eq=False)
 class Repeats:
-    """A column, or a pair of them, in which values repeat."""
+    """A column, or several together, in which values repeat."""
 
     columns: tuple[str, ...]
     all_codes: Codes  # in the order of the values; -1 where missing
@@ -53,8 +53,10 @@ class Repeats:
     @cached_property
     def codes(self) -> Codes:
         """Each row's code, or -1 where it names no entity."""
-        sizes = np.bincount(self.all_codes + 1)[self.all_codes + 1]
-        return np.where(sizes > MAX_SHARE * len(sizes), -1, self.all_codes)
+        is_common = np.bincount(self.all_codes + 1) > MAX_SHARE * len(self.all_codes)
+        return (
+            np.where(is_common[self.all_codes + 1], -1, self.all_codes) if is_common.any() else self.all_codes
+        )
 
     @cached_property
     def count(self) -> int:
@@ -68,8 +70,9 @@ class Repeats:
 
 def repeating_columns(dataset: Dataset, excluded: Collection[str]) -> list[Repeats]:
     """The columns that could name entities: ids first, and then those with the most values."""
-    columns = [one for one in _columns(dataset) if one.columns[0] not in excluded]
-    found = [one for one in columns if MIN_VALUES <= one.count <= 0.99 * np.sum(one.codes >= 0)]
+    wanted = (one for one in _columns(dataset) if one.columns[0] not in excluded)
+    columns = [one for one in wanted if one.count <= 0.99 * np.sum(one.codes >= 0)]
+    found = [one for one in columns if one.count >= MIN_VALUES]
     features = [
         one for one in columns if one.columns[0] not in dataset.aside and 2 * one.count < len(one.codes)
     ]

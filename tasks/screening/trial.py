@@ -33,10 +33,10 @@ class Trial:
     ) -> None:
         self._rows = _sample(dataset, eligible, groups)
         self._labels = dataset.labels[self._rows]
-        self._weights = np.where(
-            self._labels,
-            *(np.sum(eligible & (dataset.labels == side)) / np.sum(self._labels == side) for side in (1, 0)),
+        in_file, in_sample = (
+            np.bincount(one, minlength=2) for one in (dataset.labels[eligible], self._labels)
         )
+        self._weights = (in_file / np.maximum(in_sample, 1))[self._labels.astype(np.intp)]
         self._owners = renumber(self._rows if groups is None else groups[self._rows])
         self._folds = _folds(self._owners)
         self._columns = [
@@ -60,6 +60,8 @@ class Trial:
         does not count, as equal values stay together. Nor do the two ends, where there is nothing to bridge.
         """
         own = times[self._rows]
+        if len(np.unique(own)) < STRETCHES:
+            return False
         stretches = STRETCHES * np.sort(own).searchsorted(own) // len(own)
         bridged, near = self._scores(stretches % FOLDS), self._scores(_folds(own))
         return self._gains(np.where(stretches % (STRETCHES - 1), bridged, near), near, least=MIN_WAVES)
@@ -79,10 +81,9 @@ class Trial:
 
         periods = np.zeros_like(folds) if periods is None else periods
         limit = np.finfo(np.float32).max
+        matrix = np.column_stack([periods * float(told), *(values for _, values in self._columns)])
         rows = xgboost.DMatrix(
-            np.column_stack([periods * float(told), *(values for _, values in self._columns)]).clip(
-                -limit, limit
-            ),
+            matrix.clip(-limit, limit),
             self._labels,
             base_margin=logit(np.bincount(periods, self._labels) / np.bincount(periods))[periods],
             feature_types=["q", *("q" if one.levels is None else "c" for one, _ in self._columns)],
@@ -91,10 +92,9 @@ class Trial:
         )
         scores = np.empty(len(folds))
         for fold in np.unique(folds):
-            model = xgboost.train(BOOSTER, rows.slice(np.flatnonzero(folds != fold)), TREES)
-            scores[folds == fold] = model.predict(
-                rows.slice(np.flatnonzero(folds == fold)), output_margin=True
-            )
+            train, test = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+            model = xgboost.train(BOOSTER, rows.slice(train), TREES)
+            scores[test] = model.predict(rows.slice(test), output_margin=True)
         return scores
 
     def _gains(self, *scores: Floats, least: float = MIN_GAIN) -> bool:
