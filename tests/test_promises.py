@@ -95,9 +95,9 @@ def test_a_question_stops_the_run_and_each_option_works_as_pasted(tmp_path):
     arguments = ["run", "d.csv", "--label", "y", "--classifiers", "best_column", "--ratios", "original"]
     stop = threshgrid(*arguments, cwd=tmp_path)
     assert (stop.returncode, (tmp_path / "runs").exists()) == (2, False)
-    real, drop, late, stopped = re.findall(r": (--\S+ \S+)$", stop.stderr, re.MULTILINE)
+    real, drop, late, stopped, timeless = re.findall(r": (--\S+ \S+)$", stop.stderr, re.MULTILINE)
     for place, (answers, said) in enumerate(
-        [(f"{drop} {late}", "Use "), (f"{real} {stopped}", "The event seems")]
+        [(f"{drop} {late}", "Use "), (f"{real} {stopped}", "The event seems"), (f"{drop} {timeless}", "Use ")]
     ):
         done = threshgrid(*arguments, *answers.split(), "--out", place, cwd=tmp_path)
         assert (done.returncode, done.stdout.lstrip().startswith(said)) == (0, True), (

@@ -57,7 +57,7 @@ def test_the_goal_is_put_in_words(technique, words):
 
 
 def test_periods_are_added_up_and_each_broken_limit_is_named():
-    folds = {"technique": "recall if flagged <= 0.02", "tp": [45, 10, 10, 5, 5], "fp": [5, 5, 5, 146, 5]}
+    folds = {"technique": "recall if flagged <= 0.02", "tp": [5, 10, 10, 5, 45], "fp": [5, 5, 5, 146, 5]}
     tables = made_up_tables([folds], kind="time")
     tables.results["fn"] = [5, 0, 0, 5, 5]  # so the mean recall is 0.78, and 75 of 90 are caught
     found = Answer(conclusions(tables)["data"][0])
