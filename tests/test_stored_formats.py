@@ -73,5 +73,7 @@ def test_a_folder_of_release_2_keeps_its_splits_when_its_data_is_read_again(begu
     before, frame = RunFolder(tmp_path).read_manifest(), pd.read_csv(begun / "data.csv")
     study = small_study(ratios=["original"], data={"label": "y", "report_by": frame.columns[0]})
     after = plan_of(study, tmp_path, frame).manifest
-    assert [arm.recipe.key for arm in after.arms] == [arm.recipe.key for arm in before.arms]
+    # The version of scikit-learn is that of the machine.
+    old, new = (one.arms[0].recipe.model_dump(exclude={"learner": {"version"}}) for one in (before, after))
+    assert new == old
     assert after.data["data"].findings == before.data["data"].findings
