@@ -1,14 +1,13 @@
 """Run folders that an earlier release began. They keep their own rows, features and splits."""
 
 from dataclasses import dataclass, replace
-from functools import reduce
 
 import numpy as np
 import pyarrow as pa
 
 from threshgrid.tasks.data.columns import sizes_of
 from threshgrid.tasks.data.dataset import Codes, Dataset
-from threshgrid.tasks.data.design import as_aside, join_groups
+from threshgrid.tasks.data.design import as_aside, identical_rows, join_groups
 from threshgrid.tasks.data.reshape import keep_rows, without_features
 from threshgrid.tasks.data.schema import Schema
 from threshgrid.tasks.data.settings import DataSettings
@@ -119,8 +118,9 @@ def split_as_release_2(dataset: Dataset, record: DataRecord, settings: DataSetti
         dataset, groupings = found.left_out_of(dataset), [found.twins[~found.surplus]] * bool(choice.copies)
     repeating = {one.columns[0]: one for one in repeating_columns(dataset, ()) if len(one.columns) == 1}
     for entity in (one for one in choice.entities if one.evidence != "stated"):
-        if columns := [repeating[name] for name in entity.columns if name in repeating]:
-            groupings.append(reduce(Repeats.paired_with, columns).groups)
+        if codes := [repeating[name].all_codes for name in entity.columns if name in repeating]:
+            joint = np.where(np.min(codes, axis=0) < 0, np.nan, identical_rows(np.array(codes, np.float64)))
+            groupings.append(Repeats.of("", joint, is_quantity=False).groups)
     if choice.clock:
         found_times = (one.times for one in read_moments(dataset) if one.column == choice.clock.column)
         dataset = replace(dataset, times=next(found_times, None) if dataset.times is None else dataset.times)

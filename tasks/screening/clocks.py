@@ -16,7 +16,7 @@ from threshgrid.tasks.fitting.periods import period_starts
 from threshgrid.tasks.screening.delay import QUIET, quiet_rows
 from threshgrid.tasks.screening.findings import ClockEvidence
 from threshgrid.tasks.screening.leaks import separation
-from threshgrid.tasks.screening.moments import Moments, read_moments
+from threshgrid.tasks.screening.moments import YEAR, Moments, read_moments
 from threshgrid.tasks.screening.trial import Trial
 
 MIN_TIMES = 4  # with fewer, a column is presumed to be a clock only if the file is sorted by it
@@ -119,7 +119,9 @@ def _may_be_clock(moments: Moments, dataset: Dataset) -> bool:
 
 
 def _is_recent(moments: Moments) -> bool:
-    return moments.is_date and moments.years[0] >= 2000 and moments.years[1] <= date.today().year + 1
+    """Whether it holds dates from this century that do not run on into the future."""
+    tomorrow = 1970 + (date.today() - date(1969, 12, 31)).days / YEAR
+    return moments.is_date and moments.years[0] >= 2000 and moments.years[1] <= tomorrow
 
 
 def _presumed(moments: Moments) -> ClockEvidence | None:

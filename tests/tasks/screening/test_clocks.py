@@ -143,6 +143,11 @@ def test_a_date_that_may_have_no_end_is_no_clock(screened):
     assert screened(steady().assign(c1=ends))[1].split.clock is None
 
 
+def test_dates_that_run_on_into_the_future_are_no_clock(screened):
+    due = days(np.random.default_rng(0).integers(-400, 100, 3000), pd.Timestamp.today().normalize())
+    assert screened(steady().assign(c1=due))[1].split.clock is None
+
+
 def test_the_answer_that_a_column_is_no_time_keeps_it_as_a_feature(screened):
     with pytest.raises(InputError, match="does not say when a row happened: --time none"):
         screened(LATE)
