@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,7 +26,7 @@ class Aside(NamedTuple):
     """A column that is no feature, but may still order the rows, tie them together or tell them apart."""
 
     values: Floats  # NaN where missing. A date is in days since 1970, and text is its rank
-    kind: Literal["number", "date", "text"]
+    is_date: bool = False
     is_id: bool = False
     names_rows: bool = False  # as the index that a program writes does
 

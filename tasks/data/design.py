@@ -78,18 +78,18 @@ def read_aside(table: Table, name: str, is_id: bool) -> Aside:
         text = table.text(name)
     except InputError:  # lists and the like
         text = pa.nulls(len(table), pa.string())
-    return as_aside(text)._replace(is_id=is_id, names_rows=name in table.row_names)
+    return Aside(ordered_values(text), is_id=is_id, names_rows=name in table.row_names)
 
 
-def as_aside(text: Cells) -> Aside:
+def ordered_values(text: Cells) -> Floats:
     """Text as numbers if those keep its values apart, and else as ranks in which C9 comes before C10."""
     text = pc.utf8_lower(text)
     distinct, numbers = text.drop_null().unique(), plain_numbers(text)
     if numbers is not None and len(pd.unique(numbers[~np.isnan(numbers)])) == len(distinct):
-        return Aside(numbers, "number")
+        return numbers
     keys = pa.table({"length": pc.utf8_length(distinct), "text": distinct})
     in_order = keys.sort_by([("length", "ascending"), ("text", "ascending")])["text"].combine_chunks()
-    return Aside(np.asarray(pc.index_in(text, in_order).cast(pa.float64())), "text")
+    return np.asarray(pc.index_in(text, in_order).cast(pa.float64()))
 
 
 def read_times(table: Table, settings: DataSettings) -> tuple[Aside | None, str]:
@@ -102,10 +102,10 @@ def read_times(table: Table, settings: DataSettings) -> tuple[Aside | None, str]
         not is_date and looks_numeric(table, name) and not dates.numbers_are_dates(table, name, is_time=True)
     )
     if is_number:
-        column = Aside(read_numbers(table, name, "Correct the cell.").values, "number")
+        column = Aside(read_numbers(table, name, "Correct the cell.").values)
     else:
         found = dates.find_dates(table, name)
-        column = Aside(dates.date_part(found.stamps, "days"), "date")
+        column = Aside(dates.date_part(found.stamps, "days"), is_date=True)
         note = "" if np.isnat(found.stamps).all() else dates.describe(table, name, found)
     if np.isnan(column.values).mean() > MAX_UNDATED:
         remedy = f"At most {MAX_UNDATED:.0%} of the rows may lack one. Fill them in, or name another column."

@@ -43,7 +43,7 @@ def _checks(
     """The steps of reading that need no other step. None reads a column that the table lacks."""
     found: dict[str, list[str]] = {key: [] for key in COLUMN_KEYS}
     for key in COLUMN_KEYS:
-        given = (settings.time_column if key == "time" else getattr(settings, key)) or ()
+        given = settings.named_by(key) or ()
         for name in [given] if isinstance(given, str) else given:
             yield partial(table.find, name, key)
             with suppress(InputError):

@@ -8,6 +8,7 @@ from threshgrid.tasks.data import names
 FEW = 20  # values. An id with no more than this names a kind of thing
 NEARLY_ALL = 0.9
 MIN_REPEATS = 7  # that chance must call for, before their absence says anything
+UNIFORM = 0.4  # for `is_even`, where values must be as evenly spread as counted ones
 ID_DIGITS = 7
 CODE_DIGITS = 5
 MAX_RESTARTS = 2  # of a row counter. One that starts again more often counts hours, visits or cycles
@@ -61,7 +62,7 @@ def is_even(values: NDArray[np.float64], middle: float = 1 / 3) -> bool:
 
 def _were_issued(distinct: NDArray[np.float64], rows: int) -> bool:
     """Whether long numbers lie evenly, and either repeat or are too long for amounts."""
-    if len(distinct) <= FEW or not (_have_one_width(distinct, ID_DIGITS) and is_even(distinct, 0.4)):
+    if len(distinct) <= FEW or not (_have_one_width(distinct, ID_DIGITS) and is_even(distinct, UNIFORM)):
         return False
     return bool(len(distinct) < NEARLY_ALL * rows or distinct[0] >= 1e8)
 

@@ -137,7 +137,7 @@ def _set_aside(table: Table, settings: DataSettings) -> dict[str, str]:
             raise InputError(f"`standardize` needs the column's own name. Write {column!r}, not {name!r}.")
     reasons = {} if settings.features is None else dict.fromkeys(table.columns, NOT_LISTED)
     for key in ("weight", "group", "time", "test_column", "baseline"):
-        if (name := getattr(settings, "time_column" if key == "time" else key)) is not None:
+        if (name := settings.named_by(key)) is not None:
             if table.find(name, key) == label:
                 raise InputError(f"`{key}` and `label` both name the column {label!r}. Change one of them.")
             reasons[table.find(name, key)] = f"used as `{key}`"

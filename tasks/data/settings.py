@@ -97,9 +97,8 @@ class DataSettings(FileSettings):
     group_identical: bool | None = None  # None: if they are copies
     copies: Literal["real", "drop"] | None = None  # None: the run asks, if the file may be oversampled
     time: str | None = None
-    label_delay: str | None = Field(
-        default=None, coerce_numbers_to_str=True
-    )  # None: the run asks, if in doubt
+    # None: the run asks, if the newest labels may be late.
+    label_delay: str | None = Field(default=None, coerce_numbers_to_str=True)
     test_column: str | None = None
     test_value: Value = "test"
     test_path: Path | None = None
@@ -112,6 +111,10 @@ class DataSettings(FileSettings):
     def time_column(self) -> str | None:
         """The column that `time` names. The word "none" says that there is none to find."""
         return None if self.time == NO_TIME else self.time
+
+    def named_by(self, key: str) -> Any:
+        """The column or columns that a setting names, if any."""
+        return self.time_column if key == "time" else getattr(self, key)
 
     @property
     def delay(self) -> Delay:

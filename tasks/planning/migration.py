@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from threshgrid.tasks.data.columns import sizes_of
-from threshgrid.tasks.data.dataset import Codes, Dataset
-from threshgrid.tasks.data.design import as_aside, identical_rows, join_groups
+from threshgrid.tasks.data.dataset import Aside, Codes, Dataset
+from threshgrid.tasks.data.design import identical_rows, join_groups, ordered_values
 from threshgrid.tasks.data.reshape import keep_rows, without_features
 from threshgrid.tasks.data.schema import Schema
 from threshgrid.tasks.data.settings import DataSettings
@@ -95,10 +95,9 @@ def findings_of(dataset: Dataset, settings: DataSettings, folds: int) -> Finding
     answered = settings.model_copy(
         update={"label_delay": "0", "copies": "real" if settings.auto_split else None}
     )
+    # A stored copy has its ids only among the extras.
     ids = {name: pa.array(dataset.extras[name], pa.string()) for name in dataset.schema.ids}
-    aside = {
-        name: as_aside(text)._replace(is_id=True) for name, text in ids.items()
-    }  # a stored copy has none
+    aside = {name: Aside(ordered_values(text), is_id=True) for name, text in ids.items()}
     resplit, newer = choose_split(replace(dataset, aside=aside | dataset.aside), answered, folds)
     # One customer's rows can look like a leak until they are known to be one customer's.
     cleared = {column.name for column in resplit.schema.columns} - {one.column for one in find_leaks(resplit)}

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from threshgrid.tasks.data.dataset import UNDATED, Codes, Dataset, Flags, Floats
-from threshgrid.tasks.data.identifiers import are_whole, is_even
+from threshgrid.tasks.data.identifiers import UNIFORM, are_whole, is_even
 from threshgrid.tasks.data.names import names_time
 from threshgrid.tasks.data.schema import Feature
 from threshgrid.tasks.fitting.periods import period_starts
@@ -114,7 +114,7 @@ def _may_be_clock(moments: Moments, dataset: Dataset) -> bool:
     # Days are counted from the file's start, or from long before it.
     if moments.distinct <= MANY_TIMES or not (0 <= low <= 1 or high < 1.25 * low):
         return False
-    is_counted = are_whole(moments.known) and is_even(moments.known, 0.4)
+    is_counted = are_whole(moments.known) and is_even(moments.known, UNIFORM)
     return is_counted and separation(moments.values, dataset.labels) < RISK_FACTOR
 
 

@@ -8,9 +8,9 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 
-from threshgrid.tasks.data.dataset import Codes, Dataset, Floats
+from threshgrid.tasks.data.dataset import Codes, Dataset, Flags, Floats
 from threshgrid.tasks.data.design import join_groups, row_hashes
-from threshgrid.tasks.data.identifiers import FEW, are_whole, is_even
+from threshgrid.tasks.data.identifiers import FEW, UNIFORM, are_whole, is_even
 from threshgrid.tasks.data.names import names_an_entity
 from threshgrid.tasks.screening.findings import EntityEvidence
 from threshgrid.tasks.screening.trial import Trial
@@ -43,7 +43,7 @@ class Repeats:
         codes, distinct = pd.factorize(values, sort=True)
         if may_be_named and names_an_entity(name) and are_whole(distinct):
             return cls((name,), codes, is_quantity=False, is_id=True, evidence="name")
-        is_id = not is_quantity or (len(distinct) > 1 and are_whole(distinct) and is_even(distinct, 0.4))
+        is_id = not is_quantity or (len(distinct) > 1 and are_whole(distinct) and is_even(distinct, UNIFORM))
         return cls((name,), codes, is_quantity, is_id)
 
     def paired_with(self, other: "Repeats") -> "Repeats":
@@ -106,8 +106,6 @@ class Entities:
 
     def __init__(self, dataset: Dataset, columns: Sequence[Repeats]) -> None:
         self._dataset, self._columns = dataset, columns
-        # Equal rows share their label and their values, whatever they are about.
-        self._distinct = ~pd.Index(row_hashes(dataset.compared_columns())).duplicated()
         self.named = [one for one in columns if one.evidence == "name"]
         shares = {
             one: self._shared_label(one)
@@ -135,6 +133,11 @@ class Entities:
             if Trial(self._dataset, self._distinct, without, one.groups).recognizes_groups(groups):
                 return _joinable([*self.evident, one])
         return _joinable(self.evident)
+
+    @cached_property
+    def _distinct(self) -> Flags:
+        """One of each set of equal rows, which share their label and values whatever they are about."""
+        return ~pd.Index(row_hashes(self._dataset.compared_columns())).duplicated()
 
     def _shared_label(self, column: Repeats) -> float:
         """How far beyond chance the peers of a positive are positive too, from 0 to 1."""

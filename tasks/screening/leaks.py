@@ -12,6 +12,7 @@ from threshgrid.tasks.data.identifiers import FEW
 from threshgrid.tasks.data.schema import Feature
 from threshgrid.tasks.screening.findings import Leak
 from threshgrid.tasks.screening.trial import Trial
+from threshgrid.threshold import MEASURES, Counts
 
 NEARLY_PERFECT = 0.99  # an AUC
 # A mark is suspect if this share of its rows is positive, and positives have it that many times as often.
@@ -49,8 +50,9 @@ def find_leaks(dataset: Dataset) -> tuple[Leak, ...]:
                 "perfect)"
             )
         for mark in _marks(feature, values, labels):
-            is_pure, hits = _is_pure(mark, labels), np.sum(mark.rows & labels)
-            is_telling = mark.is_set and hits > max(mark.rows.sum() / 3, labels.sum() / 5)
+            rows, hits = int(mark.rows.sum()), int(np.sum(mark.rows & labels))
+            is_pure = _is_pure(rows, hits, labels)
+            is_telling = mark.is_set and hits > max(rows / 3, labels.sum() / 5)
             if (
                 (is_pure or is_telling)
                 and _is_no_luck(dataset, mark)
@@ -123,9 +125,8 @@ def _is_grade(feature: Feature, values: Floats, mark: Mark, labels: Flags) -> bo
     if not (inside.any() and below.any()):
         return False
     has_few = len(np.unique(values[known])) <= FEW
-    if (
-        feature.levels is not None
-    ):  # words have no order but that of their risks, so it takes two steps between
+    if feature.levels is not None:
+        # Words have no order but that of their risks, so it takes two steps between.
         between = (rates > 3 * np.quantile(rates[known], 0.5)) & (rates < PURITY_AND_LIFT[0][0])
         return has_few and bool(np.sum(np.unique(values[between], return_counts=True)[1] >= FEW) >= 2)
     rising = values * np.sign(values[inside].mean() - values[below].mean())
@@ -146,11 +147,11 @@ def _has_value(feature: Feature, value: float) -> str:
 
 
 def _f_measure(rows: Flags, labels: Flags) -> float:
-    return float(2 * np.sum(rows & labels) / (rows.sum() + labels.sum()))
+    cells = (np.sum(flagged & actual) for flagged in (rows, ~rows) for actual in (labels, ~labels))
+    return float(MEASURES["f_measure"](Counts(*cells)))
 
 
-def _is_pure(mark: Mark, labels: Flags) -> bool:
-    rows, hits = mark.rows.sum(), np.sum(mark.rows & labels)
+def _is_pure(rows: int, hits: int, labels: Flags) -> bool:
     tpr, fpr = hits / labels.sum(), (rows - hits) / (~labels).sum()
     return bool(hits) and any(hits >= purity * rows and tpr >= lift * fpr for purity, lift in PURITY_AND_LIFT)
 

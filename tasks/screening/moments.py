@@ -32,7 +32,7 @@ class Moments:
 
     @classmethod
     def of(cls, name: str, column: Aside) -> "Moments":
-        return cls(name, column.values, column.kind == "date", column.is_id)
+        return cls(name, column.values, column.is_date, column.is_id)
 
     @cached_property
     def days(self) -> Floats | None:
@@ -103,7 +103,7 @@ def _ordered(dataset: Dataset) -> Iterator[Moments]:
     }
     for feature, values in dataset.columns():
         if feature.levels is not None:
-            if starts := _period_starts(feature.levels):
+            if starts := _first_days(feature.levels):
                 days = np.array([*starts, np.nan])[np.nan_to_num(values, nan=-1).astype(int)]
                 yield Moments(feature.column, days, is_date=True)
         elif feature.is_whole_column and feature.column not in timeless:
@@ -111,7 +111,7 @@ def _ordered(dataset: Dataset) -> Iterator[Moments]:
     yield from (Moments.of(name, column) for name, column in dataset.aside.items() if column.is_id)
 
 
-def _period_starts(levels: tuple[str, ...]) -> list[float]:
+def _first_days(levels: tuple[str, ...]) -> list[float]:
     """Levels such as 2024Q1, Q1 2024, 2024-W05 and FY24 in days since 1970, if all are of that kind."""
     found = [match for level in levels if (match := PERIOD.fullmatch(level))]
     if len(found) < len(levels) or all(level.isdecimal() and len(level) != 4 for level in levels):

@@ -62,9 +62,11 @@ def choose_split(dataset: Dataset, settings: DataSettings, folds: int) -> tuple[
     unlabelled = 0
     if clock and is_forward:
         is_ready = ~delay.waiting_rows(clock.moments, settings.delay, dataset.labels)
-        dataset, twins = keep_rows(replace(dataset, times=clock.moments.times), is_ready), twins[is_ready]
-        clock = clock._replace(moments=replace(clock.moments, values=clock.moments.values[is_ready]))
-        if unlabelled := int(np.sum(~is_ready)):  # their false negatives may have hidden a fixed label
+        dataset = replace(dataset, times=clock.moments.times)
+        if unlabelled := int(np.sum(~is_ready)):
+            dataset, twins = keep_rows(dataset, is_ready), twins[is_ready]
+            clock = clock._replace(moments=replace(clock.moments, values=clock.moments.values[is_ready]))
+            # Their false negatives may have hidden a fixed label.
             entities = Entities(dataset, repeating_columns(dataset, plain) if is_open else [])
     whole = entities.lasting if is_forward else entities.all(_groups(dataset, twins, entities.evident))
     dataset = replace(dataset, groups=_groups(dataset, twins, whole))

@@ -84,11 +84,8 @@ def _missing_answers(
     """The answers that the heats lack. No fold's own labels reach its threshold."""
     costs, evaluators = manifest.study.cost_columns, {}
     for arm in manifest.entrants:
-        units, tuning, questions = (
-            manifest.heat_units(arm),
-            manifest.heat_tuning(arm),
-            manifest.heat_questions(arm),
-        )
+        units, questions = manifest.heat_units(arm), manifest.heat_questions(arm)
+        tuning = manifest.heat_tuning(arm)
         keys = [question.key for question in questions]
         if manifest.asked_in_heat(arm) or all(ledger[unit].answered.issuperset(keys) for unit in tuning):
             continue

@@ -6,7 +6,6 @@ from typing import Any
 from urllib.parse import unquote
 
 import pyarrow as pa
-import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
 from threshgrid.tasks.data.formats.frames import arrow_table
@@ -30,6 +29,8 @@ def read_parquet(source: Source) -> Iterator[Table]:
 
 def read_parquet_folder(source: Source, folder: Path) -> Iterator[Table]:
     """The rows of all parts. A folder such as year=2024 gives its parts a column."""
+    import pyarrow.dataset as ds  # only folders need it
+
     paths = parquet_parts(folder)
     places = [path.relative_to(folder) for path in paths]
     keys = [unquote(name.split("=")[0]) for place in places for name in place.parent.parts if "=" in name]
