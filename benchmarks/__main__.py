@@ -34,7 +34,7 @@ BENCHMARKS = {
     "predict": lambda data, scratch: predict.main(scratch),
     "checks": lambda data, scratch: checks.main(scratch),
     "defaults": defaults.suite,
-    "efforts": defaults.efforts,
+    "thorough": defaults.thorough,
     "credit-card": defaults.credit_card,
     "overhead": defaults.overhead,
     "onedal": iteration.fast_forest,

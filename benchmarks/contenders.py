@@ -15,14 +15,13 @@ from sklearn.model_selection import StratifiedKFold
 
 
 def five_folds(make, X, y, new):
-    """Tunes the threshold on out-of-fold scores, and scores new rows with the mean of the folds' models."""
-    held_out, scores = np.zeros(len(y)), np.zeros(len(new))
+    """Tunes the threshold on out-of-fold scores, and scores new rows with a model of all the rows."""
+    held_out = np.zeros(len(y))
     for train, test in StratifiedKFold(5, shuffle=True, random_state=0).split(X, y):
-        model = make().fit(X.iloc[train], y.iloc[train])
-        held_out[test] = model.predict_proba(X.iloc[test])[:, 1]
-        scores += model.predict_proba(new)[:, 1] / 5
+        held_out[test] = make().fit(X.iloc[train], y.iloc[train]).predict_proba(X.iloc[test])[:, 1]
     precision, recall, cuts = precision_recall_curve(y, held_out)
     f_measure = 2 * precision * recall / np.maximum(precision + recall, 1e-12)
+    scores = make().fit(X, y).predict_proba(new)[:, 1]
     return scores, scores >= cuts[f_measure[:-1].argmax()]
 
 
@@ -30,9 +29,9 @@ def catboost(X, y, new):
     from catboost import CatBoostClassifier
 
     texts = list(X.select_dtypes(exclude=["number", "bool"]))
-    both = pd.get_dummies(pd.concat([X, new]), columns=texts)  # its own coding takes several times as long
+    X, new = (rows.assign(**rows[texts].astype("string").fillna("")) for rows in (X, new))
     quiet = {"verbose": False, "allow_writing_files": False}
-    return five_folds(lambda: CatBoostClassifier(thread_count=1, **quiet), both[: len(X)], y, both[len(X) :])
+    return five_folds(lambda: CatBoostClassifier(cat_features=texts, thread_count=1, **quiet), X, y, new)
 
 
 def lightgbm(X, y, new):

@@ -29,7 +29,7 @@ def made_up(rows: int) -> pd.DataFrame:
 def main(scratch: Path, large: tuple[str, ...] = ("logistic_regression", "xgboost")) -> None:
     for rows in (1, 5000, MANY // 2, MANY):
         made_up(rows).to_csv(scratch / f"{rows}.csv", index=False)
-    commands = {"old": release_command(scratch), "new": [THRESHGRID]}
+    commands = {"old": release_command(scratch, "1b35c9f"), "new": [THRESHGRID]}
     for age, command in commands.items():
         measure(*command, "run", scratch / "5000.csv", "--label", "y", *GRID, "--out", scratch / age)
         for name in CLASSIFIERS:

@@ -5,6 +5,7 @@ Dask places, orders and queues the work. All that is decided here is whom a work
 
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any
@@ -16,8 +17,10 @@ from threshgrid.cluster.graph import RunBatch, UnitTask, plan_graphs, submit
 from threshgrid.cluster.pool import Death, Pool
 from threshgrid.cluster.progress import Progress, Tracker
 from threshgrid.tasks.errors import RunStopped
+from threshgrid.tasks.judge.folds import cases
 from threshgrid.tasks.planning.backlog import Backlog
 from threshgrid.tasks.store.folder import RunFolder
+from threshgrid.tasks.tables.reduction import Reduced
 from threshgrid.tasks.units.work import record_failure, run_batch
 
 if TYPE_CHECKING:
@@ -25,12 +28,13 @@ if TYPE_CHECKING:
 
 TICK_SECONDS = 1.0
 LOOK_SECONDS = 0.05
+FETCH_SECONDS = 5
 MAX_ATTEMPTS = 3
 MAX_ATTEMPTS_IN_COMPANY = 10  # where other work on a shared cluster never leaves a unit alone
 
 
 class Execution:
-    """One backlog's units. A study with stages makes one for each, on the same pool."""
+    """One backlog's units. A race makes one for each round, on the same pool."""
 
     def __init__(
         self,
@@ -45,20 +49,21 @@ class Execution:
         self._tracker = Tracker(backlog)
         self._suspects: list[UnitTask] = []
         self._later_tasks = 0  # of the graphs that are still to be submitted
+        self.reduced: Reduced | None = None  # what the graph's last task gave, if that could be fetched
         self._cores = 0
         self._ticked_at = 0.0
 
     def run(self) -> bool:
         """Runs every unit, and calls `show` about once a second.
 
-        Returns whether the workers also packed them and, in the last stage, wrote the tables. After a fault
-        they may not have.
+        Returns whether the workers also packed and judged them, and wrote the tables. After a fault they may
+        not have.
         """
         graphs = plan_graphs(self._backlog, self._folder)
         self._later_tasks, is_reduced = sum(map(len, graphs)), True
         for tasks in graphs:
             self._later_tasks -= len(tasks)
-            tables = is_reduced and not self._later_tasks and self._backlog.is_last_stage
+            tables = is_reduced and not self._later_tasks
             is_reduced &= self._run_graph(self._with_idle_cores(tasks), packs=True, tables=tables)
         while self._suspects:
             self._run_graph(self._next_suspects(), packs=False, tables=False)
@@ -84,7 +89,8 @@ class Execution:
         client, topic = self._pool.client, f"threshgrid-{uuid4().hex}"
         events: SimpleQueue[Any] = SimpleQueue()
         client.subscribe_topic(topic, events.put)
-        units, later = submit(client, tasks, self._run_batch, topic, packs=packs, tables=tables)
+        to_judge = cases(self._backlog.manifest) if tables else None
+        units, later = submit(client, tasks, self._run_batch, topic, packs=packs, cases=to_judge)
         pending = dict(zip(units, tasks, strict=True))
         try:
             # Without workers, the driver can pack and reduce sooner than a new one would start.
@@ -98,7 +104,11 @@ class Execution:
                     _, (place, outcomes) = events.get()
                     self._tracker.count(tasks[place], outcomes)
                 self._tick(len(pending))
-            return all(future.status == "finished" for future in later)
+            has_ended_well = all(future.status == "finished" for future in later)
+            if has_ended_well and tables:
+                with suppress(Exception):  # its worker may go at any time; the driver can compute it too
+                    self.reduced = later[-1].result(timeout=FETCH_SECONDS)
+            return has_ended_well
         finally:
             for future in (*pending, *later):
                 future.release()

@@ -1,14 +1,14 @@
 """Forking local workers from one process that has imported the libraries, which takes seconds each time."""
 
+import gc
 import os
 import signal
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from multiprocessing import forkserver, resource_tracker
+from importlib import import_module
+from multiprocessing import forkserver, resource_tracker, util
 from typing import Any
-
-import dask
 
 # What Dask would set for each worker. These are read once, when Python or a library is loaded.
 UNLESS_SET = {
@@ -18,16 +18,35 @@ UNLESS_SET = {
     "PYTHONHASHSEED": "6640",
 }
 
+_owns_process = False
+
+
+def own_process() -> None:
+    """Declares that nothing but threshgrid runs in this process. It must come before any library is loaded.
+
+    The libraries then start no idle threads, so that workers can be forked from the process itself.
+    """
+    global _owns_process
+    _owns_process = True
+    os.environ.update(UNLESS_SET | dict(os.environ))
+
+
+def owns_process() -> bool:
+    return _owns_process
+
 
 @contextmanager
 def forking(modules: Iterable[str]) -> Iterator[None]:
-    """Starts importing the modules in the background, for the local workers that start within the block.
+    """Starts a fork server with the modules, for the local workers that start within the block.
 
+    It shares the imports of a process that is our own. Beside a caller's code, it imports in the background.
     Workers start afresh, as Dask's do, on systems other than Linux and beside a fork server of the caller's.
     """
     if sys.platform != "linux" or _server()._forkserver_pid or not _start(modules):
         yield
         return
+    import dask  # `own_process` must not wait for it
+
     try:
         with dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"}):
             yield
@@ -66,8 +85,33 @@ def _start(modules: Iterable[str]) -> bool:
     }
     forkserver.set_forkserver_preload(["threshgrid.cluster.preload"])
     with suppress(OSError), _environment(UNLESS_SET | dict(os.environ) | own), ctrl_c_kept_from_children():
-        forkserver.ensure_running()  # its socket cannot be made in a temporary folder with a long path
+        spawn = util.spawnv_passfds
+        try:
+            util.spawnv_passfds = _fork_in_place if _owns_process else spawn  # type: ignore[assignment]
+            forkserver.ensure_running()  # its socket cannot be made in a temporary folder with a long path
+        finally:
+            util.spawnv_passfds = spawn
     return bool(_server()._forkserver_pid)
+
+
+def _fork_in_place(_python: str, command: Sequence[str], _files: Sequence[int]) -> int:
+    """Runs the server's `python -c` command in a copy of this process, once that has the modules too."""
+    import_quietly(os.environ["THRESHGRID_PRELOAD"].split())
+    gc.freeze()  # or a collection would touch, and so copy, every shared page
+    util._flush_std_streams()  # type: ignore[attr-defined]
+    if server := os.fork():
+        return server
+    try:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        exec(command[-1], {})
+    finally:
+        os._exit(1)
+
+
+def import_quietly(modules: Iterable[str]) -> None:
+    for name in modules:
+        with suppress(Exception):  # whoever needs it will say what is wrong
+            import_module(name)
 
 
 @contextmanager

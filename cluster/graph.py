@@ -1,4 +1,4 @@
-"""The Dask graph of a study: units, then packs, then the gather, then the mean tables."""
+"""The Dask graph of a study: units, then packs, then the judge, then the gather, then the mean tables."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -6,25 +6,30 @@ from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple
 from uuid import uuid4
 
+import pyarrow as pa
 from dask._task_spec import Task, TaskRef
 from dask.base import annotate
 from distributed import Client, get_worker
 
+from threshgrid.tasks.judge.folds import Case, judge
 from threshgrid.tasks.planning.backlog import ArmQueue, Backlog
 from threshgrid.tasks.store.folder import PACK_BYTES, PACK_UNITS, RunFolder
 from threshgrid.tasks.store.manifest import Arm
 from threshgrid.tasks.store.visibility import await_files
 from threshgrid.tasks.study.ratio import ORIGINAL
 from threshgrid.tasks.tables import steps
+from threshgrid.tasks.tables.reduction import Reduced
 from threshgrid.tasks.units.work import Batch, Outcome
 
 if TYPE_CHECKING:
     from distributed import Future
 
 MAX_TASKS = 10_000  # in one graph, to bound the scheduler's memory
+MAX_JUDGES = 64  # each reads the whole ledger
 MIN_PACKS = 16  # so that packing is shared out, and little of it is left for the end
 MIN_PACK_UNITS = 16
 
+Packed = tuple[str, tuple[str, ...]]  # the folder, and the packs that the graph wrote
 RunBatch = Callable[[Batch], list[Outcome]]
 
 
@@ -59,10 +64,17 @@ def plan_graphs(backlog: Backlog, folder: RunFolder) -> list[list[UnitTask]]:
 
 
 def submit(
-    client: Client, tasks: Sequence[UnitTask], run_batch: RunBatch, topic: str, *, packs: bool, tables: bool
+    client: Client,
+    tasks: Sequence[UnitTask],
+    run_batch: RunBatch,
+    topic: str,
+    *,
+    packs: bool,
+    cases: Sequence[Case] | None,
 ) -> Submitted:
     """Submits the tasks, to start in their order, with or without the steps that follow them.
 
+    With `cases`, which are what the judge has to take, the graph ends in the results and the tables.
     Each task publishes its place among them and its outcomes under `topic`. The driver need not fetch a
     result for that, which a worker in a long fit may be slow to give.
     """
@@ -78,10 +90,15 @@ def submit(
         inputs = (TaskRef(units[place].key) for place in places)
         later.append(_queued((f"pack-{token}", len(later)), _pack, folder, pack, *inputs))
     graph = [*units, *later]
-    if tables:
-        gather = _queued(f"gather-{token}", _gather, folder, *(TaskRef(pack.key) for pack in later))
+    if cases is not None:
+        packed = _queued(f"packed-{token}", _packed, folder, *(TaskRef(pack.key) for pack in later))
+        judges = [
+            _queued((f"judge-{token}", place), _judge, TaskRef(packed.key), list(cases[place::MAX_JUDGES]))
+            for place in range(min(len(cases), MAX_JUDGES))
+        ]
+        gather = _queued(f"gather-{token}", _gather, *(TaskRef(one.key) for one in (packed, *judges)))
         later.append(_queued(f"reduce-{token}", _reduce, TaskRef(gather.key)))
-        graph += [gather, later[-1]]
+        graph += [packed, *judges, gather, later[-1]]
 
     # None is above 0, so a user's other work on the cluster does not wait for the study.
     priorities = {task.key: 0 for task in graph} | {unit.key: -1 - place for place, unit in enumerate(units)}
@@ -98,7 +115,9 @@ def _by_pack(backlog: Backlog, folder: RunFolder) -> Iterator[list[UnitTask]]:
     for queue, requests in backlog.batches():
         tasks.append(UnitTask(queue, Batch(str(folder.path), manifest_key, queue.arm_index, requests, pack)))
         units += len(requests)
-        size += len(requests) * backlog.costs.disk_bytes(queue.arm, queue.sets, len(requests[0].questions))
+        size += len(requests) * backlog.costs.disk_bytes(
+            queue.arm, queue.sets, len(requests[0].duty.questions)
+        )
         if units >= max_units or size >= PACK_BYTES:
             yield tasks
             tasks, pack, units, size = [], folder.new_pack_name(), 0, 0.0
@@ -131,12 +150,26 @@ def _pack(folder: str, pack: str, *records: list[str]) -> str:
     return pack
 
 
-def _gather(path: str, *packs: str) -> RunFolder:
-    folder = RunFolder(path)
-    await_files(folder.packs_path, packs)
-    return steps.gather(folder)
+def _packed(path: str, *packs: str) -> Packed:
+    return path, packs
 
 
-def _reduce(folder: RunFolder) -> None:
+def _await_packs(packed: Packed) -> RunFolder:
+    """The folder, once this machine sees those packs in it."""
+    folder = RunFolder(packed[0])
+    await_files(folder.packs_path, packed[1])
+    return folder
+
+
+def _judge(packed: Packed, cases: list[Case]) -> pa.Table:
+    folder = _await_packs(packed)
+    return judge(folder, folder.read_manifest(), cases)
+
+
+def _gather(packed: Packed, *judged: pa.Table) -> RunFolder:
+    return steps.gather(_await_packs(packed), judged)
+
+
+def _reduce(folder: RunFolder) -> Reduced:
     await_files(folder.path, [folder.results_path.name, folder.units_path.name])
-    steps.reduce(folder)
+    return steps.reduce(folder)

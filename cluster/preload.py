@@ -2,17 +2,14 @@
 
 import gc
 import os
-from contextlib import suppress
-from importlib import import_module
 
+from threshgrid.cluster.forks import import_quietly
 from threshgrid.cluster.worker import die_with_parent
 
 die_with_parent()
 del os.environ["PYTHONSAFEPATH"]  # an estimator's own subprocesses do not expect it
 
 gc.disable()
-for name in os.environ.pop("THRESHGRID_PRELOAD").split():
-    with suppress(Exception):  # the worker that needs it will say what is wrong
-        import_module(name)
+import_quietly(os.environ.pop("THRESHGRID_PRELOAD").split())
 gc.freeze()  # so that workers share these pages, and never search them for garbage
 gc.enable()

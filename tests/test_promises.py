@@ -34,11 +34,11 @@ class Outcome(NamedTuple):
         return f1_score(self.new.y, self.new.decision)
 
 
-def run(folder, train, data=None, **changes):
+def run(folder, train, data=None, arms=ARMS, **changes):
     folder.mkdir(exist_ok=True)
     train.to_csv(folder / "train.csv", index=False)
     data = {"path": folder / "train.csv", "label": "y"} | (data or {})
-    return run_here(ARMS | changes | {"data": data}, folder / "run")
+    return run_here(arms | changes | {"data": data}, folder / "run")
 
 
 def deploy(folder, new, *options):
@@ -67,7 +67,7 @@ def verdict(folder):
 )
 def test_the_promise_holds_on_new_rows(tmp_path, kind, answers, split, promised, delivered):
     train, new = pairs.pair(kind)
-    run(tmp_path, train, answers)
+    run(tmp_path, train, answers, arms={})
     outcome = deploy(tmp_path, new)
     assert outcome.promised == pytest.approx(promised, abs=0.06)
     assert outcome.delivered == pytest.approx(delivered, abs=0.05)

@@ -7,10 +7,12 @@ import pandas as pd
 import pytest
 from studies import ROOT, command, plan_of, run_here, small_study
 
-from threshgrid import load_model
+from threshgrid import load_model, open_run
 from threshgrid.analysis.answer import Answer
 from threshgrid.analysis.verdict import conclusions
+from threshgrid.tasks.planning.defaults import with_default_arms
 from threshgrid.tasks.store.folder import RunFolder
+from threshgrid.tasks.store.upgrade import with_folders_defaults
 from threshgrid.tasks.study.load import load_study
 from threshgrid.tasks.tables.reduction import Tables
 
@@ -40,6 +42,27 @@ def test_a_run_goes_on_without_a_fit(stored):
 def test_a_saved_model_gives_the_same_decisions(stored):
     command("predict", "model", "data.csv", "--out", "again.csv")
     pd.testing.assert_frame_equal(pd.read_csv("again.csv"), pd.read_csv("decisions.csv"))
+
+
+def test_an_older_race_keeps_its_table_and_its_finalists_until_it_is_completed(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(ROOT / "tests/stored/format-2-race", tmp_path / "stored"))
+    race, before = open_run("run").tables["race"], pd.read_csv("results.csv")
+    assert (len(race), race["score"].notna().all()) == (7, True)
+    assert set(race.query("outcome == 'final'")["classifier"]) == set(before["classifier"])
+    assert open_run("run").fit().card.expected.best_of_arms == 7
+    results = run_here(load_study("study.toml", {"race": False}).model_dump(exclude_unset=True), "run")
+    assert len(results) == 8 * len(before) // 2
+
+
+@pytest.mark.parametrize("name", ["format-1", "format-2"])
+def test_an_older_folder_gets_its_own_releases_defaults(tmp_path, name):
+    stored = shutil.copytree(ROOT / "tests/stored" / name, tmp_path / "stored")
+    earlier = RunFolder(stored / "run").read_manifest().study
+    study = with_default_arms(
+        with_folders_defaults(load_study({"data": {"label": "y"}}), RunFolder(stored / "run").read_manifest())
+    )
+    assert (study.inner_folds, earlier.inner_folds, study.blend) == (3, 3, False)
+    assert ("catboost_small" in study.classifiers, study.races) == (name == "format-2",) * 2
 
 
 @pytest.mark.parametrize("goes_on", [False, True])

@@ -19,7 +19,7 @@ def test_the_tutorial_runs_as_written(tmp_path):
         ["bash", "-ec", script], cwd=tmp_path, env=os.environ | {"PATH": path}, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
-    assert "30 to answer from stored scores and 0 to train" in done.stderr
+    assert "30 already done and 0 to train" in done.stderr
     assert "runs/budget --technique 'expected_cost(fp=150, fn=Amount) if flagged <= 0.1'" in done.stdout
     assert "Kind has a category that the model never saw in 1 row" in done.stderr
     assert "Rows are split forward in time by" in (tmp_path / "runs/claims/report.html").read_text()

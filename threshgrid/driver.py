@@ -1,23 +1,25 @@
-"""One run from start to end: plan, fan the units out, then gather, reduce and report."""
+"""One run from start to end: plan, run and judge the owed units until none is left, and report."""
 
 import os
 import socket
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
-from functools import partial
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import cache, partial
 
 from distributed import Client
 
 from threshgrid import outputs
 from threshgrid.cluster.execution import Execution
-from threshgrid.cluster.forks import forking
+from threshgrid.cluster.forks import forking, owns_process
 from threshgrid.cluster.local import local_pool, worker_count
 from threshgrid.cluster.pool import Pool, borrowed
 from threshgrid.cluster.progress import Progress
 from threshgrid.request import RunRequest
 from threshgrid.tasks.errors import InputError
+from threshgrid.tasks.fitting.learners import hasten_imports
 from threshgrid.tasks.fitting.samplers import PATHS
+from threshgrid.tasks.planning.defaults import with_default_arms
 from threshgrid.tasks.planning.plan import Plan
 from threshgrid.tasks.store.folder import RunFolder, data_paths
 from threshgrid.tasks.store.heartbeat import Heartbeat, write_heartbeat
@@ -25,8 +27,8 @@ from threshgrid.tasks.store.visibility import await_files
 from threshgrid.tasks.study.learners import BUILT_IN
 from threshgrid.tasks.study.model import Study
 from threshgrid.tasks.study.ratio import ORIGINAL
-from threshgrid.tasks.tables.reduction import Tables
-from threshgrid.tasks.tables.stages import after_heats
+from threshgrid.tasks.tables.reduction import Reduced, Tables
+from threshgrid.tasks.tables.rounds import next_round
 from threshgrid.terminal.briefing import brief, brief_final
 from threshgrid.terminal.progress import progress_display
 from threshgrid.terminal.streams import print_log, print_stderr
@@ -36,9 +38,13 @@ OpenPool = Callable[[Plan], AbstractContextManager[Pool]]
 
 @contextmanager
 def on_this_machine(study: Study, workers: int | None) -> Iterator[OpenPool]:
-    """Yields what opens a local pool. Its workers' libraries load meanwhile, while the data is read."""
+    """Yields what opens a local pool, whose workers are forked from a process that has their libraries."""
+    study = with_default_arms(study)
+    if owns_process():
+        hasten_imports(study)
     names = {table.estimator or name for name, table in study.classifiers.items()}
     paths = [BUILT_IN[name].path for name in names & BUILT_IN.keys()]
+    paths += [BUILT_IN["lightgbm"].path] * any(table.form for table in study.classifiers.values())
     paths += [PATHS["undersample"]] * (study.ratios != (ORIGINAL,))
     with forking(["threshgrid.cluster.graph", *sorted(path.rpartition(".")[0] for path in paths)]):
         yield lambda plan: local_pool(workers or worker_count(plan.backlog), imports_main=_names_main(plan))
@@ -74,9 +80,11 @@ def drive(request: RunRequest, open_pool: OpenPool) -> Tables:
         plan.save()
         plan.datasets.clear()  # workers map the saved copy
 
-        if len(plan.backlog) or plan.manifest.is_racing:
-            return _write_outputs(folder, is_reduced=_run_units(plan, open_pool))
-        return Tables.read(folder) if outputs.are_current(folder) else outputs.write_all(folder)
+        if not len(plan.backlog) and not plan.manifest.is_racing and outputs.are_current(folder):
+            return Tables.read(folder)
+        tables = _run_rounds(plan, open_pool)
+        outputs.write_report(tables)
+        return tables
 
 
 def _names_main(plan: Plan) -> bool:
@@ -91,26 +99,30 @@ def _checked_plan(request: RunRequest) -> Plan:
     return plan
 
 
-def _run_units(plan: Plan, open_pool: OpenPool) -> bool:
-    """Returns, once the workers are given back, whether they wrote the results and the tables too."""
-    with open_pool(plan) as pool:
-        if pool.dashboard:
-            print_stderr(f"Dashboard: {pool.dashboard}")
-        if pool.tunnel:
-            print_stderr(f"  To open it on your own machine, first run this command there: {pool.tunnel}")
-        if plan.manifest.is_racing and not _run_stage(plan, pool):
-            plan.folder.pack()
-        if plan.manifest.entrants:
-            was_racing, plan = plan.manifest.is_racing, after_heats(plan)
-            if was_racing:
-                brief_final(plan)
-        return _run_stage(plan, pool)
+def _run_rounds(plan: Plan, open_pool: OpenPool) -> Tables:
+    """Runs and judges what is owed until nothing is. Workers start only once there are units for them."""
+    with ExitStack() as stack:
+        pool = cache(lambda: _announced(stack.enter_context(open_pool(plan))))
+        while True:
+            reduced = _run_graphs(plan, pool()) if len(plan.backlog) else None
+            if not plan.manifest.is_racing:
+                break
+            plan = next_round(plan, _tables(plan.folder, reduced))
+            plan.folder.write_manifest(plan.manifest)
+            brief_final(plan)
+    return _tables(plan.folder, reduced)
 
 
-def _run_stage(plan: Plan, pool: Pool) -> bool:
-    """Runs the plan's units as a graph, and returns whether the steps that follow them ended well."""
-    if not len(plan.backlog):
-        return False
+def _announced(pool: Pool) -> Pool:
+    if pool.dashboard:
+        print_stderr(f"Dashboard: {pool.dashboard}")
+    if pool.tunnel:
+        print_stderr(f"  To open it on your own machine, first run this command there: {pool.tunnel}")
+    return pool
+
+
+def _run_graphs(plan: Plan, pool: Pool) -> Reduced | None:
+    """Runs the plan's units. If the workers also judged them and wrote the tables, it returns those."""
     dashboard, tunnel = pool.dashboard, pool.tunnel
     with progress_display() as display:
 
@@ -129,12 +141,13 @@ def _run_stage(plan: Plan, pool: Pool) -> bool:
             )
             write_heartbeat(plan.folder, heartbeat)
 
-        return Execution(pool, plan.folder, plan.backlog, show).run()
+        execution = Execution(pool, plan.folder, plan.backlog, show)
+        return execution.reduced if execution.run() else None
 
 
-def _write_outputs(folder: RunFolder, *, is_reduced: bool) -> Tables:
-    if is_reduced and await_files(folder.path, [folder.results_path.name, folder.units_path.name]):
-        outputs.write_report(tables := Tables.read(folder))
-        return tables
+def _tables(folder: RunFolder, reduced: Reduced | None) -> Tables:
+    """The tables that the workers wrote or, if they did not, that the driver writes now."""
+    if reduced and await_files(folder.path, [folder.results_path.name, folder.units_path.name]):
+        return Tables.read(folder, reduced)
     folder.pack()
-    return outputs.write_all(folder)
+    return outputs.write_tables(folder)

@@ -6,14 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from threshgrid.tasks.errors import InputError
-from threshgrid.tasks.planning.migration import read_upgraded
 from threshgrid.tasks.planning.plan import Plan, make_plan
 from threshgrid.tasks.planning.reading import copies_of_lost_files
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.study.load import BUILTIN_STUDIES, load_study
-from threshgrid.tasks.study.model import Study, without_effort
+from threshgrid.tasks.study.model import Study, unsettled
 from threshgrid.tasks.study.presets import EffortName
-from threshgrid.tasks.tables.stages import at_present_stage
+from threshgrid.tasks.tables.rounds import at_present_round
 
 
 @dataclass(frozen=True)
@@ -26,15 +25,15 @@ class RunRequest:
 
     def plan(self) -> Plan:
         copies = copies_of_lost_files(self.study, self.repeats) if self.repeats else {}
-        return at_present_stage(
+        return at_present_round(
             make_plan(self.study, self.folder, self.frames, own_data=self.own_data, already_read=copies)
         )
 
     def plan_at(self, effort: EffortName, like: Plan) -> Plan:
         """The plan for another effort, on the data of a plan that is already made."""
-        table = without_effort(self.study.model_dump(exclude_unset=True)) | {"effort": effort}
+        table = unsettled(self.study.model_dump(exclude_unset=True), ["effort"]) | {"effort": effort}
         read = {name: (like.manifest.data[name], dataset) for name, dataset in like.datasets.items()}
-        return at_present_stage(make_plan(Study.model_validate(table), self.folder, already_read=read))
+        return at_present_round(make_plan(Study.model_validate(table), self.folder, already_read=read))
 
 
 def request_run(
@@ -53,10 +52,9 @@ def request_run(
     options, data_options = dict(options or {}), data_options or {}
     own_data, repeats = False, None
     if not isinstance(source, Mapping) and source not in BUILTIN_STUDIES and RunFolder(source).exists():
-        folder, stored = RunFolder(source), read_upgraded(RunFolder(source)).study
+        folder, stored = RunFolder(source), RunFolder(source).read_manifest().study
         source, out = _as_table(stored), out or folder.path
-        if "effort" in options:
-            source = without_effort(source)
+        source = unsettled(source, options)
         own_data = frames is None and not {"path", "test_path"} & data_options.keys()
         repeats = folder if own_data and Path(out) != folder.path else None
         if added := options.get("techniques"):

@@ -82,6 +82,12 @@ class Technique(ABC):
         return self.objective.columns if self.objective else ()
 
     @property
+    def is_budget(self) -> bool:
+        """Whether it asks for the most positives within caps on the alerts, and for no more than that."""
+        is_capped = bool(self.constraints) and all(rule.cap_on_alerts for rule in self.constraints)
+        return is_capped and self.objective_name == "tpr" and not self.needs_holdout
+
+    @property
     def flagging(self) -> str:
         """Which rows its threshold flags, as a formula."""
         return "score >= threshold"

@@ -147,3 +147,8 @@ class DataSettings(FileSettings):
         if self.test_column is not None and self.test_path is not None:
             raise ValueError("`test_column` and `test_path` each name a test set. Remove one of them.")
         return self
+
+    def on_reading(self, *ignored: str) -> dict[str, object]:
+        """The stated settings that decide how the files are read."""
+        unread = {"path", "test_path", "note", "known", "folds", *ignored}
+        return self.model_dump(mode="json", exclude=unread, exclude_defaults=True)

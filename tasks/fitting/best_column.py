@@ -5,19 +5,18 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.linear_model import LogisticRegression
 
+from threshgrid.tasks.fitting.logistic import fit_logistic
 from threshgrid.threshold import Curve
 
-MIN_SLOPE = 1e-3
+MIN_SLOPE = 1e-3  # outliers must not reverse the order
 
 
-class BestColumn(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+class BestColumn:
     """Ranks rows by the column whose AUC is farthest from chance, upward or downward.
 
     A logistic curve maps that column to probabilities. It keeps the order, and it lets the scores of
-    inner folds be pooled even when they chose different columns.
+    several folds be pooled even when they chose different columns.
     """
 
     def fit(self, X: NDArray[Any], y: NDArray[Any], sample_weight: NDArray[Any] | None = None) -> Self:
@@ -27,9 +26,10 @@ class BestColumn(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         column = X[:, self.column_]
         self.centre_ = float(np.median(column))
         self.scale_ = float(np.copysign(column.std() or 1.0, lifts[self.column_]))
-        curve = LogisticRegression().fit(self._evidence(X)[:, None], y, sample_weight=sample_weight)
-        self.slope_ = max(float(curve.coef_[0, 0]), MIN_SLOPE)  # outliers must not reverse the order
-        self.intercept_ = float(curve.intercept_[0])
+        (slope,), self.intercept_ = fit_logistic(
+            self._evidence(X)[None], y == 1, sample_weight, pull=0.5, towards=0, least=MIN_SLOPE
+        )
+        self.slope_ = float(slope)
         return self
 
     def predict_proba(self, X: NDArray[Any]) -> NDArray[np.float64]:

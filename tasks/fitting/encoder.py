@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from threshgrid.tasks.data.dataset import Dataset, Floats
 from threshgrid.tasks.data.schema import MAX_LEVELS
-from threshgrid.tasks.fitting.recipe import RECIPE_VERSION
+from threshgrid.tasks.fitting.recipe import Conventions
 from threshgrid.tasks.fitting.splits import Rows
 
 Matrix = NDArray[np.floating]
@@ -122,7 +122,7 @@ class Encoder:
         dataset: Dataset,
         rows: Rows,
         standardize: tuple[str, ...] | None,
-        recipe_version: int = RECIPE_VERSION,
+        conventions: Conventions = Conventions(),  # noqa: B008 (frozen)
     ) -> Self:
         """Learns from `rows` alone. `standardize` names columns; None means every numeric one."""
         named = {name.strip().casefold() for name in standardize or ()}
@@ -130,16 +130,26 @@ class Encoder:
         for feature, column in dataset.columns():
             if feature.levels is None:
                 scaled = standardize is None or feature.column.casefold() in named
-                fitted.append(Number.fit(feature.name, column[rows], scaled, may_clip=recipe_version > 2))
+                fitted.append(Number.fit(feature.name, column[rows], scaled, conventions.clips_outliers))
             else:
                 fitted.append(
-                    Category.fit(feature.name, column[rows], feature.levels, may_pool=recipe_version > 1)
+                    Category.fit(feature.name, column[rows], feature.levels, conventions.pools_levels)
                 )
         return cls(tuple(fitted))
 
     @property
     def names(self) -> list[str]:
         return [name for feature in self.features for name in feature.names]
+
+    @property
+    def discrete_blocks(self) -> list[list[int]]:
+        """The columns that must not be interpolated: each category's, and each mark for a gap."""
+        blocks, start = [], 0
+        for feature in self.features:
+            end = start + len(feature.names)
+            blocks.append(list(range(start if isinstance(feature, Category) else start + 1, end)))
+            start = end
+        return [block for block in blocks if block]
 
     def transform(
         self, features: NDArray[np.float64], rows: Rows, dtype: type[np.floating], order: Literal["C", "F"]

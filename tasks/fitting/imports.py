@@ -56,6 +56,20 @@ def import_class(path: str) -> Any:
     return found
 
 
+def import_without_sklearn(library: str) -> Any:
+    """A booster's library, which is far quicker to import without its scikit-learn classes.
+
+    It then lacks them for good, so this is only for a process that runs none of the user's code.
+    """
+    if "sklearn" in sys.modules:
+        return importlib.import_module(library)
+    sys.modules["sklearn"] = None  # type: ignore[assignment]
+    try:
+        return importlib.import_module(library)
+    finally:
+        del sys.modules["sklearn"]
+
+
 @cache
 def version_of(path: str) -> str:
     """The library's version. Code that has none stands for itself, so an edit cannot reuse old scores."""

@@ -7,13 +7,14 @@ from importlib.util import find_spec
 from typing import Any
 
 from threshgrid.tasks.errors import InputError
-from threshgrid.tasks.fitting.imports import MOVED, import_class, parameters_of
+from threshgrid.tasks.fitting.imports import MOVED, import_class, import_without_sklearn, parameters_of
 from threshgrid.tasks.fitting.objects import THREAD_PARAMETERS as THREAD_PARAMETERS
 from threshgrid.tasks.fitting.objects import import_path, rebuild
 from threshgrid.tasks.fitting.recipe import Component
 from threshgrid.tasks.study.learners import BUILT_IN as BUILT_IN
 from threshgrid.tasks.study.learners import Learner as Learner
 from threshgrid.tasks.study.learners import plain_name
+from threshgrid.tasks.study.model import Study
 
 TREE_PARAMETERS = ("n_estimators", "iterations", "num_boost_round", "num_trees")
 WEIGHT_PARAMETERS = ("scale_pos_weight", "class_weight")
@@ -56,6 +57,14 @@ def learner_for(component: Component) -> Learner:
     if component.engine:
         return _onedal(component.name)
     return BUILT_IN.get(component.name) or _imported(component.name)
+
+
+def hasten_imports(study: Study) -> None:
+    """Spares a command the import of scikit-learn, if all that LightGBM will run in it is our own."""
+    tables = study.classifiers.items()
+    is_ours = all((one.estimator or name) in BUILT_IN for name, one in tables)
+    if is_ours and any(one.form or (one.estimator or name) == "lightgbm" for name, one in tables):
+        import_without_sklearn("lightgbm")
 
 
 def _unstated(defaults: dict[str, Any], stated: Iterable[str]) -> dict[str, Any]:

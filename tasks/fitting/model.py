@@ -12,12 +12,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from threshgrid.tasks.data.dataset import Dataset, Flags, Floats
+from threshgrid.tasks.data.schema import Schema
 from threshgrid.tasks.digest import derive_seed
 from threshgrid.tasks.fitting.encoder import Encoder, Matrix
+from threshgrid.tasks.fitting.forms import FormedRows
 from threshgrid.tasks.fitting.learners import Learner, build_estimator, learner_for, weight_keyword
 from threshgrid.tasks.fitting.recipe import Recipe
-from threshgrid.tasks.fitting.samplers import SYNTHETIC, Sample, TrainingRows, draw_sample
-from threshgrid.tasks.fitting.splits import Rows
+from threshgrid.tasks.fitting.samplers import SYNTHETIC, Sample, TrainingRows, draw_sample, reads_features
+from threshgrid.tasks.fitting.splits import Rows, Splitter
+from threshgrid.tasks.fitting.terms import Terms, name_of
 
 CHUNK_ROWS = 16_384  # small enough to stay in cache while every tree walks it
 MAX_ENCODERS = 256  # kept for each data set
@@ -30,15 +33,21 @@ class FittedModel:
     """A fitted estimator with its encoder. It gives scores, and has no threshold."""
 
     learner: Learner
-    encoder: Encoder
+    encoder: Encoder | Terms
     estimator: Any
     prior: float  # the positives' share of what it was fitted on
 
-    @property
-    def chosen_column(self) -> str | None:
+    def chosen_column(self, schema: Schema) -> str | None:
         """The column that the baseline chose, or None for any other estimator."""
-        column = getattr(self.estimator, "column_", None)
-        return self.encoder.names[column] if isinstance(column, int) else None
+        if not isinstance(column := getattr(self.estimator, "column_", None), int):
+            return None
+        if isinstance(self.encoder, Encoder):
+            return self.encoder.names[column]
+        return name_of(self.encoder.terms[column], schema.features)
+
+    @property
+    def gives_probabilities(self) -> bool:
+        return hasattr(self.estimator, "predict_proba")
 
     def score(self, features: NDArray[np.float64], rows: Rows) -> Floats:
         """The rows' probabilities of being positive or, if it gives none, their decision function."""
@@ -50,7 +59,7 @@ class FittedModel:
 
     def _score_chunk(self, matrix: Matrix) -> Floats:
         rows = self.encoder.as_input(matrix)
-        if not hasattr(self.estimator, "predict_proba"):
+        if not self.gives_probabilities:
             return np.asarray(self.estimator.decision_function(rows), dtype=np.float64)
         one_thread = {str(self.learner.thread_parameter): 1} if self.learner.threads_per_call else {}
         return np.asarray(self.estimator.predict_proba(rows, **one_thread)[:, 1], dtype=np.float64)
@@ -61,17 +70,14 @@ def train(
 ) -> tuple[FittedModel, Sample]:
     """Encodes, samples and fits, from `rows` alone. Randomness follows from the seed and `coordinates`."""
     learner = learner_for(recipe.learner)
-    encoder = Encoder.raw(dataset) if recipe.learner.raw_frame else _shared_encoder(dataset, recipe, rows)
-    encode = partial(encoder.transform, dataset.features, dtype=learner.dtype, order=learner.order)
     # No classifier in this seed: all of them are compared on the same sample.
     sample_seed = derive_seed(recipe.seed, "sample", recipe.ratio, *coordinates)
-    sample = draw_sample(
-        TrainingRows(rows, dataset.labels[rows], encoder, encode), recipe.sampler, recipe.ratio, sample_seed
-    )
+    training = _training_rows(dataset, recipe, rows, learner)
+    sample, encoder = draw_sample(training, recipe.sampler, recipe.ratio, sample_seed), training.encoder
 
     row_weights = None if dataset.weights is None else values_at(dataset.weights, sample.rows, sample.labels)
-    if row_weights is not None and recipe.recipe_version > 1:
-        row_weights /= row_weights.mean()  # learners weigh their penalties against the sum of the weights
+    if row_weights is not None and recipe.conventions.scales_weights:
+        row_weights /= row_weights.mean()
     all_weights = np.where(sample.labels, sample.positive_weight, 1.0)
     if row_weights is not None:
         all_weights *= row_weights
@@ -93,14 +99,29 @@ def train(
     return model, sample
 
 
+def _training_rows(dataset: Dataset, recipe: Recipe, rows: Rows, learner: Learner) -> TrainingRows:
+    """The rows with their encoder, in the form that the recipe's classifier takes."""
+    encoder: Encoder | Terms
+    if form := recipe.learner.form:
+        parts = Splitter(dataset, recipe.splits, recipe.seed).crossed(rows)
+        measures_distances = recipe.sampler is not None and reads_features(recipe.sampler.name)
+        formed = FormedRows(dataset, rows, parts, form, is_complete=measures_distances)
+        encoder, encode = formed.encoder, formed.encode
+    else:
+        encoder = Encoder.raw(dataset) if recipe.learner.raw_frame else _shared_encoder(dataset, recipe, rows)
+        encode = partial(encoder.transform, dataset.features)
+    as_wanted = partial(encode, dtype=learner.dtype, order=learner.order)
+    return TrainingRows(rows, dataset.labels[rows], encoder, as_wanted)
+
+
 def _shared_encoder(dataset: Dataset, recipe: Recipe, rows: Rows) -> Encoder:
     """The encoder of those rows. Every arm has the same, so a process fits it once."""
     fitted = _encoders.setdefault(dataset, {})
-    key = recipe.standardize, recipe.recipe_version, hashlib.sha256(rows.tobytes()).digest()
+    key = recipe.standardize, recipe.conventions, hashlib.sha256(rows.tobytes()).digest()
     if (encoder := fitted.get(key)) is None:
         if len(fitted) >= MAX_ENCODERS:
             fitted.clear()
-        encoder = Encoder.fit(dataset, rows, recipe.standardize, recipe.recipe_version)
+        encoder = Encoder.fit(dataset, rows, recipe.standardize, recipe.conventions)
         fitted[key] = encoder
     return encoder
 

@@ -9,12 +9,25 @@ from threshgrid.tasks.digest import digest
 from threshgrid.tasks.fitting.objects import without_pickles
 from threshgrid.tasks.settings import Settings
 from threshgrid.tasks.study.classifiers import Engine
+from threshgrid.tasks.study.learners import Form
 from threshgrid.tasks.study.search import Params
 
 # Raise it when the same settings start to give other results. A data set keeps the one it began with.
-# From version 2, fits get weights of mean 1, rare levels are pooled, and a guarantee counts groups.
-# From version 3, outliers are reined in, splits may be staggered, and a race never tunes on later periods.
 RECIPE_VERSION = 3
+
+
+class Conventions(Settings):
+    """Details of the method that came with a recipe version. Only an upgraded folder has any turned off."""
+
+    scales_weights: bool = True  # to a mean of 1, as learners weigh their penalties against the sum
+    pools_levels: bool = True
+    counts_groups: bool = True  # in a guarantee
+    has_fine_bins: bool = True  # in oneDAL's forests
+    clips_outliers: bool = True
+    staggers_groups: bool = True
+    has_forms: bool = True  # whether a learner takes its own form where none is stated
+    spends_budgets: bool = True
+    lists_dropped: bool = True  # whether an arm that a race dropped is in the results
 
 
 class DataIdentity(Settings):
@@ -26,7 +39,7 @@ class DataIdentity(Settings):
 class Splits(Settings):
     kind: Literal["stratified", "grouped", "time", "fixed"]
     folds: int
-    inner_folds: int
+    inner_folds: int | None = None
     holdout: float
     starts: tuple[int, ...] | None = None  # the first time of each tested period; None: equally many rows
     staggered: bool = False  # whether a group is tested in just one of its periods, and not in all
@@ -46,10 +59,12 @@ class Component(Settings):
     version: str | None = None  # of its library, or a hash of the user's own source
     parts: dict[str, str] = Field(default_factory=dict)  # the version of each class that its params name
     raw_frame: bool = False
+    form: Form | None = None
 
 
 class Recipe(Settings):
     recipe_version: int
+    conventions: Conventions = Conventions()
     seed: int
     data: DataIdentity
     standardize: tuple[str, ...] | None = None
@@ -62,6 +77,8 @@ class Recipe(Settings):
     def key(self) -> str:
         """A hash of the recipe.
 
-        Unset fields are left out, so that a new optional one does not orphan stored units.
+        Unset fields are left out, so that a new optional one does not orphan stored units. So are the
+        conventions, for which the version stands.
         """
-        return digest(without_pickles(self.model_dump(mode="json", exclude_defaults=True)))
+        fields = self.model_dump(mode="json", exclude={"conventions"}, exclude_defaults=True)
+        return digest(without_pickles(fields))

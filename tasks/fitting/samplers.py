@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from threshgrid.tasks.data.dataset import Flags
-from threshgrid.tasks.fitting.encoder import Category, Encoder, Matrix
+from threshgrid.tasks.fitting.encoder import Encoder, Matrix
 from threshgrid.tasks.fitting.imports import import_class, parameters_of
 from threshgrid.tasks.fitting.recipe import Component
 from threshgrid.tasks.fitting.splits import Rows
+from threshgrid.tasks.fitting.terms import Terms
 from threshgrid.tasks.study.ratio import ORIGINAL, negatives_per_positive
 
 SYNTHETIC = -1  # stands in for the row number of a row that is not in the data
@@ -40,7 +41,7 @@ class TrainingRows:
 
     rows: Rows
     labels: Flags
-    encoder: Encoder
+    encoder: Encoder | Terms
     encode: Callable[[Rows], Matrix]
 
     def pick(self, positions: Rows | slice = slice(None), positive_weight: float = 1.0) -> Sample:
@@ -127,7 +128,7 @@ def _smote(training: TrainingRows, params: dict[str, Any]) -> Sample:
     from imblearn.over_sampling import SMOTE, SMOTEN, SMOTENC
 
     whole = training.pick()
-    blocks = _discrete_blocks(training.encoder)
+    blocks = training.encoder.discrete_blocks
     numeric = np.setdiff1d(np.arange(whole.matrix.shape[1]), [index for block in blocks for index in block])
     levels = [_level_in(whole.matrix[:, block]) for block in blocks]
     compact = np.column_stack([whole.matrix[:, numeric].astype(np.float64), *levels])
@@ -149,16 +150,6 @@ def _smote(training: TrainingRows, params: dict[str, Any]) -> Sample:
         np.concatenate([whole.labels, np.ones(len(made), dtype=bool)]),
         np.concatenate([whole.matrix, synthetic]),
     )
-
-
-def _discrete_blocks(encoder: Encoder) -> list[list[int]]:
-    """The encoded columns that must not be interpolated: each category's, and each mark for a gap."""
-    blocks, start = [], 0
-    for feature in encoder.features:
-        end = start + len(feature.names)
-        blocks.append(list(range(start if isinstance(feature, Category) else start + 1, end)))
-        start = end
-    return [block for block in blocks if block]
 
 
 def _level_in(block: Matrix) -> NDArray[np.intp]:

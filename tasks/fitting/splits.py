@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from threshgrid.tasks.data.dataset import UNDATED, Dataset
 from threshgrid.tasks.digest import derive_seed
 from threshgrid.tasks.fitting.recipe import Splits
+from threshgrid.threshold.inputs import effective_rows
 
 Rows = NDArray[np.intp]
 Parts = NDArray[np.int8]
@@ -18,12 +19,26 @@ Shares = NDArray[np.float64]
 
 MIN_TO_FIT = 2  # rows of each class; SMOTE needs a neighbour
 GOLDEN = (5**0.5 - 1) / 2
+ALL_ROWS = -1  # in place of a fold, for the model that is saved
+INNER_FOLDS = 3  # where a study states none, and a fold has no others to tune on
+CROSS_FOLDS = 5
+CROSS_PERIODS = 12
 NO_PART = 127  # later than every part, so never tested and never in the past
 
 
 class Split(NamedTuple):
     train: Rows
     test: Rows
+
+
+class ClassSizes(NamedTuple):
+    """How many rows of equal weight each class is worth."""
+
+    positives: float
+    negatives: float
+
+    def split_into(self, parts: int) -> "ClassSizes":
+        return ClassSizes(self.positives / parts, self.negatives / parts)
 
 
 @dataclass(frozen=True)
@@ -36,6 +51,8 @@ class Splitter:
 
     def outer(self, draw: int, fold: int) -> Split:
         """One fold of the `draw`-th partition. It is the same for every arm."""
+        if fold == ALL_ROWS:
+            return Split(np.arange(len(self.dataset.labels)), np.arange(0))
         if (is_test := self.dataset.is_test) is not None:
             return Split(np.flatnonzero(~is_test), np.flatnonzero(is_test))
         parts = _outer_parts(self, draw)
@@ -45,12 +62,32 @@ class Splitter:
         return self._forward(rows, parts, fold + 1)
 
     def inner(self, rows: Rows, *coordinates: int) -> list[Split]:
-        """The inner folds of a training fold: forward in time if the rows allow it, and else at random."""
-        folds = self.splits.inner_folds
-        if forward := self._forward_splits(rows, _even_shares(folds + 1)):
+        """The inner folds of a training fold: forward in time if the rows allow it, and else at random.
+
+        Unless their number is stated, one later half is all that goes forward.
+        """
+        if forward := self._forward_splits(rows, _even_shares((self.splits.inner_folds or 1) + 1)):
             return forward
+        folds = self.splits.inner_folds or INNER_FOLDS
         parts = self._deal(rows, _even_shares(folds), "inner", *coordinates)
         return [Split(rows[parts != fold], rows[parts == fold]) for fold in range(folds)]
+
+    def crossed(self, rows: Rows) -> list[Split]:
+        """Parts of the rows, by position, each with those that it may learn from.
+
+        These are of other groups and, if the rows have several times, of earlier periods.
+        """
+        parts = self._deal(rows, _even_shares(CROSS_FOLDS), "crossed")
+        sides = [(parts != part, parts == part) for part in range(CROSS_FOLDS)]
+        if (times := self.dataset.times) is not None and np.ptp(times[rows]):
+            periods = _deal_by_time(times[rows], _even_shares(CROSS_PERIODS))
+            anyone = np.ones(len(rows), dtype=bool)
+            sides = [
+                (known & (periods < period), tested & (periods == period))
+                for period in np.unique(periods)
+                for known, tested in (sides if self.dataset.groups is not None else [(anyone, anyone)])
+            ]
+        return [Split(*map(np.flatnonzero, pair)) for pair in sides]
 
     def holdout(self, rows: Rows, *coordinates: int) -> Split:
         """The rows to fit on and those set aside, which are the latest if the rows allow it."""
@@ -84,6 +121,20 @@ class Splitter:
                 is_tested &= _turns(groups[rows], self.dataset.labels[rows], parts, random) == part
             past = past[~np.isin(groups[past], groups[rows[is_tested]])]
         return Split(past, rows[is_tested])
+
+
+def tested_rows(dataset: Dataset, splits: Splits) -> ClassSizes:
+    """How many rows of equal weight one iteration's test rows are worth."""
+    rows = np.concatenate([Splitter(dataset, splits, 0).outer(0, fold).test for fold in range(splits.folds)])
+    weights = np.ones(len(rows)) if dataset.weights is None else dataset.weights[rows]
+    # The spread of random folds shows how alike a group's rows are. Other splits must assume the worst.
+    owners = (
+        dataset.groups[rows]
+        if (splits.folds == 1 or splits.staggered) and dataset.groups is not None
+        else rows
+    )
+    classes = dataset.labels[rows], ~dataset.labels[rows]
+    return ClassSizes(*(effective_rows(np.bincount(owners[side], weights[side])) for side in classes))
 
 
 @lru_cache(maxsize=16)

@@ -6,9 +6,10 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 from threshgrid.tasks.planning.costs import CostModel, ScoreSets
+from threshgrid.tasks.store.duties import Duty, duties, sets_needed
 from threshgrid.tasks.store.ledger import Ledger
-from threshgrid.tasks.store.manifest import Arm, Manifest, Question, Unit
-from threshgrid.tasks.units.scoring import sets_needed
+from threshgrid.tasks.store.manifest import Arm, Manifest, Unit
+from threshgrid.tasks.units.scoring import OUTER_SETS
 from threshgrid.tasks.units.work import UnitRequest
 
 MAX_SINGLE_UNITS = 5_000  # with more, short units go in batches
@@ -27,7 +28,7 @@ class ArmQueue:
 
 
 class Backlog:
-    """The units of the present stage that the ledger does not show as done. `total` counts the done ones too.
+    """The units of the present round that the ledger does not show as done. `total` counts the done ones too.
 
     While a race is open, the estimates include its final, as if the costliest arms reached it.
     """
@@ -37,17 +38,17 @@ class Backlog:
         self.queues: list[ArmQueue] = []
         self.total = 0
         self.refits = 0  # finished units that must be fitted again, for scores that they did not keep
-        self.is_last_stage = not manifest.is_racing
-        self._manifest, self._ledger = manifest, ledger
-        for index, arm, units, questions in _distinct_arms(manifest):
-            queues = self._queues(index, arm, units, questions)
-            self.queues += queues
-            self.total += len(units)
-            of_heat = (
-                set() if manifest.asked_in_heat(arm) else {one.key for one in manifest.heat_questions(arm)}
+        self.manifest, self._ledger = manifest, ledger
+        for owed in _distinct_arms(manifest):
+            self.queues += (queues := self._queues(owed))
+            self.total += len(owed.units)
+            to_fit = (
+                ledger[request.unit]
+                for queue in queues
+                if queue.sets & OUTER_SETS
+                for request in queue.requests
             )
-            to_fit = (request.unit for queue in queues if queue.sets for request in queue.requests)
-            self.refits += sum(not ledger[unit].answered <= of_heat for unit in to_fit)
+            self.refits += sum(bool(state.answered or state.kept) for state in to_fit)
 
     def __len__(self) -> int:
         return sum(len(queue.requests) for queue in self.queues)
@@ -55,18 +56,16 @@ class Backlog:
     @cached_property
     def final(self) -> list[ArmQueue]:
         """What the open races' finals would owe. The first use should come after any pilot fits."""
-        manifest = self._manifest
-
-        def seconds(arm: Arm) -> float:
-            return self.costs.seconds(arm, sets_needed(arm.recipe, manifest.questions(arm)))
-
-        finalists = manifest.finalists_among(sorted(manifest.entrants, key=seconds, reverse=True))
-        places = {arm.coordinates: index for index, arm in enumerate(manifest.arms)}
+        if not (manifest := self.manifest).is_racing:
+            return []
+        tested = frozenset({"test"})
+        costliest = sorted(manifest.fitted_arms, key=lambda arm: -self.costs.seconds(arm, tested))
         return [
             queue
-            for arm in finalists
+            for owed in _distinct_arms(manifest.after_race(costliest))
+            if owed.arm.stage == "final"
             for queue in self._queues(
-                places[arm.coordinates], arm, manifest.units(arm), manifest.questions(arm)
+                owed._replace(units=[unit for unit in owed.units if unit.iteration or owed.arm.is_nested])
             )
         ]
 
@@ -84,7 +83,7 @@ class Backlog:
     def wall_seconds(self, cores: int) -> float:
         """About how long the units take on that many cores.
 
-        Longest first, a stage ends about when the average core does, or with its longest unit.
+        Longest first, a round ends about when the average core does, or with its longest unit.
         """
         return sum(
             max([self.seconds_of(stage) / cores, *map(self.unit_seconds, stage)])
@@ -94,14 +93,13 @@ class Backlog:
     def disk_bytes(self) -> float:
         return sum(
             len(queue.requests)
-            * self.costs.disk_bytes(queue.arm, queue.sets, len(queue.requests[0].questions))
+            * self.costs.disk_bytes(queue.arm, queue.sets, len(queue.requests[0].duty.questions))
             for queue in (*self.queues, *self.final)
         )
 
     def worker_memory(self) -> float:
         """The bytes that one worker needs for the largest arm."""
-        waiting = (arm for arm in self._manifest.entrants if arm.stage == "heat")
-        return max(map(self.costs.memory_bytes, (*(queue.arm for queue in self.queues), *waiting)), default=0)
+        return max((self.costs.memory_bytes(queue.arm) for queue in (*self.queues, *self.final)), default=0)
 
     def batches(self) -> Iterator[tuple[ArmQueue, tuple[UnitRequest, ...]]]:
         """Every unit, longest first. Each is a batch of its own, unless there are thousands of short ones."""
@@ -111,24 +109,25 @@ class Backlog:
             for start in range(0, len(queue.requests), size):
                 yield queue, tuple(queue.requests[start : start + size])
 
-    def _queues(
-        self, index: int, arm: Arm, units: list[Unit], questions: tuple[Question, ...]
-    ) -> list[ArmQueue]:
+    def _queues(self, owed: "_Owed") -> list[ArmQueue]:
+        index, arm, units, by_fold = owed
+
         @cache
-        def owed(answered: frozenset[str], kept: frozenset[str]) -> tuple[tuple[Question, ...], ScoreSets]:
+        def left(fold: int, answered: frozenset[str], kept: frozenset[str]) -> tuple[Duty, ScoreSets]:
+            questions, for_judge = by_fold[fold]
             # With nothing left to answer, the unit is here for its scores, which the study now keeps.
             asked = tuple(question for question in questions if question.key not in answered) or questions
-            return asked, sets_needed(arm.recipe, asked).difference(kept)
+            return Duty(asked, for_judge), (sets_needed(arm.recipe, asked) | for_judge).difference(kept)
 
-        keys = frozenset(question.key for question in questions)
         queues: dict[ScoreSets, ArmQueue] = {}
         for unit in units:
             state = self._ledger[unit]
-            if not state.is_done(keys, self._manifest.study.keep_scores):
-                asked, sets = owed(state.answered, frozenset(state.kept))
+            is_out = arm.stage == "dropped" and state.error  # it is tried again when the race is
+            if not is_out and not state.is_done(by_fold[unit.fold], self.manifest.study.keep_scores):
+                duty, sets = left(unit.fold, state.answered, frozenset(state.kept))
                 if sets not in queues:
                     queues[sets] = ArmQueue(index, arm, sets)
-                queues[sets].requests.append(UnitRequest(unit, asked, state.kept))
+                queues[sets].requests.append(UnitRequest(unit, duty, state.kept))
         return list(queues.values())
 
 
@@ -136,18 +135,18 @@ class _Owed(NamedTuple):
     place: int  # of the arm, in the manifest
     arm: Arm
     units: list[Unit]
-    questions: tuple[Question, ...]
+    duties: list[Duty]  # by fold
 
 
 def _distinct_arms(manifest: Manifest) -> Iterable[_Owed]:
-    """What each arm owes at its stage. Two names for one recipe run once, for the questions of both."""
+    """What each arm owes in this round. Two names for one recipe run once, for the duties of both."""
     distinct: dict[str, _Owed] = {}
     for index, arm in enumerate(manifest.arms):
-        if not arm.skipped and not arm.is_out:
-            units, asked = manifest.owed(arm)
-            first = distinct.setdefault(arm.recipe.key, _Owed(index, arm, units, ()))
-            questions = tuple({question.key: question for question in first.questions + asked}.values())
+        if arm.has_results and not arm.is_blend:
+            owed = _Owed(index, arm, manifest.units(arm), duties(manifest, arm))
+            first = distinct.get(arm.recipe.key, owed)
             distinct[arm.recipe.key] = first._replace(
-                units=max(first.units, units, key=len), questions=questions
+                units=max(first.units, owed.units, key=len),
+                duties=list(map(Duty.joined, first.duties, owed.duties)),
             )
     return distinct.values()

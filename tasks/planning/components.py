@@ -26,7 +26,7 @@ from threshgrid.tasks.planning.keywords import (
     refuse_unknown_parameters,
 )
 from threshgrid.tasks.study.classifiers import ClassifierSettings
-from threshgrid.tasks.study.model import BASELINE, Params, SamplerSettings
+from threshgrid.tasks.study.model import Params, SamplerSettings
 
 THREAD_KEYWORDS = {"num_threads", "num_thread", "nthreads"}  # through **kwargs, they would overrule n_jobs
 
@@ -39,10 +39,10 @@ def learner_component(name: str, settings: ClassifierSettings, params: Params) -
         engine=settings.engine,
         parts={path: version_of(path) for path in paths_in(params)},
         raw_frame=settings.raw_frame,
+        form=settings.form,
     )
-    if component.name == BASELINE:  # our own code, which the recipe version covers
-        return component
-    return component.model_copy(update={"version": version_of(learner_for(component).path)})
+    path = learner_for(component).version_path
+    return component.model_copy(update={"version": version_of(path)}) if path else component
 
 
 def check_learner(component: Component, *, row_weights: bool, class_weights: bool) -> bool:

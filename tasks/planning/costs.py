@@ -61,7 +61,8 @@ class CostModel:
         return self._guess(arm, sets)
 
     def disk_bytes(self, arm: Arm, sets: ScoreSets, questions: int) -> float:
-        scores = sum(self._rows(arm, name) for name in sets) if self._manifest.study.keep_scores else 0
+        is_kept = self._manifest.study.keep_scores or not questions
+        scores = sum(self._rows(arm, name) for name in sets) if is_kept else 0
         return scores * BYTES_PER_SCORE + questions * BYTES_PER_ANSWER
 
     def memory_bytes(self, arm: Arm) -> float:
@@ -94,10 +95,10 @@ class CostModel:
 
     def _fits(self, arm: Arm, sets: ScoreSets) -> list[float]:
         """Each model that `sets` need, as its share of a whole training fold."""
-        inner, holdout = arm.recipe.splits.inner_folds, arm.recipe.splits.holdout
+        inner, holdout = arm.recipe.splits.inner_folds or 1, arm.recipe.splits.holdout
         return (
             [1.0] * bool(sets & OUTER_SETS)
-            + [1 - 1 / inner] * (inner if "out_of_fold" in sets else 0)
+            + [1 - 1 / max(inner, 2)] * (inner if "out_of_fold" in sets else 0)
             + [1 - holdout] * bool(sets & HOLDOUT_SETS)
         )
 

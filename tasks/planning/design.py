@@ -12,11 +12,10 @@ from threshgrid.tasks.data.dataset import UNDATED, Dataset
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.fitting.periods import period_starts
 from threshgrid.tasks.fitting.recipe import Splits
-from threshgrid.tasks.fitting.splits import MIN_TO_FIT, Rows, Split, Splitter
-from threshgrid.tasks.store.manifest import ClassSizes, DataRecord, Design
+from threshgrid.tasks.fitting.splits import MIN_TO_FIT, Rows, Split, Splitter, tested_rows
+from threshgrid.tasks.store.manifest import DataRecord, Design
 from threshgrid.tasks.study.model import Study
 from threshgrid.tasks.words import amount
-from threshgrid.threshold.inputs import effective_rows
 
 MAX_WASTED_DRAWS = 200
 
@@ -48,25 +47,11 @@ def design_splits(
     raise InputError(f"{first} {choice.describe()} {choice.override()}" if choice.is_inferred else str(first))
 
 
-def tested_rows(dataset: Dataset, splits: Splits) -> ClassSizes:
-    """How many rows of equal weight one iteration's test rows are worth."""
-    rows = np.concatenate([Splitter(dataset, splits, 0).outer(0, fold).test for fold in range(splits.folds)])
-    weights = np.ones(len(rows)) if dataset.weights is None else dataset.weights[rows]
-    # The spread of random folds shows how alike a group's rows are. Other splits must assume the worst.
-    owners = (
-        dataset.groups[rows]
-        if (splits.folds == 1 or splits.staggered) and dataset.groups is not None
-        else rows
-    )
-    classes = dataset.labels[rows], ~dataset.labels[rows]
-    return ClassSizes(*(effective_rows(np.bincount(owners[side], weights[side])) for side in classes))
-
-
 def _possible_splits(study: Study, name: str, dataset: Dataset, record: DataRecord) -> Iterator[Splits]:
     """The splits that the study asks for, and then with fewer folds unless it fixed them and the rule."""
     kind, stated_folds, choice = _kind(dataset), study.datasets[name].folds, record.findings.split
     folds = 1 if kind == "fixed" else stated_folds or study.folds
-    staggered = kind == "time" and dataset.groups is not None and record.recipe_version > 2
+    staggered = kind == "time" and dataset.groups is not None and record.conventions.staggers_groups
     asked = Splits(
         kind=kind, folds=folds, inner_folds=study.inner_folds, holdout=study.holdout, staggered=staggered
     )
@@ -184,7 +169,8 @@ def _parts(
     """Each set of rows that the study will use: its name, and how many of each class it needs."""
     yield "One fold's test rows", outer.test, 1, ""
     yield "One fold's training rows", outer.train, MIN_TO_FIT, ""
-    if "out_of_fold" in study.tune_on:
+    is_first = not (fold or splitter.splits.is_random)  # and so has no other fold to tune on
+    if ("out_of_fold" in study.tune_on or study.blend) and (study.inner_folds or is_first):
         remedy = "Or choose the threshold without inner models: --tune-on training_fold."
         inner = splitter.inner(outer.train, draw, fold)
         for split in inner:

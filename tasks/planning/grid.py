@@ -9,14 +9,15 @@ from threshgrid import threshold
 from threshgrid.tasks.digest import digest
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.fitting.imports import search_also
-from threshgrid.tasks.fitting.recipe import RECIPE_VERSION, Component, Recipe
+from threshgrid.tasks.fitting.learners import learner_for
+from threshgrid.tasks.fitting.recipe import Component, Conventions, Recipe
 from threshgrid.tasks.fitting.samplers import reads_features, sampled_counts, takes_ratio
 from threshgrid.tasks.planning.components import check_learner, learner_component, sampler_component
 from threshgrid.tasks.planning.design import ClassCounts
 from threshgrid.tasks.planning.obstacles import obstacle
 from threshgrid.tasks.store.manifest import Arm, DataRecord, Design
 from threshgrid.tasks.study.classifiers import ClassifierSettings
-from threshgrid.tasks.study.model import UNSAMPLED, Params, Study
+from threshgrid.tasks.study.model import SAMPLERS, UNSAMPLED, Params, Study
 from threshgrid.tasks.study.ratio import ORIGINAL, negatives_per_positive
 
 MAX_ARMS = 5_000
@@ -51,9 +52,10 @@ class Grid:
         standardize = self.study.datasets[name].standardize
         for classifier, (_, samplings) in self._classifiers.items():
             for sampling in samplings:
-                learner = self._learner(classifier, sampling.ratio, record.recipe_version)
+                learner = self._learner(classifier, sampling.ratio, record.conventions)
                 recipe = Recipe(
                     recipe_version=record.recipe_version,
+                    conventions=record.conventions,
                     seed=self.study.seed,
                     data=record.identity,
                     standardize=standardize and tuple(sorted(standardize)),
@@ -79,12 +81,15 @@ class Grid:
                 self._classifiers[name] = settings, samplings
                 for ratio in (*self.study.ratios, *settings.by_ratio):
                     with _within(f"classifiers.{name}"):
-                        self._check(self._learner(name, ratio, RECIPE_VERSION))
+                        self._check(self._learner(name, ratio, Conventions()))
 
-    def _learner(self, name: str, ratio: str, recipe_version: int) -> Component:
+    def _learner(self, name: str, ratio: str, conventions: Conventions) -> Component:
         settings, _ = self._classifiers[name]
-        fine_bins = ONEDAL_BINS if settings.engine and recipe_version > 1 else {}
-        return learner_component(name, settings, fine_bins | settings.params_at(ratio))
+        fine_bins = ONEDAL_BINS if settings.engine and conventions.has_fine_bins else {}
+        component = learner_component(name, settings, fine_bins | settings.params_at(ratio))
+        if settings.form or settings.raw_frame or not conventions.has_forms:
+            return component
+        return component.model_copy(update={"form": learner_for(component).form})
 
     def _check(self, learner: Component) -> bool:
         key = digest(learner.model_dump())
@@ -101,6 +106,8 @@ class Grid:
 def _samplings(study: Study) -> Iterator[Sampling]:
     ratios = sorted(set(study.ratios) - {ORIGINAL}, key=negatives_per_positive)
     for name, settings in study.samplers.items():
+        if not ratios and (settings.sampler or name) in SAMPLERS and not settings.params:
+            continue  # it has nothing to do, and its library is slow to import
         with _within(f"samplers.{name}"):
             component = sampler_component(name, settings)
         for ratio in ratios if takes_ratio(component.name) else [ORIGINAL]:

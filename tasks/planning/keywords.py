@@ -12,6 +12,7 @@ import numpy as np
 
 from threshgrid.tasks.errors import InputError, suggest
 from threshgrid.tasks.fitting.imports import parameters_of, takes_any_keyword
+from threshgrid.tasks.study.learners import BUILT_IN
 from threshgrid.tasks.study.model import Params
 
 
@@ -24,6 +25,7 @@ def refuse_unknown_parameters(path: str, given: Iterable[str]) -> None:
 def refuse_ignored_keywords(path: str, estimator: Any, keywords: Params) -> None:
     """Refuses those of the estimator's `**kwargs` that its library would ignore, if the library can say."""
     libraries = {base.__module__.partition(".")[0] for base in type(estimator).__mro__}
+    libraries |= {"lightgbm"} if path == BUILT_IN["lightgbm"].path else set()
     for library in libraries & _IGNORED_BY.keys():
         # A subclass or a factory may keep some keywords for itself.
         passed_on = keywords.keys() & estimator.get_params().keys()

@@ -1,12 +1,13 @@
 """From a `[[compare]]` table to its methods, and the arms and techniques that each one stands for."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from threshgrid import threshold
 from threshgrid.tasks.errors import InputError, suggest
-from threshgrid.tasks.store.manifest import Manifest
+from threshgrid.tasks.store.manifest import Arm, Manifest
 from threshgrid.tasks.store.records import AREAS
 from threshgrid.tasks.study.comparison import CompareSettings, Factor
 from threshgrid.tasks.study.model import UNSAMPLED, most_trusted
@@ -140,6 +141,7 @@ def _lineup(
                 wanted = (*wanted, unsampled)
             arms = [arm for arm in arms if getattr(arm, factor) in wanted]
 
+    arms = _crossed(arms, by)
     entries = dict.fromkeys(
         Entry(arm.classifier, arm.sampler, arm.ratio, technique)
         for technique in techniques or settings.technique or every
@@ -148,6 +150,19 @@ def _lineup(
     control = next((one for one in entries if one.sampler == UNSAMPLED and {*by} <= {*SAMPLING}), None)
     tune_on = most_trusted(settings.tune_on or study.tune_on)
     return Lineup(topic, settings, by, tune_on, list(entries), control)
+
+
+def _crossed(arms: list[Arm], by: tuple[Factor, ...]) -> list[Arm]:
+    """The arms, less those that would tilt a mean: not every classifier may have every sampling.
+
+    Samplings are then compared on the classifiers that have them all, and classifiers on the samplings that
+    they all have.
+    """
+    if ("classifier" in by) == bool({*SAMPLING} & {*by}):
+        return arms
+    pairs = [(arm.classifier, (arm.sampler, arm.ratio))[:: 1 if "classifier" in by else -1] for arm in arms]
+    methods, counts = len({method for method, _ in pairs}), Counter(level for _, level in set(pairs))
+    return [arm for arm, (_, level) in zip(arms, pairs, strict=True) if counts[level] == methods] or arms
 
 
 def _leading(techniques: Sequence[str], settings: CompareSettings) -> list[str]:

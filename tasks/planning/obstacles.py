@@ -2,7 +2,7 @@
 
 from threshgrid.tasks.fitting.imports import import_class
 from threshgrid.tasks.fitting.learners import build_estimator, learner_for, weight_keyword
-from threshgrid.tasks.fitting.recipe import Component, Recipe
+from threshgrid.tasks.fitting.recipe import Component, Recipe, Splits
 from threshgrid.tasks.fitting.samplers import sampled_counts, sampler_path, sampling_type
 from threshgrid.tasks.planning.design import ClassCounts
 from threshgrid.tasks.study.model import Study
@@ -19,7 +19,7 @@ def obstacle(study: Study, dataset: str, recipe: Recipe, counts: list[ClassCount
     if study.datasets[dataset].weight and not weight_keyword(estimator):
         return "the classifier takes no row weights"
 
-    fit = _smallest_fit(study, min(counts))
+    fit = _smallest_fit(study, recipe.splits, min(counts))
     if recipe.sampler and fit.positives <= (needed := _sampler_neighbours(recipe.sampler)):
         return f"the sampler needs {needed + 1} positives, but some models would get only {fit.positives}"
     rows = sum(sampled_counts(recipe.sampler.name, recipe.ratio, *fit) if recipe.sampler else fit)
@@ -28,11 +28,11 @@ def obstacle(study: Study, dataset: str, recipe: Recipe, counts: list[ClassCount
     return None
 
 
-def _smallest_fit(study: Study, fold: ClassCounts) -> ClassCounts:
+def _smallest_fit(study: Study, splits: Splits, fold: ClassCounts) -> ClassCounts:
     """What is left of a training fold once the tuning rows are set aside."""
-    parts = study.inner_folds
+    parts = splits.inner_folds or (0 if splits.is_random else 2)
     left = {
-        "out_of_fold": ClassCounts(*(count * (parts - 1) // parts for count in fold)),
+        "out_of_fold": ClassCounts(*(count * (parts - 1) // parts for count in fold)) if parts else fold,
         "holdout": ClassCounts(*(round(count * (1 - study.holdout)) for count in fold)),
     }
     return min(left.get(tune_on, fold) for tune_on in study.tune_on)

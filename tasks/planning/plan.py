@@ -13,14 +13,14 @@ from threshgrid.tasks.planning.backlog import Backlog
 from threshgrid.tasks.planning.continuity import arms_with_units, refuse_changes
 from threshgrid.tasks.planning.defaults import one_iteration_serves, with_default_arms
 from threshgrid.tasks.planning.design import design_splits
-from threshgrid.tasks.planning.entrants import entered, heat_folds
+from threshgrid.tasks.planning.entrants import entered, lineup_of
 from threshgrid.tasks.planning.grid import Grid
 from threshgrid.tasks.planning.lineup import lineups
-from threshgrid.tasks.planning.migration import read_upgraded
 from threshgrid.tasks.planning.reading import describe_faults, read_dataset
 from threshgrid.tasks.store.folder import PACK_BYTES, RunFolder
 from threshgrid.tasks.store.ledger import Ledger
 from threshgrid.tasks.store.manifest import Arm, DataRecord, Manifest
+from threshgrid.tasks.store.upgrade import with_folders_defaults
 from threshgrid.tasks.study import learners
 from threshgrid.tasks.study.model import Study
 from threshgrid.tasks.words import amount, size
@@ -120,9 +120,10 @@ def make_plan(
     `frames` stand in for data files, by data set. With `own_data`, the folder's copies do. Data sets that are
     `already_read` are not read again.
     """
-    earlier = read_upgraded(folder) if folder.exists() else None
+    earlier = folder.read_manifest() if folder.exists() else None
+    study = with_folders_defaults(study, earlier)
     states_iterations = "iterations" in study.model_fields_set
-    grid = Grid(study := with_default_arms(study, earlier))
+    grid = Grid(study := with_default_arms(study))
     records, datasets, designs, left_out = {}, {}, {}, {}
     arms: list[Arm] = []
     for name in study.datasets:
@@ -136,11 +137,8 @@ def make_plan(
         except InputError as fault:
             left_out[name] = str(fault)
             continue
-        own = entered(study, list(grid.arms(name, record, design, counts)), record.columns.width)
-        if any(arm.stage for arm in own):
-            design = design.model_copy(update={"heat": heat_folds(design.splits.folds)})
         records[name], datasets[name], designs[name] = record, dataset, design
-        arms += own
+        arms += lineup_of(study, list(grid.arms(name, record, design, counts)), record.columns.width)
     if not records:
         raise InputError(describe_faults(left_out, len(study.datasets)))
 
@@ -160,7 +158,7 @@ def make_plan(
         versions=library_versions(),
         left_out=left_out,
     )
-    _refuse_empty(manifest)
+    _refuse_empty(manifest := entered(manifest))
     for comparison in study.compare:
         lineups(manifest, comparison)  # refuses one that cannot be made
     return Plan(folder, manifest, datasets, ledger, Backlog(manifest, ledger), damaged_bundles)

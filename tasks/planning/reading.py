@@ -1,7 +1,6 @@
 """Getting each data set once: from the run folder if that holds this very reading, else from its file."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -10,30 +9,19 @@ from threshgrid.tasks.data.formats.paths import fingerprint
 from threshgrid.tasks.data.limits import refuse_no_features, refuse_too_wide
 from threshgrid.tasks.data.prepare import prepare
 from threshgrid.tasks.data.schema import Schema
-from threshgrid.tasks.data.settings import DataSettings
 from threshgrid.tasks.data.table import fold_name
 from threshgrid.tasks.digest import digest
 from threshgrid.tasks.errors import InputError, suggest
-from threshgrid.tasks.fitting.recipe import RECIPE_VERSION, DataIdentity
-from threshgrid.tasks.planning.identity import identify, identify_extras
+from threshgrid.tasks.fitting.recipe import RECIPE_VERSION, Conventions, DataIdentity
 from threshgrid.tasks.planning.lineup import OVER_ALL
-from threshgrid.tasks.planning.migration import (
-    Begun,
-    begun_by_release_1,
-    findings_of,
-    read_upgraded,
-    split_as_release_2,
-    with_sizes,
-)
-from threshgrid.tasks.screening.findings import Findings
 from threshgrid.tasks.screening.screen import screen
 from threshgrid.tasks.store.folder import RunFolder
+from threshgrid.tasks.store.identity import identify, identify_extras
 from threshgrid.tasks.store.manifest import DataRecord, Manifest
+from threshgrid.tasks.store.upgrade import CONVENTIONS, read_as_begun
 from threshgrid.tasks.study.fetch import DOWNLOADS, fetch
 from threshgrid.tasks.study.load import SAMPLES
 from threshgrid.tasks.study.model import Study
-
-BESIDE = ("report_by", "prevalence", "standardize")  # settings that change neither rows nor splits
 
 
 def read_dataset(
@@ -45,7 +33,7 @@ def read_dataset(
     *,
     own_data: bool = False,
 ) -> tuple[DataRecord, Dataset]:
-    """A data set and its record. `earlier` is the folder's manifest, upgraded.
+    """A data set and its record. `earlier` is the folder's manifest.
 
     With `own_data`, the folder's copy serves whatever has become of the file, unless a setting changed.
     """
@@ -69,7 +57,7 @@ def read_dataset(
 
 def copies_of_lost_files(study: Study, source: RunFolder) -> dict[str, tuple[DataRecord, Dataset]]:
     """Another run folder's copies of the data sets that have no file now, if the study reads them alike."""
-    earlier = read_upgraded(source)
+    earlier = source.read_manifest()
     return {
         name: (earlier.data[name], source.load_dataset(earlier.data[name]))
         for name, settings in study.datasets.items()
@@ -101,7 +89,7 @@ def _from_source(
     reading = digest(file_sha256, settings.test_path and fingerprint(settings.test_path), _how(study, name))
     if earlier and file_sha256:
         for old_name, record in earlier.data.items():
-            # Format 1 hashed its readings otherwise, so what went into them is compared too.
+            # A release may hash its readings otherwise, so what went into them is compared too.
             is_alike = record.file_sha256 == file_sha256 and _is_read_alike(study, name, earlier, old_name)
             is_same = record.reading == reading or (is_alike and not settings.test_path)
             if is_same and folder.has_dataset(record):
@@ -109,11 +97,8 @@ def _from_source(
 
     read = partial(prepare, cost_columns=study.cost_columns, frame=frame)
     folds = settings.folds or study.folds
-    if begun := earlier and begun_by_release_1(earlier, name, file_sha256):
-        dataset = with_sizes(read(begun.pin(settings), before=begun.schema))
-        findings = findings_of(dataset, settings, folds)
-    elif again := earlier and _as_release_2(name, earlier, read, settings, file_sha256):
-        dataset, findings = again
+    if begun := earlier and read_as_begun(earlier, name, read, settings, file_sha256, folds):
+        dataset, findings = begun.dataset, begun.findings
     else:
         dataset, findings = screen(read(settings), settings, folds)
         if settings.delay.amount and not findings.split.clock and len(study.datasets) == 1:
@@ -121,6 +106,7 @@ def _from_source(
                 "`label_delay` needs to know when each row happened. Name that column with --time."
             )
     identity = identify(dataset)
+    version = begun.recipe_version if begun else _recipe_version(earlier, identity)
     source = settings.path.name if frame is None and settings.path else "The DataFrame"
     refuse_no_features(source, dataset.schema)
     refuse_too_wide(source, dataset)
@@ -132,28 +118,11 @@ def _from_source(
         columns=dataset.schema,
         rows=len(dataset.labels),
         positives=int(dataset.labels.sum()),
-        recipe_version=1 if begun else _recipe_version(earlier, identity),
+        recipe_version=version,
+        conventions=CONVENTIONS.get(version, Conventions()),
         findings=findings,
     )
     return record, dataset
-
-
-def _as_release_2(
-    name: str,
-    earlier: Manifest,
-    read: Callable[..., Dataset],
-    settings: DataSettings,
-    file_sha256: str | None,
-) -> tuple[Dataset, Findings] | None:
-    """The data set as release 0.2.0 split it in this folder, if its rows and settings are still the same."""
-    for old_name, record in earlier.data.items():
-        own, old = (_stated(one, *BESIDE) for one in (settings, earlier.study.datasets[old_name]))
-        is_same = old_name == name or (file_sha256 and record.file_sha256 == file_sha256)
-        if record.recipe_version == 2 and is_same and own == old:
-            dataset = read(Begun(record.identity, record.columns).pin(settings), before=record.columns)
-            if identify(dataset := split_as_release_2(dataset, record, settings)) == record.identity:
-                return replace(dataset, schema=record.columns), record.findings
-    return None
 
 
 def _recipe_version(earlier: Manifest | None, identity: DataIdentity) -> int:
@@ -162,14 +131,9 @@ def _recipe_version(earlier: Manifest | None, identity: DataIdentity) -> int:
     return next((recipe.recipe_version for recipe in recipes if recipe.data == identity), RECIPE_VERSION)
 
 
-def _stated(settings: DataSettings, *ignored: str) -> dict[str, object]:
-    unread = {"path", "test_path", "note", "known", "folds", *ignored}
-    return settings.model_dump(mode="json", exclude=unread, exclude_defaults=True)
-
-
 def _how(study: Study, name: str) -> tuple[object, ...]:
     """All that decides how a data set's files are read. The release is not in it: a folder keeps its copy."""
-    return _stated(study.datasets[name]), bool(study.datasets[name].test_path), study.cost_columns
+    return study.datasets[name].on_reading(), bool(study.datasets[name].test_path), study.cost_columns
 
 
 def _is_read_alike(study: Study, name: str, earlier: Manifest, old_name: str) -> bool:

@@ -88,9 +88,10 @@ class RunFolder(FolderLayout):
             content = json.loads(self.manifest_path.read_bytes())
             if content["format_version"] > FORMAT_VERSION:
                 raise InputError(f"{self.path} was written by a newer threshgrid. Upgrade to open it.")
-            if content["format_version"] == 1:
-                for record in content["data"].values():
-                    del record["advice"]  # `planning.migration` finds it anew
+            if content["format_version"] < FORMAT_VERSION:
+                from threshgrid.tasks.store.upgrade import upgraded_manifest  # slow to import
+
+                return upgraded_manifest(self.manifest_path.read_bytes(), self.data_path)
             return Manifest.model_validate(content)
         except InputError:
             raise
@@ -194,7 +195,7 @@ class RunFolder(FolderLayout):
         return is_there and stamp[:1] == [state] and stamp[1:] == list(map(file_sha256, self._gathered_paths))
 
     def damaged_outputs(self) -> list[Path]:
-        stamped = zip(self._gathered_paths, self._read_stamp()[1:], strict=False)  # format 1 has no hashes
+        stamped = zip(self._gathered_paths, self._read_stamp()[1:], strict=False)
         return [path for path, sha256 in stamped if path.exists() and file_sha256(path) != sha256]
 
     @property
@@ -239,14 +240,6 @@ class RunFolder(FolderLayout):
             [self.manifest_path],
         )
 
-    def write_answers(self, answered: Sequence[tuple[Unit, Attempt, Sequence[Answer]]]) -> None:
-        """Writes answers that were found outside their units, as a pack of their own."""
-        if parts := [bundle.tables_of(*one) for one in answered]:
-            tables = {
-                name: pa.concat_tables(part[name] for part in parts).combine_chunks() for name in parts[0]
-            }
-            bundle.write_bundle(self.packs_path / self.new_pack_name(), tables, (), [self.manifest_path])
-
     def read_scores(self, unit: Unit, name: ScoreSet, kept: Mapping[str, str]) -> Scores | None:
         """The scores, or None if they were not kept. `kept` is the unit's entry in the ledger."""
         if name not in kept:
@@ -283,8 +276,8 @@ class RunFolder(FolderLayout):
         return pa.concat_tables(parts) if parts else bundle.SCHEMAS[name].empty_table()
 
     def state_key(self) -> str:
-        """A hash that changes whenever the study or its units do."""
-        return digest(self.manifest_key(), [path.name for path in self._bundle_paths()])
+        """A hash that changes whenever the study, its units or the format of the outputs do."""
+        return digest(FORMAT_VERSION, self.manifest_key(), [path.name for path in self._bundle_paths()])
 
     def pack(self) -> None:
         """Moves every journal file into a pack. No unit or other packing may be under way."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
 
+from threshgrid.tasks.store.duties import Duty
 from threshgrid.tasks.store.manifest import Unit
 from threshgrid.tasks.store.records import Attempt
 
@@ -31,18 +32,11 @@ class UnitState:
     kept: dict[str, str] = field(default_factory=dict)  # score set -> bundle
     error: str | None = None  # of the latest attempt
 
-    @property
-    def is_scored(self) -> bool:
-        return "test" in self.kept
-
-    def is_done(self, questions: frozenset[str], keep_scores: bool) -> bool:
-        """Whether it has answered these questions and, if scores are to be kept, has kept its test scores.
-
-        With no question, as in a heat, those scores are all that it owes.
-        """
-        if not questions:
-            return self.is_scored
-        return questions <= self.answered and not (keep_scores and TESTED.isdisjoint(self.kept))
+    def is_done(self, duty: Duty, keep_scores: bool) -> bool:
+        """Whether it has given its answers and kept the scores that are asked for."""
+        lacks_scores = keep_scores and TESTED.isdisjoint(self.kept)
+        is_answered = all(question.key in self.answered for question in duty.questions)
+        return is_answered and duty.for_judge <= self.kept.keys() and not lacks_scores
 
 
 class Ledger:

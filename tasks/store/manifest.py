@@ -1,7 +1,7 @@
 """`run.json`: the resolved study, the data it read, and the arms that follow from both."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Literal, NamedTuple, Self
 
@@ -10,15 +10,17 @@ from pydantic import Field
 from threshgrid import threshold
 from threshgrid.tasks.data.schema import Schema
 from threshgrid.tasks.digest import digest
-from threshgrid.tasks.fitting.recipe import DataIdentity, Recipe, Splits
+from threshgrid.tasks.fitting.recipe import Conventions, DataIdentity, Recipe, Splits
+from threshgrid.tasks.fitting.splits import ClassSizes
 from threshgrid.tasks.screening.findings import Findings, Leak, unconfirmed
 from threshgrid.tasks.settings import Settings
-from threshgrid.tasks.study.model import BASELINE, UNSAMPLED, Study, TuneOn, most_trusted
+from threshgrid.tasks.study.model import BASELINE, UNSAMPLED, Study, TuneOn
+from threshgrid.tasks.study.presets import BLEND
 
 FORMAT_VERSION = 3
 ANSWER_VERSION = 1  # raise it when the same scores start to give other answers
 
-Stage = Literal["heat", "failed", "dropped", "final"]
+Stage = Literal["heat", "dropped", "final"]
 
 
 class Unit(NamedTuple):
@@ -48,18 +50,9 @@ class DataRecord(Settings):
     columns: Schema
     rows: int
     positives: int
-    recipe_version: int = 1
+    recipe_version: int
+    conventions: Conventions = Conventions()
     findings: Findings = Findings()
-
-
-class ClassSizes(NamedTuple):
-    """How many rows of equal weight each class is worth."""
-
-    positives: float
-    negatives: float
-
-    def split_into(self, parts: int) -> "ClassSizes":
-        return ClassSizes(self.positives / parts, self.negatives / parts)
 
 
 class Design(Settings):
@@ -68,7 +61,6 @@ class Design(Settings):
     splits: Splits
     draws: tuple[int, ...] | None = None  # each iteration's partition, if some repeats had to be passed over
     tested: ClassSizes | None = None  # how many independent rows one iteration tests
-    heat: tuple[int, ...] = ()  # the folds of the first iteration that a race starts on
 
     def draw(self, iteration: int) -> int:
         return iteration if self.draws is None else self.draws[iteration]
@@ -95,22 +87,35 @@ class Arm(Settings):
     fitted_rows: int  # in the largest training fold, after sampling
     skipped: str | None = None  # why it cannot run
     stage: Stage | None = None  # how far it has come in a race; None if it is in none
+    members: tuple[ArmCoordinates, ...] = ()  # of a blend, which has no units of its own
 
     @property
     def is_baseline(self) -> bool:
         return self.recipe.learner.name == BASELINE
 
     @property
-    def has_results(self) -> bool:
-        """Whether it runs every fold, and so belongs in the results."""
-        return not self.skipped and self.stage in (None, "final")
+    def is_blend(self) -> bool:
+        return self.recipe.learner.name == BLEND
 
     @property
-    def is_out(self) -> bool:
-        """Whether a heat has ended its race."""
-        return self.stage in ("failed", "dropped")
+    def has_results(self) -> bool:
+        return not self.skipped and (self.stage != "dropped" or self.recipe.conventions.lists_dropped)
 
-    def at_stage(self, stage: Stage) -> Self:
+    @property
+    def runs_in_full(self) -> bool:
+        """Whether no race holds it to the first round: one iteration, with no inner fits."""
+        return self.stage in (None, "final")
+
+    @property
+    def is_nested(self) -> bool:
+        """Whether each of its units makes its own out-of-fold scores, by inner fits."""
+        return self.runs_in_full and self.recipe.splits.inner_folds is not None
+
+    def is_judged(self, tune_on: TuneOn) -> bool:
+        """Whether it takes more than one unit's scores to tune it on those rows."""
+        return self.is_blend or (tune_on == "out_of_fold" and not self.is_nested)
+
+    def at_stage(self, stage: Stage | None) -> Self:
         return self.model_copy(update={"stage": stage})
 
     @property
@@ -120,6 +125,8 @@ class Arm(Settings):
     @property
     def title(self) -> str:
         """Its name for a reader, such as "xgboost 1:9"."""
+        if self.is_blend:
+            return self.classifier
         sampler = "" if self.sampler in (UNSAMPLED, "undersample") else f" {self.sampler}"
         return f"{self.classifier}{sampler} {self.ratio}"
 
@@ -141,39 +148,69 @@ class Manifest(Settings):
         return [arm for arm in self.arms if not arm.skipped]
 
     @cached_property
+    def fitted_arms(self) -> list[Arm]:
+        """The arms that have units."""
+        return [arm for arm in self.runnable_arms if not arm.is_blend]
+
+    @cached_property
+    def blends(self) -> dict[str, Arm]:
+        """The blend of each data set that has one."""
+        return {arm.dataset: arm for arm in self.runnable_arms if arm.is_blend}
+
+    def members(self, arm: Arm) -> list[Arm]:
+        """The arms whose units give this one's scores: a blend's members, or else the arm itself."""
+        return list(map(self.arm_at, arm.members)) or [arm]
+
+    @cached_property
     def entrants(self) -> list[Arm]:
-        """The arms that are or were in a heat."""
+        """The arms that are or were in a race."""
         return [arm for arm in self.arms if arm.stage]
 
     @property
     def is_racing(self) -> bool:
-        """Whether a heat is still to be decided."""
+        """Whether a race is still to be decided."""
         return any(arm.stage == "heat" for arm in self.entrants)
 
+    def needs_no_place(self, arm: Arm) -> bool:
+        """Whether it goes on to a race's final in any case: as the baseline, the blend or a member."""
+        blend = self.blends.get(arm.dataset)
+        return arm.is_baseline or arm.is_blend or bool(blend and arm.coordinates in blend.members)
+
     def finalists_among(self, best_first: Iterable[Arm]) -> list[Arm]:
-        """The arms that go on from the open heats, if they end in that order. The baseline always does.
+        """The arms that win a place in the open races, if the first round ends in that order.
 
         Each classifier's best arm comes before any second one, as two ratios of a classifier are much alike.
         """
-        arms = [arm for arm in best_first if arm.stage == "heat"]
+        arms = [arm for arm in best_first if arm.stage == "heat" and not self.needs_no_place(arm)]
         best = {(arm.dataset, arm.classifier): arm for arm in reversed(arms)}
         places: defaultdict[str, set[str]] = defaultdict(set)  # two names for one recipe share a place
         for arm in sorted(arms, key=lambda arm: best[arm.dataset, arm.classifier] is not arm):
-            if not arm.is_baseline and len(places[arm.dataset]) < self.study.places:
+            if len(places[arm.dataset]) < self.study.places:
                 places[arm.dataset].add(arm.recipe.key)
-        return [arm for arm in arms if arm.is_baseline or arm.recipe.key in places[arm.dataset]]
+        return [arm for arm in arms if arm.recipe.key in places[arm.dataset]]
 
-    def with_arms(self, arms: Iterable[Arm]) -> Self:
+    def after_race(self, best_first: Iterable[Arm]) -> Self:
+        """The manifest with its races decided, if the first round ends in that order."""
+        winners = {arm.coordinates for arm in self.finalists_among(best_first)}
+        return self.with_stages(
+            lambda arm: "final" if arm.coordinates in winners or self.needs_no_place(arm) else "dropped"
+        )
+
+    def with_stages(self, stage_of: Callable[[Arm], Stage | None], **changes: object) -> Self:
+        """The manifest with each entrant at that stage, and with any `changes` to its study."""
+        return self.with_arms(
+            (arm.at_stage(stage_of(arm)) if arm.stage else arm for arm in self.arms), **changes
+        )
+
+    def with_arms(self, arms: Iterable[Arm], **changes: object) -> Self:
         fields = {name: getattr(self, name) for name in type(self).model_fields}  # a copy would keep caches
-        return self.model_validate(fields | {"arms": tuple(arms)})
+        return self.model_validate(
+            fields | {"arms": tuple(arms), "study": self.study.model_copy(update=changes)}
+        )
 
     def absence(self, arm: Arm) -> str | None:
         """Why the arm has no results, or None if it has."""
-        if arm.stage == "failed":
-            return "left out of the final because a fold of the race failed"
-        if arm.stage == "dropped":
-            return f"dropped from the race after {len(self.designs[arm.dataset].heat)} folds"
-        return "the race is not decided yet" if arm.stage == "heat" else arm.skipped
+        return None if arm.has_results else arm.skipped or "dropped from the race after its first round"
 
     def arm_at(self, coordinates: Iterable[object]) -> Arm:
         """The arm with those coordinates, as a table's first four columns give them."""
@@ -188,8 +225,10 @@ class Manifest(Settings):
         """A sentence for each data set that is left out, and for each reason to skip arms of the others."""
         ratios_run = {(arm.dataset, arm.ratio) for arm in self.runnable_arms}
         notices = [f"{name} is left out. {fault}" for name, fault in self.left_out.items()]
-        for arm in (arm for arm in self.arms if arm.skipped):
-            subject = arm.title if (arm.dataset, arm.ratio) in ratios_run else f"Ratio {arm.ratio}"
+        for arm in sorted((arm for arm in self.arms if arm.skipped), key=lambda arm: arm.is_blend):
+            subject = (
+                arm.title if arm.is_blend or (arm.dataset, arm.ratio) in ratios_run else f"Ratio {arm.ratio}"
+            )
             notices.append(f"{subject} is skipped for {arm.dataset}: {arm.skipped}.")
         return list(dict.fromkeys(notices))
 
@@ -204,31 +243,15 @@ class Manifest(Settings):
         """The likely leaks that the study does not call known at decision time."""
         return unconfirmed(self.data[dataset].findings.leaks, self.study.datasets[dataset].known)
 
-    def heat_units(self, arm: Arm) -> list[Unit]:
-        return [Unit(arm.recipe.key, 0, fold) for fold in self.designs[arm.dataset].heat]
-
-    def heat_tuning(self, arm: Arm) -> dict[Unit, list[Unit]]:
-        """The units that judge the heat, each with those on whose scores its thresholds are chosen.
-
-        Under a split by time those are earlier periods, so the first period only serves for tuning.
-        """
-        units, recipe = self.heat_units(arm), arm.recipe
-        if recipe.splits.kind == "time" and recipe.recipe_version > 2 and not self.asked_in_heat(arm):
-            return {unit: units[:place] for place, unit in enumerate(units) if place}
-        return {unit: [other for other in units if other != unit] for unit in units}
-
-    def owed(self, arm: Arm) -> tuple[list[Unit], tuple[Question, ...]]:
-        """The units that the arm runs at its stage, and their questions."""
-        if arm.has_results:
-            return self.units(arm), self.questions(arm)
-        return self.heat_units(arm), self.asked_in_heat(arm)
+    def iterations(self, arm: Arm) -> int:
+        return self.study.iterations if arm.runs_in_full else 1
 
     def units(self, arm: Arm) -> list[Unit]:
-        iterations, folds = range(self.study.iterations), range(arm.recipe.splits.folds)
+        iterations, folds = range(self.iterations(arm)), range(arm.recipe.splits.folds)
         return [Unit(arm.recipe.key, iteration, fold) for iteration in iterations for fold in folds]
 
     def questions(self, arm: Arm) -> tuple[Question, ...]:
-        """The questions that each unit of the arm answers: every technique on every `tune_on`.
+        """The questions that are asked of each fold of the arm: every technique on every `tune_on`.
 
         A guarantee holds only on a holdout, so it is asked there alone. `prior` is left out for an arm that
         gives no probabilities.
@@ -244,20 +267,10 @@ class Manifest(Settings):
             ]
         return tuple(questions)
 
-    def asked_in_heat(self, arm: Arm) -> tuple[Question, ...]:
-        """What the heat's units answer themselves: nothing, unless the study tunes without inner fits."""
-        leading = most_trusted(self.study.tune_on)
-        if leading in ("out_of_fold", "holdout") or threshold.parse(self.study.techniques[0]).needs_holdout:
-            return ()
-        return tuple(question for question in self.questions(arm) if question.tune_on == leading)
+    def judged_questions(self, arm: Arm) -> list[Question]:
+        return [question for question in self.questions(arm) if arm.is_judged(question.tune_on)]
 
-    def heat_questions(self, arm: Arm) -> tuple[Question, ...]:
-        """The heat's questions. Where the study's need inner fits, the other folds' scores stand in."""
-        techniques = dict.fromkeys(question.technique for question in self.questions(arm))
-        return self.asked_in_heat(arm) or tuple(
-            Question(self._key(arm, "heat", name), "out_of_fold", name, arm.dataset) for name in techniques
-        )
-
-    def _key(self, arm: Arm, tuning: str, technique: str) -> str:
+    def _key(self, arm: Arm, tune_on: TuneOn, technique: str) -> str:
         costs = [self.data[arm.dataset].extras[column] for column in threshold.parse(technique).columns]
+        tuning = f"judged {tune_on}" if arm.is_judged(tune_on) else tune_on
         return digest(ANSWER_VERSION, tuning, technique, self.study.datasets[arm.dataset].prevalence, costs)

@@ -1,7 +1,9 @@
 """How far a run has come, by classifier."""
 
 from dataclasses import dataclass, field
+from operator import sub
 
+from threshgrid.tasks.store.duties import duties
 from threshgrid.tasks.store.ledger import Ledger
 from threshgrid.tasks.store.manifest import Arm, Manifest, Unit
 
@@ -41,20 +43,21 @@ class Tally:
 
 def tally_by_classifier(manifest: Manifest, ledger: Ledger) -> dict[str, Tally]:
     """The units that each classifier owes at its stage. An open race's final has an entry of its own."""
-    tallies = {arm.classifier: Tally() for arm in manifest.arms}
-    for arm in manifest.runnable_arms:
-        tally, (units, asked) = tallies[arm.classifier], manifest.owed(arm)
-        questions = frozenset(question.key for question in asked)
-        for unit in units:
+    tallies = {arm.classifier: Tally() for arm in manifest.arms if not arm.is_blend}
+    for arm in manifest.fitted_arms:
+        tally, owed = tallies[arm.classifier], duties(manifest, arm)
+        for unit in manifest.units(arm):
             state = ledger[unit]
-            if state.is_done(questions, manifest.study.keep_scores):
+            if state.is_done(owed[unit.fold], manifest.study.keep_scores):
                 tally.done += 1
             elif state.error:
                 tally.failures.append(Failure(arm, unit, state.error))
-            else:
+            elif arm.has_results:
                 tally.left += 1
-    if finalists := manifest.finalists_among(manifest.entrants):
-        tallies[FINAL] = Tally(left=sum(len(manifest.units(arm)) for arm in finalists))
+    if manifest.is_racing:
+        final = manifest.after_race(manifest.entrants)
+        units = (sum(map(len, map(one.units, one.fitted_arms))) for one in (final, manifest))
+        tallies[FINAL] = Tally(left=max(sub(*units), 1))
     return tallies
 
 

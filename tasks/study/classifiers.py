@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Discriminator, Field, Tag, model_validator
 
 from threshgrid.tasks.settings import Settings
-from threshgrid.tasks.study.learners import BUILT_IN, Learner, plain_name
+from threshgrid.tasks.study.learners import BUILT_IN, Form, Learner, plain_name
 from threshgrid.tasks.study.presets import PRESETS
 from threshgrid.tasks.study.ratio import Ratio
 from threshgrid.tasks.study.search import Choices, Params, Space, grid_points, point_name, random_points
@@ -26,6 +26,7 @@ class ClassifierSettings(Settings):
     estimator: str | None = None  # a built-in name or an import path; None: the table's own name
     engine: Engine | None = None
     raw_frame: bool = False  # whether it takes a DataFrame, in place of our encoding
+    form: Form | None = None  # of the terms that it takes, in place of one-hot columns
     params: Params = Field(default_factory=dict)
     by_ratio: dict[Ratio, Params] = Field(default_factory=dict)
 
@@ -35,6 +36,8 @@ class ClassifierSettings(Settings):
 
     @model_validator(mode="after")
     def _check_search(self) -> Self:
+        if self.form and self.raw_frame:
+            raise ValueError("`form` encodes the columns, and `raw_frame` does not. Remove one of them.")
         if self.draws and not self.search:
             raise ValueError(
                 "`draws` is set, but there is no search to draw from. Add `search`, or remove `draws`."
@@ -70,7 +73,16 @@ class ClassifierSettings(Settings):
         spelling = {plain_name(key): key for key in self._set_by_ratio}
         kept = {key: value for key, value in preset.params.items() if plain_name(key) not in replaced}
         params = {spelling.get(plain_name(key), key): value for key, value in kept.items()}
-        return self.model_copy(update={"estimator": preset.learner, "params": params | self.params})
+        taken = replaced | spelling.keys()
+        return self.model_copy(
+            update={
+                "estimator": preset.learner,
+                "form": None if self.raw_frame else self.form or preset.form,
+                "params": params | self.params,
+                "grid": {key: one for key, one in preset.grid.items() if plain_name(key) not in taken}
+                | self.grid,
+            }
+        )
 
     def singles(self, name: str, seed: int) -> Iterator[tuple[str, "ClassifierSettings"]]:
         """Each of its settings, with its name, as a table of its own."""

@@ -7,6 +7,8 @@ import numpy as np
 
 from threshgrid.tasks.study.search import Params, Range, Space
 
+Form = Literal["trees", "smooth", "plain"]
+
 
 class CostRates(NamedTuple):
     """Core-seconds: for a fit however small, and for each million cells fitted or scored."""
@@ -38,6 +40,7 @@ class Learner:
     path: str
     title: str = ""  # what kind of model it is, for a reader
     defaults: dict[str, Any] = field(default_factory=dict)
+    form: Form | None = None  # unless a study states another; None is one-hot columns
     dtype: type[np.floating] = np.float64
     order: Literal["C", "F"] = "C"
     weight_parameter: str | None = None
@@ -55,13 +58,33 @@ class Learner:
     search_params: Params = field(default_factory=dict)  # for every draw from that space
 
     library: str = "scikit-learn"  # as pip names it
+    versioned_by: str | None = None  # for a class of our own: the path of what it wraps, or "" for nothing
     native_format: NativeFormat | None = None
     onedal_path: str | None = None
+
+    @property
+    def version_path(self) -> str:
+        """The class whose version decides its scores. It is "" where the recipe's own version does."""
+        return self.path if self.versioned_by is None else self.versioned_by
 
 
 def _trees(path: str, default_trees: int, **facts: Any) -> Learner:
     """A tree ensemble. Trees compare in float32, one column at a time, so that layout changes no score."""
     return Learner(path, dtype=np.float32, order="F", default_trees=default_trees, **facts)
+
+
+def _network(class_name: str, title: str, rough_rates: CostRates) -> Learner:
+    return Learner(
+        f"threshgrid.tasks.fitting.network.{class_name}",
+        title=title,
+        form="smooth",
+        dtype=np.float32,
+        rough_rates=rough_rates,
+        space={"decay": Range(low=0.01, high=1.0, log=True), "sparsity": Range(low=0.1, high=4.0, log=True)},
+        library="threshgrid",
+        versioned_by="",
+        native_format=NativeFormat(class_name.lower(), "model.npz", "content"),
+    )
 
 
 def _forest(class_name: str, title: str, rough_rates: CostRates) -> Learner:
@@ -130,11 +153,34 @@ BUILT_IN = {
         library="catboost",
         native_format=NativeFormat("catboost", "model.cbm", "blob"),
     ),
+    "lightgbm": _trees(
+        "threshgrid.tasks.fitting.boosting.LightGBM",
+        title="boosted trees",
+        default_trees=100,
+        thread_parameter="n_jobs",
+        rough_rates=CostRates(0.05, 1.0, 0.3),
+        checks_params_in_fit=True,
+        space={
+            "num_leaves": Range(low=4, high=64, log=True),
+            "learning_rate": Range(low=0.015, high=0.12, log=True),
+            "colsample_bytree": Range(low=0.3, high=1.0),
+            "min_child_samples": Range(low=5, high=50, log=True),
+        },
+        search_params={"n_estimators": 300, "reg_lambda": 2},
+        library="lightgbm",
+        versioned_by="lightgbm.Booster",
+        native_format=NativeFormat("lightgbm", "model.txt", "content"),
+    ),
+    "network": _network("Network", "a neural network", CostRates(0.3, 0.03, 0.02)),
+    "linear": _network("Linear", "a linear model", CostRates(0.03, 0.03, 0.01)),
     "best_column": Learner(
         "threshgrid.tasks.fitting.best_column.BestColumn",
         title="a model of one column",
+        form="plain",
         order="F",
         rough_rates=CostRates(0.005, 0.03, 0.005),
+        library="threshgrid",
+        versioned_by="",
     ),
 }
 LIBRARIES = tuple(dict.fromkeys(learner.library for learner in BUILT_IN.values()))

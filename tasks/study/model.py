@@ -1,6 +1,6 @@
 """A study: which data, which grid of arms, and which questions to ask of each."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -14,7 +14,7 @@ from threshgrid.tasks.study.classifiers import ClassifierSettings, added_searche
 from threshgrid.tasks.study.comparison import CompareSettings
 from threshgrid.tasks.study.learners import BUILT_IN
 from threshgrid.tasks.study.presets import BASELINE as BASELINE
-from threshgrid.tasks.study.presets import EFFORTS, PRESETS, Effort, EffortName
+from threshgrid.tasks.study.presets import BLEND, EFFORTS, PRESETS, Effort, EffortName
 from threshgrid.tasks.study.ratio import ORIGINAL, Ratio
 from threshgrid.tasks.study.search import Params as Params
 from threshgrid.tasks.study.slurm import SlurmSettings
@@ -68,20 +68,21 @@ class Study(Settings):
     seed: int = 0
     iterations: int = Field(default=3, ge=1)
     folds: int = Field(default=5, ge=2, le=100)
-    inner_folds: int = Field(default=3, ge=2, le=20)
+    inner_folds: int | None = Field(default=None, ge=2, le=20)  # None: folds tune on each other
     holdout: float = Field(default=0.25, gt=0, lt=1)
 
-    # `planning.defaults` settles `effort`, `classifiers` and `iterations` where they are not set.
+    # `planning.defaults` settles `effort`, `classifiers`, `blend` and `iterations` where they are not set.
     effort: EffortName | None = None
     race: bool | None = None
     finalists: int | None = Field(default=None, ge=1)
     classifiers: Annotated[dict[str, ClassifierSettings], BeforeValidator(_as_table)] = Field(
         default_factory=lambda: Study.tables_of(EFFORTS["normal"].classifiers), min_length=1
     )
+    blend: bool = False
     samplers: Annotated[dict[str, SamplerSettings], BeforeValidator(_as_table)] = Field(
         default={"undersample": SamplerSettings()}, min_length=1
     )
-    ratios: Distinct[Ratio] = ("1:1", "1:9", ORIGINAL)
+    ratios: Distinct[Ratio] = EFFORTS["normal"].ratios
 
     tune_on: Distinct[TuneOn] = ("out_of_fold",)
     techniques: Distinct[TechniqueName] = ("f_measure", "g_mean", "mcc", "prior", "default")
@@ -112,12 +113,17 @@ class Study(Settings):
     @model_validator(mode="after")
     def _known_names(self) -> Self:
         for name, classifier in self.classifiers.items():
+            if name == BLEND and (self.blend or not classifier.estimator):
+                raise ValueError(
+                    f"{BLEND!r} is the arm that blends the classifiers, so none of them can have that name. "
+                    "To add that arm, set blend = true (--blend)."
+                )
             _refuse_unknown("classifier", classifier.estimator or name, CLASSIFIERS, "estimator")
-            is_set = classifier.params or classifier.by_ratio or classifier.is_varied
+            is_set = classifier.params or classifier.form or classifier.by_ratio or classifier.is_varied
             if (classifier.estimator or name) == BASELINE and is_set:
                 raise ValueError(
                     f"classifiers.{name} is the one-column baseline, which has no parameters to set or to "
-                    "search. Remove its `params`, `by_ratio`, `grid` or `search`."
+                    "search. Remove its `params`, `form`, `by_ratio`, `grid` or `search`."
                 )
             if classifier.search is True and not searchable(classifier.estimator or name):
                 raise ValueError(
@@ -144,7 +150,7 @@ class Study(Settings):
 
     @property
     def places(self) -> int:
-        """How many arms beside the baseline go on to a race's final."""
+        """How many arms win a place, and so go on to a race's final."""
         effort = self.effort or ("thorough" if self.has_search else "normal")
         return self.finalists or EFFORTS[effort].finalists
 
@@ -170,12 +176,15 @@ def _refuse_unknown(kind: str, name: str, built_in: tuple[str, ...], key: str) -
         )
 
 
-def without_effort(table: dict[str, Any]) -> dict[str, Any]:
-    """A settled study's keys, less those that its effort settled, so that another effort can."""
-    before = EFFORTS[table.get("effort") or "normal"]
-    settled = {"effort"}
-    if tuple(table.get("classifiers", ())) == before.classifiers:
-        settled.add("classifiers")
-    if table.get("iterations") == before.iterations and (table.get("effort") or "classifiers" in settled):
-        settled.add("iterations")
+def unsettled(table: dict[str, Any], changed: Collection[str]) -> dict[str, Any]:
+    """A settled study's keys, less the defaults that followed from keys which are about to be `changed`."""
+    before, settled = EFFORTS[table.get("effort") or "normal"], set()
+    has_defaults = tuple(table.get("classifiers", ())) == before.classifiers
+    if "classifiers" in changed and has_defaults:
+        settled.add("blend")
+    if "effort" in changed:
+        if has_defaults:
+            settled |= {"classifiers", *["ratios"] * (tuple(table.get("ratios", ())) == before.ratios)}
+        elif table.get("effort") and table.get("iterations") == before.iterations:
+            settled.add("iterations")
     return {key: value for key, value in table.items() if key not in settled}

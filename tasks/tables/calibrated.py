@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from threshgrid import threshold
 from threshgrid.tasks.data.dataset import Floats
 from threshgrid.tasks.errors import InputError
+from threshgrid.tasks.judge.scorebook import TestedFold
+from threshgrid.tasks.store.duties import sets_for
 from threshgrid.tasks.study.model import TuneOn
-from threshgrid.tasks.tables.stored import TestedFold
 from threshgrid.tasks.units.answers import ThresholdEvaluator
-from threshgrid.tasks.units.scoring import sets_for
 
 
 def calibration_of(fold: TestedFold, tune_on: TuneOn, evaluator: ThresholdEvaluator) -> threshold.Calibration:

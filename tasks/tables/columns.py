@@ -24,6 +24,7 @@ _LEADING = [
 RESULT_COLUMNS = [
     *_LEADING,
     *(name for name in Answer._fields if name not in (*_LEADING, "question", "credit")),
+    "credit",
 ]
 
 

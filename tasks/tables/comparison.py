@@ -33,12 +33,11 @@ PAIR_COLUMNS = [
 
 @dataclass(eq=False)
 class Comparison:
-    """A lineup's scores, ranks and tests. `credits` are the `credit` of each row of `results`."""
+    """A lineup's scores, ranks and tests."""
 
     manifest: Manifest
     lineup: Lineup
     results: pd.DataFrame
-    credits: pd.Series
 
     @cached_property
     def yardstick(self) -> Yardstick:
@@ -189,8 +188,8 @@ class Comparison:
         else:
             # What an arm gains by breaking a constraint does not count towards its own objective.
             own = [name for name in techniques if Yardstick.of(self.manifest.study, name) == stick]
-            credits = self.credits[results.index].where(results["technique"].isin(own))
-            values = fold_values(self.manifest, results, credits, stick)
+            credits = results["credit"].where(results["technique"].isin(own))
+            values = fold_values(self.manifest, results.assign(credit=credits), stick)
             values["value"] = values["credit"]
         return values.astype(dict.fromkeys(FACTORS, str))
 

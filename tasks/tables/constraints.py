@@ -5,7 +5,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from threshgrid import threshold
-from threshgrid.tasks.store.manifest import ClassSizes, Manifest
+from threshgrid.tasks.fitting.splits import ClassSizes
+from threshgrid.tasks.store.manifest import Manifest
 from threshgrid.tasks.store.records import COUNTS
 from threshgrid.tasks.tables.columns import FOLD, KEYS, TUNING_COUNTS, with_interval
 from threshgrid.tasks.tables.gather import counts_of
@@ -69,17 +70,11 @@ def coarse_arms(manifest: Manifest, results: pd.DataFrame) -> pd.DataFrame:
     """The arms and questions whose scores have too few values to spend a cap on alerts."""
     parts = [results[KEYS].head(0)]
     for technique in map(threshold.parse, manifest.study.techniques):
-        caps = [rule for rule in technique.constraints if rule.cap_on_alerts]
-        if (
-            not caps
-            or technique.objective_name != "tpr"
-            or technique.needs_holdout
-            or len(caps) < len(technique.constraints)
-        ):
+        if not technique.is_budget:
             continue
         rows = results[(results["technique"] == technique.name) & results["threshold"].notna()]
         tuning = counts_of(rows, "tune_")
-        used = [1 - rule.margin(tuning) / rule.cap_on_alerts for rule in caps]
+        used = [1 - rule.margin(tuning) / rule.cap_on_alerts for rule in technique.constraints]
         # An arm that catches every positive has no need of more alerts.
         use = (
             rows[KEYS].assign(use=np.max([*used, tuning.fn == 0], axis=0)).groupby(KEYS, observed=True).mean()

@@ -1,6 +1,5 @@
 """Does sampling help? Each arm's paired difference from the same classifier with no sampling."""
 
-import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
@@ -46,7 +45,7 @@ def tuning_table(manifest: Manifest, results: pd.DataFrame) -> pd.DataFrame:
     untuned = results[results["technique"] == UNTUNED]
     rows = pd.concat([untuned.assign(technique=name) for name in rivals], ignore_index=True)
     at_half, tuned = (
-        fold_values(manifest, part, pd.Series(np.nan, part.index))
+        fold_values(manifest, part)
         for part in (rows.astype({"technique": results["technique"].dtype}), results)
     )
     return _tested(manifest, with_yardsticks(manifest.study, _from_unsampled(manifest, at_half, tuned, KEYS)))

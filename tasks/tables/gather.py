@@ -1,18 +1,19 @@
 """The gather: the answers that belong to the present study, as one table with names and measures."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from threshgrid import threshold
+from threshgrid.tasks.judge.folds import cases, judge
 from threshgrid.tasks.store.folder import RunFolder
-from threshgrid.tasks.store.manifest import Arm, Manifest, Question
+from threshgrid.tasks.store.manifest import Manifest
 from threshgrid.tasks.store.records import COUNTS
 from threshgrid.tasks.tables.columns import (
     ARM,
     FOLD,
-    KEYS,
     MEASURES,
     QUESTION,
     RESULT_COLUMNS,
@@ -21,50 +22,26 @@ from threshgrid.tasks.tables.columns import (
 )
 
 
-def gather_results(folder: RunFolder, manifest: Manifest) -> pd.DataFrame:
-    """One row for each finished unit and question. Rows and categories are in the study's order."""
-    results = _answers(folder, manifest)
+def gather_results(
+    folder: RunFolder, manifest: Manifest, judged: Sequence[pa.Table] | None = None
+) -> pd.DataFrame:
+    """One row for each finished fold and question. Rows and categories are in the study's order.
+
+    The units' answers are read from the folder. The judge's are found now, unless they are given.
+    """
+    judged = [judge(folder, manifest, cases(manifest))] if judged is None else judged
+    table = pa.concat_tables([folder.read_table("answers"), *judged]).drop_columns(QUESTION)
+    answers = table.to_pandas(strings_to_categorical=True).drop_duplicates([*UNIT, "question"])
+    asked = asked_questions(manifest)
+    results: pd.DataFrame = answers.merge(asked[asked["skipped"].isna()], on=["recipe", "question"])
+    results = results[results["iteration"] < results["iterations"]]
+    results = results.sort_values(["place", *FOLD, *QUESTION], ignore_index=True)
     counts = counts_of(results)
     results = results.assign(**{name: threshold.MEASURES[name](counts) for name in MEASURES})
     types = {"constraints_met": "boolean", "chosen_column": "string"}
     if not any(is_weighted(manifest, dataset) for dataset in manifest.data):
         types |= dict.fromkeys([*COUNTS, *TUNING_COUNTS], "Int64")
     return results[RESULT_COLUMNS].astype(types)
-
-
-def gather_heats(folder: RunFolder, manifest: Manifest) -> pd.DataFrame:
-    """The answers of the races' heats, with their arms' names."""
-    asked = _asked(manifest, manifest.heat_questions)
-    units = pd.DataFrame(
-        [
-            (place, *unit[1:])
-            for place, arm in enumerate(manifest.arms)
-            if arm.stage
-            for unit in manifest.heat_tuning(arm)
-        ],
-        columns=["place", *FOLD],
-    )
-    return _answers_to(folder, manifest, asked).merge(units.astype(int))
-
-
-def gather_credits(folder: RunFolder, manifest: Manifest, results: pd.DataFrame) -> pd.Series:
-    """For each row of `results`, its objective less what breaking a constraint gained, or NaN."""
-    if not any(threshold.parse(name).constraints for name in manifest.study.techniques):
-        return pd.Series(np.nan, index=results.index)
-    credits = _answers(folder, manifest)[[*KEYS, *FOLD, "credit"]]
-    return results[[*KEYS, *FOLD]].merge(credits, how="left")["credit"]
-
-
-def _answers(folder: RunFolder, manifest: Manifest) -> pd.DataFrame:
-    asked = asked_questions(manifest)
-    return _answers_to(folder, manifest, asked[asked["skipped"].isna()])
-
-
-def _answers_to(folder: RunFolder, manifest: Manifest, asked: pd.DataFrame) -> pd.DataFrame:
-    answers = folder.read_table("answers").drop_columns(QUESTION).to_pandas(strings_to_categorical=True)
-    answers = answers[answers["iteration"] < manifest.study.iterations].drop_duplicates([*UNIT, "question"])
-    named: pd.DataFrame = answers.merge(asked, on=["recipe", "question"])
-    return named.sort_values(["place", *FOLD, *QUESTION], ignore_index=True)
 
 
 def gather_units(folder: RunFolder, manifest: Manifest) -> pd.DataFrame:
@@ -91,17 +68,21 @@ def gather_units(folder: RunFolder, manifest: Manifest) -> pd.DataFrame:
 
 def asked_questions(manifest: Manifest) -> pd.DataFrame:
     """One row for each arm and question, whether or not it has an answer."""
-    return _asked(manifest, manifest.questions)
-
-
-def _asked(manifest: Manifest, questions: Callable[[Arm], Iterable[Question]]) -> pd.DataFrame:
     asked = pd.DataFrame(
         [
-            (arm.recipe.key, key, place, *arm.coordinates, tune_on, technique, manifest.absence(arm))
+            (
+                arm.recipe.key,
+                key,
+                place,
+                *arm.coordinates,
+                *question,
+                manifest.iterations(arm),
+                manifest.absence(arm),
+            )
             for place, arm in enumerate(manifest.arms)
-            for key, tune_on, technique, _ in questions(arm)
+            for key, *question, _ in manifest.questions(arm)
         ],
-        columns=["recipe", "question", "place", *ARM, *QUESTION, "skipped"],
+        columns=["recipe", "question", "place", *ARM, *QUESTION, "iterations", "skipped"],
     )
     return _in_given_order(asked, [*ARM, *QUESTION])
 

@@ -3,9 +3,13 @@
 import numpy as np
 import pandas as pd
 
+from threshgrid.tasks.fitting.splits import ALL_ROWS
+from threshgrid.tasks.judge.scorebook import Scorebook
 from threshgrid.tasks.store.manifest import Manifest
 from threshgrid.tasks.store.records import AREAS, COUNTS, LOSSES
-from threshgrid.tasks.study.model import MOST_TRUSTED_FIRST
+from threshgrid.tasks.study.model import MOST_TRUSTED_FIRST, UNSAMPLED
+from threshgrid.tasks.study.presets import BLEND
+from threshgrid.tasks.study.ratio import ORIGINAL
 from threshgrid.tasks.tables.columns import ARM, FOLD, KEYS, MEASURES, OF_MODEL
 from threshgrid.tasks.tables.gather import asked_questions
 
@@ -21,7 +25,7 @@ def threshold_means(manifest: Manifest, results: pd.DataFrame, units: pd.DataFra
     spread = groups[["threshold", *MEASURES, "objective"]].std().add_suffix("_std")
     flags = groups[["infeasible", "degenerate"]].sum()
     extremes = groups["threshold"].agg(["min", "max"]).add_prefix("threshold_")
-    asked = asked_questions(manifest)[[*KEYS, "skipped"]].sort_values(KEYS)
+    asked = asked_questions(manifest)[[*KEYS, "iterations", "skipped"]].sort_values(KEYS)
     counted = _fold_counts(manifest, asked, KEYS, results, units)
     table = counted.join(pd.concat([flags, groups[columns].mean(), spread, extremes], axis=1), on=KEYS)
     table[flags.columns] = table[flags.columns].fillna(0).astype(int)
@@ -34,7 +38,7 @@ def ranking_means(manifest: Manifest, results: pd.DataFrame, units: pd.DataFrame
     groups = rows.groupby(ARM, observed=True)
     spread = groups[list(AREAS)].std().add_suffix("_std")
     means = pd.concat([groups[[*AREAS, "prior"]].mean(), spread, _mean_losses(results)], axis=1)
-    arms = asked_questions(manifest)[[*ARM, "skipped"]].drop_duplicates(ARM).sort_values(ARM)
+    arms = asked_questions(manifest)[[*ARM, "iterations", "skipped"]].drop_duplicates(ARM).sort_values(ARM)
     return _skipped_last(_fold_counts(manifest, arms, ARM, rows, units).join(means, on=ARM))
 
 
@@ -60,6 +64,33 @@ def chosen_columns(results: pd.DataFrame) -> pd.DataFrame:
     rows = by_model(results[results["chosen_column"].notna()])
     table = rows.groupby([*ARM, "chosen_column"], observed=True).size().rename("folds").reset_index()
     return table.sort_values([*ARM, "folds"], ascending=[*[True] * len(ARM), False], ignore_index=True)
+
+
+def blend_table(book: Scorebook) -> pd.DataFrame:
+    """Each member's weight in its data set's blend, as `fit` saves it."""
+    rows = [
+        (*member, weight)
+        for blend in book.manifest.blends.values()
+        if (weights := book.weights(blend, 0, ALL_ROWS))
+        for member, weight in zip(blend.members, weights.members, strict=True)
+    ]
+    return pd.DataFrame(rows, columns=[*ARM, "weight"])
+
+
+def with_blends(manifest: Manifest, units: pd.DataFrame) -> pd.DataFrame:
+    """The units, and a row for each fold of a blend: what its members used, and the error of any."""
+    members = pd.DataFrame(
+        [member for blend in manifest.blends.values() for member in blend.members], columns=ARM
+    )
+    if members.empty or units.empty:
+        return units
+    how = dict.fromkeys(["seconds", "cpu_seconds", "fit_seconds"], "sum") | {
+        "peak_memory": "max",
+        "error": "first",
+    }
+    folds = units.merge(members).groupby(["dataset", *FOLD], observed=True).agg(how).reset_index()
+    blends = folds.assign(classifier=BLEND, sampler=UNSAMPLED, ratio=ORIGINAL)
+    return pd.concat([blends.astype(units.dtypes[ARM].to_dict()), units], ignore_index=True)
 
 
 def time_means(units: pd.DataFrame) -> pd.DataFrame:
@@ -88,10 +119,9 @@ def _fold_counts(
         for rows in (answered, failed)
     )
     per_dataset = {name: design.splits.folds for name, design in manifest.designs.items()}
-    planned = (
-        table["dataset"].astype(str).map(per_dataset) * manifest.study.iterations * table["skipped"].isna()
-    )
-    return table.assign(folds=folds, failed=failures, pending=np.maximum(planned - folds - failures, 0))
+    planned = table["dataset"].astype(str).map(per_dataset) * table["iterations"] * table["skipped"].isna()
+    pending = np.maximum(planned - folds - failures, 0)
+    return table.drop(columns="iterations").assign(folds=folds, failed=failures, pending=pending)
 
 
 def _skipped_last(table: pd.DataFrame) -> pd.DataFrame:

@@ -10,14 +10,14 @@ from scipy.optimize import brentq
 from scipy.special import ndtri
 
 from threshgrid import threshold
-from threshgrid.tasks.store.manifest import ClassSizes, Manifest
+from threshgrid.tasks.fitting.splits import ClassSizes
+from threshgrid.tasks.store.manifest import Manifest
 from threshgrid.tasks.store.records import COUNTS
 from threshgrid.tasks.tables.columns import FOLD, MEASURES
 from threshgrid.tasks.tables.gather import counts_of
 from threshgrid.tasks.tables.statistics import Floats, Means, overlaps
 from threshgrid.tasks.tables.yardstick import Yardstick, bounds
 
-LUCK = ["tp", "fp", "objective", "auc", "auprc"]
 CHANCE_RISK = 0.01  # of calling an arm better than chance when it is not, in each of two tests
 FOLD_OVERLAP = 1.2  # folds train on each other's rows, which widens the spread of their mean by about this
 
@@ -44,14 +44,11 @@ class Promise:
     declines: bool = False  # the results fell from period to period, and the promise follows that trend
 
 
-def promise_of(
-    manifest: Manifest, own: pd.DataFrame, contenders: pd.DataFrame, luck: pd.Series | None = None
-) -> Promise:
-    """An arm's promise, corrected for its having been picked from the contenders.
+def promise_of(manifest: Manifest, own: pd.DataFrame, contenders: pd.DataFrame) -> Promise:
+    """An arm's promise: what picking the best of the contenders gives on folds that had no say in the pick.
 
-    `own` holds the arm's results with their `credit`, and `contenders` those of all that it was best of. Both
-    have only folds with a threshold, and `contenders` is in the study's order of arms.
-    After a race, `luck` is what they owe on each fold to having been its finalists.
+    `own` holds the arm's results, and `contenders` those of all that it was best of, in a race or a full
+    grid. Both come from `Tables.contest`, with only the folds that have a threshold.
     """
     dataset, technique = str(own["dataset"].iloc[0]), threshold.parse(str(own["technique"].iloc[0]))
     stick, splits = Yardstick.of(manifest.study, technique.name), manifest.designs[dataset].splits
@@ -60,8 +57,6 @@ def promise_of(
         return stick.sign * stick.overall(rows, splits)
 
     picked = picked_elsewhere(contenders.merge(own[FOLD]), stick)
-    if luck is not None:
-        picked = min(picked, _less(picked, luck), key=merit)
     if merit(picked) >= merit(own):
         promised = own
     elif technique.constraints or stick.of_counts is None:
@@ -71,20 +66,18 @@ def promise_of(
     if decline := _decline(own, stick) if stick.is_pooled(splits) else 0:
         promised = _with_fewer_hits(promised, merit, merit(promised) - decline)
 
-    def estimate(measure: Yardstick, *rivals: pd.DataFrame) -> Expectation:
-        value = measure.overall(promised, splits)
-        reach = np.fmax.reduce([_reach(manifest, dataset, measure, rows) for rows in (own, *rivals)])
+    def estimate(measure: Yardstick) -> Expectation:
+        value, reach = measure.overall(promised, splits), _reach(manifest, dataset, measure, own)
         floor, ceiling = bounds(measure.measure)
         return Expectation(
             value, float(np.maximum(value - reach, floor)), float(np.minimum(value + reach, ceiling))
         )
 
-    expected = estimate(stick, picked)
     measures = {name: estimate(Yardstick(name, False, threshold.MEASURES[name])) for name in MEASURES}
     counts = counts_of(promised)
     return Promise(
-        yardstick=expected,
-        measures=measures | ({stick.measure: expected} if stick.measure in measures else {}),
+        yardstick=estimate(stick),
+        measures=measures,
         auc=float(min(own["auc"].mean(), picked["auc"].mean())),
         auprc=float(min(own["auprc"].mean(), picked["auprc"].mean())),
         false_alarms=float(np.sum(counts.fp) / np.sum(counts)),
@@ -104,6 +97,7 @@ def picked_elsewhere(contenders: pd.DataFrame, stick: Yardstick) -> pd.DataFrame
     elsewhere = (credits.transform("sum") - contenders["credit"]) / others.where(others > 0)
     has_others = elsewhere.notna().groupby([contenders[name] for name in FOLD]).transform("any")
     merit = stick.sign * elsewhere.where(has_others, stick.values(contenders, "tune_"))
+    merit += contenders["head_start"]
     # Rounding, so that the order of a sum does not decide a tie.
     best = merit.round(12).fillna(-np.inf).groupby([contenders[name] for name in FOLD]).idxmax()
     return contenders.loc[best.to_numpy()]
@@ -121,14 +115,6 @@ def _decline(own: pd.DataFrame, stick: Yardstick) -> float:
     (slope, _), covariance = np.polyfit(periods, merits, 1, cov=True)
     is_falling = -slope > np.sqrt(abs(covariance[0, 0])) + 1e-9
     return float(-slope * (periods[-1] + 1 - periods.mean())) if is_falling else 0
-
-
-def _less(results: pd.DataFrame, luck: pd.Series) -> pd.DataFrame:
-    """The results with that much taken off each, on the same positives and negatives."""
-    tp, fp, fn, tn = counts_of(results)
-    hits, alarms = np.clip(tp - luck["tp"], 0, tp + fn), np.clip(fp - luck["fp"], 0, fp + tn)
-    others = {name: results[name] - luck[name] for name in LUCK if name not in COUNTS}
-    return results.assign(tp=hits, fp=alarms, fn=tp + fn - hits, tn=fp + tn - alarms, **others)
 
 
 def _with_fewer_hits(

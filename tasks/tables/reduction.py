@@ -1,36 +1,45 @@
 """All of a run's tables, each computed when it is first asked for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
+from threshgrid.tasks.judge.scorebook import Scorebook
 from threshgrid.tasks.planning.lineup import lineups
-from threshgrid.tasks.planning.migration import read_upgraded
 from threshgrid.tasks.store.damage import damaged
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.manifest import Manifest
 from threshgrid.tasks.store.spreadsheet import as_text
 from threshgrid.tasks.study.comparison import CompareSettings
-from threshgrid.tasks.tables.columns import ARM, CONTEST, RESULT_COLUMNS
+from threshgrid.tasks.tables.columns import ARM, CONTEST
 from threshgrid.tasks.tables.comparison import METHOD_COLUMNS, PAIR_COLUMNS, Comparison, rank_table, stacked
 from threshgrid.tasks.tables.constraints import coarse_arms, constraint_table
 from threshgrid.tasks.tables.differences import difference_table, tuning_table
 from threshgrid.tasks.tables.gather import (
-    gather_credits,
-    gather_heats,
     gather_results,
     gather_units,
     in_study_order,
+    rows_where,
 )
-from threshgrid.tasks.tables.means import chosen_columns, ranking_means, threshold_means, time_means
-from threshgrid.tasks.tables.race import RACE_COLUMNS, Heats
+from threshgrid.tasks.tables.means import (
+    blend_table,
+    chosen_columns,
+    ranking_means,
+    threshold_means,
+    time_means,
+    with_blends,
+)
+from threshgrid.tasks.tables.race import race_table
 from threshgrid.tasks.tables.standings import on_shared_folds, rank_arms, standings_table
-from threshgrid.tasks.tables.stored import StoredScores
 from threshgrid.tasks.tables.subgroups import subgroup_table
 from threshgrid.tasks.tables.yardstick import fold_values
 
+if TYPE_CHECKING:
+    from threshgrid.tasks.tables.selection import Selection
+
+Reduced = dict[str, Any]  # what a worker has computed of the tables, by attribute
 ALWAYS_WRITTEN = ("thresholds", "ranking")  # the others get a file only if they have rows
 
 
@@ -46,21 +55,24 @@ class Tables:
     manifest: Manifest
     results: pd.DataFrame
     units: pd.DataFrame
+    selections: dict[object, "Selection"] = field(default_factory=dict)  # those that `select` has made
 
     @classmethod
-    def read(cls, folder: RunFolder) -> Self:
-        """The tables of the files that the gather wrote."""
+    def read(cls, folder: RunFolder, reduced: Reduced | None = None) -> Self:
+        """The tables of the files that the gather wrote. What is already `reduced` is not computed again."""
         for path in folder.damaged_outputs():
             raise damaged(path)
         results, units = map(pd.read_parquet, (folder.results_path, folder.units_path))
-        manifest, results = read_upgraded(folder), results.reindex(columns=RESULT_COLUMNS)  # older lack some
-        return cls(folder, manifest, in_study_order(results, manifest), in_study_order(units, manifest))
+        manifest = folder.read_manifest()
+        tables = cls(folder, manifest, in_study_order(results, manifest), in_study_order(units, manifest))
+        vars(tables).update(reduced or {})
+        return tables
 
     @classmethod
     def so_far(cls, folder: RunFolder) -> Self:
         """The tables of the units that have finished so far. It writes nothing."""
         folder.refuse_damaged_data()
-        manifest = read_upgraded(folder)
+        manifest = folder.read_manifest()
         return cls(folder, manifest, gather_results(folder, manifest), gather_units(folder, manifest))
 
     def write(self) -> None:
@@ -73,30 +85,44 @@ class Tables:
                 path.unlink(missing_ok=True)  # an earlier study's
 
     @cached_property
-    def stored(self) -> StoredScores:
-        return StoredScores(self.folder, self.manifest)
+    def scores(self) -> Scorebook:
+        return Scorebook(self.folder, self.manifest)
+
+    @cached_property
+    def first_round(self) -> "Tables":
+        """The tables as they stood before any race was decided, on the folds that all arms have."""
+        if all(arm.stage == "heat" for arm in self.manifest.entrants):
+            return self
+        manifest = self.manifest.with_stages(lambda _: "heat", iterations=1)
+        results, units = (
+            rows_where(rows, iteration=0).reset_index(drop=True) for rows in (self.results, self.units)
+        )
+        if manifest.study.inner_folds:  # the final's results rest on inner fits, which that round did without
+            results = gather_results(self.folder, manifest)
+        return Tables(self.folder, manifest, results, units)
 
     def contest(self, dataset: str, tune_on: str, technique: str) -> pd.DataFrame:
-        """Every arm's results for one question, with their `credit`."""
-        places = self._contests[dataset, tune_on, technique]
-        return self.results.take(places).assign(credit=self.fold_values["credit"].take(places))
+        """Every arm's results for one question, with their `credit` and `head_start`."""
+        places = self._contests.get((dataset, tune_on, technique), [])
+        return self.results.take(places).assign(**self.fold_values[["credit", "head_start"]].take(places))
 
     @cached_property
     def _contests(self) -> dict[Any, Any]:
         return self.results.groupby(CONTEST, observed=True).indices
 
     @cached_property
-    def credits(self) -> pd.Series:
-        return gather_credits(self.folder, self.manifest, self.results)
+    def _all_units(self) -> pd.DataFrame:
+        return with_blends(self.manifest, self.units)
 
     @cached_property
     def fold_values(self) -> pd.DataFrame:
-        return fold_values(self.manifest, self.results, self.credits)
+        return fold_values(self.manifest, self.results)
 
     @cached_property
     def _compared(self) -> pd.DataFrame:
-        failed = self.units.loc[self.units["error"].notna(), ARM]
-        return on_shared_folds(self.fold_values, set(failed.itertuples(index=False, name=None)))
+        failed = self._all_units.loc[self._all_units["error"].notna(), ARM]
+        dropped = [arm.coordinates for arm in self.manifest.entrants if arm.stage == "dropped"]
+        return on_shared_folds(self.fold_values, set(failed.itertuples(index=False, name=None)), dropped)
 
     @cached_property
     def ranked(self) -> pd.DataFrame:
@@ -107,8 +133,9 @@ class Tables:
 
     def compare(self, *wanted: CompareSettings) -> list[Comparison]:
         """The comparisons that those settings ask for."""
+        shared = self.first_round
         found = {lineup.name: lineup for settings in wanted for lineup in lineups(self.manifest, settings)}
-        return [Comparison(self.manifest, lineup, self.results, self.credits) for lineup in found.values()]
+        return [Comparison(shared.manifest, lineup, shared.results) for lineup in found.values()]
 
     @cached_property
     def comparisons(self) -> list[Comparison]:
@@ -116,21 +143,21 @@ class Tables:
         usual = [CompareSettings()] * (len(self.manifest.data) > 1)
         return self.compare(*self.manifest.study.compare or usual)
 
-    @cached_property
-    def heats(self) -> Heats:
-        return Heats(self.manifest, gather_heats(self.folder, self.manifest))
-
     @mean_table
     def race(self) -> pd.DataFrame:
-        return self.heats.table() if self.manifest.entrants else pd.DataFrame(columns=RACE_COLUMNS)
+        return race_table(self)
+
+    @mean_table
+    def blend(self) -> pd.DataFrame:
+        return blend_table(self.scores)
 
     @mean_table
     def thresholds(self) -> pd.DataFrame:
-        return threshold_means(self.manifest, self.results, self.units)
+        return threshold_means(self.manifest, self.results, self._all_units)
 
     @mean_table
     def ranking(self) -> pd.DataFrame:
-        return ranking_means(self.manifest, self.results, self.units)
+        return ranking_means(self.manifest, self.results, self._all_units)
 
     @mean_table
     def standings(self) -> pd.DataFrame:
@@ -142,16 +169,16 @@ class Tables:
 
     @mean_table
     def differences(self) -> pd.DataFrame:
-        return difference_table(self.manifest, self.results, self.fold_values)
+        shared = self.first_round
+        return difference_table(shared.manifest, shared.results, shared.fold_values)
 
     @mean_table
     def tuning(self) -> pd.DataFrame:
-        # A race's final lacks the arms that lost, so its heat answers instead.
-        return tuning_table(self.manifest, self.heats.results if self.manifest.entrants else self.results)
+        return tuning_table(self.first_round.manifest, self.first_round.results)
 
     @mean_table
     def ranks(self) -> pd.DataFrame:
-        return rank_table(self.manifest, self.fold_values)
+        return rank_table(self.first_round.manifest, self.first_round.fold_values)
 
     @mean_table
     def methods(self) -> pd.DataFrame:
@@ -163,7 +190,7 @@ class Tables:
 
     @mean_table
     def subgroups(self) -> pd.DataFrame:
-        return subgroup_table(self.folder, self.manifest, self.results, self.stored)
+        return subgroup_table(self.folder, self.manifest, self.results, self.scores)
 
     @mean_table
     def chosen_columns(self) -> pd.DataFrame:
@@ -171,7 +198,7 @@ class Tables:
 
     @mean_table
     def times(self) -> pd.DataFrame:
-        return time_means(self.units)
+        return time_means(self._all_units)
 
 
 MEAN_TABLES = tuple(name for name, member in vars(Tables).items() if isinstance(member, mean_table))

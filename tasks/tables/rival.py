@@ -17,7 +17,6 @@ from threshgrid.tasks.tables.selection import Selection
 from threshgrid.tasks.tables.standings import least_difference_error
 from threshgrid.tasks.tables.statistics import Means
 from threshgrid.tasks.tables.yardstick import Yardstick
-from threshgrid.tasks.units.answers import ThresholdEvaluator
 
 
 @dataclass(frozen=True)
@@ -40,8 +39,8 @@ def rival_of(tables: Tables, selection: Selection) -> Rival | None:
     record, settings = manifest.data[arm.dataset], manifest.study.datasets[arm.dataset]
     if settings.baseline is None or not tables.folder.has_dataset(record):
         return None
-    dataset = tables.folder.load_dataset(record, [RIVAL, *technique.columns])
-    evaluator = ThresholdEvaluator(dataset, settings.prevalence, technique.columns)
+    dataset = tables.folder.load_dataset(record, [RIVAL])
+    evaluator = tables.scores.evaluator(arm.dataset)
     splitter, design = Splitter(dataset, arm.recipe.splits, arm.recipe.seed), manifest.designs[arm.dataset]
     stick, column = Yardstick.of(manifest.study, technique.name), dataset.extras[RIVAL]
     is_flag, values = column.dtype == bool, column.to_numpy(np.float64)

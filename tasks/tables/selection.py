@@ -1,18 +1,23 @@
 """The arm to use for one question, and its promise. The verdict and `fit` both get theirs here."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import cast
 
 import pandas as pd
 
+from threshgrid import threshold
+from threshgrid.tasks.judge.rule import saved_rule
+from threshgrid.tasks.store.damage import DamagedFile
 from threshgrid.tasks.store.manifest import Arm
 from threshgrid.tasks.study.model import TuneOn
-from threshgrid.tasks.tables.columns import ARM
+from threshgrid.tasks.tables.columns import ARM, CONTEST
 from threshgrid.tasks.tables.gather import rows_where
 from threshgrid.tasks.tables.promise import Promise, promise_of
 from threshgrid.tasks.tables.reduction import Tables
 from threshgrid.tasks.tables.standings import HANDICAPS
+from threshgrid.threshold.techniques import Default, Fixed
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,8 +28,9 @@ class Selection:
     tune_on: TuneOn
     technique: str
     folds: pd.DataFrame  # its rows of the results
-    best_of: int  # arms: itself, and all that rank below it or that it left behind in a heat
+    best_of: int  # arms: itself, and all that rank below it
     promise: Promise
+    threshold: float | None  # that `fit` saves; None if only `fit` can find it
 
 
 def select(
@@ -42,13 +48,33 @@ def select(
     if arm is None:
         return None
 
-    ranked = ranked.iloc[place:]
-    equals = ranked[(ranked[HANDICAPS] == ranked[HANDICAPS].iloc[0]).all(axis=1)]
-    results = tables.contest(dataset, tune_on, technique)
-    folds = rows_where(results, **arm.coordinates._asdict())
-    own, contenders = (rows.dropna(subset="threshold") for rows in (folds, results.merge(equals[ARM])))
-    beaten = len(tables.heats.beaten_by(equals)) if arm.stage else 0
-    luck = tables.heats.luck(equals, technique) if beaten else None
-    promise = promise_of(tables.manifest, own, contenders, luck)
-    best_of = len(ranked) + beaten * (technique == tables.manifest.study.techniques[0])
-    return Selection(arm, cast(TuneOn, tune_on), technique, folds, best_of, promise)
+    key = arm.coordinates, tune_on, technique
+    if key not in tables.selections:
+        tables.selections[key] = _selection(tables, arm, cast(TuneOn, tune_on), technique, ranked[:place])
+    return tables.selections[key]
+
+
+def _selection(tables: Tables, arm: Arm, tune_on: TuneOn, technique: str, ahead: pd.DataFrame) -> Selection:
+    question = arm.dataset, tune_on, technique
+    # A race's arms are all compared on its first round, since its later folds test only the lucky.
+    folds, shared = rows_where(tables.contest(*question), **arm.coordinates._asdict()), tables.first_round
+    rivals = rows_where(shared.ranked, **dict(zip(CONTEST, question, strict=True))).query("folds > 0")
+    rivals = rivals[~rivals.set_index(ARM).index.isin(ahead.set_index(ARM).index)]
+    equals = rivals.merge(rows_where(rivals, **arm.coordinates._asdict())[HANDICAPS])
+    contenders = (shared.contest(*question).merge(equals[ARM]) if len(equals) else folds).dropna(
+        subset="threshold"
+    )
+    promise = promise_of(tables.manifest, rows_where(contenders, **arm.coordinates._asdict()), contenders)
+    saved = _saved_threshold(tables, arm, tune_on, technique, folds)
+    return Selection(arm, tune_on, technique, folds, max(len(rivals), 1), promise, saved)
+
+
+def _saved_threshold(
+    tables: Tables, arm: Arm, tune_on: TuneOn, technique: str, folds: pd.DataFrame
+) -> float | None:
+    if isinstance(threshold.parse(technique), Fixed | Default):
+        return float(folds["threshold"].min())
+    with suppress(DamagedFile):  # the weights and costs may be gone with the data, as for sharing
+        if rule := saved_rule(tables.scores, arm, tune_on, technique):
+            return rule.threshold
+    return None

@@ -20,15 +20,19 @@ HANDICAPS = ["few_folds", "short", "coarse"]  # the gravest first; each ranks an
 UNSEEN = 3  # rows: with 95% confidence, two arms that agree on n rows differ on under 3 in n new ones
 
 
-def on_shared_folds(values: pd.DataFrame, failed: Collection[tuple[str, ...]] = ()) -> pd.DataFrame:
+def on_shared_folds(
+    values: pd.DataFrame, failed: Collection[tuple[str, ...]], dropped: Collection[tuple[str, ...]]
+) -> pd.DataFrame:
     """The fold values on which arms are compared: in each contest, the folds that they have all finished.
 
     Some folds are easier than others, so means over different ones cannot be ranked. An arm that would leave
     under half of the folds shared keeps its own, and is marked as one that `lags`. So is one that lacks folds
-    because they `failed`: that may never change, and must not decide between the others.
+    because they `failed`: that may never change, and must not decide between the others. An arm that a race
+    `dropped` keeps its own too.
     """
     lags, is_shared = pd.Series(False, values.index), pd.Series(True, values.index)
-    for _, contest in values.groupby(CONTEST, observed=True):
+    is_dropped = values.set_index(ARM).index.isin(list(dropped)) if dropped else np.zeros(len(values), bool)
+    for _, contest in values[~is_dropped].groupby(CONTEST, observed=True):
         folds, arms = (contest.groupby(keys, observed=True).ngroup() for keys in (FOLD, ARM))
         if folds.nunique() * arms.nunique() == len(contest):
             continue
@@ -41,7 +45,7 @@ def on_shared_folds(values: pd.DataFrame, failed: Collection[tuple[str, ...]] = 
             else:
                 lags[own.index] = True
         is_shared[contest.index] = folds.isin(shared)
-    return values.assign(lags=lags)[is_shared | lags]
+    return values.assign(lags=lags, dropped=is_dropped)[is_shared | lags]
 
 
 def rank_arms(
@@ -49,7 +53,7 @@ def rank_arms(
 ) -> pd.DataFrame:
     """The arms of each contest, best first by mean credit. Equal means keep the study's order.
 
-    `values` is what `on_shared_folds` gives.
+    A race's finalists come first. `values` is what `on_shared_folds` gives.
     """
     table, value = Means.by(values, KEYS, "value", manifest, values["row_error"])
     table = with_yardsticks(manifest.study, table)
@@ -57,7 +61,8 @@ def rank_arms(
     low, high = value.interval_within(*limits.T)
     credit = Means.by(values, KEYS, "credit", manifest)[1].mean
     keys = pd.MultiIndex.from_frame(table[KEYS])
-    lags = values.groupby(KEYS, observed=True)["lags"].any().to_numpy()
+    marks = values.groupby(KEYS, observed=True)[["lags", "dropped", "head_start"]].max()
+    lags, dropped = marks[["lags", "dropped"]].to_numpy(bool).T
     most = (
         table["folds"]
         .mask(lags, 0)
@@ -69,13 +74,14 @@ def rank_arms(
         score_low=low,
         score_high=high,
         credit=credit,
-        loss=-table["sign"] * credit,
+        loss=-table["sign"] * credit - marks["head_start"].fillna(0).to_numpy(),
+        dropped=dropped,
         # A mean over the few folds that happened to finish, or to be feasible, must not win.
-        few_folds=lags | (2 * table["folds"] < most),
+        few_folds=lags | (2 * table["folds"] * np.where(dropped, manifest.study.iterations, 1) < most),
         short=keys.isin(pd.MultiIndex.from_frame(constraints.loc[constraints["verdict"] == "short", KEYS])),
         coarse=keys.isin(pd.MultiIndex.from_frame(coarse)),
     )
-    table = table.sort_values([*CONTEST, *HANDICAPS, "loss"], kind="stable", ignore_index=True)
+    table = table.sort_values([*CONTEST, *HANDICAPS, "dropped", "loss"], kind="stable", ignore_index=True)
     return table.assign(rank=table.groupby(CONTEST, observed=True).cumcount() + 1)
 
 

@@ -9,7 +9,8 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
-from threshgrid.tasks.store.manifest import ClassSizes, Manifest
+from threshgrid.tasks.fitting.splits import ClassSizes
+from threshgrid.tasks.store.manifest import Manifest
 from threshgrid.threshold import Counts
 
 ALPHA = 0.05

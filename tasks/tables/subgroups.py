@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from threshgrid.tasks.judge.scorebook import Scorebook, TestedFold
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.manifest import Manifest
 from threshgrid.tasks.store.records import COUNTS
 from threshgrid.tasks.tables.calibrated import priorities
 from threshgrid.tasks.tables.columns import FOLD, KEYS, QUESTION, with_interval
 from threshgrid.tasks.tables.statistics import Floats, divide, wilson
-from threshgrid.tasks.tables.stored import StoredScores, TestedFold
 from threshgrid.tasks.units.answers import ThresholdEvaluator
 
 MAX_ITERATIONS = 10  # more add no rows, and so no certainty
@@ -44,7 +44,7 @@ class Sums(NamedTuple):
 
 
 def subgroup_table(
-    folder: RunFolder, manifest: Manifest, results: pd.DataFrame, stored: StoredScores
+    folder: RunFolder, manifest: Manifest, results: pd.DataFrame, book: Scorebook
 ) -> pd.DataFrame:
     """Each subgroup's counts and rates, for every arm and question in `results` whose scores were kept."""
     parts = []
@@ -52,12 +52,13 @@ def subgroup_table(
         wanted = (results["dataset"] == name) & (results["iteration"] < MAX_ITERATIONS)
         if not (settings.report_by and wanted.any()):
             continue
-        costs = manifest.study.cost_columns
-        dataset = folder.load_dataset(manifest.data[name], list({*settings.report_by, *costs}))
-        evaluator = ThresholdEvaluator(dataset, settings.prevalence, costs)
+        dataset, evaluator = (
+            folder.load_dataset(manifest.data[name], list(settings.report_by)),
+            book.evaluator(name),
+        )
         groupings = [grouping(dataset.extras[column], edges) for column, edges in settings.report_by.items()]
         rows = results.loc[wanted & results["threshold"].notna(), [*KEYS, *FOLD, "threshold"]]
-        for coordinates, folds in groupby(stored.behind(rows), key=lambda fold: fold.arm.coordinates):
+        for coordinates, folds in groupby(book.behind(rows), key=lambda fold: fold.arm.coordinates):
             part = _arm_table(folds, groupings, evaluator)
             parts.append(part.assign(**coordinates._asdict()))
     return pd.concat(parts, ignore_index=True)[COLUMNS] if parts else pd.DataFrame(columns=COLUMNS)

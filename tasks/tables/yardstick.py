@@ -9,9 +9,11 @@ from numpy.typing import ArrayLike
 
 from threshgrid import threshold
 from threshgrid.tasks.fitting.recipe import Splits
-from threshgrid.tasks.store.manifest import ClassSizes, Manifest
+from threshgrid.tasks.fitting.splits import ClassSizes
+from threshgrid.tasks.store.manifest import Manifest
 from threshgrid.tasks.store.records import COUNTS
 from threshgrid.tasks.study.model import Study
+from threshgrid.tasks.study.presets import BLEND
 from threshgrid.tasks.tables.columns import FOLD, KEYS
 from threshgrid.tasks.tables.gather import counts_of
 from threshgrid.tasks.tables.statistics import Floats, row_error
@@ -89,22 +91,26 @@ def within_range(differences: ArrayLike, measures: ArrayLike) -> Floats:
 
 
 def fold_values(
-    manifest: Manifest, results: pd.DataFrame, credits: pd.Series, yardstick: Yardstick | None = None
+    manifest: Manifest, results: pd.DataFrame, yardstick: Yardstick | None = None
 ) -> pd.DataFrame:
     """Each fold's `value` by its yardstick, the `credit` that it gets for it, and the value's `row_error`.
 
     Random folds show the sampling of rows in their own spread, so theirs is 0. `yardstick` replaces each
-    technique's own.
+    technique's own. A blend has a `head_start` of one standard error: of many arms that the rows cannot tell
+    apart it is most often the best on new ones, and the leader is merely the luckiest.
     """
-    value, error = np.full(len(results), np.nan), np.zeros(len(results))
+    value, (error, head_start) = np.full(len(results), np.nan), np.zeros((2, len(results)))
     parts: dict[Any, Any] = results.groupby(["dataset", "technique"], observed=True).indices
     for (dataset, technique), places in parts.items():
         stick, rows = yardstick or Yardstick.of(manifest.study, technique), results.iloc[places]
-        value[places] = stick.values(rows)
+        value[places], sizes = stick.values(rows), manifest.tested(dataset)
         if not (splits := manifest.designs[dataset].splits).is_random:
-            error[places] = stick.row_error(rows, manifest.tested(dataset).split_into(splits.folds))
-    credit = np.where(credits.isna(), value, credits)
-    return results[[*KEYS, *FOLD]].assign(value=value, credit=credit, row_error=error)
+            error[places] = stick.row_error(rows, sizes.split_into(splits.folds))
+        if dataset in manifest.blends:
+            is_blend = (rows["classifier"] == BLEND).to_numpy()
+            head_start[places[is_blend]] = pd.Series(stick.row_error(rows[is_blend], sizes)).mean()
+    credit = np.where(results["credit"].isna(), value, results["credit"])
+    return results[[*KEYS, *FOLD]].assign(value=value, credit=credit, row_error=error, head_start=head_start)
 
 
 def with_yardsticks(study: Study, table: pd.DataFrame) -> pd.DataFrame:

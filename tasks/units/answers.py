@@ -1,18 +1,19 @@
 """From scores to answers: thresholds are chosen on tuning rows, then measured on test rows."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
-from typing import Any
+from functools import cache, cached_property, partial
+from typing import Any, Self
 
 import numpy as np
 
 from threshgrid import threshold
 from threshgrid.tasks.data.dataset import Dataset, Floats
 from threshgrid.tasks.fitting.model import values_at
-from threshgrid.tasks.store.manifest import Arm, Question
+from threshgrid.tasks.store.duties import sets_for
+from threshgrid.tasks.store.folder import RunFolder
+from threshgrid.tasks.store.manifest import Arm, Manifest, Question
 from threshgrid.tasks.store.records import Answer, Scores, ScoreSet
-from threshgrid.tasks.units.scoring import sets_for
 from threshgrid.threshold import Calibration, Curve, OperatingPoint
 from threshgrid.threshold.objectives import Cost
 
@@ -21,14 +22,31 @@ from threshgrid.threshold.objectives import Cost
 class ThresholdEvaluator:
     """Chooses and measures thresholds on one data set, with what each row weighs and costs."""
 
-    dataset: Dataset
+    load: Callable[[], Dataset]  # called only for what the scores do not hold, so the data may be gone
+    is_weighted: bool
     prevalence: float | None
     cost_columns: Sequence[str] = ()
 
+    @classmethod
+    def of(cls, folder: RunFolder, manifest: Manifest, name: str) -> Self:
+        record, costs = manifest.data[name], manifest.study.cost_columns
+        load = partial(folder.load_dataset, record, costs)
+        return cls(
+            load, "weights" in record.identity.content, manifest.study.datasets[name].prevalence, costs
+        )
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        return self.load()
+
+    def given_weights(self, scores: Scores) -> Floats | None:
+        """The scored rows' weights in the data, if it has any."""
+        given = self.dataset.weights if self.is_weighted else None
+        return None if given is None else values_at(given, scores.rows, scores.labels)
+
     def weights(self, scores: Scores) -> Floats | None:
         """The scored rows' weights at the stated prevalence, or None if all weigh the same."""
-        given = self.dataset.weights
-        weights = None if given is None else values_at(given, scores.rows, scores.labels)
+        weights = self.given_weights(scores)
         if self.prevalence is None:
             return weights
         return threshold.prevalence_weights(scores.labels, self.prevalence, weights)
@@ -74,13 +92,14 @@ class ThresholdEvaluator:
 
         `target` holds the scores that the thresholds are meant for. Their labels stay out of reach.
         """
-        groups = self.dataset.groups if arm.recipe.recipe_version > 1 else None
+        conventions = arm.recipe.conventions
         is_guarantee = any(threshold.parse(name).needs_holdout for name in techniques)
-        return threshold.optimize_all(
+        groups = self.dataset.groups if is_guarantee and conventions.counts_groups else None
+        chosen = threshold.optimize_all(
             tuning.labels,
             tuning.values,
             techniques,
-            groups=groups[tuning.rows] if is_guarantee and groups is not None else None,
+            groups=None if groups is None else groups[tuning.rows],
             prior=prior,
             default=0.5 if arm.probabilities else 0.0,
             target_score=target,
@@ -88,6 +107,10 @@ class ThresholdEvaluator:
             calibration=calibration,
             **self._row_values(tuning),
         )
+        for name in techniques if conventions.spends_budgets else ():
+            if (technique := threshold.parse(name)).is_budget and chosen[name].feasible:
+                chosen[name] = _spent(technique, self.curve(tuning), chosen[name])
+        return chosen
 
     def answer(
         self, arm: Arm, questions: Sequence[Question], scores: Mapping[ScoreSet, Scores]
@@ -112,6 +135,14 @@ class ThresholdEvaluator:
 
     def _row_values(self, scores: Scores) -> dict[str, Any]:
         return {"sample_weight": self.weights(scores), "columns": self.costs(scores)}
+
+
+def _spent(technique: threshold.Technique, curve: Curve, best: OperatingPoint) -> OperatingPoint:
+    """The lowest threshold within the budget. It catches no more of these rows, but may of new ones."""
+    scores = curve.negatives.scores
+    cuts = curve.cut(scores)
+    is_within = np.logical_and.reduce([rule.holds_at(cuts) for rule in technique.constraints])
+    return curve.point(scores.min(where=is_within, initial=best.threshold or 0), technique)
 
 
 def _answer(question: Question, tuned: OperatingPoint, test: Scores, curve: Curve) -> Answer:

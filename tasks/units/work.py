@@ -15,15 +15,16 @@ from threshgrid.tasks.errors import RunStopped
 from threshgrid.tasks.fitting.imports import import_class, search_also, version_of
 from threshgrid.tasks.fitting.learners import learner_for
 from threshgrid.tasks.store.damage import DamagedFile
+from threshgrid.tasks.store.duties import Duty, sets_needed
 from threshgrid.tasks.store.files import Stamp
 from threshgrid.tasks.store.folder import RunFolder
-from threshgrid.tasks.store.manifest import Arm, Manifest, Question, Unit
+from threshgrid.tasks.store.manifest import Arm, Manifest, Unit
 from threshgrid.tasks.store.records import Answer, Attempt, ByteCount, Scores, ScoreSet
 from threshgrid.tasks.store.visibility import comes_true
 from threshgrid.tasks.units.answers import ThresholdEvaluator
 from threshgrid.tasks.units.isolation import isolated
 from threshgrid.tasks.units.meter import Meter
-from threshgrid.tasks.units.scoring import Scorer, sets_needed
+from threshgrid.tasks.units.scoring import Scorer
 
 MAX_WARNINGS = 5
 
@@ -32,7 +33,7 @@ class UnitRequest(NamedTuple):
     """What one unit still owes, and what it already has."""
 
     unit: Unit
-    questions: tuple[Question, ...]
+    duty: Duty
     kept: dict[str, str]
 
 
@@ -107,12 +108,12 @@ class ArmContext:
             trace = traceback.format_exc()
             record_failure(self.folder, request.unit, record, trace)
             return Outcome(record, meter.seconds, trace)
-        # A heat is judged from kept scores, and a unit that has kept some keeps all.
-        is_kept = self.manifest.study.keep_scores or request.kept or not request.questions
+        # A unit that has kept some scores keeps all.
+        is_kept = self.manifest.study.keep_scores or request.kept or request.duty.for_judge
         kept = computed if is_kept else {}
         attempt = Attempt(
             finished_at=time.time(),
-            questions=" ".join(question.key for question in request.questions),
+            questions=" ".join(question.key for question in request.duty.questions),
             computed=" ".join(computed),
             kept=" ".join(kept),
             seconds=meter.seconds,
@@ -129,7 +130,8 @@ class ArmContext:
         self, request: UnitRequest, threads: int, meter: Meter
     ) -> tuple[float, list[Answer], dict[ScoreSet, Scores]]:
         unit, recipe = request.unit, self.arm.recipe
-        needed = sets_needed(recipe, request.questions)
+        questions, for_judge = request.duty
+        needed = sets_needed(recipe, questions) | for_judge
         stored: dict[ScoreSet, Scores] = {}
         for name in needed:
             with suppress(DamagedFile):  # then they are computed again
@@ -143,7 +145,7 @@ class ArmContext:
         fit_seconds = meter.seconds - before_fits
         answers = [
             answer
-            for name, asked in groupby(request.questions, lambda question: question.dataset)
+            for name, asked in groupby(questions, lambda question: question.dataset)
             for answer in self.evaluator_of(name).answer(self.arm, list(asked), stored | computed)
         ]
         return fit_seconds, answers, computed
@@ -173,13 +175,12 @@ def _manifest(path: str, key: str) -> Manifest:
 
 @lru_cache(maxsize=16)
 def _evaluator(path: str, manifest_key: str, _stamps: tuple[Stamp, ...], name: str) -> ThresholdEvaluator:
-    manifest = _manifest(path, manifest_key)
-    costs = manifest.study.cost_columns
+    evaluator = ThresholdEvaluator.of(RunFolder(path), _manifest(path, manifest_key), name)
     try:
-        dataset = RunFolder(path).load_dataset(manifest.data[name], costs)
+        evaluator.dataset  # noqa: B018 (it loads the data)
     except DamagedFile as error:
         raise RunStopped(str(error)) from None
-    return ThresholdEvaluator(dataset, manifest.study.datasets[name].prevalence, costs)
+    return evaluator
 
 
 def _load_learner(arm: Arm) -> None:
@@ -188,8 +189,8 @@ def _load_learner(arm: Arm) -> None:
     This comes first, so that its thread pools can be found and no unit is timed with the import.
     """
     learner = arm.recipe.learner
-    for path, planned in ({learner_for(learner).path: learner.version} | learner.parts).items():
-        import_class(path)
+    import_class(learner_for(learner).path)
+    for path, planned in ({learner_for(learner).version_path: learner.version} | learner.parts).items():
         if planned and (found := version_of(path)) != planned:
             raise RunStopped(
                 f"A worker has {found} for {arm.classifier}, but the run was planned with {planned}. "

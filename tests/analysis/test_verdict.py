@@ -29,7 +29,7 @@ def test_the_lead_is_the_first_technique_on_the_most_trustworthy_rows():
     ]
     found = lead(folds)
     assert (found.conclusion.technique, found.conclusion.tune_on) == ("mcc", "out_of_fold")
-    assert found.headline == "Use model, trained on all rows. Flag a row when its score is at least 0.5."
+    assert found.headline.startswith("Use model, trained on all rows. Flag a row when its score")
     # Each fold has 5,050 rows, with 40 of 50 positives caught and 101 false alarms.
     assert re.match(
         r"In 10,000 new rows, expect 99.0 positives. The model catches 79.2 \(\S+ to \S+\) of them, "
@@ -38,9 +38,9 @@ def test_the_lead_is_the_first_technique_on_the_most_trustworthy_rows():
     )
 
 
-def test_a_mean_threshold_is_called_one():
+def test_without_scores_no_mean_is_passed_off_as_the_threshold():
     headline = lead([{"tp": TP, "fp": FP, "threshold": np.resize([0.2, 0.4], 50)}]).headline
-    assert headline.endswith("at least 0.3 (the mean threshold in its tests).")
+    assert headline.endswith("the threshold that `fit` finds. In the tests, that was about 0.3.")
 
 
 @pytest.mark.parametrize(
@@ -167,8 +167,9 @@ def test_with_no_threshold_the_next_step_asks_for_less():
     assert not lead([unmet, {"tp": TP, "fp": FP}]).next_step.verb, "the same command is not given twice"
 
 
-def test_a_threshold_that_is_no_mean_is_given_in_full():
-    assert lead([{"tp": TP, "fp": FP, "threshold": 2 / 7}]).headline.endswith(f"at least {2 / 7}.")
+def test_a_fixed_threshold_is_given_in_full_even_without_scores():
+    folds = [{"technique": "fixed(0.28571)", "tp": TP, "fp": FP, "threshold": 0.28571}]
+    assert lead(folds).headline.endswith("at least 0.28571.")
 
 
 def test_a_model_that_seldom_has_a_threshold_is_not_recommended():

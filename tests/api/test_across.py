@@ -51,10 +51,12 @@ def test_a_chosen_comparison(run):
 
 @pytest.mark.parametrize("race", [False, True])
 def test_one_data_set_gets_the_answer_on_tuning(tmp_path, race):
-    study = small_study(ratios=["1:1", "1:3", "original"], tune_on="out_of_fold", race=race, finalists=1)
+    study = small_study(
+        ratios=["1:1", "1:3", "original"], tune_on="out_of_fold", race=race, finalists=1, iterations=2
+    )
     run_here(study, tmp_path, rare_events())
     run = threshgrid.open_run(tmp_path)
     resampled = run.tables["tuning"].query("sampler == 'undersample'")
     assert len(resampled) == 2
     assert f"F-measure differs by {-resampled['difference'].max():+.3f}" in " ".join(str(run.verdict).split())
-    assert run.results["ratio"].nunique() == (1 if race else 3)
+    assert run.results.query("iteration == 1")["ratio"].nunique() == (1 if race else 3)

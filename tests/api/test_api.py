@@ -2,6 +2,8 @@
 
 import datetime
 import shutil
+from contextlib import nullcontext
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -46,9 +48,9 @@ def no_dask(monkeypatch):
         computed.extend(queue.sets for queue in plan.backlog.queues)
         for batch in batches_of(plan):
             run_batch(batch)
-        return False
 
-    monkeypatch.setattr(driver, "_run_units", run_units)
+    monkeypatch.setattr(driver, "_run_graphs", run_units)
+    monkeypatch.setattr(driver, "local_pool", lambda *_, **__: nullcontext(Mock(dashboard=None, tunnel=None)))
     return computed
 
 
@@ -81,11 +83,14 @@ def test_the_verdict_prints_as_the_command_does_and_escapes_its_html(run, tmp_pa
     assert "<h3>Use a model of one column (&lt;b&gt;<span>$</span>1 or" in html and "<b>" not in html
 
 
-def test_the_promise_is_the_same_in_the_verdict_and_the_model(run, model):
+def test_the_promise_and_the_threshold_are_the_same_in_the_verdict_and_the_model(run, model):
     assert model.card.expected.means["f_measure"] == pytest.approx(
         run.verdict.best.expected["f_measure"].value, abs=1e-6
     )
-    assert f"Threshold: {model.threshold:.6g}" in repr(model)
+    assert run.verdict.best.threshold == model.threshold
+    assert f"Threshold: {model.threshold}." in repr(model)
+    for text in (run.verdict.headline, run.folder.report_path.read_text()):
+        assert f"is at least {model.threshold}." in text
 
 
 def test_a_saved_model_decides_as_the_command_does(model, tmp_path):

@@ -19,7 +19,7 @@ def test_the_python_page_runs_as_a_plain_script_beside_the_users_own_modules(tmp
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("begun") == 1
     assert "Flag a row when" in done.stdout
-    assert "to answer from stored scores and 0 to train" in done.stderr
+    assert "already done and 0 to train" in done.stderr
 
 
 def test_the_notebook_runs_and_shows_a_bar_and_the_verdict(tmp_path):

@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import subprocess
+import urllib.request
 from contextlib import suppress
 
 import pandas as pd
@@ -96,6 +97,8 @@ def test_ctrl_c_keeps_finished_units_and_a_live_folder_is_guarded(project):
     assert {address.ip for address in listening} == {"127.0.0.1"}
     status = project.status()
     assert (status["state"], status["units"]["done"]) == ("running", 5)
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    assert all(b"Bokeh" in direct.open(status["dashboard"]).read() for _ in range(2))
     second = project.run()
     assert (second.returncode, "in use" in second.stderr) == (2, True)
 

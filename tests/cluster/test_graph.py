@@ -92,7 +92,7 @@ def test_the_whole_study_is_one_graph_that_waits_on_the_scheduler(client, tmp_pa
             for task in dask_scheduler.tasks.values()
         ]
 
-    arms = {"ratios": ["original"], "iterations": 6}
+    arms = {"ratios": ["original"], "iterations": 6, "tune_on": ["out_of_fold"]}
     arms["classifiers"] = {"logistic_regression": {}, "extra_trees": {"params": {"n_estimators": 2}}}
     with ThreadPoolExecutor(1) as driver:
         running = driver.submit(execute, Pool(client), tmp_path, held, **arms)
@@ -106,11 +106,18 @@ def test_the_whole_study_is_one_graph_that_waits_on_the_scheduler(client, tmp_pa
         ("orig extra_trees", "queued"): 14,
         ("orig logistic_regression", "queued"): 18,
         ("pack", "waiting"): 3,
+        ("packed", "waiting"): 1,
+        ("judge", "waiting"): 6,
         ("gather", "waiting"): 1,
         ("reduce", "waiting"): 1,
     }
     inputs = {name: before for name, _, before, _ in found}
-    assert (inputs["reduce"], inputs["gather"]) == (["gather"], ["pack"])
+    assert [inputs[name] for name in ("reduce", "gather", "judge", "packed")] == [
+        ["gather"],
+        ["judge", "packed"],
+        ["packed"],
+        ["pack"],
+    ]
     assert not any(pinned for *_, pinned in found)
     assert {len(batch.requests) for batch in first} == {1}
     assert (progress.done, is_reduced, list(folder.journal_path.iterdir())) == (36, True, [])

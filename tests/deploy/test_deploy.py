@@ -9,6 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from studies import command, rare_events, run_here, small_study
 
+import threshgrid
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.tables.gather import gather_results
@@ -25,6 +26,8 @@ CLASSIFIERS = {
     "extra_trees": (TREES, "model.skops"),
     "xgboost": (TREES, "model.ubj"),
     "catboost": (TREES, "model.cbm"),
+    "lightgbm": (TREES, "model.txt"),
+    "network": ({"params": {"batches": 50}}, "model.npz"),
     "best_column": ({}, "model.skops"),
     "sklearn.svm.LinearSVC": ({}, "model.skops"),
 }
@@ -72,15 +75,22 @@ def test_exported_rows_keep_their_place_when_some_have_no_label(tmp_path):
 
 
 @pytest.mark.parametrize("name", CLASSIFIERS)
-def test_a_saved_model_runs_no_code_and_reproduces_its_threshold(run, tmp_path, name):
+def test_a_saved_model_runs_no_code_and_has_the_best_threshold_for_its_folds_scores(run, tmp_path, name):
     model = tmp_path / "model"
     command("fit", run, "--classifier", name, "--ratio", "1:1", "--out", model)
     assert {path.name for path in model.iterdir()} == {"card.json", CLASSIFIERS[name][1]}
-    scored, truth = predict(model, FRAME), FRAME.y == "fraud"
-    # It was tuned on these very rows, so its threshold must be their best, to the last bit.
-    best = max(f1_score(truth, scored.score >= cut) for cut in scored.score[truth].unique())
-    assert f1_score(truth, scored.decision == "fraud") == best
-    assert card_of(model)["threshold"] in set(scored.score)
+    scored, book = predict(model, FRAME), threshgrid.open_run(run)._tables.scores
+    arm = book.manifest.arm_at(["data", name, "undersample", "1:1"])
+    folds = [book.read(arm, 0, fold, "training_fold") for fold in range(3)]
+    truth, scores = (np.concatenate([getattr(one, part) for one in folds]) for part in ("labels", "values"))
+    best, threshold = (
+        max(f1_score(truth, scores >= cut) for cut in set(scores[truth])),
+        card_of(model)["threshold"],
+    )
+    assert f1_score(truth, scores >= threshold) == pytest.approx(best, abs=1e-12)
+    assert list(scored.decision == "fraud") == list(scored.score >= threshold)
+    fitted = threshgrid.open_run(run).fit(classifier=name, ratio="1:1")
+    np.testing.assert_array_equal(scored.score, fitted.predict(FRAME).score)
 
 
 def test_the_default_is_the_best_arm_refitted_on_all_rows(tmp_path):

@@ -73,7 +73,7 @@ def saved(run, tmp_path_factory):
     ids=str,
 )
 def test_a_probability_is_within_a_hundredth_of_the_risk_whatever_the_sampler(tmp_path, changes):
-    scored = run_of(tmp_path, **changes).fit().predict(NEW)
+    scored = run_of(tmp_path, folds=5, **changes).fit().predict(NEW)
     assert np.abs(scored.probability - risk_by_score(scored.score, RISK)).mean() < 0.01
     # SMOTE's model orders the rows worse, which no calibration can mend.
     assert np.abs(scored.probability - RISK).mean() < 0.01 or changes["samplers"] == ["smote"]

@@ -8,6 +8,7 @@ import pytest
 from pages import COUNTS, counts, downloaded, explorer_of, redrawn, select, stored
 from studies import command
 
+from threshgrid import open_run
 from threshgrid.analysis import curves
 
 # Sets a control to each value. Gives the printed threshold, the counts, and whether it says that it moved.
@@ -106,11 +107,11 @@ def test_it_opens_on_the_recommended_threshold_and_keeps_a_typed_one(page, finis
     box, printed = explorer.get_by_role("textbox"), explorer.locator("[data-shown=threshold]")
     asked = "dataset == 'shuffled' and tune_on == 'training_fold' and technique == 'f_measure'"
     best = stored(finished, "standings", f"{asked} and rank == 1")[["classifier", "ratio"]]
-    recommended = f"{stored(finished, 'thresholds', asked).merge(best)['threshold'].item():.3g}"
+    recommended = str(open_run(finished.path).fit(dataset="shuffled", tune_on="training_fold").threshold)
     assert explorer.locator("[name=model]").input_value() == f"{odd_name} {best['ratio'].item()}"
     assert box.input_value() == printed.inner_text() == recommended
     assert recommended in page.locator("article:visible section").first.inner_text()
-    assert "It is the mean of the thresholds" in explorer.inner_text()
+    assert "It is the mean of the thresholds" not in explorer.inner_text()
     assert "tune_on" not in explorer.inner_text()
 
     box.fill("")

@@ -41,9 +41,7 @@ def made_up_tables(folds, *, kind="stratified", seconds=None, **settings):
     units = results[[*ARM, *FOLD]].drop_duplicates().assign(error=None, peak_memory=1)
     took = units["classifier"].astype(str).map(seconds or {}).fillna(1.0)
     units = units.assign(seconds=took, cpu_seconds=took, fit_seconds=took)
-    tables = Tables(RunFolder("made-up"), manifest, results, units)
-    tables.credits = rows.reindex(columns=["credit"])["credit"].reset_index(drop=True)
-    return tables
+    return Tables(RunFolder("made-up"), manifest, results, units)
 
 
 def noisy(centre, spread, seed, folds=50):

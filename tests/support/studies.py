@@ -17,7 +17,8 @@ from threshgrid.request import RunRequest
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.study.load import load_study
 from threshgrid.tasks.tables.gather import gather_results
-from threshgrid.tasks.tables.stages import after_heats
+from threshgrid.tasks.tables.reduction import Tables
+from threshgrid.tasks.tables.rounds import next_round
 from threshgrid.tasks.units.work import Batch, run_batch
 
 ROOT = Path(__file__).parents[2]
@@ -63,11 +64,18 @@ def batches_of(plan):
     ]
 
 
-def run_stage(plan):
+def run_round(plan):
     for batch in batches_of(plan):
         for outcome in run_batch(batch):
             assert outcome.error is None, outcome.error
     plan.folder.pack()
+
+
+def decided(plan):
+    """The plan of a race's final, saved."""
+    plan = next_round(plan, Tables.so_far(plan.folder))
+    plan.folder.write_manifest(plan.manifest)
+    return plan
 
 
 def run_here(study, out, frame=None, *, write_outputs=False):
@@ -75,9 +83,9 @@ def run_here(study, out, frame=None, *, write_outputs=False):
     plan = plan_of(study, out, frame)
     plan.save()
     folder = plan.folder
-    run_stage(plan)
-    if plan.manifest.entrants:
-        run_stage(plan := after_heats(plan))
+    run_round(plan)
+    if plan.manifest.is_racing:
+        run_round(plan := decided(plan))
     if write_outputs:
         outputs.write_all(folder)
     return gather_results(folder, plan.manifest)

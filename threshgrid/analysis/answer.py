@@ -6,7 +6,7 @@ from functools import cached_property
 from threshgrid import threshold
 from threshgrid.analysis.doubts import ALWAYS, chosen_column, doubts
 from threshgrid.analysis.money import money_text
-from threshgrid.analysis.plain import constraint_in_words, goal_in_words, model_in_words
+from threshgrid.analysis.plain import blend_in_words, constraint_in_words, goal_in_words, model_in_words
 from threshgrid.analysis.progress import missing_results
 from threshgrid.analysis.remarks import remarks
 from threshgrid.analysis.rival import rival_text
@@ -14,6 +14,8 @@ from threshgrid.analysis.steps import Step, next_step
 from threshgrid.analysis.verdict import Conclusion
 from threshgrid.analysis.wording import no_threshold_remedy, with_ends
 from threshgrid.tasks.screening.findings import describe_leaks, leak_remedy
+from threshgrid.tasks.tables.columns import ARM
+from threshgrid.tasks.tables.gather import rows_where
 from threshgrid.tasks.words import amount, listed
 
 
@@ -41,15 +43,22 @@ class Answer:
     @property
     def model(self) -> str:
         lead = self.conclusion
+        if lead.arm.is_blend:
+            weights = rows_where(lead.tables.blend, dataset=lead.dataset).query("weight > 0")
+            return blend_in_words(map(lead.tables.manifest.arm_at, weights[ARM].itertuples(index=False)))
         return model_in_words(lead.arm, chosen_column(lead) if lead.arm.is_baseline else "")
 
     @property
     def rule(self) -> str:
         """A sentence on which rows to flag."""
-        best = self.conclusion.best
+        lead = self.conclusion
         subject = "expected gain" if self._ranks_by_gain else "score"
-        mean = " (the mean threshold in its tests)" * (not best.has_one_threshold)
-        return f"Flag a row when its {subject} is at least {best.stated_threshold}{mean}."
+        if lead.threshold is None:
+            return (
+                f"Flag a row when its {subject} reaches the threshold that `fit` finds. In the tests, that "
+                f"was {lead.stated_threshold}."
+            )
+        return f"Flag a row when its {subject} is at least {lead.stated_threshold}."
 
     @property
     def data(self) -> str:

@@ -9,11 +9,12 @@ from threshgrid import threshold
 from threshgrid.analysis.figure import Axis, Figure, Panel, Series
 from threshgrid.analysis.tallies import Tally, tallies
 from threshgrid.analysis.verdict import Conclusion
-from threshgrid.analysis.wording import TUNING_ROWS, shortest_between
+from threshgrid.analysis.wording import TUNING_ROWS
+from threshgrid.tasks.judge.rule import shortest_between
+from threshgrid.tasks.judge.scorebook import TestedFold
 from threshgrid.tasks.tables.columns import ARM, FOLD, QUESTION
 from threshgrid.tasks.tables.gather import rows_where
 from threshgrid.tasks.tables.statistics import Floats, divide
-from threshgrid.tasks.tables.stored import TestedFold
 from threshgrid.tasks.units.answers import ThresholdEvaluator
 
 MAX_CURVES = 300  # in a report
@@ -53,7 +54,7 @@ def recommended_threshold(lead: Conclusion) -> float | None:
     """The threshold as the verdict prints it, or None if the verdict has none on the score."""
     if not lead.has_winner or threshold.parse(lead.technique).ranks_by_gain:
         return None
-    return float(lead.best.stated_threshold.replace(",", ""))
+    return lead.nearest_threshold
 
 
 def fold_curves(lead: Conclusion) -> list[FoldCurve]:
@@ -69,11 +70,10 @@ def fold_curves(lead: Conclusion) -> list[FoldCurve]:
         return []
     places = {arm.coordinates: place for place, arm in enumerate(arms)}
     rows = rows[rows.set_index(ARM).index.isin(list(places)) & (rows["fold"] < room // len(arms))]
-    dataset = tables.folder.load_dataset(manifest.data[lead.dataset], [])
-    evaluator = ThresholdEvaluator(dataset, manifest.study.datasets[lead.dataset].prevalence)
+    evaluator = tables.scores.evaluator(lead.dataset)
     shares = (len(arms) - 1 + BEST_ARM_SHARES) * rows["fold"].nunique() * models_per_arm * len(manifest.data)
     curves, recommended = [], recommended_threshold(lead)
-    for fold in tables.stored.behind(rows):
+    for fold in tables.scores.behind(rows):
         place = places[fold.arm.coordinates]
         characters = BIN_CHARACTERS * (1 if place else BEST_ARM_SHARES) // shares
         if curve := _curve(fold, evaluator, recommended, characters):

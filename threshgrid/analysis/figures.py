@@ -19,10 +19,8 @@ MAX_DOTS = 100
 
 
 def areas_by_ratio(lead: Conclusion) -> Figure | None:
-    """Each classifier's AUC and AUPRC against the ratio. After a race, only its heat has them all."""
-    is_raced = any(arm.dataset == lead.dataset for arm in lead.tables.manifest.entrants)
-    means = lead.tables.race if is_raced else lead.tables.ranking
-    ranking = rows_where(means, dataset=lead.dataset).dropna(subset="auprc")
+    """Each classifier's AUC and AUPRC against the ratio."""
+    ranking = rows_where(lead.tables.first_round.ranking, dataset=lead.dataset).dropna(subset="auprc")
     if len(ranking) < 2:
         return None
     panels = []
@@ -39,20 +37,18 @@ def areas_by_ratio(lead: Conclusion) -> Figure | None:
             panels.append(
                 Panel(title, Axis("positives : negatives", names=names), Axis(scale=scale_of(area)), series)
             )
-    folds = "the folds of the race's first round" if is_raced else "folds"
     caption = (
         "How well each model orders the test rows, before any threshold; higher is better. AUC is "
-        f"{MEANINGS['auc']}. AUPRC is {MEANINGS['auprc']}. Means over {folds}."
+        f"{MEANINGS['auc']}. AUPRC is {MEANINGS['auprc']}. Means over the folds that all arms share."
     )
     return Figure("areas", "AUC and AUPRC against ratio", caption, panels)
 
 
 def threshold_by_prior(lead: Conclusion) -> Figure | None:
     """Each arm's mean threshold against the positives' share of its fitted rows."""
-    priors = lead.tables.ranking[[*ARM, "prior"]]
-    rows = rows_where(lead.tables.thresholds, dataset=lead.dataset, tune_on=lead.tune_on).merge(
-        priors, on=ARM
-    )
+    shared = lead.tables.first_round
+    priors = shared.ranking[[*ARM, "prior"]]
+    rows = rows_where(shared.thresholds, dataset=lead.dataset, tune_on=lead.tune_on).merge(priors, on=ARM)
     rows = _on_scores(rows).dropna(subset=["threshold", "prior"]).sort_values("prior")
     if not (rows.groupby("classifier", observed=True)["prior"].nunique() > 1).any():
         return None
@@ -99,7 +95,7 @@ def threshold_spread(lead: Conclusion) -> Figure | None:
 
 def tuning_gap(lead: Conclusion) -> Figure | None:
     """Each arm's objective on the test folds against that on its tuning rows."""
-    rows = rows_where(lead.tables.thresholds, dataset=lead.dataset).dropna(subset="objective")
+    rows = rows_where(lead.tables.first_round.thresholds, dataset=lead.dataset).dropna(subset="objective")
     source = ", tuned on " + rows["tune_on"].astype(str) if rows["tune_on"].nunique() > 1 else ""
     rows = rows.assign(series=rows["sampler"].astype(str).map(_sampler_name) + source)
     panels = []

@@ -22,6 +22,7 @@ class UndersamplingGrid:
     """The results of the paper's kind of arm: no baseline, and random undersampling or none."""
 
     def __init__(self, tables: Tables, dataset: str) -> None:
+        tables = tables.first_round
         manifest, self._results = tables.manifest, tables.results
         self.study, splits = manifest.study, manifest.designs[dataset].splits
         repeats_rows = not splits.is_random and self.study.iterations > 1
@@ -34,7 +35,7 @@ class UndersamplingGrid:
             arm
             for arm in manifest.arms
             if arm.coordinates in started
-            and not arm.is_baseline
+            and not (arm.is_baseline or arm.is_blend)
             and arm.sampler in (UNSAMPLED, *undersamplers[:1])
         ]
         self.classifiers = list(dict.fromkeys(arm.classifier for arm in self._arms))
@@ -48,8 +49,9 @@ class UndersamplingGrid:
         """Sentences on which arms count, and which do not."""
         return (
             f"They are tested here on {amount(len(self._arms), 'arm')}: {some(self.classifiers, 8)}, at the "
-            f"ratio{'s' * (len(self.ratios) > 1)} {listed(self.ratios)}. The one-column baseline, other "
-            "samplers and arms with no results do not count. A difference is a mean over the classifiers."
+            f"ratio{'s' * (len(self.ratios) > 1)} {listed(self.ratios)}. The one-column baseline, a "
+            "blend, other samplers and arms with no results do not count. A difference is a mean over the "
+            "classifiers."
         )
 
     def compares(self, ratio: str, other: str | None = None) -> bool:

@@ -56,9 +56,6 @@ class Overview:
                     name for name, record in manifest.data.items() if record.findings.split.stop_notice()
                 ],
                 "A new run folder would choose other splits for": outdated,
-                "A race dropped some models, which count as not run, on": [
-                    *dict.fromkeys(arm.dataset for arm in manifest.arms if arm.is_out)
-                ],
             }
         return [f"{doubt}: {some(names)}." for doubt, names in doubts.items() if names]
 

@@ -1,9 +1,10 @@
 """Models, measures and techniques in words that need no glossary."""
 
+from collections.abc import Iterable
 from fractions import Fraction
 
 from threshgrid import threshold
-from threshgrid.analysis.wording import measure_title
+from threshgrid.analysis.wording import measure_title, some
 from threshgrid.tasks.store.manifest import Arm
 from threshgrid.tasks.study.learners import BUILT_IN
 from threshgrid.tasks.study.ratio import ORIGINAL
@@ -58,6 +59,13 @@ def model_in_words(arm: Arm, column: str = "") -> str:
     if sampler.name in SAMPLINGS:
         return f"{model}, {SAMPLINGS[sampler.name].format(negatives)}"
     return f"{model}, trained on rows that {arm.sampler} resamples to {negatives} for each positive"
+
+
+def blend_in_words(members: Iterable[Arm]) -> str:
+    """A blend of those arms as "a blend of boosted trees and a linear model"."""
+    learners = {arm.classifier: BUILT_IN.get(arm.recipe.learner.name) for arm in members}
+    kinds = dict.fromkeys(learner.title if learner else name for name, learner in learners.items())
+    return f"a blend of {some(kinds)}" if len(kinds) > 1 else "the blend"
 
 
 def explained(measure: str) -> str:

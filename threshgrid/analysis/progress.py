@@ -10,17 +10,17 @@ MAX_NAMED = 20  # arms
 
 def progress_notice(tables: Tables) -> str:
     """Sentences on how many units are finished, or nothing if all are."""
+    fitted = [arm.coordinates for arm in tables.manifest.fitted_arms]
+    arms = tables.thresholds[tables.thresholds.set_index(ARM).index.isin(fitted)].groupby(ARM, observed=True)
+    failed, total = (
+        int(arms["failed"].max().sum()),
+        int(arms[["folds", "failed", "pending"]].first().to_numpy().sum()),
+    )
+    done = int(arms["folds"].min().sum())
     if tables.manifest.is_racing:
-        return "Unfinished run: the first round of the race is not over, so no model has results yet."
-    arms = tables.thresholds.groupby(ARM, observed=True)
-    done, failed = int(arms["folds"].min().sum()), int(arms["failed"].max().sum())
-    total = int(arms[["folds", "failed", "pending"]].first().to_numpy().sum())
+        return "Unfinished run: the race is not decided yet. Every figure is provisional."
     if done == total:
         return ""
-    out = [arm for arm in tables.manifest.entrants if arm.is_out]
-    in_heats = sum(len(tables.manifest.heat_units(arm)) for arm in out)
-    in_heats -= sum(int(arms["failed"].max()[arm.coordinates]) for arm in out if arm.stage == "failed")
-    done, total = done + in_heats, total + in_heats
     state, consequence = "Unfinished run", "Every figure is provisional."
     if done + failed == total:
         state, consequence = "Incomplete run", "The figures leave the failed ones out."

@@ -1,7 +1,6 @@
 """What the verdict says of a race: which arms were dropped, and when."""
 
 from threshgrid.analysis.wording import arm_phrase, some
-from threshgrid.tasks.store.manifest import Arm
 from threshgrid.tasks.tables.reduction import Tables
 from threshgrid.tasks.words import amount
 
@@ -12,21 +11,16 @@ def race_remark(tables: Tables, dataset: str, technique: str) -> str:
     """Sentences on the arms that the data set's race left behind, or nothing if it left none."""
     manifest, sentences = tables.manifest, []
     entrants = [arm for arm in manifest.entrants if arm.dataset == dataset]
-    tests, judge = amount(len(manifest.designs[dataset].heat), "quick test"), manifest.study.techniques[0]
+    judge = manifest.study.techniques[0]
     if dropped := [arm for arm in entrants if arm.stage == "dropped"]:
         sentences.append(
             f"Of {len(entrants):,} models, {len(dropped):,} {'was' if len(dropped) == 1 else 'were'} dropped "
-            f"after a first round of {tests}: {_names(dropped)}."
+            f"after a first round of {amount(manifest.designs[dataset].splits.folds, 'test')}: "
+            f"{some(map(arm_phrase, dropped), MAX_NAMED)}."
         )
         if technique != judge:
             sentences.append(
                 f"That round was judged by `{judge}`, so one of them may suit `{technique}` better. To find "
                 "out, run the study with that technique first."
             )
-    if failed := [arm for arm in entrants if arm.stage == "failed"]:
-        sentences.append(f"{amount(len(failed), 'model')} failed in the first round: {_names(failed)}.")
     return " ".join(sentences)
-
-
-def _names(arms: list[Arm]) -> str:
-    return some(map(arm_phrase, arms), MAX_NAMED)

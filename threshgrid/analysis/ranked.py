@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from threshgrid.analysis.wording import threshold_text
 from threshgrid.tasks.store.manifest import Arm
 from threshgrid.tasks.tables.columns import ARM, CONTEST, KEYS
 from threshgrid.tasks.tables.promise import Expectation
@@ -40,19 +39,6 @@ class RankedArm(NamedTuple):
     threshold_max: float
     tpr: float
     fit_seconds: float
-
-    @property
-    def has_one_threshold(self) -> bool:
-        return self.threshold_min == self.threshold_max
-
-    @property
-    def stated_threshold(self) -> str:
-        """The threshold as the rule gives it: a rounded mean, or in full if every fold had the same."""
-        return (
-            repr(float(self.threshold_min)).removesuffix(".0")
-            if self.has_one_threshold
-            else threshold_text(self.threshold)
-        )
 
     @property
     def lead(self) -> Expectation:

@@ -2,9 +2,12 @@
 
 from threshgrid.analysis.doubts import chosen_column
 from threshgrid.analysis.race import race_remark
-from threshgrid.analysis.tuning import tuning_remark
+from threshgrid.analysis.tuning import tuning_remark, undersampling_remark
 from threshgrid.analysis.verdict import Conclusion
-from threshgrid.analysis.wording import arm_phrase, number
+from threshgrid.analysis.wording import arm_phrase, number, percent, some
+from threshgrid.tasks.study.ratio import ORIGINAL
+from threshgrid.tasks.tables.columns import ARM
+from threshgrid.tasks.tables.gather import rows_where
 from threshgrid.tasks.tables.verdicts import ArmVerdict
 from threshgrid.tasks.words import amount, listed
 
@@ -22,8 +25,33 @@ RIVAL_VERDICTS: dict[ArmVerdict, str] = {
 
 def remarks(conclusion: Conclusion) -> list[str]:
     """Sentences on the rivals, the baseline, the luck of winning, the race, and sampling."""
-    parts = (_rivals, _cheaper, _baseline, _correction, _race, _tuning)
+    parts = (_members, _head_start, _rivals, _cheaper, _baseline, _correction, _race, _sampling)
     return [remark for part in parts if (remark := part(conclusion))]
+
+
+def _members(conclusion: Conclusion) -> str:
+    weights = rows_where(conclusion.tables.blend, dataset=conclusion.dataset).query("weight > 0")
+    if not conclusion.arm.is_blend or weights.empty:
+        return ""
+    shares = (weights["weight"] / weights["weight"].sum()).sort_values(ascending=False, kind="stable")
+    arms = map(conclusion.tables.manifest.arm_at, weights.loc[shares.index, ARM].itertuples(index=False))
+    named = (
+        f"{percent(share)}% to {arm.title.removesuffix(f' {ORIGINAL}')}"
+        for share, arm in zip(shares, arms, strict=True)
+    )
+    return f"The blend gives {some(named)}."
+
+
+def _head_start(conclusion: Conclusion) -> str:
+    sign = conclusion.yardstick.sign
+    rivals = [row for row in conclusion.ranked[1:] if row.verdict in ("equivalent", "inconclusive")]
+    ahead = max(rivals, key=lambda row: sign * row.difference, default=None)
+    if not conclusion.arm.is_blend or ahead is None or not sign * ahead.difference > 0:
+        return ""
+    return (
+        f"In the tests, {arm_phrase(ahead.arm)} is ahead by {number(abs(ahead.difference), 2)}. Chance can "
+        "explain that, and a blend is then the safer choice."
+    )
 
 
 def _rivals(conclusion: Conclusion) -> str:
@@ -89,6 +117,10 @@ def _race(conclusion: Conclusion) -> str:
     return race_remark(conclusion.tables, conclusion.dataset, conclusion.technique)
 
 
-def _tuning(conclusion: Conclusion) -> str:
+def _sampling(conclusion: Conclusion) -> str:
     classifiers = [row.arm.classifier for row in conclusion.ranked]
-    return tuning_remark(conclusion.tables, conclusion.question, classifiers)
+    sentences = (
+        one(conclusion.tables, conclusion.question, classifiers)
+        for one in (undersampling_remark, tuning_remark)
+    )
+    return " ".join(filter(None, sentences))

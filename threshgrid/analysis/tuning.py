@@ -1,14 +1,31 @@
-"""The field's main question on one data set: a tuned threshold with no sampling, or resampling at 0.5?"""
+"""The field's questions on one data set: does sampling help, and does it beat a tuned threshold at 0.5?"""
 
 from collections.abc import Mapping, Sequence
 
 from threshgrid.analysis.summary import OUTCOMES
 from threshgrid.analysis.wording import measure_title, p_text, sampling_text, signed, with_ends
 from threshgrid.tasks.study.model import UNSAMPLED
-from threshgrid.tasks.tables.columns import ARM
+from threshgrid.tasks.tables.columns import ARM, with_interval
 from threshgrid.tasks.tables.gather import rows_where
 from threshgrid.tasks.tables.promise import Expectation
 from threshgrid.tasks.tables.reduction import Tables
+from threshgrid.tasks.tables.yardstick import Yardstick
+
+
+def undersampling_remark(tables: Tables, question: Mapping[str, str], classifiers: Sequence[str]) -> str:
+    """A sentence on whether undersampling helps the first of those classifiers that ran with and without."""
+    rows = rows_where(tables.differences, **question, sampler="undersample").dropna(subset="difference")
+    if (classifier := next((name for name in classifiers if name in set(rows["classifier"])), None)) is None:
+        return ""
+    rows = rows_where(rows, classifier=classifier)
+    sign = Yardstick.of(tables.manifest.study, question["technique"]).sign
+    row = rows.iloc[(sign * rows["difference"]).argmax()]
+    effect = {"better": "helps", "worse": "harms"}.get(row["verdict"], "makes no clear difference to")
+    change = with_ends(Expectation(*row[with_interval("difference")]), signed)
+    return (
+        f"Undersampling {effect} {classifier}: at {'the best ratio, ' * (len(rows) > 1)}{row['ratio']}, its "
+        f"{measure_title(row['measure'])} changes by {change}."
+    )
 
 
 def tuning_remark(tables: Tables, question: Mapping[str, str], classifiers: Sequence[str]) -> str:
@@ -21,7 +38,6 @@ def tuning_remark(tables: Tables, question: Mapping[str, str], classifiers: Sequ
     rows = rows_where(rows, classifier=classifier)
     row = rows.iloc[rows["difference"].argmax()]
     lead = Expectation(-row["difference"], -row["difference_high"], -row["difference_low"])
-    scope = "In the first round, for" if tables.manifest.entrants else "For"
     rival = sampling_text(tables.manifest.arm_at(row[ARM]))
     # The interval is that of one pair, so it can exclude 0 where the corrected test finds nothing.
     seems_clear = row["verdict"] == "inconclusive" and lead.low * lead.high > 0
@@ -29,7 +45,7 @@ def tuning_remark(tables: Tables, question: Mapping[str, str], classifiers: Sequ
         f", but among so many comparisons that may be chance ({p_text(row['p_holm'])})" if seems_clear else ""
     )
     return (
-        f"{scope} {classifier}, a tuned threshold with no sampling {OUTCOMES[row['verdict']]} the best "
+        f"For {classifier}, a tuned threshold with no sampling {OUTCOMES[row['verdict']]} the best "
         f"resampling at the usual threshold of 0.5 ({rival}). Their {measure_title(row['measure'])} "
         f"differs by {with_ends(lead, signed)}{caveat}."
     )

@@ -69,6 +69,20 @@ class Conclusion:
         return self.selection.promise
 
     @property
+    def threshold(self) -> float | None:
+        """The threshold that `fit` saves, or None if only `fit` can find it."""
+        return self.selection.threshold
+
+    @property
+    def nearest_threshold(self) -> float:
+        """That threshold or, where it is not known yet, the mean of the folds'."""
+        return float(f"{self.best.threshold:.3g}") if self.threshold is None else self.threshold
+
+    @property
+    def stated_threshold(self) -> str:
+        return "about " * (self.threshold is None) + repr(self.nearest_threshold).removesuffix(".0")
+
+    @property
     def money(self) -> Money | None:
         """What the promise comes to in 10,000 rows, if the technique is a cost."""
         return promised_money(self.selection.folds, self.promise)
@@ -152,7 +166,7 @@ class Conclusion:
         rows = (
             rows_where(tables.results, **self.coordinates | self.question) if wanted else tables.results[:0]
         )
-        return subgroup_table(tables.folder, tables.manifest, rows, tables.stored)
+        return subgroup_table(tables.folder, tables.manifest, rows, tables.scores)
 
 
 @lru_cache(maxsize=1)  # the page and the terminal both ask, and a promise takes time to find

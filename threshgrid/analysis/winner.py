@@ -8,11 +8,11 @@ import pandas as pd
 from threshgrid.analysis.figure import Axis, Figure, Panel, Series, guide
 from threshgrid.analysis.verdict import Conclusion
 from threshgrid.analysis.wording import arm_name
+from threshgrid.tasks.judge.scorebook import TestedFold
 from threshgrid.tasks.study.model import TuneOn
 from threshgrid.tasks.tables.calibrated import calibration_of
 from threshgrid.tasks.tables.gather import rows_where
 from threshgrid.tasks.tables.statistics import wilson
-from threshgrid.tasks.tables.stored import TestedFold
 from threshgrid.tasks.units.answers import ThresholdEvaluator
 from threshgrid.threshold.inputs import effective_rows
 
@@ -26,8 +26,7 @@ def reliability(lead: Conclusion) -> Figure | None:
     folder, manifest = lead.tables.folder, lead.tables.manifest
     if not (folds := _folds(lead)) or not folder.has_dataset(manifest.data[lead.dataset]):
         return None
-    dataset = folder.load_dataset(manifest.data[lead.dataset], [])
-    evaluator = ThresholdEvaluator(dataset, manifest.study.datasets[lead.dataset].prevalence)
+    evaluator = lead.tables.scores.evaluator(lead.dataset)
     rows = pd.concat([_calibrated(fold, cast(TuneOn, lead.tune_on), evaluator) for fold in folds])
     rows = rows[rows["weight"] > 0].sort_values("probability", ignore_index=True)
     count = np.clip(rows["label"].sum() // POSITIVES_PER_BIN, 3, MAX_BINS)
@@ -69,7 +68,7 @@ def _folds(lead: Conclusion) -> list[TestedFold]:
     if not lead.has_winner:
         return []
     results = rows_where(lead.tables.results, **lead.coordinates | lead.question, iteration=0)
-    return list(lead.tables.stored.behind(results))
+    return list(lead.tables.scores.behind(results))
 
 
 def _calibrated(fold: TestedFold, tune_on: TuneOn, evaluator: ThresholdEvaluator) -> pd.DataFrame:

@@ -1,7 +1,6 @@
 """Numbers, measures and arms as the verdict writes them."""
 
 from collections.abc import Callable, Iterable
-from decimal import ROUND_FLOOR, Context, Decimal
 from math import floor, isfinite, isnan, log10
 
 from threshgrid import threshold
@@ -89,15 +88,6 @@ def threshold_text(value: float) -> str:
     return number(value).rstrip("0").rstrip(".") if 1e-6 <= abs(value) < 10 else number(value)
 
 
-def shortest_between(low: float, high: float) -> float:
-    """The number above `low` and at most `high` that has the fewest digits, though at least three.
-
-    If no score lies between the two, it flags the same rows as `high` does.
-    """
-    cuts = (float(Context(digits, ROUND_FLOOR).plus(Decimal(repr(float(high))))) for digits in range(3, 17))
-    return next((cut for cut in cuts if low < cut <= high), high)
-
-
 def percent(share: float) -> str:
     """The share in percent, without the sign. It never rounds some to none, or most to all."""
     whole = f"{100 * share:.0f}"
@@ -122,11 +112,13 @@ def sampling_text(arm: Arm) -> str:
 
 def arm_phrase(arm: Arm) -> str:
     """The arm as a sentence names it, such as "xgboost undersampled to 1:9"."""
-    return f"{arm.classifier} {sampling_text(arm)}"
+    return "the blend" if arm.is_blend else f"{arm.classifier} {sampling_text(arm)}"
 
 
 def arm_name(arm: Arm) -> str:
     """The arm's name in print, where even the usual sampler is named."""
+    if arm.is_blend:
+        return arm.classifier
     return f"{arm.classifier}, {'no sampling' if arm.sampler == UNSAMPLED else f'{arm.sampler} {arm.ratio}'}"
 
 

@@ -13,10 +13,12 @@ from threshgrid.api.classes import as_classes
 from threshgrid.api.comparison import Comparison
 from threshgrid.api.model import Model
 from threshgrid.api.verdict import Verdict
+from threshgrid.cluster.forks import owns_process
 from threshgrid.deploy.choice import ArmNames, Choice, choose
 from threshgrid.deploy.export import every_arms_rows, held_out_rows
 from threshgrid.deploy.fit import fit_model, refuse_leaks
 from threshgrid.tasks.errors import InputError, suggest
+from threshgrid.tasks.fitting.learners import hasten_imports
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.manifest import Arm
 from threshgrid.tasks.store.tally import Tally, tally_all
@@ -87,8 +89,7 @@ class Run:
             choice = self.choose(**arm)
             return self._with_classes(held_out_rows(self.folder, choice), choice.selection.arm)
         parts = {
-            one.coordinates: self._with_classes(rows, one)
-            for one, rows in every_arms_rows(self._from_units, arm)
+            one.coordinates: self._with_classes(rows, one) for one, rows in every_arms_rows(self._tables, arm)
         }
         if not parts:
             raise InputError(
@@ -116,25 +117,23 @@ class Run:
         """
         from dask.system import CPU_COUNT  # slow to import
 
+        if owns_process():
+            hasten_imports(self._manifest.study)
         choice = self.choose(**arm)
         refuse_leaks(choice, [known] if isinstance(known, str) else known)
         return Model(*fit_model(self.folder, choice, threads=CPU_COUNT), self.folder.sources())
 
     def choose(self, **arm: Unpack[ArmNames]) -> Choice:
         """The arm and question that `scores` and `fit` take for these names."""
-        return choose(self._from_units, arm)
+        return choose(self._tables, arm)
 
     def _with_classes(self, rows: pd.DataFrame, arm: Arm) -> pd.DataFrame:
-        schema = self._from_units.manifest.data[arm.dataset].columns
+        schema = self._tables.manifest.data[arm.dataset].columns
         return rows.assign(**{name: as_classes(rows[name], schema) for name in ("label", "decision")})
 
     @cached_property
     def _tables(self) -> Tables:
-        return Tables.read(self.folder) if outputs.are_current(self.folder) else self._from_units
-
-    @cached_property
-    def _from_units(self) -> Tables:
-        return Tables.so_far(self.folder)
+        return Tables.read(self.folder) if outputs.are_current(self.folder) else Tables.so_far(self.folder)
 
 
 @errors_in_callers_terms()

@@ -9,7 +9,7 @@ from threshgrid.analysis.answer import Answer
 from threshgrid.analysis.overview import Overview
 from threshgrid.analysis.progress import progress_notice
 from threshgrid.analysis.verdict import Conclusion, conclusions
-from threshgrid.analysis.wording import arm_phrase, count, interval, number, threshold_text
+from threshgrid.analysis.wording import arm_phrase, count, interval, number
 from threshgrid.tasks.tables.promise import Expectation
 from threshgrid.tasks.tables.reduction import Tables
 from threshgrid.tasks.tables.rival import Rival
@@ -20,7 +20,7 @@ from threshgrid.terminal.verdict import MAX_WIDTH, verdict_lines
 from threshgrid.threshold.objectives import Money
 
 HEADINGS = (
-    *("Technique", "Best model", "Mean threshold", "Expected on new rows", "95% interval"),
+    *("Technique", "Best model", "Threshold", "Expected on new rows", "95% interval"),
     *("Caught, in 10,000 rows", "False alarms, in 10,000 rows"),
 )
 
@@ -34,7 +34,7 @@ class Recommendation:
     classifier: str
     sampler: str
     ratio: str
-    threshold: float  # the mean over folds; `Run.fit` finds the one to use
+    threshold: float  # the one that `Run.fit` saves or, where only that can find it, the mean over folds
     expected: dict[str, Expectation]  # by measure: its `value`, and the `low` and `high` of its 95% interval
     beats_chance: bool
     money: Money | None  # for a cost technique
@@ -106,7 +106,7 @@ def _recommendation(conclusion: Conclusion) -> Recommendation:
         classifier=arm.classifier,
         sampler=arm.sampler,
         ratio=arm.ratio,
-        threshold=float(conclusion.best.threshold),
+        threshold=conclusion.nearest_threshold,
         expected=promise.measures,
         beats_chance=promise.beats_chance,
         money=conclusion.money,
@@ -118,7 +118,7 @@ def _cells(conclusion: Conclusion) -> tuple[str, ...]:
     return (
         conclusion.technique,
         arm_phrase(conclusion.arm),
-        threshold_text(conclusion.best.threshold),
+        conclusion.stated_threshold,
         f"{conclusion.measure} {number(conclusion.expected.value)}",
         interval(conclusion.expected),
         count(conclusion.catch.caught.value),

@@ -12,6 +12,7 @@ from typer import Context, Exit, Option, Typer
 
 from threshgrid.cli import check, export, fetch, fit, init, plan, predict, report, run, status, tune
 from threshgrid.cli.help import Command, Group
+from threshgrid.cluster.forks import own_process
 from threshgrid.tasks.errors import InputError, RunStopped
 from threshgrid.terminal.streams import print_log, print_stderr
 from threshgrid.terminal.terms import command_line
@@ -89,6 +90,7 @@ def _terminate(*_: object) -> None:
 def main() -> None:
     # Looking for garbage among the libraries' objects would slow their import, and the exit.
     gc.set_threshold(50_000)
+    own_process()
     atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, _terminate)
     print_log()

@@ -272,12 +272,21 @@ class StudyOptions:
             "--race/--no-race",
         ),
     ] = None
+    blend: Annotated[
+        bool | None,
+        _grid(
+            None,
+            "Also test a weighted blend of the classifiers. By default a run does so if you name none.",
+            "--blend/--no-blend",
+        ),
+    ] = None
     classifiers: Annotated[
         str | None,
         _grid(
             "A,B",
             "Try these classifiers. Give built-in names (logistic_regression, random_forest, extra_trees, "
-            "xgboost, catboost), names from the study file, or import paths. By default --effort picks them.",
+            "xgboost, catboost, lightgbm), names from the study file, or import paths. By default "
+            "--effort picks them.",
         ),
     ] = None
     samplers: Annotated[
@@ -408,6 +417,7 @@ class StudyOptions:
         options = {
             "effort": self.effort,
             "race": self.race,
+            "blend": self.blend,
             "classifiers": comma_list(self.classifiers),
             "samplers": comma_list(self.samplers),
             "ratios": comma_list(self.ratios),

@@ -7,15 +7,15 @@ import io
 import json
 import sys
 from functools import cached_property
-from importlib import import_module
 from typing import Any
 from zipfile import ZipFile
 
 import numpy as np
 
-from threshgrid.deploy.card import FORMAT_VERSION, Card, Linear
+from threshgrid.deploy.card import Card, Linear
 from threshgrid.deploy.estimator_file import from_bytes
 from threshgrid.tasks.fitting.encoder import Matrix
+from threshgrid.tasks.fitting.imports import import_without_sklearn
 
 FORESTS = ("RandomForestClassifier", "ExtraTreesClassifier")
 SKOPS_PROTOCOL = 2  # the layout of its files that `BareForest` reads
@@ -33,15 +33,8 @@ class BareLogistic:
 
 
 class BareXGBoost:
-    """For a process that has no other use for XGBoost: imported this way, it lacks its estimator classes."""
-
     def __init__(self, content: bytes) -> None:
-        sys.modules["sklearn"] = None  # type: ignore[assignment]
-        try:
-            xgboost = import_module("xgboost")
-        finally:
-            del sys.modules["sklearn"]
-        self._booster = xgboost.Booster(model_file=bytearray(content))
+        self._booster = import_without_sklearn("xgboost").Booster(model_file=bytearray(content))
         self._booster.set_param("nthread", 1)  # idle threads would spin while the next piece is read
 
     def get_booster(self) -> Any:
@@ -54,14 +47,14 @@ class BareXGBoost:
 class BareForest:
     """Walks a few rows down the trees of a skops file. For any other work it loads the forest itself."""
 
-    def __init__(self, content: bytes, schema: Any) -> None:
-        self._content = content
+    def __init__(self, content: bytes, card: Card, schema: Any) -> None:
+        self._content, self._card = content, card
         trees = _state(schema)["estimators_"]["content"]
         self._trees = [_state(_state(tree)["tree_"]) for tree in trees]
 
     @cached_property
     def _forest(self) -> Any:
-        return from_bytes(self._content, "skops", FORMAT_VERSION)
+        return from_bytes(self._content, self._card)
 
     @property
     def estimators_(self) -> Any:
@@ -87,6 +80,8 @@ def stand_in(card: Card, content: bytes) -> BareLogistic | BareXGBoost | BareFor
     """A stand-in for the card's estimator, if there is one and it would save time."""
     if "sklearn" in sys.modules or card.takes_frame:
         return None
+    if "lightgbm" in card.formats and "pickle" not in card.formats:
+        import_without_sklearn("lightgbm")
     if card.linear:
         return BareLogistic(card.linear)
     if card.model_format == "xgboost" and card.params.get("booster") != "gblinear":
@@ -94,7 +89,7 @@ def stand_in(card: Card, content: bytes) -> BareLogistic | BareXGBoost | BareFor
     if card.model_format == "skops" and card.dtype is np.float32:
         schema = json.loads(ZipFile(io.BytesIO(content)).read("schema.json"))
         if schema["__class__"] in FORESTS and schema["protocol"] == SKOPS_PROTOCOL:
-            return BareForest(content, schema)
+            return BareForest(content, card, schema)
     return None
 
 

@@ -10,8 +10,10 @@ from threshgrid.tasks.data.schema import Schema
 from threshgrid.tasks.data.settings import FileSettings
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.fitting.encoder import Encoder, Raw
+from threshgrid.tasks.fitting.terms import Terms
 from threshgrid.tasks.study.learners import BY_NATIVE_FORMAT
 from threshgrid.tasks.study.model import Params
+from threshgrid.tasks.study.presets import BLEND
 from threshgrid.threshold import Calibration, OperatingPoint, Technique
 from threshgrid.threshold.objectives import Money
 
@@ -19,7 +21,7 @@ FORMAT_VERSION = 3
 
 
 def _known_format(name: str) -> str:
-    if name not in ("skops", "pickle", *BY_NATIVE_FORMAT):
+    if name not in ("skops", "pickle", BLEND, *BY_NATIVE_FORMAT):
         raise ValueError(f"the model's format {name!r} is not known")
     return name
 
@@ -39,7 +41,7 @@ class Expected(_Part):
     folds: int
     folds_without_threshold: int
     best_of_arms: int
-    corrected: bool = False  # for picking the best of those arms; format 1 was not
+    corrected: bool = False  # for picking the best of those arms
     beats_chance: bool | None = None
     means: dict[str, float]
     intervals: dict[str, tuple[float, float]] = Field(default_factory=dict)  # 95%, by measure
@@ -82,6 +84,18 @@ class Linear(_Part):
     means: tuple[float, ...]  # of the training rows
 
 
+class Member(_Part):
+    """One model of a blend. Its log-odds count by `weight`."""
+
+    classifier: str
+    sampler: str
+    ratio: str
+    params: Params
+    weight: float
+    model_format: EstimatorFormat
+    precision: FloatType
+
+
 class Card(_Part):
     format_version: int = FORMAT_VERSION
     threshold: float
@@ -96,6 +110,7 @@ class Card(_Part):
     known: tuple[str, ...] = ()  # likely leaks that the user called known at decision time
     classifier: str
     params: Params
+    members: tuple[Member, ...] = ()  # of a blend
     sampler: str
     ratio: str
     seed: int
@@ -104,15 +119,15 @@ class Card(_Part):
 
     # What `predict` needs besides the threshold
     model_format: EstimatorFormat
-    estimator_sha256: str | None = None  # of its file; format 1 has none
+    estimator_sha256: str | None = None  # of its file
     runs_code_on_loading: bool
     precision: FloatType  # read it as `dtype`; the measure of this name is in `expected.means`
     prior: float
     tuning_score_range: tuple[float, float]
     file: FileSettings
     columns: Schema
-    encoder: Encoder
-    calibration: Calibration | None = None  # format 1 has none of these four
+    encoder: Encoder | Terms
+    calibration: Calibration | None = None  # an older model may lack these four
     profile: Profile | None = None
     linear: Linear | None = None
     negative_deciles: tuple[float, ...] = ()  # of what the threshold applies to, among negative rows
@@ -133,7 +148,14 @@ class Card(_Part):
     @property
     def takes_frame(self) -> bool:
         """Whether the estimator takes the raw frame, and not encoded rows."""
-        return any(isinstance(feature, Raw) for feature in self.encoder.features)
+        return isinstance(self.encoder, Encoder) and any(
+            isinstance(one, Raw) for one in self.encoder.features
+        )
+
+    @property
+    def formats(self) -> set[str]:
+        """The formats of its estimator and of any members."""
+        return {self.model_format, *(member.model_format for member in self.members)}
 
     @property
     def dtype(self) -> type[np.floating]:

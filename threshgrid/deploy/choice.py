@@ -1,6 +1,5 @@
 """Which arm and question a command means: what the user named, and the best for the rest."""
 
-import shlex
 from dataclasses import dataclass
 from typing import TypedDict
 
@@ -37,9 +36,7 @@ class Choice:
 
     def describe(self) -> str:
         chosen = self.selection
-        best = f", the best of {chosen.best_of} arms" if chosen.best_of > 1 else ""
-        if best and chosen.arm.stage and chosen.technique != (raced := self.manifest.study.techniques[0]):
-            best += f" that won a race for `{raced}`"
+        best = f", the best of {chosen.best_of} arms" * (chosen.best_of > 1)
         finished, planned = len(chosen.folds), len(self.manifest.units(chosen.arm))
         partial = f" (only {finished} of its {planned} folds finished)" * (finished < planned)
         return (
@@ -67,7 +64,6 @@ def choose(tables: Tables, names: ArmNames) -> Choice:
 
     ratio = (given := names.get("ratio")) and parse_ratio(given)
     coordinates = names.get("dataset"), names.get("classifier"), names.get("sampler"), ratio
-    _refuse_unraced(tables, coordinates)
     if results.empty:
         raise InputError(
             f"{tables.folder.path} has no results yet. `threshgrid status` shows how far it has come."
@@ -85,25 +81,6 @@ def choose(tables: Tables, names: ArmNames) -> Choice:
     if selection is None:
         raise InputError(f"No fold found a threshold for `{technique}`. {no_threshold_remedy(technique)}")
     return Choice(manifest, selection)
-
-
-def _refuse_unraced(tables: Tables, wanted: tuple[str | None, ...]) -> None:
-    """Refuses names that fit only arms which a race has kept from the final."""
-    arms = [
-        arm
-        for arm in tables.manifest.runnable_arms
-        if all(name in (None, own) for name, own in zip(wanted, arm.coordinates, strict=True))
-    ]
-    if arms and not any(arm.has_results for arm in arms):
-        again = f"threshgrid run {shlex.quote(str(tables.folder.path))}"
-        if arms[0].stage == "heat":
-            raise InputError(f"The race is not decided, so no arm has results yet. To go on: {again}")
-        if all(arm.stage == "failed" for arm in arms):
-            raise InputError(f"{arms[-1].title} failed. To see why: {again.replace(' run ', ' status ', 1)}")
-        raise InputError(
-            f"{arms[-1].title} was {tables.manifest.absence(arms[-1])}, so its results on new rows are "
-            f"unknown. To run every arm in full: {again} --no-race"
-        )
 
 
 def narrow(results: pd.DataFrame, column: str, wanted: str | None) -> pd.DataFrame:

@@ -1,27 +1,25 @@
-"""Where a refitted model cuts, and what its scores mean."""
+"""The judge's rule on the saved model: a check that its threshold means the same there."""
 
-from math import inf
+from math import inf, nextafter, sqrt
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from threshgrid.analysis.wording import no_threshold_remedy
 from threshgrid.deploy.card import Flagging
-from threshgrid.deploy.refit import carry_to_refit
 from threshgrid.deploy.summaries import negative_deciles
-from threshgrid.tasks.data.dataset import Floats
+from threshgrid.tasks.data.dataset import Flags, Floats
 from threshgrid.tasks.errors import InputError
-from threshgrid.tasks.store.manifest import Arm
+from threshgrid.tasks.judge.rule import Rule
 from threshgrid.tasks.store.records import Scores
 from threshgrid.tasks.units.answers import ThresholdEvaluator
-from threshgrid.tasks.units.scoring import Deployment
 from threshgrid.threshold import Calibration, OperatingPoint, Technique
+
+LEEWAY = 3  # standard errors of a count
 
 
 class Cutoff(NamedTuple):
     threshold: float
-    moved_from: float | None  # the tuned one, if the refit needed another
+    moved_from: float | None  # the judge's, if the saved model needed another
     calibration: Calibration
     flags: Flagging
     point: OperatingPoint  # on the held-out rows
@@ -29,35 +27,53 @@ class Cutoff(NamedTuple):
 
 
 def find_cutoff(
-    arm: Arm,
-    technique: Technique,
-    deployment: Deployment,
-    evaluator: ThresholdEvaluator,
-    held_out: Scores,
-    everything: Scores,
+    technique: Technique, rule: Rule, evaluator: ThresholdEvaluator, everything: Scores
 ) -> Cutoff:
-    """The threshold from the tuning scores, and the calibration from the `held_out` ones.
+    """Where the saved model cuts, given its scores of `everything`. The rule must have a threshold.
 
-    `everything` holds the refitted model's scores of all the rows.
+    One that the user fixed always stays, as do a gain of 0 and a guarantee's.
     """
-    tuning, name, calibration = deployment.tuning, technique.name, evaluator.calibrate(held_out)
-    tuned = evaluator.choose(
-        arm, tuning, [name], prior=deployment.model.prior, target=tuning.values, calibration=calibration
-    )[name].threshold
-    if tuned is None:
-        raise InputError(f"On all the data, no threshold meets `{name}`. {no_threshold_remedy(name)}")
-    costs = evaluator.costs(everything)
-
-    def priorities(scores: Floats, rows: NDArray[np.integer]) -> Floats:
-        return technique.priorities(scores, calibration, {key: cost[rows] for key, cost in costs.items()})
-
-    cut = carry_to_refit(tuned, technique, deployment, evaluator.dataset.features, priorities)
-    flagged = priorities(everything.values, everything.rows) >= cut
+    tuned, _, held_out, calibration = rule
+    assert tuned is not None
+    own, tested = (
+        technique.priorities(one.values, calibration, evaluator.costs(one)) for one in (everything, held_out)
+    )
+    stays = technique.objective is None or technique.needs_holdout or (technique.ranks_by_gain and tuned == 0)
+    cut = tuned if stays else matching_threshold(tuned, tested, own[held_out.rows], held_out.labels)
+    flagged = own >= cut
     flags: Flagging = "every row" if flagged.all() else "some rows" if flagged.any() else "no row"
     measured = tuned if flags == "some rows" else -inf if flags == "every row" else inf
     point = evaluator.curve(held_out).point(measured, technique, calibration)
-    # If the refit scores on another scale, a score at the threshold keeps its probability.
+    # If the saved model scores on another scale, a score at the threshold keeps its probability.
     refitted = calibration if technique.ranks_by_gain else calibration.moved(tuned, cut)
-    # The refit scores its own negatives too low, and the held-out scores may be on another scale.
-    both = (negative_deciles(priorities(one.values, one.rows), one.labels) for one in (everything, held_out))
+    # It scores its own negatives too low, and the held-out scores may be on another scale.
+    both = negative_deciles(own, everything.labels), negative_deciles(tested, held_out.labels)
     return Cutoff(cut, None if cut == tuned else tuned, refitted, flags, point, tuple(map(max, *both)))
+
+
+def matching_threshold(tuned: float, tested: Floats, own: Floats, labels: Flags) -> float:
+    """`tuned`, unless the saved model's `own` scores of some rows are scaled unlike the `tested` ones.
+
+    The model has learned these rows, which can turn every miss into a hit and remove every false alarm.
+    If it flags more or fewer than even that explains, the threshold moves to flag as many as the tests did.
+    """
+    alerts = tested >= tuned
+    wanted, fewest, most = (int(rows.sum()) for rows in (alerts, alerts & labels, alerts | labels))
+
+    def is_plausible(flagged: int) -> bool:
+        if flagged in (0, len(own)):
+            return abs(flagged - wanted) <= (len(own) / 10 if flagged else 0)
+        return fewest - LEEWAY * sqrt(fewest) <= flagged <= most + LEEWAY * sqrt(most)
+
+    if is_plausible(int((own >= tuned).sum())):
+        return tuned
+    cuts, counts = np.unique(own, return_counts=True)
+    cuts, flagged = np.append(cuts, nextafter(cuts[-1], inf)), np.append(np.cumsum(counts[::-1])[::-1], 0)
+    for place in np.argsort(np.abs(flagged - wanted), kind="stable")[:2]:
+        if is_plausible(flagged[place]):
+            return float(cuts[place])
+    raise InputError(
+        f"Once it is trained on all rows, this model flags {np.mean(own >= tuned):.1%} of them, where its "
+        f"threshold was chosen to flag {alerts.mean():.1%}. Its scores have too few values for another "
+        "threshold to come nearer. No model was saved. Choose another model with --classifier."
+    )

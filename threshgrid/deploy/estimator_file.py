@@ -4,26 +4,36 @@ import io
 import json
 import pickle
 import tempfile
+from dataclasses import replace
 from math import isnan, nan
 from pathlib import Path
 from typing import Any
-from zipfile import ZipFile
+from zipfile import ZIP_DEFLATED, ZipFile
 
 import cloudpickle
+import numpy as np
+from pydantic import TypeAdapter
 
-from threshgrid.deploy.card import EstimatorFormat
+from threshgrid.deploy.card import Card, EstimatorFormat, Member
+from threshgrid.tasks.fitting.blend import Blend, Weights
+from threshgrid.tasks.fitting.encoder import Encoder
 from threshgrid.tasks.fitting.imports import import_class
+from threshgrid.tasks.fitting.model import FittedModel
+from threshgrid.tasks.fitting.terms import Terms
 from threshgrid.tasks.study.learners import BUILT_IN, BY_NATIVE_FORMAT, Learner
+from threshgrid.tasks.study.presets import BLEND
 
-FILE_NAMES = {"skops": "model.skops", "pickle": "model.pickle"} | {
+FILE_NAMES = {"skops": "model.skops", "pickle": "model.pickle", BLEND: "model.zip"} | {
     form.name: form.file_name for learner in BUILT_IN.values() if (form := learner.native_format)
 }
 TRUSTED = [BUILT_IN["best_column"].path, "sklearn.tree._tree.Tree"]  # both hold numbers only
-MODULES_OF_FORMAT_1 = ("tasks", "threshold")  # they have since moved into `threshgrid`
+ENCODERS: TypeAdapter[Encoder | Terms] = TypeAdapter(Encoder | Terms)
 
 
 def format_for(learner: Learner, estimator: Any) -> EstimatorFormat:
     """The safest format that can hold the estimator."""
+    if isinstance(estimator, Blend):
+        return BLEND
     for name, built_in in BY_NATIVE_FORMAT.items():
         # XGBoost's own file does not keep a `missing` that the user set.
         if learner.path == built_in.path and isnan(getattr(estimator, "missing", nan)):
@@ -37,49 +47,63 @@ def format_for(learner: Learner, estimator: Any) -> EstimatorFormat:
     return "pickle" if foreign else "skops"
 
 
-def to_bytes(estimator: Any, model_format: EstimatorFormat) -> bytes:
-    import skops.io
+def learner_of(saved: Card | Member) -> Learner:
+    """What it takes to score rows with a saved estimator."""
+    learner = BY_NATIVE_FORMAT.get(saved.model_format) or Learner(saved.classifier)
+    return replace(learner, dtype=np.dtype(saved.precision).type)
 
-    if model_format not in BY_NATIVE_FORMAT:
-        return bytes(skops.io.dumps(estimator)) if model_format == "skops" else cloudpickle.dumps(estimator)
+
+def to_bytes(estimator: Any, saved: Card | Member) -> bytes:
+    if isinstance(saved, Card) and saved.members:
+        return _blend_to_bytes(estimator, saved)
+    if saved.model_format == "pickle":
+        return bytes(cloudpickle.dumps(estimator))
+    if saved.model_format == "skops":
+        import skops.io
+
+        return bytes(skops.io.dumps(estimator))
     with tempfile.TemporaryDirectory() as scratch:
-        path = Path(scratch, FILE_NAMES[model_format])
+        path = Path(scratch, FILE_NAMES[saved.model_format])
         estimator.save_model(str(path))
         return path.read_bytes()
 
 
-def from_bytes(content: bytes, model_format: EstimatorFormat, format_version: int) -> Any:
-    """The estimator that a card of that `format_version` was saved with."""
-    if model_format == "skops":
+def from_bytes(content: bytes, saved: Card | Member) -> Any:
+    """The estimator, read in the format that the card names and in no other."""
+    if isinstance(saved, Card) and saved.members:
+        return _blend_from_bytes(content, saved)
+    if saved.model_format == "pickle":
+        return pickle.loads(content)
+    if saved.model_format == "skops":
         import skops.io
 
-        return skops.io.loads(_skops_of_today(content) if format_version == 1 else content, trusted=TRUSTED)
-    if model_format == "pickle":
-        return (_Format1Unpickler if format_version == 1 else pickle.Unpickler)(io.BytesIO(content)).load()
-    learner = BY_NATIVE_FORMAT[model_format]
+        return skops.io.loads(content, trusted=TRUSTED)
+    learner = BY_NATIVE_FORMAT[saved.model_format]
     assert learner.native_format
     return learner.native_format.load(import_class(learner.path)(), content)
 
 
-def _module_of_today(module: str) -> str:
-    return f"threshgrid.{module}" if module.partition(".")[0] in MODULES_OF_FORMAT_1 else module
-
-
-class _Format1Unpickler(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Any:
-        return super().find_class(_module_of_today(module), name)
-
-
-def _skops_of_today(content: bytes) -> bytes:
-    def moved(node: dict[str, Any]) -> dict[str, Any]:
-        module = node.get("__module__")
-        return node | {"__module__": _module_of_today(module)} if isinstance(module, str) else node
-
+def _blend_to_bytes(blend: Blend, card: Card) -> bytes:
+    """A zip file with the intercept, and a folder for each member. The card has their weights."""
     buffer = io.BytesIO()
-    with ZipFile(io.BytesIO(content)) as old, ZipFile(buffer, "w") as new:
-        for name in old.namelist():
-            part = old.read(name)
-            new.writestr(
-                name, json.dumps(json.loads(part, object_hook=moved)) if name == "schema.json" else part
-            )
+    with ZipFile(buffer, "w", ZIP_DEFLATED, compresslevel=1) as archive:
+        archive.writestr("intercept.json", json.dumps(blend.weights.intercept))
+        for place, (model, member) in enumerate(zip(blend.members, card.members, strict=True)):
+            archive.writestr(f"{place}/encoder.json", ENCODERS.dump_json(model.encoder))
+            archive.writestr(f"{place}/{FILE_NAMES[member.model_format]}", to_bytes(model.estimator, member))
     return buffer.getvalue()
+
+
+def _blend_from_bytes(content: bytes, card: Card) -> Blend:
+    with ZipFile(io.BytesIO(content)) as archive:
+        models = tuple(
+            FittedModel(
+                learner_of(member),
+                ENCODERS.validate_json(archive.read(f"{place}/encoder.json")),
+                from_bytes(archive.read(f"{place}/{FILE_NAMES[member.model_format]}"), member),
+                card.prior,
+            )
+            for place, member in enumerate(card.members)
+        )
+        intercept = float(archive.read("intercept.json"))
+    return Blend(models, Weights(tuple(member.weight for member in card.members), intercept, card.prior))

@@ -10,6 +10,7 @@ from threshgrid.deploy.choice import ArmNames, Choice, narrow
 from threshgrid.deploy.rows import with_ids
 from threshgrid.tasks.data.dataset import POSITION
 from threshgrid.tasks.errors import InputError
+from threshgrid.tasks.judge.scorebook import Scorebook
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.manifest import Arm, Manifest
 from threshgrid.tasks.study.model import most_trusted
@@ -17,8 +18,6 @@ from threshgrid.tasks.tables.calibrated import priorities
 from threshgrid.tasks.tables.columns import ARM
 from threshgrid.tasks.tables.gather import rows_where
 from threshgrid.tasks.tables.reduction import Tables
-from threshgrid.tasks.tables.stored import StoredScores
-from threshgrid.tasks.units.answers import ThresholdEvaluator
 
 
 def held_out_rows(folder: RunFolder, choice: Choice) -> pd.DataFrame:
@@ -26,9 +25,7 @@ def held_out_rows(folder: RunFolder, choice: Choice) -> pd.DataFrame:
 
     A fold with no threshold has no decisions.
     """
-    return _rows_behind(
-        choice.selection.folds, folder, choice.manifest, StoredScores(folder, choice.manifest)
-    )
+    return _rows_behind(choice.selection.folds, folder, choice.manifest, Scorebook(folder, choice.manifest))
 
 
 def every_arms_rows(tables: Tables, names: ArmNames) -> Iterator[tuple[Arm, pd.DataFrame]]:
@@ -44,17 +41,17 @@ def every_arms_rows(tables: Tables, names: ArmNames) -> Iterator[tuple[Arm, pd.D
     for coordinates, own in results.groupby(ARM, observed=True):
         own = rows_where(own, technique=min(set(own["technique"]), key=manifest.study.techniques.index))
         own = rows_where(own, tune_on=most_trusted(own["tune_on"]))
-        yield manifest.arm_at(coordinates), _rows_behind(own, tables.folder, manifest, tables.stored)
+        yield manifest.arm_at(coordinates), _rows_behind(own, tables.folder, manifest, tables.scores)
 
 
 def _rows_behind(
-    results: pd.DataFrame, folder: RunFolder, manifest: Manifest, stored: StoredScores
+    results: pd.DataFrame, folder: RunFolder, manifest: Manifest, book: Scorebook
 ) -> pd.DataFrame:
     """The held-out rows behind one arm's results for one question."""
     arm, technique = manifest.arm_at(results[ARM].iloc[0]), threshold.parse(results["technique"].iloc[0])
     record = manifest.data[arm.dataset]
     names = np.array([record.columns.negative, record.columns.positive], dtype=object)
-    if len(folds := list(stored.behind(results))) < len(results):
+    if len(folds := list(book.behind(results))) < len(results):
         raise InputError(
             f"{folder.path} does not hold this arm's scores. Run the study again with keep_scores = true."
         )
@@ -66,9 +63,7 @@ def _rows_behind(
         part |= {"label": names[scores.labels.astype(int)], "score": scores.values}
         priority = scores.values
         if technique.ranks_by_gain:
-            prevalence = manifest.study.datasets[arm.dataset].prevalence
-            evaluator = ThresholdEvaluator(folder.load_dataset(record), prevalence, technique.columns)
-            priority = part["gain"] = next(priorities(fold, evaluator))
+            priority = part["gain"] = next(priorities(fold, book.evaluator(arm.dataset)))
         decision = None if np.isnan(cut) else names[(priority >= cut).astype(int)]
         parts.append(pd.DataFrame(part | {"threshold": cut, "decision": decision}))
 

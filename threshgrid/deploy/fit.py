@@ -1,15 +1,17 @@
-"""Refitting one arm on all the data, and choosing the threshold that goes with it."""
+"""Training the chosen arm on all the rows, and writing its card. The judge has made every choice."""
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from math import isnan
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from threshgrid import threshold
-from threshgrid.deploy.card import Card, Expected, TrainingData, rates_of, rule_of
+from threshgrid.analysis.wording import no_threshold_remedy
+from threshgrid.deploy.card import Card, Expected, FloatType, Member, TrainingData, rates_of, rule_of
 from threshgrid.deploy.choice import Choice
 from threshgrid.deploy.cutoff import Cutoff, find_cutoff
 from threshgrid.deploy.estimator_file import format_for
@@ -17,27 +19,30 @@ from threshgrid.deploy.summaries import as_linear, marked_rows, population
 from threshgrid.tasks.data.profile import Profile
 from threshgrid.tasks.data.settings import FileSettings
 from threshgrid.tasks.errors import InputError, suggest
+from threshgrid.tasks.fitting.blend import Blend
 from threshgrid.tasks.fitting.imports import MOVED, search_also, version_of
-from threshgrid.tasks.fitting.learners import learner_for
+from threshgrid.tasks.fitting.learners import Learner, learner_for
+from threshgrid.tasks.fitting.model import FittedModel
 from threshgrid.tasks.fitting.samplers import sampler_path
+from threshgrid.tasks.fitting.splits import ALL_ROWS, Rows
+from threshgrid.tasks.fitting.terms import Terms, Value
+from threshgrid.tasks.judge.rule import Rule, rule_of_scores, saved_rule
+from threshgrid.tasks.judge.scorebook import Scorebook
 from threshgrid.tasks.planning.plan import library_versions
 from threshgrid.tasks.screening.findings import describe_leaks, leak_remedy, unconfirmed
 from threshgrid.tasks.store.destination import place_of
 from threshgrid.tasks.store.folder import RunFolder
-from threshgrid.tasks.store.manifest import Arm
-from threshgrid.tasks.store.records import Scores
+from threshgrid.tasks.store.manifest import Arm, Manifest, Unit
+from threshgrid.tasks.store.records import Scores, ScoreSet
+from threshgrid.tasks.study.presets import BLEND
 from threshgrid.tasks.tables.gather import counts_of
 from threshgrid.tasks.tables.money import extreme_costs, promised_money
 from threshgrid.tasks.tables.selection import Selection
-from threshgrid.tasks.tables.stored import StoredScores
-from threshgrid.tasks.units.answers import ThresholdEvaluator
 from threshgrid.tasks.units.scoring import Scorer
 from threshgrid.threshold.measures import SPELLINGS
 from threshgrid.threshold.objectives import Money
 
 log = logging.getLogger(__name__)
-
-NO_FOLD = -1  # the coordinates of the model that sees every row
 
 
 def refuse_leaks(choice: Choice, known: Sequence[str]) -> None:
@@ -53,24 +58,23 @@ def refuse_leaks(choice: Choice, known: Sequence[str]) -> None:
 
 
 def fit_model(folder: RunFolder, choice: Choice, threads: int = 1) -> tuple[Card, Any]:
-    """The card and the estimator of the chosen arm, refitted on all rows.
-
-    The threshold is found the way that the study found each fold's, so its test results apply.
-    """
+    """The card and the estimator of the chosen arm, trained on all rows."""
     manifest, selection, arm = choice.manifest, choice.selection, choice.selection.arm
     study, record, settings = manifest.study, manifest.data[arm.dataset], manifest.study.datasets[arm.dataset]
     search_also(study.home)
-    _check_code(arm)
-    dataset, technique = folder.load_dataset(record), threshold.parse(selection.technique)
-    scorer = Scorer(dataset, arm.recipe, NO_FOLD, NO_FOLD, NO_FOLD, threads)
-    evaluator = ThresholdEvaluator(dataset, settings.prevalence, study.cost_columns)
+    for member in manifest.members(arm):
+        _check_code(member)
+    technique = threshold.parse(selection.technique)
     with threadpool_limits(1):
-        deployment = scorer.deploy(selection.tune_on)
-        model, tuning, all_rows = deployment.model, deployment.tuning, np.arange(record.rows)
+        training = _Training(folder, manifest, arm.dataset, threads)
+        (model, members, rule), evaluator = training.of(selection), training.evaluator
+        if rule.threshold is None:
+            raise InputError(
+                f"On all the data, no threshold meets `{technique}`. {no_threshold_remedy(technique.name)}"
+            )
+        dataset, all_rows = evaluator.dataset, np.arange(record.rows)
         everything = Scores(all_rows, dataset.labels, model.score(dataset.features, all_rows))
-        is_held_out = selection.tune_on in ("out_of_fold", "holdout")
-        held_out = tuning if is_held_out else _held_out(folder, choice, scorer)
-        cutoff = find_cutoff(arm, technique, deployment, evaluator, held_out, everything)
+        cutoff = find_cutoff(technique, rule, evaluator, everything)
 
     sample = population(dataset.features, evaluator.weights(everything))
     split = record.findings.split
@@ -88,7 +92,8 @@ def fit_model(folder: RunFolder, choice: Choice, threads: int = 1) -> tuple[Card
         ),
         known=tuple(leak.column for leak in record.findings.leaks),
         classifier=arm.classifier,
-        params=arm.recipe.learner.params,
+        params={} if members else arm.recipe.learner.params,
+        members=members,
         sampler=arm.sampler,
         ratio=arm.ratio,
         seed=study.seed,
@@ -106,10 +111,10 @@ def fit_model(folder: RunFolder, choice: Choice, threads: int = 1) -> tuple[Card
         ),
         versions=library_versions(),
         model_format=model_format,
-        runs_code_on_loading=model_format == "pickle",
-        precision="float32" if model.learner.dtype is np.float32 else "float64",
+        runs_code_on_loading="pickle" in (model_format, *(one.model_format for one in members)),
+        precision=_precision(model),
         prior=model.prior,
-        tuning_score_range=(tuning.values.min(), tuning.values.max()),
+        tuning_score_range=(rule.tuning.values.min(), rule.tuning.values.max()),
         file=FileSettings(header=settings.header),
         columns=record.columns,
         encoder=model.encoder,
@@ -121,21 +126,72 @@ def fit_model(folder: RunFolder, choice: Choice, threads: int = 1) -> tuple[Card
     return card, model.estimator
 
 
-def _held_out(folder: RunFolder, choice: Choice, scorer: Scorer) -> Scores:
-    """The arm's scores of rows that their models never saw: its test folds', if those were kept."""
-    results = choice.selection.folds
-    first = results[results["iteration"] == results["iteration"].min()]
-    if parts := [fold.scores for fold in StoredScores(folder, choice.manifest).behind(first)]:
-        columns = zip(*((one.rows, one.labels, one.values) for one in parts), strict=True)
-        rows, labels, values = map(np.concatenate, columns)
-        return Scores(rows, labels, values)
-    return scorer.deploy("out_of_fold").tuning
+class _Training:
+    """Runs the units that train on all of one data set's rows."""
+
+    def __init__(self, folder: RunFolder, manifest: Manifest, dataset: str, threads: int) -> None:
+        self._manifest, self._threads = manifest, threads
+        self._book = Scorebook(folder, manifest, self._unkept_scores)
+        self.evaluator = self._book.evaluator(dataset)
+
+    def of(self, selection: Selection) -> tuple[FittedModel, tuple[Member, ...], Rule]:
+        """The model, its members if it is a blend, and its rule."""
+        arm, sets_aside = selection.arm, selection.tune_on == "holdout"
+        # A guarantee holds only if its rows had no say in the model.
+        holdout = self._scorer(arm).holdout.test if sets_aside else None
+        if arm.is_blend:
+            model, members = self._blend(arm, holdout)
+        else:
+            model, members = self._scorer(arm).model(sets_aside=sets_aside), ()
+        if holdout is None:
+            rule = saved_rule(self._book, arm, selection.tune_on, selection.technique)
+        else:
+            scores = self._scorer(arm).score(model, holdout)
+            rule = rule_of_scores(self.evaluator, arm, selection.technique, scores, scores)
+        return model, members, rule or _unfinished(arm)
+
+    def _blend(self, blend: Arm, holdout: Rows | None) -> tuple[FittedModel, tuple[Member, ...]]:
+        weights = self._book.weights(blend, 0, ALL_ROWS, holdout) or _unfinished(blend)
+        kept = [pair for pair in zip(self._manifest.members(blend), weights.members, strict=True) if pair[1]]
+        models = tuple(self._scorer(arm).model(sets_aside=holdout is not None) for arm, _ in kept)
+        members = tuple(
+            Member(
+                **arm.model_dump(include={"classifier", "sampler", "ratio"}),
+                params=arm.recipe.learner.params,
+                weight=weight,
+                model_format=format_for(model.learner, model.estimator),
+                precision=_precision(model),
+            )
+            for (arm, weight), model in zip(kept, models, strict=True)
+        )
+        estimator = Blend(models, weights._replace(members=tuple(weight for _, weight in kept)))
+        as_read = Terms(tuple(map(Value, range(len(blend.recipe.data.features)))))
+        return FittedModel(Learner(BLEND), as_read, estimator, weights.prior), members
+
+    def _scorer(self, arm: Arm) -> Scorer:
+        return Scorer(self.evaluator.dataset, arm.recipe, ALL_ROWS, ALL_ROWS, ALL_ROWS, self._threads)
+
+    def _unkept_scores(self, arm: Arm, unit: Unit, name: ScoreSet) -> Scores:
+        draw = self._manifest.designs[arm.dataset].draw(unit.iteration)
+        scorer = replace(self._scorer(arm), iteration=unit.iteration, fold=unit.fold, draw=draw)
+        return scorer.compute(frozenset({name}))[name]
+
+
+def _unfinished(arm: Arm) -> NoReturn:
+    raise InputError(
+        f"{arm.title} has finished no fold of the first iteration, which sets its threshold. No model was "
+        "saved. Go on with the run first."
+    )
+
+
+def _precision(model: FittedModel) -> FloatType:
+    return "float32" if model.learner.dtype is np.float32 else "float64"
 
 
 def _check_code(arm: Arm) -> None:
     """Refuses the user's own class if it was edited since the run. A library's new version gets a notice."""
     learner, sampler = arm.recipe.learner, arm.recipe.sampler
-    classes = [(learner_for(learner).path, learner.version), *learner.parts.items()]
+    classes = [(learner_for(learner).version_path, learner.version), *learner.parts.items()]
     if sampler:
         classes.append((sampler_path(sampler.name) or "", sampler.version))
     for path, measured in classes:

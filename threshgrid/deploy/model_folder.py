@@ -45,8 +45,10 @@ class ModelFolder:
 
         The folder is swapped whole, so that a card never stands beside another model's estimator.
         """
-        content = to_bytes(estimator, card.model_format)
-        card = card.model_copy(update={"estimator_sha256": hashlib.sha256(content).hexdigest()})
+        content = to_bytes(estimator, card)
+        card = card.model_copy(
+            update={"estimator_sha256": hashlib.sha256(content).hexdigest(), "format_version": FORMAT_VERSION}
+        )
         target = self.check_destination(force=force)
         fresh, old = partial_beside(target), partial_beside(target)
         old_estimator = next(target.glob("model.*"), None)
@@ -75,7 +77,7 @@ class ModelFolder:
         A process that needs it `only_to_score` may get a stand-in, which is quicker to load.
         """
         card, content = self._read_patiently()
-        if card.model_format == "pickle":
+        if "pickle" in card.formats:
             if not trust:
                 raise InputError(
                     f"{self.path} holds a Python pickle, and loading one can run any code. "
@@ -83,9 +85,13 @@ class ModelFolder:
                 )
             search_also(Path.cwd())
         try:
+            if card.format_version < FORMAT_VERSION:
+                from threshgrid.tasks.store.upgrade import upgraded_estimator  # slow to import
+
+                content = upgraded_estimator(content, card.model_format, card.format_version)
             if only_to_score and (bare := stand_in(card, content)):
                 return card, bare
-            return card, from_bytes(content, card.model_format, card.format_version)
+            return card, from_bytes(content, card)
         except MemoryError:
             raise
         except Exception as error:  # each format has its own
@@ -134,7 +140,7 @@ class ModelFolder:
             content = path.read_bytes()
         except FileNotFoundError:
             raise InputError(f"{path} is missing. {remedy}") from None
-        if card.estimator_sha256 is None:  # format 1: all that can be known is that no swap came between
+        if card.estimator_sha256 is None:  # then all that can be known is that no swap came between
             belongs = self.read_card().model_dump_json() == card.model_dump_json()
         else:
             belongs = hashlib.sha256(content).hexdigest() == card.estimator_sha256

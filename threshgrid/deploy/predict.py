@@ -14,6 +14,7 @@ import numpy as np
 
 from threshgrid import threshold
 from threshgrid.deploy.card import Card
+from threshgrid.deploy.estimator_file import learner_of
 from threshgrid.tasks.data.categories import UNSEEN
 from threshgrid.tasks.data.dataset import Flags, Floats
 from threshgrid.tasks.data.encode import NewRows
@@ -25,9 +26,7 @@ from threshgrid.tasks.data.settings import FileSettings
 from threshgrid.tasks.data.shifts import column_faults, unit_faults
 from threshgrid.tasks.data.table import Table
 from threshgrid.tasks.errors import InputError, suggest
-from threshgrid.tasks.fitting.learners import Learner
 from threshgrid.tasks.fitting.model import FittedModel
-from threshgrid.tasks.study.learners import BY_NATIVE_FORMAT
 from threshgrid.tasks.words import amount
 from threshgrid.threshold.techniques import Zou
 
@@ -40,7 +39,7 @@ class Scores(NamedTuple):
     """What a model makes of some rows. A row that cannot be scored has NaN."""
 
     score: Floats
-    probability: Floats | None  # None for a model of format 1
+    probability: Floats | None  # None for a model that was saved with no calibration
     gain: Floats | None  # for `expected_cost`
     cut: float
 
@@ -139,8 +138,7 @@ class Predictor:
     @cached_property
     def model(self) -> FittedModel:
         card = self.card
-        learner = Learner(card.classifier, dtype=card.dtype)
-        return FittedModel(learner, card.encoder, self.estimator, card.prior)
+        return FittedModel(learner_of(card), card.encoder, self.estimator, card.prior)
 
     @cached_property
     def technique(self) -> threshold.Technique:
@@ -158,18 +156,23 @@ class Predictor:
                 yield f"{feature.name} has a category that the model never saw in {amount(count, 'row')}."
 
     def about_model(self, cut: float) -> Iterator[str]:
-        card, (library, present) = self.card, self._library
+        card = self.card
         if cut != card.threshold:
             yield f"`{card.technique}` moved the threshold to {cut:.6g}, to suit the range of these scores."
-        if (saved := card.versions.get(library)) != present:
-            yield f"The model was fitted with {library} {saved}, but you have {present}. Scores may differ."
+        yield from self._about_libraries
 
     @cached_property
-    def _library(self) -> tuple[str, str | None]:
-        name = BY_NATIVE_FORMAT.get(self.card.model_format, self.model.learner).library
-        with suppress(PackageNotFoundError):
-            return name, version(name)
-        return name, None
+    def _about_libraries(self) -> list[str]:
+        notices, card = [], self.card
+        for library in sorted({learner_of(one).library for one in card.members or [card]} - {"threshgrid"}):
+            present = None
+            with suppress(PackageNotFoundError):
+                present = version(library)
+            if (saved := card.versions.get(library)) != present:
+                notices.append(
+                    f"The model was fitted with {library} {saved}, but you have {present}. Scores may differ."
+                )
+        return notices
 
     @cached_property
     def _records(self) -> RecordReader:

@@ -11,7 +11,7 @@ from threshgrid.deploy.card import Linear, too_old
 from threshgrid.deploy.predict import Piece, Predictor
 from threshgrid.tasks.data.dataset import Floats
 from threshgrid.tasks.data.encode import places_of
-from threshgrid.tasks.fitting.encoder import Matrix
+from threshgrid.tasks.fitting.encoder import Encoder, Matrix
 from threshgrid.tasks.fitting.splits import Rows
 
 CHUNK_ROWS = 1024
@@ -50,9 +50,8 @@ class Reasons:
 
     def contributions(self, features: Floats) -> Floats:
         """What each of the user's columns adds to each row's score, with its levels and parts summed."""
-        if self._exact is None:
+        if self._exact is None or not isinstance(encoder := self._card.encoder, Encoder):
             return self._against_typical_values(features)
-        encoder = self._card.encoder
         parts = self._exact(encoder.transform(features, np.arange(len(features)), self._card.dtype, "C"))
         starts = np.cumsum([0, *(len(feature.names) for feature in encoder.features)])
         firsts = [starts[places.start] for places in self._places]
@@ -136,6 +135,7 @@ _EXACT: dict[tuple[str, str], Callable[[Any, Matrix], Any]] = {
     ("threshgrid", "BareXGBoost"): _xgboost,
     ("catboost", "CatBoostClassifier"): _catboost,
     ("lightgbm", "LGBMClassifier"): _lightgbm,
+    ("threshgrid", "LightGBM"): _lightgbm,
     ("threshgrid", "BareForest"): _forest,
     ("sklearn", "RandomForestClassifier"): _forest,
     ("sklearn", "ExtraTreesClassifier"): _forest,

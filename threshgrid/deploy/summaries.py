@@ -5,6 +5,7 @@ import numpy as np
 from threshgrid.deploy.card import Linear
 from threshgrid.tasks.data.dataset import Flags, Floats
 from threshgrid.tasks.data.design import row_hashes
+from threshgrid.tasks.fitting.encoder import Encoder
 from threshgrid.tasks.fitting.model import FittedModel
 from threshgrid.threshold.inputs import effective_rows
 
@@ -36,6 +37,8 @@ def marked_rows(features: Floats) -> tuple[int, ...]:
 
 def as_linear(model: FittedModel, sample: Floats) -> Linear | None:
     """The model as plain numbers, if it is a logistic regression of encoded rows."""
+    if not isinstance(model.encoder, Encoder):
+        return None
     from sklearn.linear_model import LogisticRegression
 
     estimator = model.estimator

@@ -13,7 +13,6 @@ from threshgrid.analysis.wording import (
     interval,
     measure_title,
     sampling_text,
-    threshold_text,
 )
 from threshgrid.report.chapter import Chapter
 from threshgrid.tasks.store.records import AREAS
@@ -81,7 +80,7 @@ def verdict_tables(chapters: list[Chapter], rank_by: str) -> tuple[list[Sheet], 
     groups: dict[tuple[str, str], list[Conclusion]] = {}
     for conclusion in winners:
         groups.setdefault((conclusion.dataset, conclusion.tune_on), []).append(conclusion)
-    headings = _headings("technique", "best arm", "mean threshold", "expected", "95% interval")
+    headings = _headings("technique", "best arm", "threshold", "expected", "95% interval")
     sheets = [
         Sheet(
             f"{dataset}: the best arm for each technique, tuned on {TUNING_ROWS[tune_on]}. "
@@ -101,7 +100,7 @@ def verdict_tables(chapters: list[Chapter], rank_by: str) -> tuple[list[Sheet], 
             one.tune_on,
             one.technique,
             one.best.measure,
-            one.best.threshold,
+            one.nearest_threshold,
             *one.expected,
             one.best.short,
         )
@@ -114,7 +113,7 @@ def _verdict_cells(conclusion: Conclusion) -> list[str]:
     arm = arm_name(conclusion.arm) + (" (all short)" if conclusion.best.short else "")
     value, low, high = map(_cell, conclusion.expected)
     numbers = [
-        threshold_text(conclusion.best.threshold),
+        conclusion.stated_threshold,
         value,
         interval(conclusion.expected) and f"{low} to {high}",
     ]

@@ -39,7 +39,7 @@ def explorer(chapter: Chapter) -> Explorer | None:
 
 
 def _about_recommended(lead: Conclusion) -> str:
-    is_mean = not lead.best.has_one_threshold
+    is_mean = lead.threshold is None
     mean = " It is the mean of the thresholds that were tuned for each fold." * is_mean
     return f"The recommended threshold belongs to {lead.arm.title}, and may not suit another model.{mean}"
 

@@ -72,6 +72,7 @@ def listings(lead: Conclusion) -> dict[str, Listing]:
             of_winner | tuning,
         ),
         "race": (_credited(own(tables.race))[["rank", *NAMES, "outcome", *raced]], {}),
+        "blend": (own(tables.blend).drop(columns="dataset"), {}),
         "ranking": (own(tables.ranking).query("folds > 0")[[*NAMES, *areas, *LOSSES, "folds"]], {}),
         "standings": (_credited(own(tables.standings))[["rank", *keys, *ranked, *compared]], question),
         "constraints": (own(tables.constraints).drop(columns="dataset"), of_winner | tuning),

@@ -103,12 +103,22 @@ def _split_text(splits: Splits) -> str:
 
 def _classifiers(manifest: Manifest) -> Iterator[str]:
     by_name: dict[str, list[Arm]] = {}
-    for arm in manifest.arms:
+    for arm in (arm for arm in manifest.arms if not arm.is_blend):
         by_name.setdefault(arm.classifier, []).append(arm)
     texts = [_classifier_text(name, arms) for name, arms in by_name.items()]
     if len(texts) > MAX_CLASSIFIERS:
         texts[MAX_CLASSIFIERS:] = [f"{len(texts) - MAX_CLASSIFIERS:,} more"]
     yield f"We fitted {listed(texts)}. Other parameters had their libraries' defaults."
+    if any(arm.recipe.learner.form for arm in manifest.arms):
+        yield (
+            "Classifiers with a form took categories as cross-fitted shares of positives, beside "
+            "combinations of the most telling columns, all found within each training fold."
+        )
+    if manifest.blends:
+        yield (
+            "A blend summed the classifiers' log-odds, with non-negative weights that were fitted to "
+            "out-of-fold scores and pulled towards equal ones."
+        )
 
 
 def _classifier_text(name: str, arms: list[Arm]) -> str:
@@ -126,6 +136,7 @@ def _classifier_text(name: str, arms: list[Arm]) -> str:
         for key in values
         if key not in ("verbose", "allow_writing_files")
     ]
+    params += [f"form = {form}"] if (form := arms[0].recipe.learner.form) else []
     return f"{name} ({', '.join([learner.path.rpartition('.')[2], *params])})"
 
 
@@ -151,8 +162,8 @@ def _sampling(manifest: Manifest) -> Iterator[str]:
 
 def _race(manifest: Manifest) -> Iterator[str]:
     if entrants := manifest.entrants:
-        folds = _span(len(manifest.designs[arm.dataset].heat) for arm in entrants)
-        dropped = sum(arm.is_out for arm in entrants)
+        folds = _span(arm.recipe.splits.folds for arm in entrants)
+        dropped = sum(arm.stage == "dropped" for arm in entrants)
         yield (
             f"The combinations first raced on {folds} folds, after which {dropped:,} of {len(entrants):,} "
             "were dropped; only the rest ran on every fold."
@@ -167,7 +178,9 @@ def _thresholds(manifest: Manifest) -> Iterator[str]:
     ]
     sources = {
         **TUNING_ROWS,
-        "out_of_fold": f"out-of-fold scores from {study.inner_folds} inner folds",
+        "out_of_fold": f"out-of-fold scores from {study.inner_folds} inner folds"
+        if study.inner_folds
+        else "the other folds' test scores (under a split by time, the earlier periods')",
         "holdout": f"a holdout of {study.holdout:.0%}",
     }
     used = dict.fromkeys(question.tune_on for question in manifest.questions(manifest.runnable_arms[0]))

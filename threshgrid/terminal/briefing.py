@@ -26,10 +26,12 @@ def brief(plan: Plan, *, in_full: bool = False) -> None:
     for notice in plan.notices():
         print_stderr(notice)
 
-    arms = amount(sum(not arm.is_out for arm in manifest.runnable_arms), "arm")
+    arms = amount(len(manifest.runnable_arms), "arm")
     print_stderr(
         f"The run tests {arms}. An arm is one classifier with one way of sampling the training rows."
     )
+    if manifest.blends:
+        print_stderr("The arm `blend` adds up the scores of the others, and so needs no training of its own.")
     if manifest.is_racing:
         entrants = amount(sum(arm.stage == "heat" for arm in manifest.arms), "arm")
         best = f"best {manifest.study.places} go" if manifest.study.places > 1 else "best one goes"
@@ -46,7 +48,9 @@ def brief(plan: Plan, *, in_full: bool = False) -> None:
 def brief_final(plan: Plan) -> None:
     """Prints which arms go on from the first round, and how many units they owe."""
     for name in dict.fromkeys(arm.dataset for arm in plan.manifest.entrants):
-        finalists = [arm.title for arm in plan.manifest.entrants if arm.dataset == name and arm.has_results]
+        finalists = [
+            arm.title for arm in plan.manifest.entrants if arm.dataset == name and arm.stage == "final"
+        ]
         final = f"the final of {name}" if len(plan.manifest.data) > 1 else "the final"
         verb = "go" if len(finalists) > 1 else "goes"
         print_stderr(f"The first round is over, and {listed(finalists) or 'no arm'} {verb} on to {final}.")

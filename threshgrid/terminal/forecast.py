@@ -72,10 +72,10 @@ def _arms(plan: Plan) -> Table:
     numbers = (Column(title, justify="right") for title in ("training rows", "units to run", "CPU time"))
     table = Table(Column("arm", overflow="fold"), *numbers, box=None)
     by_title: defaultdict[str, list[Arm]] = defaultdict(list)  # a row holds an arm on all data sets
-    for arm in plan.manifest.arms:
+    for arm in (arm for arm in plan.manifest.arms if not arm.is_blend):
         by_title[arm.title].append(arm)
     for title, arms in by_title.items():
-        if not (running := [arm for arm in arms if not arm.skipped and not arm.is_out]):
+        if not (running := [arm for arm in arms if arm.has_results]):
             table.add_row(title, "", "skipped" if arms[0].skipped else "dropped")
             continue
         own = [queue for arm in running for queue in queues.pop(arm.recipe.key, [])]

@@ -33,7 +33,7 @@ def model_lines(card: Card) -> Iterator[Line]:
         yield Line(in_callers_terms(card.split))
     if card.tuned_threshold is not None:
         yield Line(
-            f"The threshold moved from {card.tuned_threshold:.3g}, as the refit scores on another scale."
+            f"The threshold moved from {card.tuned_threshold:.3g}, as this model scores on another scale."
         )
     if card.flags not in (None, "some rows"):
         yield Line(f"This model flags {card.flags}.", "yellow")

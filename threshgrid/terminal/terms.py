@@ -14,6 +14,7 @@ SWITCHES = {
     "trust": "trust=True",
     "slurm": "slurm=True",
     "skip-bad-rows": "skip_bad_rows=True",
+    "blend": "blend=True",
     "no-race": "race=False",
     "no-header": "header=False",
     "no-keep-scores": "keep_scores=False",

@@ -17,7 +17,6 @@ from threshgrid.analysis.wording import (
     count,
     measure_title,
     number,
-    threshold_text,
 )
 from threshgrid.tasks.tables.reduction import Tables
 from threshgrid.terminal.streams import Line, print_lines, stdout
@@ -121,15 +120,13 @@ def _table(found: list[Conclusion], lead: Conclusion, width: int) -> Iterator[Li
     yield Line()
     fallback = measure_title(found[0].tables.manifest.study.rank_by)
     key = (
-        "A technique is a way to choose the threshold, listed under its best model. Thresholds are means "
-        f"over the tests. Expected is what the technique aims at (or else {fallback}), ± its 95% interval. "
+        "A technique is a way to choose the threshold, listed under its best model. "
+        f"Expected is what the technique aims at (or else {fallback}), ± its 95% interval. "
         "Caught and false alarms are in 10,000 rows. Beats and ties count the other models that are clearly "
         "worse, or shown to be as good."
     )
     if any(one.has_winner and one.best.short for one in found):
         key += " A * means that no model keeps the constraint."
-    if found[0].has_winner and found[0].arm.stage:
-        key += f" Only the finalists for {found[0].technique} were compared."
     yield from _paragraph(key, width, "dim")
     for one in found:
         if one is not lead and one.has_winner and one.money:
@@ -170,7 +167,7 @@ def _cells(conclusion: Conclusion) -> Cells:
     reach = max(expected.high - expected.value, expected.value - expected.low)
     decimals = len(number(expected.value).partition(".")[2])
     return (
-        threshold_text(conclusion.best.threshold),
+        conclusion.stated_threshold,
         number(expected.value) + ("" if isnan(reach) else f"±{reach:,.{decimals}f}"),
         count(conclusion.catch.caught.value),
         count(conclusion.catch.false_alarms.value),

@@ -148,7 +148,7 @@ def test_xgboost_learns_a_very_rare_class(tmp_path):
 def test_the_baseline_ranks_by_its_column_in_either_direction(tmp_path):
     frame = rare_events().assign(a=lambda frame: -np.exp(3 * frame.a))
     model, _, scores = fit(tmp_path, frame, classifiers=["best_column"], ratios=["original"])
-    assert model.chosen_column == "a"
+    assert model.chosen_column(plan_of(small_study(), tmp_path, frame).datasets["data"].schema) == "a"
     assert list(np.argsort(scores)) == list(np.argsort(-frame.a[TESTING].to_numpy()))
 
 

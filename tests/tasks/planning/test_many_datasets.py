@@ -127,7 +127,9 @@ def test_all_the_faults_of_each_file_are_listed_once(tmp_path):
 def test_an_arm_that_one_data_set_cannot_run_is_skipped_there_alone(tmp_path, changes, own, reason):
     for name, positives in (("few", 6), ("many", 30)):
         rare_events(200, positives).assign(w=1).to_csv(tmp_path / f"{name}.csv", index=False)
-    study = small_study(data={"path": tmp_path / "*.csv", "label": "y"}, tune_on="out_of_fold", **changes)
+    study = small_study(
+        data={"path": tmp_path / "*.csv", "label": "y"}, tune_on="out_of_fold", inner_folds=3, **changes
+    )
     results = run_here(study | {"datasets": {"few": own}}, tmp_path / "run")
     assert set(results["dataset"]) == {"many"}
     (notice,) = open_run(tmp_path / "run").folder.read_manifest().skip_notices

@@ -18,7 +18,10 @@ def test_a_learner_names_its_own_parameters_and_library(name):
     learner = BUILT_IN[name]
     named = {learner.thread_parameter, learner.weight_parameter, *learner.defaults} - {None}
     assert named <= parameters_of(learner.path)
-    packages = {base.__module__.partition(".")[0] for base in import_class(learner.path).__mro__}
+    if not learner.version_path:
+        assert learner.library == learner.path.partition(".")[0] == "threshgrid"
+        return
+    packages = {base.__module__.partition(".")[0] for base in import_class(learner.version_path).__mro__}
     assert any(learner.library in DISTRIBUTIONS.get(package, ()) for package in packages)
 
 
@@ -26,7 +29,9 @@ def test_a_learner_names_its_own_parameters_and_library(name):
 def test_a_native_file_gives_the_same_scores(tmp_path, name):
     learner, frame = BY_NATIVE_FORMAT[name], rare_events()
     X, path = frame.drop(columns="y").to_numpy(), tmp_path / learner.native_format.file_name
-    fitted = build_estimator(learner, {"n_estimators": 3}, seed=0).fit(X, frame.y)
+    fitted = build_estimator(learner, {"n_estimators": 3} if learner.default_trees else {}, seed=0).fit(
+        X, frame.y.to_numpy()
+    )
     fitted.save_model(str(path))
     loaded = learner.native_format.load(import_class(learner.path)(), path.read_bytes())
     np.testing.assert_array_equal(loaded.predict_proba(X), fitted.predict_proba(X))

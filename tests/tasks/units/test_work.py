@@ -7,6 +7,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from studies import SHARED, plan_of, rare_events, run_here, small_study
 
+from threshgrid.tasks.judge.scorebook import Scorebook
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.tables.gather import gather_units
 
@@ -21,10 +22,9 @@ TECHNIQUES = [
 
 def stored(out, name):
     """Each unit's scores of that name, in the order of the results."""
-    folder = RunFolder(out)
-    manifest, ledger = folder.read_manifest(), folder.read_ledger()
-    units = (unit for arm in manifest.runnable_arms for unit in manifest.units(arm))
-    return [folder.read_scores(unit, name, ledger[unit].kept) for unit in units]
+    book = Scorebook(RunFolder(out), RunFolder(out).read_manifest())
+    arms = book.manifest.runnable_arms
+    return [book.read(arm, *unit[1:], name) for arm in arms for unit in book.manifest.units(arm)]
 
 
 def test_a_unit_equals_the_same_steps_in_scikit_learn(tmp_path):
@@ -55,8 +55,10 @@ def test_every_arm_sees_the_same_folds_and_prior_is_the_fitted_share(tmp_path):
 
 
 @pytest.mark.parametrize("sampler", ["undersample", "oversample", "smote"])
-def test_test_and_out_of_fold_rows_are_real_and_appear_once(tmp_path, sampler):
-    run_here(small_study(ratios=["1:1"], samplers=[sampler], tune_on=SOURCES), tmp_path, FRAME)
+@pytest.mark.parametrize("inner_folds", [None, 3])
+def test_test_and_out_of_fold_rows_are_real_and_appear_once(tmp_path, sampler, inner_folds):
+    study = small_study(ratios=["1:1"], samplers=[sampler], tune_on=SOURCES, inner_folds=inner_folds)
+    run_here(study, tmp_path, FRAME)
     sets = (stored(tmp_path, name) for name in ("test", *SOURCES))
     for test, fitted, training, out_of_fold, holdout in zip(*sets, strict=True):
         assert sorted([*test.rows, *out_of_fold.rows]) == list(range(600))
@@ -64,26 +66,31 @@ def test_test_and_out_of_fold_rows_are_real_and_appear_once(tmp_path, sampler):
         assert not set(test.rows) & {*fitted.rows, *holdout.rows}
 
 
-def test_new_techniques_are_answered_without_a_fit_as_a_fresh_run_would(tmp_path):
+@pytest.mark.parametrize("inner_folds", [None, 3])
+def test_new_techniques_are_answered_without_a_fit_as_a_fresh_run_would(tmp_path, inner_folds):
     classifiers = {"cued": {"estimator": "estimators.Cued", "params": {"cues": str(tmp_path)}}}
-    run_here(small_study(classifiers=classifiers, tune_on=SOURCES), tmp_path / "old", FRAME)
+    study = small_study(classifiers=classifiers, tune_on=SOURCES, inner_folds=inner_folds)
+    run_here(study, tmp_path / "old", FRAME)
     fits = set((tmp_path / "fits").iterdir())
-    assert len(fits) == 6 * (1 + 3 + 1)
+    assert len(fits) == 6 * (1 + (inner_folds or 0) + 1)
 
-    study = small_study(classifiers=classifiers, tune_on=SOURCES, techniques=TECHNIQUES)
+    study |= {"techniques": TECHNIQUES}
     later = run_here(study, tmp_path / "old", FRAME)
     assert set((tmp_path / "fits").iterdir()) == fits
     pd.testing.assert_frame_equal(later, run_here(study, tmp_path / "new", FRAME), check_exact=True)
     assert set(later[later.technique.str.startswith("guarantee")].tune_on) == {"holdout"}
 
 
-def test_scores_that_were_not_kept_cost_only_their_own_fits(tmp_path):
+@pytest.mark.parametrize(("added", "fits", "is_again"), [("out_of_fold", 0, False), ("fitted", 3, True)])
+def test_other_tuning_rows_cost_only_the_fits_whose_scores_are_missing(tmp_path, added, fits, is_again):
     classifiers = {"cued": {"estimator": "estimators.Cued", "params": {"cues": str(tmp_path)}}}
     run_here(small_study(classifiers=classifiers), tmp_path / "old", FRAME)
-    study = small_study(classifiers=classifiers, tune_on=["out_of_fold"])
-    assert "must be trained again" in " ".join(plan_of(study, tmp_path / "old", FRAME).notices())
+    study = small_study(classifiers=classifiers, tune_on=[added])
+    assert (
+        "must be trained again" in " ".join(plan_of(study, tmp_path / "old", FRAME).notices())
+    ) == is_again
     later = run_here(study, tmp_path / "old", FRAME)
-    assert len(list((tmp_path / "fits").iterdir())) == 6 + 6 * 3
+    assert len(list((tmp_path / "fits").iterdir())) == 6 + fits
     assert later.equals(run_here(study, tmp_path / "new", FRAME))
 
 

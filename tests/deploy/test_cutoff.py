@@ -5,26 +5,34 @@ import pandas as pd
 import pytest
 from studies import command, rare_events, run_here, small_study
 
-from threshgrid.deploy.refit import matching_threshold
+from threshgrid.deploy.cutoff import matching_threshold
+from threshgrid.tasks.errors import InputError
 
 SCORES = np.linspace(0, 1, 1001)
+LABELS = (SCORES > 0.8) & (np.arange(1001) % 2 == 0)
 
 
 def test_a_threshold_that_means_about_the_same_stays():
-    assert matching_threshold(0.9, SCORES, SCORES + 0.03, 2) == 0.9
+    assert matching_threshold(0.9, SCORES, SCORES + 0.03, LABELS) == 0.9
+
+
+@pytest.mark.parametrize("tuned", [0.5, 0.9, 0.99])
+def test_a_model_that_has_learned_its_rows_by_heart_keeps_its_threshold(tuned):
+    assert matching_threshold(tuned, SCORES, LABELS * 1.0, LABELS) == tuned
 
 
 @pytest.mark.parametrize("scale", [0.5, 20])
 def test_one_that_does_not_moves_to_flag_as_many(scale):
-    assert (scale * SCORES >= matching_threshold(0.9, SCORES, scale * SCORES, 2)).sum() == (
-        SCORES >= 0.9
-    ).sum()
+    moved = matching_threshold(0.9, SCORES, scale * SCORES, LABELS)
+    assert (scale * SCORES >= moved).sum() == (SCORES >= 0.9).sum()
 
 
 def test_scores_with_two_values_cannot_always_be_matched():
     two_values = np.where(SCORES > 0.33, 0.8, 0.1)
-    assert matching_threshold(0.97, SCORES, two_values, 2) is None
-    assert matching_threshold(0.75, two_values - 0.1, two_values, 2) > 0.8
+    with pytest.raises(InputError, match="too few values"):
+        matching_threshold(0.97, SCORES, two_values, LABELS)
+    assert matching_threshold(0.75, two_values - 0.1, two_values, LABELS) > 0.8
+    assert matching_threshold(0.81, two_values + 0.01, two_values, LABELS) == 0.8
 
 
 def fitted(tmp_path, frame, *options, **changes):

@@ -1,0 +1,203 @@
+"""Choosing and fitting the terms that suit trees, or a smooth model, from training rows alone."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import combinations, product
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from scipy.special import logit
+
+from threshgrid.tasks.data.dataset import Codes, Dataset, Floats
+from threshgrid.tasks.fitting.encoder import MIN_LEVEL_ROWS, MISSING_LEVEL, Matrix
+from threshgrid.tasks.fitting.splits import Rows, Split
+from threshgrid.tasks.fitting.terms import (
+    OPERATIONS,
+    Deviation,
+    Formula,
+    Indicator,
+    Lookup,
+    Scaled,
+    Term,
+    Terms,
+    Value,
+    level_keys,
+)
+from threshgrid.tasks.study.learners import Form
+
+# How many of the most telling features are combined
+COMBINED_NUMBERS = 7
+CROSSED_CATEGORIES = 5
+COMPARED = 3  # numbers, each against its usual value in as many categories
+
+MANY_LEVELS = 20
+MAX_INDICATORS = 40  # for each category
+PRIOR_ROWS = (2, 200)  # the least and the most that pull a level's share towards that of all rows
+SAMPLED_ROWS = 10_000  # of each class, for ranking the features; of all rows, for scaling
+RANKER: dict[str, Any] = {
+    "n_estimators": 25,
+    "learning_rate": 0.15,
+    "num_leaves": 12,
+    "max_bin": 31,
+    "reg_lambda": 2,
+}
+
+
+class FormedRows:
+    """Training rows with the terms of one form, and with values of them that no row's own label has touched.
+
+    `parts` splits the rows, by their positions. Each row's shares of positives come from the `train` side of
+    the split that tests it. With `is_complete`, trees too get terms that are scaled and have no gaps.
+    """
+
+    def __init__(
+        self, dataset: Dataset, rows: Rows, parts: Sequence[Split], form: Form, *, is_complete: bool = False
+    ) -> None:
+        self._rows, self._parts = rows, parts
+        self._features, self._labels = dataset.features.T.take(rows, axis=1).T, dataset.labels[rows]
+        weights = np.ones(len(rows)) if dataset.weights is None else dataset.weights[rows]
+        self._weights = weights / weights.mean()
+        self._prior = float(np.average(self._labels, weights=self._weights))
+        self._levels = {
+            place: self._levels_of(place)
+            for place, feature in enumerate(dataset.schema.features)
+            if feature.levels is not None
+        }
+        self._own: dict[int, Floats] = {}  # by the id of a term: its values for these rows, where they differ
+        terms = {"trees": self._for_trees, "smooth": self._for_smooth, "plain": lambda: iter(self._plain)}[
+            form
+        ]()
+        if is_complete or form != "trees":
+            terms = (part for term in terms for part in self._completed(term))
+        self.encoder = Terms(tuple(terms))
+
+    def encode(self, rows: Rows, dtype: type[np.floating], order: Literal["C", "F"]) -> Matrix:
+        """Some of the rows, as a model should be fitted on them. A row may be repeated."""
+        return np.asarray(self._matrix(self.encoder.terms, self._rows.searchsorted(rows), dtype), order=order)
+
+    def _for_trees(self) -> Iterator[Term]:
+        numbers, categories = self._ranked
+        yield from self._plain
+        yield from (
+            self._count(place) for place, (keys, _) in self._levels.items() if len(keys) > MANY_LEVELS
+        )
+        for (left, right), operation in product(combinations(numbers[:COMBINED_NUMBERS], 2), OPERATIONS):
+            yield Formula(left, operation, right)
+        yield from (self._share(*pair) for pair in combinations(categories[:CROSSED_CATEGORIES], 2))
+        for deviation in self._deviations(categories[:COMPARED]):
+            yield from (deviation, replace(deviation, signed=True))
+
+    def _for_smooth(self) -> Iterator[Term]:
+        yield from self._plain
+        for place, (keys, codes) in self._levels.items():
+            counts = np.bincount(codes)
+            commonest = np.argsort(-counts, kind="stable")[: MAX_INDICATORS * (len(keys) > 2)]
+            common = keys[commonest[counts[commonest] >= MIN_LEVEL_ROWS]]
+            yield from (Indicator(place, float(key + MISSING_LEVEL)) for key in common)
+        if large := {place for place, (keys, _) in self._levels.items() if len(keys) > MANY_LEVELS}:
+            yield from self._deviations([place for place in self._ranked[1][:COMPARED] if place in large])
+
+    @cached_property
+    def _plain(self) -> list[Term]:
+        """A term for each feature: a number as it is, and a category as its levels' shares of positives."""
+
+        def term(place: int) -> Term:
+            if place not in self._levels:
+                return Value(place)
+            keys, _ = self._levels[place]
+            return self._share(place) if len(keys) > 2 else Indicator(place, float(keys[-1] + MISSING_LEVEL))
+
+        return list(map(term, range(self._features.shape[1])))
+
+    @cached_property
+    def _ranked(self) -> tuple[list[int], list[int]]:
+        """The numbers and the categories, each in the order in which a few small trees rely on them."""
+        from threshgrid.tasks.fitting.boosting import LightGBM  # slow to import
+
+        classes = np.flatnonzero(self._labels), np.flatnonzero(~self._labels)
+        chosen = np.concatenate([members[:: len(members) // SAMPLED_ROWS + 1] for members in classes])
+        trees = LightGBM(colsample_bytree=0.5, min_child_samples=min(20, len(chosen) // 10), **RANKER)
+        trees.fit(self._matrix(self._plain, chosen, np.float32), self._labels[chosen], self._weights[chosen])
+        order = np.argsort(-trees.booster_.feature_importance("gain"), kind="stable").tolist()
+        return [one for one in order if one not in self._levels], [
+            one for one in order if one in self._levels
+        ]
+
+    def _share(self, *places: int) -> Lookup:
+        """How far each level's share of positives lies from that of all rows, in log-odds."""
+        keys, codes = self._levels[places[0]] if len(places) == 1 else self._levels_of(*places)
+        prior, cells = self._prior, 2 * codes + self._labels
+
+        def totals(rows: Rows | slice) -> tuple[Floats, Floats]:
+            counts: Any = np.bincount(cells[rows], self._weights[rows], 2 * len(keys)).reshape(-1, 2)
+            return counts[:, 1], counts.sum(axis=1)
+
+        # The more the levels differ beyond chance, the less they are pulled together.
+        (positives, sizes), noise = totals(slice(None)), prior * (1 - prior)
+        scatter = ((positives - prior * sizes) ** 2 / np.maximum(sizes, 1e-9)).sum() - noise * (len(keys) - 1)
+        pull = np.clip(noise * len(codes) / max(scatter, 1e-9), *PRIOR_ROWS)
+
+        def lifts(positives: Floats, sizes: Floats) -> Floats:
+            return np.asarray(logit((positives + pull * prior) / (sizes + pull)) - logit(prior))
+
+        own = np.zeros(len(codes))
+        for known, part in self._parts:
+            own[part] = lifts(*totals(known))[codes[part]]
+        return self._with_own(_lookup(places, keys, lifts(positives, sizes), 0), own)
+
+    def _count(self, place: int) -> Lookup:
+        """How many training rows have each level, on a log scale. A row does not count itself."""
+        keys, codes = self._levels[place]
+        counts = np.bincount(codes)
+        return self._with_own(_lookup((place,), keys, np.log1p(counts), 0), np.log(counts)[codes])
+
+    def _deviations(self, categories: Sequence[int]) -> Iterator[Deviation]:
+        """The best numbers and their ratios, such as a unit price, against their categories' medians."""
+        best = self._ranked[0][:COMPARED]
+        ratios = (Formula(left, "/", right) for left, right in combinations(best, 2))
+        numbers: list[Value | Formula] = [*map(Value, best), *ratios]
+        table = pd.DataFrame(dict(enumerate(number.of(self._features) for number in numbers)))
+        for place in categories if numbers else ():
+            keys, codes = self._levels[place]
+            medians = table.groupby(codes).median().fillna(overall := table.median().fillna(0))
+            for index, number in enumerate(numbers):
+                usual = _lookup((place,), keys, medians[index].to_numpy(), overall[index])
+                yield Deviation(number, usual, signed=False)
+
+    def _completed(self, term: Term) -> Iterator[Term]:
+        """The term on a scale near 1, and an indicator of a number's gaps."""
+        if not isinstance(term, Value | Formula | Deviation):
+            yield term
+            return
+        sample = self._features[:: len(self._features) // SAMPLED_ROWS + 1]
+        values = term.of(sample)
+        is_known = ~np.isnan(values)
+        distinct = np.unique(values[is_known]) if is_known.any() else np.zeros(1)  # a marker counts once
+        middle = float(np.median(distinct))
+        scaled = Scaled(term, middle, 1.5 * float(np.median(np.abs(distinct - middle))) or 1.0)
+        yield replace(scaled, mean=float(scaled.of(sample).sum() / max(is_known.sum(), 1)))
+        if isinstance(term, Value) and np.isnan(term.of(self._features)).any():
+            yield Indicator(term.place, MISSING_LEVEL)
+
+    def _levels_of(self, *places: int) -> tuple[Codes, Codes]:
+        """The keys that occur, and each row's place among them."""
+        codes, keys = pd.factorize(level_keys(self._features, places), sort=True)
+        return np.asarray(keys), codes
+
+    def _with_own(self, term: Lookup, values: Floats) -> Lookup:
+        self._own[id(term)] = values.astype(np.float32)
+        return term
+
+    def _matrix(self, terms: Sequence[Term], positions: Rows, dtype: type[np.floating]) -> Matrix:
+        features = self._features.T.take(positions, axis=1).T
+        matrix = np.empty((len(positions), len(terms)), dtype=dtype, order="F")
+        for index, term in enumerate(terms):
+            own = self._own.get(id(term))
+            matrix[:, index] = term.of(features) if own is None else own[positions]
+        return matrix
+
+
+def _lookup(places: tuple[int, ...], keys: Codes, values: Floats, other: float) -> Lookup:
+    return Lookup(places, tuple(keys.tolist()), tuple(values.tolist()), float(other))

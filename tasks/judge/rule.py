@@ -1,0 +1,63 @@
+"""The threshold of the model that `fit` saves. The answer, the page and the card all take it from here."""
+
+from decimal import ROUND_FLOOR, Context, Decimal
+from typing import NamedTuple
+
+import numpy as np
+
+from threshgrid import threshold
+from threshgrid.tasks.fitting.splits import ALL_ROWS
+from threshgrid.tasks.judge.scorebook import Scorebook
+from threshgrid.tasks.store.duties import sets_for
+from threshgrid.tasks.store.manifest import Arm
+from threshgrid.tasks.store.records import Scores
+from threshgrid.tasks.study.model import TuneOn
+from threshgrid.tasks.units.answers import ThresholdEvaluator
+from threshgrid.threshold.techniques import Fixed
+
+
+class Rule(NamedTuple):
+    """A threshold, with the scores that it was chosen on, and with held-out scores and their calibration."""
+
+    threshold: float | None  # None if no threshold meets the technique
+    tuning: Scores
+    held_out: Scores
+    calibration: threshold.Calibration
+
+
+def saved_rule(book: Scorebook, arm: Arm, tune_on: TuneOn, technique: str) -> Rule | None:
+    """The rule from all folds of the first iteration, tuned as one more fold's would be.
+
+    It is None if their scores were not kept, and for a holdout, whose rule only its very model can give.
+    """
+    if tune_on == "holdout":
+        return None
+    tuning, held_out = (
+        book.read(arm, 0, ALL_ROWS, name) for name in (sets_for(arm.recipe, tune_on)[0], "out_of_fold")
+    )
+    if not (tuning and held_out):
+        return None
+    return rule_of_scores(book.evaluator(arm.dataset), arm, technique, tuning, held_out)
+
+
+def rule_of_scores(
+    evaluator: ThresholdEvaluator, arm: Arm, name: str, tuning: Scores, held_out: Scores
+) -> Rule:
+    """The technique's rule on those scores. Its threshold has no more digits than it needs."""
+    technique, calibration = threshold.parse(name), evaluator.calibrate(held_out)
+    chosen = evaluator.choose(
+        arm, tuning, [name], prior=tuning.prior, target=tuning.values, calibration=calibration
+    )[name].threshold
+    if chosen is not None and not (technique.needs_holdout or isinstance(technique, Fixed)):
+        priorities = technique.priorities(tuning.values, calibration, evaluator.costs(tuning))
+        chosen = shortest_between(priorities.max(where=priorities < chosen, initial=-np.inf), chosen)
+    return Rule(chosen, tuning, held_out, calibration)
+
+
+def shortest_between(low: float, high: float) -> float:
+    """The number above `low` and at most `high` that has the fewest digits, though at least three.
+
+    If no score lies between the two, it flags the same rows as `high` does.
+    """
+    cuts = (float(Context(digits, ROUND_FLOOR).plus(Decimal(repr(float(high))))) for digits in range(3, 17))
+    return next((cut for cut in cuts if low < cut <= high), high)
