@@ -1,9 +1,10 @@
 """Choosing and fitting the terms that suit trees, or a smooth model, from training rows alone."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import combinations, product
+from math import comb
 from typing import Any, Literal
 
 import numpy as np
@@ -11,6 +12,7 @@ import pandas as pd
 from scipy.special import logit
 
 from threshgrid.tasks.data.dataset import Codes, Dataset, Floats
+from threshgrid.tasks.data.schema import Schema
 from threshgrid.tasks.fitting.encoder import MIN_LEVEL_ROWS, MISSING_LEVEL, Matrix
 from threshgrid.tasks.fitting.splits import Rows, Split
 from threshgrid.tasks.fitting.terms import (
@@ -66,9 +68,9 @@ class FormedRows:
             if feature.levels is not None
         }
         self._own: dict[int, Floats] = {}  # by the id of a term: its values for these rows, where they differ
-        terms = {"trees": self._for_trees, "smooth": self._for_smooth, "plain": lambda: iter(self._plain)}[
-            form
-        ]()
+        terms: Iterable[Term] = self._plain
+        if form != "plain":
+            terms = self._for_trees() if form == "trees" else self._for_smooth()
         if is_complete or form != "trees":
             terms = (part for term in terms for part in self._completed(term))
         self.encoder = Terms(tuple(terms))
@@ -197,6 +199,19 @@ class FormedRows:
             own = self._own.get(id(term))
             matrix[:, index] = term.of(features) if own is None else own[positions]
         return matrix
+
+
+def width_of(schema: Schema, form: Form | None) -> int:
+    """About how many columns a learner gets in that form."""
+    levels = [len(feature.levels) for feature in schema.features if feature.levels]
+    numbers = min(len(schema.features) - len(levels), COMBINED_NUMBERS)
+    added = {
+        None: schema.width - len(schema.features),
+        "plain": 0,
+        "smooth": sum(min(count, MAX_INDICATORS) for count in levels),
+        "trees": len(OPERATIONS) * comb(numbers, 2) + 4 * min(numbers, COMPARED) * min(len(levels), COMPARED),
+    }
+    return len(schema.features) + added[form]
 
 
 def _lookup(places: tuple[int, ...], keys: Codes, values: Floats, other: float) -> Lookup:

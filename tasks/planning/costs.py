@@ -4,9 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from threshgrid.tasks.fitting.forms import width_of
+from threshgrid.tasks.fitting.recipe import Component
 from threshgrid.tasks.store.ledger import Timing
 from threshgrid.tasks.store.manifest import Arm, Manifest
-from threshgrid.tasks.study.learners import BUILT_IN, CostRates, Learner
+from threshgrid.tasks.study.learners import BUILT_IN, CostRates, Learner, plain_name
 from threshgrid.tasks.units.scoring import HOLDOUT_SETS, OUTER_SETS
 
 SECONDS_PER_UNIT = 0.005
@@ -71,7 +73,7 @@ class CostModel:
         return BYTES_PER_WORKER + cells * BYTES_PER_FITTED_CELL + self._all_rows(arm) * BYTES_PER_ROW
 
     def width(self, arm: Arm) -> int:
-        return self._manifest.data[arm.dataset].columns.width
+        return width_of(self._manifest.data[arm.dataset].columns, arm.recipe.learner.form)
 
     def _similar_keys(self, arm: Arm, sets: ScoreSets) -> tuple[object, ...]:
         if not sets:
@@ -81,8 +83,7 @@ class CostModel:
     def _guess(self, arm: Arm, sets: ScoreSets) -> float:
         key = arm.recipe.key, sets
         if key not in self._guesses:
-            name = arm.recipe.learner.name
-            rates = self._rates.get(arm.recipe.key) or BUILT_IN.get(name, Learner(name)).rough_rates
+            rates = self._rates.get(arm.recipe.key) or _rough_rates(arm.recipe.learner)
             megacells = self.width(arm) / 1e6
             fitted = [share * arm.fitted_rows for share in self._fits(arm, sets)]
             self._guesses[key] = (
@@ -110,3 +111,11 @@ class CostModel:
 
     def _all_rows(self, arm: Arm) -> int:
         return self._manifest.data[arm.dataset].rows
+
+
+def _rough_rates(component: Component) -> CostRates:
+    """The learner's usual rates, in proportion to its number of trees."""
+    learner = BUILT_IN.get(component.name) or Learner(component.name)
+    trees = {plain_name(name): value for name, value in component.params.items()}.get("n_estimators")
+    share = trees / learner.default_trees if isinstance(trees, int) and learner.default_trees else 1
+    return CostRates(*(share * rate for rate in learner.rough_rates))

@@ -17,9 +17,10 @@ from threshgrid.tasks.fitting.model import train
 from threshgrid.tasks.fitting.recipe import Recipe
 from threshgrid.tasks.fitting.splits import Rows
 from threshgrid.tasks.planning.plan import Plan
-from threshgrid.tasks.study.learners import CostRates
+from threshgrid.tasks.study.learners import BUILT_IN, CostRates
 from threshgrid.tasks.study.ratio import ORIGINAL
 
+MIN_SECONDS = 60  # of a learner's guessed work; for less, its pilot would take much of what the run does
 MIN_ROWS = 500
 MAX_ROWS = 32_000
 GROWTH = 8
@@ -36,25 +37,31 @@ class Pilots:
     def __init__(self) -> None:
         self._rates: defaultdict[tuple[str, str], dict[str, CostRates]] = defaultdict(dict)
 
-    def run(self, plan: Plan) -> None:
-        """Times small fits and sets the plan's cost rates, for each arm that has units to fit.
+    def run(self, plan: Plan, *, may_fit: bool = True) -> None:
+        """Times small fits and sets the plan's cost rates, for each learner that has much to fit.
 
-        Of a learner's many settings only the first few are timed, and the rest get the mean of those.
+        A user's own learner may have, for all that is known. Of a learner's many settings only the first few
+        are timed, and the rest get the mean of those. Unless it `may_fit`, only earlier timings are used.
         """
         costs, are_few = plan.backlog.costs, len(plan.datasets) <= MAX_DATASETS
-        owed = (queue for queue in plan.backlog.queues if queue.sets)
-        unmeasured = (queue.arm for queue in owed if not costs.is_measured(queue.arm, queue.sets))
+        owed = [one for one in plan.backlog.queues if one.sets and not costs.is_measured(one.arm, one.sets)]
+        work: defaultdict[str, float] = defaultdict(float)
+        for queue in owed:
+            work[queue.arm.recipe.learner.name] += plan.backlog.seconds_of([queue])
+        slight = {name for name in work.keys() & BUILT_IN.keys() if work[name] < MIN_SECONDS}
+        unmeasured = (queue.arm for queue in owed if queue.arm.recipe.learner.name not in slight)
         for arm in sorted(unmeasured, key=lambda arm: -arm.fitted_rows):
             learner = arm.recipe.learner
             timed, key = (
                 self._rates[arm.dataset if are_few else "", learner.name],
                 digest(learner.model_dump()),
             )
-            if key not in timed and len(timed) < MAX_SETTINGS:
+            if may_fit and key not in timed and len(timed) < MAX_SETTINGS:
                 with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
                     dataset = plan.datasets[arm.dataset]
                     timed[key] = _measure_rates(dataset, arm.recipe, costs.width(arm), arm.fitted_rows)
-            costs.set_rates(arm, timed.get(key) or CostRates(*np.mean(list(timed.values()), axis=0)))
+            if key in timed or (may_fit and timed):
+                costs.set_rates(arm, timed.get(key) or CostRates(*np.mean(list(timed.values()), axis=0)))
 
 
 def _measure_rates(dataset: Dataset, recipe: Recipe, width: int, fitted_rows: int) -> CostRates:

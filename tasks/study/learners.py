@@ -158,7 +158,7 @@ BUILT_IN = {
         title="boosted trees",
         default_trees=100,
         thread_parameter="n_jobs",
-        rough_rates=CostRates(0.05, 1.0, 0.3),
+        rough_rates=CostRates(0.07, 0.13, 0.05),
         checks_params_in_fit=True,
         space={
             "num_leaves": Range(low=4, high=64, log=True),
@@ -171,7 +171,7 @@ BUILT_IN = {
         versioned_by="lightgbm.Booster",
         native_format=NativeFormat("lightgbm", "model.txt", "content"),
     ),
-    "network": _network("Network", "a neural network", CostRates(0.3, 0.03, 0.02)),
+    "network": _network("Network", "a neural network", CostRates(0.5, 0.1, 0.02)),
     "linear": _network("Linear", "a linear model", CostRates(0.03, 0.03, 0.01)),
     "best_column": Learner(
         "threshgrid.tasks.fitting.best_column.BestColumn",

@@ -11,8 +11,8 @@ def plan(options: StudyOptions) -> None:
     """Show what `run` would do, and how long it would take.
 
     The command takes the same options as `run`. It shows how your data would be read and split, and
-    estimates the time, memory and disk space from a few small trial fits. It writes nothing. With --slurm, it
-    also checks that SLURM would accept the jobs, and prints the job script.
+    estimates the time, memory and disk space. It writes nothing. With --slurm, it also
+    checks that SLURM would accept the jobs, and prints the job script.
 
     Examples:
       threshgrid plan claims.csv --label fraud

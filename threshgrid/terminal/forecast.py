@@ -19,7 +19,7 @@ from threshgrid.tasks.study.slurm import SlurmSettings
 from threshgrid.tasks.words import amount, duration, size
 from threshgrid.terminal.streams import print_stderr, print_stdout, stdout
 
-SECONDS_AROUND_THE_UNITS = 15  # starting workers, gathering and reporting
+SECONDS_AROUND_THE_UNITS = 4  # starting workers, gathering and reporting
 RATIOS = (
     "Each arm's name ends in its ratio. At 1:9, the training rows are rebalanced to 1 positive for every 9 "
     "negatives. At original, they keep their own mix."
@@ -45,7 +45,9 @@ def show_forecast(plan: Plan, pilots: Pilots, workers: int | None) -> None:
         "Memory": f"{size(backlog.worker_memory())} for each core at the peak",
         "Disk space": f"{size(plan.disk_bytes())} in {plan.folder.path}{kept}",
     }
-    print_stdout("\nThese estimates come from small trial fits on this machine, and from any finished units:")
+    print_stdout(
+        "\nThese estimates are rough. For a long run, they come from small trial fits and finished units:"
+    )
     for title, estimate in estimates.items():
         print_stdout(f"  {f'{title}:':<23}{estimate}")
 
@@ -56,7 +58,7 @@ def show_efforts(plan_at: Callable[[EffortName], Plan], pilots: Pilots, workers:
     table = Table("--effort", *numbers, box=None)
     for effort in EFFORTS:
         other = plan_at(effort)
-        pilots.run(other)
+        pilots.run(other, may_fit=False)
         backlog = other.backlog
         wall = backlog.wall_seconds(workers or worker_count(backlog)) + SECONDS_AROUND_THE_UNITS
         arms = len(other.manifest.runnable_arms)
