@@ -38,7 +38,7 @@ BENCHMARKS = {
     "credit-card": defaults.credit_card,
     "overhead": defaults.overhead,
     "onedal": iteration.fast_forest,
-    "promises": lambda data, scratch: promises.main(data),
+    "promises": lambda data, scratch: promises.main(),
     "rivals": lambda data, scratch: rivals.main(data),
 }
 

@@ -11,6 +11,7 @@ from benchmarks.common import finding
 
 RECORDS = 500
 CLASSIFIERS = ["logistic_regression", "xgboost"]
+MILLISECONDS = {"blend": 10} | dict.fromkeys(CLASSIFIERS, 5)
 
 
 def made_up(rows: int = 5000) -> pd.DataFrame:
@@ -19,7 +20,9 @@ def made_up(rows: int = 5000) -> pd.DataFrame:
     frame = pd.DataFrame(random.normal(size=(rows, 20))).add_prefix("number_")
     words = {f"word_{place}": random.choice(list("abcdefghijkl"), rows) for place in range(10)}
     born = pd.Timestamp("1950-01-01") + pd.to_timedelta(random.integers(0, 15_000, rows), "D")
-    return frame.assign(**words, born=born, y=frame.number_0 + random.normal(size=rows) > 2)
+    return frame.assign(
+        **words, born=born, y=frame.number_0 + frame.number_1 * frame.number_2 + random.normal(size=rows) > 2
+    )
 
 
 def main(scratch: Path) -> None:
@@ -27,8 +30,9 @@ def main(scratch: Path) -> None:
     run = threshgrid.run(
         frame, scratch / "run", label="y", classifiers=CLASSIFIERS, ratios="original", iterations=1
     )
-    for name in CLASSIFIERS:
-        run.fit(classifier=name).save(scratch / name)
+    default = threshgrid.run(frame, scratch / "default", label="y")
+    for name, most in MILLISECONDS.items():
+        (default if name == "blend" else run).fit(classifier=name).save(scratch / name)
         model, times = threshgrid.load_model(scratch / name), []
         for record in frame.drop(columns="y")[:RECORDS].to_dict("records"):
             started = time.perf_counter()
@@ -38,6 +42,6 @@ def main(scratch: Path) -> None:
         finding(
             name,
             f"{median:.2f} ms at the median, {slow:.2f} ms at the 99th percentile",
-            "under 5 ms",
-            median < 5,
+            f"under {most} ms",
+            median < most,
         )

@@ -11,7 +11,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from sklearn.metrics import f1_score
-from sklearn.model_selection import train_test_split
 
 import threshgrid
 from benchmarks.common import finding
@@ -50,6 +49,7 @@ SETTINGS = {
     "late_labels": {"label_delay": "80d"},
 }
 CROSSED_SEEDS = 12
+CROWDED_SEEDS = 100
 MAX_EXCESS = 0.05
 
 
@@ -95,13 +95,8 @@ def crossed() -> None:
     )
 
 
-def trial(source: str | Path, seed: int, out: Path) -> dict:
-    """`source` is a made-up kind, or a real file of which a third is kept back."""
-    if isinstance(source, Path):
-        rows = pd.read_parquet(source)
-        train, new = train_test_split(rows, test_size=1 / 3, stratify=rows["y"], random_state=seed)
-    else:
-        train, new = pairs.pair(getattr(pairs, source), seed)
+def trial(source: str, seed: int, out: Path) -> dict:
+    train, new = pairs.pair(getattr(pairs, source), seed)
     settings = SETTINGS.get(source, {})
     run_here(STUDY | {"seed": seed, "data": {"label": "y"} | settings}, out, train)
     (card, flagged), (_, within_budget) = (_deploy(out, technique, new) for technique in STUDY["techniques"])
@@ -109,7 +104,7 @@ def trial(source: str | Path, seed: int, out: Path) -> dict:
     delivered = f1_score(new["y"], flagged, sample_weight=weights)
     low, high = card.expected.intervals["f_measure"]
     return {
-        "source": Path(source).stem,
+        "source": source,
         "promised": card.expected.means["f_measure"],
         "delivered": delivered,
         "covered": low <= delivered <= high,
@@ -125,7 +120,7 @@ def _deploy(out: Path, technique: str, new: pd.DataFrame) -> tuple:
         return model.card, model.predict(new)["decision"] == 1
 
 
-def _in_scratch(source: str | Path, seed: int) -> dict:
+def _in_scratch(source: str, seed: int) -> dict:
     with tempfile.TemporaryDirectory() as scratch:
         return trial(source, seed, Path(scratch))
 
@@ -144,9 +139,40 @@ def summary(results: pd.DataFrame) -> pd.DataFrame:
     return results.groupby("source", sort=False).mean().round(3)
 
 
-def main(data: Path) -> None:
-    """The real files are those in a folder `suite` beside the credit card data, each labelled in `y`."""
+def crowded_trial(seed: int) -> float:
+    """Promised less delivered F-measure, where 24 arms race on 400 rows."""
+    random = np.random.default_rng(seed)
+    y = np.r_[random.permutation(400) < 40, random.random(20_000) < 0.1]
+    rows = pd.DataFrame(random.normal(size=(len(y), 10)) + np.outer(y, np.linspace(0.9, 0, 10)))
+    rows = rows.add_prefix("x").assign(y=y.astype(int))
+    classifiers = {
+        "logistic_regression": {"grid": {"C": [0.01, 1.0]}},
+        "lightgbm": {
+            "params": {"n_estimators": 20},
+            "grid": {"num_leaves": [2, 4, 8], "extra_trees": [True, False]},
+        },
+    }
+    study = {"classifiers": classifiers, "ratios": ["1:1", "1:3", "original"], "techniques": ["f_measure"]}
+    with tempfile.TemporaryDirectory() as scratch:
+        run_here(study | {"seed": seed, "iterations": 2, "data": {"label": "y"}}, scratch, rows[:400])
+        card, flagged = _deploy(Path(scratch), "f_measure", rows[400:])
+    return card.expected.means["f_measure"] - f1_score(rows["y"][400:], flagged)
+
+
+def crowded() -> None:
+    with ProcessPoolExecutor() as pool:
+        gaps = pd.Series(pool.map(crowded_trial, range(CROWDED_SEEDS)))
+    mean = f"{gaps.mean():+.3f}, standard error {gaps.sem():.3f}"
+    finding("Promised less delivered, 24 arms on 400 rows", mean, "within 0.02", abs(gaps.mean()) <= 0.02)
+
+
+def main() -> None:
     crossed()
+    crowded()
+    singly()
+
+
+def singly() -> None:
     made_up = pd.DataFrame(trials(list(KINDS)))
     table = summary(made_up)
     print(table.to_string())
@@ -159,9 +185,3 @@ def main(data: Path) -> None:
     )
     shares = f"{table.flagged.min():.1%} to {table.flagged.max():.1%}"
     finding("A 3% budget flags, by kind", shares, "2% to 4%", table.flagged.between(0.02, 0.04).all())
-    if files := sorted(data.with_name("suite").glob("*.parquet")):
-        real = pd.DataFrame(trials(files))
-        print(summary(real).to_string())
-        gaps = real.promised - real.delivered
-        mean = f"{gaps.mean():+.4f}, standard error {gaps.sem():.4f}"
-        finding("Promised less delivered F-measure", mean, "within 0.01", abs(gaps.mean()) <= 0.01)

@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from hashlib import sha256
 from itertools import combinations, product
 from math import comb
 from typing import Any, Literal
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -14,6 +16,7 @@ from scipy.special import logit
 from threshgrid.tasks.data.dataset import Codes, Dataset, Floats
 from threshgrid.tasks.data.schema import Schema
 from threshgrid.tasks.fitting.encoder import MIN_LEVEL_ROWS, MISSING_LEVEL, Matrix
+from threshgrid.tasks.fitting.importance import Telling, find_telling
 from threshgrid.tasks.fitting.splits import Rows, Split
 from threshgrid.tasks.fitting.terms import (
     OPERATIONS,
@@ -38,13 +41,8 @@ MANY_LEVELS = 20
 MAX_INDICATORS = 40  # for each category
 PRIOR_ROWS = (2, 200)  # the least and the most that pull a level's share towards that of all rows
 SAMPLED_ROWS = 10_000  # of each class, for ranking the features; of all rows, for scaling
-RANKER: dict[str, Any] = {
-    "n_estimators": 25,
-    "learning_rate": 0.15,
-    "num_leaves": 12,
-    "max_bin": 31,
-    "reg_lambda": 2,
-}
+
+_found: WeakKeyDictionary[Dataset, dict[bytes, Telling]] = WeakKeyDictionary()
 
 
 class FormedRows:
@@ -57,7 +55,7 @@ class FormedRows:
     def __init__(
         self, dataset: Dataset, rows: Rows, parts: Sequence[Split], form: Form, *, is_complete: bool = False
     ) -> None:
-        self._rows, self._parts = rows, parts
+        self._dataset, self._rows, self._parts = dataset, rows, parts
         self._features, self._labels = dataset.features.T.take(rows, axis=1).T, dataset.labels[rows]
         weights = np.ones(len(rows)) if dataset.weights is None else dataset.weights[rows]
         self._weights = weights / weights.mean()
@@ -80,14 +78,15 @@ class FormedRows:
         return np.asarray(self._matrix(self.encoder.terms, self._rows.searchsorted(rows), dtype), order=order)
 
     def _for_trees(self) -> Iterator[Term]:
-        numbers, categories = self._ranked
+        numbers, categories, pairs = self._telling
         yield from self._plain
         yield from (
             self._count(place) for place, (keys, _) in self._levels.items() if len(keys) > MANY_LEVELS
         )
         for (left, right), operation in product(combinations(numbers[:COMBINED_NUMBERS], 2), OPERATIONS):
             yield Formula(left, operation, right)
-        yield from (self._share(*pair) for pair in combinations(categories[:CROSSED_CATEGORIES], 2))
+        crossed = dict.fromkeys([*pairs, *combinations(categories[:CROSSED_CATEGORIES], 2)])
+        yield from (self._share(*pair) for pair in crossed)
         for deviation in self._deviations(categories[:COMPARED]):
             yield from (deviation, replace(deviation, signed=True))
 
@@ -98,8 +97,9 @@ class FormedRows:
             commonest = np.argsort(-counts, kind="stable")[: MAX_INDICATORS * (len(keys) > 2)]
             common = keys[commonest[counts[commonest] >= MIN_LEVEL_ROWS]]
             yield from (Indicator(place, float(key + MISSING_LEVEL)) for key in common)
-        if large := {place for place, (keys, _) in self._levels.items() if len(keys) > MANY_LEVELS}:
-            yield from self._deviations([place for place in self._ranked[1][:COMPARED] if place in large])
+        yield from (self._share(*pair) for pair in self._telling.pairs)
+        best = self._telling.categories[:COMPARED]
+        yield from self._deviations([place for place in best if len(self._levels[place][0]) > MANY_LEVELS])
 
     @cached_property
     def _plain(self) -> list[Term]:
@@ -114,18 +114,19 @@ class FormedRows:
         return list(map(term, range(self._features.shape[1])))
 
     @cached_property
-    def _ranked(self) -> tuple[list[int], list[int]]:
-        """The numbers and the categories, each in the order in which a few small trees rely on them."""
-        from threshgrid.tasks.fitting.boosting import LightGBM  # slow to import
-
-        classes = np.flatnonzero(self._labels), np.flatnonzero(~self._labels)
-        chosen = np.concatenate([members[:: len(members) // SAMPLED_ROWS + 1] for members in classes])
-        trees = LightGBM(colsample_bytree=0.5, min_child_samples=min(20, len(chosen) // 10), **RANKER)
-        trees.fit(self._matrix(self._plain, chosen, np.float32), self._labels[chosen], self._weights[chosen])
-        order = np.argsort(-trees.booster_.feature_importance("gain"), kind="stable").tolist()
-        return [one for one in order if one not in self._levels], [
-            one for one in order if one in self._levels
-        ]
+    def _telling(self) -> Telling:
+        """What tells most in these rows. Every arm would find the same, so a process looks once."""
+        found = _found.setdefault(self._dataset, {})
+        key = sha256(
+            b"".join(rows.tobytes() for rows in (self._rows, *(one.test for one in self._parts)))
+        ).digest()
+        if key not in found:
+            classes = np.flatnonzero(self._labels), np.flatnonzero(~self._labels)
+            rows = np.concatenate([members[:: len(members) // SAMPLED_ROWS + 1] for members in classes])
+            matrix = self._matrix(self._plain, rows, np.float32)
+            levels = {place: codes[rows] for place, (_, codes) in self._levels.items()}
+            found[key] = find_telling(matrix, self._labels[rows], self._weights[rows], levels)
+        return found[key]
 
     def _share(self, *places: int) -> Lookup:
         """How far each level's share of positives lies from that of all rows, in log-odds."""
@@ -157,11 +158,12 @@ class FormedRows:
 
     def _deviations(self, categories: Sequence[int]) -> Iterator[Deviation]:
         """The best numbers and their ratios, such as a unit price, against their categories' medians."""
-        best = self._ranked[0][:COMPARED]
+        if not (categories and (best := self._telling.numbers[:COMPARED])):
+            return
         ratios = (Formula(left, "/", right) for left, right in combinations(best, 2))
         numbers: list[Value | Formula] = [*map(Value, best), *ratios]
         table = pd.DataFrame(dict(enumerate(number.of(self._features) for number in numbers)))
-        for place in categories if numbers else ():
+        for place in categories:
             keys, codes = self._levels[place]
             medians = table.groupby(codes).median().fillna(overall := table.median().fillna(0))
             for index, number in enumerate(numbers):

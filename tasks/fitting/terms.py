@@ -15,7 +15,7 @@ from threshgrid.tasks.data.schema import Feature
 from threshgrid.tasks.fitting.encoder import MISSING_LEVEL, Matrix
 from threshgrid.tasks.fitting.splits import Rows
 
-LEVEL_BITS = 26
+MAX_CODE = 2**30
 LARGEST = float(np.finfo(np.float32).max)
 REACH = 8.0  # which a scaled term nears, however far out its value lies
 Operation = Literal["/", "-", "*"]
@@ -161,6 +161,6 @@ def level_keys(features: Floats, places: tuple[int, ...]) -> Codes:
     """For each row, one number that stands for its levels in those categories. A gap is a level."""
     keys = np.zeros(len(features), dtype=np.int64)
     for place in places:
-        codes = np.fmax(features[:, place], MISSING_LEVEL) - MISSING_LEVEL
-        keys = (keys << LEVEL_BITS) + codes.astype(np.int64)
+        codes = np.fmin(np.fmax(features[:, place], MISSING_LEVEL), MAX_CODE) - MISSING_LEVEL
+        keys = 2 * MAX_CODE * keys + codes.astype(np.int64)
     return keys

@@ -86,6 +86,17 @@ def test_a_price_that_is_far_from_its_products_usual_one_is_found(tmp_path):
     assert names & {"value / quantity for its product", "quantity / value for its product"}
 
 
+def test_a_month_and_a_year_that_tell_only_together_are_crossed(tmp_path):
+    month, year = RANDOM.integers(0, 12, 5000), RANDOM.integers(2020, 2024, 5000)
+    y = RANDOM.random(5000) < np.where((month + year) % 4 == 0, 0.25, 0.01)
+    noise = {f"n{place}": RANDOM.choice(list("abcdef"), 5000) for place in range(10)}
+    frame = pd.DataFrame({"month": [f"m{one}" for one in month], "year": year, "y": y} | noise)
+    study = small_study(
+        classifiers=["linear_model"], ratios="original", data={"label": "y", "auto_split": False}
+    )
+    assert run_here(study, tmp_path, frame).auc.mean() > 0.82
+
+
 @pytest.mark.parametrize("marker", [999_999_999, -1e30])
 def test_a_marker_costs_no_member_the_columns_other_values(tmp_path, marker):
     frame = rare_events(3000, 300)
