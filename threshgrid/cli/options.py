@@ -267,8 +267,8 @@ class StudyOptions:
         bool | None,
         _grid(
             None,
-            "A race drops the weaker models after a short first round. By default a run races if it has one "
-            "data set and you name no classifiers, samplers or ratios, or if you set --effort.",
+            "A race drops the weaker models after the first iteration. By default a run races if you set "
+            "--effort, or search many settings.",
             "--race/--no-race",
         ),
     ] = None
