@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from threshgrid.analysis.summary import Summary
 from threshgrid.report.page import is_page_of, write_page
+from threshgrid.tasks.judge.scorebook import Scorebook
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.tables.reduction import Tables
 from threshgrid.tasks.tables.steps import gather
@@ -27,7 +28,11 @@ def write_all(folder: RunFolder) -> Tables:
 def write_tables(folder: RunFolder) -> Tables:
     """Gathers the units, and writes and returns the tables."""
     folder.restrict_to_data()
-    tables = Tables.read(gather(folder))
+    book = Scorebook(folder, folder.read_manifest())
+    must_stay = not all(map(book.can_judge, book.manifest.data)) and folder.has_stamped_outputs(
+        folder.state_key()
+    )
+    tables = Tables.read(folder if must_stay else gather(folder))
     tables.write()
     return tables
 

@@ -26,7 +26,7 @@ class Conventions(Settings):
     clips_outliers: bool = True
     staggers_groups: bool = True
     has_forms: bool = True  # whether a learner takes its own form where none is stated
-    spends_budgets: bool = True
+    places_thresholds: bool = True  # see `units.placement`
     lists_dropped: bool = True  # whether an arm that a race dropped is in the results
 
 

@@ -28,9 +28,9 @@ class Rule(NamedTuple):
 def saved_rule(book: Scorebook, arm: Arm, tune_on: TuneOn, technique: str) -> Rule | None:
     """The rule from all folds of the first iteration, tuned as one more fold's would be.
 
-    It is None if their scores were not kept, and for a holdout, whose rule only its very model can give.
+    It is None if what it takes was not kept, and for a holdout, whose rule only its very model can give.
     """
-    if tune_on == "holdout":
+    if tune_on == "holdout" or not book.can_judge(arm.dataset):
         return None
     tuning, held_out = (
         book.read(arm, 0, ALL_ROWS, name) for name in (sets_for(arm.recipe, tune_on)[0], "out_of_fold")

@@ -1,6 +1,7 @@
 """Any score set of any arm: those that units kept, and those that follow from them."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cache, cached_property, lru_cache, partial
 from typing import NamedTuple
 
@@ -49,42 +50,46 @@ class Scorebook:
 
         The fold `ALL_ROWS` stands for the saved model, which is tuned on the sets of all folds together.
         """
-        if not (scores := self._of_members(arm, iteration, fold, name)) or not arm.is_blend:
-            return next(iter(scores), None)
-        # A guarantee holds only if its rows had no say in the model.
-        set_aside = self._of_members(arm, iteration, fold, "holdout") if name in HOLDOUT_SETS else []
-        weights = self.weights(arm, iteration, fold, set_aside[0].rows if set_aside else None)
-        return weights and self.blended(arm, weights, scores)
+        folds = self._of_members(arm, iteration, fold, name)
+        if arm.is_blend:
+            # A guarantee's rows must not choose the weights that score them.
+            set_aside = self._of_members(arm, iteration, fold, "holdout") if name in HOLDOUT_SETS else []
+            if not (
+                weights := self.weights(arm, iteration, fold, set_aside[0][0].rows if set_aside else None)
+            ):
+                return None
+            parts = [self._blended(arm, weights, scores) for scores in folds]
+        else:
+            parts = [own for (own,) in folds]
+        return replace(pooled(parts), parts=tuple(parts)) if len(parts) > 1 else next(iter(parts), None)
 
     def weights(
         self, blend: Arm, iteration: int, fold: int, without: ArrayLike | None = None
     ) -> Weights | None:
         """The blend's weights for one fold, from its members' out-of-fold scores, `without` some rows."""
-        key = blend.coordinates, iteration, fold, without is None
+        left_out = np.asarray([] if without is None else without, dtype=np.intp)
+        key = blend.coordinates, iteration, fold, left_out.tobytes()
         if key not in self._weights:
-            if not (scores := self._of_members(blend, iteration, fold, "out_of_fold")):
+            folds = self._of_members(blend, iteration, fold, "out_of_fold")
+            if not (folds and self.can_judge(blend.dataset)):
                 return None
-            first, evaluator = scores[0], self.evaluator(blend.dataset)
-            used = ~np.isin(first.rows, [] if without is None else without)
-            given = evaluator.given_weights(first)
+            scores = [pooled(parts) for parts in zip(*folds, strict=True)]
+            used, given = (
+                ~np.isin(scores[0].rows, left_out),
+                self.evaluator(blend.dataset).given_weights(scores[0]),
+            )
             self._weights[key] = Weights.fit(
                 self._evidence(blend, scores)[:, used],
-                first.labels[used],
+                scores[0].labels[used],
                 None if given is None else given[used],
             )
         return self._weights[key]
 
-    def blended(self, blend: Arm, weights: Weights, scores: list[Scores]) -> Scores:
-        """The blend's scores, given each member's of the same rows."""
-        falls = [one.reliance for one in scores if one.reliance]
-        reliance = np.dot(weights.members, pd.DataFrame(falls)) if len(falls) == len(scores) else None
-        return Scores(
-            scores[0].rows,
-            scores[0].labels,
-            weights.scores(self._evidence(blend, scores)),
-            prior=weights.prior,
-            reliance=None if reliance is None else dict(zip(falls[0], reliance.tolist(), strict=True)),
-        )
+    def can_judge(self, dataset: str) -> bool:
+        """Whether any weights and costs are at hand. They go with the data, which a user may remove."""
+        evaluator = self.evaluator(dataset)
+        needs_data = evaluator.is_weighted or evaluator.cost_columns
+        return not needs_data or self._folder.has_dataset(self.manifest.data[dataset])
 
     def behind(self, results: pd.DataFrame) -> Iterator[TestedFold]:
         """The test scores behind these results, where they were kept. A holdout's model has its own."""
@@ -100,8 +105,8 @@ class Scorebook:
     def _ledger(self) -> Ledger:
         return self._folder.read_ledger()
 
-    def _of_members(self, arm: Arm, iteration: int, fold: int, name: ScoreSet) -> list[Scores]:
-        """The set of each member, or of the arm itself, from the folds that all of them have."""
+    def _of_members(self, arm: Arm, iteration: int, fold: int, name: ScoreSet) -> list[list[Scores]]:
+        """For each fold that goes into the set, and that all members have, their scores or the arm's own."""
         splits, places = arm.recipe.splits, [(fold, name)]
         if name == "out_of_fold" and (fold == ALL_ROWS or not arm.is_nested):
             places = stand_ins(splits, splits.folds if fold == ALL_ROWS else fold)
@@ -109,8 +114,7 @@ class Scorebook:
             places = [(each, name) for each in range(splits.folds)]
         members = arm.members or (arm.coordinates,)
         found = ([self._stored(member, iteration, *place) for member in members] for place in places)
-        whole = [[one for one in parts if one] for parts in found if all(parts)]
-        return [pooled(parts) for parts in zip(*whole, strict=True)]
+        return [[one for one in parts if one] for parts in found if all(parts)]
 
     def _read_stored(
         self, member: ArmCoordinates, iteration: int, fold: int, name: ScoreSet
@@ -120,6 +124,14 @@ class Scorebook:
         if self._refit and state.answered and not state.kept:
             return self._refit(arm, unit, name)
         return self._folder.read_scores(unit, name, state.kept)
+
+    def _blended(self, blend: Arm, weights: Weights, scores: list[Scores]) -> Scores:
+        """The blend's scores, given each member's of the same rows."""
+        falls, reliance = [one.reliance for one in scores if one.reliance], None
+        if len(falls) == len(scores):
+            reliance = dict(zip(falls[0], np.dot(weights.members, pd.DataFrame(falls)).tolist(), strict=True))
+        values = weights.scores(self._evidence(blend, scores))
+        return Scores(scores[0].rows, scores[0].labels, values, weights.prior, reliance=reliance)
 
     def _evidence(self, blend: Arm, scores: list[Scores]) -> Floats:
         members = zip(self.manifest.members(blend), scores, strict=True)

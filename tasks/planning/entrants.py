@@ -20,7 +20,9 @@ def lineup_of(study: Study, arms: list[Arm], width: int) -> list[Arm]:
     if study.races:
         arms = [arm.model_copy(update={"skipped": arm.skipped or _waste(arm, arms, width)}) for arm in arms]
         plainest = _least_sampled(arms)
-        arms = [arm for arm in arms if _tries_sampling(arm) or plainest.get(arm.classifier, arm) is arm]
+        arms = [
+            arm for arm in arms if _tries_sampling(study, arm) or plainest.get(arm.classifier, arm) is arm
+        ]
     return [_blend(arms), *arms] if study.blend else arms
 
 
@@ -76,16 +78,20 @@ def _least_sampled(arms: list[Arm]) -> dict[str, Arm]:
 
 
 def _preset(arm: Arm) -> Preset | None:
-    return PRESETS.get(arm.classifier.partition("(")[0])
+    """The preset that the arm is named after, unless that name stands for a learner of the user's choice."""
+    preset = PRESETS.get(arm.classifier.partition("(")[0])
+    return preset if preset and preset.learner == arm.recipe.learner.name else None
 
 
-def _tries_sampling(arm: Arm) -> bool:
-    return not arm.is_baseline and ((preset := _preset(arm)) is None or preset.tries_sampling)
+def _tries_sampling(study: Study, arm: Arm) -> bool:
+    """Of an effort's own classifiers, one is enough to show whether sampling helps."""
+    is_default = tuple(study.classifiers) == study.planned_effort.classifiers
+    return not (arm.is_baseline or (is_default and (preset := _preset(arm)) and not preset.tries_sampling))
 
 
 def _waste(arm: Arm, arms: list[Arm], width: int) -> str | None:
     """Why a race should not spend its time on a default classifier's arm, if there is a reason."""
-    if (preset := PRESETS.get(arm.classifier)) is None:
+    if (preset := _preset(arm)) is None or "(" in arm.classifier:  # a setting of a search
         return None
     whole = next((one.fitted_rows for one in arms if one.sampler == UNSAMPLED), 0)
     if arm.sampler == "undersample" and whole and arm.fitted_rows > MAX_KEPT * whole:

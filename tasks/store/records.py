@@ -91,6 +91,7 @@ class Scores:
     prior: float | None = None
     chosen_column: str | None = None
     reliance: dict[str, float] | None = None  # by column; only an arm's first test fold measures it
+    parts: tuple["Scores", ...] = ()  # the folds' sets, if the judge pooled them; never stored
 
     def to_parquet(self) -> bytes:
         model = {"prior": self.prior, "chosen_column": self.chosen_column, "reliance": self.reliance}

@@ -46,7 +46,7 @@ CONVENTIONS = {
         clips_outliers=False,
         has_forms=False,
         staggers_groups=False,
-        spends_budgets=False,
+        places_thresholds=False,
         lists_dropped=False,
     ),
 }

@@ -67,7 +67,8 @@ def promise_of(manifest: Manifest, own: pd.DataFrame, contenders: pd.DataFrame) 
         promised = _with_fewer_hits(promised, merit, merit(promised) - decline)
 
     def estimate(measure: Yardstick) -> Expectation:
-        value, reach = measure.overall(promised, splits), _reach(manifest, dataset, measure, own)
+        spread = picked if measure.measure == stick.measure else own
+        value, reach = measure.overall(promised, splits), _reach(manifest, dataset, measure, spread)
         floor, ceiling = bounds(measure.measure)
         return Expectation(
             value, float(np.maximum(value - reach, floor)), float(np.minimum(value + reach, ceiling))

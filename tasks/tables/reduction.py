@@ -97,7 +97,8 @@ class Tables:
         results, units = (
             rows_where(rows, iteration=0).reset_index(drop=True) for rows in (self.results, self.units)
         )
-        if manifest.study.inner_folds:  # the final's results rest on inner fits, which that round did without
+        # The final's results may rest on inner fits, which that round did without.
+        if manifest.study.inner_folds and all(map(self.scores.can_judge, manifest.data)):
             results = gather_results(self.folder, manifest)
         return Tables(self.folder, manifest, results, units)
 

@@ -11,7 +11,7 @@ from threshgrid.tasks.tables.reduction import Tables
 
 
 def at_present_round(plan: Plan) -> Plan:
-    """The plan with its races decided, if the folder holds their first round. It writes nothing."""
+    """The plan with its races decided as its folder has them, unless something calls for a new decision."""
     manifest, folder = plan.manifest, plan.folder
     if not manifest.is_racing or not folder.exists() or plan.damaged_bundles:
         return plan

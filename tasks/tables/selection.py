@@ -1,7 +1,6 @@
 """The arm to use for one question, and its promise. The verdict and `fit` both get theirs here."""
 
 from collections.abc import Collection
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import cast
 
@@ -9,7 +8,6 @@ import pandas as pd
 
 from threshgrid import threshold
 from threshgrid.tasks.judge.rule import saved_rule
-from threshgrid.tasks.store.damage import DamagedFile
 from threshgrid.tasks.store.manifest import Arm
 from threshgrid.tasks.study.model import TuneOn
 from threshgrid.tasks.tables.columns import ARM, CONTEST
@@ -74,7 +72,4 @@ def _saved_threshold(
 ) -> float | None:
     if isinstance(threshold.parse(technique), Fixed | Default):
         return float(folds["threshold"].min())
-    with suppress(DamagedFile):  # the weights and costs may be gone with the data, as for sharing
-        if rule := saved_rule(tables.scores, arm, tune_on, technique):
-            return rule.threshold
-    return None
+    return rule.threshold if (rule := saved_rule(tables.scores, arm, tune_on, technique)) else None

@@ -1,7 +1,7 @@
 """From scores to answers: thresholds are chosen on tuning rows, then measured on test rows."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from typing import Any, Self
 
@@ -14,8 +14,10 @@ from threshgrid.tasks.store.duties import sets_for
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.manifest import Arm, Manifest, Question
 from threshgrid.tasks.store.records import Answer, Scores, ScoreSet
+from threshgrid.tasks.units.placement import centred, spent
 from threshgrid.threshold import Calibration, Curve, OperatingPoint
 from threshgrid.threshold.objectives import Cost
+from threshgrid.threshold.techniques import Optimum
 
 
 @dataclass(frozen=True)
@@ -107,9 +109,8 @@ class ThresholdEvaluator:
             calibration=calibration,
             **self._row_values(tuning),
         )
-        for name in techniques if conventions.spends_budgets else ():
-            if (technique := threshold.parse(name)).is_budget and chosen[name].feasible:
-                chosen[name] = _spent(technique, self.curve(tuning), chosen[name])
+        if conventions.places_thresholds:
+            chosen = {name: self._placed(arm, tuning, name, point) for name, point in chosen.items()}
         return chosen
 
     def answer(
@@ -133,16 +134,21 @@ class ThresholdEvaluator:
                 answer = _answer(question, chosen[question.technique], test, curve)
                 yield answer._replace(brier=brier, log_loss=log_loss)
 
+    def _placed(self, arm: Arm, tuning: Scores, name: str, best: OperatingPoint) -> OperatingPoint:
+        """The best point, with a budget spent, and clear of the scores of folds that were pooled."""
+        technique, cut = threshold.parse(name), best.threshold
+        if cut is None or type(technique) is not Optimum:
+            return best
+        if technique.is_budget:
+            curve = self.curve(tuning)
+            cut = spent(technique, curve, cut, list(map(self.curve, tuning.parts)))
+            best = curve.point(cut, technique)
+        if tuning.parts:
+            cut = centred(cut, tuning.values, 1.0 if arm.probabilities else None)
+        return replace(best, threshold=cut)
+
     def _row_values(self, scores: Scores) -> dict[str, Any]:
         return {"sample_weight": self.weights(scores), "columns": self.costs(scores)}
-
-
-def _spent(technique: threshold.Technique, curve: Curve, best: OperatingPoint) -> OperatingPoint:
-    """The lowest threshold within the budget. It catches no more of these rows, but may of new ones."""
-    scores = curve.negatives.scores
-    cuts = curve.cut(scores)
-    is_within = np.logical_and.reduce([rule.holds_at(cuts) for rule in technique.constraints])
-    return curve.point(scores.min(where=is_within, initial=best.threshold or 0), technique)
 
 
 def _answer(question: Question, tuned: OperatingPoint, test: Scores, curve: Curve) -> Answer:

@@ -135,6 +135,31 @@ def test_its_reasons_and_its_exported_rows(run, saved):
     )
 
 
+def test_it_has_a_manuscript(run, tmp_path):
+    command("report", folder := shutil.copytree(run.path, tmp_path / "run"))
+    assert "A blend summed" in (folder / "tables/manuscript/methods.tex").read_text()
+
+
+@pytest.mark.parametrize("changes", [{"blend": True}, {"inner_folds": 2, "finalists": 1, "iterations": 2}])
+def test_a_weighted_folder_still_opens_without_its_data(tmp_path, changes):
+    study = small_study(classifiers=TWO, tune_on="out_of_fold", data={"label": "y", "weight": "w"}, **changes)
+    run_here(study, tmp_path, rare_events().assign(w=np.arange(600) % 3 + 1), write_outputs=True)
+    before = threshgrid.open_run(tmp_path).results
+    shutil.rmtree(tmp_path / "data")
+    assert "the threshold that `fit` finds" in " ".join(command("report", tmp_path).output.split())
+    pd.testing.assert_frame_equal(threshgrid.open_run(tmp_path).results, before)
+
+
+@pytest.mark.parametrize("table", [{}, {"estimator": "logistic_regression"}])
+def test_a_named_classifier_tries_every_ratio_whatever_its_name(tmp_path, table):
+    study = DEFAULT | {
+        "effort": "quick",
+        "ratios": ["1:1", "original"],
+        "classifiers": {"linear_model": table},
+    }
+    assert len(plan_of(study, tmp_path, rare_events()).manifest.runnable_arms) == 2
+
+
 def test_a_member_that_is_a_pickle_needs_trust_whatever_the_card_claims(tmp_path):
     classifiers = {
         "logistic_regression": {"params": {"C": 1e-4}},

@@ -93,6 +93,8 @@ def _manifest(rows, kind, settings):
         ),
         data=dict.fromkeys(
             study.datasets,
-            DataRecord.model_construct(extras={}, rows=rows, positives=positives, columns=columns),
+            DataRecord.model_construct(
+                identity=identity, extras={}, rows=rows, positives=positives, columns=columns
+            ),
         ),
     )

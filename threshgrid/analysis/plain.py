@@ -65,7 +65,7 @@ def blend_in_words(members: Iterable[Arm]) -> str:
     """A blend of those arms as "a blend of boosted trees and a linear model"."""
     learners = {arm.classifier: BUILT_IN.get(arm.recipe.learner.name) for arm in members}
     kinds = dict.fromkeys(learner.title if learner else name for name, learner in learners.items())
-    return f"a blend of {some(kinds)}" if len(kinds) > 1 else "the blend"
+    return f"a blend of {some(kinds)}" if len(kinds) > 1 else ", which rests on ".join(["the blend", *kinds])
 
 
 def explained(measure: str) -> str:

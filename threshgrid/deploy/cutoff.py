@@ -39,7 +39,10 @@ def find_cutoff(
         technique.priorities(one.values, calibration, evaluator.costs(one)) for one in (everything, held_out)
     )
     stays = technique.objective is None or technique.needs_holdout or (technique.ranks_by_gain and tuned == 0)
-    cut = tuned if stays else matching_threshold(tuned, tested, own[held_out.rows], held_out.labels)
+    is_capped = any(constraint.cap_on_alerts for constraint in technique.constraints)
+    cut = (
+        tuned if stays else matching_threshold(tuned, tested, own[held_out.rows], held_out.labels, is_capped)
+    )
     flagged = own >= cut
     flags: Flagging = "every row" if flagged.all() else "some rows" if flagged.any() else "no row"
     measured = tuned if flags == "some rows" else -inf if flags == "every row" else inf
@@ -51,11 +54,14 @@ def find_cutoff(
     return Cutoff(cut, None if cut == tuned else tuned, refitted, flags, point, tuple(map(max, *both)))
 
 
-def matching_threshold(tuned: float, tested: Floats, own: Floats, labels: Flags) -> float:
+def matching_threshold(
+    tuned: float, tested: Floats, own: Floats, labels: Flags, is_capped: bool = False
+) -> float:
     """`tuned`, unless the saved model's `own` scores of some rows are scaled unlike the `tested` ones.
 
     The model has learned these rows, which can turn every miss into a hit and remove every false alarm.
-    If it flags more or fewer than even that explains, the threshold moves to flag as many as the tests did.
+    If it flags more or fewer than even that explains, the threshold moves to flag as many as the tests did,
+    and never clearly more if the alerts are capped.
     """
     alerts = tested >= tuned
     wanted, fewest, most = (int(rows.sum()) for rows in (alerts, alerts & labels, alerts | labels))
@@ -70,7 +76,9 @@ def matching_threshold(tuned: float, tested: Floats, own: Floats, labels: Flags)
     cuts, counts = np.unique(own, return_counts=True)
     cuts, flagged = np.append(cuts, nextafter(cuts[-1], inf)), np.append(np.cumsum(counts[::-1])[::-1], 0)
     for place in np.argsort(np.abs(flagged - wanted), kind="stable")[:2]:
-        if is_plausible(flagged[place]):
+        if is_plausible(flagged[place]) and not (
+            is_capped and flagged[place] > wanted + LEEWAY * sqrt(wanted)
+        ):
             return float(cuts[place])
     raise InputError(
         f"Once it is trained on all rows, this model flags {np.mean(own >= tuned):.1%} of them, where its "

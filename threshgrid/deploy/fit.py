@@ -137,7 +137,7 @@ class _Training:
     def of(self, selection: Selection) -> tuple[FittedModel, tuple[Member, ...], Rule]:
         """The model, its members if it is a blend, and its rule."""
         arm, sets_aside = selection.arm, selection.tune_on == "holdout"
-        # A guarantee holds only if its rows had no say in the model.
+        # A guarantee's rows must choose neither the model nor its weights.
         holdout = self._scorer(arm).holdout.test if sets_aside else None
         if arm.is_blend:
             model, members = self._blend(arm, holdout)

@@ -210,7 +210,7 @@ def _software(manifest: Manifest) -> Iterator[str]:
     libraries = [
         "threshgrid",
         "scikit-learn",
-        *(learner_for(arm.recipe.learner).library for arm in manifest.arms),
+        *(learner_for(arm.recipe.learner).library for arm in manifest.fitted_arms),
     ]
     libraries += ["imbalanced-learn"] * any(arm.recipe.sampler for arm in manifest.arms)
     named = [

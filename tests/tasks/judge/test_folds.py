@@ -37,9 +37,16 @@ def best_cut(rows):
     return max(np.sort(scores[y == 1]), key=lambda cut: round(f1_score(y, scores >= cut), 12))
 
 
+def centred_cut(rows):
+    scores, cut = FRAME.a.to_numpy()[rows], best_cut(rows)
+    return (cut + scores[scores < cut].max()) / 2
+
+
 def test_a_period_is_tuned_on_earlier_ones_and_the_first_on_a_later_half_of_its_past(tmp_path):
     results = run_here(study_of("time"), tmp_path, FRAME).query("classifier == 'by(column=0)'")
-    assert list(results.threshold) == [best_cut(np.arange(75, 150 * period)) for period in range(1, 6)]
+    assert list(results.threshold) == pytest.approx(
+        [best_cut(np.arange(75, 150)), *(centred_cut(np.arange(75, 150 * period)) for period in range(2, 6))]
+    )
     saved = threshgrid.open_run(tmp_path).fit(classifier="by(column=0)").threshold
     assert list(FRAME.a[75:] >= saved) == list(FRAME.a[75:] >= best_cut(np.arange(75, 900)))
 
@@ -141,3 +148,24 @@ def test_a_budget_is_spent_even_where_the_last_alerts_catch_nothing(tmp_path):
     assert flagged.between(0.029, 0.03).all()
     new = rare_events(40_000, 120, seed=1)
     assert threshgrid.open_run(tmp_path).fit().predict(new).decision.mean() == pytest.approx(0.03, abs=0.006)
+
+
+def four_levels(rows, seed):
+    random = np.random.default_rng(seed)
+    level = random.choice(4, rows, p=[0.05, 0.25, 0.3, 0.4])
+    y = random.random(rows) < np.array([0.35, 0.06, 0.02, 0.01])[level]
+    return pd.DataFrame({"k": np.array(list("ABCD"))[level], "y": y.astype(int)})
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rows_that_every_model_scores_alike_are_flagged_together(tmp_path, seed):
+    """Each fold's model gives the top level, which is 5% of the rows, a score of its own."""
+    shares = {"f_measure": 0.05, "recall if flagged <= 0.03": 0, "recall if flagged <= 0.2": 0.05}
+    study = {"effort": "quick", "techniques": list(shares), "data": {"label": "y", "known": ["k"]}}
+    run_here(study, tmp_path, four_levels(3000, seed))
+    run, new = threshgrid.open_run(tmp_path), four_levels(30_000, 99)
+    for best, share in zip(run.verdict.recommendations, shares.values(), strict=True):
+        model = run.fit(technique=best.technique)
+        flagged = model.predict(new).decision
+        assert (model.threshold, flagged.mean()) == (best.threshold, pytest.approx(share, abs=0.005))
+        assert best.expected["f_measure"].value == pytest.approx(f1_score(new.y, flagged), abs=0.08)

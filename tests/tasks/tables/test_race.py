@@ -56,6 +56,7 @@ def test_the_first_round_tunes_each_fold_on_the_others(raced):
             others = np.setdiff1d(np.arange(len(y)), rows)
             cuts = np.sort(scores[others][y[others] == 1])
             cut = max(cuts, key=lambda cut: round(f1_score(y[others], scores[others] >= cut), 12))
+            cut = (cut + scores[others][scores[others] < cut].max()) / 2
             values.append(f1_score(y[rows], scores[rows] >= cut))
         assert table.loc[f"by(column={column})", "score"] == pytest.approx(np.mean(values))
     assert finalists(raced.results) == set(table.drop("best_column").nlargest(2, "score").index)

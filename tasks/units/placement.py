@@ -1,0 +1,52 @@
+"""Where to put a threshold that was chosen on some models' scores, and will be applied to another model's."""
+
+from math import inf, nextafter
+
+import numpy as np
+
+from threshgrid.tasks.data.dataset import Flags, Floats
+from threshgrid.threshold import Curve, Technique
+
+MIN_TIED = 5  # rows
+MIN_TIED_SHARE = 0.2  # of the alerts
+
+
+def spent(technique: Technique, curve: Curve, best: float, folds: list[Curve]) -> float:
+    """The lowest threshold within a budget. It catches no more here than `best` does, but may on new rows.
+
+    `folds` are the parts of the curve that different models scored. Rows that each of them scores alike are
+    never divided, although the parts' scores for them differ: one model flags all of them or none.
+    """
+    lowest = float(_scores(technique, curve, are_within=True).min(initial=best))
+    blocks = [score for fold in folds if (score := _block_beyond(technique, fold)) is not None]
+    if 2 * len(blocks) <= len(folds) or lowest > max(blocks):
+        return lowest
+    above = curve.scores[curve.scores > max(blocks)]
+    return float(above.min()) if len(above) else nextafter(max(blocks), inf)
+
+
+def centred(threshold: float, scores: Floats, top: float | None) -> float:
+    """A threshold that flags the same of these scores, midway between those on either side of it.
+
+    With few distinct scores, another model's would else fall just short half of the time. `top` is the
+    highest possible score, if there is one.
+    """
+    below = scores.max(where=scores < threshold, initial=-inf)
+    above = scores.min(where=scores >= threshold, initial=inf if top is None else max(top, threshold))
+    middle = float(below / 2 + above / 2) if np.isfinite([below, above]).all() else threshold
+    return middle if middle > below else threshold
+
+
+def _scores(technique: Technique, curve: Curve, *, are_within: bool) -> Floats:
+    """The rows' scores that keep the constraints as thresholds, or those that break them."""
+    scores = np.concatenate([curve.positives.scores, curve.negatives.scores])
+    cuts = curve.cut(scores)
+    holds: Flags = np.logical_and.reduce([rule.holds_at(cuts) for rule in technique.constraints])
+    return scores[holds if are_within else ~holds]
+
+
+def _block_beyond(technique: Technique, fold: Curve) -> float | None:
+    """The highest score that breaks the budget, if many rows share it."""
+    score = float(_scores(technique, fold, are_within=False).max(initial=-inf))
+    tied, flagged = (fold.scores == score).sum(), (fold.scores >= score).sum()
+    return score if tied >= max(MIN_TIED, MIN_TIED_SHARE * flagged) else None
