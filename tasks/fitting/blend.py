@@ -36,8 +36,10 @@ class Weights(NamedTuple):
 
         The lightest members are dropped, and the rest weighed anew, until each is worth its fit.
         """
-        counts = np.ones(len(labels)) if row_weights is None else row_weights / row_weights.mean()
-        kept = np.arange(len(evidence))
+        counts = np.ones(len(labels)) if row_weights is None else row_weights
+        if not (counts[labels].any() and counts[~labels].any()):  # a holdout may have taken them all
+            return cls((1 / len(evidence),) * len(evidence), 0, 0.5)
+        counts, kept = counts / counts.mean(), np.arange(len(evidence))
         while True:
             least = MIN_WEIGHT if len(kept) == 1 else 0  # even on noise, the scores must order the rows
             weights, intercept = fit_logistic(

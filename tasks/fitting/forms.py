@@ -80,9 +80,7 @@ class FormedRows:
     def _for_trees(self) -> Iterator[Term]:
         numbers, categories, pairs = self._telling
         yield from self._plain
-        yield from (
-            self._count(place) for place, (keys, _) in self._levels.items() if len(keys) > MANY_LEVELS
-        )
+        yield from map(self._count, filter(self._has_many_levels, self._levels))
         for (left, right), operation in product(combinations(numbers[:COMBINED_NUMBERS], 2), OPERATIONS):
             yield Formula(left, operation, right)
         crossed = dict.fromkeys([*pairs, *combinations(categories[:CROSSED_CATEGORIES], 2)])
@@ -98,8 +96,10 @@ class FormedRows:
             common = keys[commonest[counts[commonest] >= MIN_LEVEL_ROWS]]
             yield from (Indicator(place, float(key + MISSING_LEVEL)) for key in common)
         yield from (self._share(*pair) for pair in self._telling.pairs)
-        best = self._telling.categories[:COMPARED]
-        yield from self._deviations([place for place in best if len(self._levels[place][0]) > MANY_LEVELS])
+        yield from self._deviations(list(filter(self._has_many_levels, self._telling.categories[:COMPARED])))
+
+    def _has_many_levels(self, place: int) -> bool:
+        return len(self._levels[place][0]) > MANY_LEVELS
 
     @cached_property
     def _plain(self) -> list[Term]:
@@ -117,9 +117,8 @@ class FormedRows:
     def _telling(self) -> Telling:
         """What tells most in these rows. Every arm would find the same, so a process looks once."""
         found = _found.setdefault(self._dataset, {})
-        key = sha256(
-            b"".join(rows.tobytes() for rows in (self._rows, *(one.test for one in self._parts)))
-        ).digest()
+        all_rows = np.concatenate([self._rows, *(part.test for part in self._parts)])
+        key = sha256(all_rows.tobytes()).digest()
         if key not in found:
             classes = np.flatnonzero(self._labels), np.flatnonzero(~self._labels)
             rows = np.concatenate([members[:: len(members) // SAMPLED_ROWS + 1] for members in classes])

@@ -32,9 +32,8 @@ def saved_rule(book: Scorebook, arm: Arm, tune_on: TuneOn, technique: str) -> Ru
     """
     if tune_on == "holdout" or not book.can_judge(arm.dataset):
         return None
-    tuning, held_out = (
-        book.read(arm, 0, ALL_ROWS, name) for name in (sets_for(arm.recipe, tune_on)[0], "out_of_fold")
-    )
+    tuning = book.read(arm, 0, ALL_ROWS, sets_for(arm.recipe, tune_on)[0])
+    held_out = book.read(arm, 0, ALL_ROWS, "out_of_fold")
     if not (tuning and held_out):
         return None
     return rule_of_scores(book.evaluator(arm.dataset), arm, technique, tuning, held_out)

@@ -54,9 +54,8 @@ class Scorebook:
         if arm.is_blend:
             # A guarantee's rows must not choose the weights that score them.
             set_aside = self._of_members(arm, iteration, fold, "holdout") if name in HOLDOUT_SETS else []
-            if not (
-                weights := self.weights(arm, iteration, fold, set_aside[0][0].rows if set_aside else None)
-            ):
+            weights = self.weights(arm, iteration, fold, set_aside[0][0].rows if set_aside else None)
+            if not weights:
                 return None
             parts = [self._blended(arm, weights, scores) for scores in folds]
         else:
@@ -74,15 +73,11 @@ class Scorebook:
             if not (folds and self.can_judge(blend.dataset)):
                 return None
             scores = [pooled(parts) for parts in zip(*folds, strict=True)]
-            used, given = (
-                ~np.isin(scores[0].rows, left_out),
-                self.evaluator(blend.dataset).given_weights(scores[0]),
-            )
-            self._weights[key] = Weights.fit(
-                self._evidence(blend, scores)[:, used],
-                scores[0].labels[used],
-                None if given is None else given[used],
-            )
+            used = ~np.isin(scores[0].rows, left_out)
+            given = self.evaluator(blend.dataset).given_weights(scores[0])
+            counts = np.ones(len(used)) if given is None else given
+            evidence = self._evidence(blend, scores)
+            self._weights[key] = Weights.fit(evidence[:, used], scores[0].labels[used], counts[used])
         return self._weights[key]
 
     def can_judge(self, dataset: str) -> bool:

@@ -52,14 +52,11 @@ def subgroup_table(
         wanted = (results["dataset"] == name) & (results["iteration"] < MAX_ITERATIONS)
         if not (settings.report_by and wanted.any()):
             continue
-        dataset, evaluator = (
-            folder.load_dataset(manifest.data[name], list(settings.report_by)),
-            book.evaluator(name),
-        )
+        dataset = folder.load_dataset(manifest.data[name], list(settings.report_by))
         groupings = [grouping(dataset.extras[column], edges) for column, edges in settings.report_by.items()]
         rows = results.loc[wanted & results["threshold"].notna(), [*KEYS, *FOLD, "threshold"]]
         for coordinates, folds in groupby(book.behind(rows), key=lambda fold: fold.arm.coordinates):
-            part = _arm_table(folds, groupings, evaluator)
+            part = _arm_table(folds, groupings, book.evaluator(name))
             parts.append(part.assign(**coordinates._asdict()))
     return pd.concat(parts, ignore_index=True)[COLUMNS] if parts else pd.DataFrame(columns=COLUMNS)
 

@@ -12,11 +12,8 @@ def progress_notice(tables: Tables) -> str:
     """Sentences on how many units are finished, or nothing if all are."""
     fitted = [arm.coordinates for arm in tables.manifest.fitted_arms]
     arms = tables.thresholds[tables.thresholds.set_index(ARM).index.isin(fitted)].groupby(ARM, observed=True)
-    failed, total = (
-        int(arms["failed"].max().sum()),
-        int(arms[["folds", "failed", "pending"]].first().to_numpy().sum()),
-    )
-    done = int(arms["folds"].min().sum())
+    done, failed = int(arms["folds"].min().sum()), int(arms["failed"].max().sum())
+    total = int(arms[["folds", "failed", "pending"]].first().to_numpy().sum())
     if tables.manifest.is_racing:
         return "Unfinished run: the race is not decided yet. Every figure is provisional."
     if done == total:

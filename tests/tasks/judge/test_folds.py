@@ -126,6 +126,10 @@ def test_members_that_order_the_rows_wrongly_still_give_scores_that_differ():
     assert Weights.fit(evidence, frame.y.to_numpy() == 1).scores(evidence).std() > 0
 
 
+def test_with_one_class_the_weights_are_equal():
+    assert Weights.fit(np.ones((2, 5)), np.zeros(5, dtype=bool)).members == (0.5, 0.5)
+
+
 def test_a_failed_fold_costs_only_itself_and_leaves_no_trace_once_it_has_run(tmp_path):
     plan = plan_of(study := study_of(blend=True), tmp_path / "run", FRAME)
     plan.save()
