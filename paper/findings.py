@@ -13,9 +13,10 @@ import pandas as pd
 from sklearn.metrics import roc_curve
 
 from threshgrid import threshold
+from threshgrid.tasks.store.duties import sets_for
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.tables.columns import MEASURES
-from threshgrid.tasks.units.scoring import Scorer, sets_for
+from threshgrid.tasks.units.scoring import Scorer
 
 HERE = Path(__file__).parent
 PUBLISHED = pd.read_csv(HERE / "thresholds.csv")

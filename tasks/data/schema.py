@@ -54,9 +54,9 @@ class Column(_Frozen):
     kind: Kind
     missing: int = 0
     decimal: Mark = "."
-    is_grouped: bool = True  # whether any number had a thousands separator; format 1 does not say
+    is_grouped: bool = True  # whether any number had a thousands separator
     unit: str = ""  # that its numbers were written with: "%", "duration", or text such as a currency's sign
-    sizes: Sizes | None = None  # None if all are 0, and in format 1
+    sizes: Sizes | None = None  # None if all are 0, or if they are not known
     levels: tuple[str, ...] | None = None
     aliases: dict[str, str] = Field(default_factory=dict)  # the level for each code of a labelled column
     date_format: str | None = None  # None: ISO 8601
@@ -101,7 +101,7 @@ class Schema(_Frozen):
     left_out: tuple[tuple[str, str], ...] = ()  # (column, why)
     markers: tuple[Value, ...] = ()  # the `missing` setting
     positions: tuple[str, ...] = ()  # every column in order, if the file had no header
-    separator: str | None = None  # the file's; "" if it was not text, and None in format 1
+    separator: str | None = None  # the file's; "" if it was not text, and None if that is not known
     notes: tuple[str, ...] = ()
 
     @property

@@ -16,7 +16,7 @@ from threshgrid.tasks.study.model import Study
 from threshgrid.tasks.study.presets import BLEND
 from threshgrid.tasks.tables.columns import FOLD, KEYS
 from threshgrid.tasks.tables.gather import counts_of
-from threshgrid.tasks.tables.statistics import Floats, row_error
+from threshgrid.tasks.tables.statistics import Floats, Z, row_error
 from threshgrid.threshold.measures import SIGNED_MEASURES, Measure
 from threshgrid.threshold.objectives import MeasureObjective
 
@@ -96,7 +96,7 @@ def fold_values(
     """Each fold's `value` by its yardstick, the `credit` that it gets for it, and the value's `row_error`.
 
     Random folds show the sampling of rows in their own spread, so theirs is 0. `yardstick` replaces each
-    technique's own. A blend has a `head_start` of one standard error: of many arms that the rows cannot tell
+    technique's own. A blend's `head_start` is what chance explains: of many arms that the rows cannot tell
     apart it is most often the best on new ones, and the leader is merely the luckiest.
     """
     value, (error, head_start) = np.full(len(results), np.nan), np.zeros((2, len(results)))
@@ -108,7 +108,7 @@ def fold_values(
             error[places] = stick.row_error(rows, sizes.split_into(splits.folds))
         if dataset in manifest.blends:
             is_blend = (rows["classifier"] == BLEND).to_numpy()
-            head_start[places[is_blend]] = pd.Series(stick.row_error(rows[is_blend], sizes)).mean()
+            head_start[places[is_blend]] = Z * pd.Series(stick.row_error(rows[is_blend], sizes)).mean()
     credit = np.where(results["credit"].isna(), value, results["credit"])
     return results[[*KEYS, *FOLD]].assign(value=value, credit=credit, row_error=error, head_start=head_start)
 

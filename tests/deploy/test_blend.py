@@ -135,6 +135,17 @@ def test_its_reasons_and_its_exported_rows(run, saved):
     )
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_under_a_budget_quick_is_no_worse_than_its_best_member(tmp_path, seed):
+    run_here(DEFAULT | {"effort": "quick", "techniques": BUDGET}, tmp_path, claims(2500, 10 + seed))
+    run = threshgrid.open_run(tmp_path)
+    chosen, *members = (
+        run.fit(classifier=name).predict(NEW).decision[NEW.y == 1].mean()
+        for name in (None, "quick_trees", "linear_model", "quick_network", "best_column")
+    )
+    assert chosen > max(members) - 0.03
+
+
 def test_it_has_a_manuscript(run, tmp_path):
     command("report", folder := shutil.copytree(run.path, tmp_path / "run"))
     assert "A blend summed" in (folder / "tables/manuscript/methods.tex").read_text()

@@ -16,6 +16,10 @@ def test_a_threshold_that_means_about_the_same_stays():
     assert matching_threshold(0.9, SCORES, SCORES + 0.03, LABELS) == 0.9
 
 
+def test_a_model_that_is_a_little_less_sure_of_its_own_rows_keeps_a_budgets_threshold():
+    assert matching_threshold(0.7, SCORES, SCORES - 0.1, SCORES > 0.6, is_capped=True) == 0.7
+
+
 @pytest.mark.parametrize("tuned", [0.5, 0.9, 0.99])
 def test_a_model_that_has_learned_its_rows_by_heart_keeps_its_threshold(tuned):
     assert matching_threshold(tuned, SCORES, LABELS * 1.0, LABELS) == tuned

@@ -14,6 +14,7 @@ from threshgrid.tasks.store.records import Scores
 from threshgrid.tasks.units.answers import ThresholdEvaluator
 from threshgrid.threshold import Calibration, OperatingPoint, Technique
 
+MAX_CHANGE = 2  # times as many rows flagged, or as few
 LEEWAY = 3  # standard errors of a count
 
 
@@ -60,16 +61,17 @@ def matching_threshold(
     """`tuned`, unless the saved model's `own` scores of some rows are scaled unlike the `tested` ones.
 
     The model has learned these rows, which can turn every miss into a hit and remove every false alarm.
-    If it flags more or fewer than even that explains, the threshold moves to flag as many as the tests did,
+    If it flags far more or fewer than even that explains, the threshold moves to flag as many as the tests did,
     and never clearly more if the alerts are capped.
     """
     alerts = tested >= tuned
-    wanted, fewest, most = (int(rows.sum()) for rows in (alerts, alerts & labels, alerts | labels))
+    wanted, fewest = int(alerts.sum()), (alerts & labels).sum() / MAX_CHANGE
+    most = (alerts | labels).sum() * (1 if is_capped else MAX_CHANGE)
 
     def is_plausible(flagged: int) -> bool:
         if flagged in (0, len(own)):
             return abs(flagged - wanted) <= (len(own) / 10 if flagged else 0)
-        return fewest - LEEWAY * sqrt(fewest) <= flagged <= most + LEEWAY * sqrt(most)
+        return bool(fewest - LEEWAY * sqrt(fewest) <= flagged <= most + LEEWAY * sqrt(most))
 
     if is_plausible(int((own >= tuned).sum())):
         return tuned
