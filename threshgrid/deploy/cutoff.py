@@ -61,8 +61,8 @@ def matching_threshold(
     """`tuned`, unless the saved model's `own` scores of some rows are scaled unlike the `tested` ones.
 
     The model has learned these rows, which can turn every miss into a hit and remove every false alarm.
-    If it flags far more or fewer than even that explains, the threshold moves to flag as many as the tests did,
-    and never clearly more if the alerts are capped.
+    If it flags far more or fewer than even that explains, the threshold moves to flag as many as the tests
+    did, and never clearly more if the alerts are capped.
     """
     alerts = tested >= tuned
     wanted, fewest = int(alerts.sum()), (alerts & labels).sum() / MAX_CHANGE
