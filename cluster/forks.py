@@ -85,9 +85,9 @@ def _start(modules: Iterable[str]) -> bool:
     }
     forkserver.set_forkserver_preload(["threshgrid.cluster.preload"])
     with suppress(OSError), _environment(UNLESS_SET | dict(os.environ) | own), ctrl_c_kept_from_children():
-        spawn = util.spawnv_passfds
+        spawn, is_in_place = util.spawnv_passfds, _owns_process and hasattr(os, "fork")
         try:
-            util.spawnv_passfds = _fork_in_place if _owns_process else spawn  # type: ignore[assignment]
+            util.spawnv_passfds = _fork_in_place if is_in_place else spawn  # type: ignore[assignment]
             forkserver.ensure_running()  # its socket cannot be made in a temporary folder with a long path
         finally:
             util.spawnv_passfds = spawn

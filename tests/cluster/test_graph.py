@@ -93,7 +93,7 @@ def test_the_whole_study_is_one_graph_that_waits_on_the_scheduler(client, tmp_pa
         ]
 
     arms = {"ratios": ["original"], "iterations": 6, "tune_on": ["out_of_fold"]}
-    arms["classifiers"] = {"logistic_regression": {}, "extra_trees": {"params": {"n_estimators": 2}}}
+    arms["classifiers"] = {"logistic_regression": {}, "extra_trees": {"params": {"n_estimators": 20}}}
     with ThreadPoolExecutor(1) as driver:
         running = driver.submit(execute, Pool(client), tmp_path, held, **arms)
         wait_until(lambda: len(seen) == 4, "every worker to start")

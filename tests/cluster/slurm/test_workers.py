@@ -172,7 +172,8 @@ def test_a_one_node_partition_holds_the_driver_and_a_worker_that_crashes(project
 
 def test_a_race_keeps_its_job_from_the_heat_to_the_final(project):
     project.write(nodes=1, processes=2)
-    project.study.write_text(project.study.read_text() + "\nfinalists = 1")
+    study = project.study.read_text().replace("iterations = 1", "iterations = 2")
+    project.study.write_text(f"{study}\nfinalists = 1")
     assert project.start_on_login_node().wait() == 0
     assert "The first round is over, and cued" in project.log()
     assert len(list(project.folder.slurm_path.glob("*.log"))) == 1
