@@ -98,9 +98,10 @@ def standings_table(manifest: Manifest, values: pd.DataFrame, ranked: pd.DataFra
 
     contests = table.groupby(CONTEST, observed=True)
     scale = contests["score"].transform("first").where(table["relative"], 1)
-    table = table.assign(
-        p_holm=holm(table["p_value"], contests.ngroup()), margin=manifest.study.margin * scale
-    )
+    # The comparison with the baseline is planned, so the number of other arms must not weaken it.
+    is_baseline = [manifest.arm_at(names).is_baseline for names in table[ARM].itertuples(index=False)]
+    families = 2 * contests.ngroup() + np.array(is_baseline, dtype=int)
+    table = table.assign(p_holm=holm(table["p_value"], families), margin=manifest.study.margin * scale)
     table["verdict"] = _verdicts(table, best=contests[HANDICAPS].transform("first"))
     return table[COLUMNS]
 

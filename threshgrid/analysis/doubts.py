@@ -93,7 +93,10 @@ def _weakest_subgroup(lead: Conclusion) -> str:
 
 
 def _close_rivals(lead: Conclusion) -> str:
-    close = [row.arm for row in lead.ranked if row.verdict == "inconclusive"]
+    within = {member.classifier for member in lead.arm.members}  # a blend holds them, and so risks nothing
+    close = [
+        row.arm for row in lead.ranked if row.verdict == "inconclusive" and row.arm.classifier not in within
+    ]
     if not close:
         return ""
     count = len(lead.ranked) - 1

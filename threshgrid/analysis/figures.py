@@ -50,7 +50,8 @@ def threshold_by_prior(lead: Conclusion) -> Figure | None:
     priors = shared.ranking[[*ARM, "prior"]]
     rows = rows_where(shared.thresholds, dataset=lead.dataset, tune_on=lead.tune_on).merge(priors, on=ARM)
     rows = _on_scores(rows).dropna(subset=["threshold", "prior"]).sort_values("prior")
-    if not (rows.groupby("classifier", observed=True)["prior"].nunique() > 1).any():
+    rows = rows[rows.groupby("classifier", observed=True)["prior"].transform("nunique") > 1]
+    if rows.empty:
         return None
     x = Axis.fitting("positives' share of the training rows", rows["prior"])
     y, panels = Axis.fitting("mean threshold", rows["threshold"]), []

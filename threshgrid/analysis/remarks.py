@@ -56,7 +56,7 @@ def _head_start(conclusion: Conclusion) -> str:
 
 def _rivals(conclusion: Conclusion) -> str:
     ranked, tally = conclusion.ranked, conclusion.tally
-    if set(tally) <= {"inconclusive"}:  # the doubts say so
+    if not tally or (set(tally) == {"inconclusive"} and not conclusion.arm.is_blend):  # the doubts say so
         return ""
     words = dict(RIVAL_VERDICTS)
     words["equivalent"] += f" (within {conclusion.best.margin:.3g} in {conclusion.measure})"

@@ -85,10 +85,19 @@ def _splits(manifest: Manifest) -> Iterator[str]:
     iterations = amount(study.iterations, "iteration")
     yield f"All methods were tested on the same rows, in {iterations} of {listed(ways)}."
     is_whole = all(study.datasets[name].standardize is None for name in manifest.data)
-    yield (
-        f"Missing numbers took the median, {'numbers' if is_whole else 'the chosen numbers'} were "
-        "standardized and categories were one-hot coded, all from the training rows alone."
-    )
+    forms = {arm.recipe.learner.form for arm in manifest.fitted_arms}
+    if None in forms:
+        subject = "For classifiers with no form, missing numbers" if any(forms) else "Missing numbers"
+        yield (
+            f"{subject} took the median, "
+            f"{'numbers' if is_whole else 'the chosen numbers'} were standardized and categories were "
+            "one-hot coded, all from the training rows alone."
+        )
+    if any(forms):
+        yield (
+            "Classifiers with a form took categories as cross-fitted shares of positives. The forms trees "
+            "and smooth added combinations of the most telling columns, from the training rows alone."
+        )
 
 
 def _split_text(splits: Splits) -> str:
@@ -109,11 +118,6 @@ def _classifiers(manifest: Manifest) -> Iterator[str]:
     if len(texts) > MAX_CLASSIFIERS:
         texts[MAX_CLASSIFIERS:] = [f"{len(texts) - MAX_CLASSIFIERS:,} more"]
     yield f"We fitted {listed(texts)}. Other parameters had their libraries' defaults."
-    if any(arm.recipe.learner.form for arm in manifest.arms):
-        yield (
-            "Classifiers with a form took categories as cross-fitted shares of positives, beside "
-            "combinations of the most telling columns, all found within each training fold."
-        )
     if manifest.blends:
         yield (
             "A blend summed the classifiers' log-odds, with non-negative weights that were fitted to "
