@@ -13,6 +13,7 @@ from threshgrid.tasks.store.manifest import Arm
 from threshgrid.tasks.store.records import Scores
 from threshgrid.tasks.study.model import TuneOn
 from threshgrid.tasks.units.answers import ThresholdEvaluator
+from threshgrid.tasks.units.placement import latest
 from threshgrid.threshold.techniques import Fixed
 
 
@@ -50,6 +51,8 @@ def rule_of_scores(
     if chosen is not None and not (technique.needs_holdout or isinstance(technique, Fixed)):
         priorities = technique.priorities(tuning.values, calibration, evaluator.costs(tuning))
         chosen = shortest_between(priorities.max(where=priorities < chosen, initial=-np.inf), chosen)
+    if arm.recipe.conventions.places_thresholds:
+        held_out = latest(held_out, technique, arm.recipe.splits)
     return Rule(chosen, tuning, held_out, calibration)
 
 

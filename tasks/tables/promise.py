@@ -67,8 +67,9 @@ def promise_of(manifest: Manifest, own: pd.DataFrame, contenders: pd.DataFrame) 
         promised = _with_fewer_hits(promised, merit, merit(promised) - decline)
 
     def estimate(measure: Yardstick) -> Expectation:
-        spread = picked if measure.measure == stick.measure else own
-        value, reach = measure.overall(promised, splits), _reach(manifest, dataset, measure, spread)
+        tests = (own, picked) if measure.measure == stick.measure else (own,)
+        reach = np.fmax.reduce([_reach(manifest, dataset, measure, rows) for rows in tests])
+        value = measure.overall(promised, splits)
         floor, ceiling = bounds(measure.measure)
         return Expectation(
             value, float(np.maximum(value - reach, floor)), float(np.minimum(value + reach, ceiling))

@@ -14,7 +14,7 @@ from threshgrid.tasks.store.duties import sets_for
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.manifest import Arm, Manifest, Question
 from threshgrid.tasks.store.records import Answer, Scores, ScoreSet
-from threshgrid.tasks.units.placement import centred, spent
+from threshgrid.tasks.units.placement import centred, latest, spent
 from threshgrid.threshold import Calibration, Curve, OperatingPoint
 from threshgrid.threshold.objectives import Cost
 from threshgrid.threshold.techniques import Optimum
@@ -140,8 +140,8 @@ class ThresholdEvaluator:
         if cut is None or type(technique) is not Optimum:
             return best
         if technique.is_budget:
-            curve = self.curve(tuning)
-            cut = spent(technique, curve, cut, list(map(self.curve, tuning.parts)))
+            curve = self.curve(tuning := latest(tuning, technique, arm.recipe.splits))
+            cut = spent(technique, curve, list(map(self.curve, tuning.parts)))
             best = curve.point(cut, technique)
         if tuning.parts:
             cut = centred(cut, tuning.values, 1.0 if arm.probabilities else None)

@@ -1,23 +1,45 @@
 """Where to put a threshold that was chosen on some models' scores, and will be applied to another model's."""
 
+from dataclasses import replace
 from math import inf, nextafter
 
 import numpy as np
 
 from threshgrid.tasks.data.dataset import Flags, Floats
+from threshgrid.tasks.fitting.recipe import Splits
+from threshgrid.tasks.store.records import Scores
+from threshgrid.tasks.units.scoring import pooled
 from threshgrid.threshold import Curve, Technique
 
+MIN_ALERTS = 50
 MIN_TIED = 5  # rows
 MIN_TIED_SHARE = 0.2  # of the alerts
 
 
-def spent(technique: Technique, curve: Curve, best: float, folds: list[Curve]) -> float:
-    """The lowest threshold within a budget. It catches no more here than `best` does, but may on new rows.
+def latest(scores: Scores, technique: Technique, splits: Splits) -> Scores:
+    """The scores that a technique goes by. For a budget, of pooled periods the latest that are enough.
+
+    Scores shift as a model learns more periods, and counting alerts needs no positives.
+    """
+    if not (technique.is_budget and splits.kind == "time" and scores.parts):
+        return scores
+    cap = min(rule.cap_on_alerts for rule in technique.constraints)
+    for count in range(1, len(scores.parts)):
+        recent = replace(pooled(scores.parts[-count:]), parts=scores.parts[-count:])
+        if cap * len(recent.rows) >= MIN_ALERTS:
+            return recent
+    return scores
+
+
+def spent(technique: Technique, curve: Curve, folds: list[Curve]) -> float:
+    """The lowest threshold within a budget. Its last alerts may catch nothing here, but may on new rows.
 
     `folds` are the parts of the curve that different models scored. Rows that each of them scores alike are
     never divided, although the parts' scores for them differ: one model flags all of them or none.
     """
-    lowest = float(_scores(technique, curve, are_within=True).min(initial=best))
+    lowest = float(
+        _scores(technique, curve, are_within=True).min(initial=nextafter(curve.score_range[1], inf))
+    )
     blocks = [score for fold in folds if (score := _block_beyond(technique, fold)) is not None]
     if 2 * len(blocks) <= len(folds) or lowest > max(blocks):
         return lowest

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pairs
 import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression
@@ -152,6 +153,16 @@ def test_a_budget_is_spent_even_where_the_last_alerts_catch_nothing(tmp_path):
     assert flagged.between(0.029, 0.03).all()
     new = rare_events(40_000, 120, seed=1)
     assert threshgrid.open_run(tmp_path).fit().predict(new).decision.mean() == pytest.approx(0.03, abs=0.006)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_under_drift_a_budget_follows_the_latest_scores(tmp_path, seed):
+    train, new = pairs.pair(pairs.drift, seed)
+    study = small_study(ratios="original", tune_on="out_of_fold", techniques="recall if flagged <= 0.03")
+    run_here(study, tmp_path, train)
+    model = threshgrid.open_run(tmp_path).fit()
+    assert 0.015 < model.predict(new).decision.mean() < 0.036
+    assert model.card.alert_rate == pytest.approx(0.03, abs=0.001)
 
 
 def four_levels(rows, seed):
