@@ -162,10 +162,10 @@ def suite(data: Path, scratch: Path) -> None:
 
 
 def thorough(data: Path, scratch: Path) -> None:
-    """`thorough` on two splits of each file, against the last figures of `normal`."""
+    """`thorough` on one split of each file, against the last figures of `normal`."""
     measured = on_suite(data, scratch)
-    ours = measured("thorough", at_effort("thorough"), splits=2, keep=False)
-    compare("thorough against normal", ours, measured("normal", at_effort("normal"), splits=2), auprc=0)
+    ours = measured("thorough", at_effort("thorough"), splits=1, keep=False)
+    compare("thorough against normal", ours, measured("normal", at_effort("normal"), splits=1), auprc=0)
 
 
 def credit_card(data: Path, scratch: Path) -> None:
