@@ -13,6 +13,8 @@ import pandas as pd
 from sklearn.metrics import precision_recall_curve
 from sklearn.model_selection import StratifiedKFold
 
+AUTOGLUON_SECONDS = 150
+
 
 def five_folds(make, X, y, new):
     """Tunes the threshold on out-of-fold scores, and scores new rows with a model of all the rows."""
@@ -49,10 +51,9 @@ def autogluon(X, y, new):
     from autogluon.tabular import TabularPredictor
 
     with tempfile.TemporaryDirectory() as scratch:
-        predictor = TabularPredictor("y", eval_metric="f1", path=scratch, verbosity=0)
-        predictor.fit(
-            X.assign(y=y), presets="medium_quality", excluded_model_types=["NN_TORCH", "FASTAI"], num_cpus=1
-        )
+        predictor = TabularPredictor("y", eval_metric="average_precision", path=scratch, verbosity=0)
+        predictor.fit(X.assign(y=y), presets="best_quality", time_limit=AUTOGLUON_SECONDS, num_cpus=1)
+        predictor.set_decision_threshold(predictor.calibrate_decision_threshold(metric="f1", verbose=False))
         return predictor.predict_proba(new)[1].to_numpy(), predictor.predict(new).to_numpy() == 1
 
 
