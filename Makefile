@@ -13,8 +13,11 @@ test: .venv/.installed-dev
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/python hatch_build.py
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	@# import-linter reads no stubs, so it gets the wheel's layout.
+	view=$$(mktemp -d) && trap 'rm -r "$$view"' EXIT && cp -r threshgrid pyproject.toml "$$view" \
+		&& cp -r cluster tasks threshold "$$view/threshgrid" && cd "$$view" && "$(CURDIR)/$(BIN)/lint-imports"
 
 # DATA names the paper's data file if `threshgrid fetch creditcard` cannot; ONLY picks benchmarks.
 bench: .venv/.installed-bench

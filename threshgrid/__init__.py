@@ -7,7 +7,12 @@ model.predict(new_rows)
 """
 
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+# In a checkout, `cluster`, `tasks` and `threshold` lie beside this folder. In a wheel, they lie within it.
+if not Path(__path__[0], "tasks", "__init__.py").exists():
+    __path__.append(str(Path(__file__).parents[1]))
 
 if TYPE_CHECKING:
     from threshgrid.api.model import Model, load_model

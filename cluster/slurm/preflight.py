@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from threshgrid.cluster.slurm import advice
+from threshgrid.cluster.slurm import LAUNCHER, advice
 from threshgrid.cluster.slurm.network import are_elsewhere, refuse_loopback
 from threshgrid.cluster.slurm.placement import placements, placing_directives
 from threshgrid.cluster.slurm.queue import Node, Queue
@@ -29,7 +29,6 @@ from threshgrid.tasks.study.slurm import SlurmSettings, minutes
 
 log = logging.getLogger(__name__)
 
-LAUNCHER = Path(__file__).with_name("launch.sh")
 DRIVER_MINUTES = 240  # what launch.sh asks for
 UNSHARED = (Path("/tmp"), Path("/var/tmp"))
 

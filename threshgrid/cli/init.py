@@ -6,9 +6,8 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+from threshgrid.cluster.slurm import LAUNCHER
 from threshgrid.terminal.streams import print_stderr
-
-LAUNCHER = Path(__file__).parents[1] / "cluster" / "slurm" / "launch.sh"
 
 
 def init(

@@ -1,1 +1,0 @@
-../../slurm/launch.sh
