@@ -1,5 +1,6 @@
 """A run folder's results, tables and report: writing them, and knowing whether they are current."""
 
+import logging
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,6 +10,8 @@ from threshgrid.tasks.judge.scorebook import Scorebook
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.tables.reduction import Tables
 from threshgrid.tasks.tables.steps import gather
+
+log = logging.getLogger(__name__)
 
 
 class ManuscriptRequest(NamedTuple):
@@ -27,7 +30,6 @@ def write_all(folder: RunFolder) -> Tables:
 
 def write_tables(folder: RunFolder) -> Tables:
     """Gathers the units, and writes and returns the tables."""
-    folder.restrict_to_data()
     book = Scorebook(folder, folder.read_manifest())
     must_stay = not all(map(book.can_judge, book.manifest.data)) and folder.has_stamped_outputs(
         folder.state_key()
@@ -50,6 +52,11 @@ def write_report(tables: Tables, manuscript: ManuscriptRequest | None = None) ->
         has_every_dataset = any(folder.figures_path.glob("1-*.pdf"))  # the first one's own figures
         asked, every_dataset = manuscript or ManuscriptRequest(every_dataset=has_every_dataset)
         Manuscript(tables).write(asked, every_dataset=every_dataset)
+    for edited, fresh in folder.edited_outputs().items():
+        log.warning(
+            f"{edited} was edited, so it is kept. Its present version is {fresh.name}. To replace the edited "
+            "file, delete it or pass --force to `threshgrid report`."
+        )
     folder.stamp_outputs()
 
 

@@ -1,11 +1,13 @@
 """Text values, and which spellings count as the same one."""
 
 import re
+import secrets
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cached_property
+from hashlib import blake2b
 from unicodedata import normalize
 
 import numpy as np
@@ -13,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from threshgrid.tasks.data.schema import Column
 from threshgrid.tasks.data.table import Table, fold_name, matches
 
 WHOLE_NUMBER = re.compile(r"\+?(-?\d+)(?:\.0*|,00?)?")
@@ -20,6 +23,8 @@ NUMBER = re.compile(r"[-+]?\d*[.,]?\d+(?:e[-+]?\d{1,3})?")
 YES = ("1", "true", "yes", "y", "t")
 NO = ("0", "false", "no", "n", "f")
 REGIONS = "EU|EMEA|APAC|LATAM|OC"  # beside these, NA is North America
+HASHED = "hashed:"
+HASH_LENGTH = 16
 UNSEEN = -1  # in place of the index of a level that training never saw
 
 
@@ -59,11 +64,28 @@ class KnownLevels:
 
     levels: Sequence[str]
     aliases: Mapping[str, str]
+    salt: str = ""  # with which the rare levels are hashed
 
     def index(self, value: str) -> int:
         """The index of the level that a value stands for, or `UNSEEN`."""
-        found = self._by_spelling.get(fold(value))
-        return self._by_meaning.get(meaning(value), UNSEEN) if found is None else found
+        found = self._by_spelling.get(self._as_stored(value))
+        return self._by_meaning.get(self._hash(meaning(value)), UNSEEN) if found is None else found
+
+    def hashed(self, level: str) -> str:
+        """What stands for a level in a saved model: hashes of its spelling and of its meaning."""
+        return f"{HASHED}{self._hash(fold(level))}{self._hash(meaning(level))}"
+
+    def _hash(self, key: Decimal | str) -> str:
+        text = repr(key.as_integer_ratio() if isinstance(key, Decimal) else key)
+        return blake2b(text.encode(), key=self.salt.encode(), digest_size=HASH_LENGTH // 2).hexdigest()
+
+    def _is_hashed(self, level: str) -> bool:
+        return bool(self.salt) and level.startswith(HASHED)
+
+    def _as_stored(self, value: str) -> str:
+        """The value's folded spelling or, if it is a rare level, what stands for that."""
+        folded = fold(value)
+        return self._by_hash.get(self._hash(folded), folded) if self._by_hash else folded
 
     def read(self, table: Table, name: str) -> NDArray[np.float64]:
         """Each row's index, or NaN where it is missing."""
@@ -76,9 +98,9 @@ class KnownLevels:
             # Each spelling is read once. Without aliases no row can be refused, so none needs its number.
             few = replace(table, columns={name: pa.chunked_array([distinct])})
             return self.read(few, name).take(np.asarray(pc.index_in(cells, distinct)))
-        if not self.aliases and labels.keys() >= self._by_spelling.keys():  # training had the bare codes
+        if not self.aliases and set(map(self._as_stored, labels)) >= self._by_spelling.keys():  # bare codes
             table = replace(table, value_labels={})
-        found = read_categories(table, name, keep_na="na" in self._by_spelling)
+        found = read_categories(table, name, keep_na=self._as_stored("na") in self._by_spelling)
         by_code = {fold(level): self.index(code) for code, level in found.aliases.items()}
         spelled = found.levels if labels else self._labels_for(table, name, found)
         indices = [
@@ -92,10 +114,14 @@ class KnownLevels:
         if not self.aliases:
             return found.levels
         values, labels = list(map(fold, found.levels)), set(map(fold, self.levels))
-        are_codes, are_labels = self.aliases.keys() >= set(values), labels >= set(values)
+        stored = list(map(self._as_stored, values))
+        are_codes, are_labels = self.aliases.keys() >= set(values), labels >= set(stored)
         if are_codes and not are_labels:
             return [self.aliases[value] for value in values]
-        clashes = [value in labels and fold(self.aliases.get(value, value)) != value for value in values]
+        clashes = [
+            own in labels and fold(self.aliases.get(value, own)) != own
+            for value, own in zip(values, stored, strict=True)
+        ]
         if are_codes or not are_labels:
             remedy = "Save the rows in the training file's format, which keeps codes and labels apart."
             table.refuse(
@@ -108,14 +134,30 @@ class KnownLevels:
 
     @cached_property
     def _by_spelling(self) -> dict[str, int]:
-        levels = {fold(level): index for index, level in enumerate(self.levels)}
+        levels = {one if self._is_hashed(one) else fold(one): index for index, one in enumerate(self.levels)}
         return {code: levels[fold(level)] for code, level in self.aliases.items()} | levels
 
     @cached_property
-    def _by_meaning(self) -> dict[Decimal | str, int]:
-        meanings = list(map(meaning, self.levels))
+    def _by_hash(self) -> dict[str, str]:
+        return {level[len(HASHED) : -HASH_LENGTH]: level for level in filter(self._is_hashed, self.levels)}
+
+    @cached_property
+    def _by_meaning(self) -> dict[str, int]:
+        meanings = [
+            one[-HASH_LENGTH:] if self._is_hashed(one) else self._hash(meaning(one)) for one in self.levels
+        ]
         counts = Counter(meanings)
         return {key: index for index, key in enumerate(meanings) if counts[key] == 1}
+
+
+def with_rare_levels_hashed(column: Column, is_common: NDArray[np.bool_]) -> Column:
+    """The column as a saved model keeps it, which still knows each level but names only the common ones."""
+    if column.levels is None or column.salt:
+        return column
+    known = KnownLevels(column.levels, column.aliases, secrets.token_hex(16))
+    levels = [one if keep else known.hashed(one) for one, keep in zip(column.levels, is_common, strict=True)]
+    aliases = {code: levels[known.index(level)] for code, level in column.aliases.items()}
+    return column.model_copy(update={"levels": tuple(levels), "aliases": aliases, "salt": known.salt})
 
 
 def read_categories(table: Table, name: str, *, keep_na: bool = False) -> Categories:

@@ -20,6 +20,19 @@ ARRAYS = ("features", "labels", "weights", "groups", "times", "is_test")
 UNDATED = -1  # in place of a time
 POSITION = " position"  # an extra column, if rows were left out; no file's column starts with a space
 RIVAL = " baseline"  # another, if `baseline` is set
+MIN_COMMON_ROWS = 10
+MIN_COMMON_SHARE = 0.05  # among many levels, where one customer's address may well have many rows
+MANY_LEVELS = 20
+
+
+def common_levels(codes: Floats, levels: int, groups: Codes | None = None) -> Flags:
+    """Which levels of a category are so common that naming them tells of no one. A group counts once."""
+    rows = np.flatnonzero(codes >= 0)
+    owners = rows if groups is None else groups[rows]
+    counts = np.bincount(np.unique(owners * levels + codes[rows].astype(np.int64)) % levels, minlength=levels)
+    return np.asarray(
+        counts >= max(MIN_COMMON_ROWS, MIN_COMMON_SHARE * counts.sum() * (levels > MANY_LEVELS))
+    )
 
 
 class Aside(NamedTuple):
@@ -52,6 +65,12 @@ class Dataset:
 
     def columns(self) -> Iterator[tuple[Feature, Floats]]:
         return zip(self.schema.features, self.features.T, strict=True)
+
+    def level_name(self, place: int, code: float) -> str | None:
+        """A level of the category at that place, or None if it is too rare to be named in what is shared."""
+        levels = self.schema.features[place].levels or ()
+        is_common = common_levels(self.features[:, place], len(levels), self.groups)[int(code)]
+        return levels[int(code)] if is_common else None
 
     def compared_columns(self) -> list[Floats]:
         """The columns in which rows must agree to be equal: the features, and a stated time."""

@@ -123,7 +123,7 @@ def places_of(schema: Schema) -> Iterator[tuple[Column, slice]]:
 def read_new_column(table: Table, name: str, column: Column, trained_separator: str | None) -> list[Floats]:
     """The values of each feature of a training column, from the table's column `name`."""
     if column.levels is not None:
-        return [KnownLevels(column.levels, column.aliases).read(table, name)]
+        return [KnownLevels(column.levels, column.aliases, column.salt).read(table, name)]
     if column.kind == "numeric":
         return [read_new_numbers(table, name, column, trained_separator)]
     return dates.read_new_dates(table, name, column)

@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from threshgrid.tasks.data.categories import HASHED
 from threshgrid.tasks.data.dataset import Floats
 from threshgrid.tasks.data.schema import Feature, Schema
 
@@ -69,7 +70,9 @@ class Spread:
             return [*(f"after {np.datetime64(int(mark // 1), 'D')}" for mark in self.marks), "empty"]
         if feature.levels is None:
             return [*(f"above {mark:,.6g}" for mark in self.marks), "empty"]
-        return [*(repr(feature.levels[int(code)]) for code in self.marks), "a rare or new value", "empty"]
+        levels = (feature.levels[int(code)] for code in self.marks)
+        named = ("one rare value" if level.startswith(HASHED) else repr(level) for level in levels)
+        return [*named, "a rare or new value", "empty"]
 
 
 @dataclass(frozen=True)

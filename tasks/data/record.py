@@ -26,7 +26,7 @@ class RecordReader:
         self._markers |= set(map(str, numeric_markers(self._markers)))
         self._marks_dates = any(re.search(r"\d\D+\d+\D+\d", marker) for marker in self._markers)
         self._levels = {
-            one.name: KnownLevels(one.levels, one.aliases) for one in schema.columns if one.levels
+            one.name: KnownLevels(one.levels, one.aliases, one.salt) for one in schema.columns if one.levels
         }
 
     def read(self, record: Mapping[str, Any]) -> Floats | None:

@@ -39,9 +39,8 @@ def without_features(dataset: Dataset, names: Collection[str], why: str) -> Data
             columns.append(column.model_copy(update={"parts": parts}))
         else:
             left_out.append((column.name, why))
-    features = tuple(feature for column in columns for feature in column.features)
-    update = {"features": features, "columns": tuple(columns), "left_out": tuple(left_out)}
-    return replace(dataset, schema=schema.model_copy(update=update), features=dataset.features.T[kept].T)
+    schema = schema.with_columns(columns, left_out=tuple(left_out))
+    return replace(dataset, schema=schema, features=dataset.features.T[kept].T)
 
 
 def as_ids(dataset: Dataset, columns: Collection[str]) -> Dataset:

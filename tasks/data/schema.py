@@ -1,9 +1,9 @@
 """How each column of a file was read: enough to say so, and to read new rows the same way."""
 
-from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Literal, NamedTuple, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
 
 from threshgrid.tasks.data.settings import Mark, Value
 
@@ -13,6 +13,13 @@ MAX_LEVELS = 250  # that a model tells apart in one column; it pools the rarer o
 # Why the settings leave a column out
 DROPPED = "in `drop`"
 NOT_LISTED = "not in `features`"
+
+# Levels without names are stored as their number.
+Levels = Annotated[
+    tuple[str, ...],
+    BeforeValidator(lambda given: ("",) * given if isinstance(given, int) else given),
+    PlainSerializer(lambda levels: levels if any(levels) else len(levels), when_used="json"),
+]
 
 
 class _Frozen(BaseModel):
@@ -24,7 +31,7 @@ class Feature(_Frozen):
 
     name: str
     column: str
-    levels: tuple[str, ...] | None = None
+    levels: Levels | None = None
 
     @property
     def width(self) -> int:
@@ -57,8 +64,9 @@ class Column(_Frozen):
     is_grouped: bool = True  # whether any number had a thousands separator
     unit: str = ""  # that its numbers were written with: "%", "duration", or text such as a currency's sign
     sizes: Sizes | None = None  # None if all are 0, or if they are not known
-    levels: tuple[str, ...] | None = None
+    levels: Levels | None = None
     aliases: dict[str, str] = Field(default_factory=dict)  # the level for each code of a labelled column
+    salt: str = ""  # with which a saved model hashed the rare levels
     date_format: str | None = None  # None: ISO 8601
     last_year: int = 2068  # the latest that a year of two digits can mean
     month_names: tuple[str, ...] = ()  # those that are not English, which show the language
@@ -103,6 +111,23 @@ class Schema(_Frozen):
     positions: tuple[str, ...] = ()  # every column in order, if the file had no header
     separator: str | None = None  # the file's; "" if it was not text, and None if that is not known
     notes: tuple[str, ...] = ()
+    is_outline: bool = False
+
+    def with_columns(self, columns: Iterable[Column], **changes: object) -> Self:
+        columns = tuple(columns)
+        features = tuple(feature for column in columns for feature in column.features)
+        return self.model_copy(update={"columns": columns, "features": features, **changes})
+
+    def outline(self) -> Self:
+        """The columns' names and kinds, without any level or value. It cannot read rows."""
+        columns = (
+            Column(
+                **column.model_dump(include={"name", "kind", "missing", "parts"}),
+                levels=column.levels and ("",) * len(column.levels),
+            )
+            for column in self.columns
+        )
+        return self.with_columns(columns, notes=(), is_outline=True)
 
     @property
     def width(self) -> int:

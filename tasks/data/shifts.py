@@ -5,10 +5,11 @@ from itertools import chain
 
 import numpy as np
 
+from threshgrid.tasks.data.categories import UNSEEN
 from threshgrid.tasks.data.dataset import Floats
 from threshgrid.tasks.data.encode import NewRows, allow_option, places_of
 from threshgrid.tasks.data.new_numbers import in_another_unit
-from threshgrid.tasks.data.profile import RowSample
+from threshgrid.tasks.data.profile import Profile, RowSample, Spread
 from threshgrid.tasks.data.schema import Column, Schema
 from threshgrid.tasks.data.table import quote
 from threshgrid.tasks.errors import InputError
@@ -18,6 +19,7 @@ USUAL_GAPS = 0.01  # a share of rows that any column may lack, however full it w
 USUAL_OUTLIERS = 0.005
 MIN_OUTLIERS = 4  # rows; fewer may be the very events that the model looks for
 MIN_FACTOR = 5  # between typical sizes on two scales
+LARGE_LEVEL = 0.1  # a share of the rows
 MAX_NAMED = 5
 SIGNS = {-1: "negative", 0: "0", 1: "positive"}
 
@@ -33,16 +35,38 @@ def unit_faults(new: NewRows, features: Floats) -> Iterator[tuple[str, str]]:
             yield column.name, f"has {cell}, where training had {usual}"
 
 
-def column_faults(schema: Schema, sample: RowSample, training_rows: int) -> Iterator[tuple[str, str]]:
-    """Each column that is far emptier than in training, or on another scale, with a phrase on that."""
+def column_faults(
+    schema: Schema,
+    sample: RowSample,
+    training_rows: int,
+    new_levels: Mapping[str, float],
+    profile: Profile | None,
+) -> Iterator[tuple[str, str]]:
+    """Each column that is far emptier than in training, on another scale or recoded, with a phrase on that.
+
+    `new_levels` has the usual share of rows with a new level, for the categories in which that is known.
+    """
     blank, risk = np.isnan(sample.features).all(axis=1), CHANCE / max(len(schema.columns), 10)
     # A few blank rows are the rows' own fault. If most are blank, it is the columns'.
     features = sample.features[~blank] if 2 * blank.sum() <= blank.size else sample.features
     rows = f"{len(features):,} {'' if sample.is_whole else 'sampled '}rows"
     for column, places in places_of(schema):
         facts = column, features[:, places.start], rows, training_rows, risk
-        if problem := next(chain(_emptiness(*facts), _scale(*facts)), None):
+        usual = new_levels.get(column.name, len(column.levels or ()) / training_rows)
+        recoding = _recoding(facts[1], rows, usual, profile.spreads[places.start] if profile else None, risk)
+        if problem := next(chain(_emptiness(*facts), recoding if column.levels else _scale(*facts)), None):
             yield column.name, problem
+
+
+def usual_range(schema: Schema) -> tuple[Floats, Floats]:
+    """For each feature, the limits beyond which a number is far out: half its range beyond training's."""
+    low, high = np.full(len(schema.features), -np.inf), np.full(len(schema.features), np.inf)
+    for column, places in places_of(schema):
+        if sizes := column.sizes:
+            ends = [sign * size for sign in sizes.signs for size in (sizes.least, sizes.greatest)]
+            margin = (np.ptp(ends) or sizes.greatest) / 2
+            low[places], high[places] = min(ends) - margin, max(ends) + margin
+    return low, high
 
 
 def refuse_faults(source: str, faults: Mapping[str, str]) -> None:
@@ -85,6 +109,20 @@ def _scale(column: Column, values: Floats, rows: str, training_rows: int, risk: 
         typical = float(np.median(sizes))
         if not median / MIN_FACTOR < typical < median * MIN_FACTOR:
             yield f"is on another scale: its typical size is {typical:.3g}, and was {median:.3g} in training"
+
+
+def _recoding(codes: Floats, rows: str, usual: float, spread: Spread | None, risk: float) -> Iterator[str]:
+    """A phrase if new levels, which were not usual, fill most rows or have taken a common level's place."""
+    new = int((codes == UNSEEN).sum())
+    if new < MIN_OUTLIERS or not _is_beyond_chance(new, len(codes), np.clip(4 * usual, USUAL_GAPS, 1), risk):
+        return
+    common = zip(spread.marks, spread.shares, strict=False) if spread else ()
+    if 2 * new > np.sum(~np.isnan(codes)) or any(
+        new > share * len(codes) / 2 and share >= LARGE_LEVEL and (1 - share) ** len(codes) < risk
+        for code, share in common
+        if code not in codes
+    ):
+        yield f"has a value that the model never saw in {new:,} of {rows}, as if it had been recoded"
 
 
 def _is_beyond_chance(count: int, rows: int, share: float, risk: float) -> bool:

@@ -43,8 +43,8 @@ class Number:
         return cls(name, float(np.median(known)) if has_gaps else mean, centre, scale, has_gaps, bounds)
 
     @property
-    def names(self) -> list[str]:
-        return [self.name, f"{self.name} is missing"] if self.marks_missing else [self.name]
+    def width(self) -> int:
+        return 1 + self.marks_missing
 
     def encode(self, values: Floats) -> Iterator[Floats | NDArray[np.bool_]]:
         missing = np.isnan(values)
@@ -64,21 +64,19 @@ class Category:
 
     name: str
     codes: tuple[float, ...]
-    levels: tuple[str, ...]
     pools: bool = False
 
     @classmethod
-    def fit(cls, name: str, values: Floats, levels: tuple[str, ...], may_pool: bool) -> Self:
+    def fit(cls, name: str, values: Floats, may_pool: bool) -> Self:
         codes, counts = np.unique(np.nan_to_num(values, nan=MISSING_LEVEL), return_counts=True)
         if pools := may_pool and len(codes) > MAX_LEVELS:
             commonest = np.sort(np.argsort(-counts, kind="stable")[:MAX_LEVELS])
             codes = codes[commonest[counts[commonest] >= MIN_LEVEL_ROWS]]
-        names = (levels[int(code)] if code >= 0 else "missing" for code in codes)
-        return cls(name, tuple(codes.tolist()), tuple(names), pools)
+        return cls(name, tuple(codes.tolist()), pools)
 
     @property
-    def names(self) -> list[str]:
-        return [f"{self.name} is {level}" for level in (*self.levels, *["a rare one"] * self.pools)]
+    def width(self) -> int:
+        return len(self.codes) + self.pools
 
     def encode(self, values: Floats) -> Iterator[NDArray[np.bool_]]:
         values = np.where(np.isnan(values), MISSING_LEVEL, values)
@@ -95,8 +93,8 @@ class Raw:
     categories: tuple[str, ...] | None
 
     @property
-    def names(self) -> list[str]:
-        return [self.name]
+    def width(self) -> int:
+        return 1
 
     def encode(self, values: Floats) -> Iterator[Floats]:
         yield values
@@ -132,21 +130,28 @@ class Encoder:
                 scaled = standardize is None or feature.column.casefold() in named
                 fitted.append(Number.fit(feature.name, column[rows], scaled, conventions.clips_outliers))
             else:
-                fitted.append(
-                    Category.fit(feature.name, column[rows], feature.levels, conventions.pools_levels)
-                )
+                fitted.append(Category.fit(feature.name, column[rows], conventions.pools_levels))
         return cls(tuple(fitted))
 
     @property
-    def names(self) -> list[str]:
-        return [name for feature in self.features for name in feature.names]
+    def width(self) -> int:
+        return sum(feature.width for feature in self.features)
+
+    def name_of(self, index: int, dataset: Dataset) -> str:
+        """One encoded column, in the user's own names."""
+        starts = np.cumsum([0, *(feature.width for feature in self.features)])
+        place = int(starts.searchsorted(index, "right")) - 1
+        feature, within = self.features[place], index - starts[place]
+        if isinstance(feature, Category):
+            return indicator_name(dataset, place, (*feature.codes, None)[within])
+        return indicator_name(dataset, place, MISSING_LEVEL) if within else feature.name
 
     @property
     def discrete_blocks(self) -> list[list[int]]:
         """The columns that must not be interpolated: each category's, and each mark for a gap."""
         blocks, start = [], 0
         for feature in self.features:
-            end = start + len(feature.names)
+            end = start + feature.width
             blocks.append(list(range(start if isinstance(feature, Category) else start + 1, end)))
             start = end
         return [block for block in blocks if block]
@@ -155,7 +160,7 @@ class Encoder:
         self, features: NDArray[np.float64], rows: Rows, dtype: type[np.floating], order: Literal["C", "F"]
     ) -> Matrix:
         """The rows, encoded straight into the type and layout that the learner wants, so it makes no copy."""
-        matrix = np.empty((len(rows), len(self.names)), dtype=dtype, order=order)
+        matrix = np.empty((len(rows), self.width), dtype=dtype, order=order)
         encoded = (
             output
             for feature, column in zip(self.features, features.T, strict=True)
@@ -171,6 +176,12 @@ class Encoder:
         if not raw:
             return matrix
         return pd.DataFrame({one.name: one.column(values) for one, values in zip(raw, matrix.T, strict=True)})
+
+
+def indicator_name(dataset: Dataset, place: int, code: float | None) -> str:
+    """Words for a feature's having one level, a gap or, for None, any pooled level."""
+    level = "missing" if code == MISSING_LEVEL else code is not None and dataset.level_name(place, code)
+    return f"{dataset.schema.features[place].name} is {level or 'a rare one'}"
 
 
 def _bounds(values: Floats) -> tuple[float, float] | None:

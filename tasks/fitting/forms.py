@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit
 
-from threshgrid.tasks.data.dataset import Codes, Dataset, Floats
+from threshgrid.tasks.data.dataset import MANY_LEVELS, Codes, Dataset, Floats
 from threshgrid.tasks.data.schema import Schema
 from threshgrid.tasks.fitting.encoder import MIN_LEVEL_ROWS, MISSING_LEVEL, Matrix
 from threshgrid.tasks.fitting.importance import Telling, find_telling
@@ -37,7 +37,6 @@ COMBINED_NUMBERS = 7
 CROSSED_CATEGORIES = 5
 COMPARED = 3  # numbers, each against its usual value in as many categories
 
-MANY_LEVELS = 20
 MAX_INDICATORS = 40  # for each category
 PRIOR_ROWS = (2, 200)  # the least and the most that pull a level's share towards that of all rows
 SAMPLED_ROWS = 10_000  # of each class, for ranking the features; of all rows, for scaling

@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from threshgrid.tasks.data.dataset import Dataset, Flags, Floats
-from threshgrid.tasks.data.schema import Schema
 from threshgrid.tasks.digest import derive_seed
 from threshgrid.tasks.fitting.encoder import Encoder, Matrix
 from threshgrid.tasks.fitting.forms import FormedRows
@@ -20,7 +19,7 @@ from threshgrid.tasks.fitting.learners import Learner, build_estimator, learner_
 from threshgrid.tasks.fitting.recipe import Recipe
 from threshgrid.tasks.fitting.samplers import SYNTHETIC, Sample, TrainingRows, draw_sample, reads_features
 from threshgrid.tasks.fitting.splits import Rows, Splitter
-from threshgrid.tasks.fitting.terms import Terms, name_of
+from threshgrid.tasks.fitting.terms import Terms
 
 CHUNK_ROWS = 16_384  # small enough to stay in cache while every tree walks it
 MAX_ENCODERS = 256  # kept for each data set
@@ -37,13 +36,10 @@ class FittedModel:
     estimator: Any
     prior: float  # the positives' share of what it was fitted on
 
-    def chosen_column(self, schema: Schema) -> str | None:
+    def chosen_column(self, dataset: Dataset) -> str | None:
         """The column that the baseline chose, or None for any other estimator."""
-        if not isinstance(column := getattr(self.estimator, "column_", None), int):
-            return None
-        if isinstance(self.encoder, Encoder):
-            return self.encoder.names[column]
-        return name_of(self.encoder.terms[column], schema.features)
+        column = getattr(self.estimator, "column_", None)
+        return self.encoder.name_of(column, dataset) if isinstance(column, int) else None
 
     @property
     def gives_probabilities(self) -> bool:

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Discriminator
 
-from threshgrid.tasks.data.dataset import Codes, Floats
+from threshgrid.tasks.data.dataset import Codes, Dataset, Floats
 from threshgrid.tasks.data.schema import Feature
-from threshgrid.tasks.fitting.encoder import MISSING_LEVEL, Matrix
+from threshgrid.tasks.fitting.encoder import MISSING_LEVEL, Matrix, indicator_name
 from threshgrid.tasks.fitting.splits import Rows
 
 MAX_CODE = 2**30
@@ -132,6 +132,12 @@ class Terms:
     def as_input(self, matrix: Matrix) -> Matrix:
         return matrix
 
+    def name_of(self, index: int, dataset: Dataset) -> str:
+        """One encoded column, in the user's own names."""
+        if isinstance(term := self.terms[index], Indicator):
+            return indicator_name(dataset, term.place, term.code)
+        return name_of(term, dataset.schema.features)
+
     @property
     def discrete_blocks(self) -> list[list[int]]:
         """The columns that must not be interpolated: each feature's indicators."""
@@ -147,8 +153,7 @@ def name_of(term: Term, features: Sequence[Feature]) -> str:
         case Formula(left, operation, right):
             return f"{features[left].name} {operation} {features[right].name}"
         case Indicator(place, code):
-            levels = features[place].levels
-            return f"{features[place].name} is {levels[int(code)] if levels and code >= 0 else 'missing'}"
+            return f"{features[place].name} is {'missing' if code == MISSING_LEVEL else 'one of its levels'}"
         case Lookup(places):
             return " and ".join(features[place].name for place in places)
         case Deviation(number, usual):

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import bdtrc
 
-from threshgrid.tasks.data.dataset import Dataset, Flags, Floats
+from threshgrid.tasks.data.dataset import MIN_COMMON_ROWS, Dataset, Flags, Floats
 from threshgrid.tasks.data.identifiers import FEW
 from threshgrid.tasks.data.schema import Feature
 from threshgrid.tasks.screening.findings import Leak
@@ -49,7 +49,7 @@ def find_leaks(dataset: Dataset) -> tuple[Leak, ...]:
                 f"tells positives from negatives almost perfectly by itself (AUC {auc:.3f}, where 1 is "
                 "perfect)"
             )
-        for mark in _marks(feature, values, labels):
+        for mark in _marks(dataset, feature, values):
             rows, hits = int(mark.rows.sum()), int(np.sum(mark.rows & labels))
             is_pure = _is_pure(rows, hits, labels)
             is_telling = mark.is_set and hits > max(rows / 3, labels.sum() / 5)
@@ -104,8 +104,8 @@ def separation(values: Floats, labels: Flags) -> float:
     return float(0.5 + max(abs(wins / pairs - 0.5), abs((wins + turned) / pairs - 0.5)))
 
 
-def _marks(feature: Feature, values: Floats, labels: Flags) -> Iterator[Mark]:
-    blank = np.isnan(values)
+def _marks(dataset: Dataset, feature: Feature, values: Floats) -> Iterator[Mark]:
+    blank, labels = np.isnan(values), dataset.labels
     yield Mark("has a value", ~blank)
     yield Mark("is empty", blank)
     sample = pd.Series(values[:: len(values) // 10_000 + 1]).value_counts()
@@ -114,7 +114,8 @@ def _marks(feature: Feature, values: Floats, labels: Flags) -> Iterator[Mark]:
     if feature.name not in (f"{feature.column} (month)", f"{feature.column} (weekday)"):
         among_positives = pd.Series(values[labels]).value_counts().head(FEW)
         for value in among_positives.index[among_positives >= MIN_SHARES[len(sample) > FEW] * labels.sum()]:
-            yield Mark(_has_value(feature, value), values == value, is_set=False)
+            rows = values == value
+            yield Mark(_has_value(dataset, feature, value, rows.sum()), rows, is_set=False)
 
 
 def _is_grade(feature: Feature, values: Floats, mark: Mark, labels: Flags) -> bool:
@@ -140,10 +141,13 @@ def _climbs(values: Floats, labels: Flags, least: float) -> bool:
     return bool(varies and np.corrcoef(values, labels)[0, 1] >= max(least, CLIMB / np.sqrt(len(values))))
 
 
-def _has_value(feature: Feature, value: float) -> str:
-    if feature.levels is not None:
-        return f"is {feature.levels[int(value)]!r}"
-    return f"is {value:g}" if feature.name == feature.column else "has the same date or hour"
+def _has_value(dataset: Dataset, feature: Feature, value: float, rows: int) -> str:
+    if feature.name != feature.column:
+        return "has the same date or hour"
+    if feature.levels is None:
+        return f"is {value:g}" if rows >= MIN_COMMON_ROWS else "has one rare value"
+    level = dataset.level_name(dataset.schema.features.index(feature), value)
+    return f"is {level!r}" if level else "has one rare value"
 
 
 def _f_measure(rows: Flags, labels: Flags) -> float:

@@ -1,6 +1,5 @@
 """A prepared data set on disk. Workers map its arrays, so a node holds one copy however many it runs."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -38,12 +37,12 @@ class DataFiles:
         self._folder = folder
         self._checked: set[Stamp] = set()
 
-    def save(self, record: DataRecord, dataset: Dataset, sources: Sequence[Path]) -> None:
+    def save(self, record: DataRecord, dataset: Dataset) -> None:
         """Writes the files that are missing or damaged."""
         for name, path in files_of(self._folder, record).items():
             if path.exists() and self._is_whole(record, name, path):
                 continue
-            with atomic(path, sources, durable=True) as file:
+            with atomic(path, private=True, durable=True) as file:
                 if name == EXTRAS:
                     dataset.extras.to_parquet(file, index=False, write_page_checksum=True)
                 else:
@@ -51,8 +50,9 @@ class DataFiles:
             self._checked.add(stamp_of(path))
 
     def has(self, record: DataRecord) -> bool:
-        files = files_of(self._folder, record)
-        return all(path.exists() and self._is_whole(record, name, path) for name, path in files.items())
+        files = files_of(self._folder, record).items()
+        is_there = all(path.exists() and self._is_whole(record, name, path) for name, path in files)
+        return is_there and not record.columns.is_outline
 
     def damaged(self, record: DataRecord, *, quick: bool = False) -> list[Path]:
         """The files that exist, and are not whole. `quick` does without pandas, and so without its hashes."""
@@ -76,6 +76,10 @@ class DataFiles:
                 raise DamagedFile(f"{path} is missing. {REMEDY}")
             if not self._is_whole(record, name, path):
                 raise damaged(path)
+        if record.columns.is_outline:
+            raise DamagedFile(
+                f"The details of the columns in {self._folder} are missing or damaged. {REMEDY}"
+            )
         table = pq.read_table(files.pop(EXTRAS), columns=extras) if record.extras else pa.table({})
         arrays: dict[str, Any] = {
             name: np.asarray(np.load(path, mmap_mode="r")) for name, path in files.items()

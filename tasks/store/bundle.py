@@ -3,7 +3,7 @@
 Each member has a CRC-32, which `zipfile` checks whenever it reads one.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -51,23 +51,18 @@ def attempts_in(tables: BundleTables) -> Iterable[tuple[Unit, Attempt]]:
     return zip(_units(table), attempts, strict=True)
 
 
-def write_bundle(
-    path: Path,
-    tables: BundleTables,
-    scores: Iterable[tuple[str, bytes]],
-    sources: Sequence[Path],
-) -> None:
-    with atomic(path, sources) as partial, ZipFile(partial, "w") as bundle:
+def write_bundle(path: Path, tables: BundleTables, scores: Iterable[tuple[str, bytes]]) -> None:
+    with atomic(path, private=True) as partial, ZipFile(partial, "w") as bundle:
         for member, content in scores:
             bundle.writestr(member, content)
         for name, table in tables.items():
             _write_table(bundle, name, table)
 
 
-def merge_bundles(path: Path, bundles: Iterable[Path], sources: Sequence[Path]) -> None:
+def merge_bundles(path: Path, bundles: Iterable[Path]) -> None:
     """Writes the whole units of `bundles` to `path`, which may be one of them. The rest count as not done."""
     tables: dict[TableName, list[pa.Table]] = {name: [] for name in SCHEMAS}
-    with atomic(path, sources, durable=True) as partial, ZipFile(partial, "w") as merged:
+    with atomic(path, private=True, durable=True) as partial, ZipFile(partial, "w") as merged:
         for found in map(salvage, bundles):
             for member in found.scores.keys() - merged.NameToInfo.keys():
                 merged.writestr(member, found.scores[member])

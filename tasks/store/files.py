@@ -4,15 +4,16 @@ import errno
 import os
 import re
 import secrets
-from collections.abc import Iterator, Sequence
+import shutil
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from threshgrid.tasks.errors import RunStopped
-from threshgrid.tasks.store.access import create_guarded
 
 PARTIAL_NAME = re.compile(r"\.[0-9a-f]{12}\.partial")
+OWNER_ONLY = 0o700
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -37,21 +38,23 @@ def partial_beside(path: Path) -> Path:
 
 @contextmanager
 def atomic(
-    path: Path, sources: Sequence[Path], *, durable: bool = False, replacing: Path | None = None
+    path: Path, *, private: bool = False, durable: bool = False, place: Callable[[Path], Path] | None = None
 ) -> Iterator[BinaryIO]:
     """Yields a scratch file that becomes `path` if the block ends well. `durable` outlasts a power cut.
 
-    It is no more readable than `sources`, and else keeps the mode of `replacing`, by default `path` itself.
+    A `private` file, and a folder that is made for it, are for their owner alone. A file that is replaced
+    keeps the access that it was given. `place` sees the finished scratch file, and may give it another path.
     """
-    partial = partial_beside(path)
+    partial, mode = partial_beside(path), OWNER_ONLY if private else 0o777
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with create_guarded(partial, sources, replacing or path) as file:
+        path.parent.mkdir(mode, parents=True, exist_ok=True)
+        with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode & 0o666)) as file:
+            copy_access(path, partial)
             yield file
             if durable:
                 file.flush()
                 os.fsync(file.fileno())
-        partial.replace(path)
+        partial.replace(place(partial) if place else path)
     except OSError as error:
         if error.errno in NO_ROOM:
             raise disk_full(path) from None
@@ -70,6 +73,14 @@ def disk_full(path: Path) -> RunStopped:
     )
 
 
-def write_text(path: Path, text: str, sources: Sequence[Path], *, durable: bool = False) -> None:
-    with atomic(path, sources, durable=durable) as file:
+def copy_access(old: Path, new: Path) -> None:
+    """Gives `new` the group and the mode of `old`, if that exists and the system allows both."""
+    with suppress(OSError):
+        if (group := old.stat().st_gid) != new.stat().st_gid:
+            os.chown(new, -1, group)
+        shutil.copymode(old, new)
+
+
+def write_text(path: Path, text: str, *, private: bool = False, durable: bool = False) -> None:
+    with atomic(path, private=private, durable=durable) as file:
         file.write(text.encode())

@@ -5,8 +5,9 @@ import secrets
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
+from math import inf
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import pyarrow as pa
 
@@ -14,18 +15,21 @@ from threshgrid.tasks.data.dataset import Dataset
 from threshgrid.tasks.digest import digest, file_sha256
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.store import bundle, liveness
-from threshgrid.tasks.store.access import restrict
 from threshgrid.tasks.store.arrays import DataFiles
 from threshgrid.tasks.store.damage import damaged
 from threshgrid.tasks.store.destination import Protected, check_run_folder
-from threshgrid.tasks.store.files import PARTIAL_NAME, Stamp, atomic, write_text
+from threshgrid.tasks.store.files import OWNER_ONLY, PARTIAL_NAME, Stamp, write_text
 from threshgrid.tasks.store.layout import BUNDLE_NAME, FolderLayout, named_like
 from threshgrid.tasks.store.ledger import Ledger, StoredAttempt
 from threshgrid.tasks.store.manifest import FORMAT_VERSION, DataRecord, Manifest, Unit
+from threshgrid.tasks.store.receipts import FOLDER as RECEIPTS
+from threshgrid.tasks.store.receipts import Receipts
 from threshgrid.tasks.store.records import Answer, Attempt, Scores, ScoreSet
 from threshgrid.tasks.store.visibility import await_files
 from threshgrid.tasks.study.model import Study
 
+FRESH = ".new"  # in the name of an output that stands beside an edited one
+COPY_SECONDS = 1  # by which a copied file may seem newer than another
 PACK_UNITS = 2_000
 PACK_BYTES = 256 * 2**20
 
@@ -45,26 +49,11 @@ class Survey(NamedTuple):
 class RunFolder(FolderLayout):
     """A run folder, which need not exist yet. All that a run stores goes through it."""
 
-    def __init__(self, path: str | Path) -> None:
+    def __init__(self, path: str | Path, *, replaces_edits: bool = False) -> None:
         super().__init__(path)
+        self.replaces_edits = replaces_edits
+        self._receipts = Receipts(self.path, "run")
         self._data = DataFiles(self.data_path)
-
-    # Writing. Every file follows run.json, which follows the data, so workers need not see the data's file.
-
-    def create(self, path: Path) -> AbstractContextManager[BinaryIO]:
-        """A file of this folder, which appears whole or not at all."""
-        return atomic(path, [self.manifest_path])
-
-    def write_text(self, path: Path, text: str) -> None:
-        write_text(path, text, [self.manifest_path])
-
-    def restrict_to_data(self) -> None:
-        """Takes from the folder's files any access that the study's data files do not give."""
-        restrict(self.own_files(), self.path, data_paths(self.read_manifest().study))
-
-    def sources(self) -> list[Path]:
-        """The files whose modes limit who may read what is made from this run."""
-        return [self.manifest_path, *self.data_files(), *data_paths(self.read_manifest().study)]
 
     def protected(self) -> Protected:
         """What a command that reads this run must not replace."""
@@ -92,7 +81,7 @@ class RunFolder(FolderLayout):
                 from threshgrid.tasks.store.upgrade import upgraded_manifest  # slow to import
 
                 return upgraded_manifest(self.manifest_path.read_bytes(), self.data_path)
-            return Manifest.model_validate(content)
+            return Manifest.model_validate(self._with_details(content))
         except InputError:
             raise
         except (ValueError, KeyError, TypeError, AttributeError):
@@ -106,9 +95,28 @@ class RunFolder(FolderLayout):
             ) from None
 
     def write_manifest(self, manifest: Manifest) -> None:
-        sources = data_paths(manifest.study)
-        write_text(self.manifest_path, manifest.model_dump_json(indent=1), sources, durable=True)
-        self.restrict_to_data()
+        """Writes run.json, which people share. What it would tell of anyone's row goes beside the data."""
+        details = manifest.model_dump_json(include={"data": {"__all__": {"columns"}}, "left_out": True})
+        path = self.data_path / f"details-{digest(details)}.json"
+        write_text(path, details, private=True, durable=True)
+        shared = manifest.model_dump(mode="json", exclude={"data": {"__all__": {"columns"}}})
+        for name, record in manifest.data.items():
+            shared["data"][name]["columns"] = record.columns.outline().model_dump(mode="json")
+        shared |= {
+            "left_out": dict.fromkeys(manifest.left_out, "Its data has a fault."),
+            "details": path.name,
+        }
+        write_text(self.manifest_path, json.dumps(shared, indent=1, ensure_ascii=False), durable=True)
+
+    def _with_details(self, content: dict[str, Any]) -> dict[str, Any]:
+        """The content of run.json made whole, unless the data has been removed or damaged."""
+        path = self.data_path / content.pop("details")
+        with suppress(FileNotFoundError, UnicodeDecodeError):
+            if digest(text := path.read_text(encoding="utf-8")) in path.name:
+                details: dict[str, Any] = json.loads(text)
+                records = {name: record | details["data"][name] for name, record in content["data"].items()}
+                return content | details | {"data": records}
+        return content
 
     def manifest_key(self) -> str | None:
         """A hash of run.json, by which a worker checks that it sees the very run that the driver wrote."""
@@ -129,6 +137,8 @@ class RunFolder(FolderLayout):
         """Holds the folder for this driver, and clears away files that were left half written."""
         with liveness.held(self):
             self._remove_partials()
+            self._close_to_others()
+            self._adopt_outputs()
             try:
                 yield
             except BaseException:
@@ -140,6 +150,21 @@ class RunFolder(FolderLayout):
             for partial in named_like(folder, PARTIAL_NAME):
                 with suppress(OSError):
                     partial.unlink()
+
+    def _close_to_others(self) -> None:
+        """Leaves the copies of the data to their owner alone, however the folder came here."""
+        copies, is_shared = self.data_files(), len(self.data_files()) < len(list(self.data_path.glob("*")))
+        for path in (self.journal_path, self.packs_path, *copies, *[self.data_path] * (not is_shared)):
+            with suppress(OSError):  # only its owner may change a file's mode
+                path.chmod(path.stat().st_mode & OWNER_ONLY)
+
+    def _adopt_outputs(self) -> None:
+        """Issues the receipts that a folder lacks. An output that is newer than its stamp was edited."""
+        if not (self.path / RECEIPTS).exists():
+            stamped = self.stamp_path.stat().st_mtime if self.stamp_path.exists() else inf
+            for path in self.outputs():
+                if path.stat().st_mtime < stamped + COPY_SECONDS:
+                    self._receipts.issue(path, path)
 
     def used_bytes(self) -> int:
         total = 0
@@ -159,7 +184,7 @@ class RunFolder(FolderLayout):
         return self._data.has(record)
 
     def save_dataset(self, record: DataRecord, dataset: Dataset) -> None:
-        self._data.save(record, dataset, [self.manifest_path])
+        self._data.save(record, dataset)
 
     def load_dataset(self, record: DataRecord, extras: list[str] | None = None) -> Dataset:
         return self._data.load(record, extras)
@@ -183,11 +208,35 @@ class RunFolder(FolderLayout):
 
     # Outputs
 
+    def output(self, path: Path) -> AbstractContextManager[BinaryIO]:
+        """The page, a table or a figure. If the user has edited that file, it is written beside it."""
+        return self._receipts.create(path, self._beside)
+
+    def write_output(self, path: Path, text: str) -> None:
+        with self.output(path) as file:
+            file.write(text.encode())
+
+    def remove_output(self, path: Path) -> None:
+        """Removes an output that is out of date, unless the user has edited it."""
+        if self._receipts.may_replace(path):
+            path.unlink(missing_ok=True)
+
+    def edited_outputs(self) -> dict[Path, Path]:
+        """The outputs that were kept as the user had edited them, each with the one that stands beside it."""
+        beside = {path: path.with_stem(path.stem + FRESH) for path in self.outputs()}
+        for path, fresh in beside.items():
+            if fresh.exists() and self._receipts.may_replace(path):  # the edit has been given up since
+                self.remove_output(fresh)
+        return {path: fresh for path, fresh in beside.items() if fresh.exists()}
+
+    def _beside(self, path: Path) -> Path:
+        while not (self.replaces_edits or self._receipts.may_replace(path)):
+            path = path.with_stem(path.stem + FRESH)
+        return path
+
     def stamp_outputs(self) -> None:
         """Notes the state that the outputs were made from, and the hashes of those that are read again."""
-        self.write_text(
-            self.stamp_path, " ".join([self.state_key(), *map(file_sha256, self._gathered_paths)])
-        )
+        write_text(self.stamp_path, " ".join([self.state_key(), *map(file_sha256, self._gathered_paths)]))
 
     def has_stamped_outputs(self, state: str) -> bool:
         is_there = all(path.exists() for path in self._gathered_paths)
@@ -237,7 +286,6 @@ class RunFolder(FolderLayout):
             self.journal_path / record,
             bundle.tables_of(unit, attempt, answers),
             ((bundle.score_member(unit, name), kept.to_parquet()) for name, kept in scores.items()),
-            [self.manifest_path],
         )
 
     def read_scores(self, unit: Unit, name: ScoreSet, kept: Mapping[str, str]) -> Scores | None:
@@ -268,7 +316,7 @@ class RunFolder(FolderLayout):
 
     def mend(self, path: Path) -> None:
         """Rewrites a damaged bundle with only its whole units."""
-        bundle.merge_bundles(path, [path], [self.manifest_path])
+        bundle.merge_bundles(path, [path])
 
     def read_table(self, name: bundle.TableName) -> pa.Table:
         """The attempts or the answers of all bundles, as one table."""
@@ -301,7 +349,7 @@ class RunFolder(FolderLayout):
         await_files(self.journal_path, records, unless=target)
         try:
             if not target.exists():
-                bundle.merge_bundles(target, paths, [self.manifest_path, *paths[:1]])
+                bundle.merge_bundles(target, paths)
         except FileNotFoundError:
             if not target.exists():  # or else another call was quicker
                 raise

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
+from threshgrid.tasks.store.files import write_text
 from threshgrid.tasks.store.folder import RunFolder
 
 ENDED = (
@@ -41,7 +42,7 @@ class Heartbeat(BaseModel):
 
 
 def write_heartbeat(folder: RunFolder, heartbeat: Heartbeat) -> None:
-    folder.write_text(folder.driver_path, heartbeat.model_dump_json(indent=1))
+    write_text(folder.driver_path, heartbeat.model_dump_json(indent=1))
 
 
 def read_heartbeat(folder: RunFolder) -> Heartbeat | None:

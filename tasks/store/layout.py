@@ -9,7 +9,7 @@ from pathlib import Path
 from threshgrid.tasks.data.dataset import ARRAYS
 from threshgrid.tasks.store.bundle import is_bundle
 
-DATA_NAME = re.compile(rf"({'|'.join(ARRAYS)})-[0-9a-f]{{16}}\.npy|extras-[0-9a-f]{{16}}\.parquet")
+DATA_NAME = re.compile(rf"({'|'.join(ARRAYS)}|extras|details)-[0-9a-f]{{16}}\.(npy|parquet|json)")
 BUNDLE_NAME = re.compile(r"[0-9a-f]{16}(-\d+-\d+-[0-9a-f]{8})?\.zip")
 MANIFEST_KEYS = frozenset({"format_version", "study", "data", "designs", "arms", "earlier_arms", "versions"})
 
@@ -71,6 +71,11 @@ class FolderLayout:
     def is_among_outputs(self, path: Path) -> bool:
         return any(path.is_relative_to(folder) for folder in (self.tables_path, self.figures_path))
 
+    def outputs(self) -> list[Path]:
+        """The page, and all files among the tables and figures."""
+        found = (self.report_path, *self.tables_path.rglob("*"), *self.figures_path.rglob("*"))
+        return [path for path in found if path.is_file()]
+
     def data_files(self) -> list[Path]:
         return named_like(self.data_path, DATA_NAME)
 
@@ -86,4 +91,8 @@ class FolderLayout:
 
 
 def named_like(folder: Path, pattern: re.Pattern[str]) -> list[Path]:
-    return sorted(path for path in folder.glob("*") if pattern.fullmatch(path.name))
+    """The folder's files of that name. A folder that may not be read must not pass for an empty one."""
+    try:
+        return sorted(path for path in folder.iterdir() if pattern.fullmatch(path.name))
+    except (FileNotFoundError, NotADirectoryError):
+        return []

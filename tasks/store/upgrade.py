@@ -115,7 +115,8 @@ def read_as_begun(
         if record.recipe_version == 2 and is_same and own == old:
             dataset = read(Begun(record.identity, record.columns).pin(settings), before=record.columns)
             if identify(dataset := _split_as_release_2(dataset, record, settings)) == record.identity:
-                return Reread(replace(dataset, schema=record.columns), record.findings, 2)
+                schema = dataset.schema if record.columns.is_outline else record.columns
+                return Reread(replace(dataset, schema=schema), record.findings, 2)
     return None
 
 

@@ -80,9 +80,9 @@ class Tables:
         for name in MEAN_TABLES:
             table, path = getattr(self, name), self.folder.tables_path / f"{name}.csv"
             if len(table) or name in ALWAYS_WRITTEN:
-                self.folder.write_text(path, as_csv(table))
+                self.folder.write_output(path, as_csv(table))
             else:
-                path.unlink(missing_ok=True)  # an earlier study's
+                self.folder.remove_output(path)  # an earlier study's
 
     @cached_property
     def scores(self) -> Scorebook:

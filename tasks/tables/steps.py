@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
+from threshgrid.tasks.store.files import atomic
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.study.model import most_trusted
 from threshgrid.tasks.tables.gather import gather_results, gather_units
@@ -19,7 +20,7 @@ def gather(folder: RunFolder, judged: Sequence[pa.Table] | None = None) -> RunFo
     results, units = gather_results(folder, manifest, judged), gather_units(folder, manifest)
     folder.stamp_path.unlink(missing_ok=True)
     for path, table in ((folder.results_path, results), (folder.units_path, units)):
-        with folder.create(path) as file:
+        with atomic(path) as file:
             table.to_parquet(file, index=False)
     return folder
 

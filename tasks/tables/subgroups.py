@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from threshgrid.tasks.data.dataset import MIN_COMMON_ROWS
 from threshgrid.tasks.judge.scorebook import Scorebook, TestedFold
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.manifest import Manifest
@@ -75,7 +76,8 @@ def grouping(values: pd.Series, edges: tuple[float, ...]) -> Grouping:
         names = [f"under {edges[0]:.12g}", *middle, f"{edges[-1]:.12g} and over"]
         codes = np.searchsorted(edges, values.to_numpy(np.float64), side="right")
     else:
-        levels = values.value_counts().index[:MAX_LEVELS].sort_values()
+        counts = values.value_counts()
+        levels = counts.index[counts >= MIN_COMMON_ROWS][:MAX_LEVELS].sort_values()
         names = [*(f"{level:.12g}" if is_number else str(level) for level in levels), "(other)"]
         codes = levels.get_indexer(pd.Index(values)) % len(names)
     return Grouping(str(values.name), [*names, "(missing)"], np.where(present, codes, len(names)))

@@ -56,9 +56,7 @@ class Scorer:
 
     def score(self, model: FittedModel, rows: Rows) -> Scores:
         values = model.score(self.dataset.features, rows)
-        return Scores(
-            rows, self.dataset.labels[rows], values, model.prior, model.chosen_column(self.dataset.schema)
-        )
+        return Scores(rows, self.dataset.labels[rows], values, model.prior, model.chosen_column(self.dataset))
 
     @cached_property
     def holdout(self) -> Split:

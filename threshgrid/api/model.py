@@ -31,9 +31,8 @@ class Model:
         estimator: The fitted classifier, which takes encoded rows.
     """
 
-    def __init__(self, card: Card, estimator: Any, sources: Sequence[Path]) -> None:
+    def __init__(self, card: Card, estimator: Any) -> None:
         self.card, self.estimator = card, estimator
-        self._sources = sources  # whoever may not read these may not read the saved model
         self._predictor = Predictor(card, estimator)
         schema = card.columns
         self._classes = as_classes(pd.Series([schema.negative, schema.positive]), schema).array
@@ -51,7 +50,7 @@ class Model:
     @errors_in_callers_terms()
     def save(self, out: str | Path, *, force: bool = False) -> None:
         """Writes the folder that `load_model` and `threshgrid predict` read. `force` replaces a model."""
-        ModelFolder(out).save(self.card, self.estimator, self._sources, force=force)
+        ModelFolder(out).save(self.card, self.estimator, force=force)
 
     @errors_in_callers_terms()
     def predict(
@@ -66,12 +65,14 @@ class Model:
     ) -> pd.DataFrame:
         """A `score`, a `probability` and a `decision` for each row, or nulls if it cannot have them.
 
+        `caution` names a row's numbers that lie far out of training's range.
+
         Args:
             rows: A pandas frame, whose index is kept; a polars frame or an Arrow table; one record as a dict,
                 or a list of them; or the path of a file, whose id columns come first.
             top: Give only that many rows, the most urgent first.
             reasons: Add `reason_1` and so on: that many of the columns that raised the row's score most.
-            allow: Columns that may be absent, empty or on another scale.
+            allow: Columns that may be absent, empty, on another scale or recoded.
             skip_bad_rows: Give no decision for a row with a cell that cannot be read, and go on.
             settings: The file settings, such as `decimal` and `date_format`.
         """
@@ -79,7 +80,8 @@ class Model:
         if is_plain and (found := self._predictor.score_record(cast("Mapping[str, Any]", rows))):
             scores, notices = found
             _warn(notices)
-            return pd.DataFrame(scores.columns | {"decision": self._classes.take([int(scores.flagged[0])])})
+            decision = {"decision": self._classes.take([int(scores.flagged[0])])}
+            return pd.DataFrame(scores.columns | decision | self._predictor.cautions(scores.far_out))
 
         rows = _as_frame(rows)
         batch, tables = self._read(rows, allow, skip_bad_rows, settings)
@@ -101,17 +103,18 @@ class Model:
         rows: object,
         *,
         label: str | None = None,
+        no_labels: bool = False,
         prevalence: float | None = None,
         allow: str | Sequence[str] = (),
         skip_bad_rows: bool = False,
         **settings: Any,
     ) -> "ShownCheck":
-        """What the model delivers on new rows, beside its promise. Without labels, only alerts and shifts.
+        """What the model delivers on new rows, beside its promise. With `no_labels`, only its alerts.
 
         `label` and `prevalence` are those of training, unless they are given. The rest is as in `predict`.
         """
         batch, tables = self._read(_as_frame(rows), allow, skip_bad_rows, settings)
-        found = check(read_outcomes(batch, tables, label=label, prevalence=prevalence))
+        found = check(read_outcomes(batch, tables, label=label, no_labels=no_labels, prevalence=prevalence))
         _warn(map(in_callers_terms, found.notices))
         return ShownCheck(**vars(found))
 
@@ -133,8 +136,7 @@ class Model:
         """
         batch, tables = self._read(_as_frame(rows), allow, skip_bad_rows, settings)
         outcomes = read_outcomes(batch, tables, label=label, prevalence=prevalence, technique=technique)
-        files = [Path(rows)] if isinstance(rows, str | Path) else []
-        return Model(retune(outcomes, technique), self.estimator, [*self._sources, *files])
+        return Model(retune(outcomes, technique), self.estimator)
 
     def _read(
         self, rows: object, allow: str | Sequence[str], skip_bad_rows: bool, settings: dict[str, Any]
@@ -158,9 +160,7 @@ class ShownCheck(Check):
 @errors_in_callers_terms()
 def load_model(path: str | Path, *, trust: bool = False) -> Model:
     """The model that `fit` saved there. One that is a pickle can run any code, and needs `trust`."""
-    folder = ModelFolder(path)
-    card, estimator = folder.load(trust=trust)
-    return Model(card, estimator, [folder.card_path])
+    return Model(*ModelFolder(path).load(trust=trust))
 
 
 def _as_frame(rows: object) -> object:

@@ -16,7 +16,7 @@ from threshgrid.api.verdict import Verdict
 from threshgrid.cluster.forks import owns_process
 from threshgrid.deploy.choice import ArmNames, Choice, choose
 from threshgrid.deploy.export import every_arms_rows, held_out_rows
-from threshgrid.deploy.fit import fit_model, refuse_leaks
+from threshgrid.deploy.fit import fit_model, refuse_leaks, refuse_unfit
 from threshgrid.tasks.errors import InputError, suggest
 from threshgrid.tasks.fitting.learners import hasten_imports
 from threshgrid.tasks.store.folder import RunFolder
@@ -110,10 +110,11 @@ class Run:
         return Comparison(Summary(found[0]))
 
     @errors_in_callers_terms()
-    def fit(self, *, known: str | Sequence[str] = (), **arm: Unpack[ArmNames]) -> Model:
+    def fit(self, *, known: str | Sequence[str] = (), anyway: bool = False, **arm: Unpack[ArmNames]) -> Model:
         """An arm refitted on all the data, with its threshold. What is not named of the arm is the best.
 
         `known` names the likely leaks that are known when the decision is made. Any other stops the fit.
+        So does a run that is unfinished, or in which no model beats chance, unless it is wanted `anyway`.
         """
         from dask.system import CPU_COUNT  # slow to import
 
@@ -121,7 +122,9 @@ class Run:
             hasten_imports(self._manifest.study)
         choice = self.choose(**arm)
         refuse_leaks(choice, [known] if isinstance(known, str) else known)
-        return Model(*fit_model(self.folder, choice, threads=CPU_COUNT), self.folder.sources())
+        if not anyway:
+            refuse_unfit(self._tables, choice, self.tally)
+        return Model(*fit_model(self.folder, choice, threads=CPU_COUNT))
 
     def choose(self, **arm: Unpack[ArmNames]) -> Choice:
         """The arm and question that `scores` and `fit` take for these names."""

@@ -28,6 +28,14 @@ def check(
             help="Read the labels from this column. The default is the training file's label column.",
         ),
     ] = None,
+    no_labels: Annotated[
+        bool,
+        Option(
+            "--no-labels",
+            help="Say that no labels have come in yet, and judge only the share of rows that is flagged. By "
+            "default a file without labels is an error.",
+        ),
+    ] = False,
     prevalence: Annotated[
         float | None,
         Option(
@@ -78,7 +86,8 @@ def check(
 
     The command compares what the model does on these rows with its promise, which is what `fit` said to
     expect. It also names the columns that have changed since training. Its exit status is 1 if the model does
-    clearly worse than promised, or flags far more rows than its rule allows.
+    clearly worse than promised, or flags far more rows than its rule allows. It is 2 if the rows cannot be
+    read as the model needs them.
 
     Examples:
       threshgrid check model march.csv
@@ -99,10 +108,12 @@ def check(
     if out:
         ModelFolder(out).check_destination(force=force)
 
-    predictor = Predictor(*folder.load(trust=trust, only_to_score=not retune))
+    predictor = Predictor(*folder.load(trust=trust, hastens=True))
     batch = Batch(predictor, comma_list(allow) or (), skip_bad_rows=skip_bad_rows)
     tables = predictor.read(data, file_settings(settings, no_header or not predictor.card.file.header))
-    outcomes = read_outcomes(batch, tables, label=label, prevalence=prevalence, technique=technique)
+    outcomes = read_outcomes(
+        batch, tables, label=label, no_labels=no_labels, prevalence=prevalence, technique=technique
+    )
     found = checking.check(outcomes)
     for notice in found.notices:
         print_stderr(notice)
@@ -113,7 +124,7 @@ def check(
 
     if out:
         card = retuning.retune(outcomes, technique)
-        ModelFolder(out).save(card, predictor.estimator, [folder.card_path, data], force=force)
+        ModelFolder(out).save(card, predictor.estimator, force=force)
         say = print_stderr if as_json else print_stdout
         say(f"\nSaved a retuned model to {out}.")
         for line in model_lines(card):

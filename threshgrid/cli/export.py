@@ -37,13 +37,13 @@ def export(
     """
     from threshgrid.api.results import open_run
     from threshgrid.deploy.export import held_out_rows
-    from threshgrid.deploy.rows import HELD_OUT, rows_destination
+    from threshgrid.deploy.rows import rows_destination
 
     run = open_run(directory)
     folder = run.folder
-    destination = rows_destination(out, HELD_OUT, folder.protected(), force=force)
+    destination = rows_destination(out, "export", folder.protected(), force=force)
     choice = run.choose(**arm_names(dataset, classifier, sampler, ratio, technique, tune_on))
     rows = held_out_rows(folder, choice)
-    destination.write(rows, folder.sources())
+    destination.write(rows)
     summarize = print_stderr if destination.is_stdout else print_stdout
     summarize(f"Wrote {amount(len(rows), 'held-out row')} to {out}. They are from {choice.describe()}.")

@@ -16,14 +16,21 @@ from threshgrid.cli.options import (
     arm_names,
     comma_list,
 )
-from threshgrid.tasks.words import amount
-from threshgrid.terminal.streams import print_lines, print_stderr, print_stdout
+from threshgrid.terminal.streams import print_lines, print_stdout
 
 
 def fit(
     directory: RunArgument,
     out: Annotated[Path, Option(metavar="MODEL", help="Save the model in this folder.")],
     force: Annotated[bool, Option("--force", help="Replace a model that is already at --out.")] = False,
+    anyway: Annotated[
+        bool,
+        Option(
+            "--anyway",
+            help="Save a model even if the run is unfinished, or if no model beats chance. By default either "
+            "stops the command.",
+        ),
+    ] = False,
     known: Annotated[
         str | None,
         Option(
@@ -54,13 +61,8 @@ def fit(
 
     ModelFolder(out).check_destination(force=force)
     run, arm = open_run(directory), arm_names(dataset, classifier, sampler, ratio, technique, tune_on)
-    if left := run.tally.left:
-        print_stderr(
-            f"The run is unfinished ({amount(left, 'test')} to go), so a better model may yet come.",
-            style="yellow",
-        )
     print_stdout(f"Fitting {run.choose(**arm).describe()}.")
-    model = run.fit(known=comma_list(known) or (), **arm)
+    model = run.fit(known=comma_list(known) or (), anyway=anyway, **arm)
     model.save(out, force=force)
     print_lines(model_lines(model.card))
     print_stdout(f"Saved to {out}; its card.json has the details.")

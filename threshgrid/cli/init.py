@@ -62,4 +62,4 @@ def _write_new(path: Path, source: Path, remedy: str) -> None:
     from threshgrid.tasks.store.files import write_text
 
     target = check_destination(path, Protected(), lambda _: f"already exists. {remedy}")
-    write_text(target, source.read_text(encoding="utf-8"), sources=())
+    write_text(target, source.read_text(encoding="utf-8"))

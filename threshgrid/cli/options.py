@@ -42,7 +42,8 @@ RowsFile = Annotated[
 Force = Annotated[
     bool,
     Option(
-        "--force", help="Replace any file at --out. By default only this command's own output is replaced."
+        "--force",
+        help="Replace any file at --out. By default only this command's untouched output is replaced.",
     ),
 ]
 

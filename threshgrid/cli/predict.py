@@ -23,7 +23,8 @@ Allow = Annotated[
     str | None,
     Option(
         metavar="A,B",
-        help="Go on even if these columns are absent, much emptier than in training, or on another scale. By "
+        help="Go on even if these columns are absent, much emptier than in training, on another scale or "
+        "full of new values. By "
         "default no column may be.",
     ),
 ]
@@ -97,16 +98,16 @@ def predict(
     from threshgrid.deploy.model_folder import ModelFolder
     from threshgrid.deploy.predict import Batch, Predictor
     from threshgrid.deploy.queue import decided_rows
-    from threshgrid.deploy.rows import PREDICTIONS, rows_destination
+    from threshgrid.deploy.rows import rows_destination
 
     folder = ModelFolder(model)
-    predictor = Predictor(*folder.load(trust=trust, only_to_score=True))
+    predictor = Predictor(*folder.load(trust=trust, hastens=True))
     card, batch = predictor.card, Batch(predictor, comma_list(allow) or (), skip_bad_rows=skip_bad_rows)
-    destination = rows_destination(out, PREDICTIONS, folder.protected(card, data), force=force)
+    destination = rows_destination(out, "predict", folder.protected(card, data), force=force)
     copied = comma_list(ids) or ()
     tables = predictor.read(data, file_settings(settings, no_header or not card.file.header), copied)
     with threadpool_limits(1, "blas"):  # its idle threads would spin while the next piece is read
-        written = destination.write(decided_rows(batch, tables, copied, top, reasons), [data])
+        written = destination.write(decided_rows(batch, tables, copied, top, reasons))
 
     for name in batch.absent_ids:
         print_stderr(f"{data} lacks the id column {name!r}, so the output lacks it too.", style="yellow")

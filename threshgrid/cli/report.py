@@ -26,6 +26,10 @@ def report(
             "only those across all data sets are written.",
         ),
     ] = False,
+    force: Annotated[
+        bool,
+        Option("--force", help="Also replace the files that you have edited. By default they are kept."),
+    ] = False,
     compare: Annotated[
         str | None,
         _comparison(
@@ -107,7 +111,7 @@ def report(
             show_verdict(tables)
         print_stderr(f"Report: {folder.report_path}")
 
-    folder = RunFolder(directory)
+    folder = RunFolder(directory, replaces_edits=force)
     # This refuses what is not a run folder, before the lock would create it, and what cannot be compared.
     lineups(folder.read_manifest(), settings)
     if folder.is_in_use():

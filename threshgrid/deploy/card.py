@@ -1,9 +1,9 @@
-"""`card.json`: what a saved model is, where it cuts, and what to expect of it."""
+"""A saved model's card: what it is, where it cuts, what to expect of it, and how it reads rows."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PositiveInt, model_validator
 
 from threshgrid.tasks.data.profile import Profile
 from threshgrid.tasks.data.schema import Schema
@@ -14,7 +14,7 @@ from threshgrid.tasks.fitting.terms import Terms
 from threshgrid.tasks.study.learners import BY_NATIVE_FORMAT
 from threshgrid.tasks.study.model import Params
 from threshgrid.tasks.study.presets import BLEND
-from threshgrid.threshold import Calibration, OperatingPoint, Technique
+from threshgrid.threshold import Calibration, OperatingPoint, Technique, parse
 from threshgrid.threshold.objectives import Money
 
 FORMAT_VERSION = 3
@@ -27,12 +27,14 @@ def _known_format(name: str) -> str:
 
 
 EstimatorFormat = Annotated[str, AfterValidator(_known_format)]
+Share = Annotated[float, Field(ge=0, le=1)]
 FloatType = Literal["float32", "float64"]
 Flagging = Literal["some rows", "no row", "every row"]
 
 
 class _Part(BaseModel):
-    model_config = ConfigDict(frozen=True, protected_namespaces=())  # or pydantic 2.8 warns of `model_`
+    # Pydantic 2.8 would warn of the fields that start with `model_`.
+    model_config = ConfigDict(frozen=True, protected_namespaces=(), allow_inf_nan=False)
 
 
 class Expected(_Part):
@@ -47,9 +49,9 @@ class Expected(_Part):
     intervals: dict[str, tuple[float, float]] = Field(default_factory=dict)  # 95%, by measure
     recall_interval: tuple[float, float] | None  # 95%; None where the folds allow none
     false_alarms_in_10000_rows: float
-    prevalence: float | None = None  # the positives' share of the rows that it was tested on
+    prevalence: Share | None = None  # the positives' share of the rows that it was tested on
     constraints_met_in_folds: int | None
-    at_threshold: dict[str, float] = Field(default_factory=dict)  # this very one's rates on held-out rows
+    at_threshold: dict[str, Share] = Field(default_factory=dict)  # this very one's rates on held-out rows
     money: Money | None = None  # for a cost technique
 
 
@@ -57,9 +59,9 @@ class TrainingData(_Part):
     """The data that the model was fitted on."""
 
     name: str
-    rows: int
-    positives: int
-    prevalence: float | None
+    rows: PositiveInt
+    positives: PositiveInt
+    prevalence: Share | None
     file_sha256: str | None
     content: dict[str, str]
     places: tuple[str, ...] = ()  # a hash of each file's path, so that no output replaces the file
@@ -96,6 +98,13 @@ class Member(_Part):
     precision: FloatType
 
 
+class Probe(_Part):
+    """Made-up rows with the scores that the model gave them when it was saved."""
+
+    features: tuple[tuple[float | None, ...], ...]
+    scores: tuple[float, ...]
+
+
 class Card(_Part):
     format_version: int = FORMAT_VERSION
     threshold: float
@@ -120,17 +129,37 @@ class Card(_Part):
     # What `predict` needs besides the threshold
     model_format: EstimatorFormat
     estimator_sha256: str | None = None  # of its file
+    details_sha256: str | None = None
     runs_code_on_loading: bool
     precision: FloatType  # read it as `dtype`; the measure of this name is in `expected.means`
-    prior: float
+    prior: Share
     tuning_score_range: tuple[float, float]
     file: FileSettings
     columns: Schema
     encoder: Encoder | Terms
-    calibration: Calibration | None = None  # an older model may lack these four
+    calibration: Calibration | None = None  # an older model may lack these and all that follow
     profile: Profile | None = None
     linear: Linear | None = None
     negative_deciles: tuple[float, ...] = ()  # of what the threshold applies to, among negative rows
+    new_levels: dict[str, Share] | None = None  # by category, the share of rows that may well have a new one
+    probe: Probe | None = None
+
+    @model_validator(mode="after")
+    def _is_sound(self) -> Self:
+        parse(self.technique)
+        features, curve, means = len(self.columns.features), self.calibration, self.expected.means
+        if not all(0 <= means.get(rate, -1) <= 1 for rate in ("tpr", "fpr")):
+            raise ValueError("its promise lacks a recall and a false-alarm rate from 0 to 1")
+        if any(low > high for low, high in self.expected.intervals.values()):
+            raise ValueError("an interval of its promise ends before it starts")
+        if curve and not (
+            1 < len(curve.knots) == len(curve.log_odds)
+            and np.diff(curve.knots).min() > 0 <= np.diff(curve.log_odds).min()
+        ):
+            raise ValueError("its calibration is not a rising curve")
+        if self.columns.is_outline or (self.profile and len(self.profile.spreads) != features):
+            raise ValueError("it does not describe all of its columns")
+        return self
 
     @property
     def prevalence(self) -> float:
@@ -146,13 +175,6 @@ class Card(_Part):
         )
 
     @property
-    def takes_frame(self) -> bool:
-        """Whether the estimator takes the raw frame, and not encoded rows."""
-        return isinstance(self.encoder, Encoder) and any(
-            isinstance(one, Raw) for one in self.encoder.features
-        )
-
-    @property
     def formats(self) -> set[str]:
         """The formats of its estimator and of any members."""
         return {self.model_format, *(member.model_format for member in self.members)}
@@ -161,6 +183,11 @@ class Card(_Part):
     def dtype(self) -> type[np.floating]:
         """The type of float that the estimator takes its rows in."""
         return np.float32 if self.precision == "float32" else np.float64
+
+
+def takes_frame(encoder: Encoder | Terms) -> bool:
+    """Whether the estimator takes the raw frame, and not encoded rows."""
+    return isinstance(encoder, Encoder) and any(isinstance(one, Raw) for one in encoder.features)
 
 
 def rates_of(point: OperatingPoint) -> dict[str, float]:

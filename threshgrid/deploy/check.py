@@ -25,6 +25,8 @@ from threshgrid.threshold.objectives import Cost, MeasureObjective, Money, Objec
 RISK = 0.005
 DRAWS = 10_000
 MAX_RISK_RATIO = 1.1  # between the reviewed alerts and all alerts, for the former to stand for the latter
+MAX_FALL = 0.4  # the share of a promised measure that its own uncertainty can excuse
+APART_FACTOR = 4  # between the alerts raised and those expected
 ALWAYS_JUDGED = ("tpr", "precision", "fpr")
 
 Status = Literal["kept", "broken", "unknown"]
@@ -45,6 +47,7 @@ class Comparison:
     promised: Figure
     delivered: Figure | None  # None if the labels cannot show it
     broken: bool = False
+    least: float | None = None  # that keeps the promise, however wide that is; None if lower is better
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,7 @@ class Check:
         budget: For a technique that caps the share flagged, how that was kept. It needs no labels.
         money: For a cost technique, what was delivered.
         alerts: How many rows were flagged, and how many the card expects.
+        alerts_are_broken: Whether those two are wholly apart, where no labels show why.
         shifts: The columns that have clearly moved since training.
     """
 
@@ -82,13 +86,15 @@ class Check:
     budget: Budget | None
     money: Money | None
     alerts: Alerts
+    alerts_are_broken: bool
     shifts: list[Shift]
     notices: list[str]
 
     @property
     def broken(self) -> bool:
-        """Whether any measure is worse than promised, or the budget is far exceeded, beyond chance."""
-        return any(one.broken for one in self.measures.values()) or bool(self.budget and self.budget.broken)
+        """Whether any measure, the budget or the number of alerts is worse than chance explains."""
+        is_over_budget = bool(self.budget and self.budget.broken)
+        return any(one.broken for one in self.measures.values()) or is_over_budget or self.alerts_are_broken
 
     @property
     def is_measured(self) -> bool:
@@ -97,7 +103,14 @@ class Check:
 
     @property
     def status(self) -> Status:
-        return "broken" if self.broken else "kept" if self.is_measured else "unknown"
+        """A promise is kept only if the model caught something, and no measure lies below its least."""
+        shown = {
+            name: one.delivered.value > 0 and one.delivered.value >= one.least
+            for name, one in self.measures.items()
+            if one.delivered and one.least is not None
+        }
+        has_evidence = any(shown.get(name) for name in ("tpr", "precision")) and all(shown.values())
+        return "broken" if self.broken else "kept" if has_evidence else "unknown"
 
     def as_json(self) -> str:
         alerts = asdict(self.alerts) | {"rate": self.alerts.rate, "is_far": self.alerts.is_far}
@@ -113,27 +126,31 @@ def check(outcomes: Outcomes) -> Check:
     judged = {one.name: one for one in (*usual, objective) if one and one.name in expected.means}
     delivered, measures = _delivery(outcomes, judged.values()), {}
     for name, one in judged.items():
-        promised, figure = _promise(expected, name), delivered.get(name)
-        if name == "precision":
-            promised = Figure(*(min(end * _risk_ratio(outcomes), 1.0) for end in astuple(promised)))
-        measures[name] = Comparison(promised, figure, bool(figure and _falls_short(promised, figure, one)))
+        scale, figure = _risk_ratio(outcomes) if name == "precision" else None, delivered.get(name)
+        promised, least = _promise(expected, name), None if one.minimizes else _least(expected, name)
+        if scale and least is not None:
+            promised, least = Figure(*(min(end * scale, 1.0) for end in astuple(promised))), least * scale
+        measures[name] = Comparison(
+            promised, figure, bool(figure and _falls_short(promised, figure, least)), least
+        )
 
     money = None
     if isinstance(objective, Cost) and "cost" in delivered:
         money = Money.of(delivered["cost"].value, *objective.of_extremes(outcomes.curve))
-    shifts = {shift.column: shift for shift in batch.shifts()}
-    shifts |= {column: Shift(column, fault) for column, fault in batch.faults().items()}
     labelled: Labelled = "all" if outcomes.is_complete else "alerts" if outcomes.flagged.any() else "none"
-    counted = outcomes.flagged | outcomes.is_complete
+    counted, shares = outcomes.flagged | outcomes.is_complete, _flagged_shares(outcomes)
     return Check(
         labelled=labelled,
         labelled_rows=int(counted.sum()),
         positives=int((counted & outcomes.labels).sum()),
         measures=measures,
-        budget=_budget(outcomes),
+        budget=None if shares is None else _budget(batch.predictor.technique, shares),
         money=money,
         alerts=_alerts(outcomes),
-        shifts=list(shifts.values()),
+        alerts_are_broken=labelled != "all"
+        and shares is not None
+        and _are_apart(shares, batch.card.alert_rate),
+        shifts=batch.shifts(),
         notices=[*batch.notices(), *_notices(outcomes)],
     )
 
@@ -146,17 +163,32 @@ def _promise(expected: Expected, name: str) -> Figure:
     return Figure(value, max(low + min(own - value, 0), floor), min(high + max(own - value, 0), ceiling))
 
 
-def _budget(outcomes: Outcomes) -> Budget | None:
-    """The share flagged beside the technique's cap on it, if it has one and the rows stand for all."""
-    constraints = outcomes.batch.predictor.technique.constraints
-    caps = [one.cap_on_alerts for one in constraints if one.is_alert_budget and one.cap_on_alerts]
-    if not caps or outcomes.workload is None or not outcomes.workload.weights.any():
+def _least(expected: Expected, name: str) -> float:
+    value = min(expected.means[name], expected.at_threshold.get(name, 1))
+    return value - MAX_FALL * abs(value)
+
+
+def _flagged_shares(outcomes: Outcomes) -> Floats | None:
+    """The share of rows flagged, and then shares that might have been. None unless the rows stand for all."""
+    if outcomes.workload is None or not outcomes.workload.weights.any():
         return None
     flagged, weights, groups = outcomes.workload
     random, everyone = np.random.default_rng(0), np.ones_like(flagged)
     over, under = (_totals(weights, side, everyone, groups, random) for side in (flagged, ~flagged))
-    shares = over / (over + under)
+    return over / (over + under)
+
+
+def _budget(technique: threshold.Technique, shares: Floats) -> Budget | None:
+    """The share flagged beside the technique's cap on it, if it has one."""
+    caps = [one.cap_on_alerts for one in technique.constraints if one.is_alert_budget and one.cap_on_alerts]
+    if not caps:
+        return None
     return Budget(min(caps), _figure(shares), bool(np.quantile(shares[1:], RISK) > FAR_FACTOR * min(caps)))
+
+
+def _are_apart(shares: Floats, expected: float) -> bool:
+    low, high = np.quantile(shares[1:], [RISK, 1 - RISK])
+    return bool(high < expected / APART_FACTOR or low > expected * APART_FACTOR)
 
 
 def _risk_ratio(outcomes: Outcomes) -> float:
@@ -209,12 +241,16 @@ def _figure(drawn: Floats) -> Figure:
     return Figure(seen, min(low, seen), max(high, seen))
 
 
-def _falls_short(promised: Figure, delivered: Figure, objective: Objective) -> bool:
-    """Whether the delivery is worse by more than both intervals together allow (Zou and Donner's rule)."""
-    lower, higher = (promised, delivered) if objective.minimizes else (delivered, promised)
-    reach = hypot(lower.high - lower.value, higher.value - higher.low)
-    quantile = NormalDist().inv_cdf
-    return higher.value - lower.value > reach * quantile(1 - RISK) / quantile(0.975) + 1e-6
+def _falls_short(promised: Figure, delivered: Figure, least: float | None) -> bool:
+    """Whether the delivery is worse by more than both intervals together allow (Zou and Donner's rule).
+
+    A wide promise excuses no fall below `least`. That is None for a measure of which less is better.
+    """
+    widening = NormalDist().inv_cdf(1 - RISK) / NormalDist().inv_cdf(0.975)
+    lower, higher = (promised, delivered) if least is None else (delivered, promised)
+    upward, downward = widening * (lower.high - lower.value), widening * (higher.value - higher.low)
+    downward = downward if least is None else min(downward, promised.value - least)
+    return higher.value - lower.value > hypot(upward, downward) + 1e-6
 
 
 def _alerts(outcomes: Outcomes) -> Alerts:

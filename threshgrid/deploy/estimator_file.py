@@ -14,7 +14,7 @@ import cloudpickle
 import numpy as np
 from pydantic import TypeAdapter
 
-from threshgrid.deploy.card import Card, EstimatorFormat, Member
+from threshgrid.deploy.card import Card, EstimatorFormat, Member, takes_frame
 from threshgrid.tasks.fitting.blend import Blend, Weights
 from threshgrid.tasks.fitting.encoder import Encoder
 from threshgrid.tasks.fitting.imports import import_class
@@ -51,6 +51,17 @@ def learner_of(saved: Card | Member) -> Learner:
     """What it takes to score rows with a saved estimator."""
     learner = BY_NATIVE_FORMAT.get(saved.model_format) or Learner(saved.classifier)
     return replace(learner, dtype=np.dtype(saved.precision).type)
+
+
+def model_of(card: Card, estimator: Any) -> FittedModel:
+    return FittedModel(learner_of(card), card.encoder, estimator, card.prior)
+
+
+def may_hold_rows(card: Card, estimator: Any) -> bool:
+    """Whether the model may keep training rows or levels, as nearest neighbours do. No built-in one does."""
+    built_in = {learner.path.rpartition(".")[2] for learner in BUILT_IN.values()}
+    models = estimator.members if card.members else [model_of(card, estimator)]
+    return any(type(one.estimator).__name__ not in built_in or takes_frame(one.encoder) for one in models)
 
 
 def to_bytes(estimator: Any, saved: Card | Member) -> bytes:

@@ -1,6 +1,7 @@
 """Training the chosen arm on all the rows, and writing its card. The judge has made every choice."""
 
 import logging
+import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from math import isnan
@@ -12,10 +13,16 @@ from threadpoolctl import threadpool_limits
 from threshgrid import threshold
 from threshgrid.analysis.wording import no_threshold_remedy
 from threshgrid.deploy.card import Card, Expected, FloatType, Member, TrainingData, rates_of, rule_of
-from threshgrid.deploy.choice import Choice
+from threshgrid.deploy.choice import ArmNames, Choice, choose
 from threshgrid.deploy.cutoff import Cutoff, find_cutoff
 from threshgrid.deploy.estimator_file import format_for
-from threshgrid.deploy.summaries import as_linear, marked_rows, population
+from threshgrid.deploy.summaries import (
+    as_linear,
+    marked_rows,
+    new_level_shares,
+    population,
+    without_rare_levels,
+)
 from threshgrid.tasks.data.profile import Profile
 from threshgrid.tasks.data.settings import FileSettings
 from threshgrid.tasks.errors import InputError, suggest
@@ -24,7 +31,7 @@ from threshgrid.tasks.fitting.imports import MOVED, search_also, version_of
 from threshgrid.tasks.fitting.learners import Learner, learner_for
 from threshgrid.tasks.fitting.model import FittedModel
 from threshgrid.tasks.fitting.samplers import sampler_path
-from threshgrid.tasks.fitting.splits import ALL_ROWS, Rows
+from threshgrid.tasks.fitting.splits import ALL_ROWS, Rows, Splitter
 from threshgrid.tasks.fitting.terms import Terms, Value
 from threshgrid.tasks.judge.rule import Rule, rule_of_scores, saved_rule
 from threshgrid.tasks.judge.scorebook import Scorebook
@@ -34,11 +41,14 @@ from threshgrid.tasks.store.destination import place_of
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.manifest import Arm, Manifest, Unit
 from threshgrid.tasks.store.records import Scores, ScoreSet
+from threshgrid.tasks.store.tally import Tally
 from threshgrid.tasks.study.presets import BLEND
 from threshgrid.tasks.tables.gather import counts_of
 from threshgrid.tasks.tables.money import extreme_costs, promised_money
+from threshgrid.tasks.tables.reduction import Tables
 from threshgrid.tasks.tables.selection import Selection
 from threshgrid.tasks.units.scoring import Scorer
+from threshgrid.tasks.words import amount
 from threshgrid.threshold.measures import SPELLINGS
 from threshgrid.threshold.objectives import Money
 
@@ -55,6 +65,26 @@ def refuse_leaks(choice: Choice, known: Sequence[str]) -> None:
             raise InputError(f"The model has no column {name!r} (named in --known). {hint}")
     if leaks := unconfirmed(choice.manifest.open_leaks(dataset), known):
         raise InputError(f"{describe_leaks(leaks)} No model was saved. {leak_remedy(leaks)}")
+
+
+def refuse_unfit(tables: Tables, choice: Choice, tally: Tally) -> None:
+    """Refuses a run that was interrupted, or in which no model beats chance."""
+    chosen, remedy = choice.selection, "To save a model all the same, pass --anyway."
+    if tally.left:
+        raise InputError(
+            f"The run is unfinished, with {amount(tally.left, 'test')} to go. No model was saved. To go on "
+            f"with it: threshgrid run {shlex.quote(str(tables.folder.path))}\n{remedy}"
+        )
+    question: ArmNames = {
+        "dataset": chosen.arm.dataset,
+        "technique": chosen.technique,
+        "tune_on": chosen.tune_on,
+    }
+    if chosen.promise.beats_chance is False and not choose(tables, question).selection.promise.beats_chance:
+        raise InputError(
+            "No model of this run beats chance, so none was saved. Add columns that tell more about the "
+            f"event, or more rows that have it. {remedy}"
+        )
 
 
 def fit_model(folder: RunFolder, choice: Choice, threads: int = 1) -> tuple[Card, Any]:
@@ -116,12 +146,13 @@ def fit_model(folder: RunFolder, choice: Choice, threads: int = 1) -> tuple[Card
         prior=model.prior,
         tuning_score_range=(rule.tuning.values.min(), rule.tuning.values.max()),
         file=FileSettings(header=settings.header),
-        columns=record.columns,
+        columns=without_rare_levels(record.columns, dataset.features, dataset.groups),
         encoder=model.encoder,
         calibration=cutoff.calibration,
         profile=Profile.of(record.columns, sample),
         linear=as_linear(model, sample),
         negative_deciles=cutoff.negative_deciles,
+        new_levels=new_level_shares(Splitter(dataset, arm.recipe.splits, arm.recipe.seed)),
     )
     return card, model.estimator
 

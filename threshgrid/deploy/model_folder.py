@@ -1,23 +1,25 @@
-"""A saved model: a folder with a card and an estimator."""
+"""A saved model: a folder with a card that can be shared, the card's details, and an estimator."""
 
 import hashlib
+import json
 import shutil
 import time
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
-from threshgrid.deploy.bare import stand_in
 from threshgrid.deploy.card import FORMAT_VERSION, Card
-from threshgrid.deploy.estimator_file import FILE_NAMES, from_bytes, to_bytes
+from threshgrid.deploy.estimator_file import FILE_NAMES, from_bytes, may_hold_rows, to_bytes
+from threshgrid.deploy.probe import probe_of, refuse_unsound
 from threshgrid.tasks.errors import InputError
-from threshgrid.tasks.fitting.imports import search_also
-from threshgrid.tasks.store.access import copy_access
+from threshgrid.tasks.fitting.imports import import_without_sklearn, search_also
 from threshgrid.tasks.store.destination import ANOTHER_NAME, Protected, check_destination
-from threshgrid.tasks.store.files import atomic, partial_beside
+from threshgrid.tasks.store.files import OWNER_ONLY, atomic, copy_access, partial_beside
 
+# The parts of a card that tell of levels and values, and so stay out of card.json
+DETAILS = {"data", "columns", "encoder", "profile", "linear", "probe"}
+REMEDY = "Restore the whole folder, or fit the model again into a new one."
 RETRY_SECONDS = (0.01, 0.05, 0.2, 0.5)  # while `save` swaps the folder, it is absent for an instant
 
 
@@ -25,6 +27,7 @@ class ModelFolder:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).expanduser().absolute()
         self.card_path = self.path / "card.json"
+        self.details_path = self.path / "details.json"
 
     def check_destination(self, *, force: bool) -> Path:
         """The folder to save in, with links resolved. `force` allows a saved model there, and no more."""
@@ -34,34 +37,26 @@ class ModelFolder:
                 card, _content = self._read()
             except InputError:
                 return f"exists and is not a saved model, or is an incomplete one. {ANOTHER_NAME}"
-            if others := set(self.path.iterdir()) - {self.card_path, self._estimator_path(card)}:
+            if others := set(self.path.iterdir()) - set(self._paths(card)):
                 return f"holds {min(others).name}, which is not part of the saved model. {ANOTHER_NAME}"
             return None if force else "already holds a model. Give --out another name, or pass --force."
 
         return check_destination(self.path, Protected(), objection, is_folder=True, is_swapped=True)
 
-    def save(self, card: Card, estimator: Any, sources: Sequence[Path], *, force: bool = False) -> None:
-        """Writes the model, for no more readers than `sources` have.
+    def save(self, card: Card, estimator: Any, *, force: bool = False) -> None:
+        """Writes the model. One that may hold training rows is for its owner alone, as they are.
 
         The folder is swapped whole, so that a card never stands beside another model's estimator.
         """
-        content = to_bytes(estimator, card)
-        card = card.model_copy(
-            update={"estimator_sha256": hashlib.sha256(content).hexdigest(), "format_version": FORMAT_VERSION}
-        )
-        target = self.check_destination(force=force)
+        files, target = _files_of(card, estimator), self.check_destination(force=force)
         fresh, old = partial_beside(target), partial_beside(target)
-        old_estimator = next(target.glob("model.*"), None)
         try:
-            fresh.mkdir(parents=True)
-            if target.exists():
-                copy_access(target.stat(), fresh)
-            for name, written, replacing in (
-                (self.card_path.name, card.model_dump_json(indent=2).encode(), self.card_path),
-                (FILE_NAMES[card.model_format], content, old_estimator),
-            ):
-                with atomic(fresh / name, sources, durable=True, replacing=replacing) as file:
-                    file.write(written)
+            fresh.mkdir(OWNER_ONLY if may_hold_rows(card, estimator) else 0o777, parents=True)
+            copy_access(target, fresh)
+            for name, content in files.items():
+                with atomic(fresh / name, durable=True) as file:
+                    copy_access(target / self.card_path.name, Path(file.name))
+                    file.write(content)
             if target.exists():
                 target.rename(old)
             fresh.rename(target)
@@ -71,10 +66,10 @@ class ModelFolder:
             for scratch in (fresh, old):
                 shutil.rmtree(scratch, ignore_errors=True)
 
-    def load(self, *, trust: bool = False, only_to_score: bool = False) -> tuple[Card, Any]:
+    def load(self, *, trust: bool = False, hastens: bool = False) -> tuple[Card, Any]:
         """The card and the estimator of one model, even while another is saved in its place.
 
-        A process that needs it `only_to_score` may get a stand-in, which is quicker to load.
+        Only a process that runs no other code `hastens`, by leaving out imports that scoring does not need.
         """
         card, content = self._read_patiently()
         if "pickle" in card.formats:
@@ -89,9 +84,9 @@ class ModelFolder:
                 from threshgrid.tasks.store.upgrade import upgraded_estimator  # slow to import
 
                 content = upgraded_estimator(content, card.model_format, card.format_version)
-            if only_to_score and (bare := stand_in(card, content)):
-                return card, bare
-            return card, from_bytes(content, card)
+            if hastens and "lightgbm" in card.formats and "pickle" not in card.formats:
+                import_without_sklearn("lightgbm")
+            estimator = from_bytes(content, card)
         except MemoryError:
             raise
         except Exception as error:  # each format has its own
@@ -100,29 +95,38 @@ class ModelFolder:
                 f"Cannot load {self._estimator_path(card)}: {reason} Check that the file is whole, and that "
                 f"the libraries in {self.card_path.name} are installed."
             ) from None
+        refuse_unsound(self.path, card, estimator)
+        return card, estimator
 
     def protected(self, card: Card, *inputs: Path) -> Protected:
         """What a command that uses this model must not replace, with its other `inputs`."""
         return Protected(
-            inputs=(*inputs, self.card_path, self._estimator_path(card)),
+            inputs=(*inputs, *self._paths(card)),
             training_hashes=[card.data.file_sha256] if card.data.file_sha256 else (),
             training_places=card.data.places,
         )
 
     def read_card(self) -> Card:
         try:
-            card = Card.model_validate_json(self.card_path.read_bytes())
+            content = json.loads(self.card_path.read_bytes())
+            if content["format_version"] > FORMAT_VERSION:
+                raise InputError(f"{self.path} was written by a newer threshgrid. Upgrade to open it.")
+            if sha256 := content.get("details_sha256"):
+                content |= json.loads(_read_part(self.details_path, sha256))
+            return Card.model_validate(content)
         except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
             raise InputError(
                 f"{self.path} is not a saved model. To make one: threshgrid fit DIR --out MODEL"
             ) from None
+        except InputError:
+            raise
         except ValidationError as error:
-            raise InputError(
-                f"{self.card_path} is damaged, or comes from a newer threshgrid: {error.errors()[0]['msg']}."
-            ) from None
-        if card.format_version > FORMAT_VERSION:
-            raise InputError(f"{self.path} was written by a newer threshgrid. Upgrade to open it.")
-        return card
+            first = error.errors()[0]
+            fault = ": ".join(filter(None, [".".join(map(str, first["loc"])), first["msg"]]))
+            fault = fault.removeprefix("Value error, ").rstrip(".")
+            raise InputError(f"{self.card_path} is damaged ({fault}). {REMEDY}") from None
+        except (ValueError, KeyError, TypeError):
+            raise InputError(f"{self.card_path} is damaged, or is no model's card. {REMEDY}") from None
 
     def _read_patiently(self) -> tuple[Card, bytes]:
         for seconds in RETRY_SECONDS:
@@ -135,20 +139,44 @@ class ModelFolder:
     def _read(self) -> tuple[Card, bytes]:
         card = self.read_card()
         path = self._estimator_path(card)
-        remedy = "Restore the whole folder, or fit the model again into a new one."
-        try:
-            content = path.read_bytes()
-        except FileNotFoundError:
-            raise InputError(f"{path} is missing. {remedy}") from None
-        if card.estimator_sha256 is None:  # then all that can be known is that no swap came between
-            belongs = self.read_card().model_dump_json() == card.model_dump_json()
-        else:
-            belongs = hashlib.sha256(content).hexdigest() == card.estimator_sha256
-        if not belongs:
-            raise InputError(
-                f"{path} is damaged, or is not the file that was saved with this card.json. {remedy}"
-            )
+        content = _read_part(path, card.estimator_sha256)
+        # Without a hash, all that can be known is that no swap came between.
+        if not card.estimator_sha256 and self.read_card() != card:
+            raise InputError(f"{self.path} was replaced while it was read. Try again.")
         return card, content
+
+    def _paths(self, card: Card) -> tuple[Path, ...]:
+        return self.card_path, self.details_path, self._estimator_path(card)
 
     def _estimator_path(self, card: Card) -> Path:
         return self.path / FILE_NAMES[card.model_format]
+
+
+def _read_part(path: Path, sha256: str | None) -> bytes:
+    try:
+        content = path.read_bytes()
+    except FileNotFoundError:
+        raise InputError(f"{path} is missing. {REMEDY}") from None
+    if sha256 and hashlib.sha256(content).hexdigest() != sha256:
+        raise InputError(
+            f"{path} is damaged, or is not the file that was saved with this card.json. {REMEDY}"
+        )
+    return content
+
+
+def _files_of(card: Card, estimator: Any) -> dict[str, bytes]:
+    """What a model's folder holds, by name."""
+    content = to_bytes(estimator, card)
+    card = card.model_copy(update={"probe": probe_of(card, estimator), "format_version": FORMAT_VERSION})
+    details = card.model_dump_json(include=DETAILS).encode()
+    shared = card.model_dump(mode="json", exclude=DETAILS) | {
+        "estimator_sha256": hashlib.sha256(content).hexdigest(),
+        "details_sha256": hashlib.sha256(details).hexdigest(),
+        "data": card.data.model_dump(mode="json", exclude={"marked_rows"}),
+        "columns": card.columns.outline().model_dump(mode="json", exclude_defaults=True),
+    }
+    return {
+        "card.json": json.dumps(shared, indent=2, ensure_ascii=False).encode(),
+        "details.json": details,
+        FILE_NAMES[card.model_format]: content,
+    }

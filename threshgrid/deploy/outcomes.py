@@ -22,6 +22,7 @@ MIN_COVERAGE = 0.9  # between the shares of alerts and of other rows that have a
 MAX_SEEN = 0.2  # of the rows; up to this share may equal training rows by chance
 MIN_MARKED = 3
 CHANCE = 1e-3  # that rows which stand for all are taken to have been picked
+LABELS_REMEDY = "Name the column of labels with --label. If none have come in yet, pass --no-labels."
 
 
 class Decisions(NamedTuple):
@@ -60,20 +61,28 @@ def read_outcomes(
     tables: Iterable[Table],
     *,
     label: str | None = None,
+    no_labels: bool = False,
     prevalence: float | None = None,
     technique: str | None = None,
 ) -> Outcomes:
     """Scores the rows, and reads their labels and the costs of the model's technique and of `technique`.
 
-    `label` and `prevalence` are training's, unless they are given.
+    `label` and `prevalence` are training's, unless they are given. Rows that would stop `predict` are
+    refused, and so are rows without any label, unless the caller says that there are `no_labels`.
     """
     card = batch.card
     if card.profile is None:
         raise too_old("promise that can be checked")
     costs = {*batch.predictor.technique.columns, *threshold.parse(technique or card.technique).columns}
+    if label and no_labels:
+        raise InputError("Give either --label or --no-labels.")
+    label = None if no_labels else label or card.columns.label
     rows = pd.concat([_columns(batch, piece, label, costs) for piece in map(batch.score, tables)])
+    batch.refuse_faults()
     if rows.empty:
         raise InputError(f"{batch.source} has no row that can be scored, so there is nothing to check.")
+    if label and rows["label"].isna().all():
+        raise InputError(f"{batch.source} has no label in the column {label!r}. {LABELS_REMEDY}")
     labelled = rows["label"].notna().groupby(rows["flagged"]).mean()
     is_even = bool(labelled.get(False, 0) > 0 and labelled.min() >= MIN_COVERAGE * labelled.max())
     were_picked = _were_picked(card, rows)
@@ -134,8 +143,7 @@ def _were_seen(card: Card, hashes: pd.Series) -> bool:
 def _columns(batch: Batch, piece: Piece, label: str | None, costs: Iterable[str]) -> pd.DataFrame:
     """All that is kept of a piece's scored rows."""
     card, new, table, scored = batch.card, piece.new, piece.new.table, ~np.isnan(piece.scores.score)
-    name = table.match(card.columns.label) if label is None else table.find(label, "--label")
-    labels = _labels(new, name) if name else np.full(len(table), np.nan)
+    labels = _labels(new, label) if label else np.full(len(table), np.nan)
     needed, weight = scored & ~np.isnan(labels), card.data.weight and table.match(card.data.weight)
     bad = np.zeros(len(table), dtype=bool)
     amounts = partial(new.amounts, needed=needed, bad=bad if batch.skips_bad_rows else None)
@@ -164,8 +172,12 @@ def _readable_weights(new: NewRows, name: str, rows: Flags) -> Floats:
     return np.where(lacking, np.nan, weights)
 
 
-def _labels(new: NewRows, name: str) -> Floats:
+def _labels(new: NewRows, label: str) -> Floats:
     """1 for a positive row, 0 for a negative one, and NaN for one without a label."""
+    try:
+        name = new.table.find(label)
+    except InputError as error:
+        raise InputError(f"{error} {LABELS_REMEDY}") from None
     schema, found = new.schema, read_categories(new.table, name)
     known = KnownLevels((schema.negative, schema.positive), {})
     codes = {fold(level): code for code, level in found.aliases.items()}

@@ -14,7 +14,7 @@ import numpy as np
 
 from threshgrid import threshold
 from threshgrid.deploy.card import Card
-from threshgrid.deploy.estimator_file import learner_of
+from threshgrid.deploy.estimator_file import learner_of, model_of
 from threshgrid.tasks.data.categories import UNSEEN
 from threshgrid.tasks.data.dataset import Flags, Floats
 from threshgrid.tasks.data.encode import NewRows
@@ -23,7 +23,7 @@ from threshgrid.tasks.data.formats.files import read_pieces, read_table
 from threshgrid.tasks.data.profile import RowSample, Shift
 from threshgrid.tasks.data.record import RecordReader
 from threshgrid.tasks.data.settings import FileSettings
-from threshgrid.tasks.data.shifts import column_faults, unit_faults
+from threshgrid.tasks.data.shifts import column_faults, refuse_faults, unit_faults, usual_range
 from threshgrid.tasks.data.table import Table
 from threshgrid.tasks.errors import InputError, suggest
 from threshgrid.tasks.fitting.model import FittedModel
@@ -42,6 +42,7 @@ class Scores(NamedTuple):
     probability: Floats | None  # None for a model that was saved with no calibration
     gain: Floats | None  # for `expected_cost`
     cut: float
+    far_out: Flags  # by row and feature, whether a number lies far beyond those of training
 
     @property
     def priority(self) -> Floats:
@@ -122,7 +123,18 @@ class Predictor:
             cut = self.technique.carry_over(cut, card.tuning_score_range, scores[rows])
         priorities = self.technique.priorities(scores, card.calibration, costs) if len(scores) else scores
         probability = None if card.calibration is None else card.calibration(scores)
-        return Scores(scores, probability, priorities if self.technique.ranks_by_gain else None, cut)
+        far_out = ((features < self._range[0]) | (features > self._range[1])) & usable[:, None]
+        return Scores(scores, probability, priorities if self.technique.ranks_by_gain else None, cut, far_out)
+
+    def cautions(self, far_out: Flags) -> dict[str, Any]:
+        """The column `caution`, which names each row's numbers that lie far out. An older model has none."""
+        names, cautions = (
+            np.array([one.name for one in self.card.columns.features]),
+            np.full(len(far_out), None),
+        )
+        for row in np.flatnonzero(far_out.any(axis=1)):
+            cautions[row] = f"Far out of range: {', '.join(names[far_out[row]])}"
+        return {} if self.card.new_levels is None else {"caution": cautions}
 
     def score_record(self, record: Mapping[str, Any]) -> tuple[Scores, list[str]] | None:
         """One record's scores and the notices, the quick way. None unless its values are plain."""
@@ -131,14 +143,13 @@ class Predictor:
             return None
         scores = self.score(features, np.array([True]), costs)
         return scores, [
-            *self.about_categories((features == UNSEEN).sum(axis=0)),
+            *self.about_values((features == UNSEEN).sum(axis=0), scores.far_out.sum(axis=0)),
             *self.about_model(scores.cut),
         ]
 
     @cached_property
     def model(self) -> FittedModel:
-        card = self.card
-        return FittedModel(learner_of(card), card.encoder, self.estimator, card.prior)
+        return model_of(self.card, self.estimator)
 
     @cached_property
     def technique(self) -> threshold.Technique:
@@ -149,17 +160,20 @@ class Predictor:
         """The columns that a decision needs besides the features."""
         return self.technique.columns if self.technique.ranks_by_gain else ()
 
-    def about_categories(self, unseen: Iterable[int]) -> Iterator[str]:
-        """Notices on how many rows have an unseen level, given that count for each feature."""
-        for feature, count in zip(self.card.columns.features, unseen, strict=True):
-            if feature.levels is not None and count:
-                yield f"{feature.name} has a category that the model never saw in {amount(count, 'row')}."
+    def about_values(self, unseen: Iterable[int], far_out: Iterable[int]) -> Iterator[str]:
+        """Notices on the rows with an unseen level or a far number, given those counts for each feature."""
+        for feature, new, far in zip(self.card.columns.features, unseen, far_out, strict=True):
+            if feature.levels is not None and new:
+                yield f"{feature.name} has a category that the model never saw in {amount(new, 'row')}."
+            if far:
+                yield f"{feature.name} is far out of range in {amount(far, 'row')}. Check its unit."
 
     def about_model(self, cut: float) -> Iterator[str]:
         card = self.card
         if cut != card.threshold:
             yield f"`{card.technique}` moved the threshold to {cut:.6g}, to suit the range of these scores."
-        yield from self._about_libraries
+        if card.probe is None:  # which would have shown other scores
+            yield from self._about_libraries
 
     @cached_property
     def _about_libraries(self) -> list[str]:
@@ -175,6 +189,10 @@ class Predictor:
         return notices
 
     @cached_property
+    def _range(self) -> tuple[Floats, Floats]:
+        return usual_range(self.card.columns)
+
+    @cached_property
     def _records(self) -> RecordReader:
         return RecordReader(self.card.columns)
 
@@ -182,8 +200,8 @@ class Predictor:
 class Batch:
     """Scores one file or frame piece by piece, and keeps a bounded account of all its rows.
 
-    The columns in `allow` may be absent, empty or on another scale. With `skip_bad_rows`, a row with a cell
-    that cannot be read gets no score, and stops nothing.
+    The columns in `allow` may be absent, empty, on another scale or recoded. With `skip_bad_rows`, a row with
+    a cell that cannot be read gets no score, and stops nothing.
     """
 
     def __init__(
@@ -200,6 +218,7 @@ class Batch:
         self._allowed = {str(schema.match(name)) for name in allow}
         self._rows = self._scored = self._flagged = 0
         self._cut, self._unseen = self.card.threshold, np.zeros(len(schema.features), dtype=int)
+        self._far_out = np.zeros_like(self._unseen)
         self._notes: dict[str, None] = {}
         self._unit_faults: dict[str, str] = {}
         self._unscored: Counter[str] = Counter()  # by the reason
@@ -222,10 +241,12 @@ class Batch:
     def alerts(self) -> Alerts:
         return Alerts(self._flagged, self._scored, self.card.alert_rate)
 
-    def faults(self) -> dict[str, str]:
-        """A phrase for each column that plainly does not hold what it did in training, unless allowed."""
-        found = dict(column_faults(self.card.columns, self.sample, self.card.data.rows)) | self._unit_faults
-        return {name: fault for name, fault in found.items() if name not in self._allowed}
+    def refuse_faults(self) -> None:
+        """Refuses the batch if a column plainly holds other things than in training, unless it may."""
+        card = self.card
+        faults = column_faults(card.columns, self.sample, card.data.rows, card.new_levels or {}, card.profile)
+        found = dict(faults) | self._unit_faults
+        refuse_faults(self.source, {name: found[name] for name in found if name not in self._allowed})
 
     def shifts(self) -> list[Shift]:
         return self.card.profile.shifts(self.card.columns, self.sample.features) if self.card.profile else []
@@ -235,7 +256,7 @@ class Batch:
         for why, count in self._unscored.items():
             first = self._first_unscored[why]
             yield f"There is no decision for {amount(count, 'row')} {why}. The first is row {first}."
-        yield from self.predictor.about_categories(self._unseen)
+        yield from self.predictor.about_values(self._unseen, self._far_out)
         yield from self.predictor.about_model(self._cut)
 
     def surprise(self) -> str:
@@ -263,6 +284,7 @@ class Batch:
         self._scored += int((~bad & ~blank).sum())
         self._flagged += int(scores.flagged.sum())
         self._unseen += (features == UNSEEN).sum(axis=0)
+        self._far_out += scores.far_out.sum(axis=0)
         self._notes |= dict.fromkeys(new.table.notes)
         self._unit_faults = dict(unit_faults(new, features)) | self._unit_faults
         for rows, why in (

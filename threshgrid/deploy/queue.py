@@ -8,7 +8,6 @@ import pandas as pd
 from threshgrid.deploy.predict import Batch, Piece
 from threshgrid.deploy.reasons import Reasons
 from threshgrid.deploy.rows import with_ids
-from threshgrid.tasks.data.shifts import refuse_faults
 from threshgrid.tasks.data.table import Table
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.fitting.splits import Rows
@@ -34,22 +33,24 @@ def decided_rows(
     for piece in map(batch.score, tables):
         priority = piece.scores.priority
         if top is None:
-            yield _frame(piece, np.arange(len(priority)), ids, explainer)
+            yield _frame(batch, piece, np.arange(len(priority)), ids, explainer)
             continue
         # Of equally urgent rows the earlier stays, and only rows that enter the queue are explained.
         least_urgent = queue[urgency].iloc[-1] if queue is not None and len(queue) == top else -np.inf
         best = np.argsort(-priority, kind="stable")[:top]
-        entering = _frame(piece, best[priority[best] > least_urgent], ids, explainer)
+        entering = _frame(batch, piece, best[priority[best] > least_urgent], ids, explainer)
         if queue is None or queue.empty:
             queue = entering
         elif len(entering):
             queue = pd.concat([queue, entering]).sort_values(urgency, ascending=False, kind="stable")[:top]
-    refuse_faults(batch.source, batch.faults())
+    batch.refuse_faults()
     if queue is not None:
         yield queue
 
 
-def _frame(piece: Piece, rows: Rows, ids: Sequence[str], explainer: Reasons | None) -> pd.DataFrame:
+def _frame(
+    batch: Batch, piece: Piece, rows: Rows, ids: Sequence[str], explainer: Reasons | None
+) -> pd.DataFrame:
     """Those rows of the piece, indexed by their numbers in their file."""
     new, scores, table = piece.new, piece.scores, piece.new.table
     classes = np.array([new.schema.negative, new.schema.positive, None], dtype=object)
@@ -58,6 +59,7 @@ def _frame(piece: Piece, rows: Rows, ids: Sequence[str], explainer: Reasons | No
         **{name: values[rows] for name, values in scores.columns.items()},
         "decision": classes[np.where(np.isnan(scores.score), 2, scores.flagged)[rows]],
         **(explainer.of(piece, rows) if explainer else {}),
+        **batch.predictor.cautions(scores.far_out[rows]),
     }
     copied = {name: table.written(table.find(name, "--ids")).to_pandas() for name in ids}
     names = new.ids().assign(**copied).take(rows).reset_index(drop=True)

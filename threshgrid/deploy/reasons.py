@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from threshgrid.deploy.card import Linear, too_old
+from threshgrid.deploy.card import Linear, takes_frame, too_old
 from threshgrid.deploy.predict import Piece, Predictor
 from threshgrid.tasks.data.dataset import Floats
 from threshgrid.tasks.data.encode import places_of
@@ -53,7 +53,7 @@ class Reasons:
         if self._exact is None or not isinstance(encoder := self._card.encoder, Encoder):
             return self._against_typical_values(features)
         parts = self._exact(encoder.transform(features, np.arange(len(features)), self._card.dtype, "C"))
-        starts = np.cumsum([0, *(len(feature.names) for feature in encoder.features)])
+        starts = np.cumsum([0, *(feature.width for feature in encoder.features)])
         firsts = [starts[places.start] for places in self._places]
         return np.add.reduceat(np.asarray(parts, np.float64), firsts, axis=1)
 
@@ -85,7 +85,7 @@ class Reasons:
 
 def _exact_method(predictor: Predictor) -> Exact | None:
     card, estimator = predictor.card, predictor.estimator
-    if card.takes_frame:
+    if takes_frame(card.encoder):
         return None
     if card.linear:
         return partial(_linear, card.linear)
@@ -132,11 +132,9 @@ def _forest(estimator: Any, matrix: Matrix) -> Any:
 
 _EXACT: dict[tuple[str, str], Callable[[Any, Matrix], Any]] = {
     ("xgboost", "XGBClassifier"): _xgboost,
-    ("threshgrid", "BareXGBoost"): _xgboost,
     ("catboost", "CatBoostClassifier"): _catboost,
     ("lightgbm", "LGBMClassifier"): _lightgbm,
     ("threshgrid", "LightGBM"): _lightgbm,
-    ("threshgrid", "BareForest"): _forest,
     ("sklearn", "RandomForestClassifier"): _forest,
     ("sklearn", "ExtraTreesClassifier"): _forest,
 }

@@ -6,9 +6,8 @@ from threshgrid import threshold
 from threshgrid.analysis.wording import no_threshold_remedy
 from threshgrid.deploy.card import Card, Expected, Flagging, Retuning, rates_of, rule_of
 from threshgrid.deploy.outcomes import Outcomes
-from threshgrid.deploy.summaries import negative_deciles
+from threshgrid.deploy.summaries import negative_deciles, without_rare_levels
 from threshgrid.tasks.data.profile import Profile
-from threshgrid.tasks.data.shifts import refuse_faults
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.tables.columns import MEASURES
 from threshgrid.threshold.objectives import Cost, Money
@@ -60,6 +59,7 @@ def retune(outcomes: Outcomes, technique: str | None = None) -> Card:
             "negative_deciles": negative_deciles(
                 rule.priorities(scores, calibration, outcomes.costs), labels
             ),
+            "columns": without_rare_levels(card.columns, batch.sample.features),
             "profile": Profile.of(card.columns, batch.sample.features),
         }
     )
@@ -67,7 +67,6 @@ def retune(outcomes: Outcomes, technique: str | None = None) -> Card:
 
 def _refuse_unfit(outcomes: Outcomes, rule: threshold.Technique) -> None:
     batch, positives = outcomes.batch, int(outcomes.labels.sum())
-    refuse_faults(batch.source, batch.faults())
     if outcomes.were_seen:
         raise InputError(
             f"{batch.source} holds rows that the model was fitted on. Their scores are too good for choosing "

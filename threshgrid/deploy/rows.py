@@ -1,14 +1,14 @@
 """Files with one line for each of the user's rows."""
 
-import csv
 import io
-import re
+import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import IO
@@ -20,7 +20,7 @@ import pyarrow.parquet as pq
 
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.store.destination import Protected, check_destination, refuse_run_output
-from threshgrid.tasks.store.files import atomic
+from threshgrid.tasks.store.receipts import Receipts
 from threshgrid.tasks.store.spreadsheet import as_text
 
 SEPARATORS = {".csv": ",", ".tsv": "\t"}
@@ -29,37 +29,15 @@ STANDARD_OUTPUT = ("-", "/dev/stdout", "/dev/fd/1")
 
 
 @dataclass(frozen=True)
-class RowsKind:
-    """What one command writes. An earlier output is known by these columns, which end its header."""
-
-    command: str
-    columns: tuple[str, ...]
-    optional: str = "(?!)"  # a pattern for columns that it writes only at times
-
-    def ends(self, header: Sequence[str]) -> bool:
-        fixed = [name for name in header if not re.fullmatch(self.optional, name)]
-        return tuple(fixed[-len(self.columns) :]) == self.columns
-
-
-PREDICTIONS = RowsKind("predict", ("row", "score", "decision"), r"probability|gain|reason_\d+")
-HELD_OUT = RowsKind("export", ("row", "iteration", "fold", "label", "score", "threshold", "decision"), "gain")
-
-
-@dataclass(frozen=True)
 class RowsDestination:
     """A place that rows may be written to. `rows_destination` makes one."""
 
-    path: Path | None  # None for standard output
     suffix: str
-    is_stream: bool = False
+    open: Callable[[], AbstractContextManager[IO[bytes]]]
+    is_stdout: bool = False  # then all else must go to standard error
 
-    @property
-    def is_stdout(self) -> bool:
-        """Whether the rows take up standard output, so that all else must go to standard error."""
-        return self.path is None
-
-    def write(self, rows: pd.DataFrame | Iterable[pd.DataFrame], sources: Sequence[Path]) -> int:
-        """Writes the rows or their pieces, for no more readers than `sources` have, and counts them.
+    def write(self, rows: pd.DataFrame | Iterable[pd.DataFrame]) -> int:
+        """Writes the rows or their pieces, and counts them.
 
         If a piece fails to come, nothing is written.
         """
@@ -67,7 +45,7 @@ class RowsDestination:
         first = next(pieces)
         kinds = pa.Schema.from_pandas(first, preserve_index=False)
         schema = pa.schema({one.name: pa.string() if one.type == pa.null() else one.type for one in kinds})
-        with self._open(sources) as file, self._writer(file, schema) as write:
+        with self.open() as file, self._writer(file, schema) as write:
             for piece in chain([first], pieces):
                 write(piece.reindex(columns=first.columns))
                 count += len(piece)
@@ -83,18 +61,16 @@ class RowsDestination:
             as_text(pd.DataFrame(columns=schema.names)).to_csv(file, sep=separator, index=False)
             yield lambda rows: file.write(_delimited(_arrow(as_text(rows)), separator))
 
-    @contextmanager
-    def _open(self, sources: Sequence[Path]) -> Iterator[IO[bytes]]:
-        if self.path and not self.is_stream:
-            with atomic(self.path, sources) as file:
-                yield file
-            return
-        with tempfile.TemporaryFile() as held:  # a stream cannot take back what it was sent
-            yield held
-            held.seek(0)
-            with self.path.open("wb") if self.path else nullcontext(sys.stdout.buffer) as stream:
-                shutil.copyfileobj(held, stream)
-                stream.flush()
+
+@contextmanager
+def _stream(path: Path | None) -> Iterator[IO[bytes]]:
+    """What goes to a pipe, a device or, without a path, standard output."""
+    with tempfile.TemporaryFile() as held:  # a stream cannot take back what it was sent
+        yield held
+        held.seek(0)
+        with path.open("wb") if path else nullcontext(sys.stdout.buffer) as stream:
+            shutil.copyfileobj(held, stream)
+            stream.flush()
 
 
 def _arrow(rows: pd.DataFrame) -> pa.Table:
@@ -116,43 +92,39 @@ def _delimited(rows: pa.Table, separator: str) -> bytes:
         return written("needed")
 
 
-def rows_destination(path: Path, kind: RowsKind, protected: Protected, *, force: bool) -> RowsDestination:
-    """Where to write the rows: `path`, if it is new, empty, a stream or an earlier output.
+def rows_destination(path: Path, command: str, protected: Protected, *, force: bool) -> RowsDestination:
+    """Where to write the rows: `path`, if it is new, empty, a stream or the untouched output of that command.
 
     `force` allows any other file that is not protected.
     """
     suffix = path.suffix.lower()
     has_format = suffix in (*SEPARATORS, PARQUET)
     if str(path) in STANDARD_OUTPUT:
-        return RowsDestination(None, ".csv", is_stream=True)
+        return RowsDestination(".csv", partial(_stream, None), is_stdout=True)
     if path.is_fifo() or path.is_char_device():
-        return RowsDestination(path, suffix if has_format else ".csv", is_stream=True)
+        return RowsDestination(suffix if has_format else ".csv", partial(_stream, path))
     if not has_format:
         raise InputError(
             f"The name {path.name} does not say which format to write. End it in .csv, .tsv or .parquet."
         )
 
-    def objection(target: Path) -> str | None:
-        if kind.ends(_header(target, suffix)):
-            return None
-        refuse_run_output(path, target)
-        remedy = "Give --out another name, or pass --force to replace it."
-        return None if force else f"exists, and is not an earlier output of {kind.command}. {remedy}"
+    receipts = Receipts(Path(os.path.realpath(path.expanduser())).parent, command)
 
-    return RowsDestination(check_destination(path, protected, objection), suffix)
+    def if_not_ours(target: Path) -> Path:
+        refuse_run_output(path, target)
+        if force:
+            return target
+        raise InputError(
+            f"{path} exists, and {command} did not write it, or it has been changed since. Give --out "
+            "another name, or pass --force to replace it."
+        )
+
+    target = check_destination(path, protected, lambda _: None)
+    if not receipts.may_replace(target):  # it is asked again at the end, as someone may save it meanwhile
+        if_not_ours(target)
+    return RowsDestination(suffix, partial(receipts.create, target, if_not_ours, private=True))
 
 
 def with_ids(rows: pd.DataFrame, ids: pd.DataFrame) -> pd.DataFrame:
     """The rows, after the user's id columns. An id that shares a name with one of ours is marked."""
     return pd.concat([ids.rename(columns={name: f"{name} (id)" for name in rows.columns}), rows], axis=1)
-
-
-def _header(path: Path, suffix: str) -> list[str]:
-    """The file's column names, or none if it is not of that format."""
-    try:
-        if suffix == PARQUET:
-            return list(pq.read_schema(path).names)
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            return next(csv.reader(file, delimiter=SEPARATORS[suffix]), [])
-    except (OSError, ValueError, csv.Error, pa.ArrowException):
-        return []

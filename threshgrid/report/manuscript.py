@@ -25,6 +25,7 @@ from threshgrid.report.methods import (
 )
 from threshgrid.report.plots import save_figure
 from threshgrid.report.typeset import as_latex, as_markdown, latex, latex_prose
+from threshgrid.tasks.store.files import write_text
 from threshgrid.tasks.tables.reduction import Tables, as_csv
 from threshgrid.tasks.words import printable, slug
 
@@ -122,7 +123,7 @@ class Manuscript:
         self._captions.append(f"{stem}\n{figure.title}\n{figure.caption}\n")
 
     def _text(self, path: Path, text: str) -> None:
-        self._folder.write_text(path, text)
+        self._folder.write_output(path, text)
         self._written.append(path)
 
     def _remove_stale(self) -> None:
@@ -135,8 +136,8 @@ class Manuscript:
             names |= earlier if state in earlier else {state}
             for path in place.glob("*"):
                 if path.name in earlier - names:
-                    path.unlink()
-            self._folder.write_text(index, "\n".join(sorted(names)))
+                    self._folder.remove_output(path)
+            write_text(index, "\n".join(sorted(names)))
 
 
 def _document(title: str, notice: str, results: list[str]) -> str:

@@ -55,7 +55,7 @@ def write_page(tables: Tables, state: str | None, unless: Callable[[], bool] = l
     """
     page = render(tables, state)
     if not unless():
-        tables.folder.write_text(tables.folder.report_path, page)
+        tables.folder.write_output(tables.folder.report_path, page)
 
 
 def is_page_of(path: Path, state: str) -> bool:

@@ -46,7 +46,7 @@ def save_figure(figure: Figure | RankDiagram, folder: RunFolder, stem: str, noti
         if notice:
             canvas.suptitle(printable(notice), fontsize=8)
         for kind, path in paths.items():
-            with folder.create(path) as file:
+            with folder.output(path) as file:
                 canvas.savefig(file, format=kind, metadata=UNDATED[kind])
             canvas.set_layout_engine("none")  # laying out takes longer than drawing
     return list(paths.values())

@@ -49,13 +49,17 @@ def check_lines(check: Check) -> Iterator[Line]:
     titles = {name: measure_title(name) for name in check.measures}
     if check.budget and check.budget.broken:
         yield Line(check.budget.describe_breach(), "bold red")
+    if check.alerts_are_broken:
+        more = "more" if check.alerts.rate > check.alerts.expected_rate else "fewer"
+        yield Line(f"The promise is broken: the model flags far {more} rows than it should.", "bold red")
     if broken := [titles[name] for name, one in check.measures.items() if one.broken]:
         verb = "is" if len(broken) == 1 else "are"
         yield Line(f"The promise is broken: {listed(broken)} {verb} worse than chance explains.", "bold red")
     elif check.status == "kept":
         yield Line("The promise holds, as far as these rows can show.", "bold")
     elif check.status == "unknown":
-        yield Line("The promise cannot be judged, as no flagged row has a label.", "bold")
+        why = "these rows have too few positives" if check.is_measured else "no flagged row has a label"
+        yield Line(f"The promise cannot be judged, as {why}.", "bold")
     if check.is_measured:
         kind = "labelled row" if check.labelled == "all" else "reviewed row"
         yield Line(f"{amount(check.labelled_rows, kind)}, with {amount(check.positives, 'positive')}.")

@@ -11,6 +11,8 @@ from threshgrid.tasks.errors import InputError, RunStopped
 
 SWITCHES = {
     "force": "force=True",
+    "anyway": "anyway=True",
+    "no-labels": "no_labels=True",
     "trust": "trust=True",
     "slurm": "slurm=True",
     "skip-bad-rows": "skip_bad_rows=True",
