@@ -1,3 +1,4 @@
+import json
 import os
 import re
 import shutil
@@ -20,7 +21,8 @@ def test_the_tutorial_runs_as_written(tmp_path):
     )
     assert done.returncode == 0, done.stderr
     assert "30 already done and 0 to train" in done.stderr
-    assert "runs/budget --technique 'expected_cost(fp=150, fn=Amount) if flagged <= 0.1'" in done.stdout
+    card = json.loads((tmp_path / "runs/claims-model/card.json").read_text())
+    assert card["technique"] == "expected_cost(fp=150, fn=Amount) if flagged <= 0.1"
     assert "Kind has a category that the model never saw in 1 row" in done.stderr
     assert "Rows are split forward in time by" in (tmp_path / "runs/claims/report.html").read_text()
 

@@ -46,8 +46,8 @@ def request_run(
     """The request to run the study that `source` stands for.
 
     `source` is what `load_study` takes, or a run folder, which goes on with its own study and data. `options`
-    replace the study's keys, and `data_options` its data's. A run folder's techniques are added to. `frames`
-    is a frame, or one for each data set by name.
+    replace the study's keys, and `data_options` its data's. Techniques go before a run folder's own, so that
+    the one that was last asked for leads. `frames` is a frame, or one for each data set by name.
     """
     options, data_options = dict(options or {}), data_options or {}
     own_data, repeats = False, None
@@ -58,7 +58,7 @@ def request_run(
         own_data = frames is None and not {"path", "test_path"} & data_options.keys()
         repeats = folder if own_data and Path(out) != folder.path else None
         if added := options.get("techniques"):
-            options["techniques"] = [*stored.techniques, *([added] if isinstance(added, str) else added)]
+            options["techniques"] = [*([added] if isinstance(added, str) else added), *stored.techniques]
     study = load_study(source, options, data_options)
     folder = RunFolder(out or Path("runs") / Path(study.name).name)
     return RunRequest(study, folder, _by_dataset(study, frames), own_data, repeats)

@@ -146,7 +146,7 @@ def test_a_run_folder_goes_on_with_its_own_data_and_gains_a_question_with_no_fit
     copy = shutil.copytree(run.path, tmp_path / "copy")
     command("run", copy, "--technique", "mcc")
     wider = threshgrid.run(copy, technique="kappa")
-    assert list(wider.results.technique.unique()) == ["f_measure", "default", "mcc", "kappa"]
+    assert list(wider.results.technique.unique()) == ["kappa", "mcc", "f_measure", "default"]
     assert set(no_dask) == {frozenset()}
     assert set(threshgrid.run(copy, iterations=2).results.iteration) == {0, 1}
 

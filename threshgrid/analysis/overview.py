@@ -19,7 +19,6 @@ from threshgrid.tasks.words import amount, listed
 @dataclass(frozen=True)
 class Overview:
     tables: Tables
-    technique: str | None = None  # the one to answer for, if it is not the study's first
 
     @cached_property
     def summaries(self) -> list[Summary]:
@@ -61,11 +60,8 @@ class Overview:
 
     @cached_property
     def leading(self) -> list[Conclusion]:
-        """Each data set's conclusion for that technique."""
-        return [
-            next((one for one in found if one.technique == self.technique), found[0])
-            for found in conclusions(self.tables).values()
-        ]
+        """Each data set's conclusion for the study's first technique."""
+        return [found[0] for found in conclusions(self.tables).values()]
 
     @property
     def next_step(self) -> Step:

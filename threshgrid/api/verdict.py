@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from html import escape
 
-from threshgrid import threshold
 from threshgrid.analysis.answer import Answer
 from threshgrid.analysis.overview import Overview
 from threshgrid.analysis.progress import progress_notice
@@ -69,9 +68,9 @@ class Verdict:
             _recommendation(one) for found in self._conclusions.values() for one in found if one.has_winner
         ]
 
-    def lines(self, width: int = MAX_WIDTH, technique: str | None = None) -> Iterator[Line]:
-        """The text that a run ends with, wrapped to that width. It leads with any `technique` given."""
-        return verdict_lines(self._tables, width, technique and threshold.parse(technique).name)
+    def lines(self, width: int = MAX_WIDTH) -> Iterator[Line]:
+        """The text that a run ends with, wrapped to that width."""
+        return verdict_lines(self._tables, width)
 
     def __repr__(self) -> str:
         return printable("\n".join(line.text for line in self.lines())).strip()

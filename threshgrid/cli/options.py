@@ -251,8 +251,8 @@ class StudyOptions:
         _grid(
             "RULE",
             "Choose the threshold by this rule, such as 'precision if recall >= 0.9'. You can repeat this "
-            "option, and the first rule picks the best model. With a run's folder, the rule is added to the "
-            "run's rules. The defaults are f_measure, g_mean, mcc, prior and default.",
+            "option, and the first rule picks the best model. With a run's folder, the rule goes before the "
+            "run's own rules. The defaults are f_measure, g_mean, mcc, prior and default.",
         ),
     ] = None
     effort: Annotated[

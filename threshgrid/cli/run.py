@@ -34,7 +34,7 @@ def run(options: StudyOptions) -> None:
     except KeyboardInterrupt:
         print_stderr("The run was interrupted. Its finished work is kept, so repeat the command to go on.")
         raise Exit(130) from None
-    print_lines(finished.verdict.lines(stdout.width, next(iter(options.technique or ()), None)))
+    print_lines(finished.verdict.lines(stdout.width))
     print_stderr(f"Report: {finished.folder.report_path}")
     print_stderr(
         f"To write tables and figures for a manuscript: threshgrid report {shlex.quote(str(finished.path))}"

@@ -31,9 +31,9 @@ MAX_METHODS = 12
 Cells = tuple[str, ...]
 
 
-def verdict_lines(tables: Tables, width: int, technique: str | None = None) -> Iterator[Line]:
-    """The verdict, wrapped to at most that many columns. It leads with `technique`, or else the first."""
-    overview, width = Overview(tables, technique), _usable(width)
+def verdict_lines(tables: Tables, width: int) -> Iterator[Line]:
+    """The verdict, wrapped to at most that many columns."""
+    overview, width = Overview(tables), _usable(width)
     yield from _paragraph(progress_notice(tables), width, "yellow")
     for caution in overview.cautions:
         yield from _paragraph(caution, width, "yellow")
