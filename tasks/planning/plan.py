@@ -16,7 +16,7 @@ from threshgrid.tasks.planning.design import design_splits
 from threshgrid.tasks.planning.entrants import entered, lineup_of
 from threshgrid.tasks.planning.grid import Grid
 from threshgrid.tasks.planning.lineup import lineups
-from threshgrid.tasks.planning.reading import describe_faults, read_dataset
+from threshgrid.tasks.planning.reading import describe_faults, outdated_copies, read_dataset
 from threshgrid.tasks.store.folder import PACK_BYTES, RunFolder
 from threshgrid.tasks.store.ledger import Ledger
 from threshgrid.tasks.store.manifest import Arm, DataRecord, Manifest
@@ -42,6 +42,7 @@ class Plan:
     ledger: Ledger
     backlog: Backlog
     damaged_bundles: Sequence[Path] = ()
+    own_data: bool = False  # whether a folder's copies may stand in for the files
 
     def disk_bytes(self) -> float:
         """What the run will add to the folder."""
@@ -69,6 +70,8 @@ class Plan:
     def notices(self) -> Iterator[str]:
         """Where the run differs from a plain reading of the study."""
         study, arms = self.manifest.study, self.manifest.arms
+        if self.own_data:
+            yield from outdated_copies(self.manifest)
         for path in self.folder.damaged_data(self.manifest):
             yield f"{path} is damaged, so the data is read again."
         for path in self.damaged_bundles:
@@ -161,7 +164,7 @@ def make_plan(
     _refuse_empty(manifest := entered(manifest))
     for comparison in study.compare:
         lineups(manifest, comparison)  # refuses one that cannot be made
-    return Plan(folder, manifest, datasets, ledger, Backlog(manifest, ledger), damaged_bundles)
+    return Plan(folder, manifest, datasets, ledger, Backlog(manifest, ledger), damaged_bundles, own_data)
 
 
 def _refuse_empty(manifest: Manifest) -> None:

@@ -1,6 +1,6 @@
 """Getting each data set once: from the run folder if that holds this very reading, else from its file."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -67,6 +67,24 @@ def copies_of_lost_files(study: Study, source: RunFolder) -> dict[str, tuple[Dat
     }
 
 
+def outdated_copies(manifest: Manifest) -> Iterator[str]:
+    """A notice for each data set whose files are not, or may not be, those that its copy was made from."""
+    for name, record in manifest.data.items():
+        settings = manifest.study.datasets[name]
+        if not (settings.path and record.file_sha256):
+            continue
+        uses = f"The run uses its own copy of {name}"
+        remedy = "To use the file as it is now, repeat the command with a new --out."
+        try:
+            if fingerprint(settings.path) != record.file_sha256:
+                yield f"{uses}, although {settings.path} has changed since it was read. {remedy}"
+            # Only the reading covers a test file, and another release may have hashed that otherwise.
+            elif settings.test_path and _reading(manifest.study, name, record.file_sha256) != record.reading:
+                yield f"{uses}, although {settings.test_path} may have changed since it was read. {remedy}"
+        except InputError:
+            yield f"{uses}, as the original can no longer be read."
+
+
 def describe_faults(faults: Mapping[str, str], datasets: int) -> str:
     """The message for data sets that cannot be used, in a study of that many."""
     if datasets == 1:
@@ -86,7 +104,7 @@ def _from_source(
     if frame is None and settings.path is None:
         settings = settings.model_copy(update={"path": _built_in(name)})
     file_sha256 = fingerprint(settings.path) if frame is None and settings.path else None
-    reading = digest(file_sha256, settings.test_path and fingerprint(settings.test_path), _how(study, name))
+    reading = _reading(study, name, file_sha256)
     if earlier and file_sha256:
         for old_name, record in earlier.data.items():
             # A release may hash its readings otherwise, so what went into them is compared too.
@@ -129,6 +147,11 @@ def _recipe_version(earlier: Manifest | None, identity: DataIdentity) -> int:
     """The version under which the folder began on this very data, or else today's."""
     recipes = (arm.recipe for arm in (*earlier.arms, *earlier.earlier_arms)) if earlier else ()
     return next((recipe.recipe_version for recipe in recipes if recipe.data == identity), RECIPE_VERSION)
+
+
+def _reading(study: Study, name: str, file_sha256: str | None) -> str:
+    test_path = study.datasets[name].test_path
+    return digest(file_sha256, test_path and fingerprint(test_path), _how(study, name))
 
 
 def _how(study: Study, name: str) -> tuple[object, ...]:

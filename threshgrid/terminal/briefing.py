@@ -24,7 +24,7 @@ def brief(plan: Plan, *, in_full: bool = False) -> None:
             "To see how each data set was read and split, and what to check in it, use `threshgrid plan`."
         )
     for notice in plan.notices():
-        print_stderr(notice)
+        print_stderr(in_callers_terms(notice))
 
     arms = amount(len(manifest.runnable_arms), "arm")
     print_stderr(
