@@ -10,6 +10,7 @@ from importlib.machinery import PathFinder
 from itertools import accumulate
 from pathlib import Path
 from pkgutil import resolve_name
+from types import ModuleType
 from typing import Any
 
 import psutil
@@ -20,7 +21,7 @@ from threshgrid.tasks.errors import InputError
 # Study files and run folders of release 0.1.0 may name the baseline by its path.
 MOVED = {"tasks.fitting.best_column.BestColumn": "threshgrid.tasks.fitting.best_column.BestColumn"}
 
-_homes: list[str] = []  # the folder that `search_also` has added to the import path
+_homes: dict[Path, bool] = {}  # the last folder of `search_also`, and whether it added that to the path
 _imported_at: dict[str, float] = {}  # by module
 
 
@@ -30,14 +31,27 @@ def search_also(home: Path) -> None:
     They come last in line, so that they can shadow nothing.
     """
     while _homes:
-        with suppress(ValueError):
-            sys.path.remove(_homes.pop())
-    if str(home) not in sys.path:
+        earlier, was_added = _homes.popitem()
+        if was_added and str(earlier) in sys.path:
+            sys.path.remove(str(earlier))
+    _homes[home] = str(home) not in sys.path
+    if _homes[home]:
         sys.path.append(str(home))
-        _homes.append(str(home))
     importlib.invalidate_caches()
     for cached in (import_class, version_of, parameters_of):
         cached.cache_clear()
+
+
+def modules_at_home() -> list[ModuleType]:
+    """The imported modules and packages that lie beside the study, but for libraries, which have versions."""
+
+    def is_at_home(name: str, module: ModuleType) -> bool:
+        spec = getattr(module, "__spec__", None)
+        places = (spec.submodule_search_locations or [spec.origin]) if spec and spec.name == name else []
+        return any(place and Path(place).parent in _homes for place in places)
+
+    tops = [module for name, module in list(sys.modules.items()) if "." not in name and is_at_home(name, module)]
+    return [module for module in tops if not hasattr(module, "__version__")]
 
 
 @cache

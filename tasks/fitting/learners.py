@@ -55,8 +55,14 @@ def weight_keyword(estimator: Any) -> str | None:
 def learner_for(component: Component) -> Learner:
     """The facts about a recipe's classifier: a built-in one's, or what its class shows."""
     if component.engine:
-        return _onedal(component.name)
-    return BUILT_IN.get(component.name) or _imported(component.name)
+        return _onedal(component)
+    return _built_in(component.name) or _imported(component.name)
+
+
+def learner_as_named(component: Component) -> Learner:
+    """The facts that need no import, so that a report runs none of the user's code and needs no library."""
+    learner = _built_in(component.name) or Learner(component.name)
+    return replace(learner, path=str(learner.onedal_path)) if component.engine else learner
 
 
 def hasten_imports(study: Study) -> None:
@@ -72,20 +78,22 @@ def _unstated(defaults: dict[str, Any], stated: Iterable[str]) -> dict[str, Any]
     return {name: value for name, value in defaults.items() if name not in taken}
 
 
-def _onedal(name: str) -> Learner:
-    paths = {built_in: learner.onedal_path for built_in, learner in BUILT_IN.items() if learner.onedal_path}
-    if name not in paths:
-        raise InputError(f'engine = "onedal" is for {" and ".join(paths)} only. Remove it.')
+def _onedal(component: Component) -> Learner:
+    names = [name for name, learner in BUILT_IN.items() if learner.onedal_path]
+    if component.name not in names:
+        raise InputError(f'engine = "onedal" is for {" and ".join(names)} only. Remove it.')
     if not find_spec("sklearnex"):
         raise InputError('engine = "onedal" needs an extra package. Run: pip install scikit-learn-intelex')
-    return replace(BUILT_IN[name], path=paths[name], threads_keep_scores=False)
+    return replace(learner_as_named(component), threads_keep_scores=False)
+
+
+def _built_in(name: str) -> Learner | None:
+    """The built-in learner that has this name or import path, if there is one."""
+    path = MOVED.get(name, name)
+    return BUILT_IN.get(name) or next((one for one in BUILT_IN.values() if one.path == path), None)
 
 
 def _imported(path: str) -> Learner:
-    for learner in BUILT_IN.values():
-        if learner.path == MOVED.get(path, path):
-            return learner
-
     def first_taken(names: tuple[str, ...]) -> str | None:
         return next((name for name in names if name in parameters_of(path)), None)
 
@@ -113,7 +121,7 @@ def _prepare_parts(estimator: Any, seed: int) -> Any:
     }
     for name, part in params.items():
         if (path := import_path(type(part))) and hasattr(part, "fit"):
-            learner = _imported(path)
+            learner = _built_in(path) or _imported(path)
             quiet = {key: value for key, value in learner.defaults.items() if value is False}
             own = _unstated(quiet, part.get_params()) if quiet else {}
             own |= {learner.thread_parameter: 1} if learner.thread_parameter else {}

@@ -12,7 +12,7 @@ import pickle
 import re
 from base64 import b64decode, b64encode
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from io import BytesIO
 from math import isfinite, isnan
 from pkgutil import resolve_name
@@ -23,7 +23,7 @@ import numpy as np
 
 from threshgrid.tasks.digest import digest
 from threshgrid.tasks.errors import InputError
-from threshgrid.tasks.fitting.imports import import_class
+from threshgrid.tasks.fitting.imports import import_class, modules_at_home
 
 THREAD_PARAMETERS = ("n_jobs", "nthread", "thread_count")
 HIDDEN_SETTINGS = ("_sklearn_output_config", "_metadata_request")  # `clone` keeps them; `get_params` does not
@@ -126,6 +126,21 @@ def import_path(value: Any) -> str | None:
             if resolve_name(path := f"{'.'.join(parts[:depth])}.{name}") is value:
                 return path
     return None
+
+
+def pickle_with_own_code(value: Any) -> bytes:
+    """A pickle that holds the code which it needs from beside the study, so that it loads in any folder.
+
+    If that code cannot be pickled, as when it uses a global lock, the pickle only names it.
+    """
+    import cloudpickle
+
+    with suppress(Exception), ExitStack() as stack:  # an object may refuse in any way
+        for module in modules_at_home():
+            cloudpickle.register_pickle_by_value(module)
+            stack.callback(cloudpickle.unregister_pickle_by_value, module)
+        return bytes(cloudpickle.dumps(value))
+    return bytes(cloudpickle.dumps(value))
 
 
 def _pickled(value: Any) -> dict[str, str]:

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 from zipfile import ZIP_DEFLATED, ZipFile
 
-import cloudpickle
 import numpy as np
 from pydantic import TypeAdapter
 
@@ -19,6 +18,7 @@ from threshgrid.tasks.fitting.blend import Blend, Weights
 from threshgrid.tasks.fitting.encoder import Encoder
 from threshgrid.tasks.fitting.imports import import_class
 from threshgrid.tasks.fitting.model import FittedModel
+from threshgrid.tasks.fitting.objects import pickle_with_own_code
 from threshgrid.tasks.fitting.terms import Terms
 from threshgrid.tasks.study.learners import BUILT_IN, BY_NATIVE_FORMAT, Learner
 from threshgrid.tasks.study.presets import BLEND
@@ -57,7 +57,7 @@ def to_bytes(estimator: Any, saved: Card | Member) -> bytes:
     if isinstance(saved, Card) and saved.members:
         return _blend_to_bytes(estimator, saved)
     if saved.model_format == "pickle":
-        return bytes(cloudpickle.dumps(estimator))
+        return pickle_with_own_code(estimator)
     if saved.model_format == "skops":
         import skops.io
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from threshgrid.analysis.wording import TUNING_ROWS
 from threshgrid.report.typeset import latex_prose, markdown
-from threshgrid.tasks.fitting.learners import learner_for
+from threshgrid.tasks.fitting.learners import learner_as_named
 from threshgrid.tasks.fitting.recipe import Splits
 from threshgrid.tasks.store.manifest import Arm, Manifest
 from threshgrid.tasks.study.model import UNSAMPLED
@@ -126,7 +126,7 @@ def _classifiers(manifest: Manifest) -> Iterator[str]:
 
 
 def _classifier_text(name: str, arms: list[Arm]) -> str:
-    learner = learner_for(arms[0].recipe.learner)
+    learner = learner_as_named(arms[0].recipe.learner)
     if arms[0].is_baseline:
         return f"{name} (a baseline that uses the one best column)"
     used = [learner.defaults | arm.recipe.learner.params for arm in arms]
@@ -214,7 +214,7 @@ def _software(manifest: Manifest) -> Iterator[str]:
     libraries = [
         "threshgrid",
         "scikit-learn",
-        *(learner_for(arm.recipe.learner).library for arm in manifest.fitted_arms),
+        *(learner_as_named(arm.recipe.learner).library for arm in manifest.fitted_arms),
     ]
     libraries += ["imbalanced-learn"] * any(arm.recipe.sampler for arm in manifest.arms)
     named = [
