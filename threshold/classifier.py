@@ -1,5 +1,6 @@
 """A scikit-learn classifier that tunes its own threshold."""
 
+import warnings
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
@@ -14,10 +15,11 @@ from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clo
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, check_random_state, get_tags, indexable
 from sklearn.utils.multiclass import type_of_target
-from sklearn.utils.validation import check_is_fitted, column_or_1d, has_fit_parameter
+from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from threshgrid.threshold.curve import OperatingPoint
-from threshgrid.threshold.errors import DataError, TechniqueError
+from threshgrid.threshold.errors import DataError, InputError, TechniqueError
+from threshgrid.threshold.estimators import backward_scores, weight_keyword
 from threshgrid.threshold.folds import Split, Splitter
 from threshgrid.threshold.frames import (
     FrameEncoder,
@@ -69,7 +71,7 @@ class _Training:
         X, y = self.X, self.y
         for step in map(clone, [self.encoder, *steps] if self.encoder else steps):
             X, y = step.fit_resample(X, y) if hasattr(step, "fit_resample") else (step.fit_transform(X, y), y)
-        return float(np.average(y == label, weights=self.params.get("sample_weight")))
+        return float(np.average(y == label, weights=self.params.get(weight_keyword(estimator) or "")))
 
 
 class ThresholdClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
@@ -127,9 +129,12 @@ class ThresholdClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  
     ) -> Self:
         """Tune the threshold and fit the estimator.
 
-        `sample_weight` weighs the tuning, and the fits too if the estimator's `fit` names it. No group is
-        ever on both sides of a split. Per-row costs come from `columns`, or else from a DataFrame `X`.
+        `sample_weight` weighs the tuning and the fits, of a pipeline those of its last step. If the estimator
+        cannot take it, a warning says so. No group is ever on both sides of a split. Per-row costs come from
+        `columns`, or else from a DataFrame `X`.
         """
+        if refusal := backward_scores(self.estimator):
+            raise InputError(refusal)
         technique = as_technique(self.technique)
         if technique.needs_probabilities and not hasattr(self.estimator, "predict_proba"):
             raise TechniqueError(
@@ -141,8 +146,14 @@ class ThresholdClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  
             seed = int(check_random_state(self.random_state).randint(2**31 - 1))
         positive = labels == self.pos_label_
         weights = None if sample_weight is None else read_weights(sample_weight, labels.size)
-        if weights is not None and has_fit_parameter(self.estimator, "sample_weight"):
-            fit_params["sample_weight"] = weights
+        if weights is not None and (keyword := weight_keyword(self.estimator)):
+            fit_params.setdefault(keyword, weights)
+        elif weights is not None:
+            warnings.warn(
+                f"sample_weight weighs only the choice of the threshold, as this {type(self.estimator).__name__} "
+                "cannot take it. To weigh the fits too, use an estimator whose fit names it, with no sampler.",
+                stacklevel=2,
+            )
         if self.prevalence is not None:
             weights = prevalence_weights(positive, self.prevalence, weights)
         costs = _cost_columns(technique.columns, X, columns, labels.size)

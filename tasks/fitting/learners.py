@@ -43,15 +43,6 @@ def is_for_a_part(path: str, parameter: str) -> bool:
     return "__" in parameter or (parameter not in own and bool(own & {"steps", "estimators"}))
 
 
-def weight_keyword(estimator: Any) -> str | None:
-    """The keyword by which `fit` takes row weights, or None. A pipeline passes them to its last step."""
-    if "sample_weight" in inspect.signature(estimator.fit).parameters:
-        return "sample_weight"
-    name, last = getattr(estimator, "steps", [(None, None)])[-1]
-    keyword = hasattr(last, "fit") and weight_keyword(last)
-    return f"{name}__{keyword}" if keyword else None
-
-
 def learner_for(component: Component) -> Learner:
     """The facts about a recipe's classifier: a built-in one's, or what its class shows."""
     if component.engine:

@@ -16,11 +16,12 @@ from threshgrid.tasks.data.schema import Schema
 from threshgrid.tasks.digest import derive_seed
 from threshgrid.tasks.fitting.encoder import Encoder, Matrix
 from threshgrid.tasks.fitting.forms import FormedRows
-from threshgrid.tasks.fitting.learners import Learner, build_estimator, learner_for, weight_keyword
+from threshgrid.tasks.fitting.learners import Learner, build_estimator, learner_for
 from threshgrid.tasks.fitting.recipe import Recipe
 from threshgrid.tasks.fitting.samplers import SYNTHETIC, Sample, TrainingRows, draw_sample, reads_features
 from threshgrid.tasks.fitting.splits import Rows, Splitter
 from threshgrid.tasks.fitting.terms import Terms, name_of
+from threshgrid.threshold.estimators import weight_keyword
 
 CHUNK_ROWS = 16_384  # small enough to stay in cache while every tree walks it
 MAX_ENCODERS = 256  # kept for each data set

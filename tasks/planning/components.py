@@ -15,7 +15,6 @@ from threshgrid.tasks.fitting.learners import (
     build_estimator,
     is_for_a_part,
     learner_for,
-    weight_keyword,
 )
 from threshgrid.tasks.fitting.objects import paths_in
 from threshgrid.tasks.fitting.recipe import Component
@@ -27,6 +26,7 @@ from threshgrid.tasks.planning.keywords import (
 )
 from threshgrid.tasks.study.classifiers import ClassifierSettings
 from threshgrid.tasks.study.model import Params, SamplerSettings
+from threshgrid.threshold.estimators import backward_scores, weight_keyword
 
 THREAD_KEYWORDS = {"num_threads", "num_thread", "nthreads"}  # through **kwargs, they would overrule n_jobs
 
@@ -58,6 +58,8 @@ def check_learner(component: Component, *, row_weights: bool, class_weights: boo
 
     estimator = _build(learner, component.params)
     refuse_ignored_keywords(learner.path, estimator, {name: component.params[name] for name in extras})
+    if refusal := backward_scores(estimator):
+        raise InputError(refusal)
     probabilities = hasattr(estimator, "predict_proba")
     if not hasattr(estimator, "fit") or not (probabilities or hasattr(estimator, "decision_function")):
         raise InputError(

@@ -1,12 +1,13 @@
 """Why one data set cannot run an arm. The arm is then skipped there alone."""
 
 from threshgrid.tasks.fitting.imports import import_class
-from threshgrid.tasks.fitting.learners import build_estimator, learner_for, weight_keyword
+from threshgrid.tasks.fitting.learners import build_estimator, learner_for
 from threshgrid.tasks.fitting.recipe import Component, Recipe, Splits
 from threshgrid.tasks.fitting.samplers import sampled_counts, sampler_path, sampling_type
 from threshgrid.tasks.planning.design import ClassCounts
 from threshgrid.tasks.study.model import Study
 from threshgrid.tasks.study.ratio import ORIGINAL, negatives_per_positive
+from threshgrid.threshold.estimators import weight_keyword
 
 
 def obstacle(study: Study, dataset: str, recipe: Recipe, counts: list[ClassCounts]) -> str | None:

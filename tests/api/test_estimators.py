@@ -1,5 +1,6 @@
 """Estimator objects and pipelines as classifiers."""
 
+import re
 import subprocess
 import sys
 
@@ -10,18 +11,28 @@ from catboost import CatBoostClassifier
 from lightgbm import LGBMClassifier
 from sklearn.base import clone
 from sklearn.compose import make_column_selector, make_column_transformer
-from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier, VotingClassifier
+from sklearn.covariance import EllipticEnvelope
+from sklearn.ensemble import (
+    HistGradientBoostingClassifier,
+    IsolationForest,
+    RandomForestClassifier,
+    VotingClassifier,
+)
 from sklearn.feature_selection import SelectKBest, f_classif
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, SGDOneClassSVM
+from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import LocalOutlierFactor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
-from studies import plan_of, rare_events, run_here, small_study
+from sklearn.svm import OneClassSVM
+from studies import ROOT, plan_of, rare_events, run_here, small_study
 from xgboost import XGBClassifier
 
 import threshgrid
 from threshgrid.api.estimators import classifier_tables
 from threshgrid.tasks.errors import InputError
+from threshgrid.threshold import ThresholdClassifier
 
 RANDOM = np.random.default_rng(0)
 FRAME = rare_events().assign(colour=RANDOM.choice(["red", "green", "blue", None], 600))
@@ -147,6 +158,34 @@ def test_a_changed_step_cannot_reuse_finished_units(tmp_path):
 def test_what_cannot_run_is_refused(tmp_path, classifiers, changes, message):
     with pytest.raises(InputError, match=message):
         plan_of(study_of(classifiers, **changes), tmp_path, FRAME)
+
+
+@pytest.mark.parametrize(
+    "detector",
+    [
+        IsolationForest(),
+        OneClassSVM(),
+        SGDOneClassSVM(),
+        EllipticEnvelope(),
+        LocalOutlierFactor(),
+        LocalOutlierFactor(novelty=True),
+        make_pipeline(StandardScaler(), make_pipeline(IsolationForest())),
+        GridSearchCV(OneClassSVM(), {"nu": [0.1]}, scoring="roc_auc"),
+    ],
+)
+def test_an_outlier_detector_is_refused(tmp_path, detector):
+    with pytest.raises(InputError, match="is an outlier detector"):
+        plan_of(study_of([detector]), tmp_path, FRAME)
+    with pytest.raises(ValueError, match="is an outlier detector"):
+        ThresholdClassifier(detector).fit(FRAME[["b"]], FRAME.y)
+
+
+def test_the_documented_wrapper_scores_outliers_high(tmp_path):
+    section = (ROOT / "docs/study-file.md").read_text().partition("### Outlier detectors")[2]
+    exec(re.search("```python(.*?)```", section, re.DOTALL)[1], names := {"__name__": "__main__"})
+    frame = rare_events().assign(a=lambda rows: rows.a + 2 * rows.y)
+    assert run_here(study_of([names["Outliers"]()]), tmp_path, frame)["auc"].min() > 0.7
+    assert ThresholdClassifier(names["Outliers"]()).fit(frame[list("abcd")], frame.y).point_.youden > 0.3
 
 
 SCRIPT = """

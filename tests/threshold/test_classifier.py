@@ -144,6 +144,32 @@ def test_fit_parameters_reach_a_pipelines_learner_row_by_row():
     assert piped.point_ == ThresholdClassifier(GaussianNB()).fit(X, Y, sample_weight=weights).point_
 
 
+@pytest.mark.parametrize("technique", ["f_measure", "prior"])
+@pytest.mark.parametrize("routes", [False, True])
+def test_weights_reach_a_pipelines_last_step(technique, routes):
+    weights = 1.0 + np.arange(600) % 5 + 9 * Y
+    bare = ThresholdClassifier(GaussianNB(), technique).fit(X, Y, sample_weight=weights)
+    with sklearn.config_context(enable_metadata_routing=routes):
+        learner = GaussianNB().set_fit_request(sample_weight=True) if routes else GaussianNB()
+        piped = ThresholdClassifier(make_pipeline("passthrough", make_pipeline(learner)), technique)
+        piped.fit(X, Y, sample_weight=weights)
+    assert piped.point_ == bare.point_
+    by_hand = GaussianNB().fit(X, Y, sample_weight=weights)
+    np.testing.assert_array_equal(piped.estimator_.predict_proba(X), by_hand.predict_proba(X))
+
+
+@pytest.mark.parametrize(
+    "learner",
+    [KNeighborsClassifier(), make_sampling_pipeline(RandomUnderSampler(random_state=0), GaussianNB())],
+)
+def test_weights_that_cannot_reach_the_fit_weigh_the_threshold_with_a_warning(learner):
+    weights = 1.0 + np.arange(600) % 5
+    with pytest.warns(UserWarning, match="weighs only the choice of the threshold"):
+        model = ThresholdClassifier(learner, cv=FOLDS).fit(X, Y, sample_weight=weights)
+    scores = cross_val_predict(learner, X, Y, cv=FOLDS, method="predict_proba")[:, 1]
+    assert model.point_ == optimize(Y, scores, "f_measure", sample_weight=weights)
+
+
 def test_zou_follows_the_batch():
     model = ThresholdClassifier(RidgeClassifier(), "zou").fit(X, Y)
     np.testing.assert_array_equal(model.predict(X / 100), model.predict(X))
