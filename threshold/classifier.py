@@ -150,8 +150,8 @@ class ThresholdClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  
             fit_params.setdefault(keyword, weights)
         elif weights is not None:
             warnings.warn(
-                f"sample_weight weighs only the choice of the threshold, as this {type(self.estimator).__name__} "
-                "cannot take it. To weigh the fits too, use an estimator whose fit names it, with no sampler.",
+                "sample_weight weighs only the choice of the threshold, as the estimator cannot take it. To "
+                "weigh the fits too, use one whose fit names sample_weight, with no sampler before it.",
                 stacklevel=2,
             )
         if self.prevalence is not None:

@@ -50,7 +50,9 @@ def modules_at_home() -> list[ModuleType]:
         places = (spec.submodule_search_locations or [spec.origin]) if spec and spec.name == name else []
         return any(place and Path(place).parent in _homes for place in places)
 
-    tops = [module for name, module in list(sys.modules.items()) if "." not in name and is_at_home(name, module)]
+    tops = [
+        module for name, module in list(sys.modules.items()) if "." not in name and is_at_home(name, module)
+    ]
     return [module for module in tops if not hasattr(module, "__version__")]
 
 

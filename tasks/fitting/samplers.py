@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 
 from threshgrid.tasks.data.dataset import Flags
 from threshgrid.tasks.fitting.encoder import Encoder, Matrix
-from threshgrid.tasks.fitting.imports import import_class, parameters_of
+from threshgrid.tasks.fitting.imports import import_class
+from threshgrid.tasks.fitting.learners import Learner, build_estimator
+from threshgrid.tasks.fitting.objects import rebuild
 from threshgrid.tasks.fitting.recipe import Component
 from threshgrid.tasks.fitting.splits import Rows
 from threshgrid.tasks.fitting.terms import Terms
@@ -23,6 +25,7 @@ PATHS = {
     "oversample": "imblearn.over_sampling.RandomOverSampler",
     "smote": "imblearn.over_sampling.SMOTE",
 }
+COPY = "sklearn.base.clone"  # the name of a sampler that has no import path, and so is among its own params
 
 
 @dataclass(frozen=True)
@@ -54,15 +57,21 @@ def sampler_path(name: str) -> str | None:
     return None if name == "class_weight" else PATHS.get(name, name)
 
 
-def sampling_type(name: str) -> str | None:
-    """imbalanced-learn's word for the sampler's kind, such as "under-sampling"."""
-    path = sampler_path(name)
-    return getattr(import_class(path), "_sampling_type", None) if path else None
+def bare_sampler(sampler: Component) -> Any:
+    """The sampler's object with no ratio and no seed, or None for class weighting."""
+    path = sampler_path(sampler.name)
+    return import_class(path)(**rebuild(sampler.params)) if path else None
 
 
-def takes_ratio(name: str) -> bool:
-    """Whether a ratio tells it how far to go. Cleaning samplers, such as Tomek links, decide that."""
-    return sampling_type(name) != "clean-sampling"
+def sampling_type(resampler: object) -> str | None:
+    """imbalanced-learn's word for the object's kind, such as "under-sampling"."""
+    return getattr(resampler, "_sampling_type", None)
+
+
+def takes_ratio(sampler: Component) -> bool:
+    """Whether a ratio tells it how far to go. Others, such as Tomek links, decide that themselves."""
+    kind = sampling_type(bare_sampler(sampler))
+    return sampler.name == "class_weight" or kind in ("under-sampling", "over-sampling")
 
 
 def reads_features(name: str) -> bool:
@@ -70,12 +79,12 @@ def reads_features(name: str) -> bool:
     return name not in ("undersample", "oversample", "class_weight")
 
 
-def sampled_counts(name: str, ratio: str, positives: int, negatives: int) -> tuple[int, int]:
+def sampled_counts(sampler: Component, ratio: str, positives: int, negatives: int) -> tuple[int, int]:
     """Positives and negatives after sampling, in whole rows."""
-    if ratio == ORIGINAL or name == "class_weight":
+    if ratio == ORIGINAL or sampler.name == "class_weight":
         return positives, negatives
     wanted = negatives_per_positive(ratio)
-    if sampling_type(name) == "under-sampling":
+    if sampling_type(bare_sampler(sampler)) == "under-sampling":
         return positives, min(negatives, round(positives * wanted))
     return max(positives, round(negatives / wanted)), negatives
 
@@ -89,19 +98,21 @@ def draw_sample(training: TrainingRows, sampler: Component | None, ratio: str, s
     if sampler.name == "class_weight":
         return training.pick(positive_weight=max(1.0, negatives / negatives_per_positive(ratio) / positives))
 
-    params: dict[str, Any] = dict(sampler.params)
-    if takes_ratio(sampler.name):
-        wanted = sampled_counts(sampler.name, ratio, positives, negatives)
+    strategy = None
+    if takes_ratio(sampler):
+        wanted = sampled_counts(sampler, ratio, positives, negatives)
         if wanted == (positives, negatives):
             return training.pick()
-        params["sampling_strategy"] = {1: wanted[0]} if wanted[0] > positives else {0: wanted[1]}
-    path = PATHS.get(sampler.name, sampler.name)
-    if "random_state" in parameters_of(path):
-        params.setdefault("random_state", seed)
+        strategy = {1: wanted[0]} if wanted[0] > positives else {0: wanted[1]}
 
     if sampler.name == "smote":
-        return _smote(training, {"k_neighbors": min(NEIGHBOURS, positives - 1)} | params)
-    resampler = import_class(path)(**params)
+        defaults = {"k_neighbors": min(NEIGHBOURS, positives - 1), "random_state": seed}
+        return _smote(training, defaults | rebuild(sampler.params) | {"sampling_strategy": strategy})
+    resampler = build_estimator(Learner(PATHS.get(sampler.name, sampler.name)), sampler.params, seed)
+    # SMOTEENN and SMOTETomek leave the ratio to a SMOTE that they are given.
+    for part in (resampler, *resampler.get_params().values()) if strategy else ():
+        if sampling_type(part) == sampling_type(resampler):
+            part.sampling_strategy = strategy
     if sampler.name in PATHS:  # random samplers look at labels only
         resampler.fit_resample(training.rows[:, None], training.labels.astype(np.int8))
         return training.pick(np.sort(resampler.sample_indices_))
@@ -110,7 +121,7 @@ def draw_sample(training: TrainingRows, sampler: Component | None, ratio: str, s
 
 def _resample(training: TrainingRows, resampler: Any) -> Sample:
     whole = training.pick()
-    matrix, labels = resampler.fit_resample(whole.matrix, whole.labels.astype(np.int8))
+    matrix, labels = map(np.asarray, resampler.fit_resample(whole.matrix, whole.labels.astype(np.int8)))
     if hasattr(resampler, "sample_indices_"):
         rows = whole.rows[resampler.sample_indices_]
     else:

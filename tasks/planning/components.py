@@ -1,12 +1,13 @@
 """Checking classifiers and samplers against their libraries, so that a mistake costs seconds, not a run."""
 
+import inspect
 import warnings
 from typing import Any
 
 import numpy as np
 
 from threshgrid.tasks.errors import InputError
-from threshgrid.tasks.fitting.imports import import_class, parameters_of, version_of
+from threshgrid.tasks.fitting.imports import parameters_of, version_of
 from threshgrid.tasks.fitting.learners import (
     THREAD_PARAMETERS,
     TREE_PARAMETERS,
@@ -18,7 +19,7 @@ from threshgrid.tasks.fitting.learners import (
 )
 from threshgrid.tasks.fitting.objects import paths_in
 from threshgrid.tasks.fitting.recipe import Component
-from threshgrid.tasks.fitting.samplers import PATHS, sampler_path, sampling_type
+from threshgrid.tasks.fitting.samplers import PATHS, sampler_path, takes_ratio
 from threshgrid.tasks.planning.keywords import (
     may_name_columns,
     refuse_ignored_keywords,
@@ -76,21 +77,30 @@ def check_learner(component: Component, *, row_weights: bool, class_weights: boo
 
 def sampler_component(name: str, settings: SamplerSettings) -> Component:
     """A sampler as a recipe records it. One that cannot run as set up is refused."""
-    component = Component(name=settings.sampler or name, params=settings.params)
-    path = sampler_path(component.name)
-    if path is None:
-        if component.params:
+    name, params = settings.sampler or name, settings.params
+    if (path := sampler_path(name)) is None:
+        if params:
             raise InputError("class_weight takes no params, because the ratio sets the weight. Remove them.")
-        return component
-    if not hasattr(import_class(path), "fit_resample") or not sampling_type(component.name):
-        raise InputError(f"{path} is not an imbalanced-learn sampler.")
-    refuse_unknown_parameters(path, component.params)
-    if "sampling_strategy" in component.params:
-        raise InputError("Remove 'sampling_strategy', because `ratios` says how far to sample.")
-    _build(Learner(path), component.params)
-    return (
-        component if component.name in PATHS else component.model_copy(update={"version": version_of(path)})
+        return Component(name=name)
+    if name == "oversample" and params.get("shrinkage") is not None:
+        name = path  # it then makes new rows, where the built-in one only picks row numbers
+    refuse_unknown_parameters(path, params)
+    resampler = _build(Learner(path), params)
+    if not hasattr(resampler, "fit_resample"):
+        raise InputError(
+            f"{type(resampler).__name__} is not a sampler: it needs the method fit_resample(X, y), which "
+            "returns the new X and y."
+        )
+    component = Component(
+        name=name,
+        params=params,
+        version=None if name in PATHS else version_of(path),
+        parts={part: version_of(part) for part in paths_in(params)},
     )
+    strategy = inspect.signature(type(resampler)).parameters.get("sampling_strategy")
+    if strategy and takes_ratio(component) and resampler.sampling_strategy != strategy.default:
+        raise InputError("Remove 'sampling_strategy', because `ratios` says how far to sample.")
+    return component
 
 
 def _build(learner: Learner, params: Params) -> Any:

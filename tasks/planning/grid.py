@@ -110,16 +110,14 @@ def _samplings(study: Study) -> Iterator[Sampling]:
             continue  # it has nothing to do, and its library is slow to import
         with _within(f"samplers.{name}"):
             component = sampler_component(name, settings)
-        for ratio in ratios if takes_ratio(component.name) else [ORIGINAL]:
+        for ratio in ratios if takes_ratio(component) else [ORIGINAL]:
             yield Sampling(name, ratio, component)
     if ORIGINAL in study.ratios:
         yield Sampling(UNSAMPLED, ORIGINAL, None)
 
 
 def _fitted_rows(sampling: Sampling, counts: ClassCounts) -> int:
-    return sum(
-        sampled_counts(sampling.component.name, sampling.ratio, *counts) if sampling.component else counts
-    )
+    return sum(sampled_counts(sampling.component, sampling.ratio, *counts) if sampling.component else counts)
 
 
 def _refuse_oversize(study: Study) -> None:

@@ -1,9 +1,8 @@
 """Why one data set cannot run an arm. The arm is then skipped there alone."""
 
-from threshgrid.tasks.fitting.imports import import_class
 from threshgrid.tasks.fitting.learners import build_estimator, learner_for
 from threshgrid.tasks.fitting.recipe import Component, Recipe, Splits
-from threshgrid.tasks.fitting.samplers import sampled_counts, sampler_path, sampling_type
+from threshgrid.tasks.fitting.samplers import bare_sampler, sampled_counts, sampling_type
 from threshgrid.tasks.planning.design import ClassCounts
 from threshgrid.tasks.study.model import Study
 from threshgrid.tasks.study.ratio import ORIGINAL, negatives_per_positive
@@ -23,7 +22,7 @@ def obstacle(study: Study, dataset: str, recipe: Recipe, counts: list[ClassCount
     fit = _smallest_fit(study, recipe.splits, min(counts))
     if recipe.sampler and fit.positives <= (needed := _sampler_neighbours(recipe.sampler)):
         return f"the sampler needs {needed + 1} positives, but some models would get only {fit.positives}"
-    rows = sum(sampled_counts(recipe.sampler.name, recipe.ratio, *fit) if recipe.sampler else fit)
+    rows = sum(sampled_counts(recipe.sampler, recipe.ratio, *fit) if recipe.sampler else fit)
     if rows < (needed := _neighbours(estimator)):
         return f"the classifier needs {needed} rows, but would sometimes get only {rows}"
     return None
@@ -41,11 +40,10 @@ def _smallest_fit(study: Study, splits: Splits, fold: ClassCounts) -> ClassCount
 
 def _sampler_neighbours(sampler: Component) -> int:
     """How many other positives a synthetic one is made from. Unless told, `smote` makes do with fewer."""
-    path = sampler_path(sampler.name)
-    if not path or (sampler.name == "smote" and "k_neighbors" not in sampler.params):
+    if sampler.name == "smote" and "k_neighbors" not in sampler.params:
         return 0
-    is_synthetic = sampling_type(sampler.name) == "over-sampling"
-    return _neighbours(import_class(path)(**sampler.params)) if is_synthetic else 0
+    resampler = bare_sampler(sampler)
+    return _neighbours(resampler) if sampling_type(resampler) == "over-sampling" else 0
 
 
 def _neighbours(estimator: object) -> int:

@@ -85,3 +85,13 @@ def test_a_class_beside_the_study_serves_every_command_from_any_folder(tmp_path)
     assert "mine (Mine)" in (run / "tables/manuscript/methods.md").read_text()
     succeeds("status", run)
     succeeds("export", run, "--out", "rows.csv")
+
+
+def test_own_code_that_cannot_be_pickled_is_saved_by_name(tmp_path):
+    study = write_study(tmp_path, small_study(classifiers=["holds_lock.Mine"]))
+    lock = "    lock = __import__('threading').Lock()\n"
+    (tmp_path / "holds_lock.py").write_text(OWN + lock)
+    run_here(study, tmp_path / "run")
+    model, rows = threshgrid.open_run(tmp_path / "run").fit(), rare_events()
+    model.save(tmp_path / "model")
+    assert threshgrid.load_model(tmp_path / "model", trust=True).predict(rows).equals(model.predict(rows))

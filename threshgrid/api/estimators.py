@@ -1,29 +1,39 @@
-"""Estimator objects among a caller's classifiers, as the tables that a study file would hold."""
+"""Objects among a caller's classifiers and samplers, as the tables that a study file would hold."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.fitting.objects import describe, describe_estimator
+from threshgrid.tasks.fitting.samplers import COPY
 
 
 def classifier_tables(given: Any) -> Any:
     """`classifiers` with every object in it described. A list of names stays as it is."""
+    return _tables(given, _classifier_table)
+
+
+def sampler_tables(given: Any) -> Any:
+    """The same for `samplers`."""
+    return _tables(given, _sampler_table)
+
+
+def _tables(given: Any, table_of: Callable[[Any], dict[str, Any]]) -> Any:
     listed = given if isinstance(given, list | tuple) else [given]
     if all(isinstance(one, str) for one in listed):
         return given
     named = given if isinstance(given, Mapping) else _by_name(listed)
-    return {name: _table(one) for name, one in named.items()}
+    return {name: table_of(one) for name, one in named.items()}
 
 
-def _by_name(classifiers: Sequence[Any]) -> dict[str, Any]:
+def _by_name(given: Sequence[Any]) -> dict[str, Any]:
     """Each object under the name of its class, or of its last step's. Repeats are numbered."""
     named: dict[str, Any] = {}
     seen: Counter[str] = Counter()
-    for one in classifiers:
+    for one in given:
         if isinstance(one, str):
             named[one] = {}
             continue
@@ -33,7 +43,22 @@ def _by_name(classifiers: Sequence[Any]) -> dict[str, Any]:
     return named
 
 
-def _table(given: Any) -> dict[str, Any]:
+def _sampler_table(given: Any) -> dict[str, Any]:
+    table = dict(given) if isinstance(given, Mapping) else {"sampler": given}
+    if not isinstance(params := table.get("params", {}), Mapping):
+        return table  # the study refuses it
+    params = {name: _value(value) for name, value in params.items()}
+    if isinstance(sampler := table.get("sampler"), str | None):
+        return table | {"params": params}
+    described = describe(sampler() if isinstance(sampler, type) else sampler)
+    if isinstance(described, dict) and "params" in described:
+        return table | {"sampler": described["$call"], "params": described["params"] | params}
+    if params:
+        raise InputError(f"{sampler!r} is stored whole, so it takes no `params`. Set them on the object.")
+    return table | {"sampler": COPY, "params": {"estimator": described, "safe": False}}
+
+
+def _classifier_table(given: Any) -> dict[str, Any]:
     table = dict(given) if isinstance(given, Mapping) else {"estimator": given}
     own: dict[str, Any] = {}
     prefix = ""

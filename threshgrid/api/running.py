@@ -8,7 +8,7 @@ from typing import Any
 from distributed import Client
 
 from threshgrid import driver
-from threshgrid.api.estimators import classifier_tables
+from threshgrid.api.estimators import classifier_tables, sampler_tables
 from threshgrid.api.results import Run
 from threshgrid.request import RunRequest, request_run
 from threshgrid.tasks.data.settings import DataSettings
@@ -39,7 +39,7 @@ def run(
         workers: How many processes to start on this machine. By default there is one for each core.
         slurm: Whether to run in SLURM jobs, or the `[slurm]` settings to do so with.
         settings: Any key of a study file or of its `[data]`, such as `label`, `classifiers` and `iterations`.
-            A classifier may also be an estimator object or a Pipeline.
+            A classifier may also be an estimator object or a Pipeline, and a sampler a sampler object.
 
     Raises:
         InputError: The input cannot be used. The message names the cause and the remedy.
@@ -60,10 +60,11 @@ def run(
             raise InputError(f"`label` takes the name of a column as text, not a {type(label).__name__}.")
         name = label.replace("/", "_").strip(".") or "data"
         study, data = {"name": name}, study
-    if isinstance(study, Mapping) and "classifiers" in study:
-        study = {**study, "classifiers": classifier_tables(study["classifiers"])}
-    if "classifiers" in options:
-        options["classifiers"] = classifier_tables(options["classifiers"])
+    for key, as_tables in (("classifiers", classifier_tables), ("samplers", sampler_tables)):
+        if isinstance(study, Mapping) and key in study:
+            study = {**study, key: as_tables(study[key])}
+        if key in options:
+            options[key] = as_tables(options[key])
     request = request_run(study, out, options, data_options, data)
     return run_request(request, client, workers=workers, slurm=isinstance(slurm, Mapping) or bool(slurm))
 

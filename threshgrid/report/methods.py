@@ -9,6 +9,7 @@ from threshgrid.analysis.wording import TUNING_ROWS
 from threshgrid.report.typeset import latex_prose, markdown
 from threshgrid.tasks.fitting.learners import learner_as_named
 from threshgrid.tasks.fitting.recipe import Splits
+from threshgrid.tasks.fitting.samplers import COPY
 from threshgrid.tasks.store.manifest import Arm, Manifest
 from threshgrid.tasks.study.model import UNSAMPLED
 from threshgrid.tasks.study.ratio import ORIGINAL
@@ -25,6 +26,7 @@ SAMPLERS = {
     "oversample": "random oversampling",
     "smote": "SMOTE [@chawla2002]",
     "class_weight": "class weights",
+    COPY: "a sampler of our own",
 }
 TECHNIQUES = {
     "default": "default (0.5)",
