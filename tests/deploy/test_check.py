@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from risks import known_risk, risk_by_score
-from scipy.stats import beta
+from scipy.stats import beta, binom
 from sklearn import metrics
 from studies import run_here, small_study
 from typer.testing import CliRunner
@@ -98,13 +98,15 @@ def test_a_blown_budget_needs_no_labels_to_be_broken(run, checked):
     unlabelled = NEW.drop(columns="y")
     moved = unlabelled.assign(a=NEW.a + 1.5)
     share = model.predict(moved).decision.mean()
-    done = checked(moved)
+    done = checked(moved, "--no-labels")
     assert (done.exit_code, "cannot be judged" in done.stdout) == (1, False)
     assert f"the model may flag 5% of the rows, but it flagged {100 * share:.3g}%." in done.stdout
-    found = json.loads(checked(moved, "--json").stdout)
+    found = json.loads(checked(moved, "--json", "--no-labels").stdout)
     assert (found["status"], found["budget"]["flagged"]["value"]) == ("broken", pytest.approx(share))
-    assert checked(unlabelled).exit_code == 0
-    assert {model.check(unlabelled[start : start + 20]).status for start in range(0, 400, 20)} == {"unknown"}
+    assert checked(unlabelled, "--no-labels").exit_code == 0
+    assert {
+        model.check(unlabelled[start : start + 20], no_labels=True).status for start in range(0, 400, 20)
+    } == {"unknown"}
 
 
 def test_a_budget_is_not_broken_by_a_file_of_chosen_rows(run):
@@ -121,12 +123,14 @@ def test_a_budget_counts_unlabelled_rows_by_their_weights(tmp_path):
     model, moved = run.fit(technique=BUDGET), NEW.drop(columns="y").assign(a=NEW.a + 1.5)
     flagged = model.predict(moved).decision == 1
     weights = np.where(flagged, 1, 20)
-    budget = model.check(moved.assign(w=weights)).budget
+    budget = model.check(moved.assign(w=weights), no_labels=True).budget
     assert (budget.flagged.value, budget.broken) == (
         pytest.approx(np.average(flagged, weights=weights)),
         False,
     )
-    assert model.check(moved.assign(w=np.nan)).budget.flagged.value == pytest.approx(flagged.mean())
+    assert model.check(moved.assign(w=np.nan), no_labels=True).budget.flagged.value == pytest.approx(
+        flagged.mean()
+    )
 
 
 def test_a_cost_is_judged_in_money(run):
@@ -191,23 +195,64 @@ def test_alerts_that_await_their_review_do_not_count_as_misses(model):
 
 def test_without_labels_it_shows_the_alerts_and_the_shifts(checked):
     moved = NEW.assign(kind=NEW.kind.mask(NEW.index % 2 == 0, "hail"), amount=NEW.amount * 100, b=NEW.b[::2])
-    done = checked(moved.drop(columns="y"))
+    done = checked(moved.drop(columns="y"), "--no-labels", "--allow", "amount,b")
     assert done.exit_code == 0
     for words in (
         "cannot be judged",
         "was expected to flag",
         "kind is a rare or new value in 50.0% of the rows, against 0.0% in training",
-        "amount is on another scale",
-        "b is empty in 3,000 of 6,000 rows",
+        "amount is above",
+        "b is empty in 50.0% of the rows",
     ):
         assert words in done.stdout
     assert "noise" not in done.stdout
 
 
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        (NEW.rename(columns={"y": "outcome"}), "no column 'y'.*--label.*--no-labels"),
+        (NEW.assign(y=np.nan), "no label in the column 'y'.*--no-labels"),
+        (NEW.assign(amount=NEW.amount * 100), "'amount' is on another scale"),
+        (NEW.assign(kind=NEW.kind.str[0]), "'kind' has a value that the model never saw.*--allow kind"),
+    ],
+    ids=range(4),
+)
+def test_rows_that_were_not_read_properly_do_not_pass(checked, rows, message):
+    with pytest.raises(InputError, match=message):
+        checked(rows)
+
+
+@pytest.mark.parametrize("positives", [52, 1040])
+def test_a_wide_promise_does_not_excuse_catching_nothing(model, positives):
+    expected = model.card.expected
+    wide = expected.model_copy(update={"intervals": dict.fromkeys(expected.intervals, (0.0, 1.0))})
+    vague = threshgrid.Model(model.card.model_copy(update={"expected": wide}), model.estimator)
+    missed = NEW.index[model.predict(NEW).decision == 0][:positives]
+    assert vague.check(NEW).status == "kept"
+    assert vague.check(NEW.assign(y=NEW.index.isin(missed).astype(int))).measures["tpr"].broken
+    assert vague.check(NEW.loc[missed[:3]].assign(y=1)).status == "unknown"
+
+
+def test_halved_recall_is_caught_nine_times_in_ten_with_50_positives(tmp_path):
+    model = run_of(tmp_path, known_risk(20_000, 2)[0], techniques=["precision if recall >= 0.6"]).fit()
+    cases = NEW[NEW.y == 1]
+    caught, missed = (cases[model.predict(cases).decision == side] for side in (1, 0))
+    hits = np.arange(51)
+    broken = [model.check(pd.concat([caught[:count], missed[: 50 - count]])).broken for count in hits]
+    assert binom.pmf(hits, 50, 0.3) @ broken >= 0.9
+    assert binom.pmf(hits, 50, 0.6) @ broken <= 0.0125  # its share of the 5%
+
+
+def test_a_model_that_has_fallen_silent_fails_without_labels(checked):
+    done = checked(NEW.assign(a=NEW.a.clip(upper=0)), "--no-labels")
+    assert (done.exit_code, "flags far fewer rows" in done.stdout) == (1, True)
+
+
 def test_labels_may_be_spelled_otherwise_but_not_be_others(model):
     spelled = NEW.drop(columns="y").assign(fraud=NEW.y.map({1: "Yes", 0: "no"}))
     assert model.check(spelled, label="fraud") == model.check(NEW)
-    assert model.check(NEW[:5].assign(y=0)).status == "kept"
+    assert model.check(NEW[:5].assign(y=0)).status == "unknown"
     with pytest.raises(InputError, match="'open' is neither '1' nor '0'"):
         model.check(NEW.assign(y=NEW.y.astype(str).mask(NEW.index == 5, "open")))
     with pytest.raises(InputError, match="labels only positive rows"):
@@ -271,7 +316,7 @@ def test_the_command_saves_the_retuned_model_beside_the_old_one(checked, tmp_pat
         (NEW, ["--out", "new", "--prevalence", "0"], "between 0 and 1"),
         (NEW, [], "both --retune and --out"),
         (NEW[:60], ["--out", "new"], "10 rows of each class"),
-        (NEW.drop(columns="y"), ["--out", "new"], "needs labels"),
+        (NEW.drop(columns="y"), ["--out", "new", "--no-labels"], "needs labels"),
         (pd.concat([TRAIN, NEW]), ["--out", "new"], "rows that the model was fitted on"),
     ],
     ids=range(7),

@@ -24,7 +24,7 @@ def test_a_constant_sample_gives_degenerate_folds_and_a_model_that_loads(tmp_pat
     assert results.degenerate.all()
     assert (results.auc == 0.5).all()
 
-    command("fit", tmp_path / "run", "--out", tmp_path / "model")
+    command("fit", tmp_path / "run", "--out", tmp_path / "model", "--anyway")
     FRAME.to_csv(tmp_path / "new.csv", index=False)
     command("predict", tmp_path / "model", tmp_path / "new.csv", "--out", tmp_path / "scored.csv")
     assert set(pd.read_csv(tmp_path / "scored.csv").score) == {0.5}

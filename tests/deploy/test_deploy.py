@@ -78,7 +78,7 @@ def test_exported_rows_keep_their_place_when_some_have_no_label(tmp_path):
 def test_a_saved_model_runs_no_code_and_has_the_best_threshold_for_its_folds_scores(run, tmp_path, name):
     model = tmp_path / "model"
     command("fit", run, "--classifier", name, "--ratio", "1:1", "--out", model)
-    assert {path.name for path in model.iterdir()} == {"card.json", CLASSIFIERS[name][1]}
+    assert {path.name for path in model.iterdir()} == {"card.json", "details.json", CLASSIFIERS[name][1]}
     scored, book = predict(model, FRAME), threshgrid.open_run(run)._tables.scores
     arm = book.manifest.arm_at(["data", name, "undersample", "1:1"])
     folds = [book.read(arm, 0, fold, "training_fold") for fold in range(3)]
@@ -132,10 +132,10 @@ def test_new_rows_may_be_reordered_or_new_but_not_incomplete(run, tmp_path):
     model = tmp_path / "model"
     command("fit", run, "--classifier", "logistic_regression", "--out", model)
     plain = predict(model, FRAME)
-    assert list(plain.columns) == ["claim_id", "row", "score", "probability", "decision"]
+    assert list(plain.columns) == ["claim_id", "row", "score", "probability", "decision", "caution"]
     assert predict(model, FRAME.iloc[:, ::-1].drop(columns="y").rename(columns=str.upper)).equals(plain)
     assert predict(model, FRAME[:1]).score[0] == pytest.approx(plain.score[0])
-    assert predict(model, FRAME.assign(colour="mauve", a=np.nan), "--allow", "a").score.notna().all()
+    assert predict(model, FRAME.assign(colour="mauve", a=np.nan), "--allow", "a,colour").score.notna().all()
     with pytest.raises(InputError, match="lacks the column 'b'"):
         predict(model, FRAME.drop(columns="b"))
 
@@ -148,7 +148,7 @@ def test_nothing_is_overwritten_by_mistake(run, tmp_path):
     with pytest.raises(InputError, match="not a saved model"):
         command("fit", run, "--out", tmp_path, "--force")
     command("fit", run, "--classifier", "xgboost", "--out", model, "--force")
-    assert {path.name for path in model.iterdir()} == {"card.json", "model.ubj"}
+    assert {path.name for path in model.iterdir()} == {"card.json", "details.json", "model.ubj"}
     FRAME.to_csv(tmp_path / "new.csv")
     with pytest.raises(InputError, match="is an input"):
         command("predict", model, tmp_path / "new.csv", "--out", tmp_path / "new.csv")

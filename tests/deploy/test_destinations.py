@@ -1,4 +1,4 @@
-"""No command destroys a file that is not its own, or shows data to more readers than it had."""
+"""No command destroys a file that is not its own."""
 
 import os
 import shutil
@@ -28,7 +28,6 @@ as_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs the right to give 
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
     path = tmp_path_factory.mktemp("trained")
-    path.chmod(0o755)  # what is made from data in a private folder stays private
     run_here(write_study(path, STUDY), path / "run", write_outputs=True)
     command("fit", path / "run", "--ratio", "1:1", "--out", path / "model")
     command("fit", path / "run", "--ratio", "original", "--out", path / "other")
@@ -66,28 +65,59 @@ def mode(path):
     return stat.S_IMODE(Path(path).stat().st_mode)
 
 
-def modes(*folders):
-    files = (path for folder in folders for path in Path(folder).rglob("*") if path.is_file())
-    return {mode(path) for path in files if path.name != ".lock"}
-
-
 @pytest.mark.parametrize("suffix", ["csv", "tsv", "parquet"])
 @pytest.mark.parametrize(("own", "other"), [(PREDICT, EXPORT), (EXPORT, PREDICT)])
 def test_only_an_empty_file_or_an_earlier_output_is_replaced_unasked(own, other, suffix):
     out = write(f"out.{suffix}", "")
     command(*own, out)
     command(*own, out)
-    refused("not an earlier output", *other, out)
+    refused("did not write it", *other, out)
     write(out)
     refused("--force", *own, out)
     command(*own, out, "--force")
     assert out.stat().st_size > 100
 
 
-def test_an_output_that_the_user_added_to_is_theirs():
+def test_a_queue_in_which_a_decision_was_corrected_is_the_users():
     command(*PREDICT, "queue.csv")
-    pd.read_csv("queue.csv").assign(reviewed="yes").to_csv("queue.csv", index=False)
-    refused("not an earlier output", *PREDICT, "queue.csv")
+    write("queue.csv", Path("queue.csv").read_text().replace(",0,\n", ",1,\n", 1))
+    refused("changed since", *PREDICT, "queue.csv")
+    command(*PREDICT, "queue.csv", "--force")
+    command(*PREDICT, "queue.csv")
+
+
+def test_a_daily_job_leaves_one_receipt():
+    for day in range(3):
+        rare_events(20, 4, seed=day).to_csv("new.csv", index=False)
+        command(*PREDICT, "out/queue.csv")
+    assert len(list(Path("out/.threshgrid").iterdir())) == 1
+
+
+def test_a_queue_that_is_saved_while_predict_runs_is_kept(monkeypatch):
+    command(*PREDICT, "queue.csv")
+    monkeypatch.setattr("threshgrid.deploy.predict.Batch.refuse_faults", lambda _: write("queue.csv"))
+    with pytest.raises(InputError, match="changed since"):
+        command(*PREDICT, "queue.csv")
+    assert Path("queue.csv").read_text() == "mine"
+
+
+@pytest.mark.parametrize("has_receipts", [True, False])
+def test_a_report_keeps_what_was_edited_and_writes_its_own_beside_it(caplog, has_receipts):
+    command("report", "run")
+    names = ("tables/manuscript/methods.tex", "tables/ranking.csv")
+    before = [Path("run", name).read_text() for name in names]
+    edited = [write(f"run/{name}") for name in names]
+    if not has_receipts:  # as in a folder of an earlier release, a minute after it was written
+        shutil.rmtree("run/.threshgrid")
+        for path in edited:
+            os.utime(path, (path.stat().st_mtime + 60,) * 2)
+    command("report", "run")
+    fresh = [path.with_stem(f"{path.stem}.new") for path in edited]
+    assert [path.read_text() for path in (*edited, *fresh)] == ["mine", "mine", *before]
+    assert "methods.tex was edited, so it is kept" in caplog.text
+    assert sorted(Path("run").rglob("*.new.*")) == fresh
+    command("report", "run", "--force")
+    assert ([path.read_text() for path in edited], list(Path("run").rglob("*.new.*"))) == (before, [])
 
 
 @pytest.mark.parametrize("link", [os.link, os.symlink])
@@ -207,7 +237,7 @@ def test_a_model_that_is_replaced_while_it_loads_comes_whole(monkeypatch, old):
     def read_card():
         found = ModelFolder("live").read_card()
         if swaps:
-            ModelFolder("live").save(swaps.pop(), estimator, [], force=True)
+            ModelFolder("live").save(swaps.pop(), estimator, force=True)
         return found
 
     monkeypatch.setattr(live, "read_card", read_card)
@@ -226,7 +256,7 @@ def test_an_interrupted_swap_leaves_the_old_model(monkeypatch):
 
     monkeypatch.setattr(Path, "rename", interrupted)
     with pytest.raises(KeyboardInterrupt):
-        ModelFolder("model").save(*ModelFolder("other").load(), [], force=True)
+        ModelFolder("model").save(*ModelFolder("other").load(), force=True)
     assert contents() == before
 
 
@@ -250,53 +280,37 @@ def test_fit_goes_on_under_a_newer_library_and_says_so(monkeypatch, caplog):
     assert "this fit uses sklearn 99" in caplog.text
 
 
-@pytest.mark.parametrize("given", [0o600, 0o640, 0o644])
-def test_all_that_is_made_from_the_data_has_its_mode(given):
-    for name in ("data.csv", "new.csv"):
-        Path(name).chmod(given)
-    run_here("study.toml", "made/run", write_outputs=True)
-    command("fit", "made/run", "--out", "made/model")
-    command("export", "made/run", "--out", "made/rows.csv")
-    command(*PREDICT, "made/scores.csv")
-    assert modes("made") == {given}
+def test_copies_of_the_data_are_for_their_owner_alone():
+    run_here("study.toml", "made", write_outputs=True)
+    command("fit", "made", "--out", "made/model")
+    command("export", "made", "--out", "rows.csv")
+    command(*PREDICT, "scores.csv")
+    assert {mode(f"made/{name}") for name in ("data", "journal", "packs")} == {0o700}
+    assert {mode(path) for path in (*Path("made/data").iterdir(), "rows.csv", "scores.csv")} == {0o600}
+    assert {mode(f"made/{name}") for name in ("run.json", "report.html", "model/card.json")} == {0o644}
 
 
-def test_data_that_only_its_folder_protects_stays_private_outside_it():
-    Path("private").mkdir(0o700)
-    Path("data.csv").chmod(0o644)
-    for name in ("data.csv", "study.toml"):
-        Path(name).rename(Path("private", name))
-    run_here("private/study.toml", "outside")
-    run_here("private/study.toml", "private/inside")
-    assert (modes("outside"), modes("private/inside")) == ({0o600}, {0o644})
+def test_a_model_that_may_hold_rows_is_for_its_owner_alone():
+    run_here(small_study(classifiers=["sklearn.neighbors.KNeighborsClassifier"]), "own", rare_events())
+    command("fit", "own", "--out", "neighbours")
+    assert (mode("neighbours"), mode("model")) == (0o700, 0o755)
 
 
-def test_a_run_takes_back_access_that_the_data_no_longer_gives():
-    Path("data.csv").chmod(0o600)
-    run_here("study.toml", "run")
-    assert modes("run") == {0o600}
+def test_a_report_closes_an_open_folder_but_not_the_users_files_in_it():
+    copies = list(Path("run/data").iterdir())
+    for path in (Path("run/packs"), Path("run/data"), *copies):
+        path.chmod(0o755)
+    write("run/data/mine.csv")
+    command("report", "run")
+    assert {mode(path) for path in ("run/packs", *copies)} == {0o700}
+    assert (mode("run/data"), mode("run/data/mine.csv")) == (0o755, 0o644)
 
 
-@pytest.mark.parametrize(
-    ("source", "replaced", "same_group", "expected"),
-    [
-        (0o644, 0o600, True, 0o600),
-        (0o644, 0o664, True, 0o664),
-        (0o644, 0o444, True, 0o444),
-        (0o400, None, True, 0o600),
-        (0o600, 0o644, True, 0o600),
-        pytest.param(0o640, None, False, 0o600, marks=as_root),
-        pytest.param(0o604, None, False, 0o600, marks=as_root),
-        pytest.param(0o644, None, False, 0o644, marks=as_root),
-    ],
-)
-def test_a_file_has_its_mode_before_its_first_byte(source, replaced, same_group, expected):
-    write("source").chmod(source)
-    if not same_group:
-        os.chown("source", -1, 4321)
+@pytest.mark.parametrize(("replaced", "expected"), [(None, 0o600), (0o640, 0o640)])
+def test_a_private_file_has_its_mode_before_its_first_byte(replaced, expected):
     if replaced:
         write("out").chmod(replaced)
-    with atomic(Path("out"), [Path("source")]) as file:
+    with atomic(Path("out"), private=True) as file:
         assert stat.S_IMODE(os.fstat(file.fileno()).st_mode) == expected
     assert mode("out") == expected
 
@@ -308,7 +322,7 @@ def test_a_replaced_model_keeps_its_modes_and_group():
         os.chown(path, -1, 4321)
         path.chmod(0o750 if path.is_dir() else 0o640)
     command("fit", "run", "--out", "model", "--force")
-    assert [(mode(path), path.stat().st_gid) for path in paths] == [(0o750, 4321), *[(0o640, 4321)] * 2]
+    assert [(mode(path), path.stat().st_gid) for path in paths] == [(0o750, 4321), *[(0o640, 4321)] * 3]
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ import pytest
 from risks import known_risk, risk_by_score
 from sklearn import metrics
 from studies import ROOT, command, run_here, small_study
+from studies import threshgrid as threshgrid_command
 
 import threshgrid
 from threshgrid.cli.predict import predict
@@ -256,8 +257,8 @@ def test_a_gap_and_a_date_are_named_by_their_column(tmp_path):
     frame["born"] = (pd.Timestamp("1950-01-01") + pd.to_timedelta(days, "D")).dt.strftime("%Y-%m-%d")
     model = run_of(tmp_path, frame, data={"label": "y", "auto_split": False, "known": ["b", "born"]}).fit()
     row = {"a": -1, "b": None, "noise": 0, "kind": "fire", "amount": 90, "born": "1990-05-01"}
-    assert set(model.predict(row, reasons=2).iloc[0, -2:]) == {"b is missing", "born = 1990-05-01"}
-    ((column, change),) = model.check(frame.drop(columns="y").assign(born="1995-06-01")).shifts
+    assert set(model.predict(row, reasons=2).iloc[0, -3:-1]) == {"b is missing", "born = 1990-05-01"}
+    ((column, change),) = model.check(frame.assign(born="1995-06-01"), no_labels=True).shifts
     assert (column, change[:11]) == ("born", "is after 19")
 
 
@@ -333,9 +334,10 @@ def test_memory_does_not_grow_with_the_rows(saved, tmp_path, monkeypatch):
     assert peak(30)[0] < 1.2 * peak(3)[0]
 
 
-@pytest.mark.parametrize("name", ["logistic_regression", "xgboost", "extra_trees"])
-def test_a_small_job_scores_exactly_alike_without_scikit_learn(models, tmp_path, name):
-    models[name].save(tmp_path / "model")
+@pytest.mark.parametrize("name", ["lightgbm", "network"])
+def test_the_default_members_score_exactly_alike_without_scikit_learn(tmp_path, name):
+    model = run_of(tmp_path / "run", TRAIN[:1500], classifiers=[name]).fit()
+    model.save(tmp_path / "model")
     NEW[:300].to_parquet(tmp_path / "new.parquet")
     script = (
         "import sys; from threshgrid.cli.main import app; app(standalone_mode=False); print(*sys.modules)"
@@ -346,7 +348,27 @@ def test_a_small_job_scores_exactly_alike_without_scikit_learn(models, tmp_path,
     )
     assert done.returncode == 0, done.stderr
     assert "sklearn" not in done.stdout.split()
-    assert pd.read_parquet(tmp_path / "out.parquet").score.equals(models[name].predict(NEW[:300]).score)
+    assert pd.read_parquet(tmp_path / "out.parquet").score.equals(model.predict(NEW[:300]).score)
+
+
+def test_a_booster_of_two_classes_scores_as_its_library_does(tmp_path):
+    params = {"n_estimators": 5, "objective": "multi:softprob", "num_class": 2}
+    model = run_of(tmp_path / "run", TRAIN[:1500], classifiers={"xgboost": {"params": params}}).fit()
+    model.save(tmp_path / "model")
+    NEW.to_parquet(tmp_path / "new.parquet")
+    done = threshgrid_command("predict", "model", "new.parquet", "--out", "out.parquet", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    scores = pd.read_parquet(tmp_path / "out.parquet").score
+    assert scores.equals(model.predict(NEW).score)
+    assert metrics.roc_auc_score(NEW.y, scores) > 0.7
+
+
+@pytest.mark.parametrize("form", ["file", "frame", "record"])
+def test_a_reason_has_a_short_float_as_it_was_written(models, tmp_path, form):
+    rows = NEW[:50].assign(a=2.1).astype({"a": "float32"})
+    rows.to_parquet(tmp_path / "new.parquet")
+    given = {"file": tmp_path / "new.parquet", "frame": rows, "record": rows.iloc[0]}[form]
+    assert models["logistic_regression"].predict(given, reasons=1).reason_1[0] == "a = 2.1"
 
 
 def test_a_saved_booster_keeps_its_own_mark_for_gaps(tmp_path):

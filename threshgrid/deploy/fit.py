@@ -224,7 +224,7 @@ def _check_code(arm: Arm) -> None:
     learner, sampler = arm.recipe.learner, arm.recipe.sampler
     classes = [(learner_for(learner).version_path, learner.version), *learner.parts.items()]
     if sampler:
-        classes.append((sampler_path(sampler.name) or "", sampler.version))
+        classes += [(sampler_path(sampler.name) or "", sampler.version), *sampler.parts.items()]
     for path, measured in classes:
         if not measured or path in MOVED or (present := version_of(path)) == measured:
             continue

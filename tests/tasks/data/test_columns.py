@@ -248,7 +248,7 @@ def test_rare_levels_are_pooled_within_the_training_rows(load):
         pd.DataFrame({"shop": [f"s{one:04d}" for one in shops], "fraud": np.arange(4800) % 9 == 0})
     )
     encoder = Encoder.fit(dataset, np.arange(4500), None)
-    assert encoder.names == [*(f"shop is s{one:04d}" for one in range(10)), "shop is a rare one"]
+    assert (encoder.features[0].codes, encoder.name_of(10, dataset)) == ((*range(10),), "shop is a rare one")
     matrix = encoder.transform(dataset.features, np.arange(4800), np.float64, "C")
     np.testing.assert_array_equal(matrix, np.eye(11)[np.minimum(shops, 10)])
 

@@ -88,8 +88,11 @@ def test_a_sampler_reaches_the_ratio_from_training_rows_only(tmp_path, sampler, 
 
 @pytest.mark.parametrize("features", [["a", "b", "colour"], ["colour"]])
 def test_smote_makes_whole_categories_and_whole_gaps(tmp_path, features):
-    model, sample, _ = fit(tmp_path, messy(), samplers=["smote"], data={"label": "y", "features": features})
-    made = pd.DataFrame(sample.matrix[sample.rows == SYNTHETIC], columns=model.encoder.names)
+    model, sample, dataset = fit(
+        tmp_path, messy(), samplers=["smote"], data={"label": "y", "features": features}
+    )
+    names = [model.encoder.name_of(index, dataset) for index in range(model.encoder.width)]
+    made = pd.DataFrame(sample.matrix[sample.rows == SYNTHETIC], columns=names)
     assert len(made) > 100
     assert made.filter(like=" is ").isin([0, 1]).all(axis=None)
     assert (made.filter(like="colour").sum(axis=1) == 1).all()
