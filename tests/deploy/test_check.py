@@ -245,7 +245,7 @@ def test_halved_recall_is_caught_nine_times_in_ten_with_50_positives(tmp_path):
 
 
 def test_a_model_that_has_fallen_silent_fails_without_labels(checked):
-    done = checked(NEW.assign(a=NEW.a.clip(upper=0)), "--no-labels")
+    done = checked(NEW.assign(a=NEW.a - 2), "--no-labels")
     assert (done.exit_code, "flags far fewer rows" in done.stdout) == (1, True)
 
 

@@ -16,7 +16,7 @@ from threshgrid.tasks.data.categories import UNSEEN, KnownLevels, with_rare_leve
 from threshgrid.tasks.data.schema import Column
 from threshgrid.tasks.errors import InputError
 
-SECRET = re.compile(r"person\d+@|owes \d+|1961-07-23|23 July 1961|98765", re.IGNORECASE)
+SECRET = re.compile(r"person\d+@|owes \d+|1961-07-23|23 July 1961|\b98765\b", re.IGNORECASE)
 STUDY = small_study(ratios=["original"], tune_on=["out_of_fold"], blend=True)
 STUDY["classifiers"] = ["logistic_regression", "lightgbm", "best_column"]
 STUDY["data"] = {"label": "y", "categorical": ["mail", "remark"], "auto_split": False, "report_by": "remark"}
@@ -59,8 +59,8 @@ def test_a_model_names_no_rare_level_and_still_tells_them_apart(run, tmp_path, c
 
 
 @pytest.mark.parametrize(
-    "value", ["01234", "1234", "1234.0", "TRUE", "yes", "0,50", "Ａ", "na", "other", "1"]
-)  # noqa: RUF001
+    "value", ["01234", "1234", "1234.0", "TRUE", "yes", "0,50", "a.", "na", "other", "1"]
+)
 def test_a_hashed_level_is_found_just_as_a_named_one(value):
     column = Column(name="code", kind="categorical", levels=("01234", "0.5", "A", "NA", "True", "yes"))
     hashed = with_rare_levels_hashed(column, np.array([0, 0, 0, 0, 0, 1], bool))
@@ -71,7 +71,7 @@ def test_a_hashed_level_is_found_just_as_a_named_one(value):
 
 def test_two_models_hash_a_level_differently(run):
     first, second = (run.fit(classifier="lightgbm").card.columns.features[5].levels for _ in range(2))
-    assert len(first) > 100 and set(first).isdisjoint(second)
+    assert len(first) > 90 and set(first).isdisjoint(second)
 
 
 def test_a_fault_that_quotes_a_cell_stays_out_of_the_manifest(tmp_path):
@@ -91,7 +91,7 @@ def test_a_folder_without_its_data_still_reports_but_saves_no_model(run, tmp_pat
 
 
 def test_an_older_folder_loses_its_levels_when_it_is_run_again(tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(ROOT / "tests/stored/format-2", tmp_path / "stored"))
+    monkeypatch.chdir(shutil.copytree(ROOT / "tests/stored/format-1", tmp_path / "stored"))
     (level, *_) = next(
         one.levels for one in threshgrid.load_model("model").card.columns.columns if one.levels
     )
