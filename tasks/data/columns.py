@@ -1,14 +1,17 @@
 """What kind of thing a column holds, and its features."""
 
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from threshgrid.tasks.data import dates, identifiers, names
 from threshgrid.tasks.data.categories import na_is_a_level, read_categories
 from threshgrid.tasks.data.dataset import Floats
+from threshgrid.tasks.data.date_spelling import CLOCKS
 from threshgrid.tasks.data.encode import read_new_column
 from threshgrid.tasks.data.lookalikes import refuse_lookalikes
 from threshgrid.tasks.data.numbers import (
@@ -21,12 +24,14 @@ from threshgrid.tasks.data.numbers import (
 from threshgrid.tasks.data.schema import Column, Kind, Sizes
 from threshgrid.tasks.data.spelling import SAMPLE
 from threshgrid.tasks.data.table import Table, is_text, matches
+from threshgrid.tasks.data.text import is_prose
 from threshgrid.tasks.errors import InputError
 
-ID = "taken for an id, a counter or free text (list it in `numeric` or `categorical` to keep it)"
+ID = "taken for an id or a counter (list it in `numeric`, `categorical` or `text` to keep it)"
 EMPTY = "empty"
 CONSTANT = "constant"
 LETTER_CODE = r"[A-Z]\d[\d.]*"  # as the diagnosis V45.81
+MAX_PAIRED_DATES = 6
 MIN_LETTER_CODES = 3  # fewer are as likely to be slips
 
 
@@ -59,6 +64,8 @@ def read_column(table: Table, name: str, kind: Kind | None, wanted: bool) -> Rea
     guessed = kind or guess_kind(table, name)
     if guessed == "date":
         return _dates(table, name)
+    if guessed == "text":
+        return _text(table, name)
     if guessed == "numeric":
         return _numbers(table, name, may_be_id)
     if kind is None and pa.types.is_string(table.columns[name].type):
@@ -74,6 +81,26 @@ def read_as_before(table: Table, name: str, before: Column) -> Reading | str:
     return Reading(
         before.model_copy(update={"name": name, "missing": int(np.isnan(values[0]).sum())}), values
     )
+
+
+def with_intervals(readings: list[Reading], clock: Reading | str | None) -> list[Reading]:
+    """The readings, with the days between each two dates as features of the later one.
+
+    `clock` is the stated time, which gives no features of its own.
+    """
+    dated = [one for one in readings if one.column.kind == "date" and one.column.date_format not in CLOCKS]
+    clocks = [clock] if isinstance(clock, Reading) else []
+    columns = {one.column.name: one.column for one in readings}
+    for first, second in combinations([*clocks, *dated][:MAX_PAIRED_DATES], 2):
+        days = second.values[0] - first.values[0]
+        if np.isnan(days).all() or np.nanmin(days) == np.nanmax(days):
+            continue
+        if first is not clock and np.nanmedian(days) < 0:
+            first, second, days = second, first, -days
+        later, start = columns[second.column.name], first.column.model_copy(update={"parts": ("days",)})
+        columns[later.name] = later.model_copy(update={"since": (*later.since, start)})
+        second.values.append(days)
+    return [one._replace(column=columns[one.column.name]) for one in readings]
 
 
 def sizes_of(values: Floats) -> Sizes | None:
@@ -186,11 +213,21 @@ def _dates(table: Table, name: str) -> Reading | str:
     return Reading(column, list(parts.values()), dates.describe(table, name, found))
 
 
+def _text(table: Table, name: str) -> Reading | str:
+    cells = pc.utf8_lower(table.text(name)).to_pandas()
+    hashes = pd.util.hash_pandas_object(cells, index=False).to_numpy() >> np.uint64(11)  # to fit a float
+    values = np.where(cells.isna(), np.nan, hashes)
+    return _nothing_to_learn(values) or Reading(
+        Column(name=name, kind="text", missing=int(cells.isna().sum())), [values]
+    )
+
+
 def _categories(table: Table, name: str, may_be_id: bool, keep_na: bool) -> Reading | str:
     present = table.text(name).drop_null()
     distinct = len(pc.utf8_lower(present.unique()).unique())
     if may_be_id and distinct > 1 and identifiers.text_is_id(name, distinct, len(present)):
-        return ID
+        is_text = not identifiers.named_as_id(name, distinct, len(present)) and is_prose(present)
+        return _text(table, name) if is_text else ID
     found = read_categories(table, name, keep_na=keep_na)
     values = np.where(found.missing, np.nan, found.codes)
     missing = int(found.missing.sum())

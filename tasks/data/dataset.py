@@ -64,7 +64,9 @@ class Dataset:
     aside: dict[str, Aside] = field(default_factory=dict)
 
     def columns(self) -> Iterator[tuple[Feature, Floats]]:
-        return zip(self.schema.features, self.features.T, strict=True)
+        """Each feature with its values, but for texts, which have none until they are scored."""
+        pairs = zip(self.schema.features, self.features.T, strict=True)
+        return ((feature, values) for feature, values in pairs if not feature.is_text)
 
     def level_name(self, place: int, code: float) -> str | None:
         """A level of the category at that place, or None if it is too rare to be named in what is shared."""

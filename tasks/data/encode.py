@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,7 @@ from threshgrid.tasks.data.new_numbers import read_new_numbers
 from threshgrid.tasks.data.numbers import read_numbers
 from threshgrid.tasks.data.schema import Column, Schema
 from threshgrid.tasks.data.table import BadCells, Table
+from threshgrid.tasks.data.text import text_scores, unpacked
 from threshgrid.tasks.errors import InputError, suggest
 
 Values = TypeVar("Values")
@@ -37,7 +38,7 @@ class NewRows:
     @cached_property
     def names(self) -> dict[str, str]:
         """The table's name for each feature column and id that it has. One column never serves for two."""
-        wanted = {*self.schema.ids, *(column.name for column in self.schema.columns)}
+        wanted = {*self.schema.ids, *self.schema.sources}
         others = wanted | {self.schema.label, *(name for name, _ in self.schema.left_out)}
         found = {name: self.table.match(name) for name in wanted}
         return {name: own for name, own in found.items() if own == name or (own and own not in others)}
@@ -57,11 +58,16 @@ class NewRows:
         self._refuse_absent(allowed)
         matrix = np.full((len(self.table), len(self.schema.features)), np.nan, order="F")
         bad = np.zeros(len(self.table), dtype=bool)
+
+        def read(column: Column) -> list[Floats]:
+            if column.name not in self.names or not len(self.table):
+                return [np.full(len(self.table), np.nan)] * max(len(column.parts), 1)
+            name, separator = self.names[column.name], self.schema.separator
+            reader = partial(read_new_column, name=name, column=column, trained_separator=separator)
+            return self._read(name, reader, bad if skip_bad_rows else None)
+
         for column, places in places_of(self.schema):
-            if column.name in self.names and len(self.table):
-                name, separator = self.names[column.name], self.schema.separator
-                read = partial(read_new_column, name=name, column=column, trained_separator=separator)
-                matrix[:, places] = np.transpose(self._read(name, read, bad if skip_bad_rows else None))
+            matrix[:, places] = np.transpose(features_of(column, read))
         return matrix, bad
 
     def amounts(self, name: str, role: str, needed: Flags, bad: Flags | None = None) -> Floats:
@@ -96,8 +102,7 @@ class NewRows:
                 table = table.emptied(name, error.rows)
 
     def _refuse_absent(self, allowed: Collection[str]) -> None:
-        columns = (column.name for column in self.schema.columns)
-        if absent := [name for name in columns if name not in self.names and name not in allowed]:
+        if absent := [name for name in self.schema.sources if name not in self.names and name not in allowed]:
             taken, several = set(self.names.values()), len(absent) > 1
             spare = [name for name in self.table.columns if name not in taken]
             hint = suggest(absent[0], spare) if spare else ""
@@ -117,7 +122,14 @@ def places_of(schema: Schema) -> Iterator[tuple[Column, slice]]:
     """Each column, and where its features are in the matrix."""
     start = 0
     for column in schema.columns:
-        yield column, slice(start, start := start + max(len(column.parts), 1))
+        yield column, slice(start, start := start + max(len(column.parts) + len(column.since), 1))
+
+
+def features_of(column: Column, read: Callable[[Column], list[Any]]) -> list[Any]:
+    """A column's features, with the days since other dates. `read` gives any one column's own."""
+    values = [] if column.since and not column.parts else read(column)
+    days = read(column.model_copy(update={"parts": ("days",)}))[0] if column.since else None
+    return [*values, *(days - read(start)[0] for start in column.since)]
 
 
 def read_new_column(table: Table, name: str, column: Column, trained_separator: str | None) -> list[Floats]:
@@ -126,6 +138,8 @@ def read_new_column(table: Table, name: str, column: Column, trained_separator: 
         return [KnownLevels(column.levels, column.aliases, column.salt).read(table, name)]
     if column.kind == "numeric":
         return [read_new_numbers(table, name, column, trained_separator)]
+    if column.kind == "text":
+        return [text_scores(table.text(name), unpacked(column.weights or ""))]
     return dates.read_new_dates(table, name, column)
 
 

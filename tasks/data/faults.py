@@ -15,7 +15,7 @@ from threshgrid.tasks.data.settings import DataSettings
 from threshgrid.tasks.data.table import Table
 from threshgrid.tasks.errors import InputError
 
-KINDS: dict[str, Kind] = {"numeric": "numeric", "categorical": "categorical", "dates": "date"}
+KINDS: dict[str, Kind] = {"numeric": "numeric", "categorical": "categorical", "dates": "date", "text": "text"}
 SET_ASIDE_BY = ("label", "weight", "group", "time", "test_column", "baseline", "ids", "drop")
 COLUMN_KEYS = (*SET_ASIDE_BY, *KINDS, "features", "standardize", "report_by")
 MAX_FAULTS = 10

@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from threshgrid.tasks.data import design
-from threshgrid.tasks.data.columns import ID, Reading, read_as_before, read_column
+from threshgrid.tasks.data.columns import ID, Reading, read_as_before, read_column, with_intervals
 from threshgrid.tasks.data.dataset import POSITION, Dataset, Floats
 from threshgrid.tasks.data.faults import KINDS, with_other_faults
 from threshgrid.tasks.data.formats.files import frame_table, read_table
@@ -61,10 +61,17 @@ def _dataset(
     readings, rejected = _read_features(table, settings, left_out, before)
     left_out |= rejected
     time, time_note = design.read_times(table, settings)
+    if before is None:
+        stated = table.find(str(settings.time_column)) if time and time.is_date else None
+        is_apart = stated and stated not in (reading.column.name for reading in readings)
+        readings = with_intervals(
+            readings, read_column(table, str(stated), "date", True) if is_apart else None
+        )
     columns = [reading.column for reading in readings]
+    texts = [column.name for column in columns if column.kind == "text"]
     notes = dict.fromkeys(filter(None, (*table.notes, *(reading.note for reading in readings), time_note)))
     features = _stacked(readings, len(table))
-    ids = (*settings.ids, *(name for name, why in rejected.items() if why == ID))
+    ids = (*settings.ids, *(name for name in table.columns if rejected.get(name) == ID or name in texts))
     schema = Schema(
         label=labels.column,
         positive=labels.positive,
@@ -83,8 +90,9 @@ def _dataset(
     refuse_no_features(table.source, schema)
     aside = {
         name: design.read_aside(table, name, is_id=why in (ID, IN_IDS))
-        for name, why in left_out.items()
-        if (settings.auto_split or settings.copies) and why in (ID, IN_IDS, DROPPED, NOT_LISTED)
+        for name, why in (left_out | dict.fromkeys(texts, "")).items()
+        if (settings.auto_split or settings.copies)
+        and (why in (ID, IN_IDS, DROPPED, NOT_LISTED) or name in texts)
     }
     return Dataset(
         schema=schema,
@@ -156,7 +164,8 @@ def _given_kinds(table: Table, settings: DataSettings) -> dict[str, Kind]:
         for name in getattr(settings, key):
             if kinds.setdefault(table.find(name, key), kind) != kind:
                 raise InputError(
-                    f"{name!r} is in more than one of `numeric`, `categorical` and `dates`. Keep it in one."
+                    f"{name!r} is in more than one of `numeric`, `categorical`, `dates` and `text`. Keep "
+                    "it in one."
                 )
     return kinds
 

@@ -89,7 +89,7 @@ class Profile:
         if not len(features):
             return []
         rows, tests = 1 / (1 / len(features) + 1 / self.rows), sum(len(one.shares) for one in self.spreads)
-        found = []
+        found, texts = [], {column.name for column in schema.columns if column.kind == "text"}
         for feature, spread, values in zip(schema.features, self.spreads, features.T, strict=True):
             before, now = np.array(spread.shares), _shares(feature, np.array(spread.marks), values)
             moves = 2 * np.abs(np.arcsin(np.sqrt(now)) - np.arcsin(np.sqrt(before)))
@@ -99,7 +99,9 @@ class Profile:
             # Any batch has its own months and weekdays, so only a date itself can shift.
             if is_clear.any() and feature.is_whole_column:
                 at = int(np.argmax(is_clear * (np.abs(now - before) + 1e-5 * (now > before))))
-                change = f"is {spread.conditions(feature)[at]} in {now[at]:.1%} of the rows"
+                state = spread.conditions(feature)[at]
+                verb = "scores" if feature.column in texts and state != "empty" else "is"
+                change = f"{verb} {state} in {now[at]:.1%} of the rows"
                 found.append(
                     (moves[at], Shift(feature.column, f"{change}, against {before[at]:.1%} in training"))
                 )

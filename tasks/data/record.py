@@ -10,13 +10,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from threshgrid.tasks.data.categories import KnownLevels
 from threshgrid.tasks.data.dataset import Floats
 from threshgrid.tasks.data.dates import ENDLESS, PARTS
+from threshgrid.tasks.data.encode import features_of
 from threshgrid.tasks.data.numbers import MAX_FEATURE, numeric_markers
 from threshgrid.tasks.data.schema import Column, Schema
 from threshgrid.tasks.data.table import MISSING
+from threshgrid.tasks.data.text import text_scores, unpacked
 
 
 class RecordReader:
@@ -31,11 +34,16 @@ class RecordReader:
 
     def read(self, record: Mapping[str, Any]) -> Floats | None:
         """A feature matrix of one row, as `NewRows` would give it, or None if that must judge some value."""
-        row: list[float] = []
-        for column in self._schema.columns:
-            if column.name not in record or not (values := list(self._values(column, record[column.name]))):
-                return None
-            row += values
+
+        def read(column: Column) -> list[float]:
+            if not (values := list(self._values(column, record[column.name]))):
+                raise KeyError(column.name)
+            return values
+
+        try:
+            row = [value for column in self._schema.columns for value in features_of(column, read)]
+        except KeyError:
+            return None
         return None if all(map(isnan, row)) else np.array([row], dtype=np.float64)
 
     def costs(self, record: Mapping[str, Any], names: Sequence[str]) -> dict[str, Floats] | None:
@@ -54,6 +62,9 @@ class RecordReader:
         elif column.levels is not None:
             if isinstance(value, str | int) and text not in MISSING and not column.aliases:
                 yield self._levels[column.name].index(text)
+        elif column.kind == "text":
+            if isinstance(value, str) and text not in MISSING:
+                yield text_scores(pa.array([value.strip()]), unpacked(column.weights or ""))[0]
         elif column.kind == "date":
             if not self._marks_dates and (stamp := _stamp(column, value)):
                 stamps = pd.DatetimeIndex([stamp.tz_convert(None) if stamp.tz else stamp]).as_unit("us")

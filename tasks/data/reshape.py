@@ -2,12 +2,14 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from threshgrid.tasks.data.dataset import ARRAYS, POSITION, Dataset, Flags
+from threshgrid.tasks.data.encode import places_of
 from threshgrid.tasks.data.labels import Labels
 
 
@@ -32,11 +34,13 @@ def without_features(dataset: Dataset, names: Collection[str], why: str) -> Data
     if all(kept):
         return dataset
     columns, left_out = [], list(schema.left_out)
-    for column in schema.columns:
-        stays = [feature.name not in names for feature in column.features]
-        if any(stays):
-            parts = tuple(part for part, stay in zip(column.parts, stays, strict=False) if stay)
-            columns.append(column.model_copy(update={"parts": parts}))
+    for column, places in places_of(schema):
+        if any(stays := kept[places]):
+            parts, since = compress(column.parts, stays), compress(column.since, stays[len(column.parts) :])
+            update: dict[str, object] = {"parts": tuple(parts), "since": tuple(since)}
+            if column.since:  # its first feature may now be another
+                update["missing"] = int(np.isnan(dataset.features[:, places.start + stays.index(True)]).sum())
+            columns.append(column.model_copy(update=update))
         else:
             left_out.append((column.name, why))
     schema = schema.with_columns(columns, left_out=tuple(left_out))

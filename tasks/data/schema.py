@@ -1,13 +1,13 @@
 """How each column of a file was read: enough to say so, and to read new rows the same way."""
 
 from collections.abc import Iterable, Sequence
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Annotated, Literal, NamedTuple, Self, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
 
 from threshgrid.tasks.data.settings import Mark, Value
 
-Kind = Literal["numeric", "categorical", "date"]
+Kind = Literal["numeric", "categorical", "date", "text"]
 MAX_NAMED = 40
 MAX_LEVELS = 250  # that a model tells apart in one column; it pools the rarer ones
 # Why the settings leave a column out
@@ -32,6 +32,8 @@ class Feature(_Frozen):
     name: str
     column: str
     levels: Levels | None = None
+    is_text: bool = False  # then its values are hashes, which tell only whether two texts are equal
+    is_interval: bool = False  # the days between two dates
 
     @property
     def width(self) -> int:
@@ -73,20 +75,34 @@ class Column(_Frozen):
     # What a date such as 9999-12-31 becomes. If training had none, it is this day, after all of training's.
     no_end: float | Literal["gap", "as written"] = "as written"
     parts: tuple[str, ...] = ()
+    since: tuple["Column", ...] = ()  # other dates, from each of which the days to this one are a feature
+    weights: str | None = None  # with which a fitted model scores a text
 
     @property
     def features(self) -> list[Feature]:
-        names = [f"{self.name} ({part})" for part in self.parts] or [self.name]
-        return [Feature(name=name, column=self.name, levels=self.levels) for name in names]
+        names = [f"{self.name} ({part})" for part in self.parts] if self.kind == "date" else [self.name]
+        is_text = self.kind == "text" and self.weights is None
+        return [
+            *(Feature(name=name, column=self.name, levels=self.levels, is_text=is_text) for name in names),
+            *(
+                Feature(name=f"{self.name} - {one.name}", column=self.name, is_interval=True)
+                for one in self.since
+            ),
+        ]
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether it is a text in which a fitted model found nothing, so that new rows may lack it."""
+        return self.weights == "" and not self.missing
 
     def describe(self) -> str:
         details = []
         if self.levels is not None:
             details.append(f"{len(self.levels):,} level{'s' * (len(self.levels) != 1)}")
-            if len(self.levels) > MAX_LEVELS:
-                details.append("the rarer ones share a column")
         if self.kind == "date":
-            details.append(f"as {', '.join(self.parts)}")
+            details.append(
+                f"as {', '.join([*self.parts, *(f'days since {one.name}' for one in self.since)])}"
+            )
         if self.unit == "duration":
             details.append("in seconds")
         if self.decimal == ",":
@@ -123,6 +139,7 @@ class Schema(_Frozen):
         columns = (
             Column(
                 **column.model_dump(include={"name", "kind", "missing", "parts"}),
+                since=tuple(Column(name=one.name, kind=one.kind) for one in column.since),
                 levels=column.levels and ("",) * len(column.levels),
             )
             for column in self.columns
@@ -134,16 +151,25 @@ class Schema(_Frozen):
         """About how many columns the features take after one-hot coding."""
         return sum(feature.width for feature in self.features)
 
+    @property
+    def text_places(self) -> list[int]:
+        return [place for place, feature in enumerate(self.features) if feature.is_text]
+
+    @property
+    def sources(self) -> list[str]:
+        """The columns of a file that the features are made from."""
+        return list(dict.fromkeys(one.name for column in self.columns for one in (column, *column.since)))
+
     def match(self, name: str) -> str | None:
         """The feature column or id that a user means by `name`."""
-        by_folded = {one.casefold(): one for one in (*self.ids, *(column.name for column in self.columns))}
+        by_folded = {one.casefold(): one for one in (*self.ids, *self.sources)}
         places = {"first": self.positions[0], "last": self.positions[-1]} if self.positions else {}
         return (places | by_folded).get(" ".join(name.split()).casefold())
 
     def describe(self) -> list[str]:
         """Lines on how the columns were read, in which no name from the file can steer a terminal."""
         lines = list(self.notes)
-        for kind in ("numeric", "categorical", "date"):
+        for kind in get_args(Kind):
             if columns := [column for column in self.columns if column.kind == kind]:
                 lines.append(f"{kind.capitalize()} ({len(columns):,}): {self._list(columns)}")
         for why in dict.fromkeys(why for _, why in self.left_out):

@@ -83,6 +83,7 @@ class DataSettings(FileSettings):
     numeric: Names = ()
     categorical: Names = ()
     dates: Names = ()
+    text: Names = ()
     standardize: Names | None = None  # None: every numeric feature
 
     weight: str | None = None

@@ -151,7 +151,8 @@ class Table:
     def advice(self, key: str, name: str) -> str:
         """A phrase on how to add a column to a setting's list, without undoing or defying another."""
         lists = {
-            one: list(getattr(self.settings, one, ())) for one in (key, "numeric", "categorical", "dates")
+            one: list(getattr(self.settings, one, ()))
+            for one in (key, "numeric", "categorical", "dates", "text")
         }
         phrases = [f"set {setting(key, [*lists.pop(key), name])}"]
         for other, names in lists.items():

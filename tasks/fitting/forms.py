@@ -38,6 +38,8 @@ CROSSED_CATEGORIES = 5
 COMPARED = 3  # numbers, each against its usual value in as many categories
 
 MAX_INDICATORS = 40  # for each category
+ALL_INDICATORS = 250
+MIN_LEVEL_SHARE = 0.001  # of the rows, for an indicator
 PRIOR_ROWS = (2, 200)  # the least and the most that pull a level's share towards that of all rows
 SAMPLED_ROWS = 10_000  # of each class, for ranking the features; of all rows, for scaling
 
@@ -89,11 +91,14 @@ class FormedRows:
 
     def _for_smooth(self) -> Iterator[Term]:
         yield from self._plain
+        sizes = {}
         for place, (keys, codes) in self._levels.items():
             counts = np.bincount(codes)
             commonest = np.argsort(-counts, kind="stable")[: MAX_INDICATORS * (len(keys) > 2)]
-            common = keys[commonest[counts[commonest] >= MIN_LEVEL_ROWS]]
-            yield from (Indicator(place, float(key + MISSING_LEVEL)) for key in common)
+            for code in commonest[counts[commonest] >= max(MIN_LEVEL_ROWS, MIN_LEVEL_SHARE * len(codes))]:
+                sizes[Indicator(place, float(keys[code] + MISSING_LEVEL))] = counts[code]
+        largest = set(sorted(sizes, key=lambda one: -sizes[one])[:ALL_INDICATORS])
+        yield from (one for one in sizes if one in largest)
         yield from (self._share(*pair) for pair in self._telling.pairs)
         yield from self._deviations(list(filter(self._has_many_levels, self._telling.categories[:COMPARED])))
 
@@ -208,7 +213,7 @@ def width_of(schema: Schema, form: Form | None) -> int:
     added = {
         None: schema.width - len(schema.features),
         "plain": 0,
-        "smooth": sum(min(count, MAX_INDICATORS) for count in levels),
+        "smooth": min(sum(min(count, MAX_INDICATORS) for count in levels), ALL_INDICATORS),
         "trees": len(OPERATIONS) * comb(numbers, 2) + 4 * min(numbers, COMPARED) * min(len(levels), COMPARED),
     }
     return len(schema.features) + added[form]

@@ -20,6 +20,7 @@ from threshgrid.tasks.fitting.recipe import Recipe
 from threshgrid.tasks.fitting.samplers import SYNTHETIC, Sample, TrainingRows, draw_sample, reads_features
 from threshgrid.tasks.fitting.splits import Rows, Splitter
 from threshgrid.tasks.fitting.terms import Terms
+from threshgrid.tasks.fitting.texts import with_texts_scored
 from threshgrid.threshold.estimators import weight_keyword
 
 CHUNK_ROWS = 16_384  # small enough to stay in cache while every tree walks it
@@ -36,6 +37,9 @@ class FittedModel:
     encoder: Encoder | Terms
     estimator: Any
     prior: float  # the positives' share of what it was fitted on
+    scored: Dataset | None = (
+        None  # the data set with this model's scores in place of its texts, if it has any
+    )
 
     def chosen_column(self, dataset: Dataset) -> str | None:
         """The column that the baseline chose, or None for any other estimator."""
@@ -66,7 +70,10 @@ def train(
     dataset: Dataset, recipe: Recipe, rows: Rows, coordinates: tuple[object, ...], threads: int = 1
 ) -> tuple[FittedModel, Sample]:
     """Encodes, samples and fits, from `rows` alone. Randomness follows from the seed and `coordinates`."""
-    learner = learner_for(recipe.learner)
+    learner, scored = learner_for(recipe.learner), None
+    if dataset.schema.text_places:
+        parts = Splitter(dataset, recipe.splits, recipe.seed).crossed(rows)
+        dataset = scored = with_texts_scored(dataset, rows, parts)
     # No classifier in this seed: all of them are compared on the same sample.
     sample_seed = derive_seed(recipe.seed, "sample", recipe.ratio, *coordinates)
     training = _training_rows(dataset, recipe, rows, learner)
@@ -85,7 +92,7 @@ def train(
     estimator = build_estimator(learner, recipe.learner.params, model_seed, threads, sample.positive_weight)
     weighting = {} if row_weights is None else {str(weight_keyword(estimator)): row_weights}
     prior = float(all_weights[sample.labels].sum() / all_weights.sum())
-    model = FittedModel(learner, encoder, estimator, prior)
+    model = FittedModel(learner, encoder, estimator, prior, scored)
     fit = partial(estimator.fit, encoder.as_input(sample.matrix), sample.labels.astype(np.int64), **weighting)
     if any(np.fmin.reduce(column) < np.fmax.reduce(column) for column in sample.matrix.T):
         fit()

@@ -6,10 +6,12 @@ from itertools import product
 from typing import NamedTuple
 
 from threshgrid import threshold
+from threshgrid.tasks.data.limits import MAX_CELLS
+from threshgrid.tasks.data.schema import MAX_LEVELS, Schema
 from threshgrid.tasks.digest import digest
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.fitting.imports import search_also
-from threshgrid.tasks.fitting.learners import learner_for
+from threshgrid.tasks.fitting.learners import BUILT_IN, learner_for
 from threshgrid.tasks.fitting.recipe import Component, Conventions, Recipe
 from threshgrid.tasks.fitting.samplers import reads_features, sampled_counts, takes_ratio
 from threshgrid.tasks.planning.components import check_learner, learner_component, sampler_component
@@ -52,7 +54,7 @@ class Grid:
         standardize = self.study.datasets[name].standardize
         for classifier, (_, samplings) in self._classifiers.items():
             for sampling in samplings:
-                learner = self._learner(classifier, sampling.ratio, record.conventions)
+                learner = self._learner(classifier, sampling.ratio, record.conventions, record.columns)
                 recipe = Recipe(
                     recipe_version=record.recipe_version,
                     conventions=record.conventions,
@@ -64,6 +66,7 @@ class Grid:
                     ratio=sampling.ratio,
                     learner=learner,
                 )
+                fitted_rows = max(_fitted_rows(sampling, fold) for fold in counts)
                 yield Arm(
                     dataset=name,
                     classifier=classifier,
@@ -71,8 +74,9 @@ class Grid:
                     ratio=sampling.ratio,
                     recipe=recipe,
                     probabilities=self._check(learner),
-                    fitted_rows=max(_fitted_rows(sampling, fold) for fold in counts),
-                    skipped=obstacle(self.study, name, recipe, counts),
+                    fitted_rows=fitted_rows,
+                    skipped=obstacle(self.study, name, recipe, counts)
+                    or _too_wide(learner, record.columns, fitted_rows),
                 )
 
     def _add(self, tables: Mapping[str, ClassifierSettings], samplings: list[Sampling]) -> None:
@@ -83,13 +87,19 @@ class Grid:
                     with _within(f"classifiers.{name}"):
                         self._check(self._learner(name, ratio, Conventions()))
 
-    def _learner(self, name: str, ratio: str, conventions: Conventions) -> Component:
+    def _learner(
+        self, name: str, ratio: str, conventions: Conventions, schema: Schema | None = None
+    ) -> Component:
         settings, _ = self._classifiers[name]
         fine_bins = ONEDAL_BINS if settings.engine and conventions.has_fine_bins else {}
         component = learner_component(name, settings, fine_bins | settings.params_at(ratio))
         if settings.form or settings.raw_frame or not conventions.has_forms:
             return component
-        return component.model_copy(update={"form": learner_for(component).form})
+        learner = learner_for(component)
+        is_wide = schema and component.name in BUILT_IN and schema.width - len(schema.features) >= MAX_LEVELS
+        # One-hot columns would lose the rarer levels, and fill the memory.
+        form = learner.form or (("plain" if learner.default_trees else "smooth") if is_wide else None)
+        return component.model_copy(update={"form": form})
 
     def _check(self, learner: Component) -> bool:
         key = digest(learner.model_dump())
@@ -118,6 +128,15 @@ def _samplings(study: Study) -> Iterator[Sampling]:
 
 def _fitted_rows(sampling: Sampling, counts: ClassCounts) -> int:
     return sum(sampled_counts(sampling.component, sampling.ratio, *counts) if sampling.component else counts)
+
+
+def _too_wide(learner: Component, schema: Schema, rows: int) -> str | None:
+    if learner.form or learner.raw_frame or rows * schema.width <= MAX_CELLS:
+        return None
+    return (
+        f"one-hot coding would give it {schema.width:,} columns and over {MAX_CELLS:,} cells, so it needs "
+        'form = "plain"'
+    )
 
 
 def _refuse_oversize(study: Study) -> None:

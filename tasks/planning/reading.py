@@ -6,7 +6,7 @@ from pathlib import Path
 
 from threshgrid.tasks.data.dataset import Dataset
 from threshgrid.tasks.data.formats.paths import fingerprint
-from threshgrid.tasks.data.limits import refuse_no_features, refuse_too_wide
+from threshgrid.tasks.data.limits import refuse_no_features
 from threshgrid.tasks.data.prepare import prepare
 from threshgrid.tasks.data.schema import Schema
 from threshgrid.tasks.data.table import fold_name
@@ -127,7 +127,6 @@ def _from_source(
     version = begun.recipe_version if begun else _recipe_version(earlier, identity)
     source = settings.path.name if frame is None and settings.path else "The DataFrame"
     refuse_no_features(source, dataset.schema)
-    refuse_too_wide(source, dataset)
     record = DataRecord(
         reading=reading,
         file_sha256=file_sha256,

@@ -80,6 +80,8 @@ def useful_features(
     """
 
     def is_useful(feature: Feature, values: Floats) -> bool:
+        if feature.is_interval:
+            return False
         if feature.is_whole_column:
             is_doubtful = clock.evidence == "drift" and not _presumed(clock.moments)
             return is_doubtful and feature.column == clock.moments.column

@@ -1,6 +1,7 @@
 """Features that give the label away, as one that is filled in after the outcome does."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,10 +11,14 @@ from scipy.special import bdtrc
 from threshgrid.tasks.data.dataset import MIN_COMMON_ROWS, Dataset, Flags, Floats
 from threshgrid.tasks.data.identifiers import FEW
 from threshgrid.tasks.data.schema import Feature
+from threshgrid.tasks.fitting.recipe import Splits
+from threshgrid.tasks.fitting.splits import Splitter
+from threshgrid.tasks.fitting.texts import with_texts_scored
 from threshgrid.tasks.screening.findings import Leak
 from threshgrid.tasks.screening.trial import Trial
 from threshgrid.threshold import MEASURES, Counts
 
+AT_RANDOM = Splits(kind="stratified", folds=5, holdout=0)
 NEARLY_PERFECT = 0.99  # an AUC
 # A mark is suspect if this share of its rows is positive, and positives have it that many times as often.
 PURITY_AND_LIFT = ((0.9, 50), (0.75, 300))
@@ -40,7 +45,17 @@ class Mark(NamedTuple):
 
 
 def find_leaks(dataset: Dataset) -> tuple[Leak, ...]:
-    """The columns that nearly separate the classes, single out positives, or win by merely being set."""
+    """The columns that nearly separate the classes, single out positives, or win by merely being set.
+
+    A file's only column is none, as nothing else could be learned from.
+    """
+    if len(dataset.schema.columns) < 2:
+        return ()
+    texts = {dataset.schema.features[place].name for place in dataset.schema.text_places}
+    if texts:
+        every = np.arange(len(dataset.labels))
+        parts = Splitter(replace(dataset, times=None), AT_RANDOM, 0).crossed(every)
+        dataset = with_texts_scored(dataset, every, parts)
     labels, found, suspects = dataset.labels, dict[str, str](), dict[str, Mark]()
     for feature, values in dataset.columns():
         scores = values if feature.levels is None else _rates_in_other_half(values, labels)
@@ -49,14 +64,14 @@ def find_leaks(dataset: Dataset) -> tuple[Leak, ...]:
                 f"tells positives from negatives almost perfectly by itself (AUC {auc:.3f}, where 1 is "
                 "perfect)"
             )
-        for mark in _marks(dataset, feature, values):
+        for mark in _marks(dataset, feature, values, is_text=feature.name in texts):
             rows, hits = int(mark.rows.sum()), int(np.sum(mark.rows & labels))
             is_pure = _is_pure(rows, hits, labels)
             is_telling = mark.is_set and hits > max(rows / 3, labels.sum() / 5)
             if (
                 (is_pure or is_telling)
                 and _is_no_luck(dataset, mark)
-                and not _is_grade(feature, values, mark, labels)
+                and (feature.name in texts or not _is_grade(feature, values, mark, labels))
             ):
                 if is_pure:
                     found.setdefault(feature.column, mark.describe(labels))
@@ -104,10 +119,14 @@ def separation(values: Floats, labels: Flags) -> float:
     return float(0.5 + max(abs(wins / pairs - 0.5), abs((wins + turned) / pairs - 0.5)))
 
 
-def _marks(dataset: Dataset, feature: Feature, values: Floats) -> Iterator[Mark]:
+def _marks(dataset: Dataset, feature: Feature, values: Floats, *, is_text: bool) -> Iterator[Mark]:
     blank, labels = np.isnan(values), dataset.labels
     yield Mark("has a value", ~blank)
     yield Mark("is empty", blank)
+    if is_text:
+        highest = values >= np.quantile(np.nan_to_num(values[labels], nan=-1e9), 1 - MIN_SHARES[1])
+        yield Mark("has telling words", highest, is_set=False)
+        return
     sample = pd.Series(values[:: len(values) // 10_000 + 1]).value_counts()
     if len(sample):
         yield Mark("differs from its usual value", ~blank & (values != sample.index[0]))
@@ -142,6 +161,8 @@ def _climbs(values: Floats, labels: Flags, least: float) -> bool:
 
 
 def _has_value(dataset: Dataset, feature: Feature, value: float, rows: int) -> str:
+    if feature.is_interval:
+        return f"has the same number of days in {feature.name}"
     if feature.name != feature.column:
         return "has the same date or hour"
     if feature.levels is None:

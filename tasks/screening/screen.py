@@ -74,7 +74,13 @@ def choose_split(dataset: Dataset, settings: DataSettings, folds: int) -> tuple[
 
     timing = None
     if clock:
-        of_time = {one.name for one in dataset.schema.features if one.column in proxies}
+        # Days between two dates tell no time. But a later date with gaps may be set only when a case closes.
+        filled = {one.name for one in dataset.schema.columns if not one.missing} | {clock.moments.column}
+        of_time = {
+            one.name
+            for one in dataset.schema.features
+            if one.column in proxies and not (one.is_interval and one.column in filled)
+        }
         helpful = useful_features(dataset, proxies, clock, _never_tested(dataset, folds))
         dataset = without_features(dataset, of_time - set(helpful), OF_TIME)
         if is_forward:

@@ -69,7 +69,7 @@ class DataFiles:
         return tuple(stamp_of(path) for path in files_of(self._folder, record).values() if path.exists())
 
     def load(self, record: DataRecord, extras: list[str] | None = None) -> Dataset:
-        """The data set, with its arrays mapped. `extras` names the extra columns to load; None loads all."""
+        """The data set, with its arrays mapped. `extras` names those to load beside texts; None loads all."""
         files = files_of(self._folder, record)
         for name, path in files.items():
             if not path.exists():
@@ -80,6 +80,8 @@ class DataFiles:
             raise DamagedFile(
                 f"The details of the columns in {self._folder} are missing or damaged. {REMEDY}"
             )
+        texts = (column.name for column in record.columns.columns if column.kind == "text")
+        extras = None if extras is None else list(dict.fromkeys([*extras, *texts]))
         table = pq.read_table(files.pop(EXTRAS), columns=extras) if record.extras else pa.table({})
         arrays: dict[str, Any] = {
             name: np.asarray(np.load(path, mmap_mode="r")) for name, path in files.items()

@@ -55,7 +55,7 @@ class Scorer:
         return self._train(rows, role)[0]
 
     def score(self, model: FittedModel, rows: Rows) -> Scores:
-        values = model.score(self.dataset.features, rows)
+        values = model.score((model.scored or self.dataset).features, rows)
         return Scores(rows, self.dataset.labels[rows], values, model.prior, model.chosen_column(self.dataset))
 
     @cached_property
@@ -88,7 +88,7 @@ class Scorer:
         scores = self.score(model, rows)
         if self.iteration or self.fold:
             return scores
-        return replace(scores, reliance=reliance(model, self.dataset, rows, scores.values))
+        return replace(scores, reliance=reliance(model, model.scored or self.dataset, rows, scores.values))
 
 
 def _score_sample(model: FittedModel, sample: Sample) -> Scores:

@@ -33,6 +33,7 @@ from threshgrid.tasks.fitting.model import FittedModel
 from threshgrid.tasks.fitting.samplers import sampler_path
 from threshgrid.tasks.fitting.splits import ALL_ROWS, Rows, Splitter
 from threshgrid.tasks.fitting.terms import Terms, Value
+from threshgrid.tasks.fitting.texts import as_new_rows
 from threshgrid.tasks.judge.rule import Rule, rule_of_scores, saved_rule
 from threshgrid.tasks.judge.scorebook import Scorebook
 from threshgrid.tasks.planning.plan import library_versions
@@ -102,7 +103,7 @@ def fit_model(folder: RunFolder, choice: Choice, threads: int = 1) -> tuple[Card
             raise InputError(
                 f"On all the data, no threshold meets `{technique}`. {no_threshold_remedy(technique.name)}"
             )
-        dataset, all_rows = evaluator.dataset, np.arange(record.rows)
+        dataset, all_rows = model.scored or evaluator.dataset, np.arange(record.rows)
         everything = Scores(all_rows, dataset.labels, model.score(dataset.features, all_rows))
         cutoff = find_cutoff(technique, rule, evaluator, everything)
 
@@ -137,7 +138,7 @@ def fit_model(folder: RunFolder, choice: Choice, threads: int = 1) -> tuple[Card
             places=tuple(place_of(path) for path in (settings.path, settings.test_path) if path),
             weight=settings.weight,
             entities=tuple(entity.columns for entity in split.entities),
-            marked_rows=marked_rows(dataset.features),
+            marked_rows=marked_rows(as_new_rows(dataset)),
         ),
         versions=library_versions(),
         model_format=model_format,
@@ -146,10 +147,10 @@ def fit_model(folder: RunFolder, choice: Choice, threads: int = 1) -> tuple[Card
         prior=model.prior,
         tuning_score_range=(rule.tuning.values.min(), rule.tuning.values.max()),
         file=FileSettings(header=settings.header),
-        columns=without_rare_levels(record.columns, dataset.features, dataset.groups),
+        columns=without_rare_levels(dataset.schema, dataset.features, dataset.groups),
         encoder=model.encoder,
         calibration=cutoff.calibration,
-        profile=Profile.of(record.columns, sample),
+        profile=Profile.of(dataset.schema, sample),
         linear=as_linear(model, sample),
         negative_deciles=cutoff.negative_deciles,
         new_levels=new_level_shares(Splitter(dataset, arm.recipe.splits, arm.recipe.seed)),
@@ -197,7 +198,7 @@ class _Training:
         )
         estimator = Blend(models, weights._replace(members=tuple(weight for _, weight in kept)))
         as_read = Terms(tuple(map(Value, range(len(blend.recipe.data.features)))))
-        return FittedModel(Learner(BLEND), as_read, estimator, weights.prior), members
+        return FittedModel(Learner(BLEND), as_read, estimator, weights.prior, models[0].scored), members
 
     def _scorer(self, arm: Arm) -> Scorer:
         return Scorer(self.evaluator.dataset, arm.recipe, ALL_ROWS, ALL_ROWS, ALL_ROWS, self._threads)

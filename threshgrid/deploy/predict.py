@@ -109,7 +109,7 @@ class Predictor:
         `ids` names columns that must stay as they are written.
         """
         schema = self.card.columns
-        expected = [*(column.name for column in schema.columns), *{unnamed(0)}.intersection(schema.ids)]
+        expected = [*schema.sources, *{unnamed(0)}.intersection(schema.ids)]
         if isinstance(self.technique, Zou):
             return [read_table(path, settings, expected)]
         numeric = {column.name for column in schema.columns if column.kind == "numeric" and not column.unit}
@@ -211,11 +211,12 @@ class Batch:
         schema = self.card.columns
         for name in allow:
             if schema.match(name) is None:
-                hint = suggest(name, (column.name for column in schema.columns))
+                hint = suggest(name, schema.sources)
                 raise InputError(f"The model has no column {name!r} (named in --allow). {hint}")
         self.source, self.sample = "", RowSample(len(schema.features))
         self.absent_ids: list[str] = []  # id columns of training that the new rows lack
         self._allowed = {str(schema.match(name)) for name in allow}
+        self._allowed |= {column.name for column in schema.columns if column.is_idle}
         self._rows = self._scored = self._flagged = 0
         self._cut, self._unseen = self.card.threshold, np.zeros(len(schema.features), dtype=int)
         self._far_out = np.zeros_like(self._unseen)

@@ -1,18 +1,23 @@
 """Which of the user's own columns raised a row's score most."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from threshgrid.deploy.card import Linear, takes_frame, too_old
 from threshgrid.deploy.predict import Piece, Predictor
 from threshgrid.tasks.data.dataset import Floats
 from threshgrid.tasks.data.encode import places_of
+from threshgrid.tasks.data.schema import Schema
 from threshgrid.tasks.fitting.encoder import Encoder, Matrix
+from threshgrid.tasks.fitting.model import FittedModel
 from threshgrid.tasks.fitting.splits import Rows
+from threshgrid.tasks.fitting.terms import Deviation, Formula, Scaled, Term, Terms, Value, name_of
 
 CHUNK_ROWS = 1024
 NEGLIGIBLE = 1e-9  # a contribution that rounding alone can give
@@ -26,8 +31,12 @@ class Reasons:
 
     def __init__(self, predictor: Predictor, count: int) -> None:
         self._card, self._model, self._count = predictor.card, predictor.model, count
-        self._places = [places for _, places in places_of(self._card.columns)]
+        self._causes = list(_causes(self._card.columns))
+        self._places = [places for _, places in self._causes]
+        self._cause_at = np.repeat(range(len(self._places)), [one.stop - one.start for one in self._places])
+        self._text_columns = {column.name for column in self._card.columns.columns if column.kind == "text"}
         self._exact = _exact_method(predictor)
+        self._formulas = _Formulas.of(predictor)
         if not (self._exact or self._card.profile):
             raise too_old("reasons")
 
@@ -35,9 +44,16 @@ class Reasons:
         """The columns `reason_1` and so on for those rows, null where no further column raised the score."""
         chosen = np.full((len(rows), self._count), -1)
         scored = np.flatnonzero(~np.isnan(piece.scores.score[rows]))
+        joint: dict[tuple[int, int], str] = {}  # by row and cause, the formula that speaks for it
         for start in range(0, len(scored), CHUNK_ROWS):
             chunk = scored[start : start + CHUNK_ROWS]
-            parts = self.contributions(piece.features[rows[chunk]])
+            features = piece.features[rows[chunk]]
+            parts = self.contributions(features)
+            for row, formula in self._formulas.leading(features) if self._formulas else ():
+                sides = [self._cause_at[place] for place in (formula.left, formula.right)]
+                value = formula.of(features[row : row + 1])[0]
+                joint[chunk[row], sides[0]] = f"{name_of(formula, self._card.columns.features)} = {value:.4g}"
+                parts[row, sides] = parts[row, sides].max(), 0
             order = np.argsort(-parts, axis=1, kind="stable")[:, : self._count]
             raised = np.take_along_axis(parts, order, axis=1) > NEGLIGIBLE
             chosen[chunk, : order.shape[1]] = np.where(raised, order, -1)
@@ -46,6 +62,8 @@ class Reasons:
         for place in np.unique(chosen[chosen >= 0]):
             is_chosen = chosen == place
             texts[is_chosen] = self._texts(piece, place, rows[is_chosen.nonzero()[0]])
+        for (row, cause), text in joint.items():
+            texts[row, chosen[row] == cause] = text
         return {f"reason_{rank}": column for rank, column in enumerate(texts.T, 1)}
 
     def contributions(self, features: Floats) -> Floats:
@@ -58,12 +76,18 @@ class Reasons:
         return np.add.reduceat(np.asarray(parts, np.float64), firsts, axis=1)
 
     def _texts(self, piece: Piece, place: int, rows: Rows) -> list[str]:
-        """The column with each row's cell, as the file wrote it."""
-        column, new = self._card.columns.columns[place], piece.new
-        name, gaps = column.name, np.asarray(np.isnan(piece.features[rows, self._places[place]]).all(1))
-        cells = new.table.written(new.names[name]).take(rows).to_pylist() if name in new.names else gaps
-        pairs = zip(gaps, cells, strict=True)
-        return [f"{name} is missing" if gap else f"{name} = {cell.strip()}" for gap, cell in pairs]
+        """The cause with each row's cell, as the file wrote it. A text is only named."""
+        (name, places), new = self._causes[place], piece.new
+        values = piece.features[rows, places]
+        if self._card.columns.features[places.start].is_interval:
+            told = [f"{name} = {days:.4g} days" for days in values[:, 0]]
+        elif name in self._text_columns or name not in new.names:
+            told = [f"the wording of {name}"] * len(rows)
+        else:
+            cells = new.table.written(new.names[name]).take(rows).fill_null("").to_pylist()
+            told = [f"{name} = {cell.strip()}" for cell in cells]
+        gaps = np.asarray(np.isnan(values).all(axis=1))
+        return [f"{name} is missing" if gap else text for gap, text in zip(gaps, told, strict=True)]
 
     def _against_typical_values(self, features: Floats) -> Floats:
         """How far each row's log-odds fall, on average, when one column takes its typical values in turn."""
@@ -83,12 +107,70 @@ class Reasons:
         return np.transpose(parts)
 
 
+def _causes(schema: Schema) -> Iterator[tuple[str, slice]]:
+    """What a reason can name, with the places of its features: a column, or the days between two."""
+    for column, places in places_of(schema):
+        first_interval = places.stop - len(column.since)
+        if first_interval > places.start:
+            yield column.name, slice(places.start, first_interval)
+        yield from (
+            (schema.features[at].name, slice(at, at + 1)) for at in range(first_interval, places.stop)
+        )
+
+
+@dataclass(frozen=True)
+class _Formulas:
+    """Finds the rows in which a ratio, difference or product counts for more than its two numbers do."""
+
+    model: FittedModel
+    terms: tuple[Term, ...]
+    exact: Exact
+
+    @classmethod
+    def of(cls, predictor: Predictor) -> Self | None:
+        """Those of the model or, in a blend, of its first member that has any."""
+        for model in predictor.estimator.members if predictor.card.members else [predictor.model]:
+            terms = tuple(map(_core, model.encoder.terms)) if isinstance(model.encoder, Terms) else ()
+            if any(isinstance(term, Formula) for term in terms) and (exact := _of_library(model.estimator)):
+                return cls(model, terms, exact)
+        return None
+
+    def leading(self, features: Floats) -> Iterator[tuple[int, Formula]]:
+        """Each row that has such a formula, with the strongest."""
+        matrix = self.model.encoder.transform(
+            features, np.arange(len(features)), self.model.learner.dtype, "C"
+        )
+        parts = (
+            pd.DataFrame(np.transpose(self.exact(matrix))).groupby(pd.Series(self.terms), sort=False).sum()
+        )
+        credits = dict(zip(parts.index, parts.to_numpy(), strict=True))
+        formulas = [term for term in credits if isinstance(term, Formula)]
+        for row, best in enumerate(np.argmax([credits[one] for one in formulas], axis=0)):
+            formula = formulas[best]
+            alone = (credits[Value(place)][row] for place in (formula.left, formula.right))
+            if credits[formula][row] > max(0, *alone) and not np.isnan(
+                formula.of(features[row : row + 1])[0]
+            ):
+                yield row, formula
+
+
+def _core(term: Term) -> Term:
+    """The number that a term scales or compares. Of any other term, only its kind matters here."""
+    if isinstance(term, Scaled | Deviation):
+        return _core(term.term if isinstance(term, Scaled) else term.number)
+    return term if isinstance(term, Value | Formula) else Value(-1)
+
+
 def _exact_method(predictor: Predictor) -> Exact | None:
     card, estimator = predictor.card, predictor.estimator
     if takes_frame(card.encoder):
         return None
     if card.linear:
         return partial(_linear, card.linear)
+    return _of_library(estimator)
+
+
+def _of_library(estimator: Any) -> Exact | None:
     library, name = type(estimator).__module__.partition(".")[0], type(estimator).__name__
     method = _EXACT.get((library, name))
     return method and partial(method, estimator)

@@ -20,6 +20,7 @@ from threshgrid.tasks.data.formats.source import HEAD_ROWS, Source
 from threshgrid.tasks.data.table import Cells, Table, fold_name, is_text, matches, quote
 from threshgrid.tasks.errors import InputError
 
+MAX_COUNTED = 100  # separators in a line
 BLOCK_BYTES = 8 << 20  # also the longest row
 PIECE_BLOCK_BYTES = 1 << 20  # Arrow reads 32 blocks ahead
 LONG_FRACTION = re.compile(r"-?\d+\.\d{8,}")
@@ -234,9 +235,17 @@ def _refuse_open_quotes(table: Table, layout: Layout) -> None:
     It swallows the rows below, and leaves a table that looks whole.
     """
     separator = rf"\x{ord(layout.separator):02x}"
-    whole_row = rf"(?s).*\n(?:[^\n{separator}]*{separator}){{{min(layout.width - 1, 100)}}}[^\n]*\n.*"
-    for name, cells in table.columns.items():
+
+    def line(separators: int) -> str:
+        count = separators if separators <= MAX_COUNTED else f"{MAX_COUNTED},"
+        return rf"(?:[^\n{separator}]*{separator}){{{count}}}[^\n{separator}]*"
+
+    for place, (name, cells) in enumerate(table.columns.items()):
         if is_text(cells) and pc.any(pc.match_substring(cells, "\n")).as_py():
+            # Free text has lines too, but not with just the cells that rows would have.
+            whole_row = (
+                rf"{line(layout.width - 1 - place)}(?:\n\s*{line(layout.width - 1)})+\n\s*(?:{line(place)})?"
+            )
             table.refuse(
                 name,
                 matches(cells, whole_row),
