@@ -10,7 +10,9 @@ import pandas as pd
 from distributed import Client, LocalCluster
 
 from benchmarks.common import ROOT, finding
+from threshgrid.cluster.dashboard import WITHOUT_DASKS_PAGES
 from threshgrid.cluster.execution import Execution
+from threshgrid.cluster.keys import Keys
 from threshgrid.cluster.pool import Pool
 from threshgrid.cluster.worker import DASK_SETTINGS
 from threshgrid.tasks.planning.plan import make_plan
@@ -55,7 +57,7 @@ def main(data: Path, scratch: Path) -> None:
         plan = make_plan(study, folder)
         plan.save()
         cores = nodes * CORES_PER_NODE
-        with dask.config.set(DASK_SETTINGS), _nodes(nodes) as cluster, Client(cluster) as client:
+        with dask.config.set(DASK_SETTINGS), _nodes(nodes, folder) as cluster, Client(cluster) as client:
             started = time.perf_counter()
             Execution(Pool(client), folder, plan.backlog, lambda _: None, Sleeper(scale)).run()
             finish = (Sleeper.last_ended - started) / scale
@@ -64,15 +66,14 @@ def main(data: Path, scratch: Path) -> None:
         finding(f"{nodes} nodes (simulated)", measured, "within 10%", finish <= 1.1 * best)
 
 
-def _nodes(count: int) -> LocalCluster:
+def _nodes(count: int, folder: RunFolder) -> LocalCluster:
     return LocalCluster(
         n_workers=count,
         threads_per_worker=CORES_PER_NODE,
         processes=False,
-        protocol="tcp",
+        security=Keys(folder.path / "keys").create(),
         host="127.0.0.1",
-        dashboard_address="127.0.0.1:0",
-        worker_dashboard_address="127.0.0.1:0",
+        scheduler_kwargs=WITHOUT_DASKS_PAGES,
         memory_limit=0,
         silence_logs=logging.ERROR,
     )

@@ -86,11 +86,11 @@ class Execution:
 
     def _run_graph(self, tasks: Sequence[UnitTask], *, packs: bool, tables: bool) -> bool:
         """Returns whether the steps that follow the units ended well."""
-        client, topic = self._pool.client, f"threshgrid-{uuid4().hex}"
+        client, token = self._pool.client, uuid4().hex
         events: SimpleQueue[Any] = SimpleQueue()
-        client.subscribe_topic(topic, events.put)
+        client.subscribe_topic(token, events.put)
         to_judge = cases(self._backlog.manifest) if tables else None
-        units, later = submit(client, tasks, self._run_batch, topic, packs=packs, cases=to_judge)
+        units, later = submit(client, tasks, self._run_batch, token, packs=packs, cases=to_judge)
         pending = dict(zip(units, tasks, strict=True))
         try:
             # Without workers, the driver can pack and reduce sooner than a new one would start.
@@ -103,7 +103,7 @@ class Execution:
                 while not events.empty():
                     _, (place, outcomes) = events.get()
                     self._tracker.count(tasks[place], outcomes)
-                self._tick(len(pending))
+                self._tick(len(pending), token)
             has_ended_well = all(future.status == "finished" for future in later)
             if has_ended_well and tables:
                 with suppress(Exception):  # its worker may go at any time; the driver can compute it too
@@ -113,7 +113,7 @@ class Execution:
             for future in (*pending, *later):
                 future.release()
             if client.status == "running":
-                client.unsubscribe_topic(topic)
+                client.unsubscribe_topic(token)
 
     def _is_settled(self, future: "Future[Any]", task: UnitTask) -> bool:
         """Deals with a task that has ended. False if it runs again, or if its death is not explained yet."""
@@ -154,10 +154,11 @@ class Execution:
             record_failure(self._folder, unit, self._folder.record_name(unit, task.batch.pack), error)
             self._tracker.count(task, [(None, True)])
 
-    def _tick(self, pending: int) -> None:
+    def _tick(self, pending: int, token: str) -> None:
         if time.monotonic() - self._ticked_at < (TICK_SECONDS if self._cores else TICK_SECONDS / 4):
             return
         self._ticked_at, self._cores = time.monotonic(), self._pool.cores()
+        self._pool.pass_over_paused(token)
         # One core serves for all that must run alone, and for the last steps if a worker is still there.
         shared = sum(task.deaths < MAX_ATTEMPTS - 1 for task in self._suspects)
         later = self._later_tasks + sum(len(queue.requests) for queue in self._backlog.final)

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple
-from uuid import uuid4
 
 import pyarrow as pa
 from dask._task_spec import Task, TaskRef
@@ -67,7 +66,7 @@ def submit(
     client: Client,
     tasks: Sequence[UnitTask],
     run_batch: RunBatch,
-    topic: str,
+    token: str,
     *,
     packs: bool,
     cases: Sequence[Case] | None,
@@ -75,13 +74,13 @@ def submit(
     """Submits the tasks, to start in their order, with or without the steps that follow them.
 
     With `cases`, which are what the judge has to take, the graph ends in the results and the tables.
-    Each task publishes its place among them and its outcomes under `topic`. The driver need not fetch a
-    result for that, which a worker in a long fit may be slow to give.
+    Every key holds `token`, which is also the topic under which each task publishes its place among them and
+    its outcomes. The driver need not fetch a result for that, which a worker in a long fit is slow to give.
     """
-    token, folder = uuid4().hex, tasks[0].batch.folder
+    folder = tasks[0].batch.folder
     units = [
         _queued(
-            (f"{_dashboard_name(task.queue.arm)}-{token}", place), _run, run_batch, task.batch, topic, place
+            (f"{_dashboard_name(task.queue.arm)}-{token}", place), _run, run_batch, task.batch, token, place
         )
         for place, task in enumerate(tasks)
     ]

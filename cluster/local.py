@@ -5,16 +5,15 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from pathlib import Path
 
 import dask
-from dask.system import CPU_COUNT
-from distributed import Client, LocalCluster, Scheduler
-from distributed.system import MEMORY_LIMIT
-from tornado.httputil import HTTPServerRequest
-from tornado.web import Application
+from distributed import Client, LocalCluster
 
+from threshgrid.cluster.dashboard import WITHOUT_DASKS_PAGES, serve_dashboard
 from threshgrid.cluster.forks import ctrl_c_kept_from_children
+from threshgrid.cluster.keys import Keys
+from threshgrid.cluster.limits import granted_cores, granted_memory
 from threshgrid.cluster.pool import Pool
 from threshgrid.cluster.worker import DASK_SETTINGS, allow_many_connections
 from threshgrid.tasks.planning.backlog import Backlog
@@ -26,24 +25,9 @@ class LocalPool(Pool):
     one_machine = True
 
 
-class _DashboardLoader(Application):
-    """Loads the dashboard when a page of it is first asked for. Most runs never need its libraries."""
-
-    def __init__(self, scheduler: Scheduler) -> None:
-        super().__init__()
-        self._waiting = [scheduler]
-
-    def find_handler(self, request: HTTPServerRequest, **kwargs: Any) -> Any:
-        from distributed.dashboard.scheduler import connect
-
-        while self._waiting:
-            scheduler = self._waiting.pop()
-            connect(scheduler.http_application, scheduler.http_server, scheduler)
-        return super().find_handler(request, **kwargs)  # it has no page, so the dashboard is asked next
-
-
-def worker_count(backlog: Backlog, cores: int = CPU_COUNT, memory: int = MEMORY_LIMIT) -> int:
-    """How many workers fit in what this process is granted, by its affinity, cgroups and rlimits."""
+def worker_count(backlog: Backlog, cores: int | None = None, memory: int | None = None) -> int:
+    """How many workers fit in those cores and bytes. By default, they are what this process is granted."""
+    cores, memory = cores or granted_cores(), memory or granted_memory()
     return max(1, min(cores, int(memory * USABLE_MEMORY / max(backlog.worker_memory(), 1))))
 
 
@@ -65,16 +49,15 @@ def local_pool(workers: int, *, imports_main: bool = False) -> Iterator[Pool]:
                     n_workers=workers,
                     threads_per_worker=1,
                     host="127.0.0.1",
-                    dashboard_address="127.0.0.1:0",
-                    scheduler_kwargs={"dashboard": False},
+                    security=Keys(Path(scratch, "keys")).create(),
+                    scheduler_kwargs=WITHOUT_DASKS_PAGES,
                     memory_limit=0,  # Dask would count the mapped data once for each worker
                     local_directory=scratch,
                     silence_logs=logging.CRITICAL,
                     preload=["threshgrid.cluster.worker"],
                 )
             )
-            pages = cluster.scheduler.http_application
-            pages.add_application(_DashboardLoader(cluster.scheduler))
+            serve_dashboard(cluster.scheduler)
             client = stack.enter_context(Client(cluster, set_as_default=False))
         yield LocalPool(client)
 

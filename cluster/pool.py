@@ -1,14 +1,17 @@
 """What the driver needs from a place to run: a Dask client, and answers about its workers."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
 import dask
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, Scheduler
 
 from threshgrid.cluster.worker import KEEP_RESTARTING
 from threshgrid.tasks.store.heartbeat import SlurmJob
+
+log = logging.getLogger(__name__)
 
 
 class Death(NamedTuple):
@@ -25,6 +28,7 @@ class Pool:
 
     def __init__(self, client: Client) -> None:
         self.client = client
+        self._has_warned = False
 
     @property
     def dashboard(self) -> str | None:
@@ -45,6 +49,26 @@ class Pool:
     def rescale(self, tasks: int) -> None:
         """Asks for workers for that many unfinished tasks, or gives some back. Called about once a second."""
 
+    def pass_over_paused(self, token: str) -> None:
+        """Moves the waiting tasks with that token in their keys off workers that Dask paused for memory.
+
+        Such a worker may never resume. If no other is left, it warns once.
+        """
+        workers = self.client.nthreads().keys()
+        assert self.client.scheduler  # or that call would have failed
+        running = self.client.sync(self.client.scheduler.ncores_running)
+        if workers <= running.keys():
+            return
+        if running:
+            self.client.run_on_scheduler(_requeue_from_paused, token)
+        elif not self._has_warned and self.client.run_on_scheduler(_are_all_paused):
+            self._has_warned = True
+            log.warning(
+                "Dask has paused every worker, because each is near its memory limit. The run waits until "
+                "one resumes. If none does, give the workers a higher memory_limit and start the run again. "
+                "Finished units are kept."
+            )
+
     def explain(self, worker: str) -> Death | None:
         """Why the worker at that address vanished, or None to be asked again shortly."""
         return Death("its worker died, most likely from a crash or for lack of memory", is_blamed=True)
@@ -53,6 +77,19 @@ class Pool:
         """How many tasks, ours or not, a worker held when it vanished."""
         events = (event for _, event in self.client.get_events(worker) if isinstance(event, dict))
         return max((len(event.get("processing-tasks", ())) for event in events), default=1)
+
+
+def _are_all_paused(dask_scheduler: Scheduler) -> bool:
+    """False too for workers that are only starting or closing."""
+    return {worker.status.name for worker in dask_scheduler.workers.values()} == {"paused"}
+
+
+def _requeue_from_paused(token: str, dask_scheduler: Scheduler) -> None:
+    """Dask itself takes tasks only from a worker that has more of them than threads."""
+    paused = [worker for worker in dask_scheduler.workers.values() if worker.status.name == "paused"]
+    waiting = [task.key for worker in paused for task in worker.processing if task not in worker.executing]
+    if ours := [key for key in waiting if token in str(key)]:
+        dask_scheduler.stimulus_retry(ours)
 
 
 @contextmanager

@@ -16,12 +16,9 @@ DASK_SETTINGS = {
     "distributed.scheduler.work-stealing": False,  # so there is none to steal
     **KEEP_RESTARTING,
     "distributed.scheduler.worker-ttl": None,  # a fit may hold the GIL for minutes
-    # Dask's own list also has a proxy, through which anyone on the machine could reach the workers' pages.
-    "distributed.scheduler.http.routes": [
-        "distributed.http.scheduler.info",
-        "distributed.http.health",
-        "distributed.http.statics",
-    ],
+    # Anyone on the machine can open these, and Dask's own lists have logs, call stacks and a proxy.
+    "distributed.scheduler.http.routes": ["distributed.http.statics"],
+    "distributed.worker.http.routes": [],
     "distributed.worker.daemon": False,  # so that an estimator may start processes
     "distributed.worker.profile.enabled": False,
     # Dask's self-checks wake every process 50 times a second, which is time taken from the fits.

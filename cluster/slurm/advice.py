@@ -9,11 +9,13 @@ LOG_LINES = 15
 LOGIN_NODE = "Start the run from a login node instead, under tmux: threshgrid run STUDY --slurm"
 HOPELESS = (
     r"Partition(TimeLimit|NodeLimit|Config)|BadConstraints|Invalid(Account|QOS)|(Account|QOS)NotAllowed"
-    r"|MaxMemPerLimit|(QOS|Assoc)Max\w*Per(Job|Node)|QOSMin"
+    r"|MaxMemPerLimit|(QOS|Assoc)Max\w*Per(Job|Node)|QOSMin|Job's (account|QOS) not (permitted|known)"
 )
 # The sentence that ends every refusal by a limit, whichever it is, and the checks that a filter lets pass.
 BOILERPLATE = r"Job violates accounting/QOS policy.*|^.*\.\.\. ?OK$"
 SETTINGS = {  # the first match counts
+    r"Job's account not": "account or partition",  # these two go on to list names, which may match anything
+    r"Job's QOS not": "qos or partition",
     r"Assoc\w*Submit|Grp\w*Minutes": "account",
     r"MinutesPerJob": "cores or walltime",
     r"time ?limit|--time|WallDuration": "walltime",

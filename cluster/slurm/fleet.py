@@ -33,6 +33,7 @@ MAX_PAUSE_SECONDS = 300
 MAX_SUBMISSIONS_AT_ONCE = 20  # so that listings get their turn
 HOPELESS_SECONDS = 120  # SLURM shows some hopeless reasons for a while on jobs that then start
 TAKEN_AWAY = ("CANCELLED", "PREEMPTED", "NODE_FAIL", "BOOT_FAIL", "REQUEUED")
+ON_A_NODE = ("RUNNING", "SUSPENDED", "STOPPED")
 SILENT = "SILENT"  # our own state, for a job that runs without a worker
 
 
@@ -143,7 +144,7 @@ class Fleet:
             jobs = self._queue.jobs_named(self._names[0])
         except SlurmError:  # a busy controller says nothing about our jobs
             return None
-        is_blocked = not any(job.state == "RUNNING" for job in jobs) and any(
+        is_blocked = not any(job.state in ON_A_NODE for job in jobs) and any(
             job.state == "PENDING" and advice.waits_for_own_jobs(job.reason) for job in jobs
         )
         others = self._queue.other_jobs(*self._names) if is_blocked else None
@@ -201,7 +202,7 @@ class Fleet:
         before, member.job, now = member.job, job, time.monotonic()
         if job.reason != before.reason:
             member.reason_since = now
-        if job.state not in ("RUNNING", "COMPLETING") or before.state == "PENDING":
+        if not {before.state, job.state} <= {"RUNNING", "COMPLETING"}:
             member.heard_at = now
 
         if not job.is_live:
@@ -212,7 +213,9 @@ class Fleet:
             self._lose(member, SILENT)
         elif job.state == "PENDING" and job.reason and job.reason != before.reason:
             log.info(f"Job {job.id} waits in the queue: {job.reason}")
-        elif job.state == "RUNNING" and job.node != before.node:
+        elif job.state == "SUSPENDED" != before.state:
+            log.info(f"Job {job.id} is suspended. Its units go on when SLURM resumes it.")
+        elif job.state == "RUNNING" and (job.node != before.node or before.state == "SUSPENDED"):
             log.info(f"Job {job.id} runs on {job.node}.")
 
     def _lose(self, member: Member, state: str) -> None:
@@ -240,7 +243,7 @@ class Fleet:
                 f"{self._last_words()}"
             )
         if any(
-            job_id in self._staffed or each.job.state == "RUNNING" for job_id, each in self.members.items()
+            job_id in self._staffed or each.job.state in ON_A_NODE for job_id, each in self.members.items()
         ):
             return
         if self._setbacks.failed_starts >= FAILED_STARTS:

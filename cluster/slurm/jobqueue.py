@@ -12,6 +12,7 @@ from uuid import uuid4
 from distributed import Security
 from distributed.deploy.spec import ProcessInterface
 
+from threshgrid.cluster.dashboard import WITHOUT_DASKS_PAGES, serve_dashboard
 from threshgrid.cluster.slurm.queue import Queue
 from threshgrid.cluster.slurm.shell import SlurmError
 from threshgrid.cluster.worker import allow_many_connections
@@ -56,16 +57,19 @@ class ScriptedJob(SLURMJob):
 
 def open_cluster(script: str, settings: SlurmSettings, host: str, security: Security) -> SLURMCluster:
     allow_many_connections()
-    return SLURMCluster(
+    cluster = SLURMCluster(
         job_cls=ScriptedJob,  # type: ignore[arg-type]  # annotated as an instance by mistake
         script=script,
         slurm_queue=Queue(settings.cluster),
         cores=settings.cores,
         memory=f"{settings.megabytes}MiB",
         security=security,
-        scheduler_options={"host": host, "dashboard_address": "127.0.0.1:0"},
+        scheduler_options={"host": host, **WITHOUT_DASKS_PAGES},
         silence_logs=logging.CRITICAL,
     )
+    assert cluster.scheduler
+    serve_dashboard(cluster.scheduler)
+    return cluster
 
 
 class Jobs:

@@ -10,7 +10,7 @@ import dask
 from distributed.cli import dask_worker
 from distributed.comm.addressing import get_address_host_port
 
-from threshgrid.cluster.slurm.keys import Keys
+from threshgrid.cluster.keys import Keys
 from threshgrid.cluster.slurm.network import addresses
 from threshgrid.cluster.worker import DASK_SETTINGS, allow_many_connections
 from threshgrid.tasks.store.visibility import comes_true

@@ -12,10 +12,10 @@ from dataclasses import dataclass
 import dask
 from distributed import Client
 
+from threshgrid.cluster.keys import Keys
 from threshgrid.cluster.pool import Death, Pool
 from threshgrid.cluster.slurm.fleet import Fleet
 from threshgrid.cluster.slurm.jobqueue import Jobs, open_cluster
-from threshgrid.cluster.slurm.keys import Keys
 from threshgrid.cluster.slurm.network import scheduler_host
 from threshgrid.cluster.slurm.request import jobs_for, processes_per_job
 from threshgrid.cluster.slurm.script import keys_path, worker_script
@@ -96,6 +96,8 @@ class SlurmPool(Pool):
             return super().explain(worker)
         if ending := self._fleet.endings.get(seen.job_id):
             return death_with_job(ending, seen.last - seen.busy_since, life=seen.last - seen.first)
+        if (member := self._fleet.members.get(seen.job_id)) and member.job.state == "SUSPENDED":
+            return Death("its job was suspended", is_blamed=False)
         # Its job seems to live. Only a successor proves that, as SLURM takes minutes to miss a node.
         restarted = any(one.name == seen.name and one.first > seen.last for one in self._seen.values())
         overdue = time.monotonic() - seen.last > 2 * self._settings.startup_seconds

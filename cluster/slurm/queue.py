@@ -29,19 +29,30 @@ class Queue:
 
     cluster: str | None = None
 
-    def submit(self, script: str) -> str:
+    def submit(self, script: str, *options: str) -> str:
         """Submits the script, and returns the job's id.
 
         A site may print a banner, or refuse and exit with 0.
         """
-        answer = call("sbatch", "--parsable", cluster=self.cluster, script=script)
+        answer = call("sbatch", "--parsable", *options, cluster=self.cluster, script=script)
         if not (ids := re.findall(r"^(\d+)(?:;\S+)?$", answer, re.MULTILINE)):
             raise SlurmError(answer.strip() or "sbatch gave no job id")
         return str(ids[-1])
 
     def test(self, script: str, *options: str) -> str | None:
-        """The partition in which the job would run, if sbatch says. Raises its refusal; submits nothing."""
-        answer = call("sbatch", "--test-only", *options, cluster=self.cluster, script=script, retry=True)
+        """The partition in which the job would run, if sbatch says. Raises its refusal; leaves no job.
+
+        `--test-only` answers alike whether the nodes do not exist or are only drained. A real submission
+        tells them apart, so an empty job with the same directives is then submitted, and cancelled.
+        """
+        try:
+            answer = call("sbatch", "--test-only", *options, cluster=self.cluster, script=script, retry=True)
+        except SlurmError as error:
+            if "not available" not in str(error):
+                raise
+            empty = "".join(line for line in script.splitlines(keepends=True) if line.startswith("#"))
+            self.cancel(self.submit(empty, *options, "--job-name=threshgrid-probe", "--output=/dev/null"))
+            return None
         found = re.search(r" in partition (\S+)", answer)
         return found[1] if found else None
 

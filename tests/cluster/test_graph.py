@@ -12,7 +12,8 @@ import dask
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster, get_worker
-from studies import batches_of, plan_of, rare_events, run_here, small_study, wait_until
+from distributed.core import Status
+from studies import PATIENCE_SECONDS, batches_of, plan_of, rare_events, run_here, small_study, wait_until
 from threadpoolctl import threadpool_info
 
 import threshgrid
@@ -267,6 +268,39 @@ def test_threads_of_a_shared_cluster_give_the_same_numbers_and_leave_its_setting
     assert_same_as_without_dask(run, tmp_path, **study)
     warned = pd.read_parquet(run.folder.units_path).dropna(subset="warnings")
     assert set(warned.classifier) == {"logistic_regression"}
+
+
+def set_status(worker, status):
+    """As Dask's watch on memory does."""
+    worker.loop.add_callback(setattr, worker, "status", status)
+    wait_until(lambda: worker.status == status, "the worker to take it up")
+
+
+NO_WATCH_ON_MEMORY = {"distributed.worker.memory.pause": False}  # it would resume the worker
+
+
+def test_a_task_that_waits_on_a_paused_worker_goes_to_another(tmp_path):
+    with ThreadPoolExecutor(1) as driver, cluster_of(2, settings=NO_WATCH_ON_MEMORY) as client:
+        running = driver.submit(execute, Pool(client), tmp_path, held)
+        wait_until(lambda: len(seen) == 2, "both workers to start")
+        worker = client.cluster.workers[0]
+        assert len(client.processing()[worker.address]) == 2  # Dask sends one ahead
+        scheduler = client.cluster.scheduler.workers[worker.address]
+        wait_until(lambda: scheduler.executing, "a heartbeat")
+        set_status(worker, Status.paused)
+        gate.set()
+        progress, _, is_reduced = running.result(timeout=PATIENCE_SECONDS)
+    assert is_reduced and progress.done == progress.total == len(seen)
+
+
+def test_a_run_whose_workers_are_all_paused_says_so_once_and_goes_on_later(tmp_path, caplog):
+    with ThreadPoolExecutor(1) as driver, cluster_of(1, settings=NO_WATCH_ON_MEMORY) as client:
+        set_status(client.cluster.workers[0], Status.paused)
+        running = driver.submit(threshgrid.run, small_study(), tmp_path, client, data=FRAME)
+        wait_until(lambda: "higher memory_limit" in caplog.text, "the warning")
+        set_status(client.cluster.workers[0], Status.running)
+        assert running.result().complete
+    assert caplog.text.count("Dask has paused every worker") == 1
 
 
 def test_worker_count_heeds_cores_and_memory(tmp_path):

@@ -1,5 +1,6 @@
 """The driver's decisions in cases that a small test SLURM cannot stage, against a scripted queue."""
 
+import re
 from concurrent.futures import Future
 from types import SimpleNamespace
 
@@ -223,13 +224,25 @@ def test_a_hopeless_reason_that_passes_is_no_error(site):
         ("AssocMaxCpuPerJobLimit", "cores"),
         ("InvalidAccount", "account"),
         ("QOSNotAllowed", "qos"),
+        ("Job's account not permitted to use this partition (himem allows a not b)", "account or partition"),
+        ("Job's QOS not permitted to use this partition (cpu denies low including low)", "qos or partition"),
     ],
 )
 def test_a_hopeless_wait_names_the_setting(site, reason, setting):
     site.tick(1)
     site.put("1", "PENDING", reason)
-    with pytest.raises(InputError, match=f"{reason}. Change {setting}"):
+    with pytest.raises(InputError, match=re.escape(f"{reason}. Change {setting}")):
         site.wait(150)
+
+
+def test_a_job_that_is_suspended_before_it_has_a_worker_is_waited_for(site):
+    site.tick(2)
+    site.put("1", "SUSPENDED")
+    site.put("2", "PENDING", "QOSMaxJobsPerUserLimit")  # the suspended job holds the only slot
+    site.wait(1000, wanted=2)
+    site.put("1", "RUNNING")
+    site.tick(2, seconds=400)  # it may have been resumed only just now
+    assert site.live() == ["1", "2"]
 
 
 def test_a_silent_controller_costs_no_job(site):

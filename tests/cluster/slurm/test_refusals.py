@@ -58,6 +58,13 @@ def test_a_walltime_past_the_partitions_limit(project, small_partition, monkeypa
     assert "PartitionTimeLimit" in message and "Change walltime" in message
 
 
+def test_a_partition_that_is_closed_to_the_account(project, small_partition, monkeypatch):
+    monkeypatch.setattr(fleet, "HOPELESS_SECONDS", 0)
+    project.slurm("scontrol", "update", f"PartitionName={small_partition}", "AllowAccounts=others")
+    message = refusal(project, partition=small_partition, account="mine")
+    assert "Job's account not" in message and "Change account or partition" in message
+
+
 def test_a_failing_setup_line(project):
     message = refusal(project, setup=["true", "modul load python", "echo too far"])
     assert "modul: command not found" in message and "Change setup" in message

@@ -8,10 +8,10 @@ import psutil
 import pytest
 from studies import ROOT, wait_until
 
+from threshgrid.cluster.keys import Keys
 from threshgrid.cluster.slurm import advice, network, node, sweep
 from threshgrid.cluster.slurm.fleet import Fleet
 from threshgrid.cluster.slurm.jobqueue import Jobs, open_cluster
-from threshgrid.cluster.slurm.keys import Keys
 from threshgrid.cluster.slurm.queue import Queue, jobs_now
 from threshgrid.cluster.slurm.request import checked
 from threshgrid.cluster.slurm.script import job_name, worker_script

@@ -11,10 +11,13 @@ import pytest
 from distributed import Client, Security
 from studies import command, plan_of, threshgrid, wait_until
 
-from threshgrid.cluster.slurm.keys import Keys
+from threshgrid.cluster.keys import Keys
 from threshgrid.cluster.slurm.pool import slurm_pool
+from threshgrid.cluster.slurm.preflight import preflight
 from threshgrid.cluster.slurm.request import checked
 from threshgrid.cluster.slurm.script import keys_path
+from threshgrid.tasks.errors import InputError
+from threshgrid.tasks.study.load import load_study
 
 pytestmark = [pytest.mark.slurm, pytest.mark.xdist_group("slurm")]
 
@@ -167,6 +170,32 @@ def test_a_one_node_partition_holds_the_driver_and_a_worker_that_crashes(project
     project.wait_for_fits(2)
     assert project.workers() == [job]
     project.release()
+    project.assert_equals_local_run()
+
+
+def test_a_run_queues_while_the_nodes_are_drained_and_waits_for_a_suspended_job(project, small_partition):
+    slurm = project.slurm
+    project.write(nodes=1, partition=small_partition)
+    project.hold_after(0)
+    slurm("scontrol", "update", "NodeName=node1", "State=DRAIN", "Reason=maintenance")
+    try:
+        assert preflight(load_study(project.study), project.folder).driver_options
+        with pytest.raises(InputError, match="Change cores"):
+            command("plan", project.study, "--slurm", "--out", project.folder.path, "--cores=17")
+        assert not slurm.jobs()
+        driver = project.start_on_login_node()
+        wait_until(lambda: "waits in the queue" in project.log() or driver.poll(), "the job to be queued")
+        (job,) = project.workers("PENDING")
+    finally:
+        slurm("scontrol", "update", "NodeName=node1", "State=RESUME")
+
+    project.wait_for_fits(1)
+    slurm("scontrol", "suspend", job)
+    wait_until(lambda: f"Job {job} is suspended" in project.log(), "the driver to see it")
+    project.release()
+    slurm("scontrol", "resume", job)
+    assert driver.wait() == 0
+    assert (project.fits(), project.log().count("Submitted worker job")) == (6, 1)
     project.assert_equals_local_run()
 
 
