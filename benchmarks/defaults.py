@@ -20,10 +20,10 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import average_precision_score, f1_score
 from sklearn.model_selection import train_test_split
-from threshgrid.tasks.store.folder import RunFolder
 
 from benchmarks.common import ROOT, THRESHGRID, finding, measure
 from tests.support.studies import rare_events
+from threshgrid.tasks.store.folder import RunFolder
 
 SPLITS = 3
 RELEASE = "3850326"  # 0.2.0

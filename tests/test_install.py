@@ -1,9 +1,10 @@
-"""What users install: the wheel and the sdist, and a run on a system that is not Linux."""
+"""What users install: every form of the package, and a run on a system that is not Linux."""
 
+import json
 import os
+import shutil
 import subprocess
 import sys
-from pathlib import Path
 from zipfile import ZipFile
 
 import pandas as pd
@@ -11,6 +12,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 from studies import PATIENCE_SECONDS, ROOT, rare_events, small_study, write_study
 
+from threshgrid.tasks.planning.plan import library_versions
 from threshgrid.tasks.units import meter
 
 pytestmark = pytest.mark.xdist_group("install")
@@ -36,42 +38,109 @@ os.__class__ = signal.__class__ = resource_tracker.__class__ = Hiding
 """
 
 
-def build(out, *options):
-    command = [sys.executable, "-m", "build", "--no-isolation", "--outdir", out, *options, ROOT]
-    done = subprocess.run(command, capture_output=True, text=True)
+def call(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, **options)
     assert done.returncode == 0, done.stdout + done.stderr
-    (wheel,) = out.glob("*.whl")
-    return wheel
+    return done.stdout
 
 
-def contents(wheel):
-    with ZipFile(wheel) as archive:
-        return {name: archive.read(name) for name in archive.namelist()}
+def git(repository, *arguments):
+    identity = ("-c", "user.name=test", "-c", "user.email=test@example.org", "-c", "commit.gpgsign=false")
+    return call("git", *identity, *arguments, cwd=repository)
+
+
+def contents(folder):
+    files = (path for path in folder.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """What committing the working tree would give."""
+    path = tmp_path_factory.mktemp("repository")
+    for name in git(ROOT, "ls-files", "-z", "--cached", "--others", "--exclude-standard").split("\0"):
+        if (ROOT / name).is_file() or (ROOT / name).is_symlink():
+            (path / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, path / name, follow_symlinks=False)
+    for arguments in (["init"], ["add", "--all", "--force"], ["commit", "--no-verify", "--message=All"]):
+        git(path, *arguments)
+    return path
 
 
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
-    """Built from the sdist, as `build` does by default."""
-    return build(tmp_path_factory.mktemp("dist"))
+    """Built from the sdist, which lies beside it. ROOT may hold stubs and caches, which must stay out."""
+    out = tmp_path_factory.mktemp("dist")
+    call(sys.executable, "-m", "build", "--no-isolation", "--outdir", out, ROOT)
+    (wheel,) = out.glob("*.whl")
+    return wheel
 
 
-def test_the_wheel_holds_all_of_threshgrid_and_nothing_else(wheel):
-    files = contents(wheel)
-    tops = {name.partition("/")[0] for name in files}
+@pytest.fixture(params=["clone", "git URL", "ZIP", "sdist", "wheel"])
+def source(request, repository, wheel, tmp_path):
+    """What a user gives to `pip install`."""
+    folder = tmp_path / "source"
+    if request.param == "clone":
+        git(repository, "clone", ".", folder)
+    elif request.param == "ZIP":
+        git(repository, "archive", f"--output={tmp_path / 'source.zip'}", "HEAD")
+        with ZipFile(tmp_path / "source.zip") as archive:
+            archive.extractall(folder)
+    (sdist,) = wheel.parent.glob("*.tar.gz")
+    return {"git URL": f"git+{repository.as_uri()}", "sdist": sdist, "wheel": wheel}.get(
+        request.param, folder
+    )
+
+
+def test_git_holds_no_symbolic_link(repository):
+    assert [
+        line for line in git(repository, "ls-files", "--stage").splitlines() if line[:6] == "120000"
+    ] == []
+
+
+def test_the_wheel_holds_nothing_but_threshgrid(wheel):
+    with ZipFile(wheel) as archive:
+        tops = {name.partition("/")[0] for name in archive.namelist()}
     assert {top for top in tops if not top.endswith(".dist-info")} == {"threshgrid"}
-    assert files["threshgrid/cluster/slurm/launch.sh"] == (ROOT / "slurm/launch.sh").read_bytes()
-    sources = {
-        Path(folder, name).relative_to(ROOT).as_posix()
-        for folder, _, names in os.walk(ROOT / "threshgrid", followlinks=True)
-        for name in names
-        if "__pycache__" not in folder
-    }
-    assert {"threshgrid/report/assets/page.html", "threshgrid/tasks/study/builtin/demo.toml"} < sources
-    assert {name for name in files if name.startswith("threshgrid/")} == sources
 
 
-def test_a_clone_builds_the_same_wheel_as_the_sdist(wheel, tmp_path):
-    assert contents(build(tmp_path, "--wheel")) == contents(wheel)
+def test_every_source_installs_the_whole_package_and_runs_the_demo(source, repository, tmp_path):
+    site = tmp_path / "site"
+    alone = ("--no-deps", "--no-build-isolation", "--no-index", "--no-cache-dir")
+    call(sys.executable, "-m", "pip", "install", *alone, "--target", site, source)
+    beside = ("cluster/", "tasks/", "threshold/", "slurm/launch.sh")
+    whole = {name: content for name, content in contents(repository).items() if name.startswith(beside)}
+    assert contents(site / "threshgrid") == whole | contents(repository / "threshgrid")
+
+    there = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}, "timeout": PATIENCE_SECONDS}
+    found = call(sys.executable, "-c", "import threshgrid.tasks as tasks; print(tasks.__file__)", **there)
+    assert found.startswith(str(site))
+    # Every classifier of the demo, on fewer folds and ratios.
+    call(site / "bin/threshgrid", "run", "demo", "--folds=2", "--ratios=1:1", "--workers=1", **there)
+    assert (tmp_path / "runs/demo/report.html").is_file()
+
+
+@pytest.mark.parametrize(("present", "wanted"), [("xgboost", "xgboost"), ("xgboost_cpu", "xgboost-cpu")])
+def test_the_install_script_takes_the_small_xgboost_unless_the_full_one_is_there(tmp_path, present, wanted):
+    call(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
+    (site,) = tmp_path.glob("venv/lib/*/site-packages")
+    (site / f"{present}-3.2.dist-info").mkdir()
+    (site / "pip.py").write_text("import json, sys; print(json.dumps(sys.argv[1:]))")
+    printed = call(tmp_path / "venv/bin/python", ROOT / "tools/install", "dev")
+    libraries, own = map(json.loads, printed.splitlines())
+    names = {requirement.partition(">")[0] for requirement in libraries}
+    assert {name for name in names if name.startswith(("xgboost", "threshgrid"))} == {wanted}
+    assert {"numpy", "pytest", "mypy"} < names
+    assert own[-2:] == ["--no-deps", str(ROOT)]
+
+
+def test_the_small_xgboost_is_recorded_as_xgboost(tmp_path, monkeypatch):
+    (tmp_path / "xgboost_cpu-9.9.dist-info").mkdir()
+    (tmp_path / "xgboost_cpu-9.9.dist-info/METADATA").write_text("Name: xgboost-cpu\nVersion: 9.9\n")
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "path", [str(tmp_path)])
+        versions = library_versions()
+    assert versions["xgboost"] == "9.9" and "catboost" not in versions
 
 
 def test_the_wheel_runs_beside_a_users_modules_and_without_posix_calls(wheel, tmp_path):
@@ -85,16 +154,9 @@ def test_the_wheel_runs_beside_a_users_modules_and_without_posix_calls(wheel, tm
         (home / f"{name}.py").write_text("raise SystemExit('a module of the user was imported')")
 
     def python(*arguments):
-        done = subprocess.run(
-            [sys.executable, "-c", *arguments],  # which puts the user's folder first on the path
-            cwd=home,
-            env=os.environ | {"PYTHONPATH": str(site)},
-            capture_output=True,
-            text=True,
-            timeout=PATIENCE_SECONDS,
-        )
-        assert done.returncode == 0, done.stderr
-        return done.stdout
+        # -c puts the user's folder first on the path.
+        env = os.environ | {"PYTHONPATH": str(site)}
+        return call(sys.executable, "-c", *arguments, cwd=home, env=env, timeout=PATIENCE_SECONDS)
 
     found = python("import os, threshgrid; print(hasattr(os, 'getuid'), threshgrid.__file__)")
     assert found.strip() == f"False {site / 'threshgrid' / '__init__.py'}"

@@ -3,7 +3,6 @@
 import platform
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 from threshgrid import threshold
@@ -23,6 +22,7 @@ from threshgrid.tasks.store.manifest import Arm, DataRecord, Manifest
 from threshgrid.tasks.store.upgrade import with_folders_defaults
 from threshgrid.tasks.study import learners
 from threshgrid.tasks.study.model import Study
+from threshgrid.tasks.versions import installed_version
 from threshgrid.tasks.words import amount, size
 
 LIBRARIES = (
@@ -178,10 +178,5 @@ def _refuse_empty(manifest: Manifest) -> None:
 
 
 def library_versions() -> dict[str, str]:
-    found = {"python": platform.python_version()}
-    for library in LIBRARIES:
-        try:
-            found[library] = version(library)
-        except PackageNotFoundError:
-            continue
-    return found
+    found = {library: version for library in LIBRARIES if (version := installed_version(library))}
+    return {"python": platform.python_version()} | found

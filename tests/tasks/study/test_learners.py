@@ -22,7 +22,8 @@ def test_a_learner_names_its_own_parameters_and_library(name):
         assert learner.library == learner.path.partition(".")[0] == "threshgrid"
         return
     packages = {base.__module__.partition(".")[0] for base in import_class(learner.version_path).__mro__}
-    assert any(learner.library in DISTRIBUTIONS.get(package, ()) for package in packages)
+    installed = {name.removesuffix("-cpu") for package in packages for name in DISTRIBUTIONS.get(package, ())}
+    assert learner.library in installed
 
 
 @pytest.mark.parametrize("name", BY_NATIVE_FORMAT)
