@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from threshgrid.cluster.slurm.advice import is_hopeless
 from threshgrid.cluster.slurm.shell import SlurmError, call, own_job
 from threshgrid.tasks.store.heartbeat import SlurmJob
 
@@ -43,18 +44,28 @@ class Queue:
         """The partition in which the job would run, if sbatch says. Raises its refusal; leaves no job.
 
         `--test-only` answers alike whether the nodes do not exist or are only drained. A real submission
-        tells them apart, so an empty job with the same directives is then submitted, and cancelled.
+        tells them apart, so that answer is put to `_probe`.
         """
         try:
             answer = call("sbatch", "--test-only", *options, cluster=self.cluster, script=script, retry=True)
         except SlurmError as error:
             if "not available" not in str(error):
                 raise
-            empty = "".join(line for line in script.splitlines(keepends=True) if line.startswith("#"))
-            self.cancel(self.submit(empty, *options, "--job-name=threshgrid-probe", "--output=/dev/null"))
+            self._probe(script, *options)
             return None
         found = re.search(r" in partition (\S+)", answer)
         return found[1] if found else None
+
+    def _probe(self, script: str, *options: str) -> None:
+        """Submits the script's directives alone, and cancels that job. Raises if it could never start."""
+        empty = "".join(line for line in script.splitlines(keepends=True) if line.startswith("#"))
+        job_id = self.submit(empty, *options, "--job-name=threshgrid-probe", "--output=/dev/null")
+        reasons = []
+        with suppress(SlurmError):
+            reasons = [job.reason for job in self.jobs_numbered(job_id)]
+        self.cancel(job_id)
+        for reason in filter(is_hopeless, reasons):
+            raise SlurmError(f"The job could never start: {reason}")
 
     def cancel(self, job_id: str) -> None:
         with suppress(SlurmError):  # a job that this misses shows up in the next listing

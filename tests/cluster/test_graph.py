@@ -276,11 +276,14 @@ def set_status(worker, status):
     wait_until(lambda: worker.status == status, "the worker to take it up")
 
 
-NO_WATCH_ON_MEMORY = {"distributed.worker.memory.pause": False}  # it would resume the worker
+PAUSED_ON_CUE = {
+    "distributed.worker.memory.pause": False,  # Dask's own watch would resume the worker
+    "distributed.scheduler.worker-saturation": 1.1,  # Dask's default, whatever another fixture has set
+}
 
 
 def test_a_task_that_waits_on_a_paused_worker_goes_to_another(tmp_path):
-    with ThreadPoolExecutor(1) as driver, cluster_of(2, settings=NO_WATCH_ON_MEMORY) as client:
+    with ThreadPoolExecutor(1) as driver, cluster_of(2, settings=PAUSED_ON_CUE) as client:
         running = driver.submit(execute, Pool(client), tmp_path, held)
         wait_until(lambda: len(seen) == 2, "both workers to start")
         worker = client.cluster.workers[0]
@@ -294,7 +297,7 @@ def test_a_task_that_waits_on_a_paused_worker_goes_to_another(tmp_path):
 
 
 def test_a_run_whose_workers_are_all_paused_says_so_once_and_goes_on_later(tmp_path, caplog):
-    with ThreadPoolExecutor(1) as driver, cluster_of(1, settings=NO_WATCH_ON_MEMORY) as client:
+    with ThreadPoolExecutor(1) as driver, cluster_of(1, settings=PAUSED_ON_CUE) as client:
         set_status(client.cluster.workers[0], Status.paused)
         running = driver.submit(threshgrid.run, small_study(), tmp_path, client, data=FRAME)
         wait_until(lambda: "higher memory_limit" in caplog.text, "the warning")

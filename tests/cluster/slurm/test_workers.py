@@ -176,13 +176,13 @@ def test_a_one_node_partition_holds_the_driver_and_a_worker_that_crashes(project
 def test_a_run_queues_while_the_nodes_are_drained_and_waits_for_a_suspended_job(project, small_partition):
     slurm = project.slurm
     project.write(nodes=1, partition=small_partition)
-    project.hold_after(0)
     slurm("scontrol", "update", "NodeName=node1", "State=DRAIN", "Reason=maintenance")
     try:
         assert preflight(load_study(project.study), project.folder).driver_options
         with pytest.raises(InputError, match="Change cores"):
             command("plan", project.study, "--slurm", "--out", project.folder.path, "--cores=17")
         assert not slurm.jobs()
+        project.hold_after(0)
         driver = project.start_on_login_node()
         wait_until(lambda: "waits in the queue" in project.log() or driver.poll(), "the job to be queued")
         (job,) = project.workers("PENDING")
