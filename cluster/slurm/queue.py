@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from threshgrid.cluster.slurm.advice import is_hopeless
 from threshgrid.cluster.slurm.shell import SlurmError, call, own_job
 from threshgrid.tasks.store.heartbeat import SlurmJob
 
@@ -29,21 +30,42 @@ class Queue:
 
     cluster: str | None = None
 
-    def submit(self, script: str) -> str:
+    def submit(self, script: str, *options: str) -> str:
         """Submits the script, and returns the job's id.
 
         A site may print a banner, or refuse and exit with 0.
         """
-        answer = call("sbatch", "--parsable", cluster=self.cluster, script=script)
+        answer = call("sbatch", "--parsable", *options, cluster=self.cluster, script=script)
         if not (ids := re.findall(r"^(\d+)(?:;\S+)?$", answer, re.MULTILINE)):
             raise SlurmError(answer.strip() or "sbatch gave no job id")
         return str(ids[-1])
 
     def test(self, script: str, *options: str) -> str | None:
-        """The partition in which the job would run, if sbatch says. Raises its refusal; submits nothing."""
-        answer = call("sbatch", "--test-only", *options, cluster=self.cluster, script=script, retry=True)
+        """The partition in which the job would run, if sbatch says. Raises its refusal; leaves no job.
+
+        `--test-only` answers alike whether the nodes do not exist or are only drained. A real submission
+        tells them apart, so that answer is put to `_probe`.
+        """
+        try:
+            answer = call("sbatch", "--test-only", *options, cluster=self.cluster, script=script, retry=True)
+        except SlurmError as error:
+            if "not available" not in str(error):
+                raise
+            self._probe(script, *options)
+            return None
         found = re.search(r" in partition (\S+)", answer)
         return found[1] if found else None
+
+    def _probe(self, script: str, *options: str) -> None:
+        """Submits the script's directives alone, and cancels that job. Raises if it could never start."""
+        empty = "".join(line for line in script.splitlines(keepends=True) if line.startswith("#"))
+        job_id = self.submit(empty, *options, "--job-name=threshgrid-probe", "--output=/dev/null")
+        reasons = []
+        with suppress(SlurmError):
+            reasons = [job.reason for job in self.jobs_numbered(job_id)]
+        self.cancel(job_id)
+        for reason in filter(is_hopeless, reasons):
+            raise SlurmError(f"The job could never start: {reason}")
 
     def cancel(self, job_id: str) -> None:
         with suppress(SlurmError):  # a job that this misses shows up in the next listing
