@@ -6,6 +6,7 @@ from pathlib import Path
 
 from benchmarks import (
     checks,
+    columns,
     defaults,
     finished_study,
     iteration,
@@ -35,6 +36,7 @@ BENCHMARKS = {
     "checks": lambda data, scratch: checks.main(scratch),
     "defaults": defaults.suite,
     "thorough": defaults.thorough,
+    "columns": columns.main,
     "credit-card": defaults.credit_card,
     "overhead": defaults.overhead,
     "onedal": iteration.fast_forest,

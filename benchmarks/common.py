@@ -21,6 +21,7 @@ class Usage:
     core_seconds: float = 0.0  # of the command and all that it started
     driver_memory: int = 0
     worker_memory: int = 0  # the most that any one child held by itself, not counting mapped files
+    memory: int = 0  # the most that all processes held together, not counting mapped files
 
 
 def measure(*command: object) -> Usage:
@@ -30,8 +31,10 @@ def measure(*command: object) -> Usage:
         while process.poll() is None:
             with suppress(psutil.Error):
                 usage.driver_memory = max(usage.driver_memory, process.memory_info().rss)
-                for child in (child.memory_info() for child in process.children(recursive=True)):
-                    usage.worker_memory = max(usage.worker_memory, child.rss - child.shared)
+                family = (one.memory_info() for one in (process, *process.children(recursive=True)))
+                own = [memory.rss - memory.shared for memory in family]
+                usage.worker_memory = max([usage.worker_memory, *own[1:]])
+                usage.memory = max(usage.memory, sum(own))
             with suppress(psutil.TimeoutExpired):
                 process.wait(WATCH_EVERY_SECONDS)
         usage.seconds, usage.core_seconds = time.perf_counter() - started, _cpu_of_children() - cpu_before

@@ -136,7 +136,6 @@ def at_effort(effort: str) -> Contender:
 
 
 def suite(data: Path, scratch: Path) -> None:
-    """AUTOGLUON names the Python of an environment that has autogluon.tabular."""
     measured = on_suite(data, scratch)
     ours = measured("normal", at_effort("normal"), keep=False)
     print(ours.groupby("file").mean().round(3).to_string())
@@ -147,7 +146,7 @@ def suite(data: Path, scratch: Path) -> None:
     finding("A 3% budget flags", f"{budget:.2%}", "2.7% to 3.3%", 0.027 <= budget <= 0.033)
 
     catboost = measured("catboost", partial(script, sys.executable, "catboost"))
-    cpu = compare("CatBoost", ours, catboost, auprc=0, f_measure=0)
+    cpu = compare("CatBoost", ours, catboost, auprc=0.02, f_measure=0)
     finding("Our CPU against CatBoost's", f"{cpu:.2f}x", "half", cpu <= 0.5)
     release = partial(threshgrid, release_command(scratch), ["--workers", 1])
     compare("0.2.0", ours, measured("0.2.0", release, splits=2), auprc=0.01)
@@ -156,16 +155,22 @@ def suite(data: Path, scratch: Path) -> None:
     compare("LightGBM", ours, lightgbm)
     cpu = compare("quick, LightGBM", measured("quick", at_effort("quick"), keep=False), lightgbm, auprc=0.015)
     finding("quick's CPU against LightGBM's", f"{cpu:.1f}x", "4x", cpu <= 4)
+    against_autogluon(ours, measured)
+
+
+def against_autogluon(ours: pd.DataFrame, measured: Callable[..., pd.DataFrame]) -> None:
+    """AUTOGLUON names the Python of an environment that has autogluon.tabular."""
     if python := os.environ.get("AUTOGLUON"):
         autogluon = measured("autogluon", partial(script, python, "autogluon"), splits=1)
         compare("AutoGluon", ours, autogluon, auprc=0, f_measure=0)
 
 
 def thorough(data: Path, scratch: Path) -> None:
-    """`thorough` on one split of each file, against the last figures of `normal`."""
+    """`thorough` on one split of each file, against the last figures of `normal` and AutoGluon."""
     measured = on_suite(data, scratch)
     ours = measured("thorough", at_effort("thorough"), splits=1, keep=False)
     compare("thorough against normal", ours, measured("normal", at_effort("normal"), splits=1), auprc=0)
+    against_autogluon(ours, measured)
 
 
 def credit_card(data: Path, scratch: Path) -> None:

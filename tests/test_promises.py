@@ -196,7 +196,7 @@ def test_noise_is_promised_no_more_than_chance(tmp_path):
     for seed in range(6):
         train, new = pairs.pair(pairs.noise, seed)
         results = run(tmp_path / str(seed), train, **arms)
-        outcome = deploy(tmp_path / str(seed), new[:100])
+        outcome = deploy(tmp_path / str(seed), new[:100], "--anyway")
         promised.append(outcome.promised)
         claimed.append(results.groupby(["classifier", "ratio"], observed=True)["f_measure"].mean().max())
         assert verdict(tmp_path / str(seed)).startswith("No model beats chance")
@@ -204,6 +204,7 @@ def test_noise_is_promised_no_more_than_chance(tmp_path):
     named = deploy(
         tmp_path / "5",
         new[:100],
+        "--anyway",
         "--classifier",
         outcome.card["classifier"],
         "--ratio",

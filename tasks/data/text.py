@@ -35,7 +35,8 @@ Hashes = NDArray[np.uint64]
 def is_prose(cells: Cells) -> bool:
     """Whether values that seldom repeat are words, addresses or sequences, and not one pattern of ids."""
     sample = plain_text(cells[:: len(cells) // SAMPLE + 1])
-    return bool(2 * matches(sample, PROSE).sum() > len(sample) and len(sample.unique()) > 1)
+    patterns = pc.replace_substring_regex(sample, "0+", "0").unique()
+    return bool(2 * matches(sample, PROSE).sum() > len(sample) and len(patterns) > 1)
 
 
 def plain_text(cells: Cells) -> Cells:

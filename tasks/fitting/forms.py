@@ -1,8 +1,8 @@
 """Choosing and fitting the terms that suit trees, or a smooth model, from training rows alone."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from hashlib import sha256
 from itertools import combinations, product
 from math import comb
@@ -16,7 +16,7 @@ from scipy.special import logit
 from threshgrid.tasks.data.dataset import MANY_LEVELS, Codes, Dataset, Floats
 from threshgrid.tasks.data.schema import Schema
 from threshgrid.tasks.fitting.encoder import MIN_LEVEL_ROWS, MISSING_LEVEL, Matrix
-from threshgrid.tasks.fitting.importance import Telling, find_telling
+from threshgrid.tasks.fitting.importance import Telling, find_telling, information
 from threshgrid.tasks.fitting.splits import Rows, Split
 from threshgrid.tasks.fitting.terms import (
     OPERATIONS,
@@ -42,6 +42,8 @@ ALL_INDICATORS = 250
 MIN_LEVEL_SHARE = 0.001  # of the rows, for an indicator
 PRIOR_ROWS = (2, 200)  # the least and the most that pull a level's share towards that of all rows
 SAMPLED_ROWS = 10_000  # of each class, for ranking the features; of all rows, for scaling
+WEIGHED_ROWS = 1_000  # of each class, for weighing a formula against its two numbers
+JOINT_GAIN = 1.25
 
 _found: WeakKeyDictionary[Dataset, dict[bytes, Telling]] = WeakKeyDictionary()
 
@@ -67,12 +69,13 @@ class FormedRows:
             if feature.levels is not None
         }
         self._own: dict[int, Floats] = {}  # by the id of a term: its values for these rows, where they differ
-        terms: Iterable[Term] = self._plain
+        terms = self._plain
         if form != "plain":
-            terms = self._for_trees() if form == "trees" else self._for_smooth()
+            terms = list(self._for_trees() if form == "trees" else self._for_smooth())
+        joint = tuple(dict.fromkeys(self._joint(terms)))
         if is_complete or form != "trees":
-            terms = (part for term in terms for part in self._completed(term))
-        self.encoder = Terms(tuple(terms))
+            terms = [part for term in terms for part in self._completed(term)]
+        self.encoder = Terms(tuple(terms), joint)
 
     def encode(self, rows: Rows, dtype: type[np.floating], order: Literal["C", "F"]) -> Matrix:
         """Some of the rows, as a model should be fitted on them. A row may be repeated."""
@@ -102,6 +105,20 @@ class FormedRows:
         yield from (self._share(*pair) for pair in self._telling.pairs)
         yield from self._deviations(list(filter(self._has_many_levels, self._telling.categories[:COMPARED])))
 
+    def _joint(self, terms: Sequence[Term]) -> Iterator[Formula]:
+        rows = self._some_of_each_class(WEIGHED_ROWS)
+        features, labels = np.asfortranarray(self._features[rows]), self._labels[rows]
+        tells = cache(lambda term: information(term.of(features), labels))
+        for term in terms:
+            if isinstance(formula := term.number if isinstance(term, Deviation) else term, Formula):
+                apart = tells(Value(formula.left)) + tells(Value(formula.right))
+                if information(term.of(features), labels) > JOINT_GAIN * apart:
+                    yield formula
+
+    def _some_of_each_class(self, most: int) -> Rows:
+        classes = np.flatnonzero(self._labels), np.flatnonzero(~self._labels)
+        return np.concatenate([members[:: len(members) // most + 1] for members in classes])
+
     def _has_many_levels(self, place: int) -> bool:
         return len(self._levels[place][0]) > MANY_LEVELS
 
@@ -124,8 +141,7 @@ class FormedRows:
         all_rows = np.concatenate([self._rows, *(part.test for part in self._parts)])
         key = sha256(all_rows.tobytes()).digest()
         if key not in found:
-            classes = np.flatnonzero(self._labels), np.flatnonzero(~self._labels)
-            rows = np.concatenate([members[:: len(members) // SAMPLED_ROWS + 1] for members in classes])
+            rows = self._some_of_each_class(SAMPLED_ROWS)
             matrix = self._matrix(self._plain, rows, np.float32)
             levels = {place: codes[rows] for place, (_, codes) in self._levels.items()}
             found[key] = find_telling(matrix, self._labels[rows], self._weights[rows], levels)

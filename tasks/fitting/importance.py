@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import rel_entr
 
 from threshgrid.tasks.data.dataset import Codes, Flags, Floats
 from threshgrid.tasks.fitting.encoder import Matrix
@@ -42,7 +43,8 @@ def find_telling(matrix: Matrix, labels: Flags, weights: Floats, levels: dict[in
     from threshgrid.tasks.fitting.boosting import LightGBM  # slow to import
 
     trees = LightGBM(min_child_samples=min(20, len(labels) // 10), **TREES).fit(matrix, labels, weights)
-    order = np.argsort(-trees.booster_.feature_importance("gain"), kind="stable").tolist()
+    gains = trees.booster_.feature_importance("gain")
+    order = np.argsort(-gains, kind="stable").tolist()
     found = ((place, levels[place] if place in levels else _as_levels(matrix[:, place])) for place in order)
     codes = dict(islice(((place, one) for place, one in found if one is not None), MAX_PAIRED))
 
@@ -56,10 +58,17 @@ def find_telling(matrix: Matrix, labels: Flags, weights: Floats, levels: dict[in
     }
     pairs = sorted(surprises, key=lambda pair: -surprises[pair])[:MAX_PAIRS]
     return Telling(
-        [place for place in order if place not in levels],
+        [place for place in order if place not in levels and gains[place]],
         [place for place in order if place in levels],
         [pair for pair in pairs if surprises[pair] > MIN_SURPRISE],
     )
+
+
+def information(values: Floats, labels: Flags) -> float:
+    """The mutual information of the label and the values' deciles. Gaps lie beyond the last."""
+    deciles = np.sort(values)[len(values) * np.arange(1, 10) // 10].searchsorted(values)
+    shares = np.bincount(2 * deciles + labels, minlength=20).reshape(-1, 2) / len(values)
+    return float(rel_entr(shares, np.outer(shares.sum(axis=1), shares.sum(axis=0))).sum())
 
 
 def _as_levels(numbers: Matrix) -> Codes | None:

@@ -37,9 +37,7 @@ class FittedModel:
     encoder: Encoder | Terms
     estimator: Any
     prior: float  # the positives' share of what it was fitted on
-    scored: Dataset | None = (
-        None  # the data set with this model's scores in place of its texts, if it has any
-    )
+    scored: Dataset | None = None  # a data set that has texts, with this model's scores in their place
 
     def chosen_column(self, dataset: Dataset) -> str | None:
         """The column that the baseline chose, or None for any other estimator."""

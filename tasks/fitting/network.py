@@ -74,8 +74,8 @@ class Network:
         return self
 
     def predict_proba(self, X: NDArray[Any]) -> NDArray[np.float64]:
-        # In double precision, or a row's score would hang on the size of its batch.
-        positive = expit(self._forward(np.asarray(X, np.float64))[-1])
+        # Worked in double precision and then rounded, or a score would hang on its batch and on the threads.
+        positive = expit(self._forward(np.asarray(X, np.float64))[-1].astype(np.float32), dtype=np.float64)
         return np.hstack([1 - positive, positive])
 
     def save_model(self, path: str) -> None:

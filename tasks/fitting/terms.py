@@ -119,6 +119,7 @@ class Terms:
     """An encoder whose columns are these terms."""
 
     terms: tuple[Term, ...]
+    joint: tuple[Formula, ...] = ()  # the formulas that tell more than their two numbers do apart
 
     def transform(
         self, features: Floats, rows: Rows, dtype: type[np.floating], order: Literal["C", "F"]
@@ -151,7 +152,8 @@ def name_of(term: Term, features: Sequence[Feature]) -> str:
         case Value(place):
             return features[place].name
         case Formula(left, operation, right):
-            return f"{features[left].name} {operation} {features[right].name}"
+            sides = (features[left], features[right])
+            return f" {operation} ".join(f"({one.name})" if one.is_interval else one.name for one in sides)
         case Indicator(place, code):
             return f"{features[place].name} is {'missing' if code == MISSING_LEVEL else 'one of its levels'}"
         case Lookup(places):

@@ -106,7 +106,7 @@ def test_a_saved_model_decides_as_the_command_does(model, tmp_path):
         FRAME.to_dict("list"),
         tmp_path / "new.csv",
     ):
-        pd.testing.assert_frame_equal(loaded.predict(rows), expected)
+        pd.testing.assert_frame_equal(loaded.predict(rows).drop(columns="caution"), expected)
 
 
 def test_a_frame_keeps_its_index_and_its_blank_rows(model):
@@ -241,10 +241,10 @@ def test_an_estimator_is_the_one_beside_its_study_as_it_is_now(tmp_path):
             f"import sklearn.{name.split('.')[0]}\ndef make(): return sklearn.{name}()"
         )
         run_here(small_study(home=home, classifiers=["own_models.make"]), tmp_path / out, rare_events())
-        return type(threshgrid.open_run(tmp_path / out).fit().estimator).__name__
+        return type(threshgrid.open_run(tmp_path / out).fit(anyway=True).estimator).__name__
 
     assert fitted_class(tmp_path / "one", "a", "naive_bayes.GaussianNB") == "GaussianNB"
     assert fitted_class(tmp_path / "two", "b", "dummy.DummyClassifier") == "DummyClassifier"
     assert fitted_class(tmp_path / "two", "c", "linear_model.LogisticRegression") == "LogisticRegression"
     with pytest.raises(threshgrid.InputError, match="was edited after the run"):
-        threshgrid.open_run(tmp_path / "b").fit()
+        threshgrid.open_run(tmp_path / "b").fit(anyway=True)

@@ -61,7 +61,8 @@ def test_a_live_run_gets_only_a_page_that_never_passes_for_current(tmp_path):
         before = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*") if path.name not in locks}
         report(tmp_path)
         assert all(path.stat().st_mtime_ns == written for path, written in before.items())
-        assert {path.name for path in set(tmp_path.rglob("*")) - set(before)} == {*locks, "report.html"}
+        added = {path.relative_to(tmp_path).parts[0] for path in set(tmp_path.rglob("*")) - set(before)}
+        assert added == {*locks, "report.html", ".threshgrid"}
     preview = folder.report_path.read_text()
     assert "Unfinished run: 6 of 12 units finished" in preview
     assert "Best so far" in preview

@@ -1,12 +1,12 @@
 """Which of the user's own columns raised a row's score most."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from threshgrid.deploy.card import Linear, takes_frame, too_old
@@ -49,9 +49,8 @@ class Reasons:
             chunk = scored[start : start + CHUNK_ROWS]
             features = piece.features[rows[chunk]]
             parts = self.contributions(features)
-            for row, formula in self._formulas.leading(features) if self._formulas else ():
+            for row, formula, value in self._formulas.leading(features) if self._formulas else ():
                 sides = [self._cause_at[place] for place in (formula.left, formula.right)]
-                value = formula.of(features[row : row + 1])[0]
                 joint[chunk[row], sides[0]] = f"{name_of(formula, self._card.columns.features)} = {value:.4g}"
                 parts[row, sides] = parts[row, sides].max(), 0
             order = np.argsort(-parts, axis=1, kind="stable")[:, : self._count]
@@ -124,34 +123,34 @@ class _Formulas:
 
     model: FittedModel
     terms: tuple[Term, ...]
+    formulas: list[Formula]
     exact: Exact
 
     @classmethod
     def of(cls, predictor: Predictor) -> Self | None:
-        """Those of the model or, in a blend, of its first member that has any."""
+        """Those of the model or, in a blend, of its first member that has any that a user can work out."""
+        schema = predictor.card.columns
+        numbers = {column.name for column in schema.columns if column.kind == "numeric"}
+        places = {at for at, one in enumerate(schema.features) if one.column in numbers or one.is_interval}
         for model in predictor.estimator.members if predictor.card.members else [predictor.model]:
-            terms = tuple(map(_core, model.encoder.terms)) if isinstance(model.encoder, Terms) else ()
-            if any(isinstance(term, Formula) for term in terms) and (exact := _of_library(model.estimator)):
-                return cls(model, terms, exact)
+            if isinstance(model.encoder, Terms) and (exact := _of_library(model.estimator)):
+                formulas = [one for one in model.encoder.joint if {one.left, one.right} <= places]
+                if formulas:
+                    return cls(model, tuple(map(_core, model.encoder.terms)), formulas, exact)
         return None
 
-    def leading(self, features: Floats) -> Iterator[tuple[int, Formula]]:
-        """Each row that has such a formula, with the strongest."""
-        matrix = self.model.encoder.transform(
-            features, np.arange(len(features)), self.model.learner.dtype, "C"
-        )
-        parts = (
-            pd.DataFrame(np.transpose(self.exact(matrix))).groupby(pd.Series(self.terms), sort=False).sum()
-        )
-        credits = dict(zip(parts.index, parts.to_numpy(), strict=True))
-        formulas = [term for term in credits if isinstance(term, Formula)]
-        for row, best in enumerate(np.argmax([credits[one] for one in formulas], axis=0)):
-            formula = formulas[best]
+    def leading(self, features: Floats) -> Iterator[tuple[int, Formula, float]]:
+        """Each row that has such a formula, with the strongest and its value."""
+        rows, credits = np.arange(len(features)), defaultdict[Term, Any](float)
+        matrix = self.model.encoder.transform(features, rows, self.model.learner.dtype, "C")
+        for term, part in zip(self.terms, np.transpose(self.exact(matrix)), strict=True):
+            credits[term] += part
+        values = [formula.of(features) for formula in self.formulas]
+        for row, best in enumerate(np.argmax([credits[one] for one in self.formulas], axis=0)):
+            formula = self.formulas[best]
             alone = (credits[Value(place)][row] for place in (formula.left, formula.right))
-            if credits[formula][row] > max(0, *alone) and not np.isnan(
-                formula.of(features[row : row + 1])[0]
-            ):
-                yield row, formula
+            if credits[formula][row] > max(0, *alone) and not np.isnan(values[best][row]):
+                yield row, formula, values[best][row]
 
 
 def _core(term: Term) -> Term:

@@ -2,7 +2,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from threshgrid.tasks.data.limits import refuse_too_wide
 from threshgrid.tasks.data.prepare import prepare
 from threshgrid.tasks.data.settings import DataSettings
 
@@ -31,9 +30,7 @@ def load(tmp_path):
     def load(data, *, name="claims.csv", cost_columns=(), **settings):
         settings = {"label": "fraud"} | settings
         if isinstance(data, pd.DataFrame):
-            dataset = prepare(DataSettings(**settings), cost_columns=cost_columns, frame=data)
-            refuse_too_wide("The DataFrame", dataset)
-            return dataset
+            return prepare(DataSettings(**settings), cost_columns=cost_columns, frame=data)
         if isinstance(data, str):
             (tmp_path / name).write_bytes(data.encode())
             data = tmp_path / name

@@ -277,10 +277,12 @@ def test_separation_is_the_auc():
     assert separation(values, labels) == pytest.approx(max(*areas, *(1 - area for area in areas)))
 
 
-def test_limits(load, claims, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_CELLS", 60 * 9)
-    with pytest.raises(InputError, match="60 rows and 10 columns after one-hot coding"):
-        load(claims)
+def test_the_limit_counts_the_files_own_cells(load, claims, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_CELLS", 60 * 6)
+    assert load(claims.to_csv(index=False)).schema.width > 6
+    monkeypatch.setattr(limits, "MAX_CELLS", 60 * 6 - 1)
+    with pytest.raises(InputError, match="60 rows and 6 columns"):
+        load(claims.to_csv(index=False))
 
 
 def test_the_schema_says_how_every_column_was_read(load, claims):
@@ -292,8 +294,8 @@ def test_the_schema_says_how_every_column_was_read(load, claims):
         "Numeric (1): amount (1 missing)",
         "Categorical (2): city (3 levels), insured (2 levels)",
         "Date (1): filed (as days, month, weekday)",
-        "Left out because it is taken for an id, a counter or free text (list it in `numeric` or "
-        "`categorical` to keep it): claim_id",
+        "Left out because it is taken for an id or a counter (list it in `numeric`, `categorical` or "
+        "`text` to keep it): claim_id",
         "Left out because it is in `drop`: age",
         "Left out because it is empty: note",
         "Left out because each is constant: year, odd [2J",

@@ -316,11 +316,12 @@ def test_a_marker_is_found_in_float32(load):
         lambda n: f"Called back on 2024-03-{n % 28 + 1:02d} at 10:{n % 59:02d} and paid ${n % 97}.50",
     ],
 )
-def test_ids_and_free_text_are_neither_refused_nor_read(load, spell):
+def test_ids_and_free_text_are_neither_refused_nor_read_as_numbers(load, spell):
     cells = [spell(int(number)) for number in WHOLE]
     for repeats in (1, 4):
         kinds = {column.name: column.kind for column in load(frame_of(cells * repeats)).schema.columns}
-        assert kinds.get("x") in (None, "categorical")
+        has_words = any(word in cells[0] for word in ("@", "SW", " St", " rue ", "Called"))
+        assert kinds.get("x") in ("text" if has_words else None, "categorical")
 
 
 @pytest.mark.parametrize("form", ["SR{}", "RM{}", "INV {}", "KSh {}", "No.{}", "{}GB", "2023-{:03d}"])
@@ -477,7 +478,7 @@ def test_two_unknown_spellings_can_both_be_given(load):
     with pytest.raises(InputError, match=r"(?s)'x'.*`date_format`.*Put \| between.*'y'.*`date_format`"):
         load(frame)
     dataset = load(frame, date_format="%H:%M %d.%m.%Y|paid %Y/%d/%m")
-    np.testing.assert_allclose(dataset.features[:, [0, 4]].T, [days(MOMENTS), days(DAYS)])
+    np.testing.assert_allclose(dataset.features[:, [0, 5]].T, [days(MOMENTS), days(DAYS)])
 
 
 def test_a_stated_decimal_mark_leaves_a_column_that_plainly_has_the_other(load):

@@ -88,9 +88,9 @@ def test_a_sampler_reaches_the_ratio_from_training_rows_only(tmp_path, sampler, 
 
 @pytest.mark.parametrize("features", [["a", "b", "colour"], ["colour"]])
 def test_smote_makes_whole_categories_and_whole_gaps(tmp_path, features):
-    model, sample, dataset = fit(
-        tmp_path, messy(), samplers=["smote"], data={"label": "y", "features": features}
-    )
+    data = {"label": "y", "features": features}
+    model, sample, _ = fit(tmp_path, messy(), samplers=["smote"], data=data)
+    dataset = plan_of(small_study(data=data), tmp_path, messy()).datasets["data"]
     names = [model.encoder.name_of(index, dataset) for index in range(model.encoder.width)]
     made = pd.DataFrame(sample.matrix[sample.rows == SYNTHETIC], columns=names)
     assert len(made) > 100
@@ -151,7 +151,7 @@ def test_xgboost_learns_a_very_rare_class(tmp_path):
 def test_the_baseline_ranks_by_its_column_in_either_direction(tmp_path):
     frame = rare_events().assign(a=lambda frame: -np.exp(3 * frame.a))
     model, _, scores = fit(tmp_path, frame, classifiers=["best_column"], ratios=["original"])
-    assert model.chosen_column(plan_of(small_study(), tmp_path, frame).datasets["data"].schema) == "a"
+    assert model.chosen_column(plan_of(small_study(), tmp_path, frame).datasets["data"]) == "a"
     assert list(np.argsort(scores)) == list(np.argsort(-frame.a[TESTING].to_numpy()))
 
 

@@ -72,14 +72,15 @@ def test_the_report_says_when_scores_were_not_kept(tmp_path):
     ("values", "edges", "names"),
     [
         ([39, 40, 65, None], (40, 65), ["under 40", "40 to under 65", "65 and over", "(missing)"]),
-        (["b", None, "a"], (), ["b", "(missing)", "a"]),
-        ([1.0, 0.0], (), ["1", "0"]),
+        (["b", None, "a"] * 10, (), ["b", "(missing)", "a"] * 10),
+        (["b"] * 10 + ["a"] * 9, (), ["b"] * 10 + ["(other)"] * 9),
+        ([1.0, 0.0] * 10, (), ["1", "0"] * 10),
         (
             range(100),
             (),
             ["under 25"] * 25 + ["25 to under 50"] * 25 + ["50 to under 75"] * 25 + ["75 and over"] * 25,
         ),
-        ([*map(str, range(30))] * 2 + ["rare"], (), [*map(str, range(30))] * 2 + ["(other)"]),
+        ([*map(str, range(30))] * 11 + ["rare"] * 10, (), [*map(str, range(30))] * 11 + ["(other)"] * 10),
     ],
 )
 def test_grouping(values, edges, names):
