@@ -24,7 +24,7 @@ from threshgrid.tasks.data.numbers import (
 from threshgrid.tasks.data.schema import Column, Kind, Sizes
 from threshgrid.tasks.data.spelling import SAMPLE
 from threshgrid.tasks.data.table import Table, is_text, matches
-from threshgrid.tasks.data.text import is_prose
+from threshgrid.tasks.data.text import MAX_LENGTH, is_prose
 from threshgrid.tasks.errors import InputError
 
 ID = "taken for an id or a counter (list it in `numeric`, `categorical` or `text` to keep it)"
@@ -217,9 +217,9 @@ def _text(table: Table, name: str) -> Reading | str:
     cells = pc.utf8_lower(table.text(name)).to_pandas()
     hashes = pd.util.hash_pandas_object(cells, index=False).to_numpy() >> np.uint64(11)  # to fit a float
     values = np.where(cells.isna(), np.nan, hashes)
-    return _nothing_to_learn(values) or Reading(
-        Column(name=name, kind="text", missing=int(cells.isna().sum())), [values]
-    )
+    length = int(cells.str.len().clip(upper=MAX_LENGTH).fillna(0).mean())
+    column = Column(name=name, kind="text", missing=int(cells.isna().sum()), length=length)
+    return _nothing_to_learn(values) or Reading(column, [values])
 
 
 def _categories(table: Table, name: str, may_be_id: bool, keep_na: bool) -> Reading | str:

@@ -76,6 +76,7 @@ class Column(_Frozen):
     no_end: float | Literal["gap", "as written"] = "as written"
     parts: tuple[str, ...] = ()
     since: tuple["Column", ...] = ()  # other dates, from each of which the days to this one are a feature
+    length: int = 0  # of a text's mean cell, in characters
     weights: str | None = None  # with which a fitted model scores a text
 
     @property
@@ -138,7 +139,7 @@ class Schema(_Frozen):
         """The columns' names and kinds, without any level or value. It cannot read rows."""
         columns = (
             Column(
-                **column.model_dump(include={"name", "kind", "missing", "parts"}),
+                **column.model_dump(include={"name", "kind", "missing", "parts", "length"}),
                 since=tuple(Column(name=one.name, kind=one.kind) for one in column.since),
                 levels=column.levels and ("",) * len(column.levels),
             )

@@ -13,6 +13,7 @@ from threshgrid.tasks.units.scoring import HOLDOUT_SETS, OUTER_SETS
 
 SECONDS_PER_UNIT = 0.005
 SECONDS_PER_ANSWERED_ROW = 6e-8
+SECONDS_PER_CHARACTER = 4e-7  # of the texts, for each fit
 BYTES_PER_SCORE = 8.2  # with its row number and label
 BYTES_PER_ANSWER = 400  # in a pack and in the results
 BYTES_PER_WORKER = 400 * 2**20  # Python and the libraries
@@ -86,9 +87,12 @@ class CostModel:
             rates = self._rates.get(arm.recipe.key) or _rough_rates(arm.recipe.learner)
             megacells = self.width(arm) / 1e6
             fitted = [share * arm.fitted_rows for share in self._fits(arm, sets)]
+            record = self._manifest.data[arm.dataset]
+            characters = record.rows * sum(column.length for column in record.columns.columns)
             self._guesses[key] = (
                 sum(rates.fixed + rates.fitting * rows * megacells for rows in fitted)
                 + sum(rates.scoring * self._rows(arm, name) * megacells for name in sets)
+                + SECONDS_PER_CHARACTER * characters * len(fitted)
                 + SECONDS_PER_UNIT
                 + SECONDS_PER_ANSWERED_ROW * self._all_rows(arm)
             )

@@ -22,7 +22,7 @@ from threshgrid.threshold.objectives import Cost, MeasureObjective, Money, Objec
 
 # Of calling one measure broken that is not. Four are judged, by intervals that are only approximate, and all
 # together must stay under 5%.
-RISK = 0.005
+RISK = 0.012
 DRAWS = 10_000
 MAX_RISK_RATIO = 1.1  # between the reviewed alerts and all alerts, for the former to stand for the latter
 MAX_FALL = 0.4  # the share of a promised measure that its own uncertainty can excuse
