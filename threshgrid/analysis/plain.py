@@ -7,7 +7,7 @@ from threshgrid import threshold
 from threshgrid.analysis.wording import measure_title, some
 from threshgrid.tasks.store.manifest import Arm
 from threshgrid.tasks.study.learners import BUILT_IN
-from threshgrid.tasks.study.ratio import ORIGINAL
+from threshgrid.tasks.study.ratio import ORIGINAL, negatives_per_positive
 from threshgrid.tasks.tables.yardstick import Yardstick
 from threshgrid.tasks.words import listed
 from threshgrid.threshold.constraints import Side
@@ -55,7 +55,7 @@ def model_in_words(arm: Arm, column: str = "") -> str:
         return f"{model}, trained on all rows"
     if arm.ratio == ORIGINAL:
         return f"{model}, trained on the rows that {arm.sampler} keeps"
-    negatives = f"{arm.ratio.removeprefix('1:')} negative{'s' * (arm.ratio != '1:1')}"
+    negatives = f"{round(negatives_per_positive(arm.ratio), 4):.13g} negative{'s' * (arm.ratio != '1:1')}"
     if sampler.name in SAMPLINGS:
         return f"{model}, {SAMPLINGS[sampler.name].format(negatives)}"
     return f"{model}, trained on rows that {arm.sampler} resamples to {negatives} for each positive"
