@@ -12,7 +12,6 @@ from threshgrid.threshold.measures import MEASURES, SPELLINGS, Counts
 from threshgrid.threshold.phrases import TechniqueLike, as_technique
 from threshgrid.threshold.ranking import Cuts, Ranking
 from threshgrid.threshold.search import Search
-from threshgrid.threshold.techniques import Technique
 
 
 @dataclass(frozen=True)
@@ -74,7 +73,7 @@ class Curve(Ranking):
         if threshold is None or isnan(threshold):
             return INFEASIBLE
         rule = None if technique is None else as_technique(technique)
-        cut = (self._ranked_for(rule, calibration) if rule else self).cut(threshold)
+        cut = (rule.ranked(self, calibration) if rule else self).cut(threshold)
         value = float(rule.objective.values(cut)) if rule and rule.objective else nan
         counts = Counts(*(cell.item() for cell in cut.counts))
         return OperatingPoint(float(threshold), counts, value, calibration)
@@ -88,7 +87,7 @@ class Curve(Ranking):
         objective, rules = technique.objective, technique.constraints
         if objective is None or all(rule.holds(point.counts) for rule in rules):
             return point.objective
-        ranking = self._ranked_for(technique, point.calibration)
+        ranking = technique.ranked(self, point.calibration)
         best = Search(ranking).best(objective, rules)
         cuts = ranking.cut([-inf, inf] if best is None else [best])
         values = [point.objective, *objective.values(cuts)]
@@ -110,10 +109,6 @@ class Curve(Ranking):
         if not self.has_both_classes:
             return nan
         return self._mean_over_positives(self._at_positives.measure(MEASURES["precision"]))
-
-    def _ranked_for(self, technique: Technique, calibration: Calibration | None) -> Ranking:
-        priorities = technique.priorities(self.scores, calibration, self.columns)
-        return self if priorities is self.scores else self.rescored(priorities)
 
     @cached_property
     def _at_positives(self) -> Cuts:

@@ -5,6 +5,7 @@ from fractions import Fraction
 from functools import lru_cache
 
 from threshgrid.threshold.constraints import Constraint, Side
+from threshgrid.threshold.daily import TopPerDay
 from threshgrid.threshold.errors import TechniqueError
 from threshgrid.threshold.guarantees import Guarantee, Rate
 from threshgrid.threshold.measures import MEASURES, SIGNED_MEASURES, SPELLINGS, Measure, f_beta
@@ -31,6 +32,7 @@ TechniqueLike = str | float | Technique | CountsFunction
 
 MAX_LENGTH = 300
 MAX_BETA = 1000
+MAX_CASES = 10**9
 MAX_COST = 1e100
 USUAL_CONFIDENCE = Fraction(95, 100)
 _MEASURE_WORDS = (*SPELLINGS, "f_beta")
@@ -186,6 +188,19 @@ def _zou(tokens: Tokens) -> Technique:
     )
 
 
+def _top_per_day(tokens: Tokens) -> Technique:
+    example, by = "top_per_day(100, by=card_id)", None
+    tokens.expect("(", example)
+    if (count := tokens.number(example)).denominator > 1 or not 1 <= count <= MAX_CASES:
+        tokens.fail(f"the cases a day must be a whole number from 1 to {MAX_CASES:,}, not {spell(count)}.")
+    if tokens.accept(","):
+        tokens.expect("by", example)
+        tokens.expect("=", example)
+        by = tokens.column()
+    tokens.expect(")", example)
+    return TopPerDay(f"top_per_day({count}{f', by={spell(by)}' if by else ''})", int(count), by)
+
+
 def _guarantee(tokens: Tokens) -> Technique:
     example = "guarantee(fpr <= 0.05, confidence=0.99)"
     tokens.expect("(", example)
@@ -223,4 +238,5 @@ _RULES: dict[str, Callable[[Tokens], Technique]] = {
     "ghost": lambda _: Ghost(),
     "zou": _zou,
     "guarantee": _guarantee,
+    "top_per_day": _top_per_day,
 }

@@ -50,6 +50,8 @@ class Technique(ABC):
     needs_holdout = False
     needs_probabilities = False
     ranks_by_gain = False  # whether its threshold is on a row's expected gain, and not on its score
+    cuts_scores = True  # False if its threshold applies to anything else
+    keys: tuple[str, ...] = ()  # the columns by which it sorts rows into days and cases
 
     def __init__(
         self, name: str, objective: Objective | None = None, constraints: tuple[Constraint, ...] = ()
@@ -102,6 +104,11 @@ class Technique(ABC):
         """What its threshold applies to: the scores themselves or, for `expected_cost`, the gains."""
         return scores
 
+    def ranked(self, ranking: Ranking, calibration: Calibration | None) -> Ranking:
+        """What it counts, in the order of their priorities: the rows or, for a daily rule, the cases."""
+        priorities = self.priorities(ranking.scores, calibration, ranking.columns)
+        return ranking if priorities is ranking.scores else ranking.rescored(priorities)
+
     def carry_over(self, threshold: float, tuning_range: tuple[float, float], batch: ArrayLike) -> float:
         """The threshold to apply to a batch of new scores. Only `zou` moves it."""
         return threshold
@@ -124,6 +131,7 @@ class ExpectedCost(Technique):
 
     objective: Cost
     ranks_by_gain = True
+    cuts_scores = False
 
     @property
     def flagging(self) -> str:

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from threshgrid.tasks.data.schema import Column
+from threshgrid.tasks.data.column import Column
 from threshgrid.tasks.data.table import Table, fold_name, matches
 
 WHOLE_NUMBER = re.compile(r"\+?(-?\d+)(?:\.0*|,00?)?")
@@ -76,8 +76,7 @@ class KnownLevels:
         return f"{HASHED}{self._hash(fold(level))}{self._hash(meaning(level))}"
 
     def _hash(self, key: Decimal | str) -> str:
-        text = repr(key.as_integer_ratio() if isinstance(key, Decimal) else key)
-        return blake2b(text.encode(), key=self.salt.encode(), digest_size=HASH_LENGTH // 2).hexdigest()
+        return _hash(key, self.salt)
 
     def _is_hashed(self, level: str) -> bool:
         return bool(self.salt) and level.startswith(HASHED)
@@ -158,6 +157,16 @@ def with_rare_levels_hashed(column: Column, is_common: NDArray[np.bool_]) -> Col
     levels = [one if keep else known.hashed(one) for one, keep in zip(column.levels, is_common, strict=True)]
     aliases = {code: levels[known.index(level)] for code, level in column.aliases.items()}
     return column.model_copy(update={"levels": tuple(levels), "aliases": aliases, "salt": known.salt})
+
+
+def entity_key(value: object, salt: str) -> float:
+    """A salted hash of an id, however it is spelled, that fits a float."""
+    return float(int(_hash(meaning(value), salt), 16) >> 11)
+
+
+def _hash(key: Decimal | str, salt: str) -> str:
+    text = repr(key.as_integer_ratio() if isinstance(key, Decimal) else key)
+    return blake2b(text.encode(), key=salt.encode(), digest_size=HASH_LENGTH // 2).hexdigest()
 
 
 def read_categories(table: Table, name: str, *, keep_na: bool = False) -> Categories:

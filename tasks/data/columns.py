@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from threshgrid.tasks.data import dates, identifiers, names
 from threshgrid.tasks.data.categories import na_is_a_level, read_categories
+from threshgrid.tasks.data.column import Column, Kind, Sizes
 from threshgrid.tasks.data.dataset import Floats
 from threshgrid.tasks.data.date_spelling import CLOCKS
 from threshgrid.tasks.data.encode import read_new_column
@@ -21,16 +22,16 @@ from threshgrid.tasks.data.numbers import (
     refuse_huge,
     typed_numbers,
 )
-from threshgrid.tasks.data.schema import Column, Kind, Sizes
 from threshgrid.tasks.data.spelling import SAMPLE
 from threshgrid.tasks.data.table import Table, is_text, matches
-from threshgrid.tasks.data.text import MAX_LENGTH, is_prose
+from threshgrid.tasks.data.text import is_prose, plain_text
 from threshgrid.tasks.errors import InputError
 
 ID = "taken for an id or a counter (list it in `numeric`, `categorical` or `text` to keep it)"
 EMPTY = "empty"
 CONSTANT = "constant"
 LETTER_CODE = r"[A-Z]\d[\d.]*"  # as the diagnosis V45.81
+MARKER = 10_000  # times the size of nearly all other values
 MAX_PAIRED_DATES = 6
 MIN_LETTER_CODES = 3  # fewer are as likely to be slips
 
@@ -111,7 +112,16 @@ def sizes_of(values: Floats) -> Sizes | None:
         return None
     median = np.median(sizes[:: len(sizes) // (10 * SAMPLE) + 1])
     signs = tuple(sign for sign, has in ((-1, values < 0), (0, values == 0), (1, values > 0)) if has.any())
-    return Sizes(float(sizes.min()), float(median), float(sizes.max()), identifiers.are_whole(sizes), signs)
+    marker = greatest = sizes.max()
+    if len(np.unique(sizes[:SAMPLE])) > identifiers.FEW:
+        ordinary = sizes.max(
+            where=sizes <= MARKER * np.quantile(np.unique(sizes[: 10 * SAMPLE]), 0.95), initial=0
+        )
+        greatest = max(ordinary, median)
+    whole = identifiers.are_whole(sizes)
+    return Sizes(
+        float(sizes.min()), float(median), float(greatest), whole, signs, float(marker * (marker > greatest))
+    )
 
 
 def _is_labelled(table: Table, name: str) -> bool:
@@ -214,10 +224,10 @@ def _dates(table: Table, name: str) -> Reading | str:
 
 
 def _text(table: Table, name: str) -> Reading | str:
-    cells = pc.utf8_lower(table.text(name)).to_pandas()
+    cells = plain_text(table.text(name)).to_pandas()  # texts are equal if a model cannot tell them apart
     hashes = pd.util.hash_pandas_object(cells, index=False).to_numpy() >> np.uint64(11)  # to fit a float
     values = np.where(cells.isna(), np.nan, hashes)
-    length = int(cells.str.len().clip(upper=MAX_LENGTH).fillna(0).mean())
+    length = int(cells.str.len().fillna(0).mean())
     column = Column(name=name, kind="text", missing=int(cells.isna().sum()), length=length)
     return _nothing_to_learn(values) or Reading(column, [values])
 

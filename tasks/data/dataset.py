@@ -7,16 +7,28 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from threshgrid.tasks.data.schema import Feature, Schema
+from threshgrid.tasks.data.column import Feature
+from threshgrid.tasks.data.schema import Schema
 
 if TYPE_CHECKING:  # `status` imports this module, and should not wait for pandas
     import pandas as pd
+
+    from threshgrid.tasks.data.table import Table
 
 Floats = NDArray[np.float64]
 Codes = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 
-ARRAYS = ("features", "labels", "weights", "groups", "times", "is_test")
+ARRAYS = (
+    "features",
+    "labels",
+    "weights",
+    "groups",
+    "times",
+    "arrivals",
+    "is_test",
+)  # with a value for each row
+STORED = (*ARRAYS, "log")
 UNDATED = -1  # in place of a time
 POSITION = " position"  # an extra column, if rows were left out; no file's column starts with a space
 RIVAL = " baseline"  # another, if `baseline` is set
@@ -58,8 +70,11 @@ class Dataset:
     weights: Floats | None = None
     groups: Codes | None = None  # 0, 1, 2, ... in order of first appearance
     times: Codes | None = None  # dense ranks: equal times share one
+    arrivals: Codes | None = None  # the first of those times at which each label is in, if labels are late
     is_test: Flags | None = None
-    # Screening reads these two, and they are never stored.
+    log: Floats | None = None  # the end of the file's log, which the first new rows need for their history
+    # Screening reads these, and they are never stored.
+    source: "Table | None" = None  # the whole file, with the rows that are left out
     time: Aside | None = None  # the stated column
     aside: dict[str, Aside] = field(default_factory=dict)
 
@@ -68,6 +83,11 @@ class Dataset:
         pairs = zip(self.schema.features, self.features.T, strict=True)
         return ((feature, values) for feature, values in pairs if not feature.is_text)
 
+    @property
+    def positions(self) -> Codes:
+        """Where each row stood in the file."""
+        return self.extras[POSITION].to_numpy() if POSITION in self.extras else np.arange(len(self.labels))
+
     def level_name(self, place: int, code: float) -> str | None:
         """A level of the category at that place, or None if it is too rare to be named in what is shared."""
         levels = self.schema.features[place].levels or ()
@@ -75,5 +95,9 @@ class Dataset:
         return levels[int(code)] if is_common else None
 
     def compared_columns(self) -> list[Floats]:
-        """The columns in which rows must agree to be equal: the features, and a stated time."""
-        return [*self.features.T, *([self.time.values] if self.time else [])]
+        """The columns in which rows must agree to be equal: the features, and a stated time.
+
+        A text stands twice, as its many words never agree by chance.
+        """
+        texts = (self.features[:, place] for place in self.schema.text_places)
+        return [*self.features.T, *texts, *([self.time.values] if self.time else [])]

@@ -13,9 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from threshgrid.tasks.data.column import Column
 from threshgrid.tasks.data.date_spelling import CLOCKS as CLOCKS
 from threshgrid.tasks.data.date_spelling import COUNTS, DOT_NET, ISO_DAY, NO_DATE, NO_END, Spelled, Stamps
-from threshgrid.tasks.data.schema import Column
 from threshgrid.tasks.data.spelling import filled
 from threshgrid.tasks.data.table import BadCells, Cells, Table, matches
 from threshgrid.tasks.errors import InputError

@@ -2,22 +2,27 @@
 
 import shlex
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
 from threshgrid.tasks.data import dates
-from threshgrid.tasks.data.categories import KnownLevels
+from threshgrid.tasks.data.categories import UNSEEN, KnownLevels, entity_key, fold, read_categories
+from threshgrid.tasks.data.column import Column
 from threshgrid.tasks.data.dataset import Flags, Floats
+from threshgrid.tasks.data.labels import label_of
 from threshgrid.tasks.data.new_numbers import read_new_numbers
 from threshgrid.tasks.data.numbers import read_numbers
-from threshgrid.tasks.data.schema import Column, Schema
+from threshgrid.tasks.data.schema import Schema
 from threshgrid.tasks.data.table import BadCells, Table
 from threshgrid.tasks.data.text import text_scores, unpacked
+from threshgrid.tasks.data.tracks import DAY, History, Timeline
 from threshgrid.tasks.errors import InputError, suggest
+from threshgrid.threshold.daily import CASES, DAYS
 
 Values = TypeVar("Values")
 
@@ -28,6 +33,7 @@ class NewRows:
 
     schema: Schema
     table: Table
+    gaps: dict[str, Flags] = field(default_factory=dict, init=False)  # of each column that has been read
 
     @classmethod
     def of(cls, schema: Schema, table: Table) -> "NewRows":
@@ -38,7 +44,8 @@ class NewRows:
     @cached_property
     def names(self) -> dict[str, str]:
         """The table's name for each feature column and id that it has. One column never serves for two."""
-        wanted = {*self.schema.ids, *self.schema.sources}
+        timeline = self.schema.timeline
+        wanted = {*self.schema.ids, *self.schema.sources, *([timeline.column.name] if timeline else [])}
         others = wanted | {self.schema.label, *(name for name, _ in self.schema.left_out)}
         found = {name: self.table.match(name) for name in wanted}
         return {name: own for name, own in found.items() if own == name or (own and own not in others)}
@@ -53,22 +60,64 @@ class NewRows:
         """The feature matrix, and the rows with a cell that cannot be read, if those are to be skipped.
 
         The matrix has NaN for a gap, and -1 for a category that training never saw. The `allowed` columns may
-        be absent, and are then all gaps.
+        be absent, and are then all gaps. So are the features of history, which one table cannot give.
         """
-        self._refuse_absent(allowed)
+        self._refuse_absent(self.schema.sources, allowed)
         matrix = np.full((len(self.table), len(self.schema.features)), np.nan, order="F")
         bad = np.zeros(len(self.table), dtype=bool)
-
-        def read(column: Column) -> list[Floats]:
-            if column.name not in self.names or not len(self.table):
-                return [np.full(len(self.table), np.nan)] * max(len(column.parts), 1)
-            name, separator = self.names[column.name], self.schema.separator
-            reader = partial(read_new_column, name=name, column=column, trained_separator=separator)
-            return self._read(name, reader, bad if skip_bad_rows else None)
-
+        read = partial(self._column, bad=bad if skip_bad_rows else None)
         for column, places in places_of(self.schema):
             matrix[:, places] = np.transpose(features_of(column, read))
         return matrix, bad
+
+    def log(self, label: str | None, allowed: Collection[str] = (), bad: Flags | None = None) -> Floats:
+        """The rows as a log, with the labels of the column `label` if the history has a use for them.
+
+        Rows with a cell that cannot be read are marked in `bad` or, if that is None, refused.
+        """
+        history = self.schema.history
+        assert history
+        self._refuse_absent([column.name for column in history.columns], allowed)
+        labels = np.full(len(self.table), np.nan)
+        if label and history.uses_labels:
+            labels = self._read(label, lambda table: replace(self, table=table).labels(label), bad)
+        return log_of(history, partial(self._column, bad=bad), labels)
+
+    def times(self, bad: Flags | None = None) -> Floats:
+        """When each row happened, in ticks."""
+        timeline = self.schema.timeline
+        assert timeline
+        return ticks_of(timeline, partial(self._column, bad=bad))
+
+    def keys(self, name: str, bad: Flags | None = None) -> Floats:
+        """One of the `keys` of a daily rule: each row's day, or its entity."""
+        timeline = self.schema.timeline
+        assert timeline
+        own = self.table.find(timeline.column.name if name == DAYS else name.removeprefix(CASES), "technique")
+        if name != DAYS:
+            return read_new_column(self.table, own, Column(name=own, kind="entity"), None)[0]
+        days = self.times(bad) // DAY
+        if bad is None:
+            remedy = "Fill it in. To set such rows aside, pass --skip-bad-rows."
+            self.table.refuse(own, np.isnan(days), "leaves its row without a day", remedy)
+        else:
+            bad |= np.isnan(days)
+        return days
+
+    def label_column(self, given: str | None) -> str | None:
+        return self.table.match(given or self.schema.label) or self.table.match(self.schema.label)
+
+    def labels(self, name: str) -> Floats:
+        """1 for a positive row, 0 for a negative one, and NaN for one without a label."""
+        schema, found = self.schema, read_categories(self.table, name)
+        codes = {fold(level): code for code, level in found.aliases.items()}
+        values = (label_of(schema, level, codes.get(fold(level), level)) for level in found.levels)
+        labels = np.array([*values, np.nan])[found.codes]
+        problem = f"is neither {schema.positive!r} nor {schema.negative!r}"
+        self.table.refuse(
+            name, labels == UNSEEN, problem, "Correct the cell, or empty it if the label is not known."
+        )
+        return labels
 
     def amounts(self, name: str, role: str, needed: Flags, bad: Flags | None = None) -> Floats:
         """A column of costs or weights, as `role` says. The `needed` rows must have one, and others get 0.
@@ -89,6 +138,14 @@ class NewRows:
 
         return self._read(own, read, bad)
 
+    def _column(self, column: Column, bad: Flags | None) -> list[Floats]:
+        values = [np.full(len(self.table), np.nan)] * max(len(column.parts), 1)
+        if len(self.table) and (name := self.names.get(column.name)):
+            read = partial(read_new_column, name=name, column=column, trained_separator=self.schema.separator)
+            values = self._read(name, read, bad)
+        self.gaps[column.name] = np.isnan(values[0])
+        return values
+
     def _read(self, name: str, read: Callable[[Table], Values], bad: Flags | None) -> Values:
         """Marks the rows that cannot be read in `bad` or, if that is None, refuses them."""
         table = self.table
@@ -101,8 +158,8 @@ class NewRows:
                 bad |= error.rows
                 table = table.emptied(name, error.rows)
 
-    def _refuse_absent(self, allowed: Collection[str]) -> None:
-        if absent := [name for name in self.schema.sources if name not in self.names and name not in allowed]:
+    def _refuse_absent(self, needed: Collection[str], allowed: Collection[str]) -> None:
+        if absent := [name for name in needed if name not in self.names and name not in allowed]:
             taken, several = set(self.names.values()), len(absent) > 1
             spare = [name for name in self.table.columns if name not in taken]
             hint = suggest(absent[0], spare) if spare else ""
@@ -132,12 +189,27 @@ def features_of(column: Column, read: Callable[[Column], list[Any]]) -> list[Any
     return [*values, *(days - read(start)[0] for start in column.since)]
 
 
+def ticks_of(timeline: Timeline, read: Callable[[Column], list[Any]]) -> Floats:
+    return np.asarray(np.rint(read(timeline.column)[0] * timeline.ticks))
+
+
+def log_of(history: History, read: Callable[[Column], list[Any]], labels: Floats | float) -> Floats:
+    """Rows as a log. `read` gives any one column's values."""
+    sources = (read(column)[0] for column in history.sources)
+    return np.vstack([ticks_of(history.timeline, read), *sources, labels]).T
+
+
 def read_new_column(table: Table, name: str, column: Column, trained_separator: str | None) -> list[Floats]:
     """The values of each feature of a training column, from the table's column `name`."""
     if column.levels is not None:
         return [KnownLevels(column.levels, column.aliases, column.salt).read(table, name)]
     if column.kind == "numeric":
         return [read_new_numbers(table, name, column, trained_separator)]
+    if column.kind == "entity":
+        ids = table.text(name)
+        distinct = ids.drop_null().unique()
+        keys = np.array([*(entity_key(one, column.salt) for one in distinct.to_pylist()), np.nan])
+        return [keys[np.asarray(pc.index_in(ids, distinct).fill_null(-1))]]
     if column.kind == "text":
         return [text_scores(table.text(name), unpacked(column.weights or ""))]
     return dates.read_new_dates(table, name, column)

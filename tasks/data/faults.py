@@ -7,17 +7,17 @@ from functools import partial
 import numpy as np
 
 from threshgrid.tasks.data import design
+from threshgrid.tasks.data.column import Kind
 from threshgrid.tasks.data.columns import read_column
 from threshgrid.tasks.data.labels import label_column
 from threshgrid.tasks.data.numbers import amount_column
-from threshgrid.tasks.data.schema import Kind
 from threshgrid.tasks.data.settings import DataSettings
 from threshgrid.tasks.data.table import Table
 from threshgrid.tasks.errors import InputError
 
 KINDS: dict[str, Kind] = {"numeric": "numeric", "categorical": "categorical", "dates": "date", "text": "text"}
 SET_ASIDE_BY = ("label", "weight", "group", "time", "test_column", "baseline", "ids", "drop")
-COLUMN_KEYS = (*SET_ASIDE_BY, *KINDS, "features", "standardize", "report_by")
+COLUMN_KEYS = (*SET_ASIDE_BY, *KINDS, "features", "standardize", "report_by", "entities")
 MAX_FAULTS = 10
 
 

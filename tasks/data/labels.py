@@ -18,6 +18,7 @@ from threshgrid.tasks.data.categories import (
     meaning,
     read_categories,
 )
+from threshgrid.tasks.data.schema import Schema
 from threshgrid.tasks.data.settings import Value
 from threshgrid.tasks.data.table import Cells, Table, quote
 from threshgrid.tasks.errors import InputError, suggest
@@ -26,6 +27,7 @@ from threshgrid.threshold.inputs import CLEARLY_RARER
 
 NEARLY_EVEN = 0.4  # of the rows; a class this large is no rare event
 OTHER_COLUMN = "Check that `label` names the right column."
+UNLABELLED = "leaves its row without a label"
 MAX_LISTED = 6
 MAX_NEGATIVES = 40  # that a message spells out as a setting
 # A word that is missing here costs the user a question, and no wrong answer.
@@ -81,9 +83,8 @@ def label_column(
     if not classes.levels:
         raise InputError(f"{table.source}: the label {name!r} is empty in every row. {OTHER_COLUMN}")
     skip = "" if negative is None else f", or leave such rows out with {setting('skip_unlabelled', True)}"
-    table.refuse(
-        name, classes.missing, "leaves its row without a label", f"Fill it in or remove the row{skip}."
-    )
+    late = " If the newest labels are not in yet, say how long they take with --label-delay." * bool(skip)
+    table.refuse(name, classes.missing, UNLABELLED, f"Fill it in or remove the row{skip}.{late}")
     if len(classes.levels) == 1:
         raise InputError(
             f"{table.source}: the label {name!r} is {quote(classes.levels[0])} in every row. A model needs "
@@ -124,6 +125,16 @@ def level_index(table: Table, name: str, values: Categories, wanted: Value, key:
         f"{table.source}: no row of column {name!r} is {str(wanted)!r} (the value of `{key}`). "
         f"{suggest(str(wanted), map(_printable, values.levels))}"
     )
+
+
+def label_of(schema: Schema, *spellings: str) -> int:
+    """1 if a new row's label is positive, 0 if it is negative, and else `UNSEEN`."""
+    known = KnownLevels((schema.negative, schema.positive), {})
+    synonyms = next((words for words in (YES, NO) if fold(spellings[0]) in words), ())
+    index = next(
+        (index for word in (*spellings, *synonyms) if (index := known.index(word)) != UNSEEN), UNSEEN
+    )
+    return 0 if index == UNSEEN and schema.negative == f"not {schema.positive}" else index
 
 
 def yes_level(values: Categories) -> int | None:

@@ -7,7 +7,7 @@ MAX_CELLS = 500_000_000  # rows times columns: 4 GB as float64
 
 
 def refuse_no_features(source: str, schema: Schema) -> None:
-    if not schema.columns:
+    if not schema.features:
         reasons = "".join(f" {name!r} is {why}." for name, why in schema.left_out[:12])
         raise InputError(f"{source} has no column left to learn from.{reasons}")
 

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from threshgrid.tasks.data.categories import NO, YES
+from threshgrid.tasks.data.column import Column, Sizes
 from threshgrid.tasks.data.dataset import Flags, Floats
 from threshgrid.tasks.data.numbers import (
     WHICH_MARK,
@@ -18,7 +19,6 @@ from threshgrid.tasks.data.numbers import (
     text_to_parse,
     typed_numbers,
 )
-from threshgrid.tasks.data.schema import Column, Sizes
 from threshgrid.tasks.data.settings import Mark
 from threshgrid.tasks.data.spelling import affixes, bare, parse, seconds
 from threshgrid.tasks.data.table import Cells, Table, matches

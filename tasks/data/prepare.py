@@ -9,13 +9,14 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from threshgrid.tasks.data import design
+from threshgrid.tasks.data.column import Kind
 from threshgrid.tasks.data.columns import ID, Reading, read_as_before, read_column, with_intervals
 from threshgrid.tasks.data.dataset import POSITION, Dataset, Floats
 from threshgrid.tasks.data.faults import KINDS, with_other_faults
 from threshgrid.tasks.data.formats.files import frame_table, read_table
 from threshgrid.tasks.data.labels import declared_categories, label_column
 from threshgrid.tasks.data.limits import refuse_no_features, refuse_too_many_cells
-from threshgrid.tasks.data.schema import DROPPED, NOT_LISTED, Kind, Schema
+from threshgrid.tasks.data.schema import DROPPED, NOT_LISTED, Schema
 from threshgrid.tasks.data.settings import DataSettings
 from threshgrid.tasks.data.table import Table, holds_words
 from threshgrid.tasks.errors import InputError
@@ -35,16 +36,14 @@ def prepare(
 
     `before` is how an earlier release read these columns, which decides all that the settings leave open.
     """
-    table, positions = _labelled(_load(settings, frame), settings)
+    table, positions = _labelled(source := _load(settings, frame), settings)
     if not len(table):
         raise InputError(f"{table.source} has no rows of data.")
     try:
         dataset = _dataset(table, positions, settings, cost_columns, frame is not None, before)
     except InputError as first:
         raise with_other_faults(first, table, settings, cost_columns) from None
-    del table
-    pa.default_memory_pool().release_unused()  # the caller lives as long as the study
-    return dataset
+    return replace(dataset, source=source)
 
 
 def _dataset(
@@ -125,11 +124,11 @@ def _load(settings: DataSettings, frame: object) -> Table:
 
 def _labelled(table: Table, settings: DataSettings) -> tuple[Table, dict[str, NDArray[np.intp]]]:
     """The rows to use and, if that is not all of them, where each stood."""
-    if settings.skip_unlabelled:
+    if settings.skip_unlabelled or settings.delay.amount:  # screening asks why, unless the rows are new
         labelled = np.asarray(table.text(table.find(settings.label, "label")).is_valid())
         if labelled.any() and not labelled.all():
             note = f"The run leaves out {amount(int((~labelled).sum()), 'row')} without a label."
-            kept = replace(table.keep(labelled), notes=(*table.notes, note))
+            kept = replace(table.keep(labelled), notes=(*table.notes, *[note] * settings.skip_unlabelled))
             return kept, {POSITION: np.flatnonzero(labelled)}
     return table, {}
 

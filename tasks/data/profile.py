@@ -6,8 +6,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from threshgrid.tasks.data.categories import HASHED
+from threshgrid.tasks.data.column import Feature
 from threshgrid.tasks.data.dataset import Floats
-from threshgrid.tasks.data.schema import Feature, Schema
+from threshgrid.tasks.data.schema import Schema
 
 MAX_LEVELS = 20  # of a category, that are followed one by one
 TYPICAL_VALUES = 8
@@ -96,15 +97,13 @@ class Profile:
             # By Chernoff's bound, chance goes this far with a probability below exp(-surprise).
             surprise = rows * _divergence(now, before.clip(1 / (self.rows + 2), 1 - 1 / (self.rows + 2)))
             is_clear = (moves >= MIN_SHIFT) & (surprise > np.log(2 * tests / CHANCE))
+            is_clear[:-1] &= feature.column not in texts  # training's scores of a text came from other models
             # Any batch has its own months and weekdays, so only a date itself can shift.
-            if is_clear.any() and feature.is_whole_column:
+            if is_clear.any() and (feature.is_whole_column or feature.is_interval):
                 at = int(np.argmax(is_clear * (np.abs(now - before) + 1e-5 * (now > before))))
-                state = spread.conditions(feature)[at]
-                verb = "scores" if feature.column in texts and state != "empty" else "is"
-                change = f"{verb} {state} in {now[at]:.1%} of the rows"
-                found.append(
-                    (moves[at], Shift(feature.column, f"{change}, against {before[at]:.1%} in training"))
-                )
+                change = f"is {spread.conditions(feature)[at]} in {now[at]:.1%} of the rows"
+                name = feature.name if feature.is_interval else feature.column
+                found.append((moves[at], Shift(name, f"{change}, against {before[at]:.1%} in training")))
         return [shift for _, shift in sorted(found, reverse=True)]
 
 

@@ -37,10 +37,7 @@ def without_features(dataset: Dataset, names: Collection[str], why: str) -> Data
     for column, places in places_of(schema):
         if any(stays := kept[places]):
             parts, since = compress(column.parts, stays), compress(column.since, stays[len(column.parts) :])
-            update: dict[str, object] = {"parts": tuple(parts), "since": tuple(since)}
-            if column.since:  # its first feature may now be another
-                update["missing"] = int(np.isnan(dataset.features[:, places.start + stays.index(True)]).sum())
-            columns.append(column.model_copy(update=update))
+            columns.append(column.model_copy(update={"parts": tuple(parts), "since": tuple(since)}))
         else:
             left_out.append((column.name, why))
     schema = schema.with_columns(columns, left_out=tuple(left_out))

@@ -100,6 +100,8 @@ class DataSettings(FileSettings):
     time: str | None = None
     # None: the run asks, if the newest labels may be late.
     label_delay: str | None = Field(default=None, coerce_numbers_to_str=True)
+    history: bool | None = None  # None: the features of history that help
+    entities: Names = ()  # whose history to follow, if not those that are found
     test_column: str | None = None
     test_value: Value = "test"
     test_path: Path | None = None

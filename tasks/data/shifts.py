@@ -1,16 +1,16 @@
 """Columns of new rows that can be read, but plainly do not hold what they did in training."""
 
 from collections.abc import Iterator, Mapping
-from itertools import chain
 
 import numpy as np
 
 from threshgrid.tasks.data.categories import UNSEEN
+from threshgrid.tasks.data.column import Column
 from threshgrid.tasks.data.dataset import Floats
 from threshgrid.tasks.data.encode import NewRows, allow_option, places_of
 from threshgrid.tasks.data.new_numbers import in_another_unit
 from threshgrid.tasks.data.profile import Profile, RowSample, Spread
-from threshgrid.tasks.data.schema import Column, Schema
+from threshgrid.tasks.data.schema import Schema
 from threshgrid.tasks.data.table import quote
 from threshgrid.tasks.errors import InputError
 
@@ -42,31 +42,52 @@ def column_faults(
     new_levels: Mapping[str, float],
     profile: Profile | None,
 ) -> Iterator[tuple[str, str]]:
-    """Each column that is far emptier than in training, on another scale or recoded, with a phrase on that.
+    """Each column that is on another scale or recoded, with a phrase on that.
 
     `new_levels` has the usual share of rows with a new level, for the categories in which that is known.
     """
-    blank, risk = np.isnan(sample.features).all(axis=1), CHANCE / max(len(schema.columns), 10)
-    # A few blank rows are the rows' own fault. If most are blank, it is the columns'.
-    features = sample.features[~blank] if 2 * blank.sum() <= blank.size else sample.features
-    rows = f"{len(features):,} {'' if sample.is_whole else 'sampled '}rows"
+    rows, risk = f"{len(sample.features):,} {'' if sample.is_whole else 'sampled '}rows", _risk(schema)
     for column, places in places_of(schema):
-        facts = column, features[:, places.start], rows, training_rows, risk
+        values = sample.features[:, places.start]
         usual = new_levels.get(column.name, len(column.levels or ()) / training_rows)
-        recoding = _recoding(facts[1], rows, usual, profile.spreads[places.start] if profile else None, risk)
-        if problem := next(chain(_emptiness(*facts), recoding if column.levels else _scale(*facts)), None):
+        recoding = _recoding(values, rows, usual, profile.spreads[places.start] if profile else None, risk)
+        if problem := next(
+            recoding if column.levels else _scale(column, values, rows, training_rows, risk), None
+        ):
             yield column.name, problem
 
 
-def usual_range(schema: Schema) -> tuple[Floats, Floats]:
-    """For each feature, the limits beyond which a number is far out: half its range beyond training's."""
-    low, high = np.full(len(schema.features), -np.inf), np.full(len(schema.features), np.inf)
+def emptier_columns(
+    schema: Schema, gaps: Mapping[str, int], rows: int, training_rows: int
+) -> Iterator[tuple[str, str]]:
+    """Each column whose `gaps` in so many rows are far more than training's, with a phrase on that."""
+    for name, column in schema.sources.items():
+        if gaps[name]:
+            from scipy.special import betaincinv  # slow to import
+
+            filled = max(training_rows - column.missing, 1)
+            likely_share = betaincinv(
+                column.missing + 1, filled, 0.99
+            )  # the most that training leaves likely
+            if is_beyond_chance(gaps[name], rows, max(likely_share, USUAL_GAPS), _risk(schema)):
+                before = f"{column.missing / (column.missing + filled):.1%}" if column.missing else "none"
+                now = f"is empty in {gaps[name]:,} of {rows:,} rows"
+                yield name, f"{now}, but was empty in {before} of the training rows"
+
+
+def usual_range(schema: Schema) -> Floats:
+    """For each feature, the limits beyond which a number is far out, and the size of training's marker.
+
+    The limits lie half its range beyond training's.
+    """
+    low, high, marker = limits = np.repeat([[-np.inf], [np.inf], [np.nan]], len(schema.features), axis=1)
     for column, places in places_of(schema):
         if sizes := column.sizes:
             ends = [sign * size for sign in sizes.signs for size in (sizes.least, sizes.greatest)]
             margin = (np.ptp(ends) or sizes.greatest) / 2
             low[places], high[places] = min(ends) - margin, max(ends) + margin
-    return low, high
+            marker[places] = sizes.marker or np.nan
+    return limits
 
 
 def refuse_faults(source: str, faults: Mapping[str, str]) -> None:
@@ -79,16 +100,8 @@ def refuse_faults(source: str, faults: Mapping[str, str]) -> None:
         )
 
 
-def _emptiness(column: Column, values: Floats, rows: str, training_rows: int, risk: float) -> Iterator[str]:
-    gaps, filled = int(np.isnan(values).sum()), max(training_rows - column.missing, 1)
-    if not gaps:
-        return
-    from scipy.special import betaincinv  # slow to import
-
-    likely_share = betaincinv(column.missing + 1, filled, 0.99)  # the most that training leaves likely
-    if _is_beyond_chance(gaps, len(values), max(likely_share, USUAL_GAPS), risk):
-        before = f"{column.missing / (column.missing + filled):.1%}" if column.missing else "none"
-        yield f"is empty in {gaps:,} of {rows}, but was empty in {before} of the training rows"
+def _risk(schema: Schema) -> float:
+    return CHANCE / max(len(schema.columns), 10)
 
 
 def _scale(column: Column, values: Floats, rows: str, training_rows: int, risk: float) -> Iterator[str]:
@@ -105,7 +118,7 @@ def _scale(column: Column, values: Floats, rows: str, training_rows: int, risk: 
     sizes = np.abs(values[np.abs(values) > 0])
     outliers = int(((sizes < least) | (sizes > greatest)).sum())
     usual_share = max(USUAL_OUTLIERS, min(4 / training_rows, 0.5))
-    if outliers >= MIN_OUTLIERS and _is_beyond_chance(outliers, len(sizes), usual_share, risk):
+    if outliers >= MIN_OUTLIERS and is_beyond_chance(outliers, len(sizes), usual_share, risk):
         typical = float(np.median(sizes))
         if not median / MIN_FACTOR < typical < median * MIN_FACTOR:
             yield f"is on another scale: its typical size is {typical:.3g}, and was {median:.3g} in training"
@@ -114,7 +127,7 @@ def _scale(column: Column, values: Floats, rows: str, training_rows: int, risk: 
 def _recoding(codes: Floats, rows: str, usual: float, spread: Spread | None, risk: float) -> Iterator[str]:
     """A phrase if new levels, which were not usual, fill most rows or have taken a common level's place."""
     new = int((codes == UNSEEN).sum())
-    if new < MIN_OUTLIERS or not _is_beyond_chance(new, len(codes), np.clip(4 * usual, USUAL_GAPS, 1), risk):
+    if new < MIN_OUTLIERS or not is_beyond_chance(new, len(codes), np.clip(4 * usual, USUAL_GAPS, 1), risk):
         return
     common = zip(spread.marks, spread.shares, strict=False) if spread else ()
     if 2 * new > np.sum(~np.isnan(codes)) or any(
@@ -125,7 +138,7 @@ def _recoding(codes: Floats, rows: str, usual: float, spread: Spread | None, ris
         yield f"has a value that the model never saw in {new:,} of {rows}, as if it had been recoded"
 
 
-def _is_beyond_chance(count: int, rows: int, share: float, risk: float) -> bool:
+def is_beyond_chance(count: int, rows: int, share: float, risk: float) -> bool:
     from scipy.special import bdtrc
 
     return count > 0 and bool(bdtrc(count - 1, rows, share) < risk)

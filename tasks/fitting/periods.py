@@ -14,7 +14,7 @@ def period_starts(times: Codes, labels: Flags, folds: int) -> tuple[int, ...] | 
     """
     dated = times != UNDATED
     rows, positives = np.bincount(times[dated]), np.bincount(times[dated], labels[dated])
-    for count in range(folds, 0, -1):
+    for count in range(folds * dated.any(), 0, -1):
         for sizes in (rows, positives):
             starts = _even_starts(sizes, count + 1)
             if len(starts) == count and all(

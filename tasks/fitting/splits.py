@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import RandomState  # unlike Generator, its stream never changes between releases
 from numpy.typing import NDArray
 
-from threshgrid.tasks.data.dataset import UNDATED, Dataset
+from threshgrid.tasks.data.dataset import UNDATED, Dataset, Flags
 from threshgrid.tasks.digest import derive_seed
 from threshgrid.tasks.fitting.recipe import Splits
 from threshgrid.threshold.inputs import effective_rows
@@ -23,6 +23,7 @@ ALL_ROWS = -1  # in place of a fold, for the model that is saved
 INNER_FOLDS = 3  # where a study states none, and a fold has no others to tune on
 CROSS_FOLDS = 5
 CROSS_PERIODS = 12
+MAX_TIME = np.iinfo(np.int64).max
 NO_PART = 127  # later than every part, so never tested and never in the past
 
 
@@ -54,7 +55,8 @@ class Splitter:
         if fold == ALL_ROWS:
             return Split(np.arange(len(self.dataset.labels)), np.arange(0))
         if (is_test := self.dataset.is_test) is not None:
-            return Split(np.flatnonzero(~is_test), np.flatnonzero(is_test))
+            tested = np.flatnonzero(is_test)
+            return Split(np.flatnonzero(~is_test & has_arrived(self.dataset, slice(None), tested)), tested)
         parts = _outer_parts(self, draw)
         rows = np.arange(len(parts))
         if self.dataset.times is None:
@@ -83,8 +85,9 @@ class Splitter:
             periods = _deal_by_time(times[rows], _even_shares(CROSS_PERIODS))
             anyone = np.ones(len(rows), dtype=bool)
             sides = [
-                (known & (periods < period), tested & (periods == period))
+                (known & is_past, tested & (periods == period))
                 for period in np.unique(periods)
+                for is_past in [(periods < period) & has_arrived(self.dataset, rows, rows[periods == period])]
                 for known, tested in (sides if self.dataset.groups is not None else [(anyone, anyone)])
             ]
         return [Split(*map(np.flatnonzero, pair)) for pair in sides]
@@ -115,12 +118,21 @@ class Splitter:
     def _forward(self, rows: Rows, parts: Parts, part: int) -> Split:
         """The split that tests one part, and trains on the earlier rows of other groups."""
         is_tested, past = parts == part, rows[parts < part]
+        past = past[has_arrived(self.dataset, past, rows[is_tested])]
         if (groups := self.dataset.groups) is not None:
             if self.splits.staggered:
                 random = RandomState(derive_seed(self.seed, "turns"))
                 is_tested &= _turns(groups[rows], self.dataset.labels[rows], parts, random) == part
             past = past[~np.isin(groups[past], groups[rows[is_tested]])]
         return Split(past, rows[is_tested])
+
+
+def has_arrived(dataset: Dataset, rows: NDArray[np.integer] | slice, tested: Rows) -> Flags:
+    """Which of the rows had their labels in when the first of the `tested` rows happened."""
+    if dataset.arrivals is None or dataset.times is None:
+        return np.ones_like(dataset.labels[rows])
+    times = dataset.times[tested]
+    return np.asarray(dataset.arrivals[rows] <= times.min(where=times != UNDATED, initial=MAX_TIME))
 
 
 def tested_rows(dataset: Dataset, splits: Splits) -> ClassSizes:

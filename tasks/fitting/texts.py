@@ -13,6 +13,7 @@ from scipy.sparse import csr_array, vstack
 from scipy.special import expit
 
 from threshgrid.tasks.data.dataset import Dataset, Flags, Floats
+from threshgrid.tasks.data.encode import places_of
 from threshgrid.tasks.data.table import Cells
 from threshgrid.tasks.data.text import BUCKETS, CHUNK_ROWS, n_grams, packed, text_scores, unpacked
 from threshgrid.tasks.fitting.splits import Rows, Split
@@ -56,10 +57,10 @@ def with_texts_scored(dataset: Dataset, rows: Rows, parts: Sequence[Split]) -> D
 def as_new_rows(scored: Dataset) -> Floats:
     """The features that a saved model would give its own training rows."""
     features = scored.features
-    for place, feature in enumerate(scored.schema.features):
-        if weights := next(one.weights for one in scored.schema.columns if one.name == feature.column):
+    for column, places in places_of(scored.schema):
+        if column.weights:
             features = features.copy("F")
-            features[:, place] = text_scores(_cells(scored, place), unpacked(weights))
+            features[:, places.start] = text_scores(_cells(scored, places.start), unpacked(column.weights))
     return features
 
 

@@ -48,7 +48,7 @@ def rule_of_scores(
     chosen = evaluator.choose(
         arm, tuning, [name], prior=tuning.prior, target=tuning.values, calibration=calibration
     )[name].threshold
-    if chosen is not None and not (technique.needs_holdout or isinstance(technique, Fixed)):
+    if chosen is not None and not (technique.needs_holdout or technique.keys or isinstance(technique, Fixed)):
         priorities = technique.priorities(tuning.values, calibration, evaluator.costs(tuning))
         chosen = shortest_between(priorities.max(where=priorities < chosen, initial=-np.inf), chosen)
     if arm.recipe.conventions.places_thresholds:

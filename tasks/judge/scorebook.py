@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from threshgrid.tasks.data.dataset import Floats
+from threshgrid.tasks.data.dataset import Flags, Floats
 from threshgrid.tasks.fitting.blend import Weights, evidence_of
-from threshgrid.tasks.fitting.splits import ALL_ROWS
+from threshgrid.tasks.fitting.splits import ALL_ROWS, Splitter, has_arrived
 from threshgrid.tasks.store.duties import sets_for, stand_ins
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.ledger import Ledger
@@ -81,10 +81,10 @@ class Scorebook:
         return self._weights[key]
 
     def can_judge(self, dataset: str) -> bool:
-        """Whether any weights and costs are at hand. They go with the data, which a user may remove."""
-        evaluator = self.evaluator(dataset)
-        needs_data = evaluator.is_weighted or evaluator.cost_columns
-        return not needs_data or self._folder.has_dataset(self.manifest.data[dataset])
+        """Whether any weights, costs and times are at hand. They go with the data, which may be gone."""
+        evaluator, record = self.evaluator(dataset), self.manifest.data[dataset]
+        needs_data = evaluator.is_weighted or evaluator.cost_columns or "arrivals" in record.identity.content
+        return not needs_data or self._folder.has_dataset(record)
 
     def behind(self, results: pd.DataFrame) -> Iterator[TestedFold]:
         """The test scores behind these results, where they were kept. A holdout's model has its own."""
@@ -109,7 +109,19 @@ class Scorebook:
             places = [(each, name) for each in range(splits.folds)]
         members = arm.members or (arm.coordinates,)
         found = ([self._stored(member, iteration, *place) for member in members] for place in places)
-        return [[one for one in parts if one] for parts in found if all(parts)]
+        folds = [[one for one in parts if one] for parts in found if all(parts)]
+        is_late = "arrivals" in arm.recipe.data.content
+        if not (is_late and folds and name == "out_of_fold" and fold != ALL_ROWS):
+            return folds
+        # The period before this one ends with rows whose labels were still to come.
+        dataset = self.evaluator(arm.dataset).dataset
+        tested = Splitter(dataset, splits, arm.recipe.seed).outer(0, fold).test
+        arrived = (has_arrived(dataset, parts[0].rows, tested) for parts in folds)
+        return [
+            [_only(one, kept) for one in parts]
+            for parts, kept in zip(folds, arrived, strict=True)
+            if kept.any()
+        ]
 
     def _read_stored(
         self, member: ArmCoordinates, iteration: int, fold: int, name: ScoreSet
@@ -133,3 +145,7 @@ class Scorebook:
         return np.array(
             [evidence_of(one.values, are_probabilities=arm.probabilities) for arm, one in members]
         )
+
+
+def _only(scores: Scores, kept: Flags) -> Scores:
+    return replace(scores, rows=scores.rows[kept], labels=scores.labels[kept], values=scores.values[kept])

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from hashlib import sha256
-from itertools import count
+from itertools import count, product
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -60,11 +60,14 @@ def _possible_splits(study: Study, name: str, dataset: Dataset, record: DataReco
         yield from (asked.model_copy(update={"folds": count}) for count in range(folds, fewest - 1, -1))
         return
     is_stated = choice.clock is not None and choice.clock.evidence == "stated"
-    if is_stated:
+    warm_up = choice.clock.warm_up if choice.clock else 0
+    if is_stated and not warm_up:
         yield asked
     must_keep_folds = is_stated and (stated_folds or "folds" in study.model_fields_set)
-    for periods in range(folds, 0, -1):
-        starts = period_starts(dataset.times, dataset.labels, periods)
+    for first, periods in product(dict.fromkeys([warm_up, 0]), range(folds, 0, -1)):
+        starts = period_starts(
+            np.where(dataset.times < first, UNDATED, dataset.times), dataset.labels, periods
+        )
         if starts and len(starts) == periods and (periods == folds or not must_keep_folds):
             yield asked.model_copy(update={"folds": periods, "starts": starts})
 

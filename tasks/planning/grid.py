@@ -6,8 +6,9 @@ from itertools import product
 from typing import NamedTuple
 
 from threshgrid import threshold
+from threshgrid.tasks.data.column import MAX_LEVELS
 from threshgrid.tasks.data.limits import MAX_CELLS
-from threshgrid.tasks.data.schema import MAX_LEVELS, Schema
+from threshgrid.tasks.data.schema import Schema
 from threshgrid.tasks.digest import digest
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.fitting.imports import search_also

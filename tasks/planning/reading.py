@@ -1,8 +1,11 @@
 """Getting each data set once: from the run folder if that holds this very reading, else from its file."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+
+import pyarrow as pa
 
 from threshgrid.tasks.data.dataset import Dataset
 from threshgrid.tasks.data.formats.paths import fingerprint
@@ -15,6 +18,7 @@ from threshgrid.tasks.errors import InputError, suggest
 from threshgrid.tasks.fitting.recipe import RECIPE_VERSION, Conventions, DataIdentity
 from threshgrid.tasks.planning.lineup import OVER_ALL
 from threshgrid.tasks.screening.screen import screen
+from threshgrid.tasks.screening.timing import with_daily_keys
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.identity import identify, identify_extras
 from threshgrid.tasks.store.manifest import DataRecord, Manifest
@@ -123,6 +127,8 @@ def _from_source(
             raise InputError(
                 "`label_delay` needs to know when each row happened. Name that column with --time."
             )
+    dataset = replace(with_daily_keys(dataset, study.daily_keys, settings), source=None, aside={}, time=None)
+    pa.default_memory_pool().release_unused()  # the caller lives as long as the study
     identity = identify(dataset)
     version = begun.recipe_version if begun else _recipe_version(earlier, identity)
     source = settings.path.name if frame is None and settings.path else "The DataFrame"
@@ -155,7 +161,8 @@ def _reading(study: Study, name: str, file_sha256: str | None) -> str:
 
 def _how(study: Study, name: str) -> tuple[object, ...]:
     """All that decides how a data set's files are read. The release is not in it: a folder keeps its copy."""
-    return study.datasets[name].on_reading(), bool(study.datasets[name].test_path), study.cost_columns
+    settings = study.datasets[name]
+    return settings.on_reading(), bool(settings.test_path), [*study.cost_columns, *study.daily_keys]
 
 
 def _is_read_alike(study: Study, name: str, earlier: Manifest, old_name: str) -> bool:

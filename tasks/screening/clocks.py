@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
+from threshgrid.tasks.data.column import Feature
 from threshgrid.tasks.data.dataset import UNDATED, Codes, Dataset, Flags, Floats
 from threshgrid.tasks.data.identifiers import UNIFORM, are_whole, is_even
 from threshgrid.tasks.data.names import names_time
-from threshgrid.tasks.data.schema import Feature
 from threshgrid.tasks.fitting.periods import period_starts
 from threshgrid.tasks.screening.delay import QUIET, quiet_rows
 from threshgrid.tasks.screening.findings import ClockEvidence

@@ -8,6 +8,7 @@ from scipy.special import bdtr, xlogy
 from threshgrid.tasks.data.dataset import UNDATED, Codes, Flags, Floats
 from threshgrid.tasks.data.design import renumber
 from threshgrid.tasks.data.settings import Delay
+from threshgrid.tasks.data.tracks import newest
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.screening.moments import Moments
 from threshgrid.tasks.words import amount
@@ -19,27 +20,23 @@ MAX_QUIET_ROWS = (1 / 3, 0.8)  # as a share: along a mere counter, and along a c
 STRETCHES = 20  # a group's rows within one of these are a single piece of evidence
 
 
-def waiting_rows(clock: Moments, delay: Delay, labels: Flags) -> Flags:
-    """The rows that are less than `delay` older than the newest."""
-    if not delay.amount:
-        return np.zeros(len(clock.values), dtype=bool)
-    values = clock.days if delay.unit else None if clock.is_date else clock.values
-    if values is None:
+def refuse_other_unit(clock: Moments, delay: Delay) -> None:
+    if delay.amount and (clock.days is None if delay.unit else clock.is_date):
         kind, remedy = ("plain numbers", "no unit") if delay.unit else ("dates", "a unit (h, d or w)")
         raise InputError(
             f"{clock.column!r} holds {kind}, so `label_delay` takes {remedy}, as in "
             f"--label-delay {Delay(delay.amount, '' if delay.unit else 'd')}."
         )
-    ready_until = _newest(values) - (delay.days if delay.unit else delay.amount)
-    if len(np.unique(labels[values <= ready_until])) < 2:
-        raise InputError(f"A `label_delay` of {delay} leaves too few rows. Use a shorter one.")
-    return np.asarray(values > ready_until)
 
 
-def _newest(values: Floats) -> float:
-    """The latest time, passing over a few that lie far beyond the others, as a mistyped year does."""
-    first, last = np.nanquantile(values, [0.01, 0.99])
-    return float(values[values <= last + (last - first) / 4].max())
+def waiting_rows(times: Floats, delay: float) -> Flags:
+    """The rows that are less than `delay` older than the newest."""
+    return np.asarray(times > newest(times) - delay) if delay else np.zeros(len(times), dtype=bool)
+
+
+def arrivals(times: Floats, delay: float) -> Codes:
+    """For each row, the place among the distinct times of the first that lies over `delay` after its own."""
+    return np.unique(times).searchsorted(times + delay, "right").astype(np.int64)
 
 
 def quiet_rows(clock: Moments, labels: Flags, groups: Codes | None, share: float = QUIET) -> Flags:
@@ -106,7 +103,7 @@ def describe_quiet(clock: Moments, labels: Flags, quiet: Flags) -> str:
 def question(clock: Moments, quiet: Flags, seen: str, *, is_stated: bool) -> str:
     """What to ask about the quiet rows, with the option for each answer."""
     values, unit = (clock.values, "") if clock.days is None else (clock.days, "d")
-    length = max(_newest(values) - np.nanmax(values[~quiet]), 1e-9)
+    length = max(newest(values) - np.nanmax(values[~quiet]), 1e-9)
     delay = Delay(ceil(24 * length), "h") if unit and length < 2 else Delay(ceil(length), unit)
     return (
         f"Are the newest labels late? In the data, {seen}. Run again with your answer.\n"

@@ -197,8 +197,9 @@ def _joinable(found: Sequence[Repeats]) -> list[Repeats]:
 
 
 def _columns(dataset: Dataset) -> Iterator[Repeats]:
+    texts = {dataset.schema.features[at].name: dataset.features[:, at] for at in dataset.schema.text_places}
     for name, column in dataset.aside.items():
-        yield Repeats.of(name, column.values, is_quantity=False)  # grouping by it costs no feature
+        yield Repeats.of(name, texts.get(name, column.values), is_quantity=False)  # grouping costs no feature
     for feature, values in dataset.columns():
         if feature.name == feature.column:
             # A few words under "subject" are school subjects, and a few numbers are people.

@@ -32,6 +32,7 @@ class Clock(Settings):
     evidence: ClockEvidence
     undated: int = 0  # rows with no time, which are in no fold
     unlabelled: int = 0  # the newest rows, left out because their labels may not have arrived
+    warm_up: int = 0  # how many of the first times add to the first period, as labels and history lag
     stopped: str = ""  # a clause on the newest rows, if their labels are in but hardly any is positive
     helpful: tuple[str, ...] = ()  # the features of time that stay
 
@@ -116,6 +117,7 @@ class SplitChoice(Settings):
         if clock := self.clock:
             if clock.unlabelled:
                 yield f"The run leaves out the newest {clock.unlabelled:,} rows, as their labels may be late."
+                yield "Each model learns only from labels that were in when its test began."
             if clock.undated:
                 yield f"The tests leave out {amount(clock.undated, 'row')} with no {clock.column!r}."
             if clock.helpful:
@@ -136,6 +138,7 @@ class Findings(Settings):
     newer_split: SplitChoice | None = None  # what a new folder would get, if this one is older
     leaks: tuple[Leak, ...] = ()
     advice: tuple[str, ...] = ()
+    unused_labels: str = ""  # sentences on what earlier rows' labels would add, if they had a delay
 
     def outdated_split(self) -> str:
         """A warning if the folder's splits are not those that it would get today, and else nothing."""

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import bdtrc
 
+from threshgrid.tasks.data.column import Feature
 from threshgrid.tasks.data.dataset import MIN_COMMON_ROWS, Dataset, Flags, Floats
 from threshgrid.tasks.data.identifiers import FEW
-from threshgrid.tasks.data.schema import Feature
 from threshgrid.tasks.fitting.recipe import Splits
 from threshgrid.tasks.fitting.splits import Splitter
 from threshgrid.tasks.fitting.texts import with_texts_scored
@@ -124,8 +124,8 @@ def _marks(dataset: Dataset, feature: Feature, values: Floats, *, is_text: bool)
     yield Mark("has a value", ~blank)
     yield Mark("is empty", blank)
     if is_text:
-        highest = values >= np.quantile(np.nan_to_num(values[labels], nan=-1e9), 1 - MIN_SHARES[1])
-        yield Mark("has telling words", highest, is_set=False)
+        for cut in np.quantile(np.nan_to_num(values[labels], nan=-1e9), 1 - np.array(MIN_SHARES[::-1])):
+            yield Mark("has telling words", values >= cut, is_set=False)
         return
     sample = pd.Series(values[:: len(values) // 10_000 + 1]).value_counts()
     if len(sample):

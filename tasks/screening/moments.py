@@ -44,15 +44,13 @@ class Moments:
             return (values - 1970) * YEAR
         if low >= 1900_01 and high <= 2100_12 and np.isin(self.known % 100, range(1, 13)).all():
             return np.asarray((values // 100 - 1970 + (values % 100 - 1) / 12) * YEAR)
-        a_day = (86_400 * 1000**power for power in range(4))
-        return next(
-            (
-                values / units
-                for units in a_day
-                if UNIX_DAYS[0] <= low / units and high / units <= UNIX_DAYS[1]
-            ),
-            None,
-        )
+        return values / self.units_a_day if self.units_a_day else None
+
+    @cached_property
+    def units_a_day(self) -> int | None:
+        """How many of them make a day, if the values are Unix times."""
+        low, high, units = self.known.min(), self.known.max(), (86_400 * 1000**power for power in range(4))
+        return next((one for one in units if UNIX_DAYS[0] <= low / one and high / one <= UNIX_DAYS[1]), None)
 
     @cached_property
     def years(self) -> tuple[float, float]:

@@ -16,8 +16,10 @@ from threshgrid.tasks.screening import copies, delay
 from threshgrid.tasks.screening.clocks import FoundClock, find_clock, possible_clocks, useful_features
 from threshgrid.tasks.screening.entities import Entities, Repeats, id_columns, repeating_columns
 from threshgrid.tasks.screening.findings import Clock, Entity, Findings, SplitChoice
+from threshgrid.tasks.screening.history import warm_up, with_history
 from threshgrid.tasks.screening.leaks import find_leaks
 from threshgrid.tasks.screening.moments import Moments
+from threshgrid.tasks.screening.timing import with_timeline
 from threshgrid.tasks.words import amount
 
 FEW_POSITIVES = 100  # with fewer, the 95% interval of a recall can be wider than 0.2
@@ -29,8 +31,14 @@ def screen(dataset: Dataset, settings: DataSettings, folds: int) -> tuple[Datase
 
     Raises InputError with the questions that only the user can answer, if the file raises any.
     """
+    read = dataset
     dataset, split = choose_split(dataset, settings, folds)
-    return dataset, Findings(split=split, leaks=find_leaks(dataset), advice=advice(dataset))
+    leaks = find_leaks(dataset)  # of the file's own columns: a terminal's past may well mark positives
+    dataset, unused_labels = with_history(read, dataset, settings, split)
+    if split.clock:
+        clock = split.clock.model_copy(update={"warm_up": warm_up(dataset)})
+        split = split.model_copy(update={"clock": clock})
+    return dataset, Findings(split=split, leaks=leaks, advice=advice(dataset), unused_labels=unused_labels)
 
 
 def stated_split(settings: DataSettings) -> SplitChoice:
@@ -61,9 +69,9 @@ def choose_split(dataset: Dataset, settings: DataSettings, folds: int) -> tuple[
 
     unlabelled = 0
     if clock and is_forward:
-        is_ready = ~delay.waiting_rows(clock.moments, settings.delay, dataset.labels)
-        dataset = replace(dataset, times=clock.moments.times)
-        if unlabelled := int(np.sum(~is_ready)):
+        dataset, is_waiting = with_timeline(dataset, clock.moments, settings)
+        is_ready = ~is_waiting[dataset.positions]
+        if unlabelled := int(is_waiting.sum()):
             dataset, twins = keep_rows(dataset, is_ready), twins[is_ready]
             clock = clock._replace(moments=replace(clock.moments, values=clock.moments.values[is_ready]))
             # Their false negatives may have hidden a fixed label.

@@ -1,14 +1,17 @@
 """One cheap model, which settles the questions that a file's values leave open."""
 
 from collections.abc import Collection
+from functools import cached_property
 
 import numpy as np
+import pandas as pd
 from scipy.special import logit
 
+from threshgrid.tasks.data.column import Feature
 from threshgrid.tasks.data.dataset import Codes, Dataset, Flags, Floats
 from threshgrid.tasks.data.design import renumber
 from threshgrid.tasks.fitting.periods import period_starts
-from threshgrid.threshold import optimize
+from threshgrid.threshold import Curve, optimize
 
 FOLDS = 3
 PERIODS = 8
@@ -31,16 +34,16 @@ class Trial:
     def __init__(
         self, dataset: Dataset, eligible: Flags, without: Collection[str], groups: Codes | None
     ) -> None:
-        self._rows = _sample(dataset, eligible, groups)
-        self._labels = dataset.labels[self._rows]
+        self.rows = _sample(dataset, eligible, groups)
+        self._labels = dataset.labels[self.rows]
         in_file, in_sample = (
             np.bincount(one, minlength=2) for one in (dataset.labels[eligible], self._labels)
         )
         self._weights = (in_file / np.maximum(in_sample, 1))[self._labels.astype(np.intp)]
-        self._owners = renumber(self._rows if groups is None else groups[self._rows])
+        self._owners = renumber(self.rows if groups is None else groups[self.rows])
         self._folds = _folds(self._owners)
         self._columns = [
-            (one, values[self._rows]) for one, values in dataset.columns() if one.column not in without
+            (one, values[self.rows]) for one, values in dataset.columns() if one.column not in without
         ]
 
     def drifts(self, times: Codes) -> bool:
@@ -48,9 +51,9 @@ class Trial:
 
         Both sides are told each period's share of positives, which any risk factor would change.
         """
-        if not (starts := period_starts(times[self._rows], self._labels, PERIODS - 1)):
+        if not (starts := period_starts(times[self.rows], self._labels, PERIODS - 1)):
             return False
-        periods = np.searchsorted(starts, times[self._rows], "right")
+        periods = np.searchsorted(starts, times[self.rows], "right")
         return self._gains(self._scores(self._folds, periods), self._scores(self._folds, periods, told=True))
 
     def comes_in_waves(self, times: Codes) -> bool:
@@ -59,7 +62,7 @@ class Trial:
         It can bridge a gap in a risk factor such as age, but not a wave of positives. A merchant's risk
         does not count, as equal values stay together. Nor do the two ends, where there is nothing to bridge.
         """
-        own = times[self._rows]
+        own = times[self.rows]
         if len(np.unique(own)) < STRETCHES:
             return False
         stretches = STRETCHES * np.sort(own).searchsorted(own) // len(own)
@@ -68,12 +71,44 @@ class Trial:
 
     def recognizes_groups(self, others: Codes | None) -> bool:
         """Whether a model does better if folds keep only the `others` whole, and not the own groups."""
-        easier = _folds(self._rows if others is None else others[self._rows])
+        easier = _folds(self.rows if others is None else others[self.rows])
         return self._gains(self._scores(self._folds), self._scores(easier))
 
     def best_f_measure(self) -> float:
         """What the columns achieve together."""
         return optimize(self._labels, self._scores(self._folds), sample_weight=self._weights).f_measure
+
+    def in_time(self, times: Codes) -> None:
+        """Makes each fold one stretch of time, so that no burst of positives lies on both sides."""
+        own = times[self.rows]
+        self._folds = FOLDS * np.sort(own).searchsorted(own) // len(own)
+
+    def knows_levels(self, values: Floats) -> None:
+        """Adds a category, as each level's share of positives in the other folds."""
+        codes, shares = pd.factorize(values[self.rows], use_na_sentinel=False)[0], np.empty(len(self.rows))
+        for fold in np.unique(self._folds):
+            known = self._folds != fold
+            rows, hits = (np.bincount(codes, known * one) for one in (1, self._labels))
+            shares[~known] = ((hits + self._labels.mean()) / (rows + 1))[codes[~known]]
+        self._columns.append((Feature(name="", column=""), shares))
+
+    def tries(self, features: Floats) -> bool:
+        """Adds these features of its `rows` if they clearly help, and says whether it did."""
+        before, columns = self._present, self._columns
+        self._columns = [*columns, *((Feature(name="", column=""), values) for values in features.T)]
+        if helps := self._gains(before, after := self._scores(self._folds)):
+            self._present = after
+        else:
+            self._columns = columns
+        return helps
+
+    @property
+    def auprc(self) -> float:
+        return Curve(self._labels, self._present, sample_weight=self._weights).auprc
+
+    @cached_property
+    def _present(self) -> Floats:
+        return self._scores(self._folds)
 
     def _scores(self, folds: Codes, periods: Codes | None = None, *, told: bool = False) -> Floats:
         """Each row's log odds from the other folds' model, which starts at its period's log odds."""
@@ -107,7 +142,7 @@ class Trial:
 def _sample(dataset: Dataset, eligible: Flags, groups: Codes | None) -> Codes:
     """Rows of whole groups, or of fair parts of large ones. Those with positives get up to half the room."""
     random = np.random.RandomState(0)
-    room = int(np.clip(MAX_CELLS // dataset.features.shape[1], 2000, MAX_ROWS))
+    room = int(np.clip(MAX_CELLS // max(dataset.features.shape[1], 1), 2000, MAX_ROWS))
     rows = np.flatnonzero(eligible)
     owners = rows if groups is None else groups[rows]
     if len(rows) > room:

@@ -9,14 +9,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from threshgrid.tasks.data.dataset import ARRAYS, Dataset
+from threshgrid.tasks.data.dataset import STORED, Dataset
 from threshgrid.tasks.digest import digest
 from threshgrid.tasks.store.damage import REMEDY, DamagedFile, array_hash, column_hash, damaged, reading
 from threshgrid.tasks.store.files import Stamp, atomic, stamp_of
 from threshgrid.tasks.store.manifest import DataRecord
 
 EXTRAS = "extras"
-KINDS = {"features": "f", "labels": "b", "weights": "f", "groups": "i", "times": "i", "is_test": "b"}
+KINDS = dict(zip(STORED, "fbfiiibf", strict=True))  # of number, as numpy names them
 
 
 def files_of(folder: Path, record: DataRecord) -> dict[str, Path]:
@@ -25,7 +25,7 @@ def files_of(folder: Path, record: DataRecord) -> dict[str, Path]:
     Files are named after their content, so changed data can never overwrite or pass for the old.
     """
     content = record.identity.content
-    arrays = {name: folder / f"{name}-{content[name]}.npy" for name in ARRAYS if name in content}
+    arrays = {name: folder / f"{name}-{content[name]}.npy" for name in STORED if name in content}
     extras = {EXTRAS: folder / f"extras-{digest(record.extras)}.parquet"} if record.extras else {}
     return arrays | extras
 
@@ -100,6 +100,8 @@ def _holds_array(path: Path, record: DataRecord, name: str) -> bool:
     """Whether the file has the recorded bytes, under a header that gives them their shape and type."""
     array = np.load(path, mmap_mode="r")
     shape = (record.rows, len(record.identity.features)) if name == "features" else (record.rows,)
+    if name == "log" and record.columns.history:
+        shape = len(array), len(record.columns.history.columns) + 1
     is_meant = array.shape == shape and array.dtype.kind == KINDS[name] and array.dtype.isnative
     return bool(is_meant and array_hash(array) == record.identity.content[name])
 

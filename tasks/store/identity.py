@@ -1,6 +1,6 @@
 """Knowing a data set by its content."""
 
-from threshgrid.tasks.data.dataset import ARRAYS, Dataset
+from threshgrid.tasks.data.dataset import STORED, Dataset
 from threshgrid.tasks.digest import digest
 from threshgrid.tasks.fitting.recipe import DataIdentity
 from threshgrid.tasks.store.damage import array_hash, column_hash
@@ -8,7 +8,7 @@ from threshgrid.tasks.store.damage import array_hash, column_hash
 
 def identify(dataset: Dataset) -> DataIdentity:
     """The data set's identity by content, which the same rows give from any file format or path."""
-    content = {name: array_hash(array) for name in ARRAYS if (array := getattr(dataset, name)) is not None}
+    content = {name: array_hash(array) for name in STORED if (array := getattr(dataset, name)) is not None}
     levels = [feature.levels for feature in dataset.schema.features]
     if any(levels):
         content["levels"] = digest(levels)

@@ -163,6 +163,10 @@ class Study(Settings):
     def cost_columns(self) -> list[str]:
         return sorted({column for name in self.techniques for column in threshold.parse(name).columns})
 
+    @property
+    def daily_keys(self) -> list[str]:
+        return sorted({key for name in self.techniques for key in threshold.parse(name).keys})
+
 
 def _refuse_unknown(kind: str, name: str, built_in: tuple[str, ...], key: str) -> None:
     if "(" in name:

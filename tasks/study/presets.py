@@ -35,13 +35,9 @@ _XGBOOST: Params = {"n_estimators": 200, "learning_rate": 0.05, "subsample": 0.8
 _CATBOOST: Params = {"iterations": 300, "learning_rate": 0.06, "border_count": 48, "rsm": 0.4}
 _LIGHTGBM: Params = {"colsample_bytree": 0.35, "min_child_samples": 10, "reg_lambda": 2, "max_bin": 127}
 _RANDOMIZED: Params = _LIGHTGBM | {"extra_trees": True, "num_leaves": 24}
-_BAGGED: Params = _LIGHTGBM | {"subsample": 0.8, "subsample_freq": 1}
 
 _NORMAL = {
     "boosted_trees": Preset("lightgbm", _RANDOMIZED | {"n_estimators": 400, "learning_rate": 0.03}, "trees"),
-    "deep_trees": _member(
-        "lightgbm", "trees", _BAGGED | {"n_estimators": 400, "learning_rate": 0.025, "num_leaves": 60}
-    )._replace(max_cells=5_000_000),
     "symmetric_trees": _member("catboost", "plain", _CATBOOST | {"border_count": 128}),
     "linear_model": _member("linear", "smooth", {}),
     "neural_network": _member("network", "smooth", {}),
@@ -50,7 +46,7 @@ _PORTFOLIO = {
     "varied_boosted_trees": _member(
         "lightgbm",
         "trees",
-        _BAGGED | {"n_estimators": 700, "learning_rate": 0.015},
+        _LIGHTGBM | {"n_estimators": 700, "learning_rate": 0.015, "subsample": 0.8, "subsample_freq": 1},
         num_leaves=[5, 14, 60],
         extra_trees=[True, False],
     ),

@@ -21,9 +21,9 @@ def calibration_of(fold: TestedFold, tune_on: TuneOn, evaluator: ThresholdEvalua
 
 
 def priorities(fold: TestedFold, evaluator: ThresholdEvaluator) -> Iterator[Floats]:
-    """For each of the fold's results, what its threshold applies to: the scores, or their gains."""
+    """For each of the fold's results, what its threshold applies to: the scores, or what they give."""
     for tune_on, name in zip(fold.results["tune_on"], fold.results["technique"], strict=True):
-        if (technique := threshold.parse(name)).ranks_by_gain:
+        if not (technique := threshold.parse(name)).cuts_scores:
             calibration = calibration_of(fold, tune_on, evaluator)
             yield technique.priorities(fold.scores.values, calibration, evaluator.costs(fold.scores))
         else:

@@ -6,6 +6,7 @@ from functools import cache, cached_property, partial
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from threshgrid import threshold
 from threshgrid.tasks.data.dataset import Dataset, Floats
@@ -16,6 +17,7 @@ from threshgrid.tasks.store.manifest import Arm, Manifest, Question
 from threshgrid.tasks.store.records import Answer, Scores, ScoreSet
 from threshgrid.tasks.units.placement import centred, latest, spent
 from threshgrid.threshold import Calibration, Curve, OperatingPoint
+from threshgrid.threshold.daily import DAYS, SHARES
 from threshgrid.threshold.objectives import Cost
 from threshgrid.threshold.techniques import Optimum
 
@@ -31,7 +33,7 @@ class ThresholdEvaluator:
 
     @classmethod
     def of(cls, folder: RunFolder, manifest: Manifest, name: str) -> Self:
-        record, costs = manifest.data[name], manifest.study.cost_columns
+        record, costs = manifest.data[name], [*manifest.study.cost_columns, *manifest.study.daily_keys]
         load = partial(folder.load_dataset, record, costs)
         return cls(
             load, "weights" in record.identity.content, manifest.study.datasets[name].prevalence, costs
@@ -57,11 +59,19 @@ class ThresholdEvaluator:
         return Curve(scores.labels, scores.values, **self._row_values(scores))
 
     def costs(self, scores: Scores) -> dict[str, Floats]:
-        """The scored rows' cost columns."""
-        return {
+        """The scored rows' cost columns, and the keys of daily rules."""
+        columns = {
             name: values_at(self.dataset.extras[name].to_numpy(np.float64), scores.rows, scores.labels)
             for name in self.cost_columns
         }
+        if DAYS in columns:  # a period may begin at noon, and leave some groups out
+            days = pd.Series(columns[DAYS])
+            columns[SHARES] = days.map(days.value_counts() / self._rows_by_day).fillna(0).to_numpy()
+        return columns
+
+    @cached_property
+    def _rows_by_day(self) -> pd.Series:
+        return self.dataset.extras[DAYS].value_counts()
 
     def calibrate(
         self, tuning: Scores, *, is_sample: bool = False, test: Scores | None = None

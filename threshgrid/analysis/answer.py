@@ -6,7 +6,13 @@ from functools import cached_property
 from threshgrid import threshold
 from threshgrid.analysis.doubts import ALWAYS, chosen_column, doubts
 from threshgrid.analysis.money import money_text
-from threshgrid.analysis.plain import blend_in_words, constraint_in_words, goal_in_words, model_in_words
+from threshgrid.analysis.plain import (
+    blend_in_words,
+    constraint_in_words,
+    daily_rule,
+    goal_in_words,
+    model_in_words,
+)
 from threshgrid.analysis.progress import missing_results
 from threshgrid.analysis.remarks import remarks
 from threshgrid.analysis.rival import rival_text
@@ -17,6 +23,7 @@ from threshgrid.tasks.screening.findings import describe_leaks, leak_remedy
 from threshgrid.tasks.tables.columns import ARM
 from threshgrid.tasks.tables.gather import rows_where
 from threshgrid.tasks.words import amount, listed
+from threshgrid.threshold.daily import TopPerDay
 
 
 @dataclass(frozen=True)
@@ -28,7 +35,8 @@ class Answer:
     @property
     def headline(self) -> str:
         """The model to use and its rule, or why there is none."""
-        return self._objection or f"Use {self.model}. {self.rule}"
+        advice = self._objection or f"Use {self.model}. {self.rule}"
+        return f"{self.conclusion.record.findings.unused_labels} {advice}".lstrip()
 
     @property
     def cautions(self) -> list[str]:
@@ -52,6 +60,8 @@ class Answer:
     def rule(self) -> str:
         """A sentence on which rows to flag."""
         lead = self.conclusion
+        if isinstance(technique := threshold.parse(lead.technique), TopPerDay):
+            return daily_rule(technique)
         subject = "expected gain" if self._ranks_by_gain else "score"
         if lead.threshold is None:
             return (

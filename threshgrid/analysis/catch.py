@@ -4,6 +4,8 @@ from typing import NamedTuple, Self
 
 from threshgrid.analysis.wording import count, interval, percent
 from threshgrid.tasks.tables.promise import Expectation, Promise
+from threshgrid.threshold import parse
+from threshgrid.threshold.daily import TopPerDay
 
 ROWS = 10_000
 
@@ -14,21 +16,45 @@ class Catch(NamedTuple):
     positives: float
     caught: Expectation
     false_alarms: Expectation
+    daily: TopPerDay | None = None  # under which these count the cases of a day instead
+    rows: float = ROWS
 
     @classmethod
-    def of(cls, prevalence: float, recall: Expectation, false_alarm_rate: Expectation) -> Self:
-        positives = ROWS * prevalence
+    def of(
+        cls, prevalence: float, recall: Expectation, false_alarm_rate: Expectation, technique: str
+    ) -> Self:
+        daily, rows = rule if isinstance(rule := parse(technique), TopPerDay) else None, float(ROWS)
+        if daily:
+            rows = daily.count / max(
+                prevalence * recall.value + (1 - prevalence) * false_alarm_rate.value, 1e-9
+            )
+        positives = rows * prevalence
         caught = Expectation(*(positives * rate for rate in recall))
-        return cls(positives, caught, Expectation(*((ROWS - positives) * rate for rate in false_alarm_rate)))
+        false_alarms = Expectation(*((rows - positives) * rate for rate in false_alarm_rate))
+        return cls(positives, caught, false_alarms, daily, rows)
 
     @classmethod
-    def promised(cls, promise: Promise) -> Self:
-        return cls.of(promise.prevalence, promise.measures["tpr"], promise.measures["fpr"])
+    def promised(cls, promise: Promise, technique: str) -> Self:
+        return cls.of(promise.prevalence, promise.measures["tpr"], promise.measures["fpr"], technique)
 
     @property
     def recall(self) -> str:
         """The share of the positives that is caught, such as "84%"."""
         return f"{percent(self.caught.value / self.positives)}%"
+
+    @property
+    def scope(self) -> str:
+        """Where the counts apply, and how many positives are there."""
+        if not self.daily:
+            return f"In {ROWS:,} new rows, expect {count(self.positives)} positives"
+        positives = "positive cases" if self.daily.by else "positives"
+        return f"On a usual day, expect {count(self.positives)} {positives}"
+
+    @property
+    def cells(self) -> tuple[str, str]:
+        """The caught positives and the false alarms, for a table whose headings say "in 10,000 rows"."""
+        unit = " a day" * bool(self.daily)
+        return count(self.caught.value) + unit, count(self.false_alarms.value) + unit
 
     def describe(self) -> str:
         """Sentences with all three counts."""
@@ -38,6 +64,6 @@ class Catch(NamedTuple):
         )
         key = " Brackets give the 95% interval: the range in which the true figure very likely lies."
         return (
-            f"In {ROWS:,} new rows, expect {count(self.positives)} positives. The model catches {caught} of "
+            f"{self.scope}. The model catches {caught} of "
             f"them, and raises {false_alarms} false alarms.{key * bool(interval(self.caught))}"
         )

@@ -52,7 +52,7 @@ class FoldCurve:
 
 def recommended_threshold(lead: Conclusion) -> float | None:
     """The threshold as the verdict prints it, or None if the verdict has none on the score."""
-    if not lead.has_winner or threshold.parse(lead.technique).ranks_by_gain:
+    if not lead.has_winner or not threshold.parse(lead.technique).cuts_scores:
         return None
     return lead.nearest_threshold
 
@@ -113,7 +113,7 @@ def _curve(
     names = (*QUESTION, "threshold")
     asked = zip(*(fold.results[name] for name in names), strict=True)
     # A threshold on the gain is no point of a curve of scores.
-    results = [row for row in asked if np.isfinite(row[2]) and not threshold.parse(row[1]).ranks_by_gain]
+    results = [row for row in asked if np.isfinite(row[2]) and threshold.parse(row[1]).cuts_scores]
     scores = np.unique(fold.scores.values)
     chosen = [_shortened(value, scores) for _, _, value in results]
     stops = np.unique(

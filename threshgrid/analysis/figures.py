@@ -184,7 +184,7 @@ def by(rows: pd.DataFrame, column: str) -> list[tuple[str, pd.DataFrame]]:
 
 def _on_scores(rows: pd.DataFrame) -> pd.DataFrame:
     """The rows whose thresholds apply to scores, and not to gains."""
-    return rows.loc[[not threshold.parse(name).ranks_by_gain for name in rows["technique"]]]
+    return rows.loc[[threshold.parse(name).cuts_scores for name in rows["technique"]]]
 
 
 def _featured(lead: Conclusion, rows: pd.DataFrame) -> list[str]:

@@ -119,7 +119,7 @@ class Overview:
 def _expected(lead: Conclusion) -> list[str]:
     if not lead.has_winner:
         return [""] * 3
-    positives, caught, false_alarms = lead.catch
+    positives, caught, false_alarms, *_ = lead.catch
     return [count(positives), with_ends(caught, count), with_ends(false_alarms, count)]
 
 

@@ -11,6 +11,7 @@ from threshgrid.tasks.study.ratio import ORIGINAL, negatives_per_positive
 from threshgrid.tasks.tables.yardstick import Yardstick
 from threshgrid.tasks.words import listed
 from threshgrid.threshold.constraints import Side
+from threshgrid.threshold.daily import TopPerDay
 from threshgrid.threshold.measures import Measure
 from threshgrid.threshold.objectives import Cost
 from threshgrid.threshold.tokens import spell
@@ -68,6 +69,15 @@ def blend_in_words(members: Iterable[Arm]) -> str:
     return f"a blend of {some(kinds)}" if len(kinds) > 1 else ", which rests on ".join(["the blend", *kinds])
 
 
+def daily_rule(rule: TopPerDay) -> str:
+    cases = (
+        f"values of {rule.by} with the highest scores, each as one case"
+        if rule.by
+        else "rows with the highest scores"
+    )
+    return f"Each day, review the {rule.count:,} {cases}."
+
+
 def explained(measure: str) -> str:
     """The measure's title, with its meaning in brackets."""
     return measure_title(measure) + (f" ({MEANINGS[measure]})" if measure in MEANINGS else "")
@@ -81,7 +91,7 @@ def goal_in_words(name: str, stick: Yardstick) -> str:
         goal = (
             f"the lowest cost, where a false alarm costs {_price(cost.fp)} and a miss costs {_price(cost.fn)}"
         )
-    if technique.objective is None:
+    if technique.objective is None or technique.keys:
         return f"The threshold is set by the rule `{name}`, and the model was chosen for {goal}."
     constraints = listed([constraint_in_words(rule, explain=True) for rule in technique.constraints])
     within = f", within a constraint: {constraints}" * bool(constraints)

@@ -80,6 +80,8 @@ class Conclusion:
 
     @property
     def stated_threshold(self) -> str:
+        if threshold.parse(self.technique).keys:
+            return "none"
         return "about " * (self.threshold is None) + repr(self.nearest_threshold).removesuffix(".0")
 
     @property
@@ -108,7 +110,7 @@ class Conclusion:
 
     @property
     def catch(self) -> Catch:
-        return Catch.promised(self.promise)
+        return Catch.promised(self.promise, self.technique)
 
     @property
     def record(self) -> DataRecord:

@@ -1,7 +1,7 @@
 """A fitted classifier with its threshold."""
 
 import warnings
-from collections.abc import Iterable, Mapping, Sequence, Sized
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from pathlib import Path
 from typing import Any, cast
 
@@ -12,12 +12,14 @@ from threshgrid.deploy.card import Card
 from threshgrid.deploy.check import Check, check
 from threshgrid.deploy.model_folder import ModelFolder
 from threshgrid.deploy.outcomes import read_outcomes
+from threshgrid.deploy.past import Past
 from threshgrid.deploy.predict import Batch, Predictor
 from threshgrid.deploy.queue import decided_rows
 from threshgrid.deploy.retune import retune
 from threshgrid.tasks.data.formats.files import frame_table
 from threshgrid.tasks.data.settings import FileSettings
 from threshgrid.tasks.data.table import Table
+from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.words import printable
 from threshgrid.terminal.model import check_lines, model_lines
 from threshgrid.terminal.terms import errors_in_callers_terms, in_callers_terms
@@ -58,6 +60,8 @@ class Model:
         rows: object,
         *,
         top: int | None = None,
+        queue: bool = False,
+        history: object = None,
         reasons: int = 0,
         allow: str | Sequence[str] = (),
         skip_bad_rows: bool = False,
@@ -71,31 +75,50 @@ class Model:
             rows: A pandas frame, whose index is kept; a polars frame or an Arrow table; one record as a dict,
                 or a list of them; or the path of a file, whose id columns come first.
             top: Give only that many rows, the most urgent first.
+            queue: Give only the flagged rows, the most urgent first. Under `top_per_day`, each day's cases.
+            history: The earlier rows and their labels, in any form that `rows` takes, or from `history()`.
             reasons: Add `reason_1` and so on: that many of the columns that raised the row's score most.
             allow: Columns that may be absent, empty, on another scale or recoded.
             skip_bad_rows: Give no decision for a row with a cell that cannot be read, and go on.
             settings: The file settings, such as `decimal` and `date_format`.
         """
-        is_plain = isinstance(rows, Mapping) and not (settings or reasons) and top is None
-        if is_plain and (found := self._predictor.score_record(cast("Mapping[str, Any]", rows))):
+        past, is_record = self._past(history, settings), _is_record(rows)
+        is_plain = (
+            is_record
+            and isinstance(rows, Mapping)
+            and not (settings or reasons or queue or (allow and self.card.log))
+            and top is None
+        )
+        if is_plain and (found := self._predictor.score_record(cast("Mapping[str, Any]", rows), past)):
             scores, notices = found
             _warn(notices)
             decision = {"decision": self._classes.take([int(scores.flagged[0])])}
-            return pd.DataFrame(scores.columns | decision | self._predictor.cautions(scores.far_out))
+            return self._alone(
+                pd.DataFrame(scores.columns | decision | self._predictor.cautions(scores.far_out))
+            )
 
         rows = _as_frame(rows)
-        batch, tables = self._read(rows, allow, skip_bad_rows, settings)
-        scored = pd.concat(decided_rows(batch, tables, top=top, reasons=reasons))
+        batch, tables = self._read(rows, allow, skip_bad_rows, settings, past)
+        scored = pd.concat(decided_rows(batch, tables, top=top, reasons=reasons, queue=queue))
         if isinstance(rows, str | Path):
             scored = scored.set_index("row").rename_axis(index=None)
         else:
             scored = scored.loc[:, "score":]
-            if top is None:  # a table leaves out the rows that are wholly blank
+            if top is None and not queue:  # a table leaves out the rows that are wholly blank
                 scored = scored.reindex(range(len(cast("Sized", rows))))
             scored.index = rows.index[scored.index] if isinstance(rows, pd.DataFrame) else scored.index
         surprise = batch.surprise()
         _warn([*batch.notices(), *[f"{batch.alerts.describe()} {surprise}"] * bool(surprise)])
-        return scored.assign(decision=as_classes(scored["decision"], self.card.columns).array)
+        scored = scored.assign(decision=as_classes(scored["decision"], self.card.columns).array)
+        return self._alone(scored) if is_record else scored
+
+    @errors_in_callers_terms()
+    def history(self, rows: object = None, **settings: Any) -> "History":
+        """A log that is read once and can grow, for `history=`. It starts with the training log's end."""
+        history = History(self)
+        if self.card.columns.history:
+            history.past = self._past(rows, settings) or Past.of(self.card)
+        return history
 
     @errors_in_callers_terms()
     def check(
@@ -104,6 +127,8 @@ class Model:
         *,
         label: str | None = None,
         no_labels: bool = False,
+        label_delay: str | float | None = None,
+        history: object = None,
         prevalence: float | None = None,
         allow: str | Sequence[str] = (),
         skip_bad_rows: bool = False,
@@ -111,10 +136,20 @@ class Model:
     ) -> "ShownCheck":
         """What the model delivers on new rows, beside its promise. With `no_labels`, only its alerts.
 
-        `label` and `prevalence` are those of training, unless they are given. The rest is as in `predict`.
+        `label`, `label_delay` and `prevalence` are training's, unless given. The rest is as in `predict`.
         """
-        batch, tables = self._read(_as_frame(rows), allow, skip_bad_rows, settings)
-        found = check(read_outcomes(batch, tables, label=label, no_labels=no_labels, prevalence=prevalence))
+        past = self._past(history, settings, label)
+        batch, tables = self._read(_as_frame(rows), allow, skip_bad_rows, settings, past, label)
+        found = check(
+            read_outcomes(
+                batch,
+                tables,
+                label=label,
+                no_labels=no_labels,
+                prevalence=prevalence,
+                label_delay=label_delay,
+            )
+        )
         _warn(map(in_callers_terms, found.notices))
         return ShownCheck(**vars(found))
 
@@ -125,6 +160,8 @@ class Model:
         *,
         technique: str | None = None,
         label: str | None = None,
+        label_delay: str | float | None = None,
+        history: object = None,
         prevalence: float | None = None,
         allow: str | Sequence[str] = (),
         skip_bad_rows: bool = False,
@@ -134,20 +171,67 @@ class Model:
 
         They must have their labels, and be none that it was fitted on. The arguments are as in `check`.
         """
-        batch, tables = self._read(_as_frame(rows), allow, skip_bad_rows, settings)
-        outcomes = read_outcomes(batch, tables, label=label, prevalence=prevalence, technique=technique)
+        past = self._past(history, settings, label)
+        batch, tables = self._read(_as_frame(rows), allow, skip_bad_rows, settings, past, label)
+        outcomes = read_outcomes(
+            batch, tables, label=label, prevalence=prevalence, technique=technique, label_delay=label_delay
+        )
         return Model(retune(outcomes, technique), self.estimator)
 
     def _read(
-        self, rows: object, allow: str | Sequence[str], skip_bad_rows: bool, settings: dict[str, Any]
+        self,
+        rows: object,
+        allow: str | Sequence[str],
+        skip_bad_rows: bool,
+        settings: dict[str, Any],
+        past: Past | None,
+        label: str | None = None,
     ) -> tuple[Batch, Iterable[Table]]:
-        how = FileSettings.from_table({"header": self.card.file.header} | settings, "predict")
-        batch = Batch(
-            self._predictor, [allow] if isinstance(allow, str) else allow, skip_bad_rows=skip_bad_rows
-        )
+        how, allowed = self._how(settings), [allow] if isinstance(allow, str) else allow
+        batch = Batch(self._predictor, allowed, skip_bad_rows=skip_bad_rows, past=past, label=label)
         if isinstance(rows, str | Path):
             return batch, self._predictor.read(Path(rows), how)
         return batch, [frame_table(rows, how)]
+
+    def _how(self, settings: dict[str, Any]) -> FileSettings:
+        return FileSettings.from_table({"header": self.card.file.header} | settings, "predict")
+
+    def _log_tables(self, rows: object, settings: dict[str, Any]) -> Iterator[Table]:
+        if isinstance(rows, str | Path):
+            yield from self._predictor.read_log(Path(rows), self._how(settings))
+        else:
+            yield frame_table(_as_frame(rows), self._how(settings))
+
+    def _past(self, history: object, settings: dict[str, Any], label: str | None = None) -> Past | None:
+        if not isinstance(history, History):
+            return (
+                None if history is None else self._predictor.past(self._log_tables(history, settings), label)
+            )
+        if history.model.card.columns.history != self.card.columns.history:
+            raise InputError("That history belongs to another model. Make one with this model's `history()`.")
+        return history.past
+
+    def _alone(self, scored: pd.DataFrame) -> pd.DataFrame:
+        """One record's output. A daily rule cannot decide it without the day's other rows."""
+        if not self._predictor.technique.keys:
+            return scored
+        return scored.drop(columns=["rank", "day"], errors="ignore").assign(decision=None)
+
+
+class History:
+    """The earlier rows of a log, from `Model.history`. It is for one thread at a time."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.past: Past | None = None  # for a model that looks at no earlier rows
+
+    @errors_in_callers_terms()
+    def add(self, rows: object, **settings: Any) -> None:
+        """Adds a record or more rows. A row that it has counts once, so add it again when its label comes."""
+        if self.past:
+            predictor, is_plain = self.model._predictor, _is_record(rows) and not settings
+            log = predictor.records.log(dict(cast("Mapping[str, Any]", rows))) if is_plain else None
+            self.past.add(predictor.log(self.model._log_tables(rows, settings)) if log is None else log)
 
 
 class ShownCheck(Check):
@@ -163,11 +247,14 @@ def load_model(path: str | Path, *, trust: bool = False) -> Model:
     return Model(*ModelFolder(path).load(trust=trust))
 
 
+def _is_record(rows: object) -> bool:
+    is_columns = isinstance(rows, Mapping) and all(map(pd.api.types.is_list_like, rows.values()))
+    return isinstance(rows, Mapping | pd.Series) and not is_columns
+
+
 def _as_frame(rows: object) -> object:
-    if isinstance(rows, Mapping) and all(map(pd.api.types.is_list_like, rows.values())):
-        return pd.DataFrame(dict(rows))
     if isinstance(rows, Mapping | pd.Series):
-        rows = [dict(rows)]
+        return pd.DataFrame([dict(rows)] if _is_record(rows) else dict(rows))
     return pd.DataFrame(rows) if isinstance(rows, list) else rows
 
 

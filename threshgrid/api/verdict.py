@@ -8,7 +8,7 @@ from threshgrid.analysis.answer import Answer
 from threshgrid.analysis.overview import Overview
 from threshgrid.analysis.progress import progress_notice
 from threshgrid.analysis.verdict import Conclusion, conclusions
-from threshgrid.analysis.wording import arm_phrase, count, interval, number
+from threshgrid.analysis.wording import arm_phrase, interval, number
 from threshgrid.tasks.tables.promise import Expectation
 from threshgrid.tasks.tables.reduction import Tables
 from threshgrid.tasks.tables.rival import Rival
@@ -120,8 +120,7 @@ def _cells(conclusion: Conclusion) -> tuple[str, ...]:
         conclusion.stated_threshold,
         f"{conclusion.measure} {number(conclusion.expected.value)}",
         interval(conclusion.expected),
-        count(conclusion.catch.caught.value),
-        count(conclusion.catch.false_alarms.value),
+        *conclusion.catch.cells,
     )
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from threshgrid.cli.options import FileOption, NoHeaderOption, comma_list, file_settings
-from threshgrid.cli.predict import Allow, ModelArgument, SkipBadRows, Trust
+from threshgrid.cli.predict import Allow, HistoryOption, ModelArgument, SkipBadRows, Trust
 from threshgrid.tasks.errors import InputError
 from threshgrid.terminal.streams import print_lines, print_stderr, print_stdout
 
@@ -36,6 +36,15 @@ def check(
             "default a file without labels is an error.",
         ),
     ] = False,
+    label_delay: Annotated[
+        str | None,
+        Option(
+            metavar="TIME",
+            help="Leave out the rows that are less than this older than the newest, such as 7d. Give 0 if "
+            "all labels are in. The default is the delay that was given in training, if any.",
+        ),
+    ] = None,
+    history: HistoryOption = None,
     prevalence: Annotated[
         float | None,
         Option(
@@ -109,10 +118,18 @@ def check(
         ModelFolder(out).check_destination(force=force)
 
     predictor = Predictor(*folder.load(trust=trust, hastens=True))
-    batch = Batch(predictor, comma_list(allow) or (), skip_bad_rows=skip_bad_rows)
-    tables = predictor.read(data, file_settings(settings, no_header or not predictor.card.file.header))
+    how = file_settings(settings, no_header or not predictor.card.file.header)
+    past = predictor.past(predictor.read_log(history, how), label) if history else None
+    batch = Batch(predictor, comma_list(allow) or (), skip_bad_rows=skip_bad_rows, past=past, label=label)
+    tables = predictor.read(data, how)
     outcomes = read_outcomes(
-        batch, tables, label=label, no_labels=no_labels, prevalence=prevalence, technique=technique
+        batch,
+        tables,
+        label=label,
+        no_labels=no_labels,
+        prevalence=prevalence,
+        technique=technique,
+        label_delay=label_delay,
     )
     found = checking.check(outcomes)
     for notice in found.notices:

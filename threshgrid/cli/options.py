@@ -202,8 +202,8 @@ class StudyOptions:
         str | None,
         _data(
             "TIME",
-            "Labels take this long to arrive, such as 36h, 30d or 4w, so newer rows are left out. Give 0 "
-            "if all are in. By default the run asks if the newest rows have hardly any positives.",
+            "Labels take this long to arrive, such as 36h, 30d or 4w, so newer rows count only as history. "
+            "Give 0 if all are in. By default the run asks if the newest rows have hardly any positives.",
         ),
     ] = None
     copies: Annotated[

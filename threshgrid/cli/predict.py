@@ -35,6 +35,15 @@ SkipBadRows = Annotated[
         help="Give no decision for a row that cannot be read, and go on. By default such a row is an error.",
     ),
 ]
+HistoryOption = Annotated[
+    Path | None,
+    Option(
+        "--history",
+        metavar="LOG",
+        help="Read the earlier rows and their labels from this file, for a model that has a history. It may "
+        "overlap with DATAFILE. By default the end of the training log is used.",
+    ),
+]
 Trust = Annotated[
     bool,
     Option(
@@ -71,6 +80,15 @@ def predict(
             help="Write only the N most urgent rows, most urgent first. By default all rows are written.",
         ),
     ] = None,
+    queue: Annotated[
+        bool,
+        Option(
+            "--queue",
+            help="Write only the flagged rows, most urgent first. Under top_per_day, write each day's cases. "
+            "By default all rows are written.",
+        ),
+    ] = False,
+    history: HistoryOption = None,
     reasons: Annotated[
         int,
         Option(
@@ -91,6 +109,7 @@ def predict(
     Examples:
       threshgrid predict model new.csv --out decisions.csv
       threshgrid predict model new.csv --out queue.csv --top 50 --reasons 3
+      threshgrid predict model today.csv --history log.csv --out queue.csv --queue
     """
     from threadpoolctl import threadpool_limits
 
@@ -102,12 +121,15 @@ def predict(
 
     folder = ModelFolder(model)
     predictor = Predictor(*folder.load(trust=trust, hastens=True))
-    card, batch = predictor.card, Batch(predictor, comma_list(allow) or (), skip_bad_rows=skip_bad_rows)
-    destination = rows_destination(out, "predict", folder.protected(card, data), force=force)
-    copied = comma_list(ids) or ()
-    tables = predictor.read(data, file_settings(settings, no_header or not card.file.header), copied)
+    card, copied = predictor.card, comma_list(ids) or ()
+    protected = folder.protected(card, data, *filter(None, [history]))
+    destination = rows_destination(out, "predict", protected, force=force)
+    how = file_settings(settings, no_header or not card.file.header)
+    past = predictor.past(predictor.read_log(history, how)) if history else None
+    batch = Batch(predictor, comma_list(allow) or (), skip_bad_rows=skip_bad_rows, past=past)
+    tables = predictor.read(data, how, copied)
     with threadpool_limits(1, "blas"):  # its idle threads would spin while the next piece is read
-        written = destination.write(decided_rows(batch, tables, copied, top, reasons))
+        written = destination.write(decided_rows(batch, tables, copied, top, reasons, queue))
 
     for name in batch.absent_ids:
         print_stderr(f"{data} lacks the id column {name!r}, so the output lacks it too.", style="yellow")
@@ -116,7 +138,9 @@ def predict(
     if card.calibration is None:
         print_stderr(str(too_old("probabilities")))
     summarize = print_stderr if destination.is_stdout else print_stdout
-    if top is None:
+    if queue:
+        summarize(f"Wrote a queue of {amount(written, 'case')} to {out}.")
+    elif top is None:
         flagged = f"{batch.alerts.flagged:,} flagged as {card.columns.positive!r}"
         summarize(f"Wrote {amount(written, 'row')} to {out}: {flagged}.")
     else:

@@ -67,6 +67,7 @@ class TrainingData(_Part):
     places: tuple[str, ...] = ()  # a hash of each file's path, so that no output replaces the file
     weight: str | None = None  # the column
     entities: tuple[tuple[str, ...], ...] = ()  # the columns that tell each kind of group apart
+    has_blank_rows: bool = False  # with none of the model's columns filled
     marked_rows: tuple[int, ...] = ()  # hashes of a few of its rows, by which a check knows them again
 
 
@@ -143,6 +144,8 @@ class Card(_Part):
     negative_deciles: tuple[float, ...] = ()  # of what the threshold applies to, among negative rows
     new_levels: dict[str, Share] | None = None  # by category, the share of rows that may well have a new one
     probe: Probe | None = None
+    log_sha256: str | None = None
+    log: bytes = Field(default=b"", exclude=True, repr=False)  # the end of the training log, in its own file
 
     @model_validator(mode="after")
     def _is_sound(self) -> Self:

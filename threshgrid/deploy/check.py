@@ -77,6 +77,7 @@ class Check:
         alerts: How many rows were flagged, and how many the card expects.
         alerts_are_broken: Whether those two are wholly apart, where no labels show why.
         shifts: The columns that have clearly moved since training.
+        counted: What the measures count. Under a daily rule, it is the cases of each day.
     """
 
     labelled: Labelled
@@ -89,6 +90,7 @@ class Check:
     alerts_are_broken: bool
     shifts: list[Shift]
     notices: list[str]
+    counted: Literal["row", "case"] = "row"
 
     @property
     def broken(self) -> bool:
@@ -152,6 +154,7 @@ def check(outcomes: Outcomes) -> Check:
         and _are_apart(shares, batch.card.alert_rate),
         shifts=batch.shifts(),
         notices=[*batch.notices(), *_notices(outcomes)],
+        counted="case" if batch.predictor.technique.keys else "row",
     )
 
 
@@ -263,7 +266,7 @@ def _alerts(outcomes: Outcomes) -> Alerts:
 
 
 def _notices(outcomes: Outcomes) -> list[str]:
-    notices, technique = [], outcomes.batch.predictor.technique
+    notices, technique = [outcomes.too_new] * bool(outcomes.too_new), outcomes.batch.predictor.technique
     if outcomes.were_seen:
         notices.append("The model was trained on many of these rows, so it looks better here than it is.")
     if outcomes.were_picked:
@@ -273,8 +276,8 @@ def _notices(outcomes: Outcomes) -> list[str]:
         )
     if (ratio := _risk_ratio(outcomes)) != 1:
         notices.append(
-            f"The flagged rows that have a label are {ratio:.2g} times as likely to be positive as all "
-            f"flagged rows, so the promised precision is multiplied by {ratio:.2g}."
+            f"The flagged rows that have a label are {ratio:.2g} times as likely to be positive as alerts "
+            f"are on the whole, so the promised precision is multiplied by {ratio:.2g}."
         )
     if outcomes.prevalence is not None:
         notices.append(

@@ -32,14 +32,14 @@ def find_cutoff(
 ) -> Cutoff:
     """Where the saved model cuts, given its scores of `everything`. The rule must have a threshold.
 
-    One that the user fixed always stays, as do a gain of 0 and a guarantee's.
+    One that the user fixed always stays, as do a gain of 0, a daily rule's and a guarantee's.
     """
     tuned, _, held_out, calibration = rule
     assert tuned is not None
     own, tested = (
         technique.priorities(one.values, calibration, evaluator.costs(one)) for one in (everything, held_out)
     )
-    stays = technique.objective is None or technique.needs_holdout or (technique.ranks_by_gain and tuned == 0)
+    stays = technique.objective is None or technique.needs_holdout or not (technique.cuts_scores or tuned)
     is_capped = any(constraint.cap_on_alerts for constraint in technique.constraints)
     cut = (
         tuned if stays else matching_threshold(tuned, tested, own[held_out.rows], held_out.labels, is_capped)
@@ -49,7 +49,7 @@ def find_cutoff(
     measured = tuned if flags == "some rows" else -inf if flags == "every row" else inf
     point = evaluator.curve(held_out).point(measured, technique, calibration)
     # If the saved model scores on another scale, a score at the threshold keeps its probability.
-    refitted = calibration if technique.ranks_by_gain else calibration.moved(tuned, cut)
+    refitted = calibration.moved(tuned, cut) if technique.cuts_scores else calibration
     # It scores its own negatives too low, and the held-out scores may be on another scale.
     both = negative_deciles(own, everything.labels), negative_deciles(tested, held_out.labels)
     return Cutoff(cut, None if cut == tuned else tuned, refitted, flags, point, tuple(map(max, *both)))

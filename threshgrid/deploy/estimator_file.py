@@ -58,10 +58,11 @@ def model_of(card: Card, estimator: Any) -> FittedModel:
 
 
 def may_hold_rows(card: Card, estimator: Any) -> bool:
-    """Whether the model may keep training rows or levels, as nearest neighbours do. No built-in one does."""
+    """Whether the model may keep training rows or levels, as nearest neighbours and a history do."""
     built_in = {learner.path.rpartition(".")[2] for learner in BUILT_IN.values()}
     models = estimator.members if card.members else [model_of(card, estimator)]
-    return any(type(one.estimator).__name__ not in built_in or takes_frame(one.encoder) for one in models)
+    is_own = any(type(one.estimator).__name__ not in built_in or takes_frame(one.encoder) for one in models)
+    return is_own or bool(card.log)
 
 
 def to_bytes(estimator: Any, saved: Card | Member) -> bytes:

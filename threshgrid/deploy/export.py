@@ -61,9 +61,9 @@ def _rows_behind(
         scores, cut = fold.scores, fold.results["threshold"].item()
         part = {"row": scores.rows, "iteration": fold.unit.iteration, "fold": fold.unit.fold}
         part |= {"label": names[scores.labels.astype(int)], "score": scores.values}
-        priority = scores.values
+        priority = next(priorities(fold, book.evaluator(arm.dataset)))
         if technique.ranks_by_gain:
-            priority = part["gain"] = next(priorities(fold, book.evaluator(arm.dataset)))
+            part["gain"] = priority
         decision = None if np.isnan(cut) else names[(priority >= cut).astype(int)]
         parts.append(pd.DataFrame(part | {"threshold": cut, "decision": decision}))
 

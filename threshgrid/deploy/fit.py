@@ -16,6 +16,7 @@ from threshgrid.deploy.card import Card, Expected, FloatType, Member, TrainingDa
 from threshgrid.deploy.choice import ArmNames, Choice, choose
 from threshgrid.deploy.cutoff import Cutoff, find_cutoff
 from threshgrid.deploy.estimator_file import format_for
+from threshgrid.deploy.past import as_bytes
 from threshgrid.deploy.summaries import (
     as_linear,
     marked_rows,
@@ -138,6 +139,7 @@ def fit_model(folder: RunFolder, choice: Choice, threads: int = 1) -> tuple[Card
             places=tuple(place_of(path) for path in (settings.path, settings.test_path) if path),
             weight=settings.weight,
             entities=tuple(entity.columns for entity in split.entities),
+            has_blank_rows=bool(np.isnan(dataset.features).all(axis=1).any()),
             marked_rows=marked_rows(as_new_rows(dataset)),
         ),
         versions=library_versions(),
@@ -154,6 +156,7 @@ def fit_model(folder: RunFolder, choice: Choice, threads: int = 1) -> tuple[Card
         linear=as_linear(model, sample),
         negative_deciles=cutoff.negative_deciles,
         new_levels=new_level_shares(Splitter(dataset, arm.recipe.splits, arm.recipe.seed)),
+        log=as_bytes(dataset.log),
     )
     return card, model.estimator
 

@@ -19,6 +19,7 @@ from threshgrid.tasks.store.files import OWNER_ONLY, atomic, copy_access, partia
 
 # The parts of a card that tell of levels and values, and so stay out of card.json
 DETAILS = {"data", "columns", "encoder", "profile", "linear", "probe"}
+LOG = "history.npy"
 REMEDY = "Restore the whole folder, or fit the model again into a new one."
 RETRY_SECONDS = (0.01, 0.05, 0.2, 0.5)  # while `save` swaps the folder, it is absent for an instant
 
@@ -28,6 +29,7 @@ class ModelFolder:
         self.path = Path(path).expanduser().absolute()
         self.card_path = self.path / "card.json"
         self.details_path = self.path / "details.json"
+        self.log_path = self.path / LOG
 
     def check_destination(self, *, force: bool) -> Path:
         """The folder to save in, with links resolved. `force` allows a saved model there, and no more."""
@@ -113,6 +115,8 @@ class ModelFolder:
                 raise InputError(f"{self.path} was written by a newer threshgrid. Upgrade to open it.")
             if sha256 := content.get("details_sha256"):
                 content |= json.loads(_read_part(self.details_path, sha256))
+            if sha256 := content.get("log_sha256"):
+                content["log"] = _read_part(self.log_path, sha256)
             return Card.model_validate(content)
         except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
             raise InputError(
@@ -146,7 +150,7 @@ class ModelFolder:
         return card, content
 
     def _paths(self, card: Card) -> tuple[Path, ...]:
-        return self.card_path, self.details_path, self._estimator_path(card)
+        return self.card_path, self.details_path, self.log_path, self._estimator_path(card)
 
     def _estimator_path(self, card: Card) -> Path:
         return self.path / FILE_NAMES[card.model_format]
@@ -172,6 +176,7 @@ def _files_of(card: Card, estimator: Any) -> dict[str, bytes]:
     shared = card.model_dump(mode="json", exclude=DETAILS) | {
         "estimator_sha256": hashlib.sha256(content).hexdigest(),
         "details_sha256": hashlib.sha256(details).hexdigest(),
+        "log_sha256": hashlib.sha256(card.log).hexdigest() if card.log else None,
         "data": card.data.model_dump(mode="json", exclude={"marked_rows"}),
         "columns": card.columns.outline().model_dump(mode="json", exclude_defaults=True),
     }
@@ -179,4 +184,4 @@ def _files_of(card: Card, estimator: Any) -> dict[str, bytes]:
         "card.json": json.dumps(shared, indent=2, ensure_ascii=False).encode(),
         "details.json": details,
         FILE_NAMES[card.model_format]: content,
-    }
+    } | ({LOG: card.log} if card.log else {})

@@ -11,12 +11,15 @@ import pandas as pd
 from threshgrid import threshold
 from threshgrid.deploy.card import Card, too_old
 from threshgrid.deploy.predict import Batch, Piece
-from threshgrid.tasks.data.categories import NO, UNSEEN, YES, KnownLevels, fold, read_categories
 from threshgrid.tasks.data.dataset import Codes, Flags, Floats
 from threshgrid.tasks.data.design import join_groups, renumber, row_hashes
 from threshgrid.tasks.data.encode import NewRows
+from threshgrid.tasks.data.settings import Delay
 from threshgrid.tasks.data.table import Table
+from threshgrid.tasks.data.tracks import DAY, newest
 from threshgrid.tasks.errors import InputError
+from threshgrid.tasks.words import amount
+from threshgrid.threshold.daily import TopPerDay
 
 MIN_COVERAGE = 0.9  # between the shares of alerts and of other rows that have a label, for recall to show
 MAX_SEEN = 0.2  # of the rows; up to this share may equal training rows by chance
@@ -45,7 +48,8 @@ class Outcomes:
     labels: Flags
     scores: Floats
     flagged: Flags
-    alert_risk: float  # the mean probability of all alerts, labelled or not
+    alert_risk: float  # the mean probability of all alerts, labelled or not; if rows were picked, in training
+    too_new: str  # a sentence on the rows that are left out since their labels cannot be in, if any are
     weights: Floats
     costs: dict[str, Floats]  # those of the cost columns that the rows have
     groups: Codes | None
@@ -64,11 +68,12 @@ def read_outcomes(
     no_labels: bool = False,
     prevalence: float | None = None,
     technique: str | None = None,
+    label_delay: str | float | None = None,
 ) -> Outcomes:
     """Scores the rows, and reads their labels and the costs of the model's technique and of `technique`.
 
-    `label` and `prevalence` are training's, unless they are given. Rows that would stop `predict` are
-    refused, and so are rows without any label, unless the caller says that there are `no_labels`.
+    `label`, `prevalence` and `label_delay` are training's, unless they are given. Rows that would stop
+    `predict` are refused, and so are rows without any label, unless the caller says there are `no_labels`.
     """
     card = batch.card
     if card.profile is None:
@@ -77,15 +82,22 @@ def read_outcomes(
     if label and no_labels:
         raise InputError("Give either --label or --no-labels.")
     label = None if no_labels else label or card.columns.label
-    rows = pd.concat([_columns(batch, piece, label, costs) for piece in map(batch.score, tables)])
+    delay = _delay(card, label_delay) if label else 0
+    rows = pd.concat([_columns(batch, piece, label, costs, delay) for piece in batch.pieces(tables)])
     batch.refuse_faults()
-    if rows.empty:
+    if rows["score"].isna().all():
         raise InputError(f"{batch.source} has no row that can be scored, so there is nothing to check.")
+    rows = rows.fillna(rows[["score", "priority"]].min())  # a row with no decision raised no alert
+    rows, too_new = _old_enough(batch, rows, delay)
+    if isinstance(rule := batch.predictor.technique, TopPerDay):
+        keys = {name: rows[name].to_numpy() for name in rule.keys}
+        leaders, outcomes, priority = rule.reviewed(rows["label"].to_numpy(), rows["score"].to_numpy(), keys)
+        rows = rows.iloc[leaders].assign(label=outcomes, priority=priority, flagged=priority >= 0)
     if label and rows["label"].isna().all():
         raise InputError(f"{batch.source} has no label in the column {label!r}. {LABELS_REMEDY}")
     labelled = rows["label"].notna().groupby(rows["flagged"]).mean()
     is_even = bool(labelled.get(False, 0) > 0 and labelled.min() >= MIN_COVERAGE * labelled.max())
-    were_picked = _were_picked(card, rows)
+    were_picked = not rule.keys and _were_picked(card, rows)
     is_complete, alerts = is_even and not were_picked, rows[rows["flagged"]]
     known_weights = rows["any weight"].fillna(rows["any weight"].mean()).fillna(1.0)
     workload = Decisions(rows["flagged"].to_numpy(bool), known_weights.to_numpy(np.float64), _groups(rows))
@@ -113,12 +125,56 @@ def read_outcomes(
         labels=labels,
         scores=rows["score"].to_numpy(),
         flagged=flagged,
-        alert_risk=float(alerts["probability"].mean()),
+        alert_risk=card.expected.at_threshold["precision"] if were_picked else alerts["probability"].mean(),
+        too_new=too_new,
         weights=weights,
         costs={name: rows[f"cost {name}"].to_numpy() for name in costs if f"cost {name}" in rows},
         groups=_groups(rows),
-        workload=None if is_selection else workload,
+        workload=None if is_selection or rule.keys else workload,
     )
+
+
+def _delay(card: Card, given: str | float | None) -> float:
+    """The ticks that a label takes to arrive."""
+    timeline = card.columns.timeline
+    if given is None:
+        return timeline.delay if timeline else 0
+    try:
+        delay = Delay.parse(str(given))
+    except ValueError as error:
+        raise InputError(f"--label-delay: {error}") from None
+    if not delay.amount:
+        return 0
+    if timeline is None or timeline.has_days != bool(delay.unit):
+        remedy = "Leave it out" if timeline is None else f"Give it {'a' if timeline.has_days else 'no'} unit"
+        raise InputError(f"The model's rows have no time that --label-delay {delay} can apply to. {remedy}.")
+    return timeline.lag_of(delay)
+
+
+def _old_enough(batch: Batch, rows: pd.DataFrame, delay: float) -> tuple[pd.DataFrame, str]:
+    """The rows whose labels had arrived by the newest row's time, and a sentence on the others."""
+    if not (delay and (timeline := batch.card.columns.timeline)):
+        return rows, ""
+    times, remedy = rows["time"].to_numpy(), "If all the labels are in, pass --label-delay 0."
+    if np.isnan(times).all():
+        raise InputError(
+            f"{batch.source} needs {timeline.column.name!r} to show whose labels are in. {remedy}"
+        )
+    last = max(newest(times), batch.past.newest if batch.past else -np.inf) - delay
+    if batch.predictor.technique.keys:  # a day's cases are ranked together
+        last = (last + 1) // DAY * DAY - 1
+    if not (is_new := times > last).any():
+        return rows, ""
+    why = f"labels take {timeline.length(delay)} to arrive"
+    if is_new.all():
+        raise InputError(
+            f"Every row of {batch.source} is too new to be judged, as {why}. Add older rows, or pass "
+            f"--no-labels. {remedy}"
+        )
+    count = amount(int(is_new.sum()), "row")
+    return rows[
+        ~is_new
+    ], f"The check leaves out the {count} after {timeline.moment(last)}, as {why}. {remedy}"
 
 
 def _groups(rows: pd.DataFrame) -> Codes | None:
@@ -140,16 +196,20 @@ def _were_seen(card: Card, hashes: pd.Series) -> bool:
     return found >= MIN_MARKED and found / len(marked) * card.data.rows > MAX_SEEN * len(hashes)
 
 
-def _columns(batch: Batch, piece: Piece, label: str | None, costs: Iterable[str]) -> pd.DataFrame:
-    """All that is kept of a piece's scored rows."""
+def _columns(
+    batch: Batch, piece: Piece, label: str | None, costs: Iterable[str], delay: float
+) -> pd.DataFrame:
+    """All that is kept of a piece's rows that have a score or a label."""
     card, new, table, scored = batch.card, piece.new, piece.new.table, ~np.isnan(piece.scores.score)
     labels = _labels(new, label) if label else np.full(len(table), np.nan)
-    needed, weight = scored & ~np.isnan(labels), card.data.weight and table.match(card.data.weight)
+    needed, weight = ~np.isnan(labels), card.data.weight and table.match(card.data.weight)
     bad = np.zeros(len(table), dtype=bool)
     amounts = partial(new.amounts, needed=needed, bad=bad if batch.skips_bad_rows else None)
     columns = {
         "label": labels,
         **piece.scores.columns,
+        **{name: piece.costs[name] for name in batch.predictor.technique.keys},
+        "time": new.times(np.zeros_like(bad)) if delay else np.nan,
         "priority": piece.scores.priority,
         "flagged": piece.scores.flagged,
         "hash": row_hashes(piece.features.T),
@@ -162,7 +222,7 @@ def _columns(batch: Batch, piece: Piece, label: str | None, costs: Iterable[str]
             if all(map(table.match, names))
         },
     }
-    return pd.DataFrame(columns)[scored & ~bad]
+    return pd.DataFrame(columns)[(scored | needed) & ~bad]
 
 
 def _readable_weights(new: NewRows, name: str, rows: Flags) -> Floats:
@@ -173,30 +233,11 @@ def _readable_weights(new: NewRows, name: str, rows: Flags) -> Floats:
 
 
 def _labels(new: NewRows, label: str) -> Floats:
-    """1 for a positive row, 0 for a negative one, and NaN for one without a label."""
     try:
         name = new.table.find(label)
     except InputError as error:
         raise InputError(f"{error} {LABELS_REMEDY}") from None
-    schema, found = new.schema, read_categories(new.table, name)
-    known = KnownLevels((schema.negative, schema.positive), {})
-    codes = {fold(level): code for code, level in found.aliases.items()}
-
-    def value(level: str) -> int:
-        spellings = (
-            level,
-            codes.get(fold(level), level),
-            *next((w for w in (YES, NO) if fold(level) in w), ()),
-        )
-        index = next((index for word in spellings if (index := known.index(word)) != UNSEEN), UNSEEN)
-        return 0 if index == UNSEEN and schema.negative == f"not {schema.positive}" else index
-
-    labels = np.array([*map(value, found.levels), np.nan])[found.codes]
-    problem = f"is neither {schema.positive!r} nor {schema.negative!r}"
-    new.table.refuse(
-        name, labels == UNSEEN, problem, "Correct the cell, or empty it if the label is not known."
-    )
-    return labels
+    return new.labels(name)
 
 
 def _owners(table: Table, names: Sequence[str]) -> Codes:

@@ -15,24 +15,34 @@ import numpy as np
 from threshgrid import threshold
 from threshgrid.deploy.card import Card
 from threshgrid.deploy.estimator_file import learner_of, model_of
+from threshgrid.deploy.past import Past
 from threshgrid.tasks.data.categories import UNSEEN
 from threshgrid.tasks.data.dataset import Flags, Floats
 from threshgrid.tasks.data.encode import NewRows
 from threshgrid.tasks.data.formats.building import unnamed
 from threshgrid.tasks.data.formats.files import read_pieces, read_table
+from threshgrid.tasks.data.history import LABEL
 from threshgrid.tasks.data.profile import RowSample, Shift
 from threshgrid.tasks.data.record import RecordReader
 from threshgrid.tasks.data.settings import FileSettings
-from threshgrid.tasks.data.shifts import column_faults, refuse_faults, unit_faults, usual_range
+from threshgrid.tasks.data.shifts import (
+    column_faults,
+    emptier_columns,
+    refuse_faults,
+    unit_faults,
+    usual_range,
+)
 from threshgrid.tasks.data.table import Table
 from threshgrid.tasks.errors import InputError, suggest
 from threshgrid.tasks.fitting.model import FittedModel
 from threshgrid.tasks.words import amount
+from threshgrid.threshold.daily import TopPerDay
 from threshgrid.threshold.techniques import Zou
 
 FAR_FACTOR = 1.5  # between the alerts raised and those expected
 FAR_ERRORS = 2.5  # standard errors beyond that
 MAX_NAMED = 5  # shifted columns
+BLANK = "with none of the model's columns filled"
 
 
 class Scores(NamedTuple):
@@ -40,14 +50,10 @@ class Scores(NamedTuple):
 
     score: Floats
     probability: Floats | None  # None for a model that was saved with no calibration
-    gain: Floats | None  # for `expected_cost`
+    priority: Floats  # what the threshold applies to
+    basis: dict[str, Floats]  # the column that shows it, where it is not the score
     cut: float
     far_out: Flags  # by row and feature, whether a number lies far beyond those of training
-
-    @property
-    def priority(self) -> Floats:
-        """What the threshold applies to."""
-        return self.score if self.gain is None else self.gain
 
     @property
     def flagged(self) -> Flags:
@@ -55,7 +61,7 @@ class Scores(NamedTuple):
 
     @property
     def columns(self) -> dict[str, Floats]:
-        named = {"score": self.score, "probability": self.probability, "gain": self.gain}
+        named = {"score": self.score, "probability": self.probability, **self.basis}
         return {name: values for name, values in named.items() if values is not None}
 
 
@@ -66,6 +72,7 @@ class Piece(NamedTuple):
     start: int  # how many rows came before them
     features: Floats
     scores: Scores
+    costs: dict[str, Floats]
 
 
 @dataclass(frozen=True)
@@ -104,16 +111,33 @@ class Predictor:
     estimator: Any
 
     def read(self, path: Path, settings: FileSettings, ids: Sequence[str] = ()) -> Iterable[Table]:
-        """A file's rows in pieces or, for `zou`, which needs the range of all their scores, whole.
+        """A file's rows in pieces or, for a rule that sets each row against the others, whole.
 
         `ids` names columns that must stay as they are written.
         """
         schema = self.card.columns
         expected = [*schema.sources, *{unnamed(0)}.intersection(schema.ids)]
-        if isinstance(self.technique, Zou):
+        if isinstance(self.technique, Zou | TopPerDay):
             return [read_table(path, settings, expected)]
         numeric = {column.name for column in schema.columns if column.kind == "numeric" and not column.unit}
         return read_pieces(path, settings, expected, numeric.difference(map(schema.match, ids)))
+
+    def read_log(self, path: Path, settings: FileSettings) -> Iterable[Table]:
+        history = self.card.columns.history
+        return read_pieces(path, settings, [column.name for column in history.columns] if history else [])
+
+    def log(self, tables: Iterable[Table], label: str | None = None) -> Floats:
+        """The rows as a log, with their labels if they have the column `label`, or else training's."""
+        parts = (NewRows.of(self.card.columns, table) for table in tables)
+        return np.vstack([new.log(new.label_column(label)) for new in parts])
+
+    def past(self, tables: Iterable[Table], label: str | None = None) -> Past | None:
+        """The earlier rows in a log that the user gave. None, without reading it, if the model needs none."""
+        return Past.of(self.card, self.log(tables, label)) if self.card.columns.history else None
+
+    @cached_property
+    def own_past(self) -> Past:
+        return Past.of(self.card)
 
     def score(self, features: Floats, usable: Flags, costs: Mapping[str, Floats]) -> Scores:
         """The scores of the `usable` rows. `costs` holds the columns in `cost_columns`."""
@@ -123,8 +147,12 @@ class Predictor:
             cut = self.technique.carry_over(cut, card.tuning_score_range, scores[rows])
         priorities = self.technique.priorities(scores, card.calibration, costs) if len(scores) else scores
         probability = None if card.calibration is None else card.calibration(scores)
-        far_out = ((features < self._range[0]) | (features > self._range[1])) & usable[:, None]
-        return Scores(scores, probability, priorities if self.technique.ranks_by_gain else None, cut, far_out)
+        low, high, marker = self._range
+        far_out = ((features < low) | (features > high)) & (np.abs(features) != marker) & usable[:, None]
+        basis = {"gain": priorities} if self.technique.ranks_by_gain else {}
+        if isinstance(self.technique, TopPerDay):
+            basis = {"rank": self.technique.count - priorities}
+        return Scores(scores, probability, priorities, basis, cut, far_out)
 
     def cautions(self, far_out: Flags) -> dict[str, Any]:
         """The column `caution`, which names each row's numbers that lie far out. An older model has none."""
@@ -136,12 +164,20 @@ class Predictor:
             cautions[row] = f"Far out of range: {', '.join(names[far_out[row]])}"
         return {} if self.card.new_levels is None else {"caution": cautions}
 
-    def score_record(self, record: Mapping[str, Any]) -> tuple[Scores, list[str]] | None:
+    def score_record(self, record: Mapping[str, Any], past: Past | None) -> tuple[Scores, list[str]] | None:
         """One record's scores and the notices, the quick way. None unless its values are plain."""
-        features, costs = self._records.read(record), self._records.costs(record, self.cost_columns)
+        features, costs = self.records.read(record), self.records.costs(record, self.cost_columns)
         if features is None or costs is None:
             return None
-        scores = self.score(features, np.array([True]), costs)
+        if self.card.columns.history:
+            if (log := self.records.log(record)) is None or np.isnan(log[0, :LABEL]).any():
+                return None
+            features = np.hstack([features, (past or self.own_past).features(log, "The record")])
+        if np.isnan(features).all():
+            return None
+        scores = self.score(
+            features, np.array([True]), costs | dict.fromkeys(self.technique.keys, np.zeros(1))
+        )
         return scores, [
             *self.about_values((features == UNSEEN).sum(axis=0), scores.far_out.sum(axis=0)),
             *self.about_model(scores.cut),
@@ -189,11 +225,11 @@ class Predictor:
         return notices
 
     @cached_property
-    def _range(self) -> tuple[Floats, Floats]:
+    def _range(self) -> Floats:
         return usual_range(self.card.columns)
 
     @cached_property
-    def _records(self) -> RecordReader:
+    def records(self) -> RecordReader:
         return RecordReader(self.card.columns)
 
 
@@ -201,12 +237,20 @@ class Batch:
     """Scores one file or frame piece by piece, and keeps a bounded account of all its rows.
 
     The columns in `allow` may be absent, empty, on another scale or recoded. With `skip_bad_rows`, a row with
-    a cell that cannot be read gets no score, and stops nothing.
+    a cell that cannot be read gets no score, and stops nothing. `past` holds the earlier rows, for a model
+    with a history, and `label` names the column of labels if that is not training's.
     """
 
     def __init__(
-        self, predictor: Predictor, allow: Sequence[str] = (), *, skip_bad_rows: bool = False
+        self,
+        predictor: Predictor,
+        allow: Sequence[str] = (),
+        *,
+        skip_bad_rows: bool = False,
+        past: Past | None = None,
+        label: str | None = None,
     ) -> None:
+        self.past, self._label = past, label
         self.predictor, self.card, self.skips_bad_rows = predictor, predictor.card, skip_bad_rows
         schema = self.card.columns
         for name in allow:
@@ -222,31 +266,53 @@ class Batch:
         self._far_out = np.zeros_like(self._unseen)
         self._notes: dict[str, None] = {}
         self._unit_faults: dict[str, str] = {}
+        self._gaps: Counter[str] = Counter()  # by column, in the rows that were scored
         self._unscored: Counter[str] = Counter()  # by the reason
         self._first_unscored: dict[str, int] = {}
 
-    def score(self, table: Table) -> Piece:
-        """The next piece, with a score for each row that has any of the model's columns."""
-        new = NewRows.of(self.card.columns, table)
+    def pieces(self, tables: Iterable[Table]) -> Iterator[Piece]:
+        """The tables, each with a score for every row that has any of the model's columns."""
+        parts: Iterable[NewRows] = (NewRows.of(self.card.columns, table) for table in tables)
+        if not self.card.columns.history:
+            return (self._score(new) for new in parts)
+        parts = list(parts)  # any piece may hold the past of any other
+        bad = [np.zeros(len(new.table), dtype=bool) for new in parts]
+        logs = [
+            new.log(new.label_column(self._label), self._allowed, marks if self.skips_bad_rows else None)
+            for new, marks in zip(parts, bad, strict=True)
+        ]
+        features = (self.past or self.predictor.own_past).features(
+            np.vstack(logs), parts[0].table.source, self._allowed
+        )
+        return map(self._score, parts, np.split(features, np.cumsum(list(map(len, logs)))[:-1]), bad)
+
+    def _score(self, new: NewRows, history: Floats | None = None, unread: Flags | None = None) -> Piece:
         features, bad = new.encode(self._allowed, skip_bad_rows=self.skips_bad_rows)
-        blank = np.isnan(features).all(axis=1) & ~bad
-        costs = {
-            name: new.amounts(name, "cost", ~blank, bad if self.skips_bad_rows else None)
-            for name in self.predictor.cost_columns
-        }
-        piece = Piece(new, self._rows, features, self.predictor.score(features, ~bad & ~blank, costs))
+        if history is not None and unread is not None:
+            features[:, -history.shape[1] :], bad = history, bad | unread
+        blank = np.isnan(features).all(axis=1) & ~bad & (not self.card.data.has_blank_rows)
+        marks = bad if self.skips_bad_rows else None
+        costs = {name: new.amounts(name, "cost", ~blank, marks) for name in self.predictor.cost_columns}
+        costs |= {name: new.keys(name, marks) for name in self.predictor.technique.keys}
+        piece = Piece(new, self._rows, features, self.predictor.score(features, ~bad & ~blank, costs), costs)
         self._count(piece, bad, blank)
         return piece
 
     @property
     def alerts(self) -> Alerts:
-        return Alerts(self._flagged, self._scored, self.card.alert_rate)
+        is_fixed = self.predictor.technique.keys  # a daily rule flags as many as it says
+        rate = self._flagged / max(self._scored, 1) if is_fixed else self.card.alert_rate
+        return Alerts(self._flagged, self._scored, rate)
 
     def refuse_faults(self) -> None:
         """Refuses the batch if a column plainly holds other things than in training, unless it may."""
         card = self.card
         faults = column_faults(card.columns, self.sample, card.data.rows, card.new_levels or {}, card.profile)
-        found = dict(faults) | self._unit_faults
+        # A few blank rows are the rows' own fault. If most are blank, it is the columns'.
+        blank = self._unscored[BLANK] * (self._unscored[BLANK] > self._scored)
+        gaps = {name: self._gaps[name] + blank for name in card.columns.sources}
+        emptier = emptier_columns(card.columns, gaps, self._scored + blank, card.data.rows)
+        found = dict(faults) | dict(emptier) | self._unit_faults
         refuse_faults(self.source, {name: found[name] for name in found if name not in self._allowed})
 
     def shifts(self) -> list[Shift]:
@@ -283,13 +349,14 @@ class Batch:
         self.sample.add(features[~bad] if bad.any() else features)
         self._rows += len(features)
         self._scored += int((~bad & ~blank).sum())
+        self._gaps.update({name: int((gaps & ~bad & ~blank).sum()) for name, gaps in new.gaps.items()})
         self._flagged += int(scores.flagged.sum())
         self._unseen += (features == UNSEEN).sum(axis=0)
         self._far_out += scores.far_out.sum(axis=0)
         self._notes |= dict.fromkeys(new.table.notes)
         self._unit_faults = dict(unit_faults(new, features)) | self._unit_faults
         for rows, why in (
-            (blank, "with none of the model's columns filled"),
+            (blank, BLANK),
             (bad, "with a cell that cannot be read"),
         ):
             if rows.any():

@@ -44,7 +44,7 @@ def refuse_unsound(path: Path, card: Card, estimator: Any) -> None:
         raise InputError(
             f"{path} does not give the scores that it gave when it was saved. {remedy} it again."
         )
-    cuts_probabilities = hasattr(estimator, "predict_proba") and not parse(card.technique).ranks_by_gain
+    cuts_probabilities = hasattr(estimator, "predict_proba") and parse(card.technique).cuts_scores
     if cuts_probabilities and card.flags == "some rows" and not 0 <= card.threshold <= 1:
         raise InputError(
             f"The card of {path} has the threshold {card.threshold:g}, but the scores lie from 0 to 1. "

@@ -1,6 +1,7 @@
 """The rows that `predict` gives: all of them in their order, or the most urgent first."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,16 +12,24 @@ from threshgrid.deploy.rows import with_ids
 from threshgrid.tasks.data.table import Table
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.fitting.splits import Rows
+from threshgrid.threshold.daily import DAYS, TopPerDay
 
 MAX_REASONS = 1000
+URGENCY = " priority"  # no file's column starts with a space
 
 
 def decided_rows(
-    batch: Batch, tables: Iterable[Table], ids: Sequence[str] = (), top: int | None = None, reasons: int = 0
+    batch: Batch,
+    tables: Iterable[Table],
+    ids: Sequence[str] = (),
+    top: int | None = None,
+    reasons: int = 0,
+    queue: bool = False,
 ) -> Iterator[pd.DataFrame]:
     """The output in pieces. The last comes only once the whole batch has been found sound.
 
-    `ids` names more columns to copy, and `reasons` is how many each row gets.
+    `ids` names more columns to copy, and `reasons` is how many each row gets. The `queue` has only the
+    flagged rows or, under a daily rule, a row for each flagged case, day by day.
     """
     for option, value, least in (("--top", 1 if top is None else top, 1), ("--reasons", reasons, 0)):
         if not isinstance(value, int | np.integer) or value < least:
@@ -28,24 +37,28 @@ def decided_rows(
     if reasons > MAX_REASONS:
         raise InputError(f"--reasons may be at most {MAX_REASONS:,}, not {reasons:,}.")
     explainer = Reasons(batch.predictor, reasons) if reasons else None
-    urgency = "gain" if batch.predictor.technique.ranks_by_gain else "score"
-    queue = None
-    for piece in map(batch.score, tables):
+    if queue and top is not None:
+        raise InputError("Give either --top or --queue.")
+    technique, kept = batch.predictor.technique, None
+    for piece in batch.pieces(tables):
         priority = piece.scores.priority
-        if top is None:
+        if top is None and not queue:
             yield _frame(batch, piece, np.arange(len(priority)), ids, explainer)
             continue
+        rows = np.argsort(-priority, kind="stable")[:top]
+        if queue and isinstance(technique, TopPerDay):  # its file is one piece
+            rows = technique.cases(piece.scores.score, piece.costs).leaders
         # Of equally urgent rows the earlier stays, and only rows that enter the queue are explained.
-        least_urgent = queue[urgency].iloc[-1] if queue is not None and len(queue) == top else -np.inf
-        best = np.argsort(-priority, kind="stable")[:top]
-        entering = _frame(batch, piece, best[priority[best] > least_urgent], ids, explainer)
-        if queue is None or queue.empty:
-            queue = entering
+        least_urgent = kept[URGENCY].iloc[-1] if kept is not None and len(kept) == top else -np.inf
+        rows = rows[piece.scores.flagged[rows] if queue else priority[rows] > least_urgent]
+        entering = _frame(batch, piece, rows, ids, explainer).assign(**{URGENCY: piece.scores.priority[rows]})
+        if kept is None or kept.empty:
+            kept = entering
         elif len(entering):
-            queue = pd.concat([queue, entering]).sort_values(urgency, ascending=False, kind="stable")[:top]
+            kept = pd.concat([kept, entering]).sort_values(URGENCY, ascending=False, kind="stable")[:top]
     batch.refuse_faults()
-    if queue is not None:
-        yield queue
+    if kept is not None:
+        yield kept.drop(columns=URGENCY)
 
 
 def _frame(
@@ -54,13 +67,17 @@ def _frame(
     """Those rows of the piece, indexed by their numbers in their file."""
     new, scores, table = piece.new, piece.scores, piece.new.table
     classes = np.array([new.schema.negative, new.schema.positive, None], dtype=object)
-    own = {
+    own: dict[str, Any] = {
         "row": piece.start + rows,
         **{name: values[rows] for name, values in scores.columns.items()},
         "decision": classes[np.where(np.isnan(scores.score), 2, scores.flagged)[rows]],
         **(explainer.of(piece, rows) if explainer else {}),
         **batch.predictor.cautions(scores.far_out[rows]),
     }
+    if isinstance(technique := batch.predictor.technique, TopPerDay):
+        own["day"] = pd.to_datetime(piece.costs[DAYS][rows], unit="D").strftime("%Y-%m-%d")
+        own["rank"] = pd.array(own["rank"], "Int64")
+        ids = [*ids, table.find(technique.by)] if technique.by else ids
     copied = {name: table.written(table.find(name, "--ids")).to_pandas() for name in ids}
     names = new.ids().assign(**copied).take(rows).reset_index(drop=True)
     return with_ids(pd.DataFrame(own), names).set_axis(table.rows[rows])

@@ -13,6 +13,7 @@ from threshgrid.deploy.card import Linear, takes_frame, too_old
 from threshgrid.deploy.predict import Piece, Predictor
 from threshgrid.tasks.data.dataset import Floats
 from threshgrid.tasks.data.encode import places_of
+from threshgrid.tasks.data.history import track_in_words
 from threshgrid.tasks.data.schema import Schema
 from threshgrid.tasks.fitting.encoder import Encoder, Matrix
 from threshgrid.tasks.fitting.model import FittedModel
@@ -78,6 +79,11 @@ class Reasons:
         """The cause with each row's cell, as the file wrote it. A text is only named."""
         (name, places), new = self._causes[place], piece.new
         values = piece.features[rows, places]
+        if (history := self._card.columns.history) and name in (
+            tracks := {one.name: one for one in history.tracks}
+        ):
+            times = new.times(np.zeros(len(new.table), dtype=bool))[rows]
+            return list(map(partial(track_in_words, history, tracks[name]), values, times))
         if self._card.columns.features[places.start].is_interval:
             told = [f"{name} = {days:.4g} days" for days in values[:, 0]]
         elif name in self._text_columns or name not in new.names:
@@ -107,7 +113,7 @@ class Reasons:
 
 
 def _causes(schema: Schema) -> Iterator[tuple[str, slice]]:
-    """What a reason can name, with the places of its features: a column, or the days between two."""
+    """What a reason can name, with the places of its features: a column, an interval or a track."""
     for column, places in places_of(schema):
         first_interval = places.stop - len(column.since)
         if first_interval > places.start:
@@ -115,6 +121,9 @@ def _causes(schema: Schema) -> Iterator[tuple[str, slice]]:
         yield from (
             (schema.features[at].name, slice(at, at + 1)) for at in range(first_interval, places.stop)
         )
+    if history := schema.history:
+        first = len(schema.features) - len(history.features)
+        yield from ((track.name, places) for track, places in history.places(first))
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,10 @@ def retune(outcomes: Outcomes, technique: str | None = None) -> Card:
     """
     batch, card, labels, scores = outcomes.batch, outcomes.batch.card, outcomes.labels, outcomes.scores
     rule = threshold.parse(technique or card.technique)
+    if rule.keys or batch.predictor.technique.keys:
+        raise InputError(
+            "`top_per_day` has no threshold to choose anew. Run the study again with the new rows."
+        )
     _refuse_unfit(outcomes, rule)
     curve = outcomes.curve
     (estimate,) = threshold.bootstrap(

@@ -5,6 +5,7 @@ from math import nan
 
 from threshgrid.analysis.catch import Catch
 from threshgrid.analysis.money import money_text
+from threshgrid.analysis.plain import daily_rule
 from threshgrid.analysis.wording import measure_title, number
 from threshgrid.deploy.card import Card
 from threshgrid.deploy.check import Check, Figure
@@ -20,8 +21,9 @@ def model_lines(card: Card) -> Iterator[Line]:
     """Lines on the model's threshold, what to expect of it, and anything that is wrong with it."""
     expected = card.expected
     # In full: a rounded threshold would flag other rows than the model does.
-    yield Line(f"Threshold: {card.threshold!r}. {card.rule}.")
-    yield Line(_catch(card).describe())
+    catch = _catch(card)
+    yield Line(daily_rule(catch.daily) if catch.daily else f"Threshold: {card.threshold!r}. {card.rule}.")
+    yield Line(catch.describe())
     tests = amount(expected.folds - expected.folds_without_threshold, "test")
     basis = f"on resamples of {amount(card.retuned.rows, 'new row')}" if card.retuned else "in the run"
     yield Line(f"Those figures come from {tests} {basis}, each with a threshold chosen in the same way.")
@@ -29,6 +31,12 @@ def model_lines(card: Card) -> Iterator[Line]:
         yield Line(money_text(expected.money))
     if expected.constraints_met_in_folds is not None:
         yield Line(f"The constraint was kept in {expected.constraints_met_in_folds} of those tests.")
+    if history := card.columns.history:
+        needs = "earlier rows and their labels" if history.uses_labels else "earlier rows"
+        reach = history.timeline.length(history.reach)
+        yield Line(
+            in_callers_terms(f"The model looks back {reach} on {needs}. Give it the log with --history.")
+        )
     if card.split:
         yield Line(in_callers_terms(card.split))
     if card.tuned_threshold is not None:
@@ -61,7 +69,7 @@ def check_lines(check: Check) -> Iterator[Line]:
         why = "these rows have too few positives" if check.is_measured else "no flagged row has a label"
         yield Line(f"The promise cannot be judged, as {why}.", "bold")
     if check.is_measured:
-        kind = "labelled row" if check.labelled == "all" else "reviewed row"
+        kind = f"{'labelled' if check.labelled == 'all' else 'reviewed'} {check.counted}"
         yield Line(f"{amount(check.labelled_rows, kind)}, with {amount(check.positives, 'positive')}.")
         if check.labelled == "alerts":
             yield Line("The labels do not cover all rows, so recall is unknown and only precision is judged.")
@@ -84,7 +92,7 @@ def _catch(card: Card) -> Catch:
     expected = card.expected
     ends = expected.intervals | {"tpr": expected.recall_interval}
     rates = (Expectation(expected.means[name], *ends.get(name) or (nan, nan)) for name in ("tpr", "fpr"))
-    return Catch.of(expected.prevalence or card.prevalence, *rates)
+    return Catch.of(expected.prevalence or card.prevalence, next(rates), next(rates), card.technique)
 
 
 def _figure(figure: Figure | None) -> str:

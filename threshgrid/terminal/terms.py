@@ -11,6 +11,7 @@ from threshgrid.tasks.errors import InputError, RunStopped
 
 SWITCHES = {
     "force": "force=True",
+    "queue": "queue=True",
     "anyway": "anyway=True",
     "no-labels": "no_labels=True",
     "trust": "trust=True",
@@ -22,7 +23,7 @@ SWITCHES = {
     "no-keep-scores": "keep_scores=False",
 }
 WITH_VALUES = (
-    "allow|classifiers?|copies|data|dataset|drop|effort|folds|group|ids|iterations|known|label-delay|label|out"
+    "allow|classifiers?|copies|data|dataset|drop|effort|folds|group|history|ids|iterations|known|label-delay|label|out"
     "|positive|prevalence|ratios?|reasons|samplers?|technique|time|top|tune-on|weight|workers"
 )
 VALUE = r"\d+(?:\.\d+)?[hdw]?|[A-Z]{3,}|training_fold|real|drop|none"

@@ -14,7 +14,6 @@ from threshgrid.analysis.summary import Summary
 from threshgrid.analysis.verdict import Conclusion, conclusions
 from threshgrid.analysis.wording import (
     arm_phrase,
-    count,
     measure_title,
     number,
 )
@@ -169,8 +168,7 @@ def _cells(conclusion: Conclusion) -> Cells:
     return (
         conclusion.stated_threshold,
         number(expected.value) + ("" if isnan(reach) else f"±{reach:,.{decimals}f}"),
-        count(conclusion.catch.caught.value),
-        count(conclusion.catch.false_alarms.value),
+        *conclusion.catch.cells,
         f"{behind} of {tally.total()}",
         str(tally["equivalent"]),
     )
