@@ -12,7 +12,7 @@ from tests.support import pairs
 from tests.support.risks import known_risk
 from tests.support.studies import run_here
 
-SEEDS = 25
+SEEDS = 50
 CHECKS = 400
 TECHNIQUES = ["f_measure", "recall if flagged <= 0.05", "expected_cost(fp=20, fn=amount)"]
 STUDY = {

@@ -61,7 +61,7 @@ def verdict(folder):
         (pairs.repeated_customer, {}, "by 'customer_id'", 0.30, 0.29),
         (pairs.copied_rows, {}, "Equal rows stay together", 0.42, 0.42),
         (pairs.oversampled, {"copies": "drop"}, "each row counts once", 0.42, 0.42),
-        (pairs.late_labels, {"label_delay": "80d"}, "forward in time by 'filed'", 0.73, 0.77),
+        (pairs.late_labels, {"label_delay": "80d"}, "forward in time by 'filed'", 0.77, 0.77),
         (pairs.drift, {}, "forward in time by 'year'", 0.16, 0.16),
     ],
 )

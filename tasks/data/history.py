@@ -20,6 +20,7 @@ from threshgrid.tasks.words import amount
 
 TIME, LABEL = 0, -1  # columns of a log
 PART_ROWS = 200_000  # that are worked on at once
+MIN_COVERED = 0.2  # of a window
 DIGITS = 5  # that are kept of a typical amount
 MAX_UNITS = 2.0**42  # of one amount, so that two million of them still fit an integer
 
@@ -73,16 +74,16 @@ def track_in_words(history: History, track: Track, features: Floats, time: float
     firsts, seconds = features[:count], features[count:]
     if track.kind == "pair":
         have = "have not" if features[0] else "have"
-        told = f"{who} {have} met in the last {timeline.length(history.windows[-1])}"
+        told = f"{who} {have} met in the last {timeline.length(history.memory)}"
         return told if not np.isnan(features[0]) else f"{who} have no known past"
-    standing = {"activity": firsts / history.windows, "amount": abs(seconds), "outcomes": firsts * seconds**2}
+    standing = {"activity": firsts / history.windows, "amount": abs(seconds), "outcomes": firsts * seconds}
     ranks = np.nan_to_num(standing[track.kind], nan=-1)
     window = timeline.length(history.windows[at := int(ranks.argmax())])
     if ranks[at] < 0:
         return f"{who} has no known {track.name.removesuffix(f' of {who}')}"
     if track.kind == "outcomes":
-        hits, before = round(firsts[at] * seconds[at]), timeline.moment(time - timeline.delay, is_exact=False)
-        rows = f"{hits:,} of its {amount(int(firsts[at]), 'row')}"
+        hits, before = round(firsts[at]), timeline.moment(time - timeline.delay, is_exact=False)
+        rows = f"{hits:,} of its {amount(round(hits / seconds[at]), 'row')}" if hits else "none of its rows"
         return f"{who}: {rows} in the {window} before {before} {'was' if hits == 1 else 'were'} positive"
     if track.kind == "activity":
         last = f", the latest {timeline.length(seconds[0] * timeline.unit)} ago" * bool(firsts[at])
@@ -152,14 +153,15 @@ def _features(history: History, track: Track, log: Floats, sums: Sums) -> list[A
     """The track's features of these rows, in the order of `History.features`."""
     counts, longest = sums.totals[..., 0], history.windows[-1]
     means = sums.totals[..., 1] / np.where(counts, counts, np.nan)
-    # A count says nothing where its window starts before the log does.
-    reaches = log[:, TIME] - history.lag(track) - np.array(history.windows)[:, None]
-    counts = np.where(reaches >= history.start, counts, np.nan)
+    # Where a window starts before the log does, its count is scaled up, or is missing if little is covered.
+    covered = (log[:, TIME] - history.lag(track) - history.start) / np.array(history.windows)[:, None]
+    covered = np.where(covered >= MIN_COVERED, np.minimum(covered, 1), np.nan)
     if track.kind == "outcomes":
-        return [counts, means]
-    is_recent, is_absent = sums.idle <= longest, counts[-1] == 0
+        return [sums.totals[..., 1] / covered, means]
+    counts = counts / covered
+    is_recent, is_absent = sums.idle <= longest, (counts[-1] == 0) & (covered[-1] == 1)
     if track.kind == "pair":
-        return [np.select([is_recent, is_absent], [0, 1], np.nan)]
+        return [np.select([sums.idle <= history.memory, is_absent], [0, 1], np.nan)]
     if track.kind == "activity":
         return [
             counts,

@@ -13,6 +13,7 @@ from threshgrid.tasks.words import listed
 
 DAY = 86_400_000  # milliseconds
 UNITS = {"day": DAY, "hour": DAY // 24, "minute": 60_000, "second": 1000}
+PAIR_MEMORY = 6  # times the longest window
 TRACKS = {"activity": "earlier rows", "outcomes": "earlier labels", "pair": "earlier meetings"}
 
 
@@ -87,7 +88,14 @@ class History(Frozen):
     @property
     def reach(self) -> float:
         """How far back a row's features look."""
-        return max(map(self.lag, self.tracks)) + self.windows[-1]
+        return max(
+            self.memory if one.kind == "pair" else self.lag(one) + self.windows[-1] for one in self.tracks
+        )
+
+    @property
+    def memory(self) -> float:
+        """How long a pair is remembered."""
+        return PAIR_MEMORY * self.windows[-1]
 
     @property
     def features(self) -> list[Feature]:
@@ -120,7 +128,7 @@ def _parts(kind: str, windows: Sequence[object]) -> list[str]:
     by_window, others = {
         "activity": (["rows"], ["time since the last"]),
         "amount": (["mean", "against the mean"], []),
-        "outcomes": (["labels", "share of positives"], []),
-        "pair": ([], ["none"]),
+        "outcomes": (["positives", "share of positives"], []),
+        "pair": ([], ["new"]),
     }[kind]
     return [f"{part} in {window}" for part in by_window for window in windows] + others

@@ -5,11 +5,13 @@ from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 
 from threshgrid.tasks.data.column import Column
 from threshgrid.tasks.data.dataset import MANY_LEVELS, UNDATED, Codes, Dataset, Floats
 from threshgrid.tasks.data.history import LABEL, TIME, history_features
 from threshgrid.tasks.data.limits import refuse_too_many_cells
+from threshgrid.tasks.data.reshape import as_ids
 from threshgrid.tasks.data.schema import DROPPED, NOT_LISTED
 from threshgrid.tasks.data.settings import DataSettings
 from threshgrid.tasks.data.tracks import DAY, History, Timeline, Track, newest
@@ -20,18 +22,20 @@ from threshgrid.tasks.screening.delay import waiting_rows
 from threshgrid.tasks.screening.entities import repeating_columns
 from threshgrid.tasks.screening.findings import SplitChoice
 from threshgrid.tasks.screening.timing import file_rows, file_times, unlabelled_rows
-from threshgrid.tasks.screening.trial import Trial
+from threshgrid.tasks.screening.trial import Added, Trial
 from threshgrid.tasks.words import listed
 
 MAX_ENTITIES = 4  # that are found
 MAX_AMOUNTS = 4
-MAX_TRIED = 8  # tracks
 MIN_ROWS_EACH = 2  # on average, for an entity
 MIN_HINTED_GAIN = 0.02  # in AUPRC
 MIN_TIMES = 12
-WINDOWS = tuple(DAY / parts for parts in (1440, 144, 24, 4, 1)) + tuple(DAY * days for days in (7, 30, 365))
-LONGEST = 1 / 3  # of the log's span
+WINDOWS = (*(DAY // parts for parts in (1440, 144, 24, 4)), *(DAY * days for days in (1, 3, 7, 14, 30, 180)))
+SHORTER = 4  # times at least, than the next window
+LONGEST = 0.4  # of the log's span
 SURPRISE = 28  # a G statistic with nine degrees of freedom, which chance gives once in 1,000
+SOME = 1.5  # standard errors, by which an id must add to its history
+PERIODS = 6
 PAUSE = 1.9  # times a long pause. At 2, a log of dates could lack a whole day
 SHORT_PAUSE = 1 / 24  # of the shortest window
 
@@ -56,16 +60,18 @@ def with_history(
     is_logged = unlabelled_rows(dataset) | is_waiting  # copies that were dropped are no rows of the log
     is_logged[dataset.positions] = True
     windows = _windows(timeline, np.unique(times[dataset.positions[dataset.times != UNDATED]]))
-    trial = Trial(dataset, dataset.times != UNDATED, entities, dataset.groups if split.entities else None)
+    own, delay = times[dataset.positions], timeline.delay or windows[-2:][0]
+    is_warm = own >= min(np.nanmin(own) + delay + windows[-1], np.nanmedian(own))
+    trial = Trial(dataset, is_warm, entities, dataset.groups if split.entities else None)
     amounts, salt = _amounts(dataset, entities, trial.rows), digest(np.nansum(times), len(times))
     # If whole entities are held out, their earlier labels would let in what the split keeps out.
     tracks = _tracks(entities, amounts, may_use_labels=not split.entities)
     history = History(
-        timeline=timeline.model_copy(update={"delay": timeline.delay or windows[-2:][0]}),
+        timeline=timeline.model_copy(update={"delay": delay}),
         sources=(*(Column(name=name, kind="entity", salt=salt) for name in entities), *amounts),
         tracks=tuple(tracks),
         windows=windows,
-        start=float(np.nanmin(times[dataset.positions])),
+        start=float(np.nanmin(own)),
     )
     rows = file_rows(replace(dataset, schema=dataset.schema.model_copy(update={"history": history})))
     log = rows.log(None, bad=np.zeros(len(times), dtype=bool))
@@ -74,14 +80,14 @@ def with_history(
 
     if not split.entities:
         trial.in_time(dataset.times)
-    for feature, values in dataset.columns():
-        if feature.name in entities:
-            trial.knows_levels(values)
     found = _Trials(trial, history, log, dataset)
     usable = [one for one in history.tracks if timeline.delay or one.kind != "outcomes"]
     kept = usable if settings.history else found.helpful(usable)
-    hint = "" if timeline.delay else found.hint()
-    return (_extended(dataset, history, kept, log) if kept else dataset), hint
+    hint = "" if timeline.delay else found.hint(kept)
+    if not kept:
+        return dataset, hint
+    stated = {read.schema.match(name) for name in (*settings.categorical, *(settings.features or ()))}
+    return _extended(as_ids(dataset, found.spent_ids(kept) - stated), history, kept, log), hint
 
 
 def warm_up(dataset: Dataset) -> int:
@@ -92,45 +98,85 @@ def warm_up(dataset: Dataset) -> int:
     if not (timeline and history):
         return 0 if dataset.arrivals is None else int(dataset.arrivals[is_dated].min())
     times = file_times(dataset)[dataset.positions]
-    return int(dataset.times.max(where=times < history.start + timeline.delay + history.reach, initial=0))
+    warm = history.start + timeline.delay * (1 + history.uses_labels) + history.windows[-1]
+    return int(dataset.times.max(where=times < warm, initial=0))
 
 
 class _Trials:
-    """Finds the tracks that add to what a trial model already knows."""
+    """Finds the tracks that add to what a trial model knows of a row's own columns."""
 
     def __init__(self, trial: Trial, history: History, log: Floats, dataset: Dataset) -> None:
         self._trial, self._history, self._labels = trial, history, dataset.labels[trial.rows]
         features = history_features(history, log, dataset.positions[trial.rows]).astype(np.float64)
         self._features = {track: features[:, places] for track, places in history.places()}
+        self._surprises = {track: max(map(self._surprise, one.T)) for track, one in self._features.items()}
+        entities = {name for track in history.tracks for name in track.entities}
+        self._ids = {
+            feature.name: _earlier_shares(dataset, values)[trial.rows]
+            for feature, values in dataset.columns()
+            if feature.name in entities
+        }
 
-    def helpful(self, tracks: Sequence[Track]) -> list[Track]:
-        """Those that help, in their order. Only one that tells something by itself is worth a trial."""
-        surprises = {track: max(map(self._surprise, self._features[track].T)) for track in tracks}
-        best = sorted(tracks, key=lambda track: -surprises[track])[:MAX_TRIED]
-        kept = {one for one in best if surprises[one] > SURPRISE and self._trial.tries(self._features[one])}
-        return [track for track in tracks if track in kept]
+    def helpful(self, tracks: Sequence[Track], beside: Sequence[Track] = ()) -> list[Track]:
+        """All tracks of the entities whose past tells something, provided that this clearly helps.
 
-    def hint(self) -> str:
-        """Sentences on what the labels would add, if they would."""
-        outcomes = [track for track in self._history.tracks if track.kind == "outcomes"]
-        if not any(max(map(self._surprise, self._features[one].T)) > SURPRISE for one in outcomes):
+        Labels must help on their own account, as a model that uses them needs more of its user.
+        """
+        telling = [track for track in tracks if self._surprises[track] > SURPRISE]
+        outcomes = [track for track in telling if track.kind == "outcomes"]
+        if not (outcomes and self._trial.needs(self._with(*beside, *telling), outcomes)):
+            telling = [track for track in telling if track not in outcomes]
+            if not (telling and self._trial.needs(self._with(*beside, *telling), telling)):
+                return []
+        entities = {name for track in telling for name in track.entities}
+        return [
+            track
+            for track in tracks
+            if track in telling or (track.kind != "outcomes" and entities >= set(track.entities))
+        ]
+
+    def spent_ids(self, kept: Sequence[Track]) -> set[str]:
+        """The ids that add nothing to their history: the terminals that were misused have been mended."""
+        followed = self._ids.keys() & {name for track in kept for name in track.entities}
+        return {name for name in followed if not self._trial.needs(self._with(*kept), [name], SOME)}
+
+    def hint(self, kept: Sequence[Track]) -> str:
+        """Sentences on what the labels would add to these tracks, if they would."""
+        timeline, outcomes = self._history.timeline, [one for one in self._features if one.kind == "outcomes"]
+        if not (more := self.helpful(outcomes, kept)):
             return ""
-        before, timeline = self._trial.auprc, self._history.timeline
-        if not (kept := self.helpful(outcomes)) or self._trial.auprc < before + MIN_HINTED_GAIN:
+        before, after = (self._trial.auprc(self._with(*kept, *more), without) for without in (more, ()))
+        if after < before + MIN_HINTED_GAIN:
             return ""
         delay = timeline.delay / timeline.unit
         option = (
             f"{delay:g}" if not timeline.has_days else f"{delay:g}d" if delay >= 1 else f"{24 * delay:g}h"
         )
         return (
-            f"A better model is in reach: in a trial, the {listed([track.name for track in kept])} raised "
-            f"AUPRC from {before:.2f} to {self._trial.auprc:.2f}. To use them, say how long labels take to "
+            f"A better model is in reach: in a trial, the {listed([track.name for track in more])} raised "
+            f"AUPRC from {before:.2f} to {after:.2f}. To use them, say how long labels take to "
             f"arrive. The trial assumed --label-delay {option}."
         )
+
+    def _with(self, *tracks: Track) -> Added:
+        return {**self._ids, **{track: self._features[track] for track in tracks}}
 
     def _surprise(self, values: Floats) -> float:
         known = ~np.isnan(values)
         return 2 * known.sum() * information(values[known], self._labels[known]) if known.any() else 0
+
+
+def _earlier_shares(dataset: Dataset, values: Floats) -> Floats:
+    """For each row, its level's share of positives in earlier periods, which is what a tested model knows."""
+    assert dataset.times is not None
+    codes = pd.factorize(values, use_na_sentinel=False)[0]
+    cells, size = (
+        PERIODS * codes + PERIODS * dataset.times.clip(0) // (dataset.times.max() + 1),
+        codes.max() + 1,
+    )
+    totals = (np.bincount(cells, one, PERIODS * size).reshape(-1, PERIODS) for one in (None, dataset.labels))
+    rows, positives = ((one.cumsum(axis=1) - one).ravel()[cells] for one in totals)
+    return np.asarray((positives + 1) / (rows + 1 / dataset.labels.mean()))
 
 
 def _without(dataset: Dataset, settings: DataSettings, needed: str, remedy: str) -> tuple[Dataset, str]:
@@ -190,9 +236,12 @@ def _windows(timeline: Timeline, times: Floats) -> tuple[float, ...]:
     """Up to three lengths that suit the span of these distinct times, and the steps between them."""
     first, last = np.quantile(times, [0.001, 0.999])
     longest, step = LONGEST * (last - first), np.quantile(np.diff(times), 0.75, method="higher")
-    usual = tuple(window for window in WINDOWS if step <= window <= longest)
+    usual: list[float] = []
+    for window in reversed(WINDOWS):
+        if step <= window <= (usual[0] / SHORTER if usual else longest):
+            usual.insert(0, window)
     if timeline.has_days and step <= DAY and usual:
-        return usual[-3:]
+        return tuple(usual[-3:])
     lengths = (float(f"{longest / parts / timeline.unit:.2g}") * timeline.unit for parts in (30, 4, 1))
     return tuple(sorted({float(np.rint(max(length, step))) for length in lengths}))
 

@@ -1,13 +1,11 @@
 """One cheap model, which settles the questions that a file's values leave open."""
 
-from collections.abc import Collection
-from functools import cached_property
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy.special import logit
 
-from threshgrid.tasks.data.column import Feature
 from threshgrid.tasks.data.dataset import Codes, Dataset, Flags, Floats
 from threshgrid.tasks.data.design import renumber
 from threshgrid.tasks.fitting.periods import period_starts
@@ -23,6 +21,8 @@ MIN_GAIN = 0.01  # of the log loss
 MIN_WAVES = 0.08
 TREES = 30
 BOOSTER = {"objective": "binary:logistic", "max_depth": 4, "eta": 0.3, "max_bin": 64, "nthread": 1}
+
+Added = Mapping[Any, Floats]
 
 
 class Trial:
@@ -45,6 +45,7 @@ class Trial:
         self._columns = [
             (one, values[self.rows]) for one, values in dataset.columns() if one.column not in without
         ]
+        self._known: dict[tuple[object, ...], Floats] = {}  # the scores, by what was added
 
     def drifts(self, times: Codes) -> bool:
         """Whether what marks a positive changes over time: ordinary folds gain from knowing a row's period.
@@ -83,45 +84,36 @@ class Trial:
         own = times[self.rows]
         self._folds = FOLDS * np.sort(own).searchsorted(own) // len(own)
 
-    def knows_levels(self, values: Floats) -> None:
-        """Adds a category, as each level's share of positives in the other folds."""
-        codes, shares = pd.factorize(values[self.rows], use_na_sentinel=False)[0], np.empty(len(self.rows))
-        for fold in np.unique(self._folds):
-            known = self._folds != fold
-            rows, hits = (np.bincount(codes, known * one) for one in (1, self._labels))
-            shares[~known] = ((hits + self._labels.mean()) / (rows + 1))[codes[~known]]
-        self._columns.append((Feature(name="", column=""), shares))
+    def needs(self, added: Added, names: Collection[object], clear: float = CLEAR) -> bool:
+        """Whether, of these added features of its `rows`, the named ones help by so many standard errors."""
+        return self._gains(
+            self._with(added, names), self._with(added), least=MIN_GAIN * clear / CLEAR, clear=clear
+        )
 
-    def tries(self, features: Floats) -> bool:
-        """Adds these features of its `rows` if they clearly help, and says whether it did."""
-        before, columns = self._present, self._columns
-        self._columns = [*columns, *((Feature(name="", column=""), values) for values in features.T)]
-        if helps := self._gains(before, after := self._scores(self._folds)):
-            self._present = after
-        else:
-            self._columns = columns
-        return helps
+    def auprc(self, added: Added, without: Collection[object] = ()) -> float:
+        return Curve(self._labels, self._with(added, without), sample_weight=self._weights).auprc
 
-    @property
-    def auprc(self) -> float:
-        return Curve(self._labels, self._present, sample_weight=self._weights).auprc
+    def _with(self, added: Added, without: Collection[object] = ()) -> Floats:
+        names = tuple(name for name in added if name not in without)
+        if names not in self._known:
+            self._known[names] = self._scores(self._folds, added=[added[name] for name in names])
+        return self._known[names]
 
-    @cached_property
-    def _present(self) -> Floats:
-        return self._scores(self._folds)
-
-    def _scores(self, folds: Codes, periods: Codes | None = None, *, told: bool = False) -> Floats:
+    def _scores(
+        self, folds: Codes, periods: Codes | None = None, *, told: bool = False, added: Sequence[Floats] = ()
+    ) -> Floats:
         """Each row's log odds from the other folds' model, which starts at its period's log odds."""
         import xgboost  # slow to import, and most files need no trial
 
         periods = np.zeros_like(folds) if periods is None else periods
         limit = np.finfo(np.float32).max
-        matrix = np.column_stack([periods * float(told), *(values for _, values in self._columns)])
+        matrix = np.column_stack([periods * float(told), *(values for _, values in self._columns), *added])
+        kinds = ["q", *("q" if one.levels is None else "c" for one, _ in self._columns)]
         rows = xgboost.DMatrix(
             matrix.clip(-limit, limit),
             self._labels,
             base_margin=logit(np.bincount(periods, self._labels) / np.bincount(periods))[periods],
-            feature_types=["q", *("q" if one.levels is None else "c" for one, _ in self._columns)],
+            feature_types=kinds + ["q"] * (matrix.shape[1] - len(kinds)),
             enable_categorical=True,
             nthread=1,
         )
@@ -132,11 +124,11 @@ class Trial:
             scores[test] = model.predict(rows.slice(test), output_margin=True)
         return scores
 
-    def _gains(self, *scores: Floats, least: float = MIN_GAIN) -> bool:
+    def _gains(self, *scores: Floats, least: float = MIN_GAIN, clear: float = CLEAR) -> bool:
         before, after = (np.logaddexp(0, np.where(self._labels, -one, one)) for one in scores)
         gain, excess = np.sum(before - after), before - after - np.mean(before - after)
         error = np.sqrt(np.sum(np.bincount(self._owners, excess) ** 2))  # a group's rows err together
-        return bool(gain > max(least * before.sum(), CLEAR * error))
+        return bool(gain > max(least * before.sum(), clear * error))
 
 
 def _sample(dataset: Dataset, eligible: Flags, groups: Codes | None) -> Codes:

@@ -62,7 +62,7 @@ def test_periods_are_added_up_and_each_broken_limit_is_named():
     tables.results["fn"] = [5, 0, 0, 5, 5]  # so the mean recall is 0.78, and 75 of 90 are caught
     found = Answer(conclusions(tables)["data"][0])
     assert found.conclusion.expected.value == pytest.approx(75 / 90)
-    positives, caught, false_alarms = found.conclusion.catch
+    positives, caught, false_alarms, *_ = found.conclusion.catch
     assert (positives, caught.value, false_alarms.value) == pytest.approx(np.array([90, 75, 166]) / 2.509)
     assert (
         found.doubts[0]

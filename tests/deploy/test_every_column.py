@@ -176,3 +176,50 @@ def test_the_scop_example_gives_each_family_its_own_rows(tmp_path):
         ["d3,train,0,ik", "d1,train,1,acdef", "d2,test,0,gh"],
         ["d3,test,1,ik", "d2,train,0,gh"],
     ]
+
+
+def test_words_that_mark_a_few_positives_are_a_leak(tmp_path):
+    run_here(small_study(), tmp_path, remarks(4000, telling=(0.15, 0)))
+    assert threshgrid.open_run(tmp_path).leaks == {"data": ["note"]}
+
+
+@pytest.mark.parametrize("columns", [["note"], ["note", "d"]])
+def test_texts_that_differ_only_in_their_digits_stay_on_one_side(tmp_path, columns):
+    frame = remarks(500, telling=(0, 0)).loc[np.repeat(range(500), 4)].reset_index(drop=True)
+    frame = frame.assign(note=frame.note + " ref " + (10_000 + frame.index * 7919 % 9973).astype(str))
+    frame["d"] = np.random.default_rng(0).normal(size=len(frame))
+    assert run_here(small_study(), tmp_path, frame[[*columns, "y"]]).auc.mean() < 0.62
+
+
+def test_blank_rows_are_scored_if_training_had_them(tmp_path):
+    frame = remarks()[["note", "y"]].assign(number=range(1500))
+    frame.loc[(frame.y == 1) & (frame.number % 2 == 0), "note"] = None
+    assert (saved(tmp_path, frame).predict(frame).decision[frame.note.isna()] == 1).all()
+
+
+def test_an_empty_date_is_named_even_if_only_the_days_since_it_count(tmp_path):
+    frame, days = rare_events(1500, 200), pd.to_timedelta(np.arange(1500) // 5, "D")
+    frame["claimed"] = pd.Timestamp("2024-01-01") + days
+    frame["bought"] = frame.claimed - pd.to_timedelta(np.random.default_rng(0).integers(1, 4000, 1500), "D")
+    model = saved(tmp_path, frame, QUICK | {"data": {"label": "y", "time": "claimed"}})
+    with pytest.raises(threshgrid.InputError, match="'claimed' is empty"):
+        model.predict(frame.assign(claimed=None))
+    assert model.predict(frame.drop(columns="bought"), allow="bought").score.notna().all()
+
+
+def test_a_marker_in_training_hides_no_change_of_unit(tmp_path):
+    frame = rare_events(1500, 200).assign(a=lambda rows: np.exp(rows.a))
+    frame.loc[7, "a"] = 999_999_999
+    model = saved(tmp_path, frame)
+    assert model.predict(frame).caution.isna().all()
+    with pytest.raises(threshgrid.InputError, match="'a' is on another scale"):
+        model.predict(frame.assign(a=100 * frame.a))
+
+
+def test_check_is_not_passed_by_flagging_every_row_or_by_skipping_most(tmp_path):
+    model, new = saved(tmp_path, rare_events(1500, 200)), rare_events(600, 80, 1)
+    shifted = new.assign(a=new.a.clip(1) + 2.5, b=new.b.clip(1) + 1.5, c=new.c.clip(0))
+    with pytest.warns(UserWarning):
+        assert model.check(shifted).broken
+        unread = new.assign(a=new.a.astype(str).mask(new.index > 60, "x"))
+        assert model.check(unread, skip_bad_rows=True).broken

@@ -98,7 +98,7 @@ class Past:
 
     def _recoded(self, log: Floats, rows: Floats) -> Iterator[tuple[str, str]]:
         first = _first(rows)
-        if first - self._history.reach < self._history.start:
+        if first - self._history.windows[-1] < self._history.start:
             return
         earliest = rows[rows[:, TIME] < first + self._history.windows[0]]
         for name, (new, count) in self._strangers(log[log[:, TIME] < first], earliest):

@@ -320,7 +320,7 @@ def test_ids_and_free_text_are_neither_refused_nor_read_as_numbers(load, spell):
     cells = [spell(int(number)) for number in WHOLE]
     for repeats in (1, 4):
         kinds = {column.name: column.kind for column in load(frame_of(cells * repeats)).schema.columns}
-        has_words = any(word in cells[0] for word in ("@", "SW", " St", " rue ", "Called"))
+        has_words = any("Oak Ave" in cell for cell in cells)  # the others differ only in their numbers
         assert kinds.get("x") in ("text" if has_words else None, "categorical")
 
 

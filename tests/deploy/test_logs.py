@@ -1,0 +1,266 @@
+"""A log, from the run to the daily job."""
+
+import json
+
+import logs
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import average_precision_score
+from studies import command, plan_of, run_here
+
+import threshgrid
+from threshgrid import InputError
+from threshgrid.tasks.fitting.splits import ALL_ROWS, Splitter
+from threshgrid.tasks.judge.scorebook import Scorebook
+
+LOG = logs.payments()
+TRAIN, NEW = logs.before_and_after(LOG)
+WEEK = pd.Timedelta(days=7)
+DAILY = "top_per_day(3, by=card_id)"
+TREES = {"trees": {"estimator": "lightgbm", "form": "plain", "params": {"n_estimators": 40, "num_leaves": 8}}}
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+def study(techniques=("f_measure",), **data):
+    arms = {"classifiers": TREES, "ratios": ["original"], "iterations": 1, "techniques": list(techniques)}
+    return arms | {"data": {"label": "y", "label_delay": "7d"} | data}
+
+
+def dataset_of(tmp_path, frame, **data):
+    return plan_of(study(**data), tmp_path, frame).datasets["data"]
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    run_here(study(["f_measure", DAILY, "top_per_day(5)"]), path := tmp_path_factory.mktemp("run"), TRAIN)
+    return threshgrid.open_run(path)
+
+
+@pytest.fixture(scope="module")
+def folder(run, tmp_path_factory):
+    path = tmp_path_factory.mktemp("job")
+    run.fit().save(path / "model")
+    run.fit(technique=DAILY).save(path / "daily")
+    LOG.to_csv(path / "log.csv", index=False)
+    NEW.to_csv(path / "new.csv", index=False)
+    return path
+
+
+@pytest.fixture(scope="module")
+def model(folder):
+    return threshgrid.load_model(folder / "model")
+
+
+@pytest.fixture(scope="module")
+def scores(model):
+    return model.predict(NEW, history=TRAIN).score
+
+
+def test_history_finds_what_no_single_row_shows(tmp_path, model, scores):
+    assert {"earlier labels of shop", "earlier amount of card_id"} <= {
+        track.name for track in model.card.columns.history.tracks
+    }
+    run_here(study(history=False), tmp_path, TRAIN)
+    without = threshgrid.open_run(tmp_path).fit(anyway=True).predict(NEW).score
+    assert average_precision_score(NEW.y, scores) > 2 * average_precision_score(NEW.y, without)
+
+
+def test_a_row_gets_the_very_features_that_the_run_built(tmp_path, model):
+    dataset = dataset_of(tmp_path, TRAIN)
+    rows = np.arange(len(dataset.labels))
+    expected = model._predictor.model.score(dataset.features, rows)
+    np.testing.assert_array_equal(model.predict(TRAIN).score[: len(rows)], expected)
+
+
+def test_day_by_day_equals_at_once_with_or_without_overlap_and_order(model, scores):
+    for number, (day, today) in enumerate(NEW.groupby(NEW.paid_at.dt.floor("D"))):
+        log = LOG[LOG.paid_at < day + pd.Timedelta(hours=12 * (number % 3))]
+        log = log.assign(
+            y=log.y.mask(log.paid_at > day + pd.Timedelta(days=1) - WEEK, [0, np.nan][number % 2])
+        )
+        found = model.predict(today.drop(columns="y")[::-1], history=log.sample(frac=1, random_state=0))
+        np.testing.assert_array_equal(found.score[::-1], scores[today.index])
+
+
+def test_other_zones_spellings_and_pieces_give_the_same_scores(folder, scores, tmp_path, monkeypatch):
+    monkeypatch.setattr("threshgrid.tasks.data.formats.files.PIECE_CELLS", 2000)
+    local = LOG.paid_at.dt.tz_localize("UTC").dt.tz_convert("Europe/Berlin")
+    LOG.assign(paid_at=local, card_id=" " + LOG.card_id.str.lower()).to_csv(
+        tmp_path / "log.csv", sep=";", index=False
+    )
+    NEW[::-1].to_parquet(tmp_path / "new.parquet", index=False)
+    command(
+        "predict",
+        folder / "model",
+        tmp_path / "new.parquet",
+        "--history",
+        tmp_path / "log.csv",
+        "--out",
+        tmp_path / "out.parquet",
+    )
+    np.testing.assert_array_equal(pd.read_parquet(tmp_path / "out.parquet").score[::-1], scores)
+
+
+def test_a_service_scores_one_payment_at_a_time_and_adds_labels_as_they_come(model, scores, monkeypatch):
+    monkeypatch.setattr("threshgrid.deploy.past.MAX_ADDED", 50)
+    is_in = TRAIN.paid_at < NEW.paid_at[0] - WEEK
+    history = model.history(TRAIN.assign(y=TRAIN.y.where(is_in)))
+    waiting = TRAIN[~is_in].to_dict("records")
+    for place, payment in enumerate(NEW[:150].drop(columns="y").to_dict("records")):
+        while waiting[0]["paid_at"] < payment["paid_at"] - WEEK:
+            history.add(waiting.pop(0))
+        assert model.predict(payment, history=history).score.item() == scores[place]
+        history.add(payment)
+
+
+@pytest.mark.parametrize(
+    ("history", "problem"),
+    [
+        (None, "labels from"),
+        (TRAIN[:-200], "rows from"),
+        (TRAIN.drop(TRAIN.index[-900:-700]), "rows from"),
+        (TRAIN.drop(columns="y"), "labels from"),
+        (TRAIN.assign(card_id=TRAIN.card_id.str[1:]), "'card_id' are in no earlier row"),
+        (TRAIN.drop(columns="shop"), "lacks the column 'shop'"),
+    ],
+)
+def test_a_history_with_a_gap_stops_predict(model, history, problem):
+    with pytest.raises(InputError, match=problem):
+        model.predict(NEW, history=history)
+
+
+def test_without_a_delay_no_label_is_used_and_the_answer_says_what_they_would_add(tmp_path):
+    run_here(study(label_delay=None), tmp_path, TRAIN)
+    run = threshgrid.open_run(tmp_path)
+    assert "labels of shop raised AUPRC" in (first := " ".join(str(run.verdict).split())[:300])
+    assert "7d" in first
+    model = run.fit()
+    assert not model.card.columns.history.uses_labels
+    scores = model.predict(NEW.drop(columns="y")).score  # the end of the training log is enough
+    assert scores.equals(model.predict(NEW, history=LOG.assign(y=1)).score)
+    with pytest.raises(InputError, match=r"looks back on rows from .* `history`"):
+        model.predict(NEW[500:])
+    assert model.predict(NEW[500:], allow="paid_at").score.notna().all()
+    with pytest.raises(InputError, match="'card_id' is empty"):
+        model.predict(NEW.assign(card_id=None))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_log_whose_history_says_nothing_needs_none(tmp_path, seed):
+    random, log = np.random.default_rng(seed), logs.payments(seed, 6000)
+    log = log.assign(amount=random.lognormal(3, 1, len(log)).round(2))
+    risk = np.where(log.amount > 80, 0.4, 0.02) * np.where(log.shop < "S2", 2, 1)
+    run_here(study(), tmp_path, log.assign(y=1 * (random.random(len(log)) < risk)))
+    model = threshgrid.open_run(tmp_path).fit()
+    assert model.card.columns.history is None and model.predict(NEW[900:]).score.notna().all()
+
+
+def test_the_newest_labels_may_be_empty_or_0_but_no_older_one(tmp_path):
+    is_new = TRAIN.paid_at > TRAIN.paid_at.max() - WEEK
+    empty, zero = (dataset_of(tmp_path, TRAIN.assign(y=TRAIN.y.mask(is_new, gap))) for gap in (np.nan, 0))
+    np.testing.assert_array_equal(empty.features, zero.features)
+    np.testing.assert_array_equal(empty.log, zero.log)
+    assert len(empty.labels) == (~is_new).sum()
+    with pytest.raises(InputError, match=r"row 5.*older than the `label_delay`"):
+        dataset_of(tmp_path, TRAIN.assign(y=TRAIN.y.mask(is_new | (TRAIN.index == 5))))
+
+
+@pytest.mark.parametrize("changes", [{}, {"inner_folds": 2}, {"techniques": ["guarantee(fpr <= 0.1)"]}])
+def test_no_period_is_judged_with_a_label_that_had_not_arrived(tmp_path, changes):
+    arms = {"classifiers": TREES | {"linear": {}}, "blend": True} | changes
+    plan = plan_of(study() | arms, tmp_path, TRAIN)
+    run_here(study() | arms, tmp_path, TRAIN)
+    book, times, blend = Scorebook(plan.folder, plan.manifest), TRAIN.paid_at, plan.manifest.blends["data"]
+    splitter = Splitter(plan.datasets["data"], blend.recipe.splits, blend.recipe.seed)
+    for fold in range(splitter.splits.folds):
+        train, test = splitter.outer(0, fold)
+        tuning = book.read(blend, 0, fold, "out_of_fold").rows
+        assert times[test].min() - WEEK - pd.Timedelta(days=1) < times[train].max() < times[test].min() - WEEK
+        assert times[tuning].max() < times[test].min() - WEEK
+    rows = splitter.outer(0, ALL_ROWS).train
+    for known, tested in (*splitter.crossed(rows), *splitter.inner(rows), splitter.holdout(rows)):
+        assert not len(known) or times[known].max() < times[tested].min() - WEEK
+
+
+def test_settings_name_the_entities_or_keep_a_column_out(tmp_path):
+    def followed(**data):
+        history = dataset_of(tmp_path, TRAIN, **data).schema.history
+        return history and {name for track in history.tracks for name in track.entities}
+
+    assert followed(entities="SHOP") == {"shop"} and followed(drop="shop") == {"card_id"}
+    assert followed(features="amount", time="paid_at") is None and followed(history=False) is None
+    with pytest.raises(InputError, match="--time"):
+        dataset_of(tmp_path, TRAIN.drop(columns="paid_at"), label_delay=None, history=True)
+
+
+@pytest.mark.parametrize(("unit", "delay"), [("1s", "7d"), ("1h", "168")])
+def test_a_time_in_numbers_gives_a_history_too(tmp_path, unit, delay):
+    start = pd.Timestamp("1970-01-01") if unit == "1s" else logs.START
+    log = LOG.assign(paid_at=(LOG.paid_at - start) // pd.Timedelta(unit))
+    run_here(study(time="paid_at", label_delay=delay), tmp_path, log[: len(TRAIN)])
+    scores = threshgrid.open_run(tmp_path).fit().predict(log[len(TRAIN) :], history=log, reasons=1).score
+    assert average_precision_score(NEW.y, scores) > 0.45
+
+
+def test_a_reason_counts_the_shops_labelled_rows(model):
+    out = model.predict(NEW, history=TRAIN, reasons=1, top=60)
+    told = out.reason_1.str.extract(
+        r"shop: (\d+) of its (\d+) rows? in the (\d+) days? before (.*) w"
+    ).dropna()
+    assert len(told) > 5
+    for row, (hits, count, days, date) in told.iterrows():
+        end = NEW.paid_at[row] - WEEK
+        own = LOG[(LOG.shop == NEW.shop[row]) & LOG.paid_at.between(end - pd.Timedelta(days=int(days)), end)]
+        assert (own.y.sum(), len(own), end.floor("D")) == (int(hits), int(count), pd.Timestamp(date))
+
+
+def test_the_model_keeps_no_id_and_is_for_its_owner_alone(folder):
+    assert (folder / "model").stat().st_mode & 0o077 == 0
+    assert not any(b'"K12"' in path.read_bytes() for path in (folder / "model").iterdir())
+    assert json.loads((folder / "model/card.json").read_text())["columns"]["history"].get("start", 0) == 0
+
+
+def test_check_leaves_out_the_rows_that_are_too_new_for_a_label(model):
+    is_old = NEW.paid_at <= NEW.paid_at.max() - WEEK
+    found = model.check(NEW.assign(y=NEW.y * is_old), history=TRAIN)
+    assert found.labelled_rows == is_old.sum() and not found.broken
+    assert f"leaves out the {(~is_old).sum():,} rows" in found.notices[-1]
+    assert model.check(NEW, history=TRAIN, label_delay=0).labelled_rows == len(NEW)
+    assert model.check(NEW[:300], history=LOG).labelled_rows == 300
+    with pytest.raises(InputError, match="too new"):
+        model.check(NEW[:300], history=TRAIN)
+
+
+def test_the_daily_queue_has_each_days_most_urgent_cards(folder, scores):
+    job = (folder / "daily", folder / "new.csv", "--history", folder / "log.csv")
+    command("predict", *job, "--queue", "--reasons", 1, "--out", folder / "queue.csv")
+    queue = pd.read_csv(folder / "queue.csv")
+    cards = scores.groupby([NEW.paid_at.dt.strftime("%Y-%m-%d"), NEW.card_id]).max()
+    expected = cards.groupby(level=0, group_keys=False).nlargest(3)
+    np.testing.assert_allclose(queue.score, expected)
+    assert list(queue.day) == list(expected.index.get_level_values(0))
+    assert (
+        list(queue["rank"]) == [1, 2, 3] * queue.day.nunique()
+        and not queue.duplicated(["day", "card_id"]).any()
+    )
+    found = json.loads(command("check", *job, "--json").stdout)
+    assert found["counted"] == "case" and not found["broken"]
+
+
+def test_the_answer_gives_a_daily_rules_precision_and_recall(run, folder):
+    daily = threshgrid.load_model(folder / "daily")
+    assert "Each day, review the 3 values of card_id" in repr(daily) and "On a usual day" in repr(daily)
+    assert 0.2 < daily.card.expected.means["precision"] < 1 and 0.2 < daily.card.expected.means["tpr"] < 1
+    results = run.results.query("technique == 'top_per_day(5)'")
+    tested_days = results[["tp", "fp", "fn", "tn"]].sum(axis=None) / len(TRAIN) * 88
+    assert (results.tp + results.fp).sum() == pytest.approx(5 * tested_days, rel=0.05)
+    assert daily.predict(NEW.iloc[0].to_dict(), history=TRAIN).decision.isna().all()
+    command("report", run.path)
+    command("export", run.path, "--technique", DAILY, "--out", folder / "tested.csv")
+
+
+def test_a_daily_rule_needs_dates(tmp_path):
+    with pytest.raises(InputError, match="each row's date"):
+        plan_of(study([DAILY], label_delay=None), tmp_path, TRAIN.drop(columns="paid_at"))
