@@ -88,7 +88,16 @@ def wide(scratch: Path) -> None:
     label = random.random(200_000) < np.where(numbers[0] % 50 == 0, 0.4, 0.01)
     frame = pd.DataFrame({f"kind_{place}": codes(column) for place, column in enumerate(numbers)})
     frame.assign(y=label).to_parquet(scratch / "wide.parquet")
-    usage = measure(THRESHGRID, "run", scratch / "wide.parquet", "--label", "y", "--out", scratch / "wide")
+    usage = measure(
+        THRESHGRID,
+        "run",
+        scratch / "wide.parquet",
+        "--label",
+        "y",
+        "--out",
+        scratch / "wide",
+        sums_memory=True,
+    )
     took = f"{usage.memory / 1e9:.2f} GB in all processes, and {usage.core_seconds:.0f} core-seconds"
     finding("200,000 rows of 30 categories with 10,000 levels", took, "2 GB", usage.memory < 2e9)
 

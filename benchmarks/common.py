@@ -21,20 +21,22 @@ class Usage:
     core_seconds: float = 0.0  # of the command and all that it started
     driver_memory: int = 0
     worker_memory: int = 0  # the most that any one child held by itself, not counting mapped files
-    memory: int = 0  # the most that all processes held together, not counting mapped files
+    memory: int = 0  # the most that all processes held together, with each shared page counted once
 
 
-def measure(*command: object) -> Usage:
+def measure(*command: object, sums_memory: bool = False) -> Usage:
     usage, cpu_before, started = Usage(), _cpu_of_children(), time.perf_counter()
     with tempfile.TemporaryFile("w+") as log:
         process = psutil.Popen(list(map(str, command)), cwd=ROOT, stdout=log, stderr=log)
         while process.poll() is None:
             with suppress(psutil.Error):
                 usage.driver_memory = max(usage.driver_memory, process.memory_info().rss)
-                family = (one.memory_info() for one in (process, *process.children(recursive=True)))
-                own = [memory.rss - memory.shared for memory in family]
-                usage.worker_memory = max([usage.worker_memory, *own[1:]])
-                usage.memory = max(usage.memory, sum(own))
+                children = process.children(recursive=True)
+                for child in (child.memory_info() for child in children):
+                    usage.worker_memory = max(usage.worker_memory, child.rss - child.shared)
+                if sums_memory:
+                    together = sum(one.memory_full_info().pss for one in (process, *children))
+                    usage.memory = max(usage.memory, together)
             with suppress(psutil.TimeoutExpired):
                 process.wait(WATCH_EVERY_SECONDS)
         usage.seconds, usage.core_seconds = time.perf_counter() - started, _cpu_of_children() - cpu_before

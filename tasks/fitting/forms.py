@@ -88,7 +88,7 @@ class FormedRows:
         for (left, right), operation in product(combinations(numbers[:COMBINED_NUMBERS], 2), OPERATIONS):
             yield Formula(left, operation, right)
         crossed = dict.fromkeys([*pairs, *combinations(categories[:CROSSED_CATEGORIES], 2)])
-        yield from (self._share(*pair) for pair in crossed)
+        yield from (self._share(*pair) for pair in crossed if self._repeats(pair))
         for deviation in self._deviations(categories[:COMPARED]):
             yield from (deviation, replace(deviation, signed=True))
 
@@ -118,6 +118,10 @@ class FormedRows:
     def _some_of_each_class(self, most: int) -> Rows:
         classes = np.flatnonzero(self._labels), np.flatnonzero(~self._labels)
         return np.concatenate([members[:: len(members) // most + 1] for members in classes])
+
+    def _repeats(self, places: tuple[int, ...]) -> bool:
+        """Whether rows share their levels in these categories often enough for a share to say anything."""
+        return 2 * len(pd.unique(level_keys(self._features, places))) <= len(self._features)
 
     def _has_many_levels(self, place: int) -> bool:
         return len(self._levels[place][0]) > MANY_LEVELS
@@ -214,7 +218,8 @@ class FormedRows:
         return term
 
     def _matrix(self, terms: Sequence[Term], positions: Rows, dtype: type[np.floating]) -> Matrix:
-        features = self._features.T.take(positions, axis=1).T
+        is_whole = np.array_equal(positions, np.arange(len(self._rows)))
+        features = self._features if is_whole else self._features.T.take(positions, axis=1).T
         matrix = np.empty((len(positions), len(terms)), dtype=dtype, order="F")
         for index, term in enumerate(terms):
             own = self._own.get(id(term))
