@@ -76,6 +76,7 @@ def train(
     sample_seed = derive_seed(recipe.seed, "sample", recipe.ratio, *coordinates)
     training = _training_rows(dataset, recipe, rows, learner)
     sample, encoder = draw_sample(training, recipe.sampler, recipe.ratio, sample_seed), training.encoder
+    del training  # its copies of the rows would add to the learner's
 
     row_weights = None if dataset.weights is None else values_at(dataset.weights, sample.rows, sample.labels)
     if row_weights is not None and recipe.conventions.scales_weights:

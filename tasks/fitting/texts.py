@@ -79,7 +79,9 @@ def _fit_text(dataset: Dataset, place: int, rows: Rows, parts: Sequence[Split]) 
     scores = np.where(np.isnan(dataset.features[:, place]), np.nan, 0.0)
     untold = TextFit("", scores.copy())
     for known, tested in parts:
-        scores[rows[tested]] = text_scores(cells.take(rows[tested]), fitted(known))
+        found, is_tested, rest = fitted(known), np.isin(sample, tested), rows[np.setdiff1d(tested, sample)]
+        scores[rows[sample[is_tested]]] = grams[is_tested] @ found[:-1] + found[-1]
+        scores[rest] = text_scores(cells.take(rest), found)
     if len(dataset.schema.columns) > 1 and not _beats_chance(scores[rows[is_filled]], labels[is_filled]):
         return untold
     stored, others = packed(fitted(sample)), np.setdiff1d(np.arange(len(scores)), rows)
