@@ -115,7 +115,7 @@ def trial(source: str, seed: int, out: Path) -> dict:
 
 
 def _deploy(out: Path, technique: str, new: pd.DataFrame) -> tuple:
-    model = threshgrid.open_run(out).fit(technique=technique)
+    model = threshgrid.open_run(out).fit(technique=technique, anyway=True)
     with warnings.catch_warnings(action="ignore"):  # of drift, which is the point here
         return model.card, model.predict(new)["decision"] == 1
 

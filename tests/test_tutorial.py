@@ -10,16 +10,28 @@ from sklearn.metrics import roc_auc_score
 from studies import ROOT, THRESHGRID
 
 
-def test_the_tutorial_runs_as_written(tmp_path):
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    for name in ("tasks", "cluster", "threshold"):
-        (tmp_path / f"{name}.py").write_text("raise SystemExit('the user\\'s own module was imported')")
-    script = "\n".join(re.findall(r"```sh\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL))
+def follow(page, folder):
+    """Runs the page's commands."""
+    shutil.copytree(ROOT / "examples", folder / "examples", ignore=shutil.ignore_patterns("scop"))
+    script = "\n".join(re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL))
     path = os.pathsep.join([str(Path(THRESHGRID).parent), os.environ["PATH"]])
     done = subprocess.run(
-        ["bash", "-ec", script], cwd=tmp_path, env=os.environ | {"PATH": path}, capture_output=True, text=True
+        ["bash", "-ec", script], cwd=folder, env=os.environ | {"PATH": path}, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
+    return done
+
+
+def test_the_daily_job_runs_as_written(tmp_path):
+    done = follow("logs.md", tmp_path)
+    assert list(pd.read_csv(tmp_path / "runs/shop/queue.csv")["rank"]) == [1, 2, 3]
+    assert "The promise holds" in done.stdout and "The check leaves out" in done.stderr
+
+
+def test_the_tutorial_runs_as_written(tmp_path):
+    for name in ("tasks", "cluster", "threshold"):
+        (tmp_path / f"{name}.py").write_text("raise SystemExit('the user\\'s own module was imported')")
+    done = follow("tutorial.md", tmp_path)
     assert "30 already done and 0 to train" in done.stderr
     card = json.loads((tmp_path / "runs/claims-model/card.json").read_text())
     assert card["technique"] == "expected_cost(fp=150, fn=Amount) if flagged <= 0.1"

@@ -118,7 +118,7 @@ class _Trials:
         }
 
     def helpful(self, tracks: Sequence[Track], beside: Sequence[Track] = ()) -> list[Track]:
-        """All tracks of the entities whose past tells something, provided that this clearly helps.
+        """The tracks that tell something, with their entities' rows and amounts, if that clearly helps.
 
         Labels must help on their own account, as a model that uses them needs more of its user.
         """
@@ -132,7 +132,7 @@ class _Trials:
         return [
             track
             for track in tracks
-            if track in telling or (track.kind != "outcomes" and entities >= set(track.entities))
+            if track in telling or (track.kind in ("activity", "amount") and track.entities[0] in entities)
         ]
 
     def spent_ids(self, kept: Sequence[Track]) -> set[str]:

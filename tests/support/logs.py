@@ -1,34 +1,13 @@
 """Made-up logs, in which a row says little and its past says much. Each is in order of time."""
 
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 
-START = pd.Timestamp("2025-03-01")
-
-
-def spells(random, owners, share, length, days, day, owner):
-    """Which rows fall in the one bad spell that a share of the owners have."""
-    starts = np.where(random.random(owners) < share, random.uniform(-length, days, owners), np.nan)
-    return (day - starts[owner] >= 0) & (day - starts[owner] < length)
-
-
-def payments(seed=0, rows=12_000, days=110):
-    """Shops are skimmed for a month, and stolen cards pay large sums for ten days."""
-    random, cards, shops = np.random.default_rng(seed), rows // 60, rows // 120
-    day = np.sort(days * random.random(rows))
-    card, shop = random.integers(cards, size=rows), random.integers(shops, size=rows)
-    is_skimmed = spells(random, shops, 0.15, 30, days, day, shop) & (random.random(rows) < 0.7)
-    is_stolen = spells(random, cards, 0.3, 10, days, day, card) & (random.random(rows) < 0.5)
-    size = random.normal(3.5, 1, cards)[card] + random.normal(0, 0.25, rows) + 1.5 * is_stolen
-    return pd.DataFrame(
-        {
-            "paid_at": (START + pd.to_timedelta(day, "D")).floor("s"),
-            "card_id": [f"K{number}" for number in card],
-            "shop": [f"S{number}" for number in shop],
-            "amount": np.exp(size).round(2),
-            "y": (is_skimmed | is_stolen).astype(int),
-        }
-    )
+EXAMPLE = runpy.run_path(str(Path(__file__).parents[2] / "examples/payments.py"))
+START, payments, spells = EXAMPLE["START"], EXAMPLE["payments"], EXAMPLE["spells"]
 
 
 def transfers(seed=0, rows=60_000, days=200):

@@ -145,6 +145,7 @@ def predict(
         summarize(f"Wrote {amount(written, 'row')} to {out}: {flagged}.")
     else:
         summarize(f"Wrote the {amount(written, 'most urgent row')} to {out}.")
-    summarize(batch.alerts.describe())
+    if not predictor.technique.keys:
+        summarize(batch.alerts.describe())
     if surprise := batch.surprise():
         print_stderr(surprise, style="yellow")

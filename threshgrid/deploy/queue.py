@@ -75,7 +75,8 @@ def _frame(
         **batch.predictor.cautions(scores.far_out[rows]),
     }
     if isinstance(technique := batch.predictor.technique, TopPerDay):
-        own["day"] = pd.to_datetime(piece.costs[DAYS][rows], unit="D").strftime("%Y-%m-%d")
+        days = pd.to_datetime(piece.costs[DAYS][rows], unit="D").strftime("%Y-%m-%d")
+        own = dict.fromkeys(["row", *scores.columns]) | {"day": days} | own
         own["rank"] = pd.array(own["rank"], "Int64")
         ids = [*ids, table.find(technique.by)] if technique.by else ids
     copied = {name: table.written(table.find(name, "--ids")).to_pandas() for name in ids}

@@ -81,7 +81,8 @@ def check_lines(check: Check) -> Iterator[Line]:
         yield from (Line("  " + "   ".join(map(str.ljust, row, widths)).rstrip()) for row in rows)
     if check.money:
         yield Line(money_text(check.money))
-    yield Line(check.alerts.describe(), "yellow" if check.alerts.is_far else None)
+    if check.counted == "row":
+        yield Line(check.alerts.describe(), "yellow" if check.alerts.is_far else None)
     yield Line("These columns have shifted:" if check.shifts else "No column has clearly shifted.")
     yield from (Line(f"  {column} {change}.") for column, change in check.shifts[:MAX_SHIFTS])
     if len(check.shifts) > MAX_SHIFTS:
