@@ -114,8 +114,8 @@ def quality(data: Path, scratch: Path) -> None:
 def windows(rows: int) -> tuple[float, int]:
     """The seconds and the peak bytes of a process that builds every feature of two entities."""
     random = np.random.default_rng(0)
-    log = np.empty((rows, 5), order="F")
-    for place, limit in enumerate((180 * DAY, rows // 100, rows // 500, 100_000, 2)):
+    log = np.empty((rows, 6), order="F")
+    for place, limit in enumerate((180 * DAY, rows // 100, rows // 500, 100_000, rows, 2)):
         log[:, place] = random.integers(limit, size=rows)
     kinds = (("activity", ""), ("amount", "amount"), ("outcomes", ""))
     history = History(

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from threshgrid.tasks.data import dates
@@ -18,7 +19,7 @@ from threshgrid.tasks.data.labels import label_of
 from threshgrid.tasks.data.new_numbers import read_new_numbers
 from threshgrid.tasks.data.numbers import read_numbers
 from threshgrid.tasks.data.schema import Schema
-from threshgrid.tasks.data.table import BadCells, Table
+from threshgrid.tasks.data.table import BadCells, Cells, Table
 from threshgrid.tasks.data.text import text_scores, unpacked
 from threshgrid.tasks.data.tracks import DAY, History, Timeline
 from threshgrid.tasks.errors import InputError, suggest
@@ -81,7 +82,9 @@ class NewRows:
         labels = np.full(len(self.table), np.nan)
         if label and history.uses_labels:
             labels = self._read(label, lambda table: replace(self, table=table).labels(label), bad)
-        return log_of(history, partial(self._column, bad=bad), labels)
+        ids = self.names.get(history.row_id or "")
+        rows = row_keys(self.table.text(ids)) if ids else np.full(len(self.table), np.nan)
+        return log_of(history, partial(self._column, bad=bad), rows, labels)
 
     def times(self, bad: Flags | None = None) -> Floats:
         """When each row happened, in ticks."""
@@ -96,7 +99,7 @@ class NewRows:
         own = self.table.find(timeline.column.name if name == DAYS else name.removeprefix(CASES), "technique")
         if name != DAYS:
             return read_new_column(self.table, own, Column(name=own, kind="entity"), None)[0]
-        days = self.times(bad) // DAY
+        days = replace(self, table=_on_local_clock(self.table, own, timeline.column)).times(bad) // DAY
         if bad is None:
             remedy = "Fill it in. To set such rows aside, pass --skip-bad-rows."
             self.table.refuse(own, np.isnan(days), "leaves its row without a day", remedy)
@@ -189,14 +192,23 @@ def features_of(column: Column, read: Callable[[Column], list[Any]]) -> list[Any
     return [*values, *(days - read(start)[0] for start in column.since)]
 
 
+def row_keys(ids: Cells) -> Floats:
+    """A hash of each row's id that fits a float. Zeros before a number, and its .0, do not count."""
+    plain = pc.replace_substring_regex(pc.utf8_lower(ids), r"^0*(\d+?)(?:\.0+)?$", r"\1").fill_null("")
+    hashes = pd.util.hash_array(np.asarray(plain, dtype=object), categorize=False) >> np.uint64(11)
+    return np.where(np.asarray(ids.is_valid()), hashes, np.nan)
+
+
 def ticks_of(timeline: Timeline, read: Callable[[Column], list[Any]]) -> Floats:
     return np.asarray(np.rint(read(timeline.column)[0] * timeline.ticks))
 
 
-def log_of(history: History, read: Callable[[Column], list[Any]], labels: Floats | float) -> Floats:
+def log_of(
+    history: History, read: Callable[[Column], list[Any]], rows: Floats, labels: Floats | float
+) -> Floats:
     """Rows as a log. `read` gives any one column's values."""
     sources = (read(column)[0] for column in history.sources)
-    return np.vstack([ticks_of(history.timeline, read), *sources, labels]).T
+    return np.vstack([ticks_of(history.timeline, read), *sources, rows, labels]).T
 
 
 def read_new_column(table: Table, name: str, column: Column, trained_separator: str | None) -> list[Floats]:
@@ -213,6 +225,16 @@ def read_new_column(table: Table, name: str, column: Column, trained_separator: 
     if column.kind == "text":
         return [text_scores(table.text(name), unpacked(column.weights or ""))]
     return dates.read_new_dates(table, name, column)
+
+
+def _on_local_clock(table: Table, name: str, column: Column) -> Table:
+    """The table with that column's times as its own zones' clocks showed them."""
+    cells = table.columns[name]
+    if pa.types.is_timestamp(cells.type) and cells.type.tz:
+        cells = pc.local_timestamp(cells)
+    elif pa.types.is_string(cells.type) and column.kind == "date" and not column.date_format:
+        cells = pc.replace_substring_regex(cells, r"(:\d\d(?:[.,]\d+)?) ?[-+]\d\d(?::?\d\d)?\s*$", r"\1")
+    return replace(table, columns=table.columns | {name: cells})
 
 
 def _named_by_place(schema: Schema, table: Table) -> Table:

@@ -1,7 +1,7 @@
 """What each row's entities did before it. The run and a saved model both get their features here.
 
 A *log* is a matrix with a row for each row of a file, and a column for each of `History.columns`, and then
-the label. A gap is NaN.
+for a hash of the row's own id, and for its label. A gap is NaN.
 """
 
 from collections.abc import Iterator, Sequence
@@ -18,7 +18,8 @@ from threshgrid.tasks.data.design import row_hashes
 from threshgrid.tasks.data.tracks import History, Track
 from threshgrid.tasks.words import amount
 
-TIME, LABEL = 0, -1  # columns of a log
+TIME, ROW, LABEL = 0, -2, -1  # columns of a log
+SECOND = 1000
 PART_ROWS = 200_000  # that are worked on at once
 MIN_COVERED = 0.2  # of a window
 DIGITS = 5  # that are kept of a typical amount
@@ -52,20 +53,33 @@ def history_features(history: History, log: Floats, asked: Codes) -> NDArray[np.
     return features
 
 
-def merged(log: Floats, more: Floats) -> tuple[Floats, Codes]:
+def merged(history: History, log: Floats, more: Floats, *, corrects: bool = False) -> tuple[Floats, Codes]:
     """The rows of both logs, with those that both have only once, and where those of `more` now stand.
 
-    Of two labels the positive one counts, as a 0 may only mean that none had arrived.
+    Of two labels the positive one counts, as a 0 may only mean that none had arrived. If `more` `corrects`
+    the log, its own does.
     """
-    overlap = np.flatnonzero(log[:, TIME] >= np.fmin.reduce(more[:, TIME], initial=np.inf))
-    _, own, twins = np.intersect1d(_identities(log[overlap]), _identities(more), return_indices=True)
+    is_named = not (np.isnan(log[:, ROW]).any() or np.isnan(more[:, ROW]).any())
+    since = -np.inf if is_named else np.fmin.reduce(more[:, TIME], initial=np.inf) - SECOND
+    overlap = np.flatnonzero(log[:, TIME] >= since)
+    identities = (_identities(history, rows, is_named=is_named) for rows in (log[overlap], more))
+    _, own, twins = np.intersect1d(next(identities), next(identities), return_indices=True)
     is_new = np.ones(len(more), dtype=bool)
     is_new[twins] = False
     places, both = len(log) + is_new.cumsum() - 1, np.vstack([log, more[is_new]])
     places[twins] = overlap[own]
-    labels = np.fmax(both[places, LABEL], more[:, LABEL])
-    both[places], both[places, LABEL] = more, labels
+    old, new = both[places, LABEL], more[:, LABEL]
+    both[places] = more
+    both[places, LABEL] = np.where(corrects & ~np.isnan(new), new, np.fmax(old, new))
     return both, places
+
+
+def without_repeats(log: Floats) -> Floats:
+    """The log with only the last of the rows with one id and time, as a row may return with its label."""
+    if len(log) < 2 or np.isnan(log[:, ROW]).all():
+        return log
+    is_repeated = pd.Index(row_hashes(log[:, [TIME, ROW]].T)).duplicated("last")
+    return log[~is_repeated | np.isnan(log[:, ROW])]
 
 
 def track_in_words(history: History, track: Track, features: Floats, time: float) -> str:
@@ -93,9 +107,15 @@ def track_in_words(history: History, track: Track, features: Floats, time: float
     return f"{who}: {track.amount} is {against} its mean of {firsts[at]:.4g} in the last {window}"
 
 
-def _identities(log: Floats) -> NDArray[np.uint64]:
-    """A hash of each row but its label. Equal rows are told apart by how many came before."""
-    hashes = row_hashes([log[:, TIME], *log[:, 1:LABEL].T.astype(np.float32).astype(np.float64)])
+def _identities(history: History, log: Floats, *, is_named: bool) -> NDArray[np.uint64]:
+    """A hash of each row, as other files would have it too. Equal ones are told apart by their turn."""
+    columns = [log[:, place] for _, place in history.entities]
+    if is_named:
+        columns.append(log[:, ROW])
+    else:
+        columns.append(log[:, TIME] // (SECOND if history.timeline.has_days else 1))
+        columns.extend(log[:, len(columns) : ROW].T.astype(np.float32).astype(np.float64))
+    hashes = row_hashes(columns)
     order = np.argsort(hashes, kind="stable")
     hashes[order] += (np.arange(len(log)) - hashes[order].searchsorted(hashes[order])).astype(np.uint64)
     return hashes
@@ -151,14 +171,14 @@ def _unit(column: Column) -> float:
 
 def _features(history: History, track: Track, log: Floats, sums: Sums) -> list[Any]:
     """The track's features of these rows, in the order of `History.features`."""
-    counts, longest = sums.totals[..., 0], history.windows[-1]
-    means = sums.totals[..., 1] / np.where(counts, counts, np.nan)
+    (rows, totals), longest = np.moveaxis(sums.totals, 2, 0), history.windows[-1]
+    means = totals / np.where(rows, rows, np.nan)
     # Where a window starts before the log does, its count is scaled up, or is missing if little is covered.
     covered = (log[:, TIME] - history.lag(track) - history.start) / np.array(history.windows)[:, None]
     covered = np.where(covered >= MIN_COVERED, np.minimum(covered, 1), np.nan)
     if track.kind == "outcomes":
-        return [sums.totals[..., 1] / covered, means]
-    counts = counts / covered
+        return [totals / covered, means]
+    counts = rows / covered
     is_recent, is_absent = sums.idle <= longest, (counts[-1] == 0) & (covered[-1] == 1)
     if track.kind == "pair":
         return [np.select([sums.idle <= history.memory, is_absent], [0, 1], np.nan)]

@@ -17,7 +17,7 @@ from threshgrid.tasks.data.categories import UNSEEN, KnownLevels, entity_key
 from threshgrid.tasks.data.column import Column
 from threshgrid.tasks.data.dataset import Floats
 from threshgrid.tasks.data.dates import ENDLESS, PARTS
-from threshgrid.tasks.data.encode import features_of, log_of
+from threshgrid.tasks.data.encode import features_of, log_of, row_keys
 from threshgrid.tasks.data.labels import label_of
 from threshgrid.tasks.data.numbers import MAX_FEATURE, numeric_markers
 from threshgrid.tasks.data.schema import Schema
@@ -52,7 +52,9 @@ class RecordReader:
         label = np.nan if _is_gap(given) or not history.uses_labels else label_of(self._schema, text)
         with suppress(KeyError, UnicodeError):
             if np.isnan(label) or (label != UNSEEN and text not in (*MISSING, *self._markers)):
-                return log_of(history, partial(self._column, record), label)
+                named = record.get(history.row_id or "")
+                row = row_keys(pa.array([None if _is_gap(named) else str(named).strip()], pa.string()))
+                return log_of(history, partial(self._column, record), row, label)
         return None
 
     def costs(self, record: Mapping[str, Any], names: Sequence[str]) -> dict[str, Floats] | None:

@@ -23,6 +23,10 @@ def newest(times: NDArray[np.float64]) -> float:
     return float(times[times <= last + (last - first) / 4].max())
 
 
+def oldest(times: NDArray[np.float64]) -> float:
+    return -newest(-times)
+
+
 class Timeline(Frozen):
     """The column that says when a row happened. Times are whole ticks, so their differences are exact."""
 
@@ -71,15 +75,20 @@ class History(Frozen):
     """The features that a row gets from earlier rows. Lengths and times are in ticks."""
 
     timeline: Timeline
-    sources: tuple[Column, ...]  # the entities and amounts
+    sources: tuple[Column, ...]  # the entities, and then the amounts
     tracks: tuple[Track, ...]
     windows: tuple[float, ...]  # rising
     start: float = 0  # of the training log
-    pauses: tuple[float, float] = (0, 0)  # the longest without a row, or a negative label, that is no gap
+    row_id: str | None = None  # the column that tells each row from all others, if there is one
 
     @property
     def columns(self) -> tuple[Column, ...]:
         return self.timeline.column, *self.sources
+
+    @property
+    def entities(self) -> list[tuple[str, int]]:
+        """Each entity's name, and its place among the columns."""
+        return [(column.name, place) for place, column in enumerate(self.columns) if column.kind == "entity"]
 
     @property
     def uses_labels(self) -> bool:

@@ -1,6 +1,6 @@
 """Whose earlier rows to follow, and what in them tells about the label."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations
 
@@ -9,19 +9,18 @@ import pandas as pd
 
 from threshgrid.tasks.data.column import Column
 from threshgrid.tasks.data.dataset import MANY_LEVELS, UNDATED, Codes, Dataset, Floats
-from threshgrid.tasks.data.history import LABEL, TIME, history_features
+from threshgrid.tasks.data.history import LABEL, ROW, TIME, history_features
 from threshgrid.tasks.data.limits import refuse_too_many_cells
 from threshgrid.tasks.data.reshape import as_ids
 from threshgrid.tasks.data.schema import DROPPED, NOT_LISTED
 from threshgrid.tasks.data.settings import DataSettings
-from threshgrid.tasks.data.tracks import DAY, History, Timeline, Track, newest
+from threshgrid.tasks.data.tracks import DAY, History, Timeline, Track, newest, oldest
 from threshgrid.tasks.digest import digest
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.fitting.importance import information
-from threshgrid.tasks.screening.delay import waiting_rows
 from threshgrid.tasks.screening.entities import repeating_columns
 from threshgrid.tasks.screening.findings import SplitChoice
-from threshgrid.tasks.screening.timing import file_rows, file_times, unlabelled_rows
+from threshgrid.tasks.screening.timing import file_rows, file_times
 from threshgrid.tasks.screening.trial import Added, Trial
 from threshgrid.tasks.words import listed
 
@@ -36,8 +35,6 @@ LONGEST = 0.4  # of the log's span
 SURPRISE = 28  # a G statistic with nine degrees of freedom, which chance gives once in 1,000
 SOME = 1.5  # standard errors, by which an id must add to its history
 PERIODS = 6
-PAUSE = 1.9  # times a long pause. At 2, a log of dates could lack a whole day
-SHORT_PAUSE = 1 / 24  # of the shortest window
 
 
 def with_history(
@@ -54,14 +51,17 @@ def with_history(
         return _without(dataset, settings, f"dates or numbers with {MIN_TIMES} times or more", "--time")
     if not (entities := _entities(read, dataset, settings)):
         return _without(dataset, settings, "things that recur, such as cards", "`entities`")
+    if settings.weight or settings.prevalence or split.oversampled:
+        why = "This file is a sample, so it gets no history: which rows it has tells of their labels."
+        if is_asked:
+            raise InputError(f"{why} Use the whole log, without `weight`, `prevalence` or `copies`.")
+        schema = dataset.schema.model_copy(update={"notes": (why, *dataset.schema.notes)})
+        return replace(dataset, schema=schema), ""
 
     times = file_times(dataset)
-    is_waiting = waiting_rows(times, timeline.delay)
-    is_logged = unlabelled_rows(dataset) | is_waiting  # copies that were dropped are no rows of the log
-    is_logged[dataset.positions] = True
     windows = _windows(timeline, np.unique(times[dataset.positions[dataset.times != UNDATED]]))
     own, delay = times[dataset.positions], timeline.delay or windows[-2:][0]
-    is_warm = own >= min(np.nanmin(own) + delay + windows[-1], np.nanmedian(own))
+    is_warm = own >= min(oldest(own) + delay + windows[-1], np.nanmedian(own))
     trial = Trial(dataset, is_warm, entities, dataset.groups if split.entities else None)
     amounts, salt = _amounts(dataset, entities, trial.rows), digest(np.nansum(times), len(times))
     # If whole entities are held out, their earlier labels would let in what the split keeps out.
@@ -71,12 +71,12 @@ def with_history(
         sources=(*(Column(name=name, kind="entity", salt=salt) for name in entities), *amounts),
         tracks=tuple(tracks),
         windows=windows,
-        start=float(np.nanmin(own)),
+        start=oldest(own),
+        row_id=_row_id(read),
     )
     rows = file_rows(replace(dataset, schema=dataset.schema.model_copy(update={"history": history})))
     log = rows.log(None, bad=np.zeros(len(times), dtype=bool))
     log[dataset.positions, LABEL] = dataset.labels
-    log[~is_logged, TIME] = np.nan
 
     if not split.entities:
         trial.in_time(dataset.times)
@@ -88,6 +88,19 @@ def with_history(
         return dataset, hint
     stated = {read.schema.match(name) for name in (*settings.categorical, *(settings.features or ()))}
     return _extended(as_ids(dataset, found.spent_ids(kept) - stated), history, kept, log), hint
+
+
+def with_followed_ids(dataset: Dataset, followed: Collection[str]) -> Dataset:
+    """The data set with those ids as categories too, so that one which gives the label away is seen."""
+    assert dataset.source is not None
+    columns, features = list(dataset.schema.columns), [dataset.features]
+    for name in sorted(set(followed) - dataset.schema.sources.keys()):
+        codes, levels = pd.factorize(dataset.source.text(name).take(dataset.positions).to_pandas())
+        columns.append(Column(name=name, kind="categorical", levels=tuple(levels)))
+        features.append(np.where(codes < 0, np.nan, codes)[:, None])
+    if len(features) == 1:
+        return dataset
+    return replace(dataset, schema=dataset.schema.with_columns(columns), features=np.hstack(features))
 
 
 def warm_up(dataset: Dataset) -> int:
@@ -153,9 +166,9 @@ class _Trials:
             f"{delay:g}" if not timeline.has_days else f"{delay:g}d" if delay >= 1 else f"{24 * delay:g}h"
         )
         return (
-            f"A better model is in reach: in a trial, the {listed([track.name for track in more])} raised "
-            f"AUPRC from {before:.2f} to {after:.2f}. To use them, say how long labels take to "
-            f"arrive. The trial assumed --label-delay {option}."
+            f"A better model is in reach. In a trial, the {listed([track.name for track in more])} raised "
+            f"the average precision (AUPRC) from {before:.2f} to {after:.2f}. To use them, say how long "
+            f"labels take to arrive. The trial assumed --label-delay {option}."
         )
 
     def _with(self, *tracks: Track) -> Added:
@@ -257,7 +270,7 @@ def _extended(dataset: Dataset, tried: History, tracks: Sequence[Track], log: Fl
         if one.name in names
     )
     history = tried.model_copy(update={"timeline": timeline, "sources": sources, "tracks": tuple(tracks)})
-    log = log[:, [TIME, *(tried.place_of(column.name) for column in sources), LABEL]]
+    log = log[:, [TIME, *(tried.place_of(column.name) for column in sources), ROW, LABEL]]
     schema = schema.with_columns(schema.columns, history=history)
     refuse_too_many_cells(dataset.source.source, len(dataset.labels), len(schema.features))
     features = np.empty((len(dataset.labels), len(schema.features)), order="F")
@@ -265,18 +278,24 @@ def _extended(dataset: Dataset, tried: History, tracks: Sequence[Track], log: Fl
         [dataset.features, history_features(history, log, dataset.positions)], axis=1, out=features
     )
 
-    since = newest(log[:, TIME]) - history.reach - history.windows[0]
-    shortest, is_kept = SHORT_PAUSE * history.windows[0], log[:, TIME] >= since
-    pauses = (_pause(log[rows, TIME], since) for rows in (log[:, TIME] >= history.start, log[:, LABEL] == 0))
-    history = history.model_copy(update={"pauses": tuple(max(pause, shortest) for pause in pauses)})
+    end = log[log[:, TIME] >= newest(log[:, TIME]) - history.reach - history.windows[0]]
     if not history.uses_labels:
-        log[:, LABEL] = np.nan
-    end = log[is_kept][np.argsort(log[is_kept, TIME], kind="stable")]
-    return replace(dataset, schema=schema.model_copy(update={"history": history}), features=features, log=end)
+        end[:, LABEL] = np.nan
+    return replace(
+        dataset, schema=schema, features=features, log=end[np.argsort(end[:, TIME], kind="stable")]
+    )
 
 
-def _pause(times: Floats, since: float) -> float:
-    """The longest time between rows that is still usual. One or two outages long ago do not count."""
-    times = np.unique(times[times <= newest(times)])
-    pauses = np.diff(times, prepend=times[0])
-    return float(PAUSE * max(np.sort(pauses)[-3:][0], pauses.max(where=times > since, initial=0)))
+def _row_id(read: Dataset) -> str | None:
+    """An id that differs from row to row, unless it only counts them, and so may start again in each file."""
+    for name, column in read.aside.items():
+        values = column.values
+        if (
+            column.is_id
+            and not column.names_rows
+            and len(np.unique(values[~np.isnan(values)])) == len(values)
+        ):
+            assert read.source is not None
+            if not (read.source.cell(name, 0) in ("0", "1") and np.all(np.diff(values) == 1)):
+                return name
+    return None

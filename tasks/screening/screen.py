@@ -16,7 +16,7 @@ from threshgrid.tasks.screening import copies, delay
 from threshgrid.tasks.screening.clocks import FoundClock, find_clock, possible_clocks, useful_features
 from threshgrid.tasks.screening.entities import Entities, Repeats, id_columns, repeating_columns
 from threshgrid.tasks.screening.findings import Clock, Entity, Findings, SplitChoice
-from threshgrid.tasks.screening.history import warm_up, with_history
+from threshgrid.tasks.screening.history import warm_up, with_followed_ids, with_history
 from threshgrid.tasks.screening.leaks import find_leaks
 from threshgrid.tasks.screening.moments import Moments
 from threshgrid.tasks.screening.timing import with_timeline
@@ -32,9 +32,11 @@ def screen(dataset: Dataset, settings: DataSettings, folds: int) -> tuple[Datase
     Raises InputError with the questions that only the user can answer, if the file raises any.
     """
     read = dataset
-    dataset, split = choose_split(dataset, settings, folds)
-    leaks = find_leaks(dataset)  # of the file's own columns: a terminal's past may well mark positives
-    dataset, unused_labels = with_history(read, dataset, settings, split)
+    plain, split = choose_split(dataset, settings, folds)
+    dataset, unused_labels = with_history(read, plain, settings, split)
+    # Leaks are of the file's own columns, as a terminal's past may well mark positives.
+    followed = {name for name, _ in dataset.schema.history.entities} if dataset.schema.history else set()
+    leaks = find_leaks(with_followed_ids(plain, followed - {one.columns[0] for one in split.entities}))
     if split.clock:
         clock = split.clock.model_copy(update={"warm_up": warm_up(dataset)})
         split = split.model_copy(update={"clock": clock})

@@ -41,8 +41,9 @@ def with_timeline(dataset: Dataset, clock: Moments, settings: DataSettings) -> t
     if len(np.unique(dataset.labels[~is_waiting[dataset.positions]])) < 2:
         raise InputError(f"A `label_delay` of {stated} leaves too few rows. Use a shorter one.")
     if not settings.skip_unlabelled:
+        is_unlabelled = np.asarray(source.text(dataset.schema.label).is_null())
         remedy = f"It is older than the `label_delay`. Fill it in, or set {setting('skip_unlabelled', True)}."
-        source.refuse(dataset.schema.label, unlabelled_rows(dataset) & ~is_waiting, UNLABELLED, remedy)
+        source.refuse(dataset.schema.label, is_unlabelled & ~is_waiting, UNLABELLED, remedy)
     return replace(dataset, arrivals=delay.arrivals(times[dataset.positions], lag)), is_waiting
 
 
@@ -52,8 +53,11 @@ def with_daily_keys(dataset: Dataset, keys: Sequence[str], settings: DataSetting
         return dataset
     if not (dataset.schema.timeline and dataset.schema.timeline.has_days):
         raise InputError("`top_per_day` needs to know each row's date. Name that column with --time.")
-    if settings.weight or settings.prevalence:
-        raise InputError("`top_per_day` needs every row of a day, so it takes no `weight` or `prevalence`.")
+    if settings.weight or settings.prevalence or settings.skip_unlabelled:
+        raise InputError(
+            "`top_per_day` needs every row of a day, so it takes no `weight`, `prevalence` or "
+            "`skip_unlabelled`. Use a budget such as `recall if flagged <= 0.01` instead."
+        )
     if settings.baseline and len(keys) > 1:
         raise InputError("A `baseline` flags rows, so it cannot be compared with `top_per_day` by an entity.")
     rows = file_rows(dataset)
@@ -71,11 +75,6 @@ def file_times(dataset: Dataset) -> Floats:
     """The time of every row of the file. One that is left out may have none that can be read."""
     rows = file_rows(dataset)
     return rows.times(np.zeros(len(rows.table), dtype=bool))
-
-
-def unlabelled_rows(dataset: Dataset) -> Flags:
-    assert dataset.source is not None
-    return np.asarray(dataset.source.text(dataset.schema.label).is_null())
 
 
 def _timeline(dataset: Dataset, clock: Moments) -> Timeline | None:

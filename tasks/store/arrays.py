@@ -101,7 +101,7 @@ def _holds_array(path: Path, record: DataRecord, name: str) -> bool:
     array = np.load(path, mmap_mode="r")
     shape = (record.rows, len(record.identity.features)) if name == "features" else (record.rows,)
     if name == "log" and record.columns.history:
-        shape = len(array), len(record.columns.history.columns) + 1
+        shape = len(array), len(record.columns.history.columns) + 2
     is_meant = array.shape == shape and array.dtype.kind == KINDS[name] and array.dtype.isnative
     return bool(is_meant and array_hash(array) == record.identity.content[name])
 

@@ -118,11 +118,14 @@ def test_a_service_scores_one_payment_at_a_time_and_adds_labels_as_they_come(mod
 @pytest.mark.parametrize(
     ("history", "problem"),
     [
-        (None, "labels from"),
-        (TRAIN[:-200], "rows from"),
-        (TRAIN.drop(TRAIN.index[-900:-700]), "rows from"),
-        (TRAIN.drop(columns="y"), "labels from"),
+        (None, "labels between"),
+        (TRAIN[:-200], "rows between"),
+        (TRAIN.drop(TRAIN.index[-700:-450]), "rows between"),
+        (TRAIN.drop(columns="y"), "labels between"),
         (TRAIN.assign(card_id=TRAIN.card_id.str[1:]), "'card_id' are in no earlier row"),
+        (TRAIN.assign(shop=TRAIN.shop.mask(TRAIN.index % 2 == 0)), "'shop' is empty in 50%"),
+        (TRAIN.assign(amount=100 * TRAIN.amount), "typical size of 'amount'"),
+        (TRAIN.assign(y=0), "labels is positive"),
         (TRAIN.drop(columns="shop"), "lacks the column 'shop'"),
     ],
 )
@@ -134,13 +137,15 @@ def test_a_history_with_a_gap_stops_predict(model, history, problem):
 def test_without_a_delay_no_label_is_used_and_the_answer_says_what_they_would_add(tmp_path):
     run_here(study(label_delay=None), tmp_path, TRAIN)
     run = threshgrid.open_run(tmp_path)
-    assert "labels of shop raised AUPRC" in (first := " ".join(str(run.verdict).split())[:300])
+    assert "labels of shop raised the average precision" in (
+        first := " ".join(str(run.verdict).split())[:300]
+    )
     assert "7d" in first
     model = run.fit()
     assert not model.card.columns.history.uses_labels
     scores = model.predict(NEW.drop(columns="y")).score  # the end of the training log is enough
     assert scores.equals(model.predict(NEW, history=LOG.assign(y=1)).score)
-    with pytest.raises(InputError, match=r"looks back on rows from .* `history`"):
+    with pytest.raises(InputError, match=r"looks back on rows between .* `history`"):
         model.predict(NEW[500:])
     assert model.predict(NEW[500:], allow="paid_at").score.notna().all()
     with pytest.raises(InputError, match="'card_id' is empty"):
@@ -264,3 +269,66 @@ def test_the_answer_gives_a_daily_rules_precision_and_recall(run, folder):
 def test_a_daily_rule_needs_dates(tmp_path):
     with pytest.raises(InputError, match="each row's date"):
         plan_of(study([DAILY], label_delay=None), tmp_path, TRAIN.drop(columns="paid_at"))
+
+
+def model_of(path, frame, **data):
+    run_here(study(**data), path, frame)
+    return threshgrid.open_run(path).fit()
+
+
+def test_a_log_of_business_days_may_lack_a_weekend_or_an_old_holiday_but_not_yesterday(tmp_path):
+    log = LOG.assign(paid_at=LOG.paid_at.dt.floor("D")).query("paid_at.dt.weekday < 5")
+    model, days = model_of(tmp_path, log[log.paid_at < "2025-05-28"]), log.paid_at
+    for today in ("2025-06-16", "2025-06-17"):  # a Monday and a Tuesday
+        history = log[(days < today) & (days != "2025-05-29")]
+        assert model.predict(log[days == today], history=history).score.notna().all()
+        with pytest.raises(InputError, match="looks back on rows"):
+            model.predict(log[days == today], history=history[history.paid_at < history.paid_at.max()])
+
+
+def test_rows_are_known_by_their_ids_where_the_log_has_them(tmp_path):
+    log = LOG.assign(ref=[f"P{7919 * row % 100_003}" for row in LOG.index])
+    train, new = log[: len(TRAIN)], log[len(TRAIN) :][:200]
+    model = model_of(tmp_path, train)
+    expected = model.predict(new, history=train).score
+    rounded = new.assign(paid_at=new.paid_at.dt.floor("h"), amount=new.amount.round())
+    assert model.predict(new, history=pd.concat([train, train[-900:], rounded])).score.equals(expected)
+
+    history, twins = model.history(train), train[-1:].iloc[[0] * 3].assign(ref=["X1", "X2", "X3"])
+    corrected = train.assign(y=train.y * (train.shop < "S5"))
+    for twin in twins.to_dict("records"):
+        history.add(twin)
+    history.add(corrected[corrected.y != train.y])
+    whole = model.predict(new, history=pd.concat([corrected, twins])).score
+    assert model.predict(new, history=history).score.equals(whole) and not whole.equals(expected)
+
+
+@pytest.mark.parametrize("data", [{"prevalence": 0.004}, {"weight": "w"}])
+def test_a_sample_gets_no_history_as_its_rows_would_tell_of_their_labels(tmp_path, data):
+    sample = TRAIN[(TRAIN.y == 1) | (TRAIN.index % 5 == 0)].assign(w=lambda rows: 5 - 4 * rows.y)
+    assert dataset_of(tmp_path, sample, **data).schema.history is None
+
+
+def test_an_id_that_is_followed_is_checked_for_leaks(tmp_path):
+    batch = np.where(TRAIN.y & (TRAIN.index % 2), "VOID", "B" + (TRAIN.index % 200).astype(str))
+    plan = plan_of(study(ids="batch"), tmp_path, TRAIN.assign(batch=batch))
+    assert [leak.column for leak in plan.manifest.open_leaks("data")] == ["batch"]
+
+
+def test_a_mistyped_year_changes_nothing_else(tmp_path, model):
+    def with_year(log, year):
+        return pd.concat([log, log[-1:].assign(paid_at=pd.Timestamp(year, 6, 1), y=0)], ignore_index=True)
+
+    checks = (model.check(NEW, history=log).labelled_rows for log in (LOG, with_year(LOG, 2052)))
+    assert len(set(checks)) == 1
+    starts = (dataset_of(tmp_path, log).schema.history.start for log in (TRAIN, with_year(TRAIN, 2015)))
+    assert len(set(starts)) == 1
+
+
+@pytest.mark.parametrize("spell", [str, lambda time: time])
+def test_a_day_is_that_of_the_files_own_clock(folder, spell):
+    local = LOG.paid_at.dt.tz_localize("UTC").dt.tz_convert("America/Los_Angeles")
+    log = LOG.assign(paid_at=local.map(spell))
+    today = log[local.dt.strftime("%F") == "2025-06-10"]
+    queue = threshgrid.load_model(folder / "daily").predict(today, history=log, queue=True)
+    assert list(queue.day) == ["2025-06-10"] * 3

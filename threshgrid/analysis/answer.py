@@ -35,8 +35,12 @@ class Answer:
     @property
     def headline(self) -> str:
         """The model to use and its rule, or why there is none."""
-        advice = self._objection or f"Use {self.model}. {self.rule}"
-        return f"{self.conclusion.record.findings.unused_labels} {advice}".lstrip()
+        return self._objection or f"Use {self.model}. {self.rule}"
+
+    @property
+    def preface(self) -> str:
+        """What comes before the headline: a better model that one option would give."""
+        return self.conclusion.record.findings.unused_labels
 
     @property
     def cautions(self) -> list[str]:
@@ -113,7 +117,9 @@ class Answer:
         tests = f" Each model was tested on {parts} in turn." * (folds > 1)
         tests += f" All that was done {manifest.study.iterations:,} times." * (manifest.study.iterations > 1)
         weighted = " Rows are weighted, so one can count as several." * lead.is_weighted
-        return f"{lead.record.findings.split.describe()}{tests}{weighted}"
+        history = lead.record.columns.history
+        looks = f" The models also use the {listed([one.name for one in history.tracks])}." if history else ""
+        return f"{lead.record.findings.split.describe()}{tests}{weighted}{looks}"
 
     @cached_property
     def doubts(self) -> list[str]:

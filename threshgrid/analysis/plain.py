@@ -91,7 +91,10 @@ def goal_in_words(name: str, stick: Yardstick) -> str:
         goal = (
             f"the lowest cost, where a false alarm costs {_price(cost.fp)} and a miss costs {_price(cost.fn)}"
         )
-    if technique.objective is None or technique.keys:
+    if isinstance(technique, TopPerDay):
+        cases = f" All counts are of cases, and a {technique.by} counts as blocked once it is caught."
+        return f"The model was chosen for {goal}.{cases * bool(technique.by)}"
+    if technique.objective is None:
         return f"The threshold is set by the rule `{name}`, and the model was chosen for {goal}."
     constraints = listed([constraint_in_words(rule, explain=True) for rule in technique.constraints])
     within = f", within a constraint: {constraints}" * bool(constraints)

@@ -88,5 +88,6 @@ def _saving(lead: Conclusion) -> Step:
         *("--tune-on", lead.tune_on) * (not is_trusted),
     )
     model = "the model" if is_first else f"the model for `{lead.technique}`"
-    purpose = f"Save {model} with its exact threshold. Then `threshgrid predict model FILE` flags new rows."
+    predict = "threshgrid predict model FILE" + " --history LOG" * bool(lead.record.columns.history)
+    purpose = f"Save {model} with its exact threshold. Then `{predict}` flags new rows."
     return Step(purpose, "fit", (*named, "--out", "model"))

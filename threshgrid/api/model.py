@@ -117,7 +117,7 @@ class Model:
         """A log that is read once and can grow, for `history=`. It starts with the training log's end."""
         history = History(self)
         if self.card.columns.history:
-            history.past = self._past(rows, settings) or Past.of(self.card)
+            history.past = self._past(rows, settings) or Past(self.card)
         return history
 
     @errors_in_callers_terms()

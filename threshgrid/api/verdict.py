@@ -90,6 +90,7 @@ class Verdict:
                 yield _element("p", summary.tests.caption)
         for name, found in () if self._overview.stands_alone else self._conclusions.items():
             answer = Answer(found[0])
+            yield from [f"<p>{_element('mark', in_callers_terms(answer.preface))}</p>"] * bool(answer.preface)
             yield _element("h3", f"{name}: " * (len(self._conclusions) > 1) + answer.headline)
             yield from (f"<p>{_element('mark', in_callers_terms(one))}</p>" for one in answer.cautions)
             yield from (_element("p", in_callers_terms(paragraph)) for paragraph in answer.paragraphs)

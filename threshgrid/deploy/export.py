@@ -18,6 +18,7 @@ from threshgrid.tasks.tables.calibrated import priorities
 from threshgrid.tasks.tables.columns import ARM
 from threshgrid.tasks.tables.gather import rows_where
 from threshgrid.tasks.tables.reduction import Tables
+from threshgrid.threshold.daily import TopPerDay
 
 
 def held_out_rows(folder: RunFolder, choice: Choice) -> pd.DataFrame:
@@ -64,6 +65,8 @@ def _rows_behind(
         priority = next(priorities(fold, book.evaluator(arm.dataset)))
         if technique.ranks_by_gain:
             part["gain"] = priority
+        elif isinstance(technique, TopPerDay):
+            part["places_left"] = priority
         decision = None if np.isnan(cut) else names[(priority >= cut).astype(int)]
         parts.append(pd.DataFrame(part | {"threshold": cut, "decision": decision}))
 

@@ -16,10 +16,10 @@ from threshgrid.tasks.data.design import join_groups, renumber, row_hashes
 from threshgrid.tasks.data.encode import NewRows
 from threshgrid.tasks.data.settings import Delay
 from threshgrid.tasks.data.table import Table
-from threshgrid.tasks.data.tracks import DAY, newest
+from threshgrid.tasks.data.tracks import newest
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.words import amount
-from threshgrid.threshold.daily import TopPerDay
+from threshgrid.threshold.daily import DAYS, TopPerDay
 
 MIN_COVERAGE = 0.9  # between the shares of alerts and of other rows that have a label, for recall to show
 MAX_SEEN = 0.2  # of the rows; up to this share may equal training rows by chance
@@ -161,9 +161,10 @@ def _old_enough(batch: Batch, rows: pd.DataFrame, delay: float) -> tuple[pd.Data
             f"{batch.source} needs {timeline.column.name!r} to show whose labels are in. {remedy}"
         )
     last = max(newest(times), batch.past.newest if batch.past else -np.inf) - delay
+    is_new = times > last
     if batch.predictor.technique.keys:  # a day's cases are ranked together
-        last = (last + 1) // DAY * DAY - 1
-    if not (is_new := times > last).any():
+        is_new = np.isin(rows[DAYS], rows[DAYS][is_new])
+    if not is_new.any():
         return rows, ""
     why = f"labels take {timeline.length(delay)} to arrive"
     if is_new.all():
@@ -174,7 +175,7 @@ def _old_enough(batch: Batch, rows: pd.DataFrame, delay: float) -> tuple[pd.Data
     count = amount(int(is_new.sum()), "row")
     return rows[
         ~is_new
-    ], f"The check leaves out the {count} after {timeline.moment(last)}, as {why}. {remedy}"
+    ], f"The check leaves out the {count} from {timeline.moment(times[is_new].min())} on, as {why}. {remedy}"
 
 
 def _groups(rows: pd.DataFrame) -> Codes | None:

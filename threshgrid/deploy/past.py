@@ -2,103 +2,127 @@
 
 import io
 from collections.abc import Collection, Iterator
-from typing import Self
 
 import numpy as np
 
 from threshgrid.deploy.card import Card
+from threshgrid.deploy.gaps import Rhythm
 from threshgrid.tasks.data.dataset import Floats
 from threshgrid.tasks.data.encode import allow_option
-from threshgrid.tasks.data.history import LABEL, TIME, history_features, merged
-from threshgrid.tasks.data.shifts import CHANCE, is_beyond_chance
+from threshgrid.tasks.data.history import LABEL, TIME, history_features, merged, without_repeats
+from threshgrid.tasks.data.shifts import CHANCE, MIN_FACTOR, is_beyond_chance
+from threshgrid.tasks.data.tracks import newest, oldest
 from threshgrid.tasks.errors import InputError
 
 MAX_ADDED = 2_000  # rows that wait before they join the sorted log
+MORE_GAPS = 0.1  # a share of the rows, by which a column may be emptier than in training
+
+Fault = tuple[str, str]  # the column that `--allow` takes for it, and a sentence
 
 
 class Past:
     """A log that can grow by one row without being copied."""
 
-    def __init__(self, card: Card, log: Floats) -> None:
+    def __init__(self, card: Card, given: Floats | None = None) -> None:
+        """It has the `given` log, and the end of the training log for the time before that."""
         assert card.columns.history
-        self._history, self._added = card.columns.history, log[:0]
+        self._history, self._label = card.columns.history, card.columns.label
+        log = own = np.load(io.BytesIO(card.log))
+        has_days = self._history.timeline.has_days
+        self._rhythms = [Rhythm(times, has_days=has_days) for times in self._evidence(own)]
+        is_last = own[:, TIME] > newest(own[:, TIME]) - self._history.windows[0]
+        self._usual_strangers = dict(self._strangers(own[~is_last], own[is_last]))
+        self._faults: list[Fault] = []
+        self._added: Floats = own[:0]
+        if given is not None and len(given := without_repeats(given[~np.isnan(given[:, TIME])])):
+            self._faults = list(self._unlike(own, given))
+            log = merged(self._history, own[own[:, TIME] < oldest(given[:, TIME])], given)[0]
         self._keep(log)
-        self._usual_strangers = dict(
-            self._strangers(*_split_off_last(kept_log(card), self._history.windows[0]))
-        )
-
-    @classmethod
-    def of(cls, card: Card, given: Floats | None = None) -> Self:
-        """The `given` log, and the model's own for the time before it."""
-        own = kept_log(card)
-        if given is None:
-            return cls(card, own)
-        return cls(card, np.vstack([own[own[:, TIME] < _first(given)], given]))
 
     @property
     def newest(self) -> float:
-        return float(np.fmax.reduce(np.r_[self._log[-1:, TIME], self._added[:, TIME]], initial=-np.inf))
+        return newest(np.r_[self._log[:, TIME], self._added[:, TIME]])
 
     def add(self, rows: Floats) -> None:
-        """Adds rows, or gives those that it has their labels."""
-        self._added = merged(self._added, rows)[0]
+        """Adds rows. Those that it has are replaced, but keep their labels unless they bring new ones."""
+        self._added = merged(self._history, self._added, without_repeats(rows), corrects=True)[0]
         if len(self._added) > MAX_ADDED:
-            self._keep(merged(self._log, self._added)[0])
-            self._added = rows[:0]
+            self._keep(merged(self._history, self._log, self._added, corrects=True)[0])
 
     def features(self, rows: Floats, source: str, allowed: Collection[str] = ()) -> Floats:
         """The features of history for these rows, which also count as each other's past.
 
-        They are refused if earlier rows or labels are missing, or spell their ids otherwise.
+        They are refused if earlier rows or labels are missing, or plainly unlike training's.
         """
-        history, first = self._history, _first(rows)
-        near = self._log[self._log[:, TIME].searchsorted(first - history.reach) :]
-        log, places = merged(merged(self._about(near, rows), self._about(self._added, rows))[0], rows)
-        for column, problem in (*self._gaps(rows), *self._recoded(log, rows)):
+        history, times = self._history, rows[~np.isnan(rows[:, TIME]), TIME]
+        if not len(times):
+            return np.full((len(rows), len(history.features)), np.nan)
+        near = self._log[self._log[:, TIME].searchsorted(times.min() - history.reach) :]
+        earlier = merged(history, self._about(near, rows), self._about(self._added, rows), corrects=True)[0]
+        log, places = merged(history, earlier, rows)
+        for column, problem in (*self._faults, *self._gaps(rows, times), *self._recoded(log, rows, times)):
             if column not in allowed:
                 raise InputError(
                     f"{source}: {problem} No row was scored. Give the whole log up to these rows, with the "
-                    f"labels that have arrived, in --history. If it is whole, pass {allow_option([column])}."
+                    f"labels that have arrived, in --history. If it is right, pass {allow_option([column])}."
                 )
         return history_features(history, log, places).astype(np.float64)
 
     def _keep(self, log: Floats) -> None:
         log = log[~np.isnan(log[:, TIME])]
-        self._log = np.asfortranarray(log[np.argsort(log[:, TIME], kind="stable")])
-        self._covered = [
-            _stretches(np.column_stack([times, times]), pause)
-            for times, pause in zip(_evidence(self._log), self._history.pauses, strict=True)
-        ]
+        self._log, self._added = np.asfortranarray(log[np.argsort(log[:, TIME], kind="stable")]), log[:0]
+        evidence = zip(self._rhythms, self._evidence(self._log), strict=True)
+        self._covered = [rhythm.stretches(times) for rhythm, times in evidence]
+
+    def _evidence(self, log: Floats) -> list[Floats]:
+        """The times that show that rows are there, and that labels are in. A positive's may come early."""
+        dated = log[~np.isnan(log[:, TIME])]
+        return [dated[:, TIME], dated[dated[:, LABEL] == 0, TIME]][: 1 + self._history.uses_labels]
 
     def _about(self, log: Floats, rows: Floats) -> Floats:
         """The part of the log that shares an entity with the rows."""
-        shared = [np.isin(log[:, place], rows[:, place]) for _, place in self._entities]
+        shared = [np.isin(log[:, place], rows[:, place]) for _, place in self._history.entities]
         return log[np.flatnonzero(np.logical_or.reduce(shared))]
 
-    @property
-    def _entities(self) -> list[tuple[str, int]]:
-        columns = enumerate(self._history.columns)
-        return [(column.name, place) for place, column in columns if column.kind == "entity"]
-
-    def _gaps(self, rows: Floats) -> Iterator[tuple[str, str]]:
-        """A sentence on the first stretch of time that the rows look back on, and that is empty."""
+    def _gaps(self, rows: Floats, times: Floats) -> Iterator[Fault]:
         history, timeline = self._history, self._history.timeline
-        if np.isinf(first := _first(rows)):
-            return
-        start, last = max(first - history.reach, history.start), np.nanmax(rows[:, TIME])
-        needs = [("rows", last), *[("labels", last - timeline.delay)] * history.uses_labels]
-        known = zip(self._covered, _evidence(np.vstack([self._added, rows])), history.pauses, strict=True)
-        for (what, end), (covered, times, pause) in zip(needs, known, strict=False):
-            points = np.r_[start, times, end]
-            parts = _stretches(np.vstack([covered, np.column_stack([points, points])]), pause)
-            for since, until in zip(parts[:-1, 1], parts[1:, 0], strict=True):
-                if start < until and since < end:
-                    stretch = f"from {timeline.moment(since)} to {timeline.moment(until)}"
-                    yield timeline.column.name, f"The model looks back on {what} {stretch}, and has none."
+        memory = [history.memory] * any(track.kind == "pair" for track in history.tracks)
+        needs = (
+            ("rows", times, [*history.windows, *memory]),
+            ("labels", times - timeline.delay, history.windows),
+        )
+        known = zip(self._rhythms, self._covered, self._evidence(np.vstack([self._added, rows])), strict=True)
+        for (what, ends, windows), (rhythm, covered, more) in zip(needs, known, strict=False):
+            start = max(ends.min() - windows[-1], history.start)
+            for gap in rhythm.gaps(np.vstack([covered, rhythm.stretches(more)]), start, ends, windows):
+                stretch = " and ".join(map(timeline.moment, gap))
+                yield timeline.column.name, f"The model looks back on {what} between {stretch}, and has none."
 
-    def _recoded(self, log: Floats, rows: Floats) -> Iterator[tuple[str, str]]:
-        first = _first(rows)
-        if first - self._history.windows[-1] < self._history.start:
+    def _unlike(self, own: Floats, given: Floats) -> Iterator[Fault]:
+        """How the latest part of the given log plainly differs from the end of training's."""
+        history = self._history
+        given = given[given[:, TIME] > newest(given[:, TIME]) - history.timeline.delay - history.windows[-1]]
+        for place, column in enumerate(history.sources, 1):
+            before, now = own[:, place], given[:, place]
+            gaps, usual = int(np.isnan(now).sum()), np.isnan(before).mean() + MORE_GAPS
+            if usual < 1 and is_beyond_chance(gaps, len(now), usual, CHANCE):
+                yield (
+                    column.name,
+                    f"{column.name!r} is empty in {gaps / len(now):.0%} of the log's latest rows.",
+                )
+            elif column.sizes and len(sizes := np.abs(now[np.abs(now) > 0])) > 1 / MORE_GAPS:
+                typical, trained = np.median(sizes), column.sizes.median
+                if not trained / MIN_FACTOR < typical < trained * MIN_FACTOR:
+                    change = f"is {typical:.3g} in the log, and was {trained:.3g} in training"
+                    yield column.name, f"The typical size of {column.name!r} {change}."
+        if history.uses_labels:
+            labels = given[given[:, TIME] < newest(given[:, TIME]) - history.timeline.delay, LABEL]
+            negatives, usual = int((labels == 0).sum()), np.nanmean(own[:, LABEL])
+            if not (labels == 1).any() and (1 - usual / MIN_FACTOR) ** negatives < CHANCE**0.5:
+                yield self._label, f"None of the log's latest {negatives:,} labels is positive."
+
+    def _recoded(self, log: Floats, rows: Floats, times: Floats) -> Iterator[Fault]:
+        if (first := oldest(times)) - self._history.windows[-1] < self._history.start:
             return
         earliest = rows[rows[:, TIME] < first + self._history.windows[0]]
         for name, (new, count) in self._strangers(log[log[:, TIME] < first], earliest):
@@ -108,14 +132,9 @@ class Past:
 
     def _strangers(self, earlier: Floats, later: Floats) -> Iterator[tuple[str, tuple[int, int]]]:
         """By entity, how many of its later values are new, and of how many."""
-        for name, place in self._entities:
+        for name, place in self._history.entities:
             keys = np.unique(later[~np.isnan(later[:, place]), place])
             yield name, (int(np.isin(keys, earlier[:, place], invert=True).sum()), len(keys))
-
-
-def kept_log(card: Card) -> Floats:
-    """The end of the training log."""
-    return np.asarray(np.load(io.BytesIO(card.log)))
 
 
 def as_bytes(log: Floats | None) -> bytes:
@@ -123,26 +142,3 @@ def as_bytes(log: Floats | None) -> bytes:
         return b""
     np.save(buffer := io.BytesIO(), log)
     return buffer.getvalue()
-
-
-def _first(log: Floats) -> float:
-    return float(np.fmin.reduce(log[:, TIME], initial=np.inf))
-
-
-def _split_off_last(log: Floats, length: float) -> list[Floats]:
-    """A sorted log's rows before its last stretch of that length, and those in it."""
-    return np.split(log, [log[:, TIME].searchsorted(log[-1, TIME] - length, "right")])
-
-
-def _evidence(log: Floats) -> list[Floats]:
-    """The times that show that rows are there, and that labels are in. A positive's may well come early."""
-    times = log[:, TIME]
-    return [times[~np.isnan(times)], times[~np.isnan(times) & (log[:, LABEL] == 0)]]
-
-
-def _stretches(parts: Floats, pause: float) -> Floats:
-    """The first and last times of the stretches that these make up, where a longer pause ends one."""
-    parts = parts[np.argsort(parts[:, 0], kind="stable")]
-    ends = np.maximum.accumulate(parts[:, 1])
-    breaks = np.flatnonzero(parts[1:, 0] - ends[:-1] > pause)
-    return np.column_stack([np.r_[parts[:1, 0], parts[breaks + 1, 0]], np.r_[ends[breaks], ends[-1:]]])

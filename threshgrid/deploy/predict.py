@@ -21,7 +21,7 @@ from threshgrid.tasks.data.dataset import Flags, Floats
 from threshgrid.tasks.data.encode import NewRows
 from threshgrid.tasks.data.formats.building import unnamed
 from threshgrid.tasks.data.formats.files import read_pieces, read_table
-from threshgrid.tasks.data.history import LABEL
+from threshgrid.tasks.data.history import ROW, TIME
 from threshgrid.tasks.data.profile import RowSample, Shift
 from threshgrid.tasks.data.record import RecordReader
 from threshgrid.tasks.data.settings import FileSettings
@@ -133,11 +133,11 @@ class Predictor:
 
     def past(self, tables: Iterable[Table], label: str | None = None) -> Past | None:
         """The earlier rows in a log that the user gave. None, without reading it, if the model needs none."""
-        return Past.of(self.card, self.log(tables, label)) if self.card.columns.history else None
+        return Past(self.card, self.log(tables, label)) if self.card.columns.history else None
 
     @cached_property
     def own_past(self) -> Past:
-        return Past.of(self.card)
+        return Past(self.card)
 
     def score(self, features: Floats, usable: Flags, costs: Mapping[str, Floats]) -> Scores:
         """The scores of the `usable` rows. `costs` holds the columns in `cost_columns`."""
@@ -170,7 +170,7 @@ class Predictor:
         if features is None or costs is None:
             return None
         if self.card.columns.history:
-            if (log := self.records.log(record)) is None or np.isnan(log[0, :LABEL]).any():
+            if (log := self.records.log(record)) is None or np.isnan(log[0, :ROW]).any():
                 return None
             features = np.hstack([features, (past or self.own_past).features(log, "The record")])
         if np.isnan(features).all():
@@ -254,12 +254,12 @@ class Batch:
         self.predictor, self.card, self.skips_bad_rows = predictor, predictor.card, skip_bad_rows
         schema = self.card.columns
         for name in allow:
-            if schema.match(name) is None:
+            if schema.match(name) is None and not (schema.history and name == schema.label):
                 hint = suggest(name, schema.sources)
                 raise InputError(f"The model has no column {name!r} (named in --allow). {hint}")
         self.source, self.sample = "", RowSample(len(schema.features))
         self.absent_ids: list[str] = []  # id columns of training that the new rows lack
-        self._allowed = {str(schema.match(name)) for name in allow}
+        self._allowed = {schema.match(name) or name for name in allow}
         self._allowed |= {column.name for column in schema.columns if column.is_idle}
         self._rows = self._scored = self._flagged = 0
         self._cut, self._unseen = self.card.threshold, np.zeros(len(schema.features), dtype=int)
@@ -284,6 +284,10 @@ class Batch:
         features = (self.past or self.predictor.own_past).features(
             np.vstack(logs), parts[0].table.source, self._allowed
         )
+        if undated := sum(
+            int(np.isnan(log[~marks, TIME]).sum()) for log, marks in zip(logs, bad, strict=True)
+        ):
+            self._notes[f"There is no history for {amount(undated, 'row')} without a time."] = None
         return map(self._score, parts, np.split(features, np.cumsum(list(map(len, logs)))[:-1]), bad)
 
     def _score(self, new: NewRows, history: Floats | None = None, unread: Flags | None = None) -> Piece:

@@ -71,6 +71,8 @@ def check_lines(check: Check) -> Iterator[Line]:
     if check.is_measured:
         kind = f"{'labelled' if check.labelled == 'all' else 'reviewed'} {check.counted}"
         yield Line(f"{amount(check.labelled_rows, kind)}, with {amount(check.positives, 'positive')}.")
+        if check.counted == "case":
+            yield Line("An entity counts as blocked once it is caught, so its later days are left out.")
         if check.labelled == "alerts":
             yield Line("The labels do not cover all rows, so recall is unknown and only precision is judged.")
         rows = [("", "promised (95% interval)", "delivered (95% interval)", "")] + [

@@ -92,6 +92,7 @@ def _datasets(overview: Overview, width: int) -> Iterator[Line]:
     for answer, (dataset, found) in zip(overview.answers, by_dataset.items(), strict=True):
         each_technique = found[: len(techniques)]
         yield Line()
+        yield from _paragraph(in_callers_terms(answer.preface), width, "yellow")
         yield from _paragraph(f"{dataset}: " * (len(by_dataset) > 1) + answer.headline, width, "bold")
         for caution in answer.cautions:
             yield from _paragraph(in_callers_terms(caution), width, "yellow", indent="  ")

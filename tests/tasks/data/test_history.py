@@ -26,7 +26,7 @@ HISTORY = History(
 KEYS, AMOUNTS, LABELS = (st.sampled_from([*values, NAN]) for values in ([1, 2, 3], [0, 1, 7, 1e9], [0, 1]))
 TIMES = st.sampled_from([*range(12), 40, 45, NAN])
 LOGS = st.lists(st.tuples(TIMES, KEYS, KEYS, AMOUNTS, LABELS), min_size=1, max_size=30).map(
-    lambda rows: np.array(rows, dtype=float)
+    lambda rows: np.insert(np.array(rows, dtype=float), 4, NAN, axis=1)
 )
 QUICK = settings(max_examples=60, derandomize=True, deadline=None)
 
@@ -36,7 +36,7 @@ def features(log, history=HISTORY):
 
 
 def by_loop(log, row):
-    time, a, b, own, _ = row
+    time, a, b, own, *_ = row
 
     def mean(values):
         return np.nanmean(values) if (~np.isnan(values)).any() else NAN
@@ -48,7 +48,7 @@ def by_loop(log, row):
     means = [mean(rows[:, 3]) for rows in recent]
     of_a = [*map(len, recent), min(time - recent[-1][:, 0], default=WINDOWS[-1]), *means]
     of_a += [own / usual if usual > 0 else NAN for usual in means]
-    of_b = [*(np.nansum(rows[:, 4]) for rows in late), *(mean(rows[:, 4]) for rows in late)]
+    of_b = [*(np.nansum(rows[:, -1]) for rows in late), *(mean(rows[:, -1]) for rows in late)]
     is_new = b not in within(a, 1, 0, 6 * WINDOWS[-1])[:, 2]
     return np.concatenate(
         [np.add(part, 0 * key * time) for part, key in ((of_a, a), (of_b, b), ([is_new], a * b))]
@@ -77,8 +77,8 @@ def test_later_rows_and_labels_that_had_not_arrived_change_nothing(log, other, n
 def test_day_by_day_equals_at_once_however_the_files_overlap(log, overlap):
     whole = features(log)
     for day in np.unique(log[~np.isnan(log[:, 0]), 0]):
-        today = log[log[:, 0] == day] * [1, 1, 1, 1, NAN]
-        both, places = merged(log[log[:, 0] < day + overlap], today)
+        today = log[log[:, 0] == day] * [1, 1, 1, 1, 1, NAN]
+        both, places = merged(HISTORY, log[log[:, 0] < day + overlap], today)
         np.testing.assert_array_equal(history_features(HISTORY, both, places), whole[log[:, 0] == day])
 
 
@@ -86,15 +86,15 @@ def test_day_by_day_equals_at_once_however_the_files_overlap(log, overlap):
 @given(LOGS, st.integers(0, 30), st.integers(0, 30))
 def test_merging_counts_no_row_twice_and_keeps_equal_ones(log, start, more):
     log = log[~np.isnan(log[:, 0])]
-    both, places = merged(log[: start + more], log[start:])
+    both, places = merged(HISTORY, log[: start + more], log[start:])
     if len(np.unique(np.nan_to_num(log[:, :-1], nan=-1), axis=0)) == len(log):
         np.testing.assert_array_equal(both, log)
     np.testing.assert_array_equal(both[places, :-1], log[start:, :-1])
-    assert len(merged(log, log[::-1])[0]) == len(log)
+    assert len(merged(HISTORY, log, log[::-1])[0]) == len(log)
 
 
 def test_the_first_rows_have_missing_counts_and_not_zeros():
-    log = np.array([[time, 1, 1, 1, 0] for time in range(12)], dtype=float)
+    log = np.array([[time, 1, 1, 1, NAN, 0] for time in range(12)], dtype=float)
     found = dict(zip(HISTORY.features, features(log, HISTORY.model_copy(update={"start": 0})).T, strict=True))
     rows, positives = (
         next(v for one, v in found.items() if part in one.name) for part in ("rows in 5", "positives in 5")
@@ -104,7 +104,7 @@ def test_the_first_rows_have_missing_counts_and_not_zeros():
 
 
 def test_a_card_with_a_million_rows_is_exact_beside_a_marker():
-    log = np.ones((1_000_000, 5))
+    log = np.ones((1_000_000, 6))
     log[:, 0], log[0, 3] = np.arange(len(log)) // 1000, 999_999_999
     last = history_features(HISTORY, log, np.array([len(log) - 1]))
     np.testing.assert_array_equal(last, [[2000, 5000, 1, 1, 1, 1, 1, 2000, 5000, 1, 1, 0]])
