@@ -100,6 +100,8 @@ def find_dates(table: Table, name: str) -> Dates:
 def read_new_dates(table: Table, name: str, column: Column) -> list[NDArray[np.float64]]:
     """The parts of new rows' dates, read as those of the training column were."""
     form = given_format(table, name, column.date_format) or column.date_format or _find_format(table, name)
+    if form in NUMBER_LIKE and "%y" in form and not (column.date_format or table.settings.date_format):
+        form = None  # such numbers may as well be a spreadsheet's days
     stamps, _ = _read(table, name, form, column.month_names, "")
     if form and "%y" in form:
         stamps = _in_century(table, name, stamps, column.last_year)

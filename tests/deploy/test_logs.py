@@ -332,3 +332,8 @@ def test_a_day_is_that_of_the_files_own_clock(folder, spell):
     today = log[local.dt.strftime("%F") == "2025-06-10"]
     queue = threshgrid.load_model(folder / "daily").predict(today, history=log, queue=True)
     assert list(queue.day) == ["2025-06-10"] * 3
+
+
+def test_a_spreadsheets_day_numbers_are_not_taken_for_dates_in_2045(model):
+    with pytest.raises(InputError, match="'45805' is not a date"):
+        model.predict(NEW[:20].assign(paid_at=45805), history=TRAIN)
