@@ -36,6 +36,11 @@ class Feature(Frozen):
         return min(len(self.levels), MAX_LEVELS + 1) if self.levels else 1
 
     @property
+    def is_sparse(self) -> bool:
+        """Whether it has so many levels that a small trial would learn only noise from it."""
+        return len(self.levels or ()) > MAX_LEVELS
+
+    @property
     def is_whole_column(self) -> bool:
         """Whether it stands for its whole column, and not for a part of a date such as the month."""
         return self.name in (self.column, f"{self.column} (days)")

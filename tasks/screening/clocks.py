@@ -53,6 +53,7 @@ def find_clock(
     usable = [one for one in possible if period_starts(one.times, dataset.labels, folds=1)]
     presumed = [FoundClock(one, evidence) for one in usable if (evidence := _presumed(one))]
     rivals: list[Moments] = []
+    noisy = [one.column for one in dataset.schema.features if one.is_sparse]
     for one in (one for one in usable if not presumed or _presumed(one) or _is_recent(one)):
         if len(rivals) < MAX_TRIALS and not any(map(one.tells_time_of, rivals)):
             rivals.append(one)
@@ -63,9 +64,9 @@ def find_clock(
             return FoundClock(one, "late_labels")
         is_dated = one.times != UNDATED
         proxies = [other.column for other in possible if other.tells_time_of(one)]
-        if Trial(dataset, is_dated, proxies, groups).drifts(one.times):
+        if Trial(dataset, is_dated, [*proxies, *noisy], groups).drifts(one.times):
             return FoundClock(one, "drift")
-        if not one.is_id and Trial(dataset, is_dated, (), groups).comes_in_waves(one.times):
+        if not one.is_id and Trial(dataset, is_dated, noisy, groups).comes_in_waves(one.times):
             return FoundClock(one, "waves")
     return next(iter(presumed), None)
 

@@ -134,7 +134,8 @@ class Trial:
 def _sample(dataset: Dataset, eligible: Flags, groups: Codes | None) -> Codes:
     """Rows of whole groups, or of fair parts of large ones. Those with positives get up to half the room."""
     random = np.random.RandomState(0)
-    room = int(np.clip(MAX_CELLS // max(dataset.features.shape[1], 1), 2000, MAX_ROWS))
+    width = sum(not one.is_sparse for one, _ in dataset.columns())
+    room = int(np.clip(MAX_CELLS // max(width, 1), 2000, MAX_ROWS))
     rows = np.flatnonzero(eligible)
     owners = rows if groups is None else groups[rows]
     if len(rows) > room:
