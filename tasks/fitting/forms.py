@@ -43,6 +43,7 @@ MIN_LEVEL_SHARE = 0.001  # of the rows, for an indicator
 PRIOR_ROWS = (2, 200)  # the least and the most that pull a level's share towards that of all rows
 SAMPLED_ROWS = 10_000  # of each class, for ranking the features; of all rows, for scaling
 WEIGHED_ROWS = 1_000  # of each class, for weighing a formula against its two numbers
+CLEAR = 2.0  # standard errors by which a share or count must beat chance
 JOINT_GAIN = 1.25
 
 _found: WeakKeyDictionary[Dataset, dict[bytes, Telling]] = WeakKeyDictionary()
@@ -72,6 +73,7 @@ class FormedRows:
         terms = self._plain
         if form != "plain":
             terms = list(self._for_trees() if form == "trees" else self._for_smooth())
+        terms = self._without_noise(terms) or terms
         joint = tuple(dict.fromkeys(self._joint(terms)))
         if is_complete or form != "trees":
             terms = [part for term in terms for part in self._completed(term)]
@@ -104,6 +106,21 @@ class FormedRows:
         yield from (one for one in sizes if one in largest)
         yield from (self._share(*pair) for pair in self._telling.pairs)
         yield from self._deviations(list(filter(self._has_many_levels, self._telling.categories[:COMPARED])))
+
+    def _without_noise(self, terms: list[Term]) -> list[Term]:
+        """The terms, less those of a category with many levels that do no better than chance."""
+        errors, idle = self._weights * (self._labels - self._prior), set()
+        for term in terms:
+            if isinstance(term, Lookup) and len(term.places) == 1 and len(term.keys) > MAX_INDICATORS:
+                own = self._own[id(term)] - self._own[id(term)].mean()
+                if abs(own @ errors) <= CLEAR * np.sqrt(own @ own * errors.var()):
+                    idle.add(id(term))
+        unmarked = {place for place, share in enumerate(self._plain) if id(share) in idle}
+        return [
+            term
+            for term in terms
+            if id(term) not in idle and not (isinstance(term, Indicator) and term.place in unmarked)
+        ]
 
     def _joint(self, terms: Sequence[Term]) -> Iterator[Formula]:
         rows = self._some_of_each_class(WEIGHED_ROWS)

@@ -63,7 +63,10 @@ def promise_of(manifest: Manifest, own: pd.DataFrame, contenders: pd.DataFrame) 
         promised = picked  # the rule puts every arm at about the same point
     else:
         promised = _with_fewer_hits(own, merit, merit(picked))
-    if decline := _decline(own, stick) if stick.is_pooled(splits) else 0:
+    record = manifest.data[dataset]
+    waiting = record.findings.split.clock.unlabelled if record.findings.split.clock else 0
+    ahead = 1 + waiting / record.rows * (splits.folds + 1)  # new rows follow those that wait for a label
+    if decline := _decline(own, stick, ahead) if stick.is_pooled(splits) else 0:
         promised = _with_fewer_hits(promised, merit, merit(promised) - decline)
 
     def estimate(measure: Yardstick) -> Expectation:
@@ -105,8 +108,8 @@ def picked_elsewhere(contenders: pd.DataFrame, stick: Yardstick) -> pd.DataFrame
     return contenders.loc[best.to_numpy()]
 
 
-def _decline(own: pd.DataFrame, stick: Yardstick) -> float:
-    """How far the next period will lie below the average one, if the periods fall by over a standard error.
+def _decline(own: pd.DataFrame, stick: Yardstick, ahead: float) -> float:
+    """How far results lie below average so many periods `ahead`, if they fall by over a standard error.
 
     Under drift, each model has more stale rows than the last, and the saved model has the most.
     """
@@ -116,7 +119,7 @@ def _decline(own: pd.DataFrame, stick: Yardstick) -> float:
     periods = merits.index.to_numpy(np.float64)
     (slope, _), covariance = np.polyfit(periods, merits, 1, cov=True)
     is_falling = -slope > np.sqrt(abs(covariance[0, 0])) + 1e-9
-    return float(-slope * (periods[-1] + 1 - periods.mean())) if is_falling else 0
+    return float(-slope * (periods[-1] + ahead - periods.mean())) if is_falling else 0
 
 
 def _with_fewer_hits(

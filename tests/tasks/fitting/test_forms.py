@@ -124,3 +124,16 @@ def test_the_network_learns_what_no_line_can_and_repeats_itself():
     assert roc_auc_score(y[3000:], first) > 0.99
     assert first.mean() == pytest.approx(y.mean(), rel=0.4)
     np.testing.assert_array_equal(first, again)
+
+
+@pytest.mark.parametrize("form", ["plain", "smooth", "trees"])
+def test_a_category_of_many_levels_is_left_out_unless_it_beats_chance(tmp_path, form):
+    random, frame = np.random.default_rng(1), rare_events(3000, 300)[["a", "y"]]
+    codes = {"noise": random.integers(0, 150, 3000), "risk": random.integers(0, 150 - 100 * frame.y)}
+    frame = frame.assign(**{name: [f"k{code}" for code in values] for name, values in codes.items()})
+    plan, rows = plan_of(small_study(), tmp_path, frame), np.arange(3000)
+    dataset = plan.datasets["data"]
+    parts = Splitter(dataset, plan.manifest.designs["data"].splits, 0).crossed(rows)
+    terms = FormedRows(dataset, rows, parts, form).encoder.terms
+    names = {name_of(term, dataset.schema.features) for term in terms}
+    assert "risk" in names and not any(name.startswith("noise") for name in names)
