@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cached_property
 from hashlib import sha256
 from itertools import combinations, product
 from math import comb
@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit
 
-from threshgrid.tasks.data.dataset import MANY_LEVELS, Codes, Dataset, Floats
+from threshgrid.tasks.data.dataset import MANY_LEVELS, Codes, Dataset, Flags, Floats
 from threshgrid.tasks.data.schema import Schema
 from threshgrid.tasks.fitting.encoder import MIN_LEVEL_ROWS, MISSING_LEVEL, Matrix
 from threshgrid.tasks.fitting.importance import Telling, find_telling, information
@@ -43,7 +43,7 @@ MIN_LEVEL_SHARE = 0.001  # of the rows, for an indicator
 PRIOR_ROWS = (2, 200)  # the least and the most that pull a level's share towards that of all rows
 SAMPLED_ROWS = 10_000  # of each class, for ranking the features; of all rows, for scaling
 WEIGHED_ROWS = 1_000  # of each class, for weighing a formula against its two numbers
-CLEAR = 2.0  # standard errors by which a share or count must beat chance
+CLEAR = 3.0  # standard errors by which a share or count must beat chance
 JOINT_GAIN = 1.25
 
 _found: WeakKeyDictionary[Dataset, dict[bytes, Telling]] = WeakKeyDictionary()
@@ -115,22 +115,30 @@ class FormedRows:
                 own = self._own[id(term)] - self._own[id(term)].mean()
                 if abs(own @ errors) <= CLEAR * np.sqrt(own @ own * errors.var()):
                     idle.add(id(term))
-        unmarked = {place for place, share in enumerate(self._plain) if id(share) in idle}
-        return [
-            term
-            for term in terms
-            if id(term) not in idle and not (isinstance(term, Indicator) and term.place in unmarked)
-        ]
+        mute = {place for place, share in enumerate(self._plain) if id(share) in idle}
+
+        def is_noise(term: Term) -> bool:
+            if isinstance(term, Deviation) and term.usual.places[0] in mute:
+                return self._tells(term) <= JOINT_GAIN * self._tells(term.number)
+            return id(term) in idle or (isinstance(term, Indicator) and term.place in mute)
+
+        return [term for term in terms if not is_noise(term)]
 
     def _joint(self, terms: Sequence[Term]) -> Iterator[Formula]:
-        rows = self._some_of_each_class(WEIGHED_ROWS)
-        features, labels = np.asfortranarray(self._features[rows]), self._labels[rows]
-        tells = cache(lambda term: information(term.of(features), labels))
         for term in terms:
             if isinstance(formula := term.number if isinstance(term, Deviation) else term, Formula):
-                apart = tells(Value(formula.left)) + tells(Value(formula.right))
-                if information(term.of(features), labels) > JOINT_GAIN * apart:
+                apart = self._tells(Value(formula.left)) + self._tells(Value(formula.right))
+                if self._tells(term) > JOINT_GAIN * apart:
                     yield formula
+
+    def _tells(self, term: Term) -> float:
+        features, labels = self._weighed
+        return information(term.of(features), labels)
+
+    @cached_property
+    def _weighed(self) -> tuple[Floats, Flags]:
+        rows = self._some_of_each_class(WEIGHED_ROWS)
+        return np.asfortranarray(self._features[rows]), self._labels[rows]
 
     def _some_of_each_class(self, most: int) -> Rows:
         classes = np.flatnonzero(self._labels), np.flatnonzero(~self._labels)

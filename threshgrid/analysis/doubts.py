@@ -28,7 +28,7 @@ def doubts(lead: Conclusion) -> list[str]:
 
 
 def _decline(lead: Conclusion) -> str:
-    fall = "The results fell from period to period. The expected figures allow for one more period of that."
+    fall = "The results fell from period to period. The expected figures allow for that to go on."
     return fall * lead.promise.declines
 
 

@@ -16,7 +16,7 @@ from threshgrid.tasks.fitting.terms import Lookup, name_of
 
 RANDOM = np.random.default_rng(0)
 FRAME = rare_events(1200, 200).assign(
-    shop=RANDOM.integers(0, 60, 1200).astype(str),
+    shop=RANDOM.integers(0, 40, 1200).astype(str),
     colour=RANDOM.choice(["red", "green", "blue", None], 1200),
     customer=RANDOM.integers(0, 150, 1200),
     day=np.arange(1200) // 10,
@@ -136,4 +136,4 @@ def test_a_category_of_many_levels_is_left_out_unless_it_beats_chance(tmp_path, 
     parts = Splitter(dataset, plan.manifest.designs["data"].splits, 0).crossed(rows)
     terms = FormedRows(dataset, rows, parts, form).encoder.terms
     names = {name_of(term, dataset.schema.features) for term in terms}
-    assert "risk" in names and not any(name.startswith("noise") for name in names)
+    assert "risk" in names and not any("noise" in name for name in names)
