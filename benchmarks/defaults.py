@@ -48,14 +48,13 @@ def script(python: str, name: str, *files: Path) -> dict[str, float]:
     return {"run": measure(python, ROOT / "benchmarks" / "contenders.py", name, *files).core_seconds}
 
 
-def release_command(scratch: Path, commit: str = RELEASE) -> list[str]:
-    """Unpacks a release, and gives the command that runs it."""
-    archive = subprocess.run(["git", "archive", commit], cwd=ROOT, capture_output=True, check=True).stdout
+def release_command(scratch: Path) -> list[str]:
+    """Unpacks release 0.2.0, and gives the command that runs it."""
+    archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, capture_output=True, check=True).stdout
     with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-        files.extractall(scratch / commit, filter="data")
-    cli = "cluster.cli" if (scratch / commit / "cluster/cli.py").exists() else "threshgrid.cli.main"
-    python = ["env", f"PYTHONPATH={scratch / commit}", sys.executable, "-P"]
-    return [*python, "-c", f"from {cli} import main; main()"]
+        files.extractall(scratch / RELEASE, filter="data")
+    python = ["env", f"PYTHONPATH={scratch / RELEASE}", sys.executable, "-P"]
+    return [*python, "-c", "from threshgrid.cli.main import main; main()"]
 
 
 def trial(name: str, contender: Contender, file: Path, split: int, scratch: Path) -> dict:

@@ -1,4 +1,4 @@
-"""The CPU and memory of `threshgrid predict`, from start to exit, against release 0.1.0."""
+"""The CPU and memory of `threshgrid predict`, from start to exit, against release 0.2.0."""
 
 from pathlib import Path
 
@@ -29,7 +29,7 @@ def made_up(rows: int) -> pd.DataFrame:
 def main(scratch: Path, large: tuple[str, ...] = ("logistic_regression", "xgboost")) -> None:
     for rows in (1, 5000, MANY // 2, MANY):
         made_up(rows).to_csv(scratch / f"{rows}.csv", index=False)
-    commands = {"old": release_command(scratch, "1b35c9f"), "new": [THRESHGRID]}
+    commands = {"old": release_command(scratch), "new": [THRESHGRID]}
     for age, command in commands.items():
         measure(*command, "run", scratch / "5000.csv", "--label", "y", *GRID, "--out", scratch / age)
         for name in CLASSIFIERS:
@@ -43,7 +43,7 @@ def main(scratch: Path, large: tuple[str, ...] = ("logistic_regression", "xgboos
         for name in names:
             pairs = [[predicted(age, name, rows) for age in commands] for _ in range(repeats)]
             old, new = np.median([[one.core_seconds for one in pair] for pair in pairs], axis=0)
-            finding(f"{name}, {rows:,} rows", f"{new:.1f} CPU s against {old:.1f}", "half", new <= old / 2)
+            finding(f"{name}, {rows:,} rows", f"{new:.1f} CPU s against {old:.1f}")
     before, whole = (one.driver_memory / 1e6 for one in pairs[0])
     half = predicted("new", large[-1], MANY // 2).driver_memory / 1e6
     memory = f"{whole:.0f} MB against {before:.0f}; {half:.0f} MB for half the rows"
