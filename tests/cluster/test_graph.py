@@ -11,7 +11,7 @@ from contextlib import contextmanager
 import dask
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster, get_worker
+from distributed import Client, LocalCluster, Reschedule, get_worker
 from distributed.core import Status
 from studies import PATIENCE_SECONDS, batches_of, plan_of, rare_events, run_here, small_study, wait_until
 from threadpoolctl import threadpool_info
@@ -169,8 +169,8 @@ def test_cores_that_would_idle_are_lent_as_threads(client, tmp_path):
 def lose_worker(client, address):
     """As the scheduler sees a crash. A new worker takes its place."""
     cluster = client.cluster
-    ended.add(address)
     client.sync(cluster.scheduler.remove_worker, address, stimulus_id="crash")
+    ended.add(address)
     cluster.scale(len(cluster.worker_spec) + 1)
 
 
@@ -181,7 +181,9 @@ def killing(batch):
     time.sleep(0.3)
     if (unit.iteration, unit.fold) == (0, 0):
         gate.wait()
-    return run_batch(batch) if get_worker().address not in ended else []
+    if get_worker().address in ended:
+        raise Reschedule  # its thread lives on, but a dead worker reports nothing
+    return run_batch(batch)
 
 
 class LosingNodes(Pool):
