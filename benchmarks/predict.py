@@ -36,7 +36,7 @@ def main(scratch: Path, large: tuple[str, ...] = ("logistic_regression", "xgboos
             measure(*command, "fit", scratch / age, "--classifier", name, "--out", scratch / f"{age}-{name}")
 
     def predicted(age: str, name: str, rows: int):
-        files = scratch / f"{age}-{name}", scratch / f"{rows}.csv", "--out", scratch / "out.csv"
+        files = scratch / f"{age}-{name}", scratch / f"{rows}.csv", "--out", scratch / f"{age}.csv"
         return measure(*commands[age], "predict", *files)
 
     for rows, names, repeats in ((1, CLASSIFIERS, 3), (MANY, large, 1)):
