@@ -4,6 +4,7 @@ import zlib
 from base64 import b64decode, b64encode
 from functools import lru_cache
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow.compute as pc
@@ -22,8 +23,8 @@ CHUNK_ROWS = 2_000
 MIXER = np.uint64(0x9E3779B97F4A7C15)
 PROSE = "|".join(
     [
-        r".*\pL{2}.* .*\pL{2}.*",  # two words
-        r".*[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]{4}.*",  # no spaces
+        r".*\pL[\pL\pM].* .*\pL[\pL\pM].*",  # two words
+        r".*[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\pM]{4}.*",  # no spaces
         r".*\w\.\pL{2,}(/.*)?",  # an address
         r"\pL{20,}",  # a sequence
     ]
@@ -41,14 +42,15 @@ def is_prose(cells: Cells) -> bool:
 
 def plain_text(cells: Cells) -> Cells:
     """The text in one spelling. Every digit is 0, or a number that counts the rows could give labels away."""
-    text = pc.utf8_lower(pc.utf8_normalize(pc.utf8_slice_codeunits(cells, 0, MAX_LENGTH), "NFKC"))
+    text = pc.utf8_lower(pc.utf8_normalize(pc.utf8_slice_codeunits(cells, 0, MAX_LENGTH), "NFKD"))
     text = pc.replace_substring_regex(text, r"[\s\pZ\pC]+", " ")
     return pc.replace_substring_regex(pc.utf8_trim(text, " "), r"\pN", "0")
 
 
 def n_grams(cells: Cells) -> csr_array:
     """A row of length 1 for each cell, which is set in the buckets of its words, word pairs and runs."""
-    texts = [f" {text} " if text else "" for text in plain_text(cells).to_pylist()]
+    # Python joins letters and their accents, which not every version of Arrow does.
+    texts = [normalize("NFC", f" {text} ") if text else "" for text in plain_text(cells).to_pylist()]
     signs = np.frombuffer("".join(texts).encode("utf-32-le"), np.uint32).astype(np.uint64)
     owners = np.repeat(np.arange(len(texts), dtype=np.uint64), list(map(len, texts)))
     keys = np.sort(np.concatenate([*_runs(signs, owners, LONGEST_RUN), *_runs(*_words(signs, owners), 2)]))
