@@ -153,7 +153,7 @@ def test_weights_reach_a_pipelines_last_step(technique, routes):
         learner = GaussianNB().set_fit_request(sample_weight=True) if routes else GaussianNB()
         piped = ThresholdClassifier(make_pipeline("passthrough", make_pipeline(learner)), technique)
         piped.fit(X, Y, sample_weight=weights)
-    assert piped.point_ == bare.point_
+    np.testing.assert_equal(vars(piped.point_), vars(bare.point_))  # the objective of `prior` is NaN
     by_hand = GaussianNB().fit(X, Y, sample_weight=weights)
     np.testing.assert_array_equal(piped.estimator_.predict_proba(X), by_hand.predict_proba(X))
 
