@@ -72,6 +72,7 @@ class Recipe(Settings):
     sampler: Component | None = None
     ratio: str
     learner: Component
+    max_rows: int | None = None  # that a model is fitted on; a random share of each class goes beyond that
 
     @cached_property
     def key(self) -> str:

@@ -40,8 +40,15 @@ class Question(NamedTuple):
     dataset: str  # whose prevalence and costs it is answered with
 
 
+class StoredPart(Settings):
+    """One file of a large table."""
+
+    content: str  # a hash
+    rows: int
+
+
 class DataRecord(Settings):
-    """One data set, as it was read."""
+    """One data set, as it was read. Of a large table, `identity` and `extras` describe the sample too."""
 
     reading: str  # a hash of the files and of the settings that they were read with
     file_sha256: str | None  # None for a DataFrame
@@ -53,6 +60,8 @@ class DataRecord(Settings):
     recipe_version: int
     conventions: Conventions = Conventions()
     findings: Findings = Findings()
+    is_large: bool = False  # then its rows are in `parts`, or will be after intake
+    parts: tuple[StoredPart, ...] = ()
 
 
 class Design(Settings):
