@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, lru_cache
 from hashlib import blake2b
 from unicodedata import normalize
 
@@ -88,18 +88,21 @@ class KnownLevels:
 
     def read(self, table: Table, name: str) -> NDArray[np.float64]:
         """Each row's index, or NaN where it is missing."""
-        labels, cells = table.value_labels.get(name, {}), table.columns[name]
-        if (
-            cells.type == pa.string()
-            and not self.aliases
-            and 2 * len(distinct := cells.unique()) < len(cells)
-        ):
-            # Each spelling is read once. Without aliases no row can be refused, so none needs its number.
-            few = replace(table, columns={name: pa.chunked_array([distinct])})
-            return self.read(few, name).take(np.asarray(pc.index_in(cells, distinct)))
+        # Without aliases no row can be refused, so none needs its number.
+        if self.aliases or name in table.value_labels:
+            return self._read(table, name)
+        few, places = table.distinct(name)
+        text = few.text(name, keep_na=self.keeps_na)
+        found = np.array([self._as_spelled.get(cell, np.nan) for cell in text.to_pylist()], np.float64)
+        if (is_other := np.isnan(found) & np.asarray(text.is_valid())).any():
+            found[is_other] = self._read(few.keep(is_other), name)
+        return found.take(places)
+
+    def _read(self, table: Table, name: str) -> NDArray[np.float64]:
+        labels = table.value_labels.get(name, {})
         if not self.aliases and set(map(self._as_stored, labels)) >= self._by_spelling.keys():  # bare codes
             table = replace(table, value_labels={})
-        found = read_categories(table, name, keep_na=self._as_stored("na") in self._by_spelling)
+        found = read_categories(table, name, keep_na=self.keeps_na)
         by_code = {fold(level): self.index(code) for code, level in found.aliases.items()}
         spelled = found.levels if labels else self._labels_for(table, name, found)
         indices = [
@@ -132,6 +135,14 @@ class KnownLevels:
         return found.levels
 
     @cached_property
+    def keeps_na(self) -> bool:
+        return self._as_stored("na") in self._by_spelling
+
+    @cached_property
+    def _as_spelled(self) -> dict[str, int]:
+        return {level: index for index, level in enumerate(self.levels) if not self._is_hashed(level)}
+
+    @cached_property
     def _by_spelling(self) -> dict[str, int]:
         levels = {one if self._is_hashed(one) else fold(one): index for index, one in enumerate(self.levels)}
         return {code: levels[fold(level)] for code, level in self.aliases.items()} | levels
@@ -147,6 +158,16 @@ class KnownLevels:
         ]
         counts = Counter(meanings)
         return {key: index for index, key in enumerate(meanings) if counts[key] == 1}
+
+
+def known_levels(column: Column) -> KnownLevels:
+    """The column's levels, whose lookups a process builds once."""
+    return _known_levels(column.levels or (), tuple(column.aliases.items()), column.salt)
+
+
+@lru_cache(maxsize=256)
+def _known_levels(levels: tuple[str, ...], aliases: tuple[tuple[str, str], ...], salt: str) -> KnownLevels:
+    return KnownLevels(levels, dict(aliases), salt)
 
 
 def with_rare_levels_hashed(column: Column, is_common: NDArray[np.bool_]) -> Column:

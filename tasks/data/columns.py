@@ -24,7 +24,7 @@ from threshgrid.tasks.data.numbers import (
 )
 from threshgrid.tasks.data.spelling import SAMPLE
 from threshgrid.tasks.data.table import Table, is_text, matches
-from threshgrid.tasks.data.text import is_prose, plain_text
+from threshgrid.tasks.data.text import MAX_LENGTH, is_prose, plain_text
 from threshgrid.tasks.errors import InputError
 
 ID = "taken for an id or a counter (list it in `numeric`, `categorical` or `text` to keep it)"
@@ -168,11 +168,22 @@ def _nothing_to_learn(values: Floats) -> str | None:
     return CONSTANT if not missing.any() and values.min() == values.max() else None
 
 
-def _numbers(table: Table, name: str, may_be_id: bool) -> Reading | str:
-    remedy = (
+def number_remedy(table: Table, name: str) -> str:
+    return (
         "Correct the cell. If it stands for a missing value, set {missing}. If the column holds no "
         f"amounts, {table.advice('categorical', name)}. To leave it out, {table.advice('drop', name)}."
     )
+
+
+def text_hashes(table: Table, name: str) -> Floats:
+    """A number for each text, which is equal where a model cannot tell two apart."""
+    cells = plain_text(table.text(name)).to_pandas()
+    hashes = pd.util.hash_pandas_object(cells, index=False).to_numpy() >> np.uint64(11)  # to fit a float
+    return np.where(cells.isna(), np.nan, hashes)
+
+
+def _numbers(table: Table, name: str, may_be_id: bool) -> Reading | str:
+    remedy = number_remedy(table, name)
     try:
         values, mark, unit, is_grouped, note = read_numbers(table, name, remedy)
     except InputError:
@@ -224,11 +235,9 @@ def _dates(table: Table, name: str) -> Reading | str:
 
 
 def _text(table: Table, name: str) -> Reading | str:
-    cells = plain_text(table.text(name)).to_pandas()  # texts are equal if a model cannot tell them apart
-    hashes = pd.util.hash_pandas_object(cells, index=False).to_numpy() >> np.uint64(11)  # to fit a float
-    values = np.where(cells.isna(), np.nan, hashes)
-    length = int(cells.str.len().fillna(0).mean())
-    column = Column(name=name, kind="text", missing=int(cells.isna().sum()), length=length)
+    values, length = text_hashes(table, name), pc.utf8_length(table.text(name)).fill_null(0)
+    mean = int(np.minimum(length, MAX_LENGTH).mean())
+    column = Column(name=name, kind="text", missing=int(np.isnan(values).sum()), length=mean)
     return _nothing_to_learn(values) or Reading(column, [values])
 
 

@@ -13,6 +13,7 @@ from threshgrid.tasks.data.schema import Schema
 if TYPE_CHECKING:  # `status` imports this module, and should not wait for pandas
     import pandas as pd
 
+    from threshgrid.tasks.data.parts import Parts
     from threshgrid.tasks.data.table import Table
 
 Floats = NDArray[np.float64]
@@ -27,6 +28,8 @@ ARRAYS = (
     "times",
     "arrivals",
     "is_test",
+    "lots",
+    "counts",
 )  # with a value for each row
 STORED = (*ARRAYS, "log")
 UNDATED = -1  # in place of a time
@@ -60,7 +63,8 @@ class Aside(NamedTuple):
 class Dataset:
     """A data set's arrays.
 
-    Nothing in here is fitted: scaling, filling and one-hot coding happen inside each fold.
+    Nothing in here is fitted: scaling, filling and one-hot coding happen inside each fold. Of a large table
+    these are the rows of a sample, and `parts` has them all.
     """
 
     schema: Schema
@@ -73,6 +77,9 @@ class Dataset:
     arrivals: Codes | None = None  # the first of those times at which each label is in, if labels are late
     is_test: Flags | None = None
     log: Floats | None = None  # the end of the file's log, which the first new rows need for their history
+    lots: Codes | None = None  # a large table's rows are dealt out by these, each of which holds whole groups
+    counts: Floats | None = None  # how many of its rows each sampled one stands for
+    parts: "Parts | None" = None
     # Screening reads these, and they are never stored.
     source: "Table | None" = None  # the whole file, with the rows that are left out
     time: Aside | None = None  # the stated column
@@ -82,6 +89,17 @@ class Dataset:
         """Each feature with its values, but for texts, which have none until they are scored."""
         pairs = zip(self.schema.features, self.features.T, strict=True)
         return ((feature, values) for feature, values in pairs if not feature.is_text)
+
+    @property
+    def all_rows(self) -> "Dataset | Parts":
+        """What holds a value for each row that scores refer to."""
+        return self.parts or self
+
+    def tally(self, rows: Flags | NDArray[np.integer]) -> int:
+        """How many of the table's rows these are, or stand for."""
+        if self.counts is not None:
+            return round(float(self.counts[rows].sum()))
+        return int(np.count_nonzero(rows)) if rows.dtype == bool else len(rows)
 
     @property
     def positions(self) -> Codes:

@@ -41,17 +41,18 @@ def read_groups(table: Table, settings: DataSettings, features: Floats) -> Codes
     if settings.group is not None:
         name = table.find(settings.group, "group")
         found = read_categories(table, name, keep_na=True)
-        table.refuse(
-            name,
-            found.missing,
-            "leaves its row without a `group`",
-            "Give the row a group, even one of its own.",
-        )
+        refuse_ungrouped(table, name, found.missing)
         groups = found.codes
     if settings.group_identical:
         twins = identical_rows(features.T)
         groups = twins if groups is None else join_groups(groups, twins)
     return None if groups is None else renumber(groups)
+
+
+def refuse_ungrouped(table: Table, name: str, missing: Flags) -> None:
+    table.refuse(
+        name, missing, "leaves its row without a `group`", "Give the row a group, even one of its own."
+    )
 
 
 def identical_rows(columns: Iterable[Floats]) -> Codes:

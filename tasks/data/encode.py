@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from threshgrid.tasks.data import dates
-from threshgrid.tasks.data.categories import UNSEEN, KnownLevels, entity_key, fold, read_categories
+from threshgrid.tasks.data.categories import UNSEEN, entity_key, fold, known_levels, read_categories
 from threshgrid.tasks.data.column import Column
 from threshgrid.tasks.data.dataset import Flags, Floats
 from threshgrid.tasks.data.labels import label_of
@@ -112,10 +112,11 @@ class NewRows:
 
     def labels(self, name: str) -> Floats:
         """1 for a positive row, 0 for a negative one, and NaN for one without a label."""
-        schema, found = self.schema, read_categories(self.table, name)
+        few, places = self.table.distinct(name)
+        schema, found = self.schema, read_categories(few, name)
         codes = {fold(level): code for code, level in found.aliases.items()}
         values = (label_of(schema, level, codes.get(fold(level), level)) for level in found.levels)
-        labels = np.array([*values, np.nan])[found.codes]
+        labels: Floats = np.array([*values, np.nan])[found.codes][places]
         problem = f"is neither {schema.positive!r} nor {schema.negative!r}"
         self.table.refuse(
             name, labels == UNSEEN, problem, "Correct the cell, or empty it if the label is not known."
@@ -214,7 +215,7 @@ def log_of(
 def read_new_column(table: Table, name: str, column: Column, trained_separator: str | None) -> list[Floats]:
     """The values of each feature of a training column, from the table's column `name`."""
     if column.levels is not None:
-        return [KnownLevels(column.levels, column.aliases, column.salt).read(table, name)]
+        return [known_levels(column).read(table, name)]
     if column.kind == "numeric":
         return [read_new_numbers(table, name, column, trained_separator)]
     if column.kind == "entity":

@@ -53,6 +53,13 @@ def history_features(history: History, log: Floats, asked: Codes) -> NDArray[np.
     return features
 
 
+def log_for(history: History, wider: History, log: Floats) -> Floats:
+    """The log of a `wider` history, with only the columns of this one."""
+    if len(history.columns) == len(wider.columns):
+        return log
+    return log[:, [*(wider.place_of(column.name) for column in history.columns), ROW, LABEL]]
+
+
 def merged(history: History, log: Floats, more: Floats, *, corrects: bool = False) -> tuple[Floats, Codes]:
     """The rows of both logs, with those that both have only once, and where those of `more` now stand.
 

@@ -58,11 +58,15 @@ class Labels:
     why: str
 
     def describe(self) -> str:
-        positives, rows = int(self.values.sum()), len(self.values)
+        share = share_of_rows(int(self.values.sum()), len(self.values))
         return (
-            f"Label {self.column}: {quote(self.positive)} is positive ({self.why}), in {positives:,} of "
-            f"{rows:,} rows ({100 * positives / rows:.3g}%); {quote(self.negative)} is negative."
+            f"Label {self.column}: {quote(self.positive)} is positive ({self.why}), in {share}; "
+            f"{quote(self.negative)} is negative."
         )
+
+
+def share_of_rows(positives: int, rows: int) -> str:
+    return f"{positives:,} of {rows:,} rows ({100 * positives / rows:.3g}%)"
 
 
 def label_column(

@@ -30,13 +30,16 @@ def prepare(
     *,
     cost_columns: Sequence[str] = (),
     frame: object = None,
+    source: Table | None = None,
     before: Schema | None = None,
 ) -> Dataset:
     """The data as the settings state it. Rows stay in file order, followed by those of `test_path`.
 
-    `before` is how an earlier release read these columns, which decides all that the settings leave open.
+    `source` is their table, if that is loaded. `before` is how an earlier release read these columns,
+    which decides all that the settings leave open.
     """
-    table, positions = _labelled(source := _load(settings, frame), settings)
+    source = load_table(settings, frame) if source is None else source
+    table, positions = _labelled(source, settings)
     if not len(table):
         raise InputError(f"{table.source} has no rows of data.")
     try:
@@ -107,7 +110,8 @@ def _dataset(
     )
 
 
-def _load(settings: DataSettings, frame: object) -> Table:
+def load_table(settings: DataSettings, frame: object) -> Table:
+    """The whole of the frame or the file, and then of `test_path`."""
     if frame is not None:
         table = frame_table(frame, settings)
     elif settings.path is not None:
@@ -115,11 +119,15 @@ def _load(settings: DataSettings, frame: object) -> Table:
     else:
         raise InputError("The study names no data. Set `path` to the data file.")
     if settings.test_path is not None:
-        unused = [name for name, why in _set_aside(table, settings).items() if why == NOT_LISTED]
-        optional = [*unused, *(table.find(name, "drop") for name in settings.drop)]
-        needed = [name for name in table.columns if name not in optional]
-        table = table.append(read_table(settings.test_path, settings, needed), optional)
+        needed = needed_columns(table, settings)
+        table = table.append(read_table(settings.test_path, settings, needed), table.columns.keys() - needed)
     return table
+
+
+def needed_columns(table: Table, settings: DataSettings) -> list[str]:
+    """The columns that the settings neither drop nor pass over."""
+    unused = {name for name, why in _set_aside(table, settings).items() if why in (NOT_LISTED, DROPPED)}
+    return [name for name in table.columns if name not in unused]
 
 
 def _labelled(table: Table, settings: DataSettings) -> tuple[Table, dict[str, NDArray[np.intp]]]:

@@ -1,6 +1,6 @@
 """The cells of a file, not yet interpreted, and where a user would find each row."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -68,6 +68,7 @@ class Table:
     separator: str | None = None
     notes: tuple[str, ...] = ()
     appended: tuple[int, str] | None = None  # the first row that came from a second file, and that file
+    files: tuple[tuple[int, str], ...] = ()  # of a folder: how many rows come before each file, and its name
     row_names: tuple[str, ...] = ()  # columns that the file itself marks as naming its rows
     value_labels: dict[str, dict[str, str]] = field(default_factory=dict)  # by column, then by code
     exact: dict[str, Cells] = field(default_factory=dict)  # the numbers that a text column stores as numbers
@@ -123,6 +124,20 @@ class Table:
         usual = [marker for marker in MISSING if not (keep_na and marker == "na")]
         return blank_out(pc.utf8_trim_whitespace(self.written(name)), [*usual, *self.markers(name)])
 
+    def distinct(self, name: str) -> tuple["Table", NDArray[np.integer]]:
+        """A table of the column's distinct cells, which is quicker to read, and each row's place in it."""
+        cells = self.columns[name]
+        if not pa.types.is_dictionary(cells.type):
+            is_plain = pa.types.is_string(cells.type) or pa.types.is_integer(cells.type)
+            cells = (cells if is_plain else self.written(name)).dictionary_encode()
+        cells = (
+            cells.unify_dictionaries() if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])
+        ).combine_chunks()
+        values = pa.chunked_array([cells.dictionary, pa.nulls(1, cells.dictionary.type)])
+        places = cells.indices.cast(pa.int32()).fill_null(len(cells.dictionary))
+        few = replace(self, columns={name: values}, rows=np.arange(len(values)), exact={}, appended=None)
+        return few, np.asarray(places)
+
     def markers(self, name: str) -> list[str]:
         """The values that the `missing` setting names in a column: as they are, or by their labels."""
         stated = [str(marker).strip().lower() for marker in self.settings.missing]
@@ -137,16 +152,22 @@ class Table:
         if not bad.any():
             return
         first, others = int(bad.argmax()), int(bad.sum()) - 1
-        source = self.appended[1] if self.appended and first >= self.appended[0] else self.source
         cell = self.cell(name, first)
         gaps = setting("missing", [*self.settings.missing, cell])
         remedy = remedy.replace("{missing}", gaps if len(cell) <= MAX_MARKER_LENGTH else "`missing` to it")
         more = f" (and {others:,} more row{'s' * (others > 1)})" if others else ""
         raise BadCells(
-            f"{source}, row {self.rows[first]}, column {name!r}: "
+            f"{self._place_of(first)}, column {name!r}: "
             f"{quote(cell) if cell else 'an empty cell'} {problem}{more}. {remedy}",
             bad,
         )
+
+    def _place_of(self, index: int) -> str:
+        row = self.rows[index]
+        if self.appended and index >= self.appended[0]:
+            return f"{self.appended[1]}, row {row}"
+        before, name = next((file for file in reversed(self.files) if file[0] < row), (0, self.source))
+        return f"{name}, row {row - before}"
 
     def advice(self, key: str, name: str) -> str:
         """A phrase on how to add a column to a setting's list, without undoing or defying another."""
@@ -178,7 +199,7 @@ class Table:
         exact = {name: cells.filter(mask) for name, cells in self.exact.items()}
         return replace(self, columns=columns, exact=exact, rows=self.rows[wanted], appended=appended)
 
-    def append(self, other: "Table", optional: Sequence[str]) -> "Table":
+    def append(self, other: "Table", optional: Collection[str]) -> "Table":
         """The rows of both tables. `other` needs every column but the optional ones."""
         columns, exact = {}, {}
         for name, cells in self.columns.items():

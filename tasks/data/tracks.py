@@ -114,6 +114,10 @@ class History(Frozen):
             for part in _parts(track.kind, tuple(map(self.timeline.length, self.windows)))
         ]
 
+    def first_needed(self, times: NDArray[np.float64]) -> float:
+        """The earliest time that rows which follow these look back on."""
+        return newest(times) - self.reach - self.windows[0]
+
     def lag(self, track: Track) -> float:
         """How long before a row the track's windows end."""
         return self.timeline.delay if track.kind == "outcomes" else 0

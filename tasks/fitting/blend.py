@@ -1,7 +1,8 @@
 """A blend: a weighted sum of its members' log-odds."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
+from math import log
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -58,7 +59,12 @@ class Weights(NamedTuple):
             float(counts @ labels / len(labels)),
         )
 
-    def scores(self, evidence: Sequence[Floats] | Floats) -> Floats:
+    def with_odds_times(self, factor: float) -> Self:
+        """The weights for rows with that many times the odds of the rows that they were fitted on."""
+        prior = factor * self.prior / (1 + (factor - 1) * self.prior)
+        return self._replace(intercept=round(self.intercept + log(factor), DECIMALS), prior=prior)
+
+    def scores(self, evidence: Iterable[Floats]) -> Floats:
         return np.asarray(expit(sum(map(np.multiply, self.members, evidence)) + self.intercept))
 
 

@@ -70,6 +70,7 @@ class FormedRows:
             if feature.levels is not None
         }
         self._own: dict[int, Floats] = {}  # by the id of a term: its values for these rows, where they differ
+        self._by_part: dict[tuple[int, ...], list[Floats]] = {}  # each share, as each of the parts knows it
         terms = self._plain
         if form != "plain":
             terms = list(self._for_trees() if form == "trees" else self._for_smooth())
@@ -82,6 +83,17 @@ class FormedRows:
     def encode(self, rows: Rows, dtype: type[np.floating], order: Literal["C", "F"]) -> Matrix:
         """Some of the rows, as a model should be fitted on them. A row may be repeated."""
         return np.asarray(self._matrix(self.encoder.terms, self._rows.searchsorted(rows), dtype), order=order)
+
+    def encoder_for(self, part: int) -> Terms:
+        """The plain form's encoder for further training rows that go with one of the parts."""
+        return Terms(
+            tuple(
+                replace(term, values=tuple(self._by_part[term.places][part].tolist()))
+                if isinstance(term, Lookup)
+                else term
+                for term in self.encoder.terms
+            )
+        )
 
     def _for_trees(self) -> Iterator[Term]:
         numbers, categories, pairs = self._telling
@@ -193,10 +205,11 @@ class FormedRows:
         def lifts(positives: Floats, sizes: Floats) -> Floats:
             return np.asarray(logit((positives + pull * prior) / (sizes + pull)) - logit(prior))
 
-        own = np.zeros(len(codes))
-        for known, part in self._parts:
-            own[part] = lifts(*totals(known))[codes[part]]
-        return self._with_own(_lookup(places, keys, lifts(positives, sizes), 0), own)
+        own, share = np.zeros(len(codes)), _lookup(places, keys, lifts(positives, sizes), 0)
+        self._by_part[places] = [lifts(*totals(known)) for known, _ in self._parts]
+        for values, (_, part) in zip(self._by_part[places], self._parts, strict=True):
+            own[part] = values[codes[part]]
+        return self._with_own(share, own)
 
     def _count(self, place: int) -> Lookup:
         """How many training rows have each level, on a log scale. A row does not count itself."""

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -18,9 +18,9 @@ from threshgrid.tasks.fitting.forms import FormedRows
 from threshgrid.tasks.fitting.learners import Learner, build_estimator, learner_for
 from threshgrid.tasks.fitting.recipe import Recipe
 from threshgrid.tasks.fitting.samplers import SYNTHETIC, Sample, TrainingRows, draw_sample, reads_features
-from threshgrid.tasks.fitting.splits import Rows, Splitter
+from threshgrid.tasks.fitting.splits import Rows, Split, Splitter
 from threshgrid.tasks.fitting.terms import Terms
-from threshgrid.tasks.fitting.texts import with_texts_scored
+from threshgrid.tasks.fitting.texts import as_new_rows, with_texts_scored
 from threshgrid.threshold.estimators import weight_keyword
 
 CHUNK_ROWS = 16_384  # small enough to stay in cache while every tree walks it
@@ -53,6 +53,13 @@ class FittedModel:
         encode = partial(self.encoder.transform, features, dtype=self.learner.dtype, order="C")
         return np.concatenate([self._score_chunk(encode(rows[chunk])) for chunk in _chunks(len(rows))])
 
+    def features_of(self, rows: Dataset) -> Floats:
+        """The features of rows that it was not fitted with, in which its own scores stand for the texts."""
+        return as_new_rows(rows, self.scored.schema) if self.scored else rows.features
+
+    def score_new(self, rows: Dataset) -> Floats:
+        return self.score(self.features_of(rows), np.arange(len(rows.labels)))
+
     def score_encoded(self, matrix: Matrix) -> Floats:
         return np.concatenate([self._score_chunk(matrix[chunk]) for chunk in _chunks(len(matrix))])
 
@@ -69,12 +76,12 @@ def train(
 ) -> tuple[FittedModel, Sample]:
     """Encodes, samples and fits, from `rows` alone. Randomness follows from the seed and `coordinates`."""
     learner, scored = learner_for(recipe.learner), None
+    crossed = cache(partial(Splitter(dataset, recipe.splits, recipe.seed).crossed, rows))
     if dataset.schema.text_places:
-        parts = Splitter(dataset, recipe.splits, recipe.seed).crossed(rows)
-        dataset = scored = with_texts_scored(dataset, rows, parts)
+        dataset = scored = with_texts_scored(dataset, rows, crossed())
     # No classifier in this seed: all of them are compared on the same sample.
     sample_seed = derive_seed(recipe.seed, "sample", recipe.ratio, *coordinates)
-    training = _training_rows(dataset, recipe, rows, learner)
+    training = _training_rows(dataset, recipe, rows, learner, crossed)
     sample, encoder = draw_sample(training, recipe.sampler, recipe.ratio, sample_seed), training.encoder
     del training  # its copies of the rows would add to the learner's
 
@@ -102,13 +109,14 @@ def train(
     return model, sample
 
 
-def _training_rows(dataset: Dataset, recipe: Recipe, rows: Rows, learner: Learner) -> TrainingRows:
+def _training_rows(
+    dataset: Dataset, recipe: Recipe, rows: Rows, learner: Learner, crossed: Callable[[], list[Split]]
+) -> TrainingRows:
     """The rows with their encoder, in the form that the recipe's classifier takes."""
     encoder: Encoder | Terms
     if form := recipe.learner.form:
-        parts = Splitter(dataset, recipe.splits, recipe.seed).crossed(rows)
         measures_distances = recipe.sampler is not None and reads_features(recipe.sampler.name)
-        formed = FormedRows(dataset, rows, parts, form, is_complete=measures_distances)
+        formed = FormedRows(dataset, rows, crossed(), form, is_complete=measures_distances)
         encoder, encode = formed.encoder, formed.encode
     else:
         encoder = Encoder.raw(dataset) if recipe.learner.raw_frame else _shared_encoder(dataset, recipe, rows)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import RandomState  # unlike Generator, its stream never changes between releases
 from numpy.typing import NDArray
 
-from threshgrid.tasks.data.dataset import UNDATED, Dataset, Flags
+from threshgrid.tasks.data.dataset import UNDATED, Codes, Dataset, Flags
 from threshgrid.tasks.digest import derive_seed
 from threshgrid.tasks.fitting.recipe import Splits
 from threshgrid.threshold.inputs import effective_rows
@@ -23,7 +23,6 @@ ALL_ROWS = -1  # in place of a fold, for the model that is saved
 INNER_FOLDS = 3  # where a study states none, and a fold has no others to tune on
 CROSS_FOLDS = 5
 CROSS_PERIODS = 12
-MAX_TIME = np.iinfo(np.int64).max
 NO_PART = 127  # later than every part, so never tested and never in the past
 
 
@@ -100,10 +99,14 @@ class Splitter:
         parts = self._deal(rows, shares, "holdout", *coordinates)
         return Split(rows[parts == 0], rows[parts == 1])
 
+    @property
+    def _kept_whole(self) -> Codes | None:
+        return self.dataset.groups if self.dataset.lots is None else self.dataset.lots
+
     def _deal(self, rows: Rows, shares: Shares, *coordinates: object) -> Parts:
         random = RandomState(derive_seed(self.seed, *coordinates))
-        if self.dataset.groups is not None:
-            return _deal_by_group(self.dataset.groups[rows], self.dataset.labels[rows], shares, random)
+        if (groups := self._kept_whole) is not None:
+            return _deal_by_group(groups[rows], self.dataset.labels[rows], shares, random)
         return _deal_by_class(self.dataset.labels[rows], shares, random)
 
     def _forward_splits(self, rows: Rows, shares: Shares) -> list[Split]:
@@ -119,7 +122,7 @@ class Splitter:
         """The split that tests one part, and trains on the earlier rows of other groups."""
         is_tested, past = parts == part, rows[parts < part]
         past = past[has_arrived(self.dataset, past, rows[is_tested])]
-        if (groups := self.dataset.groups) is not None:
+        if self.dataset.groups is not None and (groups := self._kept_whole) is not None:
             if self.splits.staggered:
                 random = RandomState(derive_seed(self.seed, "turns"))
                 is_tested &= _turns(groups[rows], self.dataset.labels[rows], parts, random) == part
@@ -131,8 +134,11 @@ def has_arrived(dataset: Dataset, rows: NDArray[np.integer] | slice, tested: Row
     """Which of the rows had their labels in when the first of the `tested` rows happened."""
     if dataset.arrivals is None or dataset.times is None:
         return np.ones_like(dataset.labels[rows])
-    times = dataset.times[tested]
-    return np.asarray(dataset.arrivals[rows] <= times.min(where=times != UNDATED, initial=MAX_TIME))
+    return np.asarray(dataset.arrivals[rows] <= first_time(dataset.times[tested]))
+
+
+def first_time(times: Codes) -> int:
+    return int(times.min(where=times != UNDATED, initial=np.iinfo(times.dtype).max))
 
 
 def tested_rows(dataset: Dataset, splits: Splits) -> ClassSizes:
@@ -146,7 +152,14 @@ def tested_rows(dataset: Dataset, splits: Splits) -> ClassSizes:
         else rows
     )
     classes = dataset.labels[rows], ~dataset.labels[rows]
-    return ClassSizes(*(effective_rows(np.bincount(owners[side], weights[side])) for side in classes))
+    sizes = [effective_rows(np.bincount(owners[side], weights[side])) for side in classes]
+    # A sample holds whole groups, so the table has as many times more of them as it has of rows.
+    return ClassSizes(
+        *(
+            size * (dataset.tally(rows[side]) / max(side.sum(), 1))
+            for size, side in zip(sizes, classes, strict=True)
+        )
+    )
 
 
 @lru_cache(maxsize=16)

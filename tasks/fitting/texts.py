@@ -14,6 +14,7 @@ from scipy.special import expit
 
 from threshgrid.tasks.data.dataset import Dataset, Flags, Floats
 from threshgrid.tasks.data.encode import places_of
+from threshgrid.tasks.data.schema import Schema
 from threshgrid.tasks.data.table import Cells
 from threshgrid.tasks.data.text import BUCKETS, CHUNK_ROWS, n_grams, packed, text_scores, unpacked
 from threshgrid.tasks.fitting.splits import Rows, Split
@@ -54,13 +55,12 @@ def with_texts_scored(dataset: Dataset, rows: Rows, parts: Sequence[Split]) -> D
     return replace(dataset, schema=dataset.schema.with_columns(columns), features=features)
 
 
-def as_new_rows(scored: Dataset) -> Floats:
-    """The features that a saved model would give its own training rows."""
-    features = scored.features
-    for column, places in places_of(scored.schema):
-        if column.weights:
-            features = features.copy("F")
-            features[:, places.start] = text_scores(_cells(scored, places.start), unpacked(column.weights))
+def as_new_rows(dataset: Dataset, scored: Schema) -> Floats:
+    """The features that a saved model would give the rows, if its texts have the weights in `scored`."""
+    texts = [(one.weights, places.start) for one, places in places_of(scored) if one.weights is not None]
+    features = dataset.features.copy("F") if texts else dataset.features
+    for weights, place in texts:
+        features[:, place] = text_scores(_cells(dataset, place), unpacked(weights))
     return features
 
 

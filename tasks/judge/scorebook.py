@@ -1,8 +1,8 @@
 """Any score set of any arm: those that units kept, and those that follow from them."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import cache, cached_property, lru_cache, partial
+from hashlib import sha256
 from typing import NamedTuple
 
 import numpy as np
@@ -11,16 +11,19 @@ from numpy.typing import ArrayLike
 
 from threshgrid.tasks.data.dataset import Flags, Floats
 from threshgrid.tasks.fitting.blend import Weights, evidence_of
-from threshgrid.tasks.fitting.splits import ALL_ROWS, Splitter, has_arrived
+from threshgrid.tasks.fitting.splits import ALL_ROWS, Splitter, first_time
 from threshgrid.tasks.store.duties import sets_for, stand_ins
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.ledger import Ledger
 from threshgrid.tasks.store.manifest import Arm, ArmCoordinates, Manifest, Unit
 from threshgrid.tasks.store.records import Scores, ScoreSet
 from threshgrid.tasks.units.answers import ThresholdEvaluator
-from threshgrid.tasks.units.scoring import HOLDOUT_SETS, pooled
+from threshgrid.tasks.units.pooling import pooled
+from threshgrid.tasks.units.scoring import HOLDOUT_SETS
 
 CACHED_SETS = 256
+CACHED_ROWS = 50_000_000
+WEIGHED_ROWS = 200_000  # of each class, that a large table's blend is weighed on
 
 Refit = Callable[[Arm, Unit, ScoreSet], Scores]
 
@@ -42,42 +45,60 @@ class Scorebook:
     def __init__(self, folder: RunFolder, manifest: Manifest, refit: Refit | None = None) -> None:
         self.manifest, self._folder, self._refit = manifest, folder, refit
         self.evaluator = cache(partial(ThresholdEvaluator.of, folder, manifest))  # by data set
-        self._stored = lru_cache(CACHED_SETS)(self._read_stored)
+        largest = max(
+            record.rows / manifest.designs[name].splits.folds for name, record in manifest.data.items()
+        )
+        self._stored = lru_cache(int(np.clip(CACHED_ROWS / largest, 1, CACHED_SETS)))(self._read_stored)
+        self._thinned = lru_cache(CACHED_SETS)(self._read_thinned)
         self._weights: dict[tuple[object, ...], Weights] = {}
 
-    def read(self, arm: Arm, iteration: int, fold: int, name: ScoreSet) -> Scores | None:
+    def read(
+        self, arm: Arm, iteration: int, fold: int, name: ScoreSet, *, by_row: bool = False
+    ) -> Scores | None:
         """One score set, from the units that have finished. None if those are too few.
 
-        The fold `ALL_ROWS` stands for the saved model, which is tuned on the sets of all folds together.
+        The fold `ALL_ROWS` stands for the saved model, which is tuned on the sets of all folds together. A
+        large table's scores may be condensed, unless they are wanted `by_row`.
         """
-        folds = self._of_members(arm, iteration, fold, name)
-        if arm.is_blend:
-            # A guarantee's rows must not choose the weights that score them.
-            set_aside = self._of_members(arm, iteration, fold, "holdout") if name in HOLDOUT_SETS else []
-            weights = self.weights(arm, iteration, fold, set_aside[0][0].rows if set_aside else None)
-            if not weights:
-                return None
-            parts = [self._blended(arm, weights, scores) for scores in folds]
-        else:
-            parts = [own for (own,) in folds]
-        return replace(pooled(parts), parts=tuple(parts)) if len(parts) > 1 else next(iter(parts), None)
+        found = self.folds(arm, iteration, fold, name)
+        parts = list(found if by_row else map(self.evaluator(arm.dataset).compact, found))
+        return pooled(parts) if parts else None
+
+    def folds(self, arm: Arm, iteration: int, fold: int, name: ScoreSet) -> Iterator[Scores]:
+        """The folds that make up a score set, one at a time and row by row."""
+        if not arm.is_blend:
+            return (own for (own,) in self._of_members(arm, iteration, fold, name, self._stored))
+        # A guarantee's rows must not choose the weights that score them.
+        is_set_aside = name in HOLDOUT_SETS
+        set_aside = (
+            next(self._of_members(arm, iteration, fold, "holdout", self._stored), None)
+            if is_set_aside
+            else None
+        )
+        if not (weights := self.weights(arm, iteration, fold, set_aside[0].rows if set_aside else None)):
+            return iter(())
+        return map(
+            partial(self._blended, arm, weights), self._of_members(arm, iteration, fold, name, self._stored)
+        )
 
     def weights(
         self, blend: Arm, iteration: int, fold: int, without: ArrayLike | None = None
     ) -> Weights | None:
         """The blend's weights for one fold, from its members' out-of-fold scores, `without` some rows."""
         left_out = np.asarray([] if without is None else without, dtype=np.intp)
-        key = blend.coordinates, iteration, fold, left_out.tobytes()
+        key = blend.coordinates, iteration, fold, sha256(left_out.tobytes()).digest()
         if key not in self._weights:
-            folds = self._of_members(blend, iteration, fold, "out_of_fold")
+            folds = list(self._of_members(blend, iteration, fold, "out_of_fold", self._thinned))
             if not (folds and self.can_judge(blend.dataset)):
                 return None
             scores = [pooled(parts) for parts in zip(*folds, strict=True)]
             used = ~np.isin(scores[0].rows, left_out)
             given = self.evaluator(blend.dataset).given_weights(scores[0])
             counts = np.ones(len(used)) if given is None else given
-            evidence = self._evidence(blend, scores)
-            self._weights[key] = Weights.fit(evidence[:, used], scores[0].labels[used], counts[used])
+            evidence = np.array(list(self._evidence(blend, scores)))
+            negative, positive = self._steps(blend.dataset)
+            found = Weights.fit(evidence[:, used], scores[0].labels[used], counts[used])
+            self._weights[key] = found.with_odds_times(positive / negative)
         return self._weights[key]
 
     def can_judge(self, dataset: str) -> bool:
@@ -86,21 +107,24 @@ class Scorebook:
         needs_data = evaluator.is_weighted or evaluator.cost_columns or "arrivals" in record.identity.content
         return not needs_data or self._folder.has_dataset(record)
 
-    def behind(self, results: pd.DataFrame) -> Iterator[TestedFold]:
+    def behind(self, results: pd.DataFrame, *, by_row: bool = False) -> Iterator[TestedFold]:
         """The test scores behind these results, where they were kept. A holdout's model has its own."""
         keys = [*ArmCoordinates._fields, "iteration", "fold", results["tune_on"] == "holdout"]
         for (*coordinates, iteration, fold, _), rows in results.groupby(keys, observed=True):
             arm = self.manifest.arm_at(coordinates)
             unit = Unit(arm.recipe.key, int(str(iteration)), int(str(fold)))
             read = partial(self.read, arm, unit.iteration, unit.fold)
-            if scores := read(sets_for(arm.recipe, rows["tune_on"].iloc[0])[1]):
+            if scores := read(sets_for(arm.recipe, rows["tune_on"].iloc[0])[1], by_row=True):
+                scores = scores if by_row else self.evaluator(arm.dataset).compact(scores, rows["threshold"])
                 yield TestedFold(arm, unit, scores, rows, read)
 
     @cached_property
     def _ledger(self) -> Ledger:
         return self._folder.read_ledger()
 
-    def _of_members(self, arm: Arm, iteration: int, fold: int, name: ScoreSet) -> list[list[Scores]]:
+    def _of_members(
+        self, arm: Arm, iteration: int, fold: int, name: ScoreSet, read: Callable[..., Scores | None]
+    ) -> Iterator[list[Scores]]:
         """For each fold that goes into the set, and that all members have, their scores or the arm's own."""
         splits, places = arm.recipe.splits, [(fold, name)]
         if name == "out_of_fold" and (fold == ALL_ROWS or not arm.is_nested):
@@ -108,20 +132,38 @@ class Scorebook:
         elif fold == ALL_ROWS:
             places = [(each, name) for each in range(splits.folds)]
         members = arm.members or (arm.coordinates,)
-        found = ([self._stored(member, iteration, *place) for member in members] for place in places)
-        folds = [[one for one in parts if one] for parts in found if all(parts)]
-        is_late = "arrivals" in arm.recipe.data.content
-        if not (is_late and folds and name == "out_of_fold" and fold != ALL_ROWS):
-            return folds
         # The period before this one ends with rows whose labels were still to come.
+        is_late = "arrivals" in arm.recipe.data.content and name == "out_of_fold" and fold != ALL_ROWS
+        for place in places:
+            parts = [one for member in members if (one := read(member, iteration, *place))]
+            if len(parts) == len(members) and is_late:
+                kept = self._has_arrived(arm, fold, parts[0])
+                parts = [one.only(kept) for one in parts if kept.any()]
+            if len(parts) == len(members):
+                yield parts
+
+    def _has_arrived(self, arm: Arm, fold: int, scores: Scores) -> Flags:
         dataset = self.evaluator(arm.dataset).dataset
-        tested = Splitter(dataset, splits, arm.recipe.seed).outer(0, fold).test
-        arrived = (has_arrived(dataset, parts[0].rows, tested) for parts in folds)
-        return [
-            [_only(one, kept) for one in parts]
-            for parts, kept in zip(folds, arrived, strict=True)
-            if kept.any()
-        ]
+        tested = Splitter(dataset, arm.recipe.splits, arm.recipe.seed).outer(0, fold).test
+        assert dataset.times is not None and dataset.all_rows.arrivals is not None
+        return dataset.all_rows.arrivals.take(scores.rows) <= first_time(dataset.times[tested])
+
+    def _steps(self, dataset: str) -> tuple[int, int]:
+        """One in how many negatives, and positives, a blend is weighed on."""
+        record = self.manifest.data[dataset]
+        sizes = (record.rows - record.positives, record.positives) if record.is_large else (0, 0)
+        return sizes[0] // WEIGHED_ROWS + 1, sizes[1] // WEIGHED_ROWS + 1
+
+    def _read_thinned(
+        self, member: ArmCoordinates, iteration: int, fold: int, name: ScoreSet
+    ) -> Scores | None:
+        scores, steps = self._stored(member, iteration, fold, name), self._steps(member.dataset)
+        if not scores or max(steps) == 1:
+            return scores
+        kept = np.zeros_like(scores.labels)
+        for is_positive, step in enumerate(steps):
+            kept[np.flatnonzero(scores.labels == is_positive)[::step]] = True
+        return scores.only(kept)
 
     def _read_stored(
         self, member: ArmCoordinates, iteration: int, fold: int, name: ScoreSet
@@ -140,12 +182,6 @@ class Scorebook:
         values = weights.scores(self._evidence(blend, scores))
         return Scores(scores[0].rows, scores[0].labels, values, weights.prior, reliance=reliance)
 
-    def _evidence(self, blend: Arm, scores: list[Scores]) -> Floats:
+    def _evidence(self, blend: Arm, scores: list[Scores]) -> Iterator[Floats]:
         members = zip(self.manifest.members(blend), scores, strict=True)
-        return np.array(
-            [evidence_of(one.values, are_probabilities=arm.probabilities) for arm, one in members]
-        )
-
-
-def _only(scores: Scores, kept: Flags) -> Scores:
-    return replace(scores, rows=scores.rows[kept], labels=scores.labels[kept], values=scores.values[kept])
+        return (evidence_of(one.values, are_probabilities=arm.probabilities) for arm, one in members)

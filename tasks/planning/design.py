@@ -91,7 +91,11 @@ def _checked_design(
         for fold in range(folds):
             outer = splitter.outer(draw, fold)
             _refuse_thin_parts(study, name, splitter, outer, draw, fold)
-            counts.append(_count(dataset, outer.train))
+            is_positive = dataset.labels[outer.train]
+            in_table = ClassCounts(
+                dataset.tally(outer.train[is_positive]), dataset.tally(outer.train[~is_positive])
+            )
+            counts.append(_count(dataset, outer.train) if dataset.counts is None else in_table)
     return Design(splits=splits, draws=draws, tested=tested_rows(dataset, splits)), counts
 
 

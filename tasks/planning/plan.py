@@ -1,4 +1,4 @@
-"""A study checked against its data and its folder. Making a plan writes nothing."""
+"""A study checked against its data and its folder. Planning writes nothing but a large table's parts."""
 
 import platform
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,6 +8,7 @@ from pathlib import Path
 from threshgrid import threshold
 from threshgrid.tasks.data.dataset import Dataset
 from threshgrid.tasks.errors import InputError
+from threshgrid.tasks.intake.pieces import OpenWorkers
 from threshgrid.tasks.planning.backlog import Backlog
 from threshgrid.tasks.planning.continuity import arms_with_units, refuse_changes
 from threshgrid.tasks.planning.defaults import one_iteration_serves, with_default_arms
@@ -64,6 +65,7 @@ class Plan:
         self.folder.write_manifest(self.manifest)
         for name, dataset in self.datasets.items():
             self.folder.save_dataset(self.manifest.data[name], dataset)
+        self.folder.clear_intake()
         for path in self.damaged_bundles:
             self.folder.mend(path)
 
@@ -117,11 +119,12 @@ def make_plan(
     *,
     own_data: bool = False,
     already_read: Mapping[str, tuple[DataRecord, Dataset]] | None = None,
+    workers: OpenWorkers | None = None,
 ) -> Plan:
     """Reads and checks the data, and finds the units that the folder still lacks. A race is at its start.
 
     `frames` stand in for data files, by data set. With `own_data`, the folder's copies do. Data sets that are
-    `already_read` are not read again.
+    `already_read` are not read again. Large tables are taken in by the `workers` or, without them, estimated.
     """
     earlier = folder.read_manifest() if folder.exists() else None
     study = with_folders_defaults(study, earlier)
@@ -135,7 +138,9 @@ def make_plan(
                 record, dataset = already_read[name]
             else:
                 frame = (frames or {}).get(name)
-                record, dataset = read_dataset(study, name, folder, earlier, frame, own_data=own_data)
+                record, dataset = read_dataset(
+                    study, name, folder, earlier, frame, own_data=own_data, workers=workers
+                )
             design, counts = design_splits(study, name, dataset, record)
         except InputError as fault:
             left_out[name] = str(fault)

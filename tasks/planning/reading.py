@@ -7,15 +7,18 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from threshgrid.tasks.data import limits
 from threshgrid.tasks.data.dataset import Dataset
-from threshgrid.tasks.data.formats.paths import fingerprint
+from threshgrid.tasks.data.formats.paths import fingerprint, refuse_pipe
 from threshgrid.tasks.data.limits import refuse_no_features
-from threshgrid.tasks.data.prepare import prepare
+from threshgrid.tasks.data.prepare import load_table, prepare
 from threshgrid.tasks.data.schema import Schema
 from threshgrid.tasks.data.table import fold_name
 from threshgrid.tasks.digest import digest
 from threshgrid.tasks.errors import InputError, suggest
 from threshgrid.tasks.fitting.recipe import RECIPE_VERSION, Conventions, DataIdentity
+from threshgrid.tasks.intake.pieces import FileOrigin, MemoryOrigin, OpenWorkers, Origin
+from threshgrid.tasks.intake.steps import Intake, Taken
 from threshgrid.tasks.planning.lineup import OVER_ALL
 from threshgrid.tasks.screening.screen import screen
 from threshgrid.tasks.screening.timing import with_daily_keys
@@ -26,6 +29,7 @@ from threshgrid.tasks.store.upgrade import CONVENTIONS, read_as_begun
 from threshgrid.tasks.study.fetch import DOWNLOADS, fetch
 from threshgrid.tasks.study.load import SAMPLES
 from threshgrid.tasks.study.model import Study
+from threshgrid.tasks.words import size
 
 
 def read_dataset(
@@ -36,10 +40,12 @@ def read_dataset(
     frame: object,
     *,
     own_data: bool = False,
+    workers: OpenWorkers | None = None,
 ) -> tuple[DataRecord, Dataset]:
     """A data set and its record. `earlier` is the folder's manifest.
 
-    With `own_data`, the folder's copy serves whatever has become of the file, unless a setting changed.
+    With `own_data`, the folder's copy serves whatever has become of the file, unless a setting changed. A
+    large table is taken in by the `workers`. Without them, its record is an estimate.
     """
     if name == OVER_ALL and len(study.datasets) > 1:
         raise InputError(
@@ -54,7 +60,7 @@ def read_dataset(
     ):
         record, dataset = earlier.data[name], folder.load_dataset(earlier.data[name])
     else:
-        record, dataset = _from_source(study, name, folder, earlier, frame)
+        record, dataset = _from_source(study, name, folder, earlier, frame, workers)
     _refuse_unknown(name, record.columns, study.datasets[name].known)
     return record, dataset
 
@@ -102,14 +108,23 @@ def describe_faults(faults: Mapping[str, str], datasets: int) -> str:
 
 
 def _from_source(
-    study: Study, name: str, folder: RunFolder, earlier: Manifest | None, frame: object
+    study: Study,
+    name: str,
+    folder: RunFolder,
+    earlier: Manifest | None,
+    frame: object,
+    workers: OpenWorkers | None,
 ) -> tuple[DataRecord, Dataset]:
     settings = study.datasets[name]
     if frame is None and settings.path is None:
         settings = settings.model_copy(update={"path": _built_in(name)})
-    file_sha256 = fingerprint(settings.path) if frame is None and settings.path else None
-    reading = _reading(study, name, file_sha256)
+    path = settings.path if frame is None else None
+    if path:
+        refuse_pipe(path)
+    # Hashing a large table takes a while, so unless it is needed now, a worker does it during intake.
+    file_sha256 = fingerprint(path) if path and earlier else None
     if earlier and file_sha256:
+        reading = _reading(study, name, file_sha256)
         for old_name, record in earlier.data.items():
             # A release may hash its readings otherwise, so what went into them is compared too.
             is_alike = record.file_sha256 == file_sha256 and _is_read_alike(study, name, earlier, old_name)
@@ -117,35 +132,74 @@ def _from_source(
             if is_same and folder.has_dataset(record):
                 return record, folder.load_dataset(record)
 
-    read = partial(prepare, cost_columns=study.cost_columns, frame=frame)
-    folds = settings.folds or study.folds
-    if begun := earlier and read_as_begun(earlier, name, read, settings, file_sha256, folds):
-        dataset, findings = begun.dataset, begun.findings
+    folds, before = settings.folds or study.folds, earlier.data.get(name) if earlier else None
+    stays_whole = (
+        before and not before.is_large and before.rows > limits.LARGE_ROWS
+    )  # as an older release had it
+    origin: Origin | None = FileOrigin.of(settings) if path and path.exists() and not stays_whole else None
+    if origin is None:
+        file_sha256 = file_sha256 or (fingerprint(path) if path else None)
+        if len(source := load_table(settings, frame)) > limits.LARGE_ROWS and not stays_whole:
+            origin = MemoryOrigin(settings, source)
+    begun = None
+    if origin:
+        intake = Intake(origin, folds, study.cost_columns, study.daily_keys, is_frame=frame is not None)
+        taken = _taken_in(intake, folder, workers)
+        file_sha256 = file_sha256 or taken.file_sha256
     else:
-        dataset, findings = screen(read(settings), settings, folds)
-        if settings.delay.amount and not findings.split.clock and len(study.datasets) == 1:
-            raise InputError(
-                "`label_delay` needs to know when each row happened. Name that column with --time."
-            )
-    dataset = replace(with_daily_keys(dataset, study.daily_keys, settings), source=None, aside={}, time=None)
+        read = partial(prepare, cost_columns=study.cost_columns, frame=frame)
+        if begun := earlier and read_as_begun(earlier, name, read, settings, file_sha256, folds):
+            dataset, findings = begun.dataset, begun.findings
+        else:
+            dataset, findings = screen(read(settings, source=source), settings, folds)
+        del source
+        dataset = with_daily_keys(dataset, study.daily_keys, settings)
+        taken = Taken(dataset, findings, len(dataset.labels), int(dataset.labels.sum()))
+    if settings.delay.amount and not (begun or taken.findings.split.clock) and len(study.datasets) == 1:
+        raise InputError("`label_delay` needs to know when each row happened. Name that column with --time.")
+
+    taken = taken._replace(dataset=(dataset := replace(taken.dataset, source=None, aside={}, time=None)))
     pa.default_memory_pool().release_unused()  # the caller lives as long as the study
-    identity = identify(dataset)
+    identity = identify(dataset, taken.parts)
+    if (
+        origin
+        and not workers
+        and before
+        and before.file_sha256 == file_sha256
+        and before.identity.features == identity.features
+    ):
+        identity = before.identity  # an estimate cannot tell that the same rows would come out
     version = begun.recipe_version if begun else _recipe_version(earlier, identity)
-    source = settings.path.name if frame is None and settings.path else "The DataFrame"
-    refuse_no_features(source, dataset.schema)
+    refuse_no_features(path.name if path else "The DataFrame", dataset.schema)
     record = DataRecord(
-        reading=reading,
+        reading=_reading(study, name, file_sha256),
         file_sha256=file_sha256,
         identity=identity,
         extras=identify_extras(dataset),
         columns=dataset.schema,
-        rows=len(dataset.labels),
-        positives=int(dataset.labels.sum()),
+        rows=taken.rows,
+        positives=taken.positives,
         recipe_version=version,
         conventions=CONVENTIONS.get(version, Conventions()),
-        findings=findings,
+        findings=taken.findings,
+        is_large=origin is not None,
+        parts=taken.parts,
     )
     return record, dataset
+
+
+def _taken_in(intake: Intake, folder: RunFolder, workers: OpenWorkers | None) -> Taken:
+    intake.refuse_unknown_columns()
+    needed = intake.scratch_bytes() - folder.intake_bytes()
+    if needed > (free := folder.free_bytes()):
+        raise InputError(
+            f"Taking {intake.origin.head.source} in needs about {size(needed)} of disk for a while, but "
+            f"{folder.path} has only {size(free)} free. Free some space, or choose another --out."
+        )
+    if workers is None:
+        return intake.estimate()
+    with workers(intake.origin.tasks) as run:
+        return intake.run(folder.intake_folder(intake.origin.key), run)
 
 
 def _recipe_version(earlier: Manifest | None, identity: DataIdentity) -> int:

@@ -142,7 +142,13 @@ class Entities:
     def _shared_label(self, column: Repeats) -> float:
         """How far beyond chance the peers of a positive are positive too, from 0 to 1."""
         labels, used = self._dataset.labels, self._distinct & (column.codes >= 0)
-        rows, positives = (np.bincount(column.codes[used], weights, 1) for weights in (None, labels[used]))
+        counts = np.ones(len(labels)) if self._dataset.counts is None else self._dataset.counts
+        # In a sample, a negative may stand for more rows than a positive does.
+        own = counts[used] / counts[labels].mean()
+        rows, positives = (
+            np.bincount(column.codes[used], weights, 1)
+            for weights in (np.where(labels[used], 1, own), labels[used])
+        )
         rows, positives = rows[rows > 0], positives[rows > 0]
         # A value or two that mark positives are a leak or a risk, and a few peers are luck.
         if positives[rows > 1].sum() < max(10, 0.2 * positives.sum()) or (positives > 1).sum() < 3:
@@ -154,7 +160,7 @@ class Entities:
             (positives - 1)[rows > 1] / (rows - 1)[rows > 1], weights=positives[rows > 1]
         )
         next_door = np.average(positives[1:] / rows[1:], weights=positives[:-1])
-        chance = labels[used].mean()
+        chance = np.average(labels[used], weights=own)
         return float((among_peers - max(chance, next_door * column.is_quantity)) / max(1 - chance, 1e-9))
 
     def _is_described(self, column: Repeats) -> bool:

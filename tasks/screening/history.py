@@ -3,18 +3,20 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from threshgrid.tasks.data.column import Column
 from threshgrid.tasks.data.dataset import MANY_LEVELS, UNDATED, Codes, Dataset, Floats
-from threshgrid.tasks.data.history import LABEL, ROW, TIME, history_features
+from threshgrid.tasks.data.history import LABEL, TIME, history_features, log_for
 from threshgrid.tasks.data.limits import refuse_too_many_cells
 from threshgrid.tasks.data.reshape import as_ids
 from threshgrid.tasks.data.schema import DROPPED, NOT_LISTED
 from threshgrid.tasks.data.settings import DataSettings
-from threshgrid.tasks.data.tracks import DAY, History, Timeline, Track, newest, oldest
+from threshgrid.tasks.data.tracks import DAY, History, Timeline, Track, oldest
 from threshgrid.tasks.digest import digest
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.fitting.importance import information
@@ -37,8 +39,42 @@ SOME = 1.5  # standard errors, by which an id must add to its history
 PERIODS = 6
 
 
+class Log(Protocol):
+    """All rows of a table, as the past of those that a data set holds."""
+
+    def features(self, history: History, rows: Codes) -> NDArray[np.float32]:
+        """The features of history for those rows of the data set."""
+
+    def end(self, history: History) -> Floats:
+        """The rows that the first new ones will look back on."""
+
+
+class FileLog:
+    """The log of a table that is in memory. It is read once, for the first history that is asked about."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        self._dataset = dataset
+        self._read: tuple[History, Floats] | None = None
+
+    def features(self, history: History, rows: Codes) -> NDArray[np.float32]:
+        return history_features(history, self._log(history), self._dataset.positions[rows])
+
+    def end(self, history: History) -> Floats:
+        log = self._log(history)
+        return log[log[:, TIME] >= history.first_needed(log[:, TIME])]
+
+    def _log(self, history: History) -> Floats:
+        if self._read is None:
+            dataset = self._dataset
+            rows = file_rows(replace(dataset, schema=dataset.schema.model_copy(update={"history": history})))
+            log = rows.log(None, bad=np.zeros(len(rows.table), dtype=bool))
+            log[dataset.positions, LABEL] = dataset.labels
+            self._read = history, log
+        return log_for(history, *self._read)
+
+
 def with_history(
-    read: Dataset, dataset: Dataset, settings: DataSettings, split: SplitChoice
+    read: Dataset, dataset: Dataset, settings: DataSettings, split: SplitChoice, log: Log
 ) -> tuple[Dataset, str]:
     """The data set with features of history, and sentences on the labels that would help if they had a delay.
 
@@ -74,10 +110,6 @@ def with_history(
         start=oldest(own),
         row_id=_row_id(read),
     )
-    rows = file_rows(replace(dataset, schema=dataset.schema.model_copy(update={"history": history})))
-    log = rows.log(None, bad=np.zeros(len(times), dtype=bool))
-    log[dataset.positions, LABEL] = dataset.labels
-
     if not split.entities:
         trial.in_time(dataset.times)
     found = _Trials(trial, history, log, dataset)
@@ -118,9 +150,9 @@ def warm_up(dataset: Dataset) -> int:
 class _Trials:
     """Finds the tracks that add to what a trial model knows of a row's own columns."""
 
-    def __init__(self, trial: Trial, history: History, log: Floats, dataset: Dataset) -> None:
+    def __init__(self, trial: Trial, history: History, log: Log, dataset: Dataset) -> None:
         self._trial, self._history, self._labels = trial, history, dataset.labels[trial.rows]
-        features = history_features(history, log, dataset.positions[trial.rows]).astype(np.float64)
+        features = log.features(history, trial.rows).astype(np.float64)
         self._features = {track: features[:, places] for track, places in history.places()}
         self._surprises = {track: max(map(self._surprise, one.T)) for track, one in self._features.items()}
         entities = {name for track in history.tracks for name in track.entities}
@@ -259,26 +291,27 @@ def _windows(timeline: Timeline, times: Floats) -> tuple[float, ...]:
     return tuple(sorted({float(np.rint(max(length, step))) for length in lengths}))
 
 
-def _extended(dataset: Dataset, tried: History, tracks: Sequence[Track], log: Floats) -> Dataset:
+def _extended(dataset: Dataset, tried: History, tracks: Sequence[Track], log: Log) -> Dataset:
     """The data set with the features of these tracks, and with the end of the log."""
-    timeline, schema = dataset.schema.timeline, dataset.schema
-    assert timeline and dataset.source is not None
+    timeline, schema, source = dataset.schema.timeline, dataset.schema, dataset.source
+    assert timeline and source is not None
     names = {name for track in tracks for name in (*track.entities, track.amount)}
     sources = tuple(
-        one.model_copy(update={"missing": int(np.isnan(log[dataset.positions, place]).sum())})
-        for place, one in enumerate(tried.sources, 1)
+        one.model_copy(
+            update={"missing": dataset.tally(np.asarray(source.text(one.name).is_null())[dataset.positions])}
+        )
+        if one.kind == "entity"
+        else one
+        for one in tried.sources
         if one.name in names
     )
     history = tried.model_copy(update={"timeline": timeline, "sources": sources, "tracks": tuple(tracks)})
-    log = log[:, [TIME, *(tried.place_of(column.name) for column in sources), ROW, LABEL]]
     schema = schema.with_columns(schema.columns, history=history)
-    refuse_too_many_cells(dataset.source.source, len(dataset.labels), len(schema.features))
+    refuse_too_many_cells(source.source, len(dataset.labels), len(schema.features))
     features = np.empty((len(dataset.labels), len(schema.features)), order="F")
-    np.concatenate(
-        [dataset.features, history_features(history, log, dataset.positions)], axis=1, out=features
-    )
+    np.concatenate([dataset.features, log.features(history, np.arange(len(features)))], axis=1, out=features)
 
-    end = log[log[:, TIME] >= newest(log[:, TIME]) - history.reach - history.windows[0]]
+    end = log.end(history)
     if not history.uses_labels:
         end[:, LABEL] = np.nan
     return replace(

@@ -39,9 +39,10 @@ class Mark(NamedTuple):
     is_set: bool = True  # it is about the column's being filled or set, and not about one value
     is_flag: bool = False  # the column has just two values
 
-    def describe(self, labels: Flags) -> str:
-        hits = labels[self.rows].sum()
-        return f"{self.state} in {self.rows.sum():,} rows, and {hits:,} of those are positives"
+    def describe(self, dataset: Dataset) -> str:
+        rows, hits = dataset.tally(self.rows), dataset.tally(self.rows & dataset.labels)
+        about = "about " * (dataset.counts is not None)
+        return f"{self.state} in {about}{rows:,} rows, and {about}{hits:,} of those are positives"
 
 
 def find_leaks(dataset: Dataset) -> tuple[Leak, ...]:
@@ -65,16 +66,16 @@ def find_leaks(dataset: Dataset) -> tuple[Leak, ...]:
                 "perfect)"
             )
         for mark in _marks(dataset, feature, values, is_text=feature.name in texts):
-            rows, hits = int(mark.rows.sum()), int(np.sum(mark.rows & labels))
-            is_pure = _is_pure(rows, hits, labels)
-            is_telling = mark.is_set and hits > max(rows / 3, labels.sum() / 5)
+            rows, hits = dataset.tally(mark.rows), dataset.tally(mark.rows & labels)
+            is_pure = _is_pure(rows, hits, dataset)
+            is_telling = mark.is_set and hits > max(rows / 3, dataset.tally(labels) / 5)
             if (
                 (is_pure or is_telling)
                 and _is_no_luck(dataset, mark)
                 and (feature.name in texts or not _is_grade(feature, values, mark, labels))
             ):
                 if is_pure:
-                    found.setdefault(feature.column, mark.describe(labels))
+                    found.setdefault(feature.column, mark.describe(dataset))
                 suspects.setdefault(feature.column, mark._replace(is_flag=len(pd.unique(values)) <= 2))
     found |= _far_better(dataset, suspects, found)
     return tuple(Leak(column=name, evidence=why) for name, why in found.items())
@@ -94,7 +95,7 @@ def _far_better(dataset: Dataset, suspects: dict[str, Mark], found: dict[str, st
             if not (one.is_flag or mark.is_flag)
             or np.mean((one.rows & mark.rows)[one.rows | mark.rows]) >= 0.5
         }
-        own = max(_f_measure(rows, labels) for rows in (mark.rows, np.any(list(team.values()), axis=0)))
+        own = max(_f_measure(rows, dataset) for rows in (mark.rows, np.any(list(team.values()), axis=0)))
         without = frozenset({*found, *team})
         if column in found or own < STRONG or without >= {one.name for one in dataset.schema.columns}:
             continue
@@ -102,8 +103,8 @@ def _far_better(dataset: Dataset, suspects: dict[str, Mark], found: dict[str, st
             rivals[without] = Trial(dataset, np.ones_like(labels), without, dataset.groups).best_f_measure()
         if own * (1 - rivals[without]) >= FAR_BETTER * rivals[without] * (1 - own):
             near[column] = (
-                f"{mark.describe(labels)}. {'Alone' if len(team) == 1 else 'With those like it'}, that gives "
-                f"an F-measure of {own:.2f}, and the other columns together give {rivals[without]:.2f}"
+                f"{mark.describe(dataset)}. {'Alone' if len(team) == 1 else 'With those like it'}, that "
+                f"gives an F-measure of {own:.2f}, and the other columns together give {rivals[without]:.2f}"
             )
     return near
 
@@ -171,13 +172,14 @@ def _has_value(dataset: Dataset, feature: Feature, value: float, rows: int) -> s
     return f"is {level!r}" if level else "has one rare value"
 
 
-def _f_measure(rows: Flags, labels: Flags) -> float:
-    cells = (np.sum(flagged & actual) for flagged in (rows, ~rows) for actual in (labels, ~labels))
+def _f_measure(rows: Flags, dataset: Dataset) -> float:
+    labels = dataset.labels
+    cells = (dataset.tally(flagged & actual) for flagged in (rows, ~rows) for actual in (labels, ~labels))
     return float(MEASURES["f_measure"](Counts(*cells)))
 
 
-def _is_pure(rows: int, hits: int, labels: Flags) -> bool:
-    tpr, fpr = hits / labels.sum(), (rows - hits) / (~labels).sum()
+def _is_pure(rows: int, hits: int, dataset: Dataset) -> bool:
+    tpr, fpr = hits / dataset.tally(dataset.labels), (rows - hits) / dataset.tally(~dataset.labels)
     return bool(hits) and any(hits >= purity * rows and tpr >= lift * fpr for purity, lift in PURITY_AND_LIFT)
 
 

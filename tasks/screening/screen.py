@@ -1,6 +1,6 @@
 """From a data set as its settings state it, to the one that units get."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -16,7 +16,7 @@ from threshgrid.tasks.screening import copies, delay
 from threshgrid.tasks.screening.clocks import FoundClock, find_clock, possible_clocks, useful_features
 from threshgrid.tasks.screening.entities import Entities, Repeats, id_columns, repeating_columns
 from threshgrid.tasks.screening.findings import Clock, Entity, Findings, SplitChoice
-from threshgrid.tasks.screening.history import warm_up, with_followed_ids, with_history
+from threshgrid.tasks.screening.history import FileLog, Log, warm_up, with_followed_ids, with_history
 from threshgrid.tasks.screening.leaks import find_leaks
 from threshgrid.tasks.screening.moments import Moments
 from threshgrid.tasks.screening.timing import with_timeline
@@ -26,14 +26,16 @@ FEW_POSITIVES = 100  # with fewer, the 95% interval of a recall can be wider tha
 OF_TIME = "only a sign of when a row happened"
 
 
-def screen(dataset: Dataset, settings: DataSettings, folds: int) -> tuple[Dataset, Findings]:
+def screen(
+    dataset: Dataset, settings: DataSettings, folds: int, log_of: Callable[[Dataset], Log] = FileLog
+) -> tuple[Dataset, Findings]:
     """The data set as units get it, and what was found in it.
 
     Raises InputError with the questions that only the user can answer, if the file raises any.
     """
     read = dataset
     plain, split = choose_split(dataset, settings, folds)
-    dataset, unused_labels = with_history(read, plain, settings, split)
+    dataset, unused_labels = with_history(read, plain, settings, split, log_of(plain))
     # Leaks are of the file's own columns, as a terminal's past may well mark positives.
     followed = {name for name, _ in dataset.schema.history.entities} if dataset.schema.history else set()
     leaks = find_leaks(with_followed_ids(plain, followed - {one.columns[0] for one in split.entities}))

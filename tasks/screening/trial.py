@@ -36,9 +36,8 @@ class Trial:
     ) -> None:
         self.rows = _sample(dataset, eligible, groups)
         self._labels = dataset.labels[self.rows]
-        in_file, in_sample = (
-            np.bincount(one, minlength=2) for one in (dataset.labels[eligible], self._labels)
-        )
+        in_file = [dataset.tally(eligible & side) for side in (~dataset.labels, dataset.labels)]
+        in_sample = np.bincount(self._labels, minlength=2)
         self._weights = (in_file / np.maximum(in_sample, 1))[self._labels.astype(np.intp)]
         self._owners = renumber(self.rows if groups is None else groups[self.rows])
         self._folds = _folds(self._owners)

@@ -1,6 +1,10 @@
 """A prepared data set on disk. Workers map its arrays, so a node holds one copy however many it runs."""
 
+import hashlib
+import os
+import shutil
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -8,15 +12,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
+from threshgrid.tasks.data.parts import PartFiles, Parts, read_mapped
 
 from threshgrid.tasks.data.dataset import STORED, Dataset
-from threshgrid.tasks.digest import digest
+from threshgrid.tasks.digest import digest, file_sha256
 from threshgrid.tasks.store.damage import REMEDY, DamagedFile, array_hash, column_hash, damaged, reading
-from threshgrid.tasks.store.files import Stamp, atomic, stamp_of
-from threshgrid.tasks.store.manifest import DataRecord
+from threshgrid.tasks.store.files import Stamp, atomic, partial_beside, stamp_of, write_table
+from threshgrid.tasks.store.manifest import DataRecord, StoredPart
 
 EXTRAS = "extras"
-KINDS = dict(zip(STORED, "fbfiiibf", strict=True))  # of number, as numpy names them
+PART = ".arrow"
+KINDS = dict(zip(STORED, "fbfiiibiff", strict=True))  # of number, as numpy names them
 
 
 def files_of(folder: Path, record: DataRecord) -> dict[str, Path]:
@@ -27,7 +33,30 @@ def files_of(folder: Path, record: DataRecord) -> dict[str, Path]:
     content = record.identity.content
     arrays = {name: folder / f"{name}-{content[name]}.npy" for name in STORED if name in content}
     extras = {EXTRAS: folder / f"extras-{digest(record.extras)}.parquet"} if record.extras else {}
-    return arrays | extras
+    parts = {
+        path.name: path
+        for part in record.parts
+        for path in part_files(folder, part)[1:]
+        if isinstance(path, Path)
+    }
+    return arrays | extras | parts
+
+
+def part_files(folder: Path, part: StoredPart) -> PartFiles:
+    extras = folder / f"{EXTRAS}-{part.extras}{PART}" if part.extras else None
+    return PartFiles(part.rows, folder / f"part-{part.content}{PART}", extras)
+
+
+def write_part(folder: Path, arrays: pa.Table, extras: pa.Table) -> StoredPart:
+    """Writes the files of a part."""
+    extras_hash = None
+    if extras.num_columns:
+        write_table(unnamed := partial_beside(folder / EXTRAS), extras.combine_chunks(), durable=True)
+        extras_hash = file_sha256(unnamed)[:16]
+        unnamed.replace(folder / f"{EXTRAS}-{extras_hash}{PART}")
+    part = StoredPart(content=_arrays_hash(arrays), extras=extras_hash, rows=len(arrays))
+    write_table(part_files(folder, part).arrays, arrays, durable=True)
+    return part
 
 
 class DataFiles:
@@ -41,6 +70,10 @@ class DataFiles:
         """Writes the files that are missing or damaged."""
         for name, path in files_of(self._folder, record).items():
             if path.exists() and self._is_whole(record, name, path):
+                continue
+            if name.endswith(PART):
+                assert dataset.parts
+                _copy(dataset.parts.files[0].arrays.with_name(name), path)
                 continue
             with atomic(path, private=True, durable=True) as file:
                 if name == EXTRAS:
@@ -81,25 +114,43 @@ class DataFiles:
                 f"The details of the columns in {self._folder} are missing or damaged. {REMEDY}"
             )
         texts = (column.name for column in record.columns.columns if column.kind == "text")
+        parts = Parts(record.columns, [part_files(self._folder, part) for part in record.parts], extras)
         extras = None if extras is None else list(dict.fromkeys([*extras, *texts]))
         table = pq.read_table(files.pop(EXTRAS), columns=extras) if record.extras else pa.table({})
         arrays: dict[str, Any] = {
-            name: np.asarray(np.load(path, mmap_mode="r")) for name, path in files.items()
+            name: np.asarray(np.load(path, mmap_mode="r")) for name, path in files.items() if name in STORED
         }
-        return Dataset(schema=record.columns, extras=table.to_pandas(), **arrays)
+        return Dataset(
+            schema=record.columns, extras=table.to_pandas(), parts=parts if record.parts else None, **arrays
+        )
 
     def _is_whole(self, record: DataRecord, name: str, path: Path) -> bool:
         if (stamp := stamp_of(path)) not in self._checked:
             with suppress(DamagedFile), reading(path):
-                if _holds_extras(path, record) if name == EXTRAS else _holds_array(path, record, name):
+                if _holds(path, record, name):
                     self._checked.add(stamp)
         return stamp in self._checked
+
+
+@lru_cache(maxsize=2**16)
+def _holds_part(stamp: Stamp) -> bool:
+    """A process checks each part once, as all of them take seconds."""
+    path = stamp.path
+    found = file_sha256(path)[:16] if path.name.startswith(EXTRAS) else _arrays_hash(read_mapped(path))
+    return found in path.name
+
+
+def _holds(path: Path, record: DataRecord, name: str) -> bool:
+    if name.endswith(PART):
+        return _holds_part(stamp_of(path))
+    return _holds_extras(path, record) if name == EXTRAS else _holds_array(path, record, name)
 
 
 def _holds_array(path: Path, record: DataRecord, name: str) -> bool:
     """Whether the file has the recorded bytes, under a header that gives them their shape and type."""
     array = np.load(path, mmap_mode="r")
-    shape = (record.rows, len(record.identity.features)) if name == "features" else (record.rows,)
+    rows = len(array) if record.is_large else record.rows
+    shape = (rows, len(record.identity.features)) if name == "features" else (rows,)
     if name == "log" and record.columns.history:
         shape = len(array), len(record.columns.history.columns) + 2
     is_meant = array.shape == shape and array.dtype.kind == KINDS[name] and array.dtype.isnative
@@ -116,6 +167,25 @@ def _has_sound_pages(path: Path) -> bool:
         file.read(use_threads=False)
         return True
     return False
+
+
+def _arrays_hash(table: pa.Table) -> str:
+    """A hash of the values, which no version of Arrow changes."""
+    scales = sorted((table.schema.metadata or {}).items())
+    found = hashlib.sha256(digest(table.column_names, list(map(str, table.schema.types)), scales).encode())
+    for column in table.columns:
+        found.update(memoryview(column.chunk(0).buffers()[1])[: len(column) * column.type.byte_width])
+    return found.hexdigest()[:16]
+
+
+def _copy(source: Path, target: Path) -> None:
+    """Gives a part one more name or, from another disk, copies it."""
+    target.unlink(missing_ok=True)
+    try:
+        os.link(source, target)
+    except OSError:
+        with source.open("rb") as original, atomic(target, private=True, durable=True) as file:
+            shutil.copyfileobj(original, file)
 
 
 def _write_array(file: Any, array: NDArray[Any]) -> None:

@@ -10,6 +10,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+import pyarrow as pa
+
 from threshgrid.tasks.errors import RunStopped
 
 PARTIAL_NAME = re.compile(r"\.[0-9a-f]{12}\.partial")
@@ -84,3 +86,13 @@ def copy_access(old: Path, new: Path) -> None:
 def write_text(path: Path, text: str, *, private: bool = False, durable: bool = False) -> None:
     with atomic(path, private=private, durable=durable) as file:
         file.write(text.encode())
+
+
+def write_table(path: Path, table: pa.Table, *, durable: bool = False) -> None:
+    """Writes rows of the data in Arrow's own format, which can be mapped."""
+    options = pa.ipc.IpcWriteOptions(unify_dictionaries=True)
+    with (
+        atomic(path, private=True, durable=durable) as file,
+        pa.ipc.new_file(file, table.schema, options=options) as writer,
+    ):
+        writer.write_table(table)

@@ -186,6 +186,19 @@ class RunFolder(FolderLayout):
     def save_dataset(self, record: DataRecord, dataset: Dataset) -> None:
         self._data.save(record, dataset)
 
+    def intake_folder(self, key: str) -> Path:
+        """The place for the work on the table with that key, which an earlier driver may have begun."""
+        self.data_path.mkdir(OWNER_ONLY, parents=True, exist_ok=True)
+        (path := self.data_path / f"intake-{key}").mkdir(OWNER_ONLY, exist_ok=True)
+        return path
+
+    def intake_bytes(self) -> int:
+        return sum(file.stat().st_size for path in self.intake_folders() for file in path.iterdir())
+
+    def clear_intake(self) -> None:
+        for path in self.intake_folders():
+            shutil.rmtree(path, ignore_errors=True)
+
     def load_dataset(self, record: DataRecord, extras: list[str] | None = None) -> Dataset:
         return self._data.load(record, extras)
 

@@ -9,7 +9,10 @@ from pathlib import Path
 from threshgrid.tasks.data.dataset import ARRAYS
 from threshgrid.tasks.store.bundle import is_bundle
 
-DATA_NAME = re.compile(rf"({'|'.join(ARRAYS)}|extras|details)-[0-9a-f]{{16}}\.(npy|parquet|json)")
+DATA_NAME = re.compile(
+    rf"({'|'.join(ARRAYS)}|log|part|extras|details)-[0-9a-f]{{16}}\.(npy|parquet|arrow|json)"
+)
+INTAKE_NAME = re.compile(r"intake-[0-9a-f]{16}")
 BUNDLE_NAME = re.compile(r"[0-9a-f]{16}(-\d+-\d+-[0-9a-f]{8})?\.zip")
 MANIFEST_KEYS = frozenset({"format_version", "study", "data", "designs", "arms", "earlier_arms", "versions"})
 
@@ -48,7 +51,9 @@ class FolderLayout:
         try:
             content = json.loads(self.manifest_path.read_bytes())
         except (OSError, ValueError):
-            return bool(self.data_files()) or any(map(is_bundle, named_like(self.packs_path, BUNDLE_NAME)))
+            return bool(self.data_files() or self.intake_folders()) or any(
+                map(is_bundle, named_like(self.packs_path, BUNDLE_NAME))
+            )
         # Damage may have changed a key.
         return isinstance(content, dict) and len(MANIFEST_KEYS - content.keys()) <= 2
 
@@ -79,6 +84,10 @@ class FolderLayout:
     def data_files(self) -> list[Path]:
         return named_like(self.data_path, DATA_NAME)
 
+    def intake_folders(self) -> list[Path]:
+        """Where large tables are being taken in."""
+        return named_like(self.data_path, INTAKE_NAME)
+
     def own_files(self) -> Iterator[Path]:
         yield from self.data_files()
         for reserved in self.reserved_paths:
@@ -87,7 +96,14 @@ class FolderLayout:
 
     def own_folders(self) -> tuple[Path, ...]:
         outputs = (self.tables_path, self.tables_path / "manuscript", self.figures_path)
-        return (self.path, self.data_path, self.journal_path, self.packs_path, *outputs)
+        return (
+            self.path,
+            self.data_path,
+            self.journal_path,
+            self.packs_path,
+            *outputs,
+            *self.intake_folders(),
+        )
 
 
 def named_like(folder: Path, pattern: re.Pattern[str]) -> list[Path]:

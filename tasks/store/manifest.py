@@ -41,9 +41,10 @@ class Question(NamedTuple):
 
 
 class StoredPart(Settings):
-    """One file of a large table."""
+    """Some consecutive rows of a large table."""
 
-    content: str  # a hash
+    content: str  # a hash of their arrays
+    extras: str | None  # a hash of the file with their extras
     rows: int
 
 

@@ -1,7 +1,7 @@
 """What a unit leaves behind: an attempt, its answers, and its scores."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, NewType, Self, get_args, get_type_hints
 
 import numpy as np
@@ -92,11 +92,22 @@ class Scores:
     chosen_column: str | None = None
     reliance: dict[str, float] | None = None  # by column; only an arm's first test fold measures it
     parts: tuple["Scores", ...] = ()  # the folds' sets, if the judge pooled them; never stored
+    # Only condensed scores have these. Their negatives stand for several rows each, and have no row numbers.
+    counts: NDArray[np.float64] | None = None
+    negatives: NDArray[np.float64] | None = None  # all their scores, rising; pooled folds do without
+
+    @property
+    def size(self) -> int:
+        """How many rows were scored."""
+        return len(self.rows) if self.counts is None else round(self.counts.sum())
+
+    def only(self, kept: NDArray[np.bool_]) -> Self:
+        return replace(self, rows=self.rows[kept], labels=self.labels[kept], values=self.values[kept])
 
     def to_parquet(self) -> bytes:
         model = {"prior": self.prior, "chosen_column": self.chosen_column, "reliance": self.reliance}
         table = pa.table(
-            {"row": self.rows.astype(np.int32), "label": self.labels, "score": self.values},
+            {"row": self.rows.astype(np.int32, copy=False), "label": self.labels, "score": self.values},
             metadata={"model": json.dumps(model)},
         )
         sink = pa.BufferOutputStream()

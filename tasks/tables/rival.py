@@ -5,10 +5,11 @@ from itertools import starmap
 
 import numpy as np
 import pandas as pd
+from threshgrid.tasks.data.parts import Side
 
 from threshgrid import threshold
-from threshgrid.tasks.data.dataset import RIVAL, Flags, Floats
-from threshgrid.tasks.fitting.splits import Split, Splitter
+from threshgrid.tasks.data.dataset import RIVAL, Dataset
+from threshgrid.tasks.fitting.splits import Rows, Split, Splitter
 from threshgrid.tasks.store.records import COUNTS, Scores
 from threshgrid.tasks.tables.columns import FOLD
 from threshgrid.tasks.tables.promise import Expectation
@@ -42,18 +43,31 @@ def rival_of(tables: Tables, selection: Selection) -> Rival | None:
     dataset = tables.folder.load_dataset(record, [RIVAL])
     evaluator = tables.scores.evaluator(arm.dataset)
     splitter, design = Splitter(dataset, arm.recipe.splits, arm.recipe.seed), manifest.designs[arm.dataset]
-    stick, column = Yardstick.of(manifest.study, technique.name), dataset.extras[RIVAL]
+    stick, column = Yardstick.of(manifest.study, technique.name), dataset.all_rows.extras[RIVAL]
     is_flag, values = column.dtype == bool, column.to_numpy(np.float64)
 
     def measured(split: Split) -> threshold.OperatingPoint:
-        rising = values if is_flag else _rising(values, dataset.labels, split)
-        tuning, test = (Scores(rows, dataset.labels[rows], rising[rows]) for rows in split)
+        sign = 1 if is_flag else _direction(dataset, split.train)
+        gap = np.nextafter(np.nanmin(values) if sign > 0 else -np.nanmax(values), -np.inf)  # below all scores
+
+        def scores(sampled: Rows) -> Scores:
+            rows = (
+                np.concatenate(list(parts.rows_in(Side.of(dataset, sampled))))
+                if (parts := dataset.parts)
+                else sampled
+            )
+            rising = np.nan_to_num(sign * values[rows], nan=gap, copy=False)
+            return evaluator.compact(Scores(rows, dataset.all_rows.labels[rows], rising), [1])
+
+        test = scores(split.test)
         if is_flag:
             return evaluator.curve(test).point(1, technique.name.removeprefix("expected_"))
         # A threshold that is not tuned, such as 0.5, means nothing on another system's scale.
         name = technique.name if technique.objective else stick.measure
-        tuned = evaluator.choose(arm, tuning, [name], prior=None, target=test.values)[name]
-        return evaluator.curve(test).point(tuned.threshold, name, tuned.calibration)
+        tuned = evaluator.choose(arm, scores(split.train), [name], prior=None, target=test.values)[name]
+        return evaluator.curve(evaluator.compact(test, [tuned.threshold])).point(
+            tuned.threshold, name, tuned.calibration
+        )
 
     own = selection.folds.dropna(subset="threshold")
     ours = stick.values(own) + selection.promise.yardstick.value - stick.values(own).mean()
@@ -91,8 +105,8 @@ def rival_of(tables: Tables, selection: Selection) -> Rival | None:
     )
 
 
-def _rising(values: Floats, labels: Flags, split: Split) -> Floats:
-    """The scores, turned so that the training rows' positives score higher. A gap is below them all."""
-    known = split.train[~np.isnan(values[split.train])]
-    turned = -values if len(known) and threshold.Curve(labels[known], values[known]).auc < 0.5 else values
-    return np.nan_to_num(turned, nan=np.nextafter(np.nanmin(turned), -np.inf))
+def _direction(dataset: Dataset, rows: Rows) -> int:
+    """1 if the rule gives those rows' positives the higher scores, and -1 if the lower."""
+    values = dataset.extras[RIVAL].to_numpy(np.float64)
+    known = rows[~np.isnan(values[rows])]
+    return -1 if len(known) and threshold.Curve(dataset.labels[known], values[known]).auc < 0.5 else 1

@@ -53,10 +53,12 @@ def subgroup_table(
         wanted = (results["dataset"] == name) & (results["iteration"] < MAX_ITERATIONS)
         if not (settings.report_by and wanted.any()):
             continue
-        dataset = folder.load_dataset(manifest.data[name], list(settings.report_by))
+        dataset = folder.load_dataset(manifest.data[name], list(settings.report_by)).all_rows
         groupings = [grouping(dataset.extras[column], edges) for column, edges in settings.report_by.items()]
         rows = results.loc[wanted & results["threshold"].notna(), [*KEYS, *FOLD, "threshold"]]
-        for coordinates, folds in groupby(book.behind(rows), key=lambda fold: fold.arm.coordinates):
+        for coordinates, folds in groupby(
+            book.behind(rows, by_row=True), key=lambda fold: fold.arm.coordinates
+        ):
             part = _arm_table(folds, groupings, book.evaluator(name))
             parts.append(part.assign(**coordinates._asdict()))
     return pd.concat(parts, ignore_index=True)[COLUMNS] if parts else pd.DataFrame(columns=COLUMNS)
@@ -101,7 +103,7 @@ def _arm_table(
 
 def _count(fold: TestedFold, groupings: list[Grouping], evaluator: ThresholdEvaluator) -> Floats:
     """One fold's `Sums`, as an array by question, sum, subgroup and class."""
-    scores, weights, groups = fold.scores, evaluator.weights(fold.scores), evaluator.dataset.groups
+    scores, weights, groups = fold.scores, evaluator.weights(fold.scores), evaluator.dataset.all_rows.groups
     weights = np.ones(len(scores.rows)) if weights is None else weights
     owners = scores.rows if groups is None else groups[scores.rows]
     alerts = [*map(np.greater_equal, priorities(fold, evaluator), fold.results["threshold"])]

@@ -1,15 +1,16 @@
 """From scores to answers: thresholds are chosen on tuning rows, then measured on test rows."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from threshgrid.tasks.units.pooling import condensed
 
 from threshgrid import threshold
-from threshgrid.tasks.data.dataset import Dataset, Floats
+from threshgrid.tasks.data.dataset import Dataset, Flags, Floats
 from threshgrid.tasks.fitting.model import values_at
 from threshgrid.tasks.store.duties import sets_for
 from threshgrid.tasks.store.folder import RunFolder
@@ -19,7 +20,7 @@ from threshgrid.tasks.units.placement import centred, latest, spent
 from threshgrid.threshold import Calibration, Curve, OperatingPoint
 from threshgrid.threshold.daily import DAYS, SHARES
 from threshgrid.threshold.objectives import Cost
-from threshgrid.threshold.techniques import Optimum
+from threshgrid.threshold.techniques import Ghost, Optimum
 
 
 @dataclass(frozen=True)
@@ -30,23 +31,40 @@ class ThresholdEvaluator:
     is_weighted: bool
     prevalence: float | None
     cost_columns: Sequence[str] = ()
+    condenses: bool = False  # a large table's scores, where nothing needs to know which row has which
 
     @classmethod
     def of(cls, folder: RunFolder, manifest: Manifest, name: str) -> Self:
         record, costs = manifest.data[name], [*manifest.study.cost_columns, *manifest.study.daily_keys]
         load = partial(folder.load_dataset, record, costs)
+        is_weighted, techniques = (
+            "weights" in record.identity.content,
+            map(threshold.parse, manifest.study.techniques),
+        )
+        needs_rows = (
+            is_weighted or costs or any(one.needs_holdout or isinstance(one, Ghost) for one in techniques)
+        )
         return cls(
-            load, "weights" in record.identity.content, manifest.study.datasets[name].prevalence, costs
+            load,
+            is_weighted,
+            manifest.study.datasets[name].prevalence,
+            costs,
+            record.is_large and not needs_rows,
         )
 
     @cached_property
     def dataset(self) -> Dataset:
         return self.load()
 
+    def compact(self, scores: Scores, thresholds: Iterable[float | None] = ()) -> Scores:
+        """The scores, condensed if they may be. The counts at those thresholds stay exact."""
+        marks = [one for one in thresholds if one is not None and np.isfinite(one)]
+        return condensed(scores, marks) if self.condenses else scores
+
     def given_weights(self, scores: Scores) -> Floats | None:
         """The scored rows' weights in the data, if it has any."""
-        given = self.dataset.weights if self.is_weighted else None
-        return None if given is None else values_at(given, scores.rows, scores.labels)
+        given = self.dataset.all_rows.weights if self.is_weighted else None
+        return scores.counts if given is None else values_at(given, scores.rows, scores.labels)
 
     def weights(self, scores: Scores) -> Floats | None:
         """The scored rows' weights at the stated prevalence, or None if all weigh the same."""
@@ -61,7 +79,9 @@ class ThresholdEvaluator:
     def costs(self, scores: Scores) -> dict[str, Floats]:
         """The scored rows' cost columns, and the keys of daily rules."""
         columns = {
-            name: values_at(self.dataset.extras[name].to_numpy(np.float64), scores.rows, scores.labels)
+            name: values_at(
+                self.dataset.all_rows.extras[name].to_numpy(np.float64), scores.rows, scores.labels
+            )
             for name in self.cost_columns
         }
         if DAYS in columns:  # a period may begin at noon, and leave some groups out
@@ -71,7 +91,7 @@ class ThresholdEvaluator:
 
     @cached_property
     def _rows_by_day(self) -> pd.Series:
-        return self.dataset.extras[DAYS].value_counts()
+        return self.dataset.all_rows.extras[DAYS].value_counts()
 
     def calibrate(
         self, tuning: Scores, *, is_sample: bool = False, test: Scores | None = None
@@ -82,12 +102,9 @@ class ThresholdEvaluator:
         """
         weights = self.weights(tuning)
         if is_sample and self.prevalence is None:
-            counted = (
-                np.ones(len(self.dataset.labels)) if self.dataset.weights is None else self.dataset.weights
-            )
-            rows = np.delete(np.arange(len(counted)), test.rows if test else [])
-            share = float(np.average(self.dataset.labels[rows], weights=counted[rows]))
-            weights = threshold.prevalence_weights(tuning.labels, share, weights)
+            totals = _class_totals(self.dataset.all_rows.labels, self.dataset.all_rows.weights)
+            totals -= _class_totals(test.labels, self.given_weights(test)) if test else 0
+            weights = threshold.prevalence_weights(tuning.labels, totals[1] / totals.sum(), weights)
         return Calibration.fit(Curve(tuning.labels, tuning.values, sample_weight=weights))
 
     def choose(
@@ -106,7 +123,7 @@ class ThresholdEvaluator:
         """
         conventions = arm.recipe.conventions
         is_guarantee = any(threshold.parse(name).needs_holdout for name in techniques)
-        groups = self.dataset.groups if is_guarantee and conventions.counts_groups else None
+        groups = self.dataset.all_rows.groups if is_guarantee and conventions.counts_groups else None
         chosen = threshold.optimize_all(
             tuning.labels,
             tuning.values,
@@ -127,18 +144,21 @@ class ThresholdEvaluator:
         self, arm: Arm, questions: Sequence[Question], scores: Mapping[ScoreSet, Scores]
     ) -> Iterator[Answer]:
         """An answer to each question, from the score sets that `sets_needed` names."""
+        scores = {name: self.compact(found) for name, found in scores.items()}
         curve_of = cache(lambda name: self.curve(scores[name]))
         by_sets: dict[tuple[ScoreSet, ScoreSet], list[Question]] = {}
         for question in questions:
             by_sets.setdefault(sets_for(arm.recipe, question.tune_on), []).append(question)
 
         for (tuning_set, test_set), asked in by_sets.items():
-            tuning, test, curve = scores[tuning_set], scores[test_set], curve_of(test_set)
+            tuning, test = scores[tuning_set], scores[test_set]
             techniques = list(dict.fromkeys(question.technique for question in asked))
             calibration = self.calibrate(tuning, is_sample=tuning_set == "fitted", test=test)
             chosen = self.choose(
                 arm, tuning, techniques, prior=test.prior, target=test.values, calibration=calibration
             )
+            exact = self.compact(test, (point.threshold for point in chosen.values()))
+            curve = curve_of(test_set) if exact is test else self.curve(exact)
             brier, log_loss = calibration.losses(curve)
             for question in asked:
                 answer = _answer(question, chosen[question.technique], test, curve)
@@ -151,7 +171,7 @@ class ThresholdEvaluator:
             return best
         if technique.is_budget:
             curve = self.curve(tuning := latest(tuning, technique, arm.recipe.splits))
-            cut = spent(technique, curve, list(map(self.curve, tuning.parts)))
+            cut = spent(technique, curve, [(part, self.curve(part)) for part in tuning.parts])
             best = curve.point(cut, technique)
         if tuning.parts:
             cut = centred(cut, tuning.values, 1.0 if arm.probabilities else None)
@@ -159,6 +179,13 @@ class ThresholdEvaluator:
 
     def _row_values(self, scores: Scores) -> dict[str, Any]:
         return {"sample_weight": self.weights(scores), "columns": self.costs(scores)}
+
+
+def _class_totals(labels: Flags, weights: Floats | None) -> Floats:
+    """What the negatives and the positives weigh."""
+    if weights is None:
+        return np.array([np.count_nonzero(~labels), np.count_nonzero(labels)], np.float64)
+    return np.array([weights.sum(where=~labels), weights.sum(where=labels)])
 
 
 def _answer(question: Question, tuned: OperatingPoint, test: Scores, curve: Curve) -> Answer:

@@ -4,11 +4,11 @@ from dataclasses import replace
 from math import inf, nextafter
 
 import numpy as np
+from threshgrid.tasks.units.pooling import pooled
 
 from threshgrid.tasks.data.dataset import Flags, Floats
 from threshgrid.tasks.fitting.recipe import Splits
 from threshgrid.tasks.store.records import Scores
-from threshgrid.tasks.units.scoring import pooled
 from threshgrid.threshold import Curve, Technique
 
 MIN_ALERTS = 50
@@ -26,12 +26,12 @@ def latest(scores: Scores, technique: Technique, splits: Splits) -> Scores:
     cap = min(rule.cap_on_alerts for rule in technique.constraints)
     for count in range(1, len(scores.parts)):
         recent = replace(pooled(scores.parts[-count:]), parts=scores.parts[-count:])
-        if cap * len(recent.rows) >= MIN_ALERTS:
+        if cap * recent.size >= MIN_ALERTS:
             return recent
     return scores
 
 
-def spent(technique: Technique, curve: Curve, folds: list[Curve]) -> float:
+def spent(technique: Technique, curve: Curve, folds: list[tuple[Scores, Curve]]) -> float:
     """The lowest threshold within a budget. Its last alerts may catch nothing here, but may on new rows.
 
     `folds` are the parts of the curve that different models scored. Rows that each of them scores alike are
@@ -40,7 +40,7 @@ def spent(technique: Technique, curve: Curve, folds: list[Curve]) -> float:
     lowest = float(
         _scores(technique, curve, are_within=True).min(initial=nextafter(curve.score_range[1], inf))
     )
-    blocks = [score for fold in folds if (score := _block_beyond(technique, fold)) is not None]
+    blocks = [score for fold in folds if (score := _block_beyond(technique, *fold)) is not None]
     if 2 * len(blocks) <= len(folds) or lowest > max(blocks):
         return lowest
     above = curve.scores[curve.scores > max(blocks)]
@@ -67,8 +67,9 @@ def _scores(technique: Technique, curve: Curve, *, are_within: bool) -> Floats:
     return scores[holds if are_within else ~holds]
 
 
-def _block_beyond(technique: Technique, fold: Curve) -> float | None:
+def _block_beyond(technique: Technique, fold: Scores, curve: Curve) -> float | None:
     """The highest score that breaks the budget, if many rows share it."""
-    score = float(_scores(technique, fold, are_within=False).max(initial=-inf))
-    tied, flagged = (fold.scores == score).sum(), (fold.scores >= score).sum()
+    score = float(_scores(technique, curve, are_within=False).max(initial=-inf))
+    counts = np.ones(len(fold.values)) if fold.counts is None else fold.counts
+    tied, flagged = counts[fold.values == score].sum(), counts[fold.values >= score].sum()
     return score if tied >= max(MIN_TIED, MIN_TIED_SHARE * flagged) else None

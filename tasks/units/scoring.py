@@ -1,21 +1,24 @@
 """The score sets of one unit, and the models that make them."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from statistics import fmean
+from typing import Any
 
 import numpy as np
 
-from threshgrid.tasks.data.dataset import Dataset
+from threshgrid.tasks.data.dataset import Dataset, Flags, Floats
+from threshgrid.tasks.data.parts import Side
+from threshgrid.tasks.fitting.large import train_on_parts
 from threshgrid.tasks.fitting.model import FittedModel, train
 from threshgrid.tasks.fitting.recipe import Recipe
 from threshgrid.tasks.fitting.reliance import reliance
 from threshgrid.tasks.fitting.samplers import Sample
 from threshgrid.tasks.fitting.splits import Rows, Split, Splitter
 from threshgrid.tasks.store.records import Scores, ScoreSet
+from threshgrid.tasks.units.pooling import pooled
 
 OUTER_SETS: frozenset[ScoreSet] = frozenset({"test", "fitted", "training_fold"})
+RELIANCE_ROWS = 50_000  # of a large table
 HOLDOUT_SETS: frozenset[ScoreSet] = frozenset({"holdout", "holdout_test"})
 
 
@@ -40,9 +43,10 @@ class Scorer:
             scores |= self._outer(self._split, names)
         if "out_of_fold" in names:
             inner = enumerate(self._splitter.inner(self._split.train, self.draw, self.fold))
-            scores["out_of_fold"] = pooled(
-                [self.score(self._train(one.train, "inner", index)[0], one.test) for index, one in inner]
-            )
+            folds = [self.score(self._train(one.train, "inner", index)[0], one.test) for index, one in inner]
+            scores["out_of_fold"] = replace(
+                pooled(folds), parts=()
+            )  # as they will be when they are read again
         if names & HOLDOUT_SETS:
             model = self.model(sets_aside=True)
             scores["holdout"] = self.score(model, self.holdout.test)
@@ -55,8 +59,17 @@ class Scorer:
         return self._train(rows, role)[0]
 
     def score(self, model: FittedModel, rows: Rows) -> Scores:
-        values = model.score((model.scored or self.dataset).features, rows)
-        return Scores(rows, self.dataset.labels[rows], values, model.prior, model.chosen_column(self.dataset))
+        """The scores of those rows or, in a large table, of all that go with them."""
+        found: list[tuple[Any, Flags, Floats]]
+        if (parts := self.dataset.parts) is None:
+            found = [
+                (rows, self.dataset.labels[rows], model.score((model.scored or self.dataset).features, rows))
+            ]
+        else:
+            pieces = ((own, parts.take(own)) for own in parts.rows_in(Side.of(self.dataset, rows)))
+            found = [(own, piece.labels, model.score_new(piece)) for own, piece in pieces]
+        rows, labels, values = map(np.concatenate, zip(*found, strict=True))
+        return Scores(rows, labels, values, model.prior, model.chosen_column(self.dataset))
 
     @cached_property
     def holdout(self) -> Split:
@@ -82,25 +95,24 @@ class Scorer:
         return scores
 
     def _train(self, rows: Rows, *role: object) -> tuple[FittedModel, Sample]:
-        return train(self.dataset, self.recipe, rows, (self.iteration, self.fold, *role), self.threads)
+        fit = train if self.dataset.parts is None else train_on_parts
+        return fit(self.dataset, self.recipe, rows, (self.iteration, self.fold, *role), self.threads)
 
     def _test(self, model: FittedModel, rows: Rows) -> Scores:
         scores = self.score(model, rows)
         if self.iteration or self.fold:
             return scores
-        return replace(scores, reliance=reliance(model, model.scored or self.dataset, rows, scores.values))
+        if (parts := self.dataset.parts) is None:
+            return replace(
+                scores, reliance=reliance(model, model.scored or self.dataset, rows, scores.values)
+            )
+        some = slice(None, None, len(scores.rows) // RELIANCE_ROWS + 1)
+        piece = parts.take(scores.rows[some])
+        piece = replace(piece, features=model.features_of(piece))
+        return replace(
+            scores, reliance=reliance(model, piece, np.arange(len(piece.labels)), scores.values[some])
+        )
 
 
 def _score_sample(model: FittedModel, sample: Sample) -> Scores:
     return Scores(sample.rows, sample.labels, model.score_encoded(sample.matrix), model.prior)
-
-
-def pooled(parts: Sequence[Scores]) -> Scores:
-    """The scores of several folds as one set, in the order of their rows."""
-    if len(parts) == 1:
-        return parts[0]
-    rows, labels, values = (
-        np.concatenate([getattr(part, name) for part in parts]) for name in ("rows", "labels", "values")
-    )
-    order, priors = np.argsort(rows, kind="stable"), [one.prior for one in parts if one.prior is not None]
-    return Scores(rows[order], labels[order], values[order], fmean(priors) if priors else None)

@@ -14,7 +14,6 @@ from threshgrid.tasks.tables.calibrated import calibration_of
 from threshgrid.tasks.tables.gather import rows_where
 from threshgrid.tasks.tables.statistics import wilson
 from threshgrid.tasks.units.answers import ThresholdEvaluator
-from threshgrid.threshold.inputs import effective_rows
 
 MAX_BINS = 10
 POSITIVES_PER_BIN = 15
@@ -36,8 +35,13 @@ def reliability(lead: Conclusion) -> Figure | None:
     x, y = (
         [np.average(part[name], weights=part["weight"]) for part in bins] for name in ("probability", "label")
     )
-    low, high = wilson(np.array(y), np.array([effective_rows(part["weight"]) for part in bins]))
-    dots = Series("", x, y, "dots", list(low), list(high), [f"{len(part):,} rows" for part in bins])
+    low, high = wilson(
+        np.array(y),
+        np.array([one["weight"].sum() ** 2 / (one["weight"] ** 2 / one["rows"]).sum() for one in bins]),
+    )
+    dots = Series(
+        "", x, y, "dots", list(low), list(high), [f"{part['rows'].sum():,.0f} rows" for part in bins]
+    )
     ends = [0, max(*x, *high)]
     panel = Panel("", Axis("probability"), Axis("share that is positive"), [guide(ends, ends), dots])
     caption = (
@@ -76,5 +80,9 @@ def _calibrated(fold: TestedFold, tune_on: TuneOn, evaluator: ThresholdEvaluator
         calibration_of(fold, tune_on, evaluator)(fold.scores.values),
         evaluator.weights(fold.scores),
     )
-    columns = {"probability": probability, "label": fold.scores.labels}
+    columns = {
+        "probability": probability,
+        "label": fold.scores.labels,
+        "rows": 1 if fold.scores.counts is None else fold.scores.counts,
+    }
     return pd.DataFrame(columns | {"weight": 1.0 if weights is None else weights})

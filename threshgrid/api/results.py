@@ -87,7 +87,9 @@ class Run:
         """
         if any(value for key, value in arm.items() if key not in ("dataset", *QUESTION)):
             choice = self.choose(**arm)
-            return self._with_classes(held_out_rows(self.folder, choice), choice.selection.arm)
+            return self._with_classes(
+                pd.concat(held_out_rows(self.folder, choice), ignore_index=True), choice.selection.arm
+            )
         parts = {
             one.coordinates: self._with_classes(rows, one) for one, rows in every_arms_rows(self._tables, arm)
         }

@@ -43,7 +43,6 @@ def export(
     folder = run.folder
     destination = rows_destination(out, "export", folder.protected(), force=force)
     choice = run.choose(**arm_names(dataset, classifier, sampler, ratio, technique, tune_on))
-    rows = held_out_rows(folder, choice)
-    destination.write(rows)
+    written = destination.write(held_out_rows(folder, choice))
     summarize = print_stderr if destination.is_stdout else print_stdout
-    summarize(f"Wrote {amount(len(rows), 'held-out row')} to {out}. They are from {choice.describe()}.")
+    summarize(f"Wrote {amount(written, 'held-out row')} to {out}. They are from {choice.describe()}.")

@@ -28,13 +28,14 @@ class Cutoff(NamedTuple):
 
 
 def find_cutoff(
-    technique: Technique, rule: Rule, evaluator: ThresholdEvaluator, everything: Scores
+    technique: Technique, rule: Rule, evaluator: ThresholdEvaluator, everything: Scores, held_out: Scores
 ) -> Cutoff:
-    """Where the saved model cuts, given its scores of `everything`. The rule must have a threshold.
+    """Where the saved model cuts, given its scores of `everything`, and `held_out` ones of some of it.
 
-    One that the user fixed always stays, as do a gain of 0, a daily rule's and a guarantee's.
+    The rule must have a threshold. One that the user fixed always stays, as do a gain of 0, a daily rule's
+    and a guarantee's.
     """
-    tuned, _, held_out, calibration = rule
+    tuned, calibration = rule.threshold, rule.calibration
     assert tuned is not None
     own, tested = (
         technique.priorities(one.values, calibration, evaluator.costs(one)) for one in (everything, held_out)
@@ -42,12 +43,16 @@ def find_cutoff(
     stays = technique.objective is None or technique.needs_holdout or not (technique.cuts_scores or tuned)
     is_capped = any(constraint.cap_on_alerts for constraint in technique.constraints)
     cut = (
-        tuned if stays else matching_threshold(tuned, tested, own[held_out.rows], held_out.labels, is_capped)
+        tuned
+        if stays
+        else matching_threshold(
+            tuned, tested, own[everything.rows.searchsorted(held_out.rows)], held_out.labels, is_capped
+        )
     )
     flagged = own >= cut
     flags: Flagging = "every row" if flagged.all() else "some rows" if flagged.any() else "no row"
     measured = tuned if flags == "some rows" else -inf if flags == "every row" else inf
-    point = evaluator.curve(held_out).point(measured, technique, calibration)
+    point = evaluator.curve(rule.held_out).point(measured, technique, calibration)
     # If the saved model scores on another scale, a score at the threshold keeps its probability.
     refitted = calibration.moved(tuned, cut) if technique.cuts_scores else calibration
     # It scores its own negatives too low, and the held-out scores may be on another scale.

@@ -2,7 +2,7 @@
 
 import logging
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from math import isnan
 from typing import Any, NoReturn
@@ -24,6 +24,8 @@ from threshgrid.deploy.summaries import (
     population,
     without_rare_levels,
 )
+from threshgrid.tasks.data.dataset import Dataset
+from threshgrid.tasks.data.parts import Side
 from threshgrid.tasks.data.profile import Profile
 from threshgrid.tasks.data.settings import FileSettings
 from threshgrid.tasks.errors import InputError, suggest
@@ -34,7 +36,6 @@ from threshgrid.tasks.fitting.model import FittedModel
 from threshgrid.tasks.fitting.samplers import sampler_path
 from threshgrid.tasks.fitting.splits import ALL_ROWS, Rows, Splitter
 from threshgrid.tasks.fitting.terms import Terms, Value
-from threshgrid.tasks.fitting.texts import as_new_rows
 from threshgrid.tasks.judge.rule import Rule, rule_of_scores, saved_rule
 from threshgrid.tasks.judge.scorebook import Scorebook
 from threshgrid.tasks.planning.plan import library_versions
@@ -49,10 +50,13 @@ from threshgrid.tasks.tables.gather import counts_of
 from threshgrid.tasks.tables.money import extreme_costs, promised_money
 from threshgrid.tasks.tables.reduction import Tables
 from threshgrid.tasks.tables.selection import Selection
+from threshgrid.tasks.units.pooling import pooled
 from threshgrid.tasks.units.scoring import Scorer
 from threshgrid.tasks.words import amount
 from threshgrid.threshold.measures import SPELLINGS
 from threshgrid.threshold.objectives import Money
+
+CHECKED_ROWS = 300_000
 
 log = logging.getLogger(__name__)
 
@@ -104,9 +108,9 @@ def fit_model(folder: RunFolder, choice: Choice, threads: int = 1) -> tuple[Card
             raise InputError(
                 f"On all the data, no threshold meets `{technique}`. {no_threshold_remedy(technique.name)}"
             )
-        dataset, all_rows = model.scored or evaluator.dataset, np.arange(record.rows)
-        everything = Scores(all_rows, dataset.labels, model.score(dataset.features, all_rows))
-        cutoff = find_cutoff(technique, rule, evaluator, everything)
+        dataset, rows, tested = training.rows_to_check(selection, model, rule)
+        everything = Scores(rows, dataset.labels, model.score(dataset.features, np.arange(len(rows))))
+        cutoff = find_cutoff(technique, rule, evaluator, everything, tested)
 
     sample = population(dataset.features, evaluator.weights(everything))
     split = record.findings.split
@@ -140,7 +144,7 @@ def fit_model(folder: RunFolder, choice: Choice, threads: int = 1) -> tuple[Card
             weight=settings.weight,
             entities=tuple(entity.columns for entity in split.entities),
             has_blank_rows=bool(np.isnan(dataset.features).all(axis=1).any()),
-            marked_rows=marked_rows(as_new_rows(dataset)),
+            marked_rows=marked_rows(model.features_of(dataset)),
         ),
         versions=library_versions(),
         model_format=model_format,
@@ -155,8 +159,8 @@ def fit_model(folder: RunFolder, choice: Choice, threads: int = 1) -> tuple[Card
         profile=Profile.of(dataset.schema, sample),
         linear=as_linear(model, sample),
         negative_deciles=cutoff.negative_deciles,
-        new_levels=new_level_shares(Splitter(dataset, arm.recipe.splits, arm.recipe.seed)),
-        log=as_bytes(dataset.log),
+        new_levels=new_level_shares(Splitter(evaluator.dataset, arm.recipe.splits, arm.recipe.seed)),
+        log=as_bytes(evaluator.dataset.log),
     )
     return card, model.estimator
 
@@ -181,12 +185,37 @@ class _Training:
         if holdout is None:
             rule = saved_rule(self._book, arm, selection.tune_on, selection.technique)
         else:
-            scores = self._scorer(arm).score(model, holdout)
+            scores = self.evaluator.compact(self._scorer(arm).score(model, holdout))
             rule = rule_of_scores(self.evaluator, arm, selection.technique, scores, scores)
         return model, members, rule or _unfinished(arm)
 
+    def rows_to_check(
+        self, selection: Selection, model: FittedModel, rule: Rule
+    ) -> tuple[Dataset, Rows, Scores]:
+        """The rows to check the saved model on, their numbers, and held-out scores of them.
+
+        They are all rows or, of a large table, evenly spaced ones.
+        """
+        dataset = self.evaluator.dataset
+        if (parts := dataset.parts) is None:
+            return model.scored or dataset, np.arange(len(dataset.labels)), rule.held_out
+        step = dataset.tally(np.ones_like(dataset.labels)) // CHECKED_ROWS + 1
+        rows = np.arange(0, sum(part.rows for part in parts.files), step)
+        piece = parts.take(rows)
+        piece = replace(piece, schema=(model.scored or piece).schema, features=model.features_of(piece))
+        if rule.held_out.counts is None:
+            folds: Iterable[Scores] = [rule.held_out]
+        elif selection.tune_on == "holdout":
+            folds = [self._scorer(selection.arm).score(model, self._scorer(selection.arm).holdout.test)]
+        else:
+            folds = self._book.folds(selection.arm, 0, ALL_ROWS, "out_of_fold")
+        return piece, rows, pooled([fold.only(fold.rows % step == 0) for fold in folds])
+
     def _blend(self, blend: Arm, holdout: Rows | None) -> tuple[FittedModel, tuple[Member, ...]]:
-        weights = self._book.weights(blend, 0, ALL_ROWS, holdout) or _unfinished(blend)
+        dataset, left_out = self.evaluator.dataset, holdout
+        if dataset.parts and holdout is not None:
+            left_out = np.concatenate(list(dataset.parts.rows_in(Side.of(dataset, holdout))))
+        weights = self._book.weights(blend, 0, ALL_ROWS, left_out) or _unfinished(blend)
         kept = [pair for pair in zip(self._manifest.members(blend), weights.members, strict=True) if pair[1]]
         models = tuple(self._scorer(arm).model(sets_aside=holdout is not None) for arm, _ in kept)
         members = tuple(

@@ -4,7 +4,7 @@ import re
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import islice, pairwise, starmap
 from typing import IO, Any
 
 import numpy as np
@@ -16,10 +16,11 @@ from numpy.typing import NDArray
 from threshgrid.tasks.data.formats import footer, header, separators
 from threshgrid.tasks.data.formats.building import build, unnamed
 from threshgrid.tasks.data.formats.rows import NUMBER, Row, cells_at, filled, usual_width
-from threshgrid.tasks.data.formats.source import HEAD_ROWS, Source
+from threshgrid.tasks.data.formats.source import HEAD_ROWS, Outline, Source, Span, span_count
 from threshgrid.tasks.data.table import Cells, Table, fold_name, is_text, matches, quote
 from threshgrid.tasks.errors import InputError
 
+SURE_ROWS = 10
 MAX_COUNTED = 100  # separators in a line
 BLOCK_BYTES = 8 << 20  # also the longest row
 PIECE_BLOCK_BYTES = 1 << 20  # Arrow reads 32 blocks ahead
@@ -45,10 +46,7 @@ class Body:
 
 
 def read_delimited(source: Source) -> Iterator[Table]:
-    separator = separators.find_separator(source)
-    head = separators.split(source.head, separator)
-    heading = header.find(source, head)
-    width = usual_width(head[heading.above :], len(heading.names or ()))
+    separator, head, heading, width = _shape(source)
     sample = [row for row in head[heading.above :] if len(row) == width and filled(row)]
     names = None if heading.names is None else _names(source, heading.names, sample, width, separator)
     source.check_text_size(width, heading.above)
@@ -65,6 +63,44 @@ def read_delimited(source: Source) -> Iterator[Table]:
         table = build(source.name, names, body.columns, body.rows, source.settings)
         _refuse_open_quotes(table, layout)
         yield header.confirm(replace(table, separator=separator, notes=notes + below), heading)
+
+
+def outline_delimited(source: Source) -> Outline:
+    """The file's size, with spans of whole rows if its bytes can be entered anywhere."""
+    separator, _, heading, width = _shape(source)
+    whole = source.outline_of_lines(width, heading.above)
+    if source.packing or separator == separators.SPACE or "\n".encode(source.settings.encoding) != b"\n":
+        return whole
+    count = span_count(whole.rows, width)
+    found = (_row_start(source, source.size * one // count, separator, width) for one in range(1, count))
+    edges = [0, *sorted(set(filter(None, found))), Span().stop]
+    return whole._replace(spans=list(starmap(Span, pairwise(edges))))
+
+
+def _shape(source: Source) -> tuple[str, Sequence[Row], header.Heading, int]:
+    """The separator, the first rows, the heading and the number of columns."""
+    separator = separators.find_separator(source)
+    head = separators.split(source.head, separator)
+    heading = header.find(source, head)
+    return separator, head, heading, usual_width(head[heading.above :], len(heading.names or ()))
+
+
+def _row_start(source: Source, offset: int, separator: str, width: int) -> int | None:
+    """Where a row starts soon after `offset`. A line ends one only if full rows come before and after it."""
+    with source.stored.open("rb") as file:
+        file.seek(offset)
+        lines = file.read(PIECE_BLOCK_BYTES // 8).split(b"\n")[:-1]
+    texts = [f"{line.decode(source.settings.encoding, 'replace')}\n" for line in lines]
+    for first in range(1, len(lines) - 2 * SURE_ROWS):
+        own, later = (
+            separators.split(texts[first : first + 1], separator),
+            texts[first + 1 :][: 2 * SURE_ROWS],
+        )
+        rows = [*own, *separators.split(later, separator)[:-1]]
+        is_closed = texts[first].count('"') % 2 == 0
+        if is_closed and len(rows) > 2 and all(len(row) == width and filled(row) for row in rows):
+            return offset + sum(len(line) + 1 for line in lines[: first + 1])
+    return None
 
 
 def _measured(source: Source, names: Row | None, sample: Sequence[Row]) -> frozenset[int]:
@@ -117,6 +153,9 @@ def _split_cells(sample: Sequence[Row]) -> bool:
 
 def _open(source: Source, layout: Layout) -> tuple[IO[bytes], str]:
     """The bytes to parse, and their encoding."""
+    if (span := source.span) and span[:2] != Span()[:2]:
+        file = pa.OSFile(str(source.stored))
+        return file.get_stream(span.start, min(span.stop, file.size()) - span.start), source.settings.encoding
     if layout.separator != separators.SPACE:
         return source.open(), source.settings.encoding
     squeezed = tempfile.TemporaryFile()  # noqa: SIM115 (the caller closes it)
@@ -143,13 +182,14 @@ def _parse(source: Source, layout: Layout, block_bytes: int) -> Iterator[Body]:
     held, size = pa.schema(types).empty_table(), source.piece_rows(layout.width)
     blank: list[int] = []
     ragged: dict[int, Any] = {}
-    last = layout.above  # the number of the last row that was given out
+    span = source.span or Span()
+    last = span.rows_before if span.start else layout.above  # the number of the last row that was given out
 
     def on_odd_row(row: Any) -> str:
         if row.text.strip(f" \t\x1a{layout.separator}") and not row.text.startswith("# "):
-            ragged[row.number] = row
+            ragged[span.rows_before + row.number] = row
         else:
-            blank.append(row.number)
+            blank.append(span.rows_before + row.number)
         return "error" if len(ragged) > footer.MAX_ROWS else "skip"
 
     def body_of(cells: pa.Table, is_last: bool) -> Body:
@@ -169,7 +209,10 @@ def _parse(source: Source, layout: Layout, block_bytes: int) -> Iterator[Body]:
         if "invalid UTF8" in str(error):
             raise UnicodeError from None
         raise
-    yield body_of(held, is_last=True)
+    is_last = span.stop == Span().stop
+    if ragged and not is_last:
+        raise _ragged_error(source, layout, ragged)
+    yield body_of(held, is_last)
 
 
 def _batches(
@@ -183,7 +226,7 @@ def _batches(
         pyarrow.csv.ReadOptions(
             use_threads=False,  # threads would lose the row numbers
             block_size=block_bytes,
-            skip_rows_after_names=layout.above,
+            skip_rows_after_names=0 if source.span and source.span.start else layout.above,
             column_names=list(types),
             encoding=encoding,
         ),
@@ -223,7 +266,7 @@ def _without_footer(source: Source, body: Body, layout: Layout) -> tuple[Body, t
 def _ragged_error(source: Source, layout: Layout, ragged: dict[int, Any]) -> InputError:
     row = ragged[min(ragged)]
     return InputError(
-        f"{source.name}, row {row.number} has {row.actual_columns} cells where the other rows have "
+        f"{source.name}, row {min(ragged)} has {row.actual_columns} cells where the other rows have "
         f"{layout.width}: {quote(row.text)}. Correct or remove it, and put quotes around cells that hold "
         f"{layout.separator!r}. If that is not the separator, set `separator`."
     )

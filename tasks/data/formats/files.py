@@ -12,22 +12,24 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
 from threshgrid.tasks.data.formats import arff, columnar, jsonlines, libsvm, statistical
-from threshgrid.tasks.data.formats.delimited import read_delimited
+from threshgrid.tasks.data.formats.delimited import outline_delimited, read_delimited
 from threshgrid.tasks.data.formats.frames import frame_table
 from threshgrid.tasks.data.formats.paths import PARQUET, fingerprint, is_pipe
-from threshgrid.tasks.data.formats.source import Source
+from threshgrid.tasks.data.formats.source import Outline, Source, Span
 from threshgrid.tasks.data.formats.workbook import read_workbook
 from threshgrid.tasks.data.settings import FileSettings
 from threshgrid.tasks.data.table import Table
 from threshgrid.tasks.errors import InputError, suggest
 
-__all__ = ["fingerprint", "frame_table", "read_pieces", "read_table"]
+__all__ = ["PART_CELLS", "fingerprint", "frame_table", "outline_of", "read_pieces", "read_span", "read_table"]
 
 PIECE_CELLS = 1_000_000
+PART_CELLS = 8_000_000  # of a large table
 
 
 @dataclass(frozen=True)
@@ -37,18 +39,22 @@ class Format:
     read: Callable[[Source], Table | Iterator[Table]]  # some can give a table in pieces
     endings: tuple[str, ...]
     recognise: Callable[[Source], bool] | None = None  # for text that is published under any ending
+    outline: Callable[[Source], Outline | None] = lambda _: None  # None if it must be read whole
 
 
 FORMATS = (
-    Format(columnar.read_parquet, PARQUET),
-    Format(columnar.read_feather, (".feather", ".arrow", ".arrows", ".ipc")),
+    Format(columnar.read_parquet, PARQUET, outline=columnar.outline_parquet),
+    Format(
+        columnar.read_feather, (".feather", ".arrow", ".arrows", ".ipc"), outline=columnar.outline_feather
+    ),
     Format(read_workbook, (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")),
     Format(statistical.read_statistical, tuple(statistical.READERS)),
     Format(arff.read_arff, (".arff",), arff.is_arff),
-    Format(jsonlines.read_json, (".jsonl", ".ndjson", ".json"), jsonlines.is_json),
+    Format(jsonlines.read_json, (".jsonl", ".ndjson", ".json"), jsonlines.is_json, jsonlines.outline_json),
     Format(libsvm.read_libsvm, (".svm", ".libsvm", ".svmlight"), libsvm.is_libsvm),
-    Format(read_delimited, (), lambda source: True),
+    Format(read_delimited, (), lambda source: True, outline_delimited),
 )
+FOLDER = Format(columnar.read_parquet_folder, (), outline=columnar.outline_parquet)
 STANDARD_INPUT = ("-", "/dev/stdin")
 UNSUPPORTED = (".numbers", ".pkl", ".pickle", ".rds", ".rdata", ".mat", ".npy", ".npz", ".h5", ".tar", ".7z")
 DAMAGE = (OSError, EOFError, csv.Error, lzma.LZMAError, pa.ArrowException, zipfile.BadZipFile, zlib.error)
@@ -69,27 +75,46 @@ def read_table(path: Path, settings: FileSettings, expected: Sequence[str] = ())
     `expected` names the columns that a model needs. They settle what a few rows cannot: the header and the
     separator of text, and the columns that LIBSVM and JSON leave out. A header alone gives an empty table.
     """
-    (table,) = _read_or_refuse(path, settings, expected, (), None)
+    (table,) = _read_or_refuse(path, settings, expected)
     return table
 
 
 def read_pieces(
-    path: Path, settings: FileSettings, expected: Sequence[str], numeric: Collection[str] = ()
+    path: Path,
+    settings: FileSettings,
+    expected: Sequence[str],
+    numeric: Collection[str] = (),
+    span: Span | None = None,
 ) -> Iterator[Table]:
     """The rows of `read_table` as one table or more, of bounded size where the format allows it.
 
     The text of the `numeric` columns is not needed, which makes a large file quicker to read.
     """
-    return _read_or_refuse(path, settings, expected, numeric, PIECE_CELLS)
+    return _read_or_refuse(path, settings, expected, numeric=numeric, piece_cells=PIECE_CELLS, span=span)
+
+
+def outline_of(path: Path, settings: FileSettings, expected: Sequence[str] = ()) -> Outline | None:
+    """The table's size and spans, or None if it must be read whole."""
+    with _source(path, settings, expected, piece_cells=PIECE_CELLS, span=Span()) as source:
+        return _format_of(source).outline(source)
+
+
+def read_span(path: Path, settings: FileSettings, expected: Sequence[str], span: Span) -> Iterator[Table]:
+    """The rows of one of the outline's spans, as one table or more."""
+    return _read_or_refuse(path, settings, expected, piece_cells=PART_CELLS, span=span)
 
 
 def _read_or_refuse(
-    path: Path,
-    settings: FileSettings,
-    expected: Sequence[str],
-    numeric: Collection[str],
-    piece_cells: int | None,
+    path: Path, settings: FileSettings, expected: Sequence[str], **how: Any
 ) -> Iterator[Table]:
+    with _source(path, settings, expected, **how) as source:
+        found = _format_of(source).read(source)
+        yield from [found] if isinstance(found, Table) else found
+
+
+@contextmanager
+def _source(path: Path, settings: FileSettings, expected: Sequence[str], **how: Any) -> Iterator[Source]:
+    """The file to read. What goes wrong with it in the block is told in the user's terms."""
     path = path.expanduser()
     try:
         "".encode(settings.encoding)
@@ -98,8 +123,7 @@ def _read_or_refuse(
     name = "The standard input" if str(path) in STANDARD_INPUT else path.name
     try:
         with _on_disk(path) as stored:
-            found = _read(Source(name, stored, settings, expected, numeric, piece_cells))
-            yield from [found] if isinstance(found, Table) else found
+            yield Source(name, stored, settings, expected, **how)
     except UnicodeError:
         raise InputError(f"{name} is not {settings.encoding} text. {ENCODINGS}") from None
     except PermissionError as error:
@@ -128,19 +152,15 @@ def _on_disk(path: Path) -> Iterator[Path]:
         yield copy
 
 
-def _read(source: Source) -> Table | Iterator[Table]:
+def _format_of(source: Source) -> Format:
     if not (path := source.stored).exists():
         siblings = [file.name for file in path.parent.glob("*") if file.name[0] != "."]
         hint = f" {suggest(path.name, siblings)}" if siblings else ""
         raise InputError(f"There is no file {str(path)!r}.{hint}")
     if path.is_dir():
-        return columnar.read_parquet_folder(source, path)
+        return FOLDER
     if source.size == 0:
         raise InputError(f"{source.name} is empty.")
-    return _format_of(source).read(source)
-
-
-def _format_of(source: Source) -> Format:
     ending = source.ending
     if ending in UNSUPPORTED:
         raise InputError(f"{source.name}: {ending} files cannot be read. Save it as CSV, Parquet or .xlsx.")

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from threshgrid.tasks.data.formats.building import build
-from threshgrid.tasks.data.formats.source import Source
+from threshgrid.tasks.data.formats.source import Outline, Source
 from threshgrid.tasks.data.formats.values import joined, typed_cells
 from threshgrid.tasks.data.table import Cells, Table, fold_name, quote
 from threshgrid.tasks.errors import InputError
@@ -52,6 +52,13 @@ def read_json(source: Source) -> Iterator[Table]:
             yield _table(source, parts, rows)
             parts, rows = {key: [(pa.nulls(0), None)] for key in parts}, []
     yield _table(source, parts, rows)
+
+
+def outline_json(source: Source) -> Outline | None:
+    if _is_one_value(source):
+        return None
+    keys = {key for _, record in islice(_records(source), BATCH_ROWS) for key in record}
+    return source.outline_of_lines(len(keys))
 
 
 def _table(source: Source, parts: Parts, rows: list[int]) -> Table:

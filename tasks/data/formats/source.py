@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import psutil
 import pyarrow as pa
@@ -28,6 +28,28 @@ HEAD_ROWS = 200
 MIN_PIECE_ROWS = 1000
 BLOCK = 1 << 20
 TIGHT_PACKING = 100  # real rows seldom shrink by more
+SPAN_CELLS = 16_000_000
+MAX_SPANS = 256  # the reader of each looks at the whole file's layout first
+
+
+class Span(NamedTuple):
+    """A stretch of a file that can be read by itself: in bytes for text, and in rows for Parquet."""
+
+    start: int = 0
+    stop: int = sys.maxsize
+    rows_before: int = 0  # of text, once the earlier spans have been read
+
+
+class Outline(NamedTuple):
+    """What a file's layout tells of its table. The rows of text are an estimate."""
+
+    rows: int
+    width: int
+    spans: Sequence[Span] = (Span(),)
+
+
+def span_count(rows: int, width: int) -> int:
+    return min(-(-rows * width // SPAN_CELLS), MAX_SPANS) or 1
 
 
 @dataclass(frozen=True)
@@ -40,6 +62,7 @@ class Source:
     expected: Sequence[str] = ()  # the columns that a model needs
     numeric: Collection[str] = ()  # those of them that it needs only as numbers
     piece_cells: int | None = None  # about how many to read at a time, if the reader can; None for all
+    span: Span | None = None  # if the table is read in parts
 
     @cached_property
     def size(self) -> int:
@@ -119,14 +142,17 @@ class Source:
     def head_rows(self) -> int:
         return HEAD_ROWS + (self.settings.header_row or 0)
 
+    def outline_of_lines(self, width: int, above: int = 0) -> Outline:
+        sample = self.head[above:] or self.head
+        return Outline(self.size * len(sample) // max(sum(map(len, sample)), 1), width)
+
     def check_size(self, rows: int, width: int) -> None:
         """Refuses a table that is too large to learn from. Readers call this before they load it."""
         limits.refuse_too_many_cells(self.name, rows, self._candidates(width))
 
     def check_text_size(self, width: int, above: int = 0) -> None:
         """As `check_size`, for a row a line. If the size leaves a doubt, rows are counted up to the limit."""
-        sample = self.head[above:] or self.head
-        if 2 * self.size * len(sample) * self._candidates(width) <= limits.MAX_CELLS * sum(map(len, sample)):
+        if 2 * self.outline_of_lines(width, above).rows * self._candidates(width) <= limits.MAX_CELLS:
             return
         rows, quotes = -above, 0
         with io.TextIOWrapper(self.open(), self.settings.encoding) as file:
@@ -145,8 +171,8 @@ class Source:
     def _candidates(self, width: int) -> int:
         """How many of the columns count toward the limit: those that may become features."""
         settings = self.settings
-        if not isinstance(settings, DataSettings) or settings.skip_unlabelled:
-            return 0  # no study, or one whose rows are known only once they are read
+        if self.span or not isinstance(settings, DataSettings) or settings.skip_unlabelled:
+            return 0  # not a study's whole table, or one whose rows are known only once they are read
         if settings.features is not None:
             return len(set(settings.features) - set(settings.drop))
         roles = {settings.label, settings.weight, settings.group, settings.time, settings.test_column}

@@ -1,0 +1,1 @@
+"""Taking a large table into a run folder, part by part."""
