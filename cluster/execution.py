@@ -19,6 +19,7 @@ from threshgrid.cluster.progress import Progress, Tracker
 from threshgrid.tasks.errors import RunStopped
 from threshgrid.tasks.judge.folds import cases
 from threshgrid.tasks.planning.backlog import Backlog
+from threshgrid.tasks.planning.time_limit import TimeLimit
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.tables.reduction import Reduced
 from threshgrid.tasks.units.work import record_failure, run_batch
@@ -33,6 +34,10 @@ MAX_ATTEMPTS = 3
 MAX_ATTEMPTS_IN_COMPANY = 10  # where other work on a shared cluster never leaves a unit alone
 
 
+class TimeIsUp(Exception):
+    """The time limit has stopped the units, while some were still owed."""
+
+
 class Execution:
     """One backlog's units. A race makes one for each round, on the same pool."""
 
@@ -43,9 +48,10 @@ class Execution:
         backlog: Backlog,
         show: Callable[[Progress], None],
         run_batch: RunBatch = run_batch,
+        limit: TimeLimit | None = None,
     ) -> None:
         self._pool, self._folder, self._backlog = pool, folder, backlog
-        self._show, self._run_batch = show, run_batch
+        self._show, self._run_batch, self._limit = show, run_batch, limit
         self._tracker = Tracker(backlog)
         self._suspects: list[UnitTask] = []
         self._later_tasks = 0  # of the graphs that are still to be submitted
@@ -57,9 +63,9 @@ class Execution:
         """Runs every unit, and calls `show` about once a second.
 
         Returns whether the workers also packed and judged them, and wrote the tables. After a fault they may
-        not have.
+        not have. Under a time limit the units run in order of worth, until it raises TimeIsUp.
         """
-        graphs = plan_graphs(self._backlog, self._folder)
+        graphs = plan_graphs(self._backlog, self._folder, by_worth=bool(self._limit))
         self._later_tasks, is_reduced = sum(map(len, graphs)), True
         for tasks in graphs:
             self._later_tasks -= len(tasks)
@@ -104,6 +110,7 @@ class Execution:
                     _, (place, outcomes) = events.get()
                     self._tracker.count(tasks[place], outcomes)
                 self._tick(len(pending), token)
+                self._heed_limit(len(pending))
             has_ended_well = all(future.status == "finished" for future in later)
             if has_ended_well and tables:
                 with suppress(Exception):  # its worker may go at any time; the driver can compute it too
@@ -153,6 +160,14 @@ class Execution:
             error = f"The unit was tried {task.deaths + 1} times. The last time it ran {how}, and {reason}."
             record_failure(self._folder, unit, self._folder.record_name(unit, task.batch.pack), error)
             self._tracker.count(task, [(None, True)])
+
+    def _heed_limit(self, pending: int) -> None:
+        """Stops the work if the time is up. The steps after the run's last unit are left to end."""
+        manifest = self._backlog.manifest
+        is_more_owed = pending or self._later_tasks or self._suspects or manifest.is_racing
+        if self._limit and is_more_owed and self._limit.stops(self._folder, manifest, self._tracker.done):
+            self._pool.abandon()
+            raise TimeIsUp
 
     def _tick(self, pending: int, token: str) -> None:
         if time.monotonic() - self._ticked_at < (TICK_SECONDS if self._cores else TICK_SECONDS / 4):

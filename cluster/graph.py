@@ -52,10 +52,10 @@ class Submitted(NamedTuple):
     later: "list[Future[Any]]"  # the packs and, if the graph has them, last of all the tables
 
 
-def plan_graphs(backlog: Backlog, folder: RunFolder) -> list[list[UnitTask]]:
-    """The owed units, longest first, as the tasks of one graph or, if they are too many, of several."""
+def plan_graphs(backlog: Backlog, folder: RunFolder, *, by_worth: bool = False) -> list[list[UnitTask]]:
+    """The owed units in order, as the tasks of one graph or, if they are too many, of several."""
     graphs: list[list[UnitTask]] = [[]]
-    for tasks in _by_pack(backlog, folder):
+    for tasks in _by_pack(backlog, folder, by_worth):
         if graphs[-1] and len(graphs[-1]) + len(tasks) > MAX_TASKS:
             graphs.append([])
         graphs[-1] += tasks
@@ -106,12 +106,12 @@ def submit(
         return Submitted(*client.get({task.key: task for task in graph}, wanted, sync=False))
 
 
-def _by_pack(backlog: Backlog, folder: RunFolder) -> Iterator[list[UnitTask]]:
+def _by_pack(backlog: Backlog, folder: RunFolder, by_worth: bool) -> Iterator[list[UnitTask]]:
     manifest_key = folder.manifest_key() or ""
     max_units = min(PACK_UNITS, max(MIN_PACK_UNITS, len(backlog) // MIN_PACKS))
     tasks: list[UnitTask] = []
     pack, units, size = folder.new_pack_name(), 0, 0.0
-    for queue, requests in backlog.batches():
+    for queue, requests in backlog.batches(by_worth=by_worth):
         tasks.append(UnitTask(queue, Batch(str(folder.path), manifest_key, queue.arm_index, requests, pack)))
         units += len(requests)
         size += len(requests) * backlog.costs.disk_bytes(

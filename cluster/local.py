@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import dask
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, Nanny
 
 from threshgrid.cluster.dashboard import WITHOUT_DASKS_PAGES, serve_dashboard
 from threshgrid.cluster.forks import ctrl_c_kept_from_children
@@ -23,6 +23,17 @@ USABLE_MEMORY = 0.85
 
 class LocalPool(Pool):
     one_machine = True
+
+    def abandon(self) -> None:
+        assert self.client.cluster
+        self.client.sync(_kill, list(self.client.cluster.workers.values()))
+
+
+async def _kill(nannies: list[Nanny]) -> None:
+    for nanny in nannies:
+        nanny.close_gracefully()  # so that it starts no other worker
+        if nanny.process and nanny.process.process:
+            await nanny.process.process.kill()
 
 
 def worker_count(backlog: Backlog, cores: int | None = None, memory: int | None = None) -> int:

@@ -49,6 +49,9 @@ class Pool:
     def rescale(self, tasks: int) -> None:
         """Asks for workers for that many unfinished tasks, or gives some back. Called about once a second."""
 
+    def abandon(self) -> None:
+        """Sees to it that closing the pool waits for no fit. A user's own workers are left to end theirs."""
+
     def pass_over_paused(self, token: str) -> None:
         """Moves the waiting tasks with that token in their keys off workers that Dask paused for memory.
 

@@ -36,10 +36,13 @@ class Tracker:
             if seconds is not None and not has_failed:
                 self._backlog.costs.observe(task.queue.arm, task.queue.sets, seconds * task.batch.threads)
 
+    @property
+    def done(self) -> int:
+        return self._backlog.total - self._left.total() - self._failed
+
     def progress(self, cores: int) -> Progress:
         total, left = self._backlog.total, +self._left
         seconds = sum(self._backlog.unit_seconds(queue) * units for queue, units in left.items())
         seconds += self._backlog.seconds_of(self._backlog.final)
         busy = max(1, min(cores, left.total() + sum(len(queue.requests) for queue in self._backlog.final)))
-        done = total - left.total() - self._failed
-        return Progress(done, self._failed, total, cores, seconds / busy if cores else None)
+        return Progress(self.done, self._failed, total, cores, seconds / busy if cores else None)

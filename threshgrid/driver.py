@@ -10,7 +10,7 @@ from functools import cache, partial
 from distributed import Client
 
 from threshgrid import outputs
-from threshgrid.cluster.execution import Execution
+from threshgrid.cluster.execution import Execution, TimeIsUp
 from threshgrid.cluster.forks import forking, owns_process
 from threshgrid.cluster.local import local_pool, worker_count
 from threshgrid.cluster.pool import Pool, borrowed
@@ -21,6 +21,7 @@ from threshgrid.tasks.fitting.learners import hasten_imports
 from threshgrid.tasks.fitting.samplers import PATHS
 from threshgrid.tasks.planning.defaults import with_default_arms
 from threshgrid.tasks.planning.plan import Plan
+from threshgrid.tasks.planning.time_limit import TimeLimit
 from threshgrid.tasks.store.folder import RunFolder, data_paths
 from threshgrid.tasks.store.heartbeat import Heartbeat, write_heartbeat
 from threshgrid.tasks.store.visibility import await_files
@@ -65,7 +66,7 @@ def on_slurm(request: RunRequest) -> OpenPool:
     return partial(slurm_pool, checked(request.study.slurm, request.folder))
 
 
-def drive(request: RunRequest, open_pool: OpenPool) -> Tables:
+def drive(request: RunRequest, open_pool: OpenPool, limit: TimeLimit | None = None) -> Tables:
     """Runs the units that the folder does not hold yet, updates its outputs, and returns its tables."""
     folder = request.folder
     folder.refuse_if_unusable(data_paths(request.study))
@@ -82,7 +83,7 @@ def drive(request: RunRequest, open_pool: OpenPool) -> Tables:
 
         if not len(plan.backlog) and not plan.manifest.is_racing and outputs.are_current(folder):
             return Tables.read(folder)
-        tables = _run_rounds(plan, open_pool)
+        tables = _run_rounds(plan, open_pool, limit)
         outputs.write_report(tables)
         return tables
 
@@ -99,18 +100,34 @@ def _checked_plan(request: RunRequest) -> Plan:
     return plan
 
 
-def _run_rounds(plan: Plan, open_pool: OpenPool) -> Tables:
-    """Runs and judges what is owed until nothing is. Workers start only once there are units for them."""
-    with ExitStack() as stack:
-        pool = cache(lambda: _announced(stack.enter_context(open_pool(plan))))
-        while True:
-            reduced = _run_graphs(plan, pool()) if len(plan.backlog) else None
-            if not plan.manifest.is_racing:
-                break
-            plan = next_round(plan, _tables(plan.folder, reduced))
-            plan.folder.write_manifest(plan.manifest)
-            brief_final(plan)
-    return _tables(plan.folder, reduced)
+def _run_rounds(plan: Plan, open_pool: OpenPool, limit: TimeLimit | None) -> Tables:
+    """Runs and judges what is owed until nothing is, or the time is up.
+
+    Workers start only once there are units for them.
+    """
+    folder = plan.folder
+    try:
+        with ExitStack() as stack:
+            pool = cache(lambda: _announced(stack.enter_context(open_pool(plan))))
+            while True:
+                owed, is_racing = len(plan.backlog), plan.manifest.is_racing
+                if (
+                    limit
+                    and (owed or is_racing)
+                    and limit.stops(folder, plan.manifest, plan.backlog.total - owed)
+                ):
+                    raise TimeIsUp
+                reduced = _run_graphs(plan, pool(), limit) if owed else None
+                if not is_racing:
+                    break
+                plan = next_round(plan, _tables(folder, reduced))
+                folder.write_manifest(plan.manifest)
+                brief_final(plan)
+    except TimeIsUp:
+        assert limit
+        folder.write_manifest(limit.cut(folder, plan.manifest))
+        return outputs.write_tables(folder)  # with no packing, as a worker may still be at that
+    return _tables(folder, reduced)
 
 
 def _announced(pool: Pool) -> Pool:
@@ -121,7 +138,7 @@ def _announced(pool: Pool) -> Pool:
     return pool
 
 
-def _run_graphs(plan: Plan, pool: Pool) -> Reduced | None:
+def _run_graphs(plan: Plan, pool: Pool, limit: TimeLimit | None) -> Reduced | None:
     """Runs the plan's units. If the workers also judged them and wrote the tables, it returns those."""
     dashboard, tunnel = pool.dashboard, pool.tunnel
     with progress_display() as display:
@@ -141,7 +158,7 @@ def _run_graphs(plan: Plan, pool: Pool) -> Reduced | None:
             )
             write_heartbeat(plan.folder, heartbeat)
 
-        execution = Execution(pool, plan.folder, plan.backlog, show)
+        execution = Execution(pool, plan.folder, plan.backlog, show, limit=limit)
         return execution.reduced if execution.run() else None
 
 

@@ -52,7 +52,7 @@ def request_run(
     options, data_options = dict(options or {}), data_options or {}
     own_data, repeats = False, None
     if not isinstance(source, Mapping) and source not in BUILTIN_STUDIES and RunFolder(source).exists():
-        folder, stored = RunFolder(source), RunFolder(source).read_manifest().study
+        folder, stored = RunFolder(source), RunFolder(source).read_manifest().asked_study
         source, out = _as_table(stored), out or folder.path
         source = unsettled(source, options)
         own_data = frames is None and not {"path", "test_path"} & data_options.keys()

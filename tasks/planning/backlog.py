@@ -1,8 +1,10 @@
 """The units that are still owed, and what they will cost."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache, cached_property
+from itertools import groupby
 from typing import NamedTuple
 
 from threshgrid.tasks.planning.costs import CostModel, ScoreSets
@@ -15,6 +17,7 @@ from threshgrid.tasks.units.work import UnitRequest
 MAX_SINGLE_UNITS = 5_000  # with more, short units go in batches
 MIN_BATCHES = 2_000
 BATCH_SECONDS = 2.0  # long enough to hide Dask's overhead, short enough for all cores to finish together
+TESTED: ScoreSets = frozenset({"test"})
 
 
 @dataclass(eq=False)
@@ -58,8 +61,7 @@ class Backlog:
         """What the open races' finals would owe. The first use should come after any pilot fits."""
         if not (manifest := self.manifest).is_racing:
             return []
-        tested = frozenset({"test"})
-        costliest = sorted(manifest.fitted_arms, key=lambda arm: -self.costs.seconds(arm, tested))
+        costliest = sorted(manifest.fitted_arms, key=lambda arm: -self.costs.seconds(arm, TESTED))
         return [
             queue
             for owed in _distinct_arms(manifest.after_race(costliest))
@@ -101,13 +103,52 @@ class Backlog:
         """The bytes that one worker needs for the largest arm."""
         return max((self.costs.memory_bytes(queue.arm) for queue in (*self.queues, *self.final)), default=0)
 
-    def batches(self) -> Iterator[tuple[ArmQueue, tuple[UnitRequest, ...]]]:
-        """Every unit, longest first. Each is a batch of its own, unless there are thousands of short ones."""
+    def batches(self, *, by_worth: bool = False) -> Iterator[tuple[ArmQueue, tuple[UnitRequest, ...]]]:
+        """Every unit, in the order to start them: longest first, which ends soonest, or else `by_worth`.
+
+        Each is a batch of its own, unless there are thousands of short ones.
+        """
         largest = 1 if len(self) <= MAX_SINGLE_UNITS else len(self) // MIN_BATCHES
-        for queue in sorted(self.queues, key=self.unit_seconds, reverse=True):
+        longest_first = sorted(self.queues, key=self.unit_seconds, reverse=True)
+        for queue, requests in (
+            self._by_worth() if by_worth else ((one, one.requests) for one in longest_first)
+        ):
             size = max(1, min(largest, int(BATCH_SECONDS / self.unit_seconds(queue))))
-            for start in range(0, len(queue.requests), size):
-                yield queue, tuple(queue.requests[start : start + size])
+            for start in range(0, len(requests), size):
+                yield queue, tuple(requests[start : start + size])
+
+    def _by_worth(self) -> list[tuple[ArmQueue, list[UnitRequest]]]:
+        """The units of one iteration after another, and within that, of one arm after another.
+
+        The data sets take turns, so that each soon has an answer.
+        """
+        by_dataset: defaultdict[str, list[Arm]] = defaultdict(list)
+        for arm in sorted(self.manifest.fitted_arms, key=lambda arm: self.costs.seconds(arm, TESTED)):
+            by_dataset[arm.dataset].append(arm)
+        places = {
+            arm.coordinates: (place, turn)
+            for turn, arms in enumerate(by_dataset.values())
+            for place, arm in enumerate(self._worthiest_first(arms))
+        }
+        parts = [
+            (queue, list(requests))
+            for queue in self.queues
+            for _, requests in groupby(queue.requests, lambda request: request.unit.iteration)
+        ]
+        return sorted(parts, key=lambda part: (part[1][0].unit.iteration, places[part[0].arm.coordinates]))
+
+    def _worthiest_first(self, cheapest_first: list[Arm]) -> list[Arm]:
+        """One data set's arms: its cheapest model, the baseline and the blend's members, and then the rest.
+
+        Of the rest, each classifier has one arm before any has two.
+        """
+        first = next((arm for arm in cheapest_first if not arm.is_baseline), None)
+        seen, ranks = Counter[str](), {}
+        for arm in cheapest_first:
+            seen[arm.classifier] += 1
+            is_core = self.manifest.needs_no_place(arm) and (seen[arm.classifier] == 1 or not arm.is_baseline)
+            ranks[arm.coordinates] = -1 if arm is first else 0 if is_core else seen[arm.classifier]
+        return sorted(cheapest_first, key=lambda arm: ranks[arm.coordinates])
 
     def _queues(self, owed: "_Owed") -> list[ArmQueue]:
         index, arm, units, by_fold = owed

@@ -21,6 +21,7 @@ FORMAT_VERSION = 3
 ANSWER_VERSION = 1  # raise it when the same scores start to give other answers
 
 Stage = Literal["heat", "dropped", "final"]
+OUT_OF_TIME = "the time limit came before it had finished"
 
 
 class Unit(NamedTuple):
@@ -140,6 +141,14 @@ class Arm(Settings):
         return f"{self.classifier}{sampler} {self.ratio}"
 
 
+class Cut(Settings):
+    """How a time limit ended a run early. The rest of its manifest describes only what was completed."""
+
+    time_limit: str
+    iterations: int  # that the study asks for
+    is_late: bool = False  # whether it had to go on for its first model
+
+
 class Manifest(Settings):
     """The content of run.json."""
 
@@ -151,6 +160,12 @@ class Manifest(Settings):
     earlier_arms: tuple[Arm, ...] = ()  # outside the present grid, but with units in the folder
     versions: dict[str, str]
     left_out: dict[str, str] = Field(default_factory=dict)  # the fault of each data set that is not in `data`
+    cut: Cut | None = None
+
+    @property
+    def asked_study(self) -> Study:
+        """The study in full, which a later run goes on with."""
+        return self.study.model_copy(update={"iterations": self.cut.iterations}) if self.cut else self.study
 
     @cached_property
     def runnable_arms(self) -> list[Arm]:
@@ -177,8 +192,8 @@ class Manifest(Settings):
 
     @property
     def is_racing(self) -> bool:
-        """Whether a race is still to be decided."""
-        return any(arm.stage == "heat" for arm in self.entrants)
+        """Whether a race is still to be decided. A time limit closes it as it stands."""
+        return not self.cut and any(arm.stage == "heat" for arm in self.entrants)
 
     def needs_no_place(self, arm: Arm) -> bool:
         """Whether it goes on to a race's final in any case: as the baseline, the blend or a member."""
@@ -232,9 +247,10 @@ class Manifest(Settings):
     @property
     def skip_notices(self) -> list[str]:
         """A sentence for each data set that is left out, and for each reason to skip arms of the others."""
-        ratios_run = {(arm.dataset, arm.ratio) for arm in self.runnable_arms}
+        ratios_run = {(arm.dataset, arm.ratio) for arm in self.arms if arm.skipped in (None, OUT_OF_TIME)}
         notices = [f"{name} is left out. {fault}" for name, fault in self.left_out.items()]
-        for arm in sorted((arm for arm in self.arms if arm.skipped), key=lambda arm: arm.is_blend):
+        unable = (arm for arm in self.arms if arm.skipped not in (None, OUT_OF_TIME))  # a cut has one notice
+        for arm in sorted(unable, key=lambda arm: arm.is_blend):
             subject = (
                 arm.title if arm.is_blend or (arm.dataset, arm.ratio) in ratios_run else f"Ratio {arm.ratio}"
             )

@@ -5,7 +5,7 @@ from operator import sub
 
 from threshgrid.tasks.store.duties import duties
 from threshgrid.tasks.store.ledger import Ledger
-from threshgrid.tasks.store.manifest import Arm, Manifest, Unit
+from threshgrid.tasks.store.manifest import OUT_OF_TIME, Arm, Manifest, Unit
 
 FINAL = "(the final)"
 
@@ -43,7 +43,9 @@ class Tally:
 
 def tally_by_classifier(manifest: Manifest, ledger: Ledger) -> dict[str, Tally]:
     """The units that each classifier owes at its stage. An open race's final has an entry of its own."""
-    tallies = {arm.classifier: Tally() for arm in manifest.arms if not arm.is_blend}
+    tallies = {
+        arm.classifier: Tally() for arm in manifest.arms if not (arm.is_blend or arm.skipped == OUT_OF_TIME)
+    }
     for arm in manifest.fitted_arms:
         tally, owed = tallies[arm.classifier], duties(manifest, arm)
         for unit in manifest.units(arm):

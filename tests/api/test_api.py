@@ -44,7 +44,7 @@ def no_dask(monkeypatch):
     """Runs a request's units in this process, and notes the score sets that each had to compute."""
     computed = []
 
-    def run_units(plan, _):
+    def run_units(plan, *_):
         computed.extend(queue.sets for queue in plan.backlog.queues)
         for batch in batches_of(plan):
             run_batch(batch)

@@ -127,8 +127,9 @@ class Conclusion:
     @cached_property
     def is_provisional(self) -> bool:
         """Whether some of the data set's folds have yet to run."""
-        is_racing = any(
-            arm.stage == "heat" and arm.dataset == self.dataset for arm in self.tables.manifest.entrants
+        manifest = self.tables.manifest
+        is_racing = manifest.is_racing and any(
+            arm.stage == "heat" and arm.dataset == self.dataset for arm in manifest.entrants
         )
         return is_racing or bool(rows_where(self.tables.thresholds, dataset=self.dataset)["pending"].any())
 

@@ -1,5 +1,6 @@
 """Running a study from Python."""
 
+import time
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -13,6 +14,7 @@ from threshgrid.api.results import Run
 from threshgrid.request import RunRequest, request_run
 from threshgrid.tasks.data.settings import DataSettings
 from threshgrid.tasks.errors import InputError, suggest
+from threshgrid.tasks.planning.time_limit import TimeLimit
 from threshgrid.tasks.study.model import Study
 from threshgrid.terminal.terms import errors_in_callers_terms
 
@@ -26,6 +28,7 @@ def run(
     data: object = None,
     workers: int | None = None,
     slurm: bool | Mapping[str, Any] = False,
+    time_limit: str | None = None,
     **settings: Any,
 ) -> Run:
     """Runs the units that `out` does not hold yet, and returns the run.
@@ -38,12 +41,14 @@ def run(
         data: In place of a study's data file: a frame or a path, or a frame for each data set by name.
         workers: How many processes to start on this machine. By default there is one for each core.
         slurm: Whether to run in SLURM jobs, or the `[slurm]` settings to do so with.
+        time_limit: How long this call may take, such as "10m". It then answers with what has finished.
         settings: Any key of a study file or of its `[data]`, such as `label`, `classifiers` and `iterations`.
             A classifier may also be an estimator object or a Pipeline, and a sampler a sampler object.
 
     Raises:
         InputError: The input cannot be used. The message names the cause and the remedy.
     """
+    limit = None if time_limit is None else TimeLimit.parse(time_limit, time.monotonic())
     options, data_options = _by_table(settings)
     if isinstance(slurm, Mapping):
         options["slurm"] = slurm
@@ -66,11 +71,17 @@ def run(
         if key in options:
             options[key] = as_tables(options[key])
     request = request_run(study, out, options, data_options, data)
-    return run_request(request, client, workers=workers, slurm=isinstance(slurm, Mapping) or bool(slurm))
+    on_slurm = isinstance(slurm, Mapping) or bool(slurm)
+    return run_request(request, client, workers=workers, slurm=on_slurm, limit=limit)
 
 
 def run_request(
-    request: RunRequest, client: Client | None = None, *, workers: int | None = None, slurm: bool = False
+    request: RunRequest,
+    client: Client | None = None,
+    *,
+    workers: int | None = None,
+    slurm: bool = False,
+    limit: TimeLimit | None = None,
 ) -> Run:
     """Runs on the client, on SLURM, or else on this machine."""
     if workers is not None and workers < 1:
@@ -82,7 +93,7 @@ def run_request(
             open_pool = driver.on_slurm(request)
         else:
             open_pool = stack.enter_context(driver.on_this_machine(request.study, workers))
-        return Run(request.folder, driver.drive(request, open_pool))
+        return Run(request.folder, driver.drive(request, open_pool, limit))
 
 
 def _by_table(settings: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -6,7 +6,7 @@ from html import escape
 
 from threshgrid.analysis.answer import Answer
 from threshgrid.analysis.overview import Overview
-from threshgrid.analysis.progress import progress_notice
+from threshgrid.analysis.progress import run_notice
 from threshgrid.analysis.verdict import Conclusion, conclusions
 from threshgrid.analysis.wording import arm_phrase, interval, number
 from threshgrid.tasks.tables.promise import Expectation
@@ -79,7 +79,7 @@ class Verdict:
         return "\n".join(["<div>", *self._html_parts(), "</div>"])
 
     def _html_parts(self) -> Iterator[str]:
-        if notice := progress_notice(self._tables):
+        if notice := run_notice(self._tables):
             yield f"<p>{_element('mark', notice)}</p>"
         yield from (f"<p>{_element('mark', caution)}</p>" for caution in self._overview.cautions)
         for summary in self._overview.summaries * self._overview.leads:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from threshgrid.deploy.choice import ArmNames
     from threshgrid.request import RunRequest
     from threshgrid.tasks.data.settings import FileSettings
+    from threshgrid.tasks.planning.time_limit import TimeLimit
 
 RunArgument = Annotated[
     Path, Argument(metavar="DIR", help="Read the run in this folder, such as runs/claims.")
@@ -129,6 +130,14 @@ class StudyOptions:
     slurm: Annotated[
         bool, Option("--slurm", help="Do the work in SLURM jobs. By default it is done on this machine.")
     ] = False
+    time_limit: Annotated[
+        str | None,
+        Option(
+            metavar="TIME",
+            help="Give the best answer that can be had in this time, such as 90s, 10m or 2h. Running again "
+            "goes on from there. By default there is no limit.",
+        ),
+    ] = None
     no_keep_scores: Annotated[
         bool,
         Option(
@@ -457,6 +466,11 @@ class StudyOptions:
             table = request.study.slurm.model_dump(exclude_unset=True) | changes
             return request_run(source, self.out, options | {"slurm": table}, data_options)
         return request
+
+    def limit(self, started_at: float) -> "TimeLimit | None":
+        from threshgrid.tasks.planning.time_limit import TimeLimit
+
+        return None if self.time_limit is None else TimeLimit.parse(self.time_limit, started_at)
 
     def _slurm_changes(self) -> dict[str, Any]:
         keys = (

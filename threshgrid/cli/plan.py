@@ -1,9 +1,11 @@
 """`threshgrid plan`: what a run would do and cost."""
 
+import time
 from functools import partial
 
 from threshgrid.cli.options import StudyOptions, with_study_options
 from threshgrid.tasks.errors import InputError
+from threshgrid.terminal.streams import print_stdout
 
 
 @with_study_options
@@ -18,7 +20,7 @@ def plan(options: StudyOptions) -> None:
       threshgrid plan claims.csv --label fraud
       threshgrid plan paper --slurm
     """
-    request = options.request()
+    limit, request = options.limit(time.monotonic()), options.request()
     from threshgrid.cluster.slurm.preflight import preflight
     from threshgrid.tasks.planning.pilot import Pilots
     from threshgrid.tasks.planning.reading import describe_faults
@@ -32,6 +34,10 @@ def plan(options: StudyOptions) -> None:
     planned = request.plan()
     brief(planned, in_full=True)
     show_forecast(planned, pilots := Pilots(), options.workers)
+    if limit:
+        print_stdout(
+            f"These are for the whole study. The run would leave out what does not fit in {limit.text}."
+        )
     if planned.manifest.study.races:
         show_efforts(partial(request.plan_at, like=planned), pilots, options.workers)
     if cleared:

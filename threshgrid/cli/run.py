@@ -2,6 +2,7 @@
 
 import shlex
 import signal
+import time
 from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
@@ -40,6 +41,10 @@ def run(options: StudyOptions) -> None:
         f"To write tables and figures for a manuscript: threshgrid report {shlex.quote(str(finished.path))}"
     )
     print_stderr(f"Results: {finished.path}")
+    if finished.folder.read_manifest().cut:
+        print_stderr(
+            f"To go on from where the time ran out: threshgrid run {shlex.quote(str(finished.path))}"
+        )
     if finished.left_out:
         print_stderr(
             f"The run left out {listed(list(finished.left_out))}, for the reasons given above.", style="red"
@@ -62,11 +67,11 @@ def run(options: StudyOptions) -> None:
 def _run(options: StudyOptions) -> "Run":
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # `kill` ends it as tidily as Ctrl-C
     with heeding_slurm() if options.slurm else nullcontext():
-        request = options.request()
+        limit, request = options.limit(time.monotonic()), options.request()
         from threshgrid.api.running import run_request
 
         if options.slurm and options.workers:
             print_stderr(
                 "--workers is ignored on SLURM. Use --nodes and --processes instead.", style="yellow"
             )
-        return run_request(request, workers=options.workers, slurm=options.slurm)
+        return run_request(request, workers=options.workers, slurm=options.slurm, limit=limit)

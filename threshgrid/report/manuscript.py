@@ -10,7 +10,7 @@ import pandas as pd
 from threshgrid.analysis.curves import curve_figure
 from threshgrid.analysis.figure import Figure, RankDiagram
 from threshgrid.analysis.overview import Overview
-from threshgrid.analysis.progress import progress_notice
+from threshgrid.analysis.progress import cut_notice, progress_notice
 from threshgrid.analysis.sheet import Sheet
 from threshgrid.analysis.summary import Summary
 from threshgrid.analysis.verdict import conclusions
@@ -63,7 +63,8 @@ class Manuscript:
         self._remove_stale()
 
     def _methods(self) -> None:
-        paragraph = f"{methods_paragraph(self._tables.manifest)} {self._notice}"
+        manifest = self._tables.manifest
+        paragraph = " ".join(filter(None, [methods_paragraph(manifest), cut_notice(manifest), self._notice]))
         self._text(self._place / "methods.tex", paragraph_as_latex(paragraph))
         self._text(self._place / "methods.md", paragraph_as_markdown(paragraph))
         self._text(self._place / "references.bib", bibliography(paragraph))

@@ -13,7 +13,7 @@ from pydantic_core import to_json
 from threshgrid.analysis import wording
 from threshgrid.analysis.figure import COLOURS, SHAPES, Figure, RankDiagram
 from threshgrid.analysis.overview import Overview
-from threshgrid.analysis.progress import progress_notice
+from threshgrid.analysis.progress import run_notice
 from threshgrid.analysis.remarks import RIVAL_VERDICTS
 from threshgrid.analysis.steps import GO_ON, repeating
 from threshgrid.analysis.verdict import conclusions
@@ -87,14 +87,14 @@ def render(tables: Tables, state: str | None) -> str:
         state=state,
         manifest=tables.manifest,
         study=tables.manifest.study,
-        notice=progress_notice(tables),
+        notice=run_notice(tables),
         chapters=articles,
         overview=overview,
         is_brief=is_brief,
         errors=commonest(tables.units["error"]),
         warnings=commonest(tables.units["warnings"]),
         cpu_seconds=tables.units["cpu_seconds"].sum(),
-        study_file=study_file(tables.manifest.study),
+        study_file=study_file(tables.manifest.asked_study),
         folder=tables.folder.path,
         data=Markup(as_json),
     )

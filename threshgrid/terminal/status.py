@@ -5,6 +5,7 @@ from typing import Literal, Self
 from pydantic import BaseModel
 from rich.table import Column, Table
 
+from threshgrid.analysis.progress import cut_notice
 from threshgrid.cluster.slurm.queue import jobs_now
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.heartbeat import SlurmJob, read_heartbeat
@@ -58,6 +59,7 @@ class Status(BaseModel):
     classifiers: dict[str, Units]
     failures: list[FailedUnit]
     skipped: list[str]
+    time_limit: str | None = None  # sentences on what one left out
     damaged: list[str] = []  # files, by their paths within the folder
     seconds_left: float | None = None
     dashboard: str | None = None
@@ -88,6 +90,7 @@ def read_status(folder: RunFolder) -> Status:
         classifiers={name: Units.of(tally) for name, tally in tallies.items()},
         failures=[FailedUnit.of(failure) for failure in whole.failures],
         skipped=manifest.skip_notices,
+        time_limit=cut_notice(manifest) or None,
         damaged=[path.relative_to(folder.path).as_posix() for path in damaged],
         seconds_left=heartbeat.seconds_left if heartbeat else None,
         dashboard=heartbeat.dashboard if heartbeat else None,
@@ -108,6 +111,8 @@ def show_status(status: Status) -> None:
     stdout.print(table)
     for notice in status.skipped:
         print_stdout(notice)
+    if status.time_limit:
+        print_stdout(f"{status.time_limit} To go on, run it again with more time, or with no limit.")
     for name in status.damaged:
         print_stdout(f"{name} is damaged.", style="red")
     if status.jobs:

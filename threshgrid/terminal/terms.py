@@ -24,7 +24,7 @@ SWITCHES = {
 }
 WITH_VALUES = (
     "allow|classifiers?|copies|data|dataset|drop|effort|folds|group|history|ids|iterations|known|label-delay|label|out"
-    "|positive|prevalence|ratios?|reasons|samplers?|technique|time|top|tune-on|weight|workers"
+    "|positive|prevalence|ratios?|reasons|samplers?|technique|time-limit|time|top|tune-on|weight|workers"
 )
 VALUE = r"\d+(?:\.\d+)?[hdw]?|[A-Z]{3,}|training_fold|real|drop|none"
 # Quoted text is the user's own, and stays. A setting's option in brackets would only say it twice.

@@ -9,7 +9,7 @@ from rich.cells import cell_len
 
 from threshgrid.analysis.money import money_text
 from threshgrid.analysis.overview import Overview
-from threshgrid.analysis.progress import progress_notice
+from threshgrid.analysis.progress import run_notice
 from threshgrid.analysis.summary import Summary
 from threshgrid.analysis.verdict import Conclusion, conclusions
 from threshgrid.analysis.wording import (
@@ -33,7 +33,7 @@ Cells = tuple[str, ...]
 def verdict_lines(tables: Tables, width: int) -> Iterator[Line]:
     """The verdict, wrapped to at most that many columns."""
     overview, width = Overview(tables), _usable(width)
-    yield from _paragraph(progress_notice(tables), width, "yellow")
+    yield from _paragraph(run_notice(tables), width, "yellow")
     for caution in overview.cautions:
         yield from _paragraph(caution, width, "yellow")
     if overview.leads:
