@@ -16,6 +16,7 @@ from distributed import KilledWorker
 from threshgrid.cluster.graph import RunBatch, UnitTask, plan_graphs, submit
 from threshgrid.cluster.pool import Death, Pool
 from threshgrid.cluster.progress import Progress, Tracker
+from threshgrid.cluster.threads import with_threads
 from threshgrid.tasks.errors import RunStopped
 from threshgrid.tasks.judge.folds import cases
 from threshgrid.tasks.planning.backlog import Backlog
@@ -77,8 +78,7 @@ class Execution:
         return is_reduced
 
     def _with_idle_cores(self, tasks: list[UnitTask]) -> list[UnitTask]:
-        threads = self._pool.cores() // len(tasks) if self._pool.one_machine else 1
-        return [task.changed(threads=threads) for task in tasks] if threads > 1 else tasks
+        return with_threads(tasks, machine, self._backlog) if (machine := self._pool.machine) else tasks
 
     def _next_suspects(self) -> list[UnitTask]:
         """The tasks to try next. A death may be for lack of memory, so each try has fewer neighbours."""

@@ -10,12 +10,13 @@ from importlib import import_module
 from multiprocessing import forkserver, resource_tracker, util
 from typing import Any
 
-# What Dask would set for each worker. These are read once, when Python or a library is loaded.
+# What Dask would set for each worker, and one more. These are read once, when Python or a library is loaded.
 UNLESS_SET = {
     "OMP_NUM_THREADS": "1",
     "MKL_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
     "PYTHONHASHSEED": "6640",
+    "OMP_WAIT_POLICY": "passive",  # on a busy machine, threads that spin make a fit ten times slower
 }
 
 _owns_process = False

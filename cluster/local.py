@@ -1,4 +1,4 @@
-"""Workers on this machine: one single-threaded process a core."""
+"""Workers on this machine: one process a core, as far as memory allows."""
 
 import logging
 import sys
@@ -15,6 +15,7 @@ from threshgrid.cluster.forks import ctrl_c_kept_from_children
 from threshgrid.cluster.keys import Keys
 from threshgrid.cluster.limits import granted_cores, granted_memory
 from threshgrid.cluster.pool import Pool
+from threshgrid.cluster.threads import Machine
 from threshgrid.cluster.worker import DASK_SETTINGS, allow_many_connections
 from threshgrid.tasks.planning.backlog import Backlog
 
@@ -22,8 +23,6 @@ USABLE_MEMORY = 0.85
 
 
 class LocalPool(Pool):
-    one_machine = True
-
     def abandon(self) -> None:
         assert self.client.cluster
         self.client.sync(_kill, list(self.client.cluster.workers.values()))
@@ -43,9 +42,10 @@ def worker_count(backlog: Backlog, cores: int | None = None, memory: int | None 
 
 
 @contextmanager
-def local_pool(workers: int, *, imports_main: bool = False) -> Iterator[Pool]:
+def local_pool(workers: int, *, cores: int | None = None, imports_main: bool = False) -> Iterator[Pool]:
     """Starts that many workers on this machine, and stops them afterwards.
 
+    They share `cores`, which is one each by default.
     Workers import the caller's script only with `imports_main`, so others need no `__main__` guard.
     """
     allow_many_connections()
@@ -70,7 +70,7 @@ def local_pool(workers: int, *, imports_main: bool = False) -> Iterator[Pool]:
             )
             serve_dashboard(cluster.scheduler)
             client = stack.enter_context(Client(cluster, set_as_default=False))
-        yield LocalPool(client)
+        yield LocalPool(client, Machine(cores or workers, workers))
 
 
 @contextmanager

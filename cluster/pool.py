@@ -8,6 +8,7 @@ from typing import NamedTuple
 import dask
 from distributed import Client, LocalCluster, Scheduler
 
+from threshgrid.cluster.threads import Machine
 from threshgrid.cluster.worker import KEEP_RESTARTING
 from threshgrid.tasks.store.heartbeat import SlurmJob
 
@@ -24,10 +25,9 @@ class Death(NamedTuple):
 class Pool:
     """Any Dask client, taken as it is. Subclasses own their workers and know more about them."""
 
-    one_machine = False  # whether a core that one worker leaves idle can serve another
-
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: Client, machine: Machine | None = None) -> None:
         self.client = client
+        self.machine = machine  # None if its cores are not ours to share out
         self._has_warned = False
 
     @property

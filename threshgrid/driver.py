@@ -12,6 +12,7 @@ from distributed import Client
 from threshgrid import outputs
 from threshgrid.cluster.execution import Execution, TimeIsUp
 from threshgrid.cluster.forks import forking, owns_process
+from threshgrid.cluster.limits import granted_cores
 from threshgrid.cluster.local import local_pool, worker_count
 from threshgrid.cluster.pool import Pool, borrowed
 from threshgrid.cluster.progress import Progress
@@ -48,7 +49,11 @@ def on_this_machine(study: Study, workers: int | None) -> Iterator[OpenPool]:
     paths += [BUILT_IN["lightgbm"].path] * any(table.form for table in study.classifiers.values())
     paths += [PATHS["undersample"]] * (study.ratios != (ORIGINAL,))
     with forking(["threshgrid.cluster.graph", *sorted(path.rpartition(".")[0] for path in paths)]):
-        yield lambda plan: local_pool(workers or worker_count(plan.backlog), imports_main=_names_main(plan))
+        yield lambda plan: local_pool(
+            workers or worker_count(plan.backlog),
+            cores=workers or granted_cores(),
+            imports_main=_names_main(plan),
+        )
 
 
 def on_client(client: Client) -> OpenPool:

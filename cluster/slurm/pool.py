@@ -21,6 +21,7 @@ from threshgrid.cluster.slurm.request import jobs_for, processes_per_job
 from threshgrid.cluster.slurm.script import keys_path, worker_script
 from threshgrid.cluster.slurm.shell import own_job
 from threshgrid.cluster.slurm.sweep import swept
+from threshgrid.cluster.threads import Machine
 from threshgrid.cluster.worker import DASK_SETTINGS
 from threshgrid.tasks.planning.plan import Plan
 from threshgrid.tasks.store.folder import RunFolder
@@ -49,7 +50,7 @@ class SlurmPool(Pool):
     def __init__(
         self, client: Client, jobs: Jobs, settings: SlurmSettings, folder: RunFolder, processes: int
     ) -> None:
-        super().__init__(client)
+        super().__init__(client, Machine(settings.cores, processes))
         self._jobs, self._settings, self._processes = jobs, settings, processes
         self._fleet = Fleet(jobs, settings, folder)
         self._port = jobs.dashboard_port

@@ -10,7 +10,7 @@ from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.study.slurm import SlurmSettings
 
-ONE_THREAD = "export OMP_NUM_THREADS=1 MKL_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1"
+ONE_THREAD = "export OMP_NUM_THREADS=1 MKL_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 OMP_WAIT_POLICY=passive"
 STOP_ON_ERROR = (
     """trap 'echo "This line failed: $BASH_COMMAND"; echo "Change setup under [slurm]."; exit 1' ERR"""
 )

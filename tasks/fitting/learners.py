@@ -2,9 +2,12 @@
 
 import inspect
 from collections.abc import Iterable
+from contextlib import nullcontext
 from dataclasses import replace
 from importlib.util import find_spec
 from typing import Any
+
+from threadpoolctl import threadpool_limits
 
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.fitting.imports import MOVED, import_class, import_without_sklearn, parameters_of
@@ -37,6 +40,15 @@ def build_estimator(
     return _prepare_parts(estimator.set_params(**of_parts) if of_parts else estimator, seed)
 
 
+def fit_estimator(learner: Learner, estimator: Any, threads: int, *rows: Any, **weighting: Any) -> None:
+    """Fits an estimator that was built with that many threads, and leaves it to score on one core."""
+    # XGBoost takes no more threads than OpenMP's own limit, which is 1 around a unit.
+    with threadpool_limits(threads, "openmp") if learner.uses_openmp and threads > 1 else nullcontext():
+        estimator.fit(*rows, **weighting)
+    if learner.thread_parameter == "n_jobs" and threads > 1:
+        estimator.n_jobs = 1  # threads would add up the trees' votes in any order
+
+
 def is_for_a_part(path: str, parameter: str) -> bool:
     """Whether the name is that of a step of a pipeline or an ensemble, or is `step__parameter`."""
     own = parameters_of(path)
@@ -46,14 +58,18 @@ def is_for_a_part(path: str, parameter: str) -> bool:
 def learner_for(component: Component) -> Learner:
     """The facts about a recipe's classifier: a built-in one's, or what its class shows."""
     if component.engine:
-        return _onedal(component)
-    return _built_in(component.name) or _imported(component.name)
+        _check_onedal(component)
+    return learner_as_named(component) if _built_in(component.name) else _imported(component.name)
 
 
 def learner_as_named(component: Component) -> Learner:
     """The facts that need no import, so that a report runs none of the user's code and needs no library."""
     learner = _built_in(component.name) or Learner(component.name)
-    return replace(learner, path=str(learner.onedal_path)) if component.engine else learner
+    if component.engine:
+        learner = replace(learner, path=str(learner.onedal_path), threads_keep_scores=False)
+    if component.params.get("booster") == "gblinear":  # XGBoost's threads update its weights in any order
+        learner = replace(learner, threads_keep_scores=False)
+    return replace(learner, max_threads=component.max_threads)
 
 
 def hasten_imports(study: Study) -> None:
@@ -69,13 +85,12 @@ def _unstated(defaults: dict[str, Any], stated: Iterable[str]) -> dict[str, Any]
     return {name: value for name, value in defaults.items() if name not in taken}
 
 
-def _onedal(component: Component) -> Learner:
+def _check_onedal(component: Component) -> None:
     names = [name for name, learner in BUILT_IN.items() if learner.onedal_path]
     if component.name not in names:
         raise InputError(f'engine = "onedal" is for {" and ".join(names)} only. Remove it.')
     if not find_spec("sklearnex"):
         raise InputError('engine = "onedal" needs an extra package. Run: pip install scikit-learn-intelex')
-    return replace(learner_as_named(component), threads_keep_scores=False)
 
 
 def _built_in(name: str) -> Learner | None:

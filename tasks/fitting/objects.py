@@ -39,7 +39,9 @@ def describe_estimator(estimator: Any) -> tuple[dict[str, Any], str]:
             "Derive its class from BaseEstimator."
         )
     if "$call" in (described := describe(estimator)):
-        return {"estimator": described["$call"], "params": described["params"]}, ""
+        own = estimator.get_params(deep=False)
+        threads = {name: describe(own[name]) for name in THREAD_PARAMETERS if own.get(name) is not None}
+        return {"estimator": described["$call"], "params": described["params"] | threads}, ""
     steps = describe([("model", estimator)])  # a table needs an import path, and a pipeline has one
     return {"estimator": "sklearn.pipeline.Pipeline", "params": {"steps": steps}}, "model__"
 

@@ -60,6 +60,7 @@ class Component(Settings):
     parts: dict[str, str] = Field(default_factory=dict)  # the version of each class that its params name
     raw_frame: bool = False
     form: Form | None = None
+    max_threads: int | None = None  # it changes no score, and so no key
 
 
 class Recipe(Settings):
@@ -81,5 +82,7 @@ class Recipe(Settings):
         Unset fields are left out, so that a new optional one does not orphan stored units. So are the
         conventions, for which the version stands.
         """
-        fields = self.model_dump(mode="json", exclude={"conventions"}, exclude_defaults=True)
+        fields = self.model_dump(
+            mode="json", exclude={"conventions": True, "learner": {"max_threads"}}, exclude_defaults=True
+        )
         return digest(without_pickles(fields))

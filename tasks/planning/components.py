@@ -42,8 +42,23 @@ def learner_component(name: str, settings: ClassifierSettings, params: Params) -
         raw_frame=settings.raw_frame,
         form=settings.form,
     )
-    path = learner_for(component).version_path
-    return component.model_copy(update={"version": version_of(path)}) if path else component
+    learner = learner_for(component)
+    version = version_of(learner.version_path) if learner.version_path else None
+    return _with_thread_cap(component.model_copy(update={"version": version}), learner)
+
+
+def _with_thread_cap(component: Component, learner: Learner) -> Component:
+    """The component with a stated thread count taken out of its params. As in joblib, -1 is no cap."""
+    names = {*THREAD_PARAMETERS, *THREAD_KEYWORDS - parameters_of(learner.path)}
+    counts = []
+    for name in sorted(component.params.keys() & names):
+        if type(count := component.params[name]) is int:
+            counts.append(count)
+        elif count is not None:
+            raise InputError(f"{name} takes the most threads to use as a whole number, not {count!r}.")
+    params = {name: value for name, value in component.params.items() if name not in names}
+    cap = min((count for count in counts if count > 0), default=None)
+    return component.model_copy(update={"params": params, "max_threads": cap})
 
 
 def check_learner(component: Component, *, row_weights: bool, class_weights: bool) -> bool:
@@ -52,8 +67,6 @@ def check_learner(component: Component, *, row_weights: bool, class_weights: boo
     own = {name for name in component.params if not is_for_a_part(learner.path, name)}  # parts check theirs
     refuse_unknown_parameters(learner.path, own)
     extras = own - parameters_of(learner.path)
-    for name in (component.params.keys() & THREAD_PARAMETERS) | (extras & THREAD_KEYWORDS):
-        raise InputError(f"Remove {name!r}, because threshgrid shares out the cores itself (see --workers).")
     for name in component.params.keys() & WEIGHT_PARAMETERS if class_weights else ():
         raise InputError(f"Remove {name!r}, because the class_weight sampler sets it from the ratio.")
 

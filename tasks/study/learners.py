@@ -9,6 +9,8 @@ from threshgrid.tasks.study.search import Params, Range, Space
 
 Form = Literal["trees", "smooth", "plain"]
 
+OPENMP_CELLS = 500_000  # in a smaller fit, OpenMP's threads mostly wait for each other
+
 
 class CostRates(NamedTuple):
     """Core-seconds: for a fit however small, and for each million cells fitted or scored."""
@@ -48,6 +50,8 @@ class Learner:
     thread_parameter: str | None = None
     threads_keep_scores: bool = False
     threads_per_call: bool = False  # whether `predict_proba` takes the thread parameter too
+    uses_openmp: bool = False
+    max_threads: int | None = None  # a study's own cap
 
     # Only the order of magnitude matters: these decide what starts first until real times come in.
     rough_rates: CostRates = CostRates(0.1, 2.0, 0.1)  # noqa: RUF009 (a tuple)
@@ -66,6 +70,12 @@ class Learner:
     def version_path(self) -> str:
         """The class whose version decides its scores. It is "" where the recipe's own version does."""
         return self.path if self.versioned_by is None else self.versioned_by
+
+    def usable_threads(self, offered: int, cells: int) -> int:
+        """How many of the offered threads a fit on that many cells takes."""
+        if not self.threads_keep_scores or (self.uses_openmp and cells < OPENMP_CELLS):
+            return 1
+        return min(offered, self.max_threads or offered)
 
 
 def _trees(path: str, default_trees: int, **facts: Any) -> Learner:
@@ -121,6 +131,8 @@ BUILT_IN = {
         defaults={"base_score": 0.5},
         weight_parameter="scale_pos_weight",
         thread_parameter="n_jobs",
+        threads_keep_scores=True,  # its trees add float32 gradients in float64, and round the result again
+        uses_openmp=True,
         rough_rates=CostRates(0.03, 0.3, 0.02),
         checks_params_in_fit=True,
         space={
@@ -158,6 +170,8 @@ BUILT_IN = {
         title="boosted trees",
         default_trees=100,
         thread_parameter="n_jobs",
+        threads_keep_scores=True,  # with the `deterministic` that our class sets
+        uses_openmp=True,
         rough_rates=CostRates(0.07, 0.13, 0.05),
         checks_params_in_fit=True,
         space={

@@ -19,8 +19,9 @@ from threadpoolctl import threadpool_info
 import threshgrid
 from threshgrid.cluster import graph
 from threshgrid.cluster.execution import Execution
-from threshgrid.cluster.local import LocalPool, worker_count
+from threshgrid.cluster.local import worker_count
 from threshgrid.cluster.pool import Death, Pool
+from threshgrid.cluster.threads import Machine
 from threshgrid.cluster.worker import DASK_SETTINGS
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.planning import backlog
@@ -162,7 +163,8 @@ def test_a_unit_short_of_memory_is_tried_again_with_fewer_neighbours(client, tmp
 
 def test_cores_that_would_idle_are_lent_as_threads(client, tmp_path):
     gate.set()
-    execute(LocalPool(client), tmp_path, held, folds=2, ratios=["original"])
+    forest = {"extra_trees": {"params": {"n_estimators": 5}}}
+    execute(Pool(client, Machine(4, 4)), tmp_path, held, folds=2, ratios=["original"], classifiers=forest)
     assert [batch.threads for batch in seen] == [2, 2]
 
 

@@ -124,7 +124,8 @@ class StudyOptions:
             min=1,
             max=1024,
             metavar="N",
-            help="Use N processes on this machine. The default is one a core, as far as memory allows.",
+            help="Use N processes, and N cores, on this machine. The default is one process a core, as far "
+            "as memory allows.",
         ),
     ] = None
     slurm: Annotated[

@@ -28,7 +28,10 @@ def test_lightgbm_gets_keywords_that_its_signature_does_not_name(tmp_path):
 
 @pytest.mark.parametrize(
     ("params", "message"),
-    [({"num_leavs": 3, "verbose": -1}, "Did you mean 'num_leaves'"), ({"num_threads": 8}, "--workers")],
+    [
+        ({"num_leavs": 3, "verbose": -1}, "Did you mean 'num_leaves'"),
+        ({"num_threads": 0.5}, "a whole number"),
+    ],
 )
 def test_lightgbm_keywords_that_would_go_wrong_are_refused(tmp_path, params, message):
     with pytest.raises(InputError, match=message):

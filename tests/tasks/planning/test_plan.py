@@ -24,7 +24,7 @@ def classifier(name, **settings):
         (classifier(LR, params={"C": -1}), "'C' parameter"),
         (classifier("catboost", params={"depth": 99}), "depth"),
         (classifier("xgboost", params={"subsample": 7}), "subsample"),
-        (classifier("random_forest", params={"n_jobs": -1}), "--workers"),
+        (classifier("random_forest", params={"n_jobs": "all"}), "a whole number"),
         (classifier("xgboost", engine="onedal"), "random_forest and extra_trees only"),
         (classifier("best_column", grid={"C": [1, 2]}), "one-column baseline, which has no parameters"),
         (classifier("best_column", search=True), "one-column baseline, which has no parameters"),
