@@ -1,9 +1,11 @@
 """Seeing a backlog through on a pool.
 
-Dask places, orders and queues the work. All that is decided here is whom a worker's death is blamed on.
+Dask places, orders and queues the work. All that is decided here is whom a worker's death is blamed on, when
+time is up, and when a GPU gets its next task, since Dask queues no task that takes a resource.
 """
 
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -13,7 +15,7 @@ from uuid import uuid4
 
 from distributed import KilledWorker
 
-from threshgrid.cluster.graph import RunBatch, UnitTask, plan_graphs, submit
+from threshgrid.cluster.graph import RunBatch, UnitTask, plan_graphs, submit, submit_to_gpu
 from threshgrid.cluster.pool import Death, Pool
 from threshgrid.cluster.progress import Progress, Tracker
 from threshgrid.cluster.threads import with_threads
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
 TICK_SECONDS = 1.0
 LOOK_SECONDS = 0.05
 FETCH_SECONDS = 5
+TASKS_PER_GPU = 2  # one runs and one waits, or its worker would take a unit for the CPU in between
 MAX_ATTEMPTS = 3
 MAX_ATTEMPTS_IN_COMPANY = 10  # where other work on a shared cluster never leaves a unit alone
 
@@ -70,8 +73,9 @@ class Execution:
         self._later_tasks, is_reduced = sum(map(len, graphs)), True
         for tasks in graphs:
             self._later_tasks -= len(tasks)
-            tables = is_reduced and not self._later_tasks
-            is_reduced &= self._run_graph(self._with_idle_cores(tasks), packs=True, tables=tables)
+            packs = not any(task.queue.needs_gpu for task in tasks)  # those join no graph
+            tables = packs and is_reduced and not self._later_tasks
+            is_reduced &= self._run_graph(self._with_idle_cores(tasks), packs=packs, tables=tables) and packs
         while self._suspects:
             self._run_graph(self._next_suspects(), packs=False, tables=False)
         self._show(self._tracker.progress(self._cores))
@@ -96,11 +100,25 @@ class Execution:
         events: SimpleQueue[Any] = SimpleQueue()
         client.subscribe_topic(token, events.put)
         to_judge = cases(self._backlog.manifest) if tables else None
-        units, later = submit(client, tasks, self._run_batch, token, packs=packs, cases=to_judge)
-        pending = dict(zip(units, tasks, strict=True))
+        tasks = sorted(tasks, key=lambda task: task.queue.needs_gpu)
+        for_cores = [task for task in tasks if not task.queue.needs_gpu]
+        held = deque(range(len(for_cores), len(tasks)))  # the places of the tasks that wait for a GPU
+        pending: dict[Future[Any], UnitTask] = {}
+        later: list[Future[Any]] = []
+
+        def feed_gpus() -> None:
+            room = TASKS_PER_GPU * self._pool.gpus() - sum(task.queue.needs_gpu for task in pending.values())
+            for place in [held.popleft() for _ in range(min(room, len(held)))]:
+                pending[submit_to_gpu(client, tasks[place], place, self._run_batch, token)] = tasks[place]
+
         try:
+            if held:  # before other units take the GPUs' workers
+                feed_gpus()
+            if for_cores:
+                units, later = submit(client, for_cores, self._run_batch, token, packs=packs, cases=to_judge)
+                pending |= zip(units, for_cores, strict=True)
             # Without workers, the driver can pack and reduce sooner than a new one would start.
-            while pending or (not all(future.done() for future in later) and self._pool.cores()):
+            while pending or held or (not all(future.done() for future in later) and self._pool.cores()):
                 time.sleep(LOOK_SECONDS * (1 + len(pending) / 1000))
                 for future in [future for future in pending if future.done()]:
                     if self._is_settled(future, pending[future]):
@@ -109,8 +127,10 @@ class Execution:
                 while not events.empty():
                     _, (place, outcomes) = events.get()
                     self._tracker.count(tasks[place], outcomes)
-                self._tick(len(pending), token)
-                self._heed_limit(len(pending))
+                if held:
+                    feed_gpus()
+                self._tick([*pending.values(), *(tasks[place] for place in held)], token)
+                self._heed_limit(len(pending) + len(held))
             has_ended_well = all(future.status == "finished" for future in later)
             if has_ended_well and tables:
                 with suppress(Exception):  # its worker may go at any time; the driver can compute it too
@@ -169,7 +189,7 @@ class Execution:
             self._pool.abandon()
             raise TimeIsUp
 
-    def _tick(self, pending: int, token: str) -> None:
+    def _tick(self, pending: list[UnitTask], token: str) -> None:
         if time.monotonic() - self._ticked_at < (TICK_SECONDS if self._cores else TICK_SECONDS / 4):
             return
         self._ticked_at, self._cores = time.monotonic(), self._pool.cores()
@@ -177,5 +197,6 @@ class Execution:
         # One core serves for all that must run alone, and for the last steps if a worker is still there.
         shared = sum(task.deaths < MAX_ATTEMPTS - 1 for task in self._suspects)
         later = self._later_tasks + sum(len(queue.requests) for queue in self._backlog.final)
-        self._pool.rescale(max(pending + shared + later, bool(self._suspects or self._cores)))
+        on_gpus = sum(task.queue.needs_gpu for task in pending)
+        self._pool.rescale(max(len(pending) + shared + later, bool(self._suspects or self._cores)), on_gpus)
         self._show(self._tracker.progress(self._cores))

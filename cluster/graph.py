@@ -10,6 +10,7 @@ from dask._task_spec import Task, TaskRef
 from dask.base import annotate
 from distributed import Client, get_worker
 
+from threshgrid.cluster.worker import GPU
 from threshgrid.tasks.judge.folds import Case, judge
 from threshgrid.tasks.planning.backlog import ArmQueue, Backlog
 from threshgrid.tasks.store.folder import PACK_BYTES, PACK_UNITS, RunFolder
@@ -78,12 +79,7 @@ def submit(
     its outcomes. The driver need not fetch a result for that, which a worker in a long fit is slow to give.
     """
     folder = tasks[0].batch.folder
-    units = [
-        _queued(
-            (f"{_dashboard_name(task.queue.arm)}-{token}", place), _run, run_batch, task.batch, token, place
-        )
-        for place, task in enumerate(tasks)
-    ]
+    units = [_unit(task, place, run_batch, token) for place, task in enumerate(tasks)]
     later: list[Task] = []
     for pack, places in groupby(range(len(tasks)), lambda place: tasks[place].batch.pack) if packs else ():
         inputs = (TaskRef(units[place].key) for place in places)
@@ -104,6 +100,21 @@ def submit(
     with annotate(priority=priorities.get):
         wanted = [[task.key for task in part] for part in (units, later)]
         return Submitted(*client.get({task.key: task for task in graph}, wanted, sync=False))
+
+
+def submit_to_gpu(
+    client: Client, task: UnitTask, place: int, run_batch: RunBatch, token: str
+) -> "Future[Any]":
+    """Submits one task that takes a GPU. Dask sends such a task to a worker at once, and never queues it."""
+    unit = _unit(task, place, run_batch, token)
+    with annotate(priority=-1 - place, resources={GPU: 1}):
+        future: Future[Any] = client.get({unit.key: unit}, [unit.key], sync=False)[0]
+    return future
+
+
+def _unit(task: UnitTask, place: int, run_batch: RunBatch, token: str) -> Task:
+    key = f"{_dashboard_name(task.queue.arm)}-{token}", place
+    return _queued(key, _run, run_batch, task.batch, token, place)
 
 
 def _by_pack(backlog: Backlog, folder: RunFolder, by_worth: bool) -> Iterator[list[UnitTask]]:

@@ -16,7 +16,7 @@ from threshgrid.cluster.keys import Keys
 from threshgrid.cluster.limits import granted_cores, granted_memory
 from threshgrid.cluster.pool import Pool
 from threshgrid.cluster.threads import Machine
-from threshgrid.cluster.worker import DASK_SETTINGS, allow_many_connections
+from threshgrid.cluster.worker import DASK_SETTINGS, GPU_COUNT, allow_many_connections
 from threshgrid.tasks.planning.backlog import Backlog
 
 USABLE_MEMORY = 0.85
@@ -42,17 +42,19 @@ def worker_count(backlog: Backlog, cores: int | None = None, memory: int | None 
 
 
 @contextmanager
-def local_pool(workers: int, *, cores: int | None = None, imports_main: bool = False) -> Iterator[Pool]:
+def local_pool(
+    workers: int, *, cores: int | None = None, gpus: int = 0, imports_main: bool = False
+) -> Iterator[Pool]:
     """Starts that many workers on this machine, and stops them afterwards.
 
-    They share `cores`, which is one each by default.
+    They share `cores`, which is one each by default, and the first `gpus` of them have a GPU each.
     Workers import the caller's script only with `imports_main`, so others need no `__main__` guard.
     """
     allow_many_connections()
     with ExitStack() as stack:
         if not imports_main:
             stack.enter_context(_main_script_hidden())
-        stack.enter_context(dask.config.set(DASK_SETTINGS))
+        stack.enter_context(dask.config.set(DASK_SETTINGS | {GPU_COUNT: gpus}))
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="threshgrid-"))
         with ctrl_c_kept_from_children():
             cluster = stack.enter_context(

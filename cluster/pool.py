@@ -9,7 +9,8 @@ import dask
 from distributed import Client, LocalCluster, Scheduler
 
 from threshgrid.cluster.threads import Machine
-from threshgrid.cluster.worker import KEEP_RESTARTING
+from threshgrid.cluster.worker import GPU, KEEP_RESTARTING
+from threshgrid.tasks.errors import RunStopped
 from threshgrid.tasks.store.heartbeat import SlurmJob
 
 log = logging.getLogger(__name__)
@@ -28,7 +29,7 @@ class Pool:
     def __init__(self, client: Client, machine: Machine | None = None) -> None:
         self.client = client
         self.machine = machine  # None if its cores are not ours to share out
-        self._has_warned = False
+        self._has_warned = self._has_had_gpus = False
 
     @property
     def dashboard(self) -> str | None:
@@ -46,8 +47,22 @@ class Pool:
         """How many tasks the present workers can run at once."""
         return int(sum(self.client.nthreads().values()))
 
-    def rescale(self, tasks: int) -> None:
-        """Asks for workers for that many unfinished tasks, or gives some back. Called about once a second."""
+    def gpus(self) -> int:
+        """How many GPUs the present workers have. It stops the run if a user's own workers never had one."""
+        gpus, workers = self.client.run_on_scheduler(_count_gpus)
+        self._has_had_gpus |= bool(gpus)
+        if workers and not (self._has_had_gpus or self.machine):
+            raise RunStopped(
+                "The study asks for GPUs, but no worker of the Dask cluster declares one. Start one worker "
+                f"for each GPU, with its own CUDA_VISIBLE_DEVICES and the resource {GPU}=1."
+            )
+        return int(gpus)
+
+    def rescale(self, tasks: int, on_gpus: int = 0) -> None:
+        """Asks for workers for that many unfinished tasks, of which some are `on_gpus`, or gives some back.
+
+        It is called about once a second.
+        """
 
     def abandon(self) -> None:
         """Sees to it that closing the pool waits for no fit. A user's own workers are left to end theirs."""
@@ -80,6 +95,12 @@ class Pool:
         """How many tasks, ours or not, a worker held when it vanished."""
         events = (event for _, event in self.client.get_events(worker) if isinstance(event, dict))
         return max((len(event.get("processing-tasks", ())) for event in events), default=1)
+
+
+def _count_gpus(dask_scheduler: Scheduler) -> tuple[float, int]:
+    """The GPUs, and the workers."""
+    workers = dask_scheduler.workers.values()
+    return sum(worker.resources.get(GPU, 0) for worker in workers), len(workers)
 
 
 def _are_all_paused(dask_scheduler: Scheduler) -> bool:

@@ -1,12 +1,16 @@
 """How every worker that we start is set up. Dask preloads this module."""
 
 import ctypes
+import os
 import signal
 import sys
 from contextlib import suppress
+from typing import Any
 
 PR_SET_PDEATHSIG = 1
 MAX_OPEN_FILES = 2**16  # a hard limit may be endless, which no soft limit can be
+GPU = "GPU"  # the Dask resource that a unit on a GPU takes
+GPU_COUNT = "threshgrid.gpus"  # the setting that says how many a machine's workers share
 
 # Soon after a worker's death, Dask closes its slot for good if that is empty, as after a second death.
 KEEP_RESTARTING = {"distributed.deploy.lost-worker-timeout": "1000h"}
@@ -30,11 +34,26 @@ DASK_SETTINGS = {
 }
 
 
-def dask_setup(worker: object) -> None:
-    """Leaves Ctrl-C to the driver, and makes the worker die with its parent."""
+def dask_setup(worker: Any) -> None:
+    """Leaves Ctrl-C to the driver, makes the worker die with its parent, and gives it any GPU."""
     if not hasattr(signal, "pthread_sigmask"):  # elsewhere it starts with Ctrl-C blocked
         signal.signal(signal.SIGINT, signal.SIG_IGN)
     die_with_parent()  # Dask's own watch needs the GIL, which a long fit may hold
+    _take_gpu(worker)
+
+
+def _take_gpu(worker: Any) -> None:
+    """Gives each of a machine's first workers one GPU, and hides the others from it.
+
+    A worker's name ends in its number, which it keeps when it is started again.
+    """
+    import dask  # the fork server must not wait for it
+
+    place = int(str(worker.name).rpartition("-")[2])
+    if place < (count := dask.config.get(GPU_COUNT, 0)):
+        granted = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count)))).split(",")
+        os.environ["CUDA_VISIBLE_DEVICES"] = granted[place] if place < len(granted) else ""
+        worker.state.total_resources[GPU] = worker.state.available_resources[GPU] = 1
 
 
 def die_with_parent() -> None:

@@ -52,6 +52,7 @@ def on_this_machine(study: Study, workers: int | None) -> Iterator[OpenPool]:
         yield lambda plan: local_pool(
             workers or worker_count(plan.backlog),
             cores=workers or granted_cores(),
+            gpus=study.slurm.gpus,
             imports_main=_names_main(plan),
         )
 

@@ -42,12 +42,14 @@ def request_run(
     options: Mapping[str, Any] | None = None,
     data_options: Mapping[str, Any] | None = None,
     frames: object = None,
+    slurm_changes: Mapping[str, Any] | None = None,
 ) -> RunRequest:
     """The request to run the study that `source` stands for.
 
     `source` is what `load_study` takes, or a run folder, which goes on with its own study and data. `options`
     replace the study's keys, and `data_options` its data's. Techniques go before a run folder's own, so that
     the one that was last asked for leads. `frames` is a frame, or one for each data set by name.
+    `slurm_changes` replace single keys of `[slurm]`.
     """
     options, data_options = dict(options or {}), data_options or {}
     own_data, repeats = False, None
@@ -60,6 +62,9 @@ def request_run(
         if added := options.get("techniques"):
             options["techniques"] = [*([added] if isinstance(added, str) else added), *stored.techniques]
     study = load_study(source, options, data_options)
+    if slurm_changes:
+        options["slurm"] = study.slurm.model_dump(exclude_unset=True) | dict(slurm_changes)
+        study = load_study(source, options, data_options)
     folder = RunFolder(out or Path("runs") / Path(study.name).name)
     return RunRequest(study, folder, _by_dataset(study, frames), own_data, repeats)
 

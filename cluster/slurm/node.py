@@ -1,4 +1,4 @@
-"""What a worker job runs: `python -P -m threshgrid.cluster.slurm.node KEYS PROCESSES [INTERFACE]`."""
+"""What a worker job runs: `python -P -m threshgrid.cluster.slurm.node KEYS PROCESSES GPUS [INTERFACE]`."""
 
 import os
 import socket
@@ -12,13 +12,13 @@ from distributed.comm.addressing import get_address_host_port
 
 from threshgrid.cluster.keys import Keys
 from threshgrid.cluster.slurm.network import addresses
-from threshgrid.cluster.worker import DASK_SETTINGS, allow_many_connections
+from threshgrid.cluster.worker import DASK_SETTINGS, GPU_COUNT, allow_many_connections
 from threshgrid.tasks.store.visibility import comes_true
 
 CONNECT_SECONDS = 20
 
 
-def main(keys_path: str, processes: str, interface: str | None = None) -> None:
+def main(keys_path: str, processes: str, gpus: str, interface: str | None = None) -> None:
     keys, node = Keys(Path(keys_path)), os.environ["SLURMD_NODENAME"]
     if interface and interface not in addresses():  # names differ between kinds of node
         print(
@@ -27,10 +27,12 @@ def main(keys_path: str, processes: str, interface: str | None = None) -> None:
         interface = None
     address = _reachable_scheduler(keys, node)
     allow_many_connections()
-    dask.config.set(DASK_SETTINGS | {"distributed.comm.require-encryption": True})
+    dask.config.set(DASK_SETTINGS | {"distributed.comm.require-encryption": True, GPU_COUNT: int(gpus)})
     with tempfile.TemporaryDirectory(prefix="threshgrid-") as scratch:
+        # It tells the driver which job a worker is from. Dask numbers the workers only if there are several.
+        name = f"{os.environ['SLURM_JOB_ID']}-{node}" + "-0" * (processes == "1")
         options = {
-            "name": f"{os.environ['SLURM_JOB_ID']}-{node}",  # tells the driver which job a worker is from
+            "name": name,
             "nworkers": processes,
             "nthreads": 1,
             "memory-limit": 0,  # Dask would count the mapped data once for each worker

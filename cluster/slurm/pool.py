@@ -80,7 +80,7 @@ class SlurmPool(Pool):
     def cores(self) -> int:
         return len(self._workers())
 
-    def rescale(self, tasks: int) -> None:
+    def rescale(self, tasks: int, on_gpus: int = 0) -> None:
         if tasks != self._tasks:
             self._tasks = tasks
             self._fleet.note_progress()
@@ -90,7 +90,7 @@ class SlurmPool(Pool):
                 self._seen[address].tasks, self._seen[address].busy_since = now, time.monotonic()
         busy = [address for address in workers if self._seen[address].tasks]
         self._fleet.watch(self._jobs_of(workers))
-        self._fleet.resize(jobs_for(tasks, self._settings, self._processes), self._jobs_of(busy))
+        self._fleet.resize(jobs_for(tasks, self._settings, self._processes, on_gpus), self._jobs_of(busy))
 
     def explain(self, worker: str) -> Death | None:
         if (seen := self._seen.get(worker)) is None:  # it lived for less than a tick

@@ -31,8 +31,9 @@ def processes_per_job(settings: SlurmSettings, backlog: Backlog) -> int:
     return settings.processes or worker_count(backlog, settings.cores, settings.megabytes * 2**20)
 
 
-def jobs_for(units: int, settings: SlurmSettings, processes: int) -> int:
-    return min(settings.nodes, -(-units // processes))
+def jobs_for(units: int, settings: SlurmSettings, processes: int, on_gpus: int = 0) -> int:
+    """How many jobs those units can fill, if some of them are `on_gpus`."""
+    return min(settings.nodes, max(-(-units // processes), -(-on_gpus // (settings.gpus or processes))))
 
 
 def checked(settings: SlurmSettings, folder: RunFolder) -> SlurmSettings:

@@ -1,5 +1,6 @@
 """The text of the jobs that a run submits."""
 
+import re
 import shlex
 import sys
 from collections.abc import Iterable, Mapping
@@ -43,6 +44,7 @@ def worker_script(settings: SlurmSettings, folder: RunFolder, processes: int) ->
         "--ntasks": 1,
         "--cpus-per-task": settings.cores,
         "--mem": asks_for_memory(settings) and (settings.memory or f"{settings.megabytes}M"),
+        "--gres": _gres(settings),
         "--time": settings.walltime,
         "--clusters": settings.cluster,
         **placement(settings),
@@ -55,6 +57,7 @@ def worker_script(settings: SlurmSettings, folder: RunFolder, processes: int) ->
         "threshgrid.cluster.slurm.node",
         str(keys_path(folder)),
         str(processes),
+        str(settings.gpus),
     ]
     return batch_script(
         [*directives(own, settings.skip_directives), "--no-requeue", *settings.directives],
@@ -70,6 +73,12 @@ def asks_for_memory(settings: SlurmSettings) -> bool:
     """Whether a job has the --mem directive. sbatch takes no other beside it that asks for memory."""
     has_another = any(line.startswith("--mem-per-") for line in settings.directives)
     return not has_another and "--mem" not in settings.skip_directives
+
+
+def _gres(settings: SlurmSettings) -> str | None:
+    """The request for GPUs, unless a directive makes it in the site's own words."""
+    has_another = any(re.match(r"--gres\b.*gpu|--gpus|-G", line) for line in settings.directives)
+    return f"gpu:{settings.gpus}" if settings.gpus and not has_another else None
 
 
 def placement(settings: SlurmSettings) -> dict[str, str | None]:

@@ -47,6 +47,8 @@ def fit_estimator(learner: Learner, estimator: Any, threads: int, *rows: Any, **
         estimator.fit(*rows, **weighting)
     if learner.thread_parameter == "n_jobs" and threads > 1:
         estimator.n_jobs = 1  # threads would add up the trees' votes in any order
+    if (gpu := learner.gpu) and gpu.for_scoring and gpu.parameter in learner.defaults:
+        estimator.set_params(**gpu.for_scoring)
 
 
 def is_for_a_part(path: str, parameter: str) -> bool:
@@ -69,6 +71,8 @@ def learner_as_named(component: Component) -> Learner:
         learner = replace(learner, path=str(learner.onedal_path), threads_keep_scores=False)
     if component.params.get("booster") == "gblinear":  # XGBoost's threads update its weights in any order
         learner = replace(learner, threads_keep_scores=False)
+    if component.device and (gpu := learner.gpu):
+        learner = replace(learner, defaults=learner.defaults | {gpu.parameter: gpu.value})
     return replace(learner, max_threads=component.max_threads)
 
 

@@ -1,7 +1,7 @@
 """All that decides an arm's scores, and nothing else."""
 
 from functools import cached_property
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import Field
 
@@ -60,6 +60,7 @@ class Component(Settings):
     parts: dict[str, str] = Field(default_factory=dict)  # the version of each class that its params name
     raw_frame: bool = False
     form: Form | None = None
+    device: Literal["gpu"] | None = None  # None is the CPU
     max_threads: int | None = None  # it changes no score, and so no key
 
 
@@ -74,6 +75,9 @@ class Recipe(Settings):
     ratio: str
     learner: Component
     max_rows: int | None = None  # that a model is fitted on; a random share of each class goes beyond that
+
+    def on_cpu(self) -> Self:
+        return self.model_validate(self.model_dump(exclude={"learner": {"device"}}))
 
     @cached_property
     def key(self) -> str:

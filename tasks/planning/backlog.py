@@ -29,6 +29,11 @@ class ArmQueue:
     sets: ScoreSets
     requests: list[UnitRequest] = field(default_factory=list)
 
+    @property
+    def needs_gpu(self) -> bool:
+        """Whether its units fit on a GPU. Those that only answer from stored scores fit nothing."""
+        return bool(self.sets and self.arm.recipe.learner.device)
+
 
 class Backlog:
     """The units of the present round that the ledger does not show as done. `total` counts the done ones too.

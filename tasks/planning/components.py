@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from threshgrid.tasks.errors import InputError
+from threshgrid.tasks.fitting.gpus import check_gpu_params
 from threshgrid.tasks.fitting.imports import parameters_of, version_of
 from threshgrid.tasks.fitting.learners import (
     THREAD_PARAMETERS,
@@ -63,7 +64,7 @@ def _with_thread_cap(component: Component, learner: Learner) -> Component:
 
 def check_learner(component: Component, *, row_weights: bool, class_weights: bool) -> bool:
     """Refuses a classifier that cannot run as set up, and returns whether it gives probabilities."""
-    learner = learner_for(component)
+    learner = learner_for(component.model_copy(update={"device": None}))  # a login node has no GPU
     own = {name for name in component.params if not is_for_a_part(learner.path, name)}  # parts check theirs
     refuse_unknown_parameters(learner.path, own)
     extras = own - parameters_of(learner.path)
@@ -71,6 +72,8 @@ def check_learner(component: Component, *, row_weights: bool, class_weights: boo
         raise InputError(f"Remove {name!r}, because the class_weight sampler sets it from the ratio.")
 
     estimator = _build(learner, component.params)
+    if component.device:
+        check_gpu_params(component)
     refuse_ignored_keywords(learner.path, estimator, {name: component.params[name] for name in extras})
     if refusal := backward_scores(estimator):
         raise InputError(refusal)

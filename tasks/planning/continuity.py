@@ -19,6 +19,7 @@ WORDING = {
     "data.content.weights": "the row weights",
     "data.content.groups": "the groups",
     "data.content.times": "the time order",
+    "learner.device": "the device that fits it, a GPU or the CPU (see --gpus)",
     "data.content.is_test": "the test rows",
 }
 

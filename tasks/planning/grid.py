@@ -11,6 +11,7 @@ from threshgrid.tasks.data.limits import MAX_CELLS
 from threshgrid.tasks.data.schema import Schema
 from threshgrid.tasks.digest import digest
 from threshgrid.tasks.errors import InputError
+from threshgrid.tasks.fitting.gpus import on_device
 from threshgrid.tasks.fitting.imports import search_also
 from threshgrid.tasks.fitting.learners import BUILT_IN, learner_for
 from threshgrid.tasks.fitting.recipe import Component, Conventions, Recipe
@@ -49,6 +50,14 @@ class Grid:
         self._classifiers: dict[str, tuple[ClassifierSettings, list[Sampling]]] = {}
         self._add(study.classifiers, self._samplings)
         self._add(study.searches, self._samplings[-1:])
+        learners = (
+            self._learner(name, ratio, Conventions()) for name in self._classifiers for ratio in study.ratios
+        )
+        if study.slurm.gpus and not any(learner.device for learner in learners):
+            raise InputError(
+                "Only XGBoost and CatBoost can use a GPU, and this study would fit neither on one. Add one "
+                "of them to the classifiers, or pass --gpus 0."
+            )
 
     def arms(self, name: str, record: DataRecord, design: Design, counts: list[ClassCounts]) -> Iterator[Arm]:
         """The arms of one data set. `counts` are the classes' sizes in its training folds."""
@@ -94,6 +103,7 @@ class Grid:
         settings, _ = self._classifiers[name]
         fine_bins = ONEDAL_BINS if settings.engine and conventions.has_fine_bins else {}
         component = learner_component(name, settings, fine_bins | settings.params_at(ratio))
+        component = on_device(component, has_gpus=self.study.slurm.gpus > 0)
         if settings.form or settings.raw_frame or not conventions.has_forms:
             return component
         learner = learner_for(component)

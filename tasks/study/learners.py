@@ -20,6 +20,15 @@ class CostRates(NamedTuple):
     scoring: float
 
 
+class GpuSupport(NamedTuple):
+    """How a library is told to fit on a GPU."""
+
+    parameter: str
+    value: str
+    cpu_only: tuple[str, ...] = ()  # parameters of our presets and searches that it refuses there
+    for_scoring: Params | None = None  # what to set after the fit, so that it scores on the CPU
+
+
 @dataclass(frozen=True)
 class NativeFormat:
     """A library's own model file, written by the estimator's `save_model` and read by its `load_model`."""
@@ -52,6 +61,7 @@ class Learner:
     threads_per_call: bool = False  # whether `predict_proba` takes the thread parameter too
     uses_openmp: bool = False
     max_threads: int | None = None  # a study's own cap
+    gpu: GpuSupport | None = None
 
     # Only the order of magnitude matters: these decide what starts first until real times come in.
     rough_rates: CostRates = CostRates(0.1, 2.0, 0.1)  # noqa: RUF009 (a tuple)
@@ -142,6 +152,7 @@ BUILT_IN = {
             "min_child_weight": Range(low=0.1, high=5.0, log=True),
         },
         search_params={"n_estimators": 300, "subsample": 0.8},
+        gpu=GpuSupport("device", "cuda", for_scoring={"device": "cpu"}),
         library="xgboost",
         native_format=NativeFormat("xgboost", "model.ubj", "fname", bytearray),
     ),
@@ -162,6 +173,7 @@ BUILT_IN = {
             "l2_leaf_reg": Range(low=1.0, high=10.0, log=True),
         },
         search_params={"iterations": 400, "border_count": 64, "rsm": 0.4},
+        gpu=GpuSupport("task_type", "GPU", cpu_only=("rsm",)),
         library="catboost",
         native_format=NativeFormat("catboost", "model.cbm", "blob"),
     ),

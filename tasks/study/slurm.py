@@ -81,6 +81,7 @@ class SlurmSettings(Settings):
     nodes: int = Field(default=4, ge=1, le=1000)
     cores: int = Field(default=16, ge=1, le=1024)
     processes: int | None = Field(default=None, ge=1)  # None: one a core, as far as memory allows
+    gpus: int = Field(default=0, ge=0, le=64)  # a run with no SLURM takes as many of its own machine's
     memory: Annotated[str, BeforeValidator(_memory)] | None = None
     walltime: Annotated[str, BeforeValidator(_walltime)] = "2:00:00"
 
@@ -100,6 +101,11 @@ class SlurmSettings(Settings):
         if self.processes and self.processes > self.cores:
             raise ValueError(
                 f"{self.processes} processes do not fit on {self.cores} cores. Lower `processes`."
+            )
+        if self.gpus > (workers := self.processes or self.cores):
+            raise ValueError(
+                f"Each of {self.gpus} GPUs needs a process of its own, but a job has at most {workers}. "
+                "Lower `gpus`, or raise `processes` and `cores`."
             )
         return self
 

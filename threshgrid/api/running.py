@@ -28,6 +28,7 @@ def run(
     data: object = None,
     workers: int | None = None,
     slurm: bool | Mapping[str, Any] = False,
+    gpus: int | None = None,
     time_limit: str | None = None,
     **settings: Any,
 ) -> Run:
@@ -41,6 +42,7 @@ def run(
         data: In place of a study's data file: a frame or a path, or a frame for each data set by name.
         workers: How many processes to start on this machine. By default there is one for each core.
         slurm: Whether to run in SLURM jobs, or the `[slurm]` settings to do so with.
+        gpus: How many GPUs fit XGBoost and CatBoost, on this machine or in each SLURM job.
         time_limit: How long this call may take, such as "10m". It then answers with what has finished.
         settings: Any key of a study file or of its `[data]`, such as `label`, `classifiers` and `iterations`.
             A classifier may also be an estimator object or a Pipeline, and a sampler a sampler object.
@@ -70,7 +72,7 @@ def run(
             study = {**study, key: as_tables(study[key])}
         if key in options:
             options[key] = as_tables(options[key])
-    request = request_run(study, out, options, data_options, data)
+    request = request_run(study, out, options, data_options, data, None if gpus is None else {"gpus": gpus})
     on_slurm = isinstance(slurm, Mapping) or bool(slurm)
     return run_request(request, client, workers=workers, slurm=on_slurm, limit=limit)
 

@@ -131,6 +131,14 @@ class StudyOptions:
     slurm: Annotated[
         bool, Option("--slurm", help="Do the work in SLURM jobs. By default it is done on this machine.")
     ] = False
+    gpus: Annotated[
+        int | None,
+        Option(
+            metavar="N",
+            help="Fit XGBoost and CatBoost on N GPUs of this machine or, with --slurm, of each job. By "
+            "default no GPU is used.",
+        ),
+    ] = None
     time_limit: Annotated[
         str | None,
         Option(
@@ -462,11 +470,7 @@ class StudyOptions:
             if self.more_files and not self.data
             else self.source
         )
-        request = request_run(source, self.out, options, data_options)
-        if changes := self._slurm_changes():
-            table = request.study.slurm.model_dump(exclude_unset=True) | changes
-            return request_run(source, self.out, options | {"slurm": table}, data_options)
-        return request
+        return request_run(source, self.out, options, data_options, slurm_changes=self._slurm_changes())
 
     def limit(self, started_at: float) -> "TimeLimit | None":
         from threshgrid.tasks.planning.time_limit import TimeLimit
@@ -490,7 +494,7 @@ class StudyOptions:
         changes = _given({key: getattr(self, key) for key in keys} | lists)
         if changes and not self.slurm:
             raise InputError(f"Only a run on SLURM uses {listed(list(changes))}. Add --slurm.")
-        return changes
+        return changes | _given({"gpus": self.gpus})
 
 
 def with_study_options(command: Callable[[StudyOptions], None]) -> Callable[..., None]:

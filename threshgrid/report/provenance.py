@@ -26,6 +26,8 @@ def study_file(study: Study) -> str:
         table[key] = {name: part.model_dump(mode="json", exclude_defaults=True) for name, part in parts}
     for name, data in study.datasets.items():
         table["datasets"][name] |= {key: path.name for key in FILE_KEYS if (path := getattr(data, key))}
+    if study.slurm.gpus:  # the one setting of that table that decides scores
+        table["slurm"] = {"gpus": study.slurm.gpus}
     return tomli_w.dumps(_without_none(table))
 
 

@@ -50,6 +50,12 @@ def show_forecast(plan: Plan, pilots: Pilots, workers: int | None) -> None:
     )
     for title, estimate in estimates.items():
         print_stdout(f"  {f'{title}:':<23}{estimate}")
+    if units := _gpu_units(plan):
+        print_stdout(f"GPUs will fit {amount(units, 'unit')}, which these estimates time as on a core.")
+
+
+def _gpu_units(plan: Plan) -> int:
+    return sum(len(queue.requests) for queue in plan.backlog.queues if queue.needs_gpu)
 
 
 def show_efforts(plan_at: Callable[[EffortName], Plan], pilots: Pilots, workers: int | None) -> None:
@@ -99,6 +105,6 @@ def show_preflight(cleared: Cleared) -> None:
 
 def show_slurm_request(plan: Plan, settings: SlurmSettings) -> None:
     processes = processes_per_job(settings, plan.backlog)
-    jobs = amount(jobs_for(len(plan.backlog), settings, processes), "job")
+    jobs = amount(jobs_for(len(plan.backlog), settings, processes, _gpu_units(plan)), "job")
     print_stderr(f"\nThe run would submit {jobs} with {amount(processes, 'worker')} each, from this script:")
     print(worker_script(settings, plan.folder, processes), end="")

@@ -23,7 +23,7 @@ SWITCHES = {
     "no-keep-scores": "keep_scores=False",
 }
 WITH_VALUES = (
-    "allow|classifiers?|copies|data|dataset|drop|effort|folds|group|history|ids|iterations|known|label-delay|label|out"
+    "allow|classifiers?|copies|data|dataset|drop|effort|folds|gpus|group|history|ids|iterations|known|label-delay|label|out"
     "|positive|prevalence|ratios?|reasons|samplers?|technique|time-limit|time|top|tune-on|weight|workers"
 )
 VALUE = r"\d+(?:\.\d+)?[hdw]?|[A-Z]{3,}|training_fold|real|drop|none"

@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 from threshgrid.cli.main import app
 from threshgrid.cli.options import StudyOptions
 from threshgrid.cluster.slurm import shell
+from threshgrid.cluster.slurm.request import jobs_for
 from threshgrid.cluster.slurm.script import job_name, worker_script
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.store.folder import RunFolder
@@ -145,3 +146,15 @@ def test_launch_prefers_the_projects_environment_and_says_what_to_do_without_one
         command.write_text(f'#!/bin/sh\nprintf "%s|" {place} "$THRESHGRID_STUDY" "$@"')
         command.chmod(0o755)
         assert launch(tmp_path, "--out", "a b").stdout == f"{place}|paper|run|--slurm|--out|a b|"
+
+
+@pytest.mark.parametrize(
+    ("directives", "asked"),
+    [([], "--gres=gpu:2"), (["--gres=gpu:v100:2"], "--gres=gpu:v100:2"), (["--gpus=2"], "--gpus=2")],
+)
+def test_a_job_asks_for_its_gpus_once(directives, asked):
+    assert [line for line in header(gpus=2, directives=directives) if "gpu" in line] == [asked]
+
+
+def test_units_for_gpus_fill_jobs_by_their_gpus():
+    assert [jobs_for(10, settings(gpus=2), 16, on_gpus) for on_gpus in (0, 2, 5, 10)] == [1, 1, 3, 4]

@@ -9,7 +9,17 @@ import urllib.request
 import psutil
 import pytest
 from distributed import Client, Security
-from studies import command, plan_of, threshgrid, wait_until
+from routes import MIXED, routes_on
+from studies import (
+    PATIENCE_SECONDS,
+    command,
+    environment,
+    plan_of,
+    rare_events,
+    small_study,
+    threshgrid,
+    wait_until,
+)
 
 from threshgrid.cluster.keys import Keys
 from threshgrid.cluster.slurm.pool import slurm_pool
@@ -206,4 +216,33 @@ def test_a_race_keeps_its_job_from_the_heat_to_the_final(project):
     assert project.start_on_login_node().wait() == 0
     assert "The first round is over, and cued" in project.log()
     assert len(list(project.folder.slurm_path.glob("*.log"))) == 1
+    project.assert_equals_local_run()
+
+
+def test_jobs_get_their_gpus_and_give_each_to_one_worker(tmp_path, slurm, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", environment()["PYTHONPATH"])
+    settings = {"nodes": 1, "processes": 3, "gpus": 2, "interface": "lo"}
+    plan = plan_of(small_study(**MIXED, iterations=2, slurm=settings), tmp_path, rare_events())
+    plan.save()
+    with slurm_pool(checked(plan.manifest.study.slurm, plan.folder), plan) as pool:
+        wait_until(lambda: pool.rescale(1) or pool.cores() == 3, "the workers")
+        assert slurm.field(*slurm.jobs(), "%b").endswith("gpu:2")
+        on_gpus, on_cores = routes_on(pool, plan)
+    assert set(zip(on_gpus.worker.str[-1], on_gpus.visible, strict=True)) == {("0", "0"), ("1", "1")}
+    assert "2" in set(on_cores.worker.str[-1])
+
+    with pytest.raises(InputError, match="Change gpus"):
+        checked(plan.manifest.study.slurm.model_copy(update={"gpus": 3}), plan.folder)
+
+
+def test_a_time_limit_ends_the_jobs_and_the_next_run_goes_on(project, slurm):
+    project.write(nodes=1)
+    project.hold_after(3)
+    assert project.start_on_login_node("--time-limit", "1s").wait(PATIENCE_SECONDS) == 0
+    project.assert_nothing_is_left()
+    status = project.status()
+    assert (status["state"], status["units"]["done"]) == ("complete", 3)
+    assert "It left out 1 of 2 models" in status["time_limit"]
+    project.release()
+    assert project.start_on_login_node().wait(PATIENCE_SECONDS) == 0
     project.assert_equals_local_run()
