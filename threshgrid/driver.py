@@ -150,6 +150,8 @@ def _run_graphs(plan: Plan, pool: Pool, limit: TimeLimit | None) -> Reduced | No
     with progress_display() as display:
 
         def show(now: Progress) -> None:
+            if limit and now.seconds_left and 0 < limit.seconds_left < now.seconds_left:
+                now = now._replace(seconds_left=limit.seconds_left)
             display(now)
             heartbeat = Heartbeat(
                 host=socket.gethostname(),

@@ -20,7 +20,7 @@ SETTINGS = {  # the first match counts
     r"MinutesPerJob": "cores or walltime",
     r"time ?limit|--time|WallDuration": "walltime",
     r"\bgres\b|GRES(Per|$)|generic resource|\bgpu": "gpus or partition",
-    r"node configuration|PartitionConfig|NodeLimit": "gpus, cores, memory or partition",
+    r"node configuration|PartitionConfig|NodeLimit": "cores, memory, gpus or partition",
     r"mem(ory|Per|Limit)|--mem": "memory (or skip the --mem directive)",
     r"CPU|processors": "cores, memory or partition",
     r"interface": "interface",

@@ -16,10 +16,10 @@ from threshgrid.tasks.store.manifest import OUT_OF_TIME, Arm, Cut, Manifest
 SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 # What follows the units: stopping the workers, judging, the tables and the report.
-CLOSING_SECONDS = 1.5
-CLOSING_SECONDS_PER_DATASET = 0.5
-CLOSING_SECONDS_PER_UNIT = 0.01
-CLOSING_SECONDS_PER_TESTED_ROW = 5e-7
+CLOSING_SECONDS = 2.0
+CLOSING_SECONDS_PER_DATASET = 0.2
+CLOSING_SECONDS_PER_UNIT = 0.005
+CLOSING_SECONDS_PER_TESTED_ROW = 8e-7  # with some room for a busy machine
 
 
 @dataclass
@@ -38,6 +38,10 @@ class TimeLimit:
                 f"--time-limit takes a time with its unit, such as 90s, 10m or 2h, not {given!r}."
             )
         return cls(found[1] + found[2][0], started_at + float(found[1]) * SECONDS[found[2][0]])
+
+    @property
+    def seconds_left(self) -> float:
+        return self.ends_at - time.monotonic()
 
     def stops(self, folder: RunFolder, manifest: Manifest, units_done: int) -> bool:
         """Whether the units must stop now. They go on past the limit until there is a model."""
@@ -60,7 +64,7 @@ class TimeLimit:
         units = units_done + min(blended, units_done // 2)
         closing = CLOSING_SECONDS + CLOSING_SECONDS_PER_DATASET * len(manifest.data)
         closing += units * (CLOSING_SECONDS_PER_UNIT + CLOSING_SECONDS_PER_TESTED_ROW * rows)
-        return time.monotonic() + closing >= self.ends_at
+        return closing >= self.seconds_left
 
 
 def _has_model(manifest: Manifest, ledger: Ledger) -> bool:

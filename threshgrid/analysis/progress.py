@@ -1,7 +1,7 @@
 """How far a run has come, and what its verdict still lacks."""
 
+from threshgrid.analysis.cut import cut_notice
 from threshgrid.analysis.wording import arm_phrase, some
-from threshgrid.tasks.store.manifest import OUT_OF_TIME, Manifest
 from threshgrid.tasks.tables.columns import ARM
 from threshgrid.tasks.tables.reduction import Tables
 from threshgrid.tasks.words import amount
@@ -32,27 +32,6 @@ def progress_notice(tables: Tables) -> str:
         f"{state}: {done:,} of {amount(total, 'unit')} finished{failures} (a unit is one test of one model). "
         f"{consequence}"
     )
-
-
-def cut_notice(manifest: Manifest) -> str:
-    """Sentences on what a time limit left out, or nothing if it left out nothing."""
-    if not (cut := manifest.cut):
-        return ""
-    sentences = [f"The time limit of {cut.time_limit} ended this run early."]
-    if cut.is_late:
-        sentences.append("No model had finished in time, so it went on until the first had.")
-    if arms := [arm for arm in manifest.arms if arm.skipped == OUT_OF_TIME]:
-        are_many = len(manifest.data) > 1
-        names = (arm_phrase(arm) + f" on {arm.dataset}" * are_many for arm in arms)
-        planned = amount(len(arms) + len(manifest.runnable_arms), "model")
-        sentences.append(f"It left out {len(arms):,} of {planned}: {some(names, MAX_NAMED)}.")
-    if (done := manifest.study.iterations) < cut.iterations:
-        sentences.append(
-            f"It completed {done:,} of {cut.iterations:,} iterations (repeats of all the tests)."
-        )
-    if any(arm.stage == "heat" for arm in manifest.entrants):
-        sentences.append("The race had no final, so the models are ranked by its first round.")
-    return " ".join(sentences)
 
 
 def missing_results(tables: Tables, dataset: str) -> list[str]:

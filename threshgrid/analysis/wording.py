@@ -2,14 +2,17 @@
 
 from collections.abc import Callable, Iterable
 from math import floor, isfinite, isnan, log10
+from typing import TYPE_CHECKING
 
 from threshgrid import threshold
 from threshgrid.tasks.store.manifest import Arm
 from threshgrid.tasks.study.model import UNSAMPLED
 from threshgrid.tasks.study.ratio import ORIGINAL
-from threshgrid.tasks.tables.promise import Expectation
 from threshgrid.tasks.words import listed
 from threshgrid.threshold.guarantees import Guarantee
+
+if TYPE_CHECKING:  # `status` must not wait for pandas
+    from threshgrid.tasks.tables.promise import Expectation
 
 MEASURE_TITLES = {
     **{name: name.upper() for name in ("mcc", "auc", "auprc", "auc50")},
@@ -67,12 +70,12 @@ def tallied(rows: float) -> str:
     return f"{rows:,.1f}".removesuffix(".0")
 
 
-def interval(estimate: Expectation, write: Callable[[float], str] = number) -> str:
+def interval(estimate: "Expectation", write: Callable[[float], str] = number) -> str:
     """The interval as "low to high", or nothing if there is none."""
     return "" if isnan(estimate.low) else f"{write(estimate.low)} to {write(estimate.high)}"
 
 
-def with_ends(estimate: Expectation, write: Callable[[float], str] = number) -> str:
+def with_ends(estimate: "Expectation", write: Callable[[float], str] = number) -> str:
     """The value, followed by its 95% interval if it has one."""
     ends = interval(estimate, write)
     return f"{write(estimate.value)} (95% interval {ends})" if ends else write(estimate.value)

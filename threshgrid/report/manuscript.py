@@ -8,9 +8,10 @@ from pathlib import Path
 import pandas as pd
 
 from threshgrid.analysis.curves import curve_figure
+from threshgrid.analysis.cut import cut_notice
 from threshgrid.analysis.figure import Figure, RankDiagram
 from threshgrid.analysis.overview import Overview
-from threshgrid.analysis.progress import cut_notice, progress_notice
+from threshgrid.analysis.progress import progress_notice
 from threshgrid.analysis.sheet import Sheet
 from threshgrid.analysis.summary import Summary
 from threshgrid.analysis.verdict import conclusions

@@ -294,5 +294,5 @@ def test_a_worker_ignores_an_interface_that_it_lacks(tmp_path, in_job, monkeypat
     monkeypatch.setattr(node.dask.config, "set", lambda _: None)
     with socket.create_server(("127.0.0.1", 0)) as driver:
         Keys(tmp_path).publish(f"tls://127.0.0.1:{driver.getsockname()[1]}")
-        node.main(str(tmp_path), "1", interface)
+        node.main(str(tmp_path), "1", "0", interface)
     assert given and [word for word in given if word.startswith("--interface")] == passed

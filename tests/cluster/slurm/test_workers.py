@@ -231,7 +231,7 @@ def test_jobs_get_their_gpus_and_give_each_to_one_worker(tmp_path, slurm, monkey
     assert set(zip(on_gpus.worker.str[-1], on_gpus.visible, strict=True)) == {("0", "0"), ("1", "1")}
     assert "2" in set(on_cores.worker.str[-1])
 
-    with pytest.raises(InputError, match="Change gpus"):
+    with pytest.raises(InputError, match="gpus or partition"):
         checked(plan.manifest.study.slurm.model_copy(update={"gpus": 3}), plan.folder)
 
 
