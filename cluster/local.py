@@ -1,4 +1,4 @@
-"""Workers on this machine: one single-threaded process a core."""
+"""Workers on this machine: one process a core, as far as memory allows."""
 
 import logging
 import sys
@@ -8,21 +8,31 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import dask
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, Nanny
 
 from threshgrid.cluster.dashboard import WITHOUT_DASKS_PAGES, serve_dashboard
 from threshgrid.cluster.forks import ctrl_c_kept_from_children
 from threshgrid.cluster.keys import Keys
 from threshgrid.cluster.limits import granted_cores, granted_memory
 from threshgrid.cluster.pool import Pool
-from threshgrid.cluster.worker import DASK_SETTINGS, allow_many_connections
+from threshgrid.cluster.threads import Machine
+from threshgrid.cluster.worker import DASK_SETTINGS, GPU_COUNT, allow_many_connections
 from threshgrid.tasks.planning.backlog import Backlog
 
 USABLE_MEMORY = 0.85
 
 
 class LocalPool(Pool):
-    one_machine = True
+    def abandon(self) -> None:
+        assert self.client.cluster
+        self.client.sync(_kill, list(self.client.cluster.workers.values()))
+
+
+async def _kill(nannies: list[Nanny]) -> None:
+    for nanny in nannies:
+        nanny.close_gracefully()  # so that it starts no other worker
+        if nanny.process and nanny.process.process:
+            await nanny.process.process.kill()
 
 
 def worker_count(backlog: Backlog, cores: int | None = None, memory: int | None = None) -> int:
@@ -32,16 +42,19 @@ def worker_count(backlog: Backlog, cores: int | None = None, memory: int | None 
 
 
 @contextmanager
-def local_pool(workers: int, *, imports_main: bool = False) -> Iterator[Pool]:
+def local_pool(
+    workers: int, *, cores: int | None = None, gpus: int = 0, imports_main: bool = False
+) -> Iterator[Pool]:
     """Starts that many workers on this machine, and stops them afterwards.
 
+    They share `cores`, which is one each by default, and the first `gpus` of them have a GPU each.
     Workers import the caller's script only with `imports_main`, so others need no `__main__` guard.
     """
     allow_many_connections()
     with ExitStack() as stack:
         if not imports_main:
             stack.enter_context(_main_script_hidden())
-        stack.enter_context(dask.config.set(DASK_SETTINGS))
+        stack.enter_context(dask.config.set(DASK_SETTINGS | {GPU_COUNT: gpus}))
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="threshgrid-"))
         with ctrl_c_kept_from_children():
             cluster = stack.enter_context(
@@ -59,7 +72,7 @@ def local_pool(workers: int, *, imports_main: bool = False) -> Iterator[Pool]:
             )
             serve_dashboard(cluster.scheduler)
             client = stack.enter_context(Client(cluster, set_as_default=False))
-        yield LocalPool(client)
+        yield LocalPool(client, Machine(cores or workers, workers))
 
 
 @contextmanager

@@ -21,6 +21,7 @@ from threshgrid.cluster.slurm.request import jobs_for, processes_per_job
 from threshgrid.cluster.slurm.script import keys_path, worker_script
 from threshgrid.cluster.slurm.shell import own_job
 from threshgrid.cluster.slurm.sweep import swept
+from threshgrid.cluster.threads import Machine
 from threshgrid.cluster.worker import DASK_SETTINGS
 from threshgrid.tasks.planning.plan import Plan
 from threshgrid.tasks.store.folder import RunFolder
@@ -49,7 +50,7 @@ class SlurmPool(Pool):
     def __init__(
         self, client: Client, jobs: Jobs, settings: SlurmSettings, folder: RunFolder, processes: int
     ) -> None:
-        super().__init__(client)
+        super().__init__(client, Machine(settings.cores, processes))
         self._jobs, self._settings, self._processes = jobs, settings, processes
         self._fleet = Fleet(jobs, settings, folder)
         self._port = jobs.dashboard_port
@@ -79,7 +80,7 @@ class SlurmPool(Pool):
     def cores(self) -> int:
         return len(self._workers())
 
-    def rescale(self, tasks: int) -> None:
+    def rescale(self, tasks: int, on_gpus: int = 0) -> None:
         if tasks != self._tasks:
             self._tasks = tasks
             self._fleet.note_progress()
@@ -89,7 +90,7 @@ class SlurmPool(Pool):
                 self._seen[address].tasks, self._seen[address].busy_since = now, time.monotonic()
         busy = [address for address in workers if self._seen[address].tasks]
         self._fleet.watch(self._jobs_of(workers))
-        self._fleet.resize(jobs_for(tasks, self._settings, self._processes), self._jobs_of(busy))
+        self._fleet.resize(jobs_for(tasks, self._settings, self._processes, on_gpus), self._jobs_of(busy))
 
     def explain(self, worker: str) -> Death | None:
         if (seen := self._seen.get(worker)) is None:  # it lived for less than a tick

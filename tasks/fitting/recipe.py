@@ -1,7 +1,7 @@
 """All that decides an arm's scores, and nothing else."""
 
 from functools import cached_property
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import Field
 
@@ -60,6 +60,8 @@ class Component(Settings):
     parts: dict[str, str] = Field(default_factory=dict)  # the version of each class that its params name
     raw_frame: bool = False
     form: Form | None = None
+    device: Literal["gpu"] | None = None  # None is the CPU
+    max_threads: int | None = None  # it changes no score, and so no key
 
 
 class Recipe(Settings):
@@ -74,6 +76,9 @@ class Recipe(Settings):
     learner: Component
     max_rows: int | None = None  # that a model is fitted on; a random share of each class goes beyond that
 
+    def on_cpu(self) -> Self:
+        return self.model_validate(self.model_dump(exclude={"learner": {"device"}}))
+
     @cached_property
     def key(self) -> str:
         """A hash of the recipe.
@@ -81,5 +86,7 @@ class Recipe(Settings):
         Unset fields are left out, so that a new optional one does not orphan stored units. So are the
         conventions, for which the version stands.
         """
-        fields = self.model_dump(mode="json", exclude={"conventions"}, exclude_defaults=True)
+        fields = self.model_dump(
+            mode="json", exclude={"conventions": True, "learner": {"max_threads"}}, exclude_defaults=True
+        )
         return digest(without_pickles(fields))

@@ -1,11 +1,17 @@
 """How far a run has come, and what its verdict still lacks."""
 
+from threshgrid.analysis.cut import cut_notice
 from threshgrid.analysis.wording import arm_phrase, some
 from threshgrid.tasks.tables.columns import ARM
 from threshgrid.tasks.tables.reduction import Tables
 from threshgrid.tasks.words import amount
 
 MAX_NAMED = 20  # arms
+
+
+def run_notice(tables: Tables) -> str:
+    """All that the run's figures lack."""
+    return f"{cut_notice(tables.manifest)} {progress_notice(tables)}".strip()
 
 
 def progress_notice(tables: Tables) -> str:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from threshgrid.deploy.choice import ArmNames
     from threshgrid.request import RunRequest
     from threshgrid.tasks.data.settings import FileSettings
+    from threshgrid.tasks.planning.time_limit import TimeLimit
 
 RunArgument = Annotated[
     Path, Argument(metavar="DIR", help="Read the run in this folder, such as runs/claims.")
@@ -123,12 +124,29 @@ class StudyOptions:
             min=1,
             max=1024,
             metavar="N",
-            help="Use N processes on this machine. The default is one a core, as far as memory allows.",
+            help="Use N processes, and N cores, on this machine. The default is one process a core, as far "
+            "as memory allows.",
         ),
     ] = None
     slurm: Annotated[
         bool, Option("--slurm", help="Do the work in SLURM jobs. By default it is done on this machine.")
     ] = False
+    gpus: Annotated[
+        int | None,
+        Option(
+            metavar="N",
+            help="Fit XGBoost and CatBoost on N GPUs of this machine or, with --slurm, of each job. By "
+            "default no GPU is used.",
+        ),
+    ] = None
+    time_limit: Annotated[
+        str | None,
+        Option(
+            metavar="TIME",
+            help="Give the best answer that can be had in this time, such as 90s, 10m or 2h. Running again "
+            "goes on from there. By default there is no limit.",
+        ),
+    ] = None
     no_keep_scores: Annotated[
         bool,
         Option(
@@ -452,11 +470,12 @@ class StudyOptions:
             if self.more_files and not self.data
             else self.source
         )
-        request = request_run(source, self.out, options, data_options)
-        if changes := self._slurm_changes():
-            table = request.study.slurm.model_dump(exclude_unset=True) | changes
-            return request_run(source, self.out, options | {"slurm": table}, data_options)
-        return request
+        return request_run(source, self.out, options, data_options, slurm_changes=self._slurm_changes())
+
+    def limit(self, started_at: float) -> "TimeLimit | None":
+        from threshgrid.tasks.planning.time_limit import TimeLimit
+
+        return None if self.time_limit is None else TimeLimit.parse(self.time_limit, started_at)
 
     def _slurm_changes(self) -> dict[str, Any]:
         keys = (
@@ -475,7 +494,7 @@ class StudyOptions:
         changes = _given({key: getattr(self, key) for key in keys} | lists)
         if changes and not self.slurm:
             raise InputError(f"Only a run on SLURM uses {listed(list(changes))}. Add --slurm.")
-        return changes
+        return changes | _given({"gpus": self.gpus})
 
 
 def with_study_options(command: Callable[[StudyOptions], None]) -> Callable[..., None]:

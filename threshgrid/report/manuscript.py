@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from threshgrid.analysis.curves import curve_figure
+from threshgrid.analysis.cut import cut_notice
 from threshgrid.analysis.figure import Figure, RankDiagram
 from threshgrid.analysis.overview import Overview
 from threshgrid.analysis.progress import progress_notice
@@ -63,7 +64,8 @@ class Manuscript:
         self._remove_stale()
 
     def _methods(self) -> None:
-        paragraph = f"{methods_paragraph(self._tables.manifest)} {self._notice}"
+        manifest = self._tables.manifest
+        paragraph = " ".join(filter(None, [methods_paragraph(manifest), cut_notice(manifest), self._notice]))
         self._text(self._place / "methods.tex", paragraph_as_latex(paragraph))
         self._text(self._place / "methods.md", paragraph_as_markdown(paragraph))
         self._text(self._place / "references.bib", bibliography(paragraph))

@@ -23,8 +23,8 @@ SWITCHES = {
     "no-keep-scores": "keep_scores=False",
 }
 WITH_VALUES = (
-    "allow|classifiers?|copies|data|dataset|drop|effort|folds|group|history|ids|iterations|known|label-delay|label|out"
-    "|positive|prevalence|ratios?|reasons|samplers?|technique|time|top|tune-on|weight|workers"
+    "allow|classifiers?|copies|data|dataset|drop|effort|folds|gpus|group|history|ids|iterations|known|label-delay|label|out"
+    "|positive|prevalence|ratios?|reasons|samplers?|technique|time-limit|time|top|tune-on|weight|workers"
 )
 VALUE = r"\d+(?:\.\d+)?[hdw]?|[A-Z]{3,}|training_fold|real|drop|none"
 # Quoted text is the user's own, and stays. A setting's option in brackets would only say it twice.
