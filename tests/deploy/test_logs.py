@@ -1,6 +1,7 @@
 """A log, from the run to the daily job."""
 
 import json
+import weakref
 
 import logs
 import numpy as np
@@ -11,6 +12,8 @@ from studies import command, plan_of, run_here
 
 import threshgrid
 from threshgrid import InputError
+from threshgrid.deploy.predict import Batch
+from threshgrid.tasks.data.formats.files import frame_table
 from threshgrid.tasks.fitting.splits import ALL_ROWS, Splitter
 from threshgrid.tasks.judge.scorebook import Scorebook
 
@@ -101,6 +104,59 @@ def test_other_zones_spellings_and_pieces_give_the_same_scores(folder, scores, t
         tmp_path / "out.parquet",
     )
     np.testing.assert_array_equal(pd.read_parquet(tmp_path / "out.parquet").score[::-1], scores)
+
+
+@pytest.fixture
+def small_pieces(monkeypatch):
+    monkeypatch.setattr("threshgrid.tasks.data.formats.files.PIECE_CELLS", 2000)
+    monkeypatch.setattr("threshgrid.cluster.limits.granted_cores", lambda: 2)
+
+
+def test_a_file_is_not_held_and_a_pipe_gives_the_same_scores(model, folder, small_pieces):
+    predictor, cells = model._predictor, []
+    tables = predictor.read(folder / "log.csv", model.card.file)
+
+    class Watched:
+        def __iter__(self):
+            for table in tables:
+                cells.append(weakref.ref(table.rows))
+                assert sum(one() is not None for one in cells) < 10
+                yield table
+
+    def scored(tables):
+        return np.concatenate([piece.scores.score for piece in Batch(predictor).pieces(tables)])
+
+    expected = model.predict(LOG).score
+    np.testing.assert_array_equal(scored(Watched()), expected)
+    assert len(cells) > 20
+    np.testing.assert_array_equal(scored(iter(tables)), expected)
+
+
+@pytest.mark.parametrize("ends", [(100, 200), (100, 200, 301), (100, 200, 300, 400)])
+def test_a_file_that_changes_between_its_two_readings_is_refused(model, ends):
+    readings = iter([(100, 200, 300), ends])
+
+    class Changing:
+        def __iter__(self):
+            ends = next(readings)
+            for start, end in zip((0, *ends), ends, strict=False):
+                yield frame_table(LOG[start:end], model.card.file)
+
+    with pytest.raises(InputError, match="changed while it was read"):
+        list(Batch(model._predictor).pieces(Changing()))
+
+
+def test_faults_are_named_alike_in_a_file_that_is_read_twice(model, tmp_path, small_pieces):
+    path = tmp_path / "log.csv"
+    LOG.assign(shop=LOG.shop.mask(LOG.index % 2 == 0)).to_csv(path, index=False)
+    with pytest.raises(InputError, match="'shop' is empty in 6,000 of 12,000 rows"):
+        model.predict(path)
+    path.write_text(
+        LOG.assign(amount=LOG.amount.astype(str).mask(LOG.index == 5, "x")).to_csv(index=False)
+        + "1,2,3,4,5,6\n" * 99
+    )
+    with pytest.raises(InputError, match="row 12002 has 6 cells"):
+        model.predict(path)
 
 
 def test_a_service_scores_one_payment_at_a_time_and_adds_labels_as_they_come(model, scores, monkeypatch):

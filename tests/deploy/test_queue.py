@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+import threading
 import tracemalloc
 from pathlib import Path
 
@@ -17,10 +18,11 @@ from studies import threshgrid as threshgrid_command
 
 import threshgrid
 from threshgrid.cli.predict import predict
-from threshgrid.deploy.predict import Predictor
+from threshgrid.deploy.predict import Predictor, in_threads
 from threshgrid.deploy.reasons import Reasons
 from threshgrid.tasks.data.formats import files
 from threshgrid.tasks.errors import InputError
+from threshgrid.tasks.fitting.model import FittedModel
 
 RULE = "expected_cost(fp=20, fn=amount)"
 BUDGET = "recall if flagged <= 0.05"
@@ -307,6 +309,10 @@ def test_a_file_in_pieces_gives_what_it_gives_whole(saved, tmp_path, monkeypatch
     [
         (lambda text: text.replace("\nC4500,", "\n\nC4500,oops"), "row 4503, column 'a'"),
         (lambda text: text.replace("\nC2500,", "\nC2500,1,"), "row 2502 has 8 cells"),
+        (
+            lambda text: text.replace("\nC2500,", "\nC2500,x").replace("\nC3100,", "\nC3100,x"),
+            "row 2502, column 'a'",
+        ),
         (lambda text: text + "C,,1,1,fire,5,0\n" * 900, "'a' is empty in 900 of 5,900 rows"),
     ],
 )
@@ -321,7 +327,74 @@ def test_a_late_fault_leaves_no_output(saved, tmp_path, monkeypatch, capfd, out,
     assert (capfd.readouterr().out, [path.name for path in tmp_path.iterdir()]) == ("", ["new.csv"])
 
 
+@pytest.fixture
+def two_cores(monkeypatch):
+    monkeypatch.setattr("threshgrid.cluster.limits.granted_cores", lambda: 2)
+
+
+def test_threads_work_at_once_keep_the_order_and_draw_few_items_ahead(two_cores):
+    drawn, overtaken = [], threading.Event()
+
+    def work(item):
+        if item == 2:
+            overtaken.set()
+        assert item != 1 or overtaken.wait(60)
+        return item
+
+    found = [
+        (item, len(drawn) - item) for item in in_threads(work, (drawn.append(n) or n for n in range(50)))
+    ]
+    assert [item for item, _ in found] == list(range(50))
+    assert max(ahead for _, ahead in found) == 3
+
+
+@pytest.mark.parametrize("count", [0, 1, 2, 3, 9])
+@pytest.mark.parametrize("bad", [0, 1, 7, 8, 99])
+def test_threads_raise_the_first_error_after_the_results_before_it(two_cores, count, bad):
+    def items():
+        yield from range(count)
+        raise InputError("no more items")
+
+    def work(item):
+        if item >= bad:
+            raise InputError(f"item {item}")
+        return item
+
+    found, before = [], set(threading.enumerate())
+    with pytest.raises(InputError, match=f"item {bad}" if bad < count else "no more items"):
+        found.extend(in_threads(work, items()))
+    assert found == list(range(min(count, bad)))
+    assert set(threading.enumerate()) <= before
+
+
+@pytest.mark.parametrize("name", LEARNERS)
+def test_threads_give_the_same_scores_and_reasons_and_leave_a_pickle_alone(
+    models, two_cores, tmp_path, monkeypatch, name
+):
+    model, score, callers = models[name], FittedModel.score, set()
+    NEW.to_parquet(path := tmp_path / "new.parquet", index=False)
+    monkeypatch.setattr(
+        FittedModel, "score", lambda *given: callers.add(threading.get_ident()) or score(*given)
+    )
+
+    def predicted(model, rows, reasons):
+        callers.clear()
+        return model.predict(rows, reasons=reasons), callers == {threading.get_ident()}
+
+    pickled = threshgrid.Model(model.card.model_copy(update={"model_format": "pickle"}), model.estimator)
+    expected = predicted(pickled, NEW, 2)[0]
+    assert predicted(model, path, 0)[1]  # a small file
+    monkeypatch.setattr(files, "PIECE_CELLS", 1000)
+    monkeypatch.setattr("threshgrid.deploy.predict.JOB_ROWS", 1024)
+    for rows in (path, NEW):
+        found, was_alone = predicted(model, rows, 2)
+        pd.testing.assert_frame_equal(found, expected)
+        assert not was_alone
+        assert predicted(pickled, rows, 2)[1]
+
+
 def test_memory_does_not_grow_with_the_rows(saved, tmp_path, monkeypatch):
+    monkeypatch.setattr("threshgrid.cluster.limits.granted_cores", lambda: 1)  # so the peak is repeatable
     monkeypatch.setattr(files, "PIECE_CELLS", 30_000)
     monkeypatch.setattr("threshgrid.tasks.data.profile.SAMPLE_ROWS", 2000)
 
@@ -331,7 +404,7 @@ def test_memory_does_not_grow_with_the_rows(saved, tmp_path, monkeypatch):
         command("predict", saved, tmp_path / "new.parquet", "--out", tmp_path / "out.csv")
         return tracemalloc.get_traced_memory()[1], tracemalloc.stop()
 
-    assert peak(30)[0] < 1.2 * peak(3)[0]
+    assert peak(80)[0] < 1.2 * peak(8)[0]  # the smaller file too has more pieces than are ever in flight
 
 
 @pytest.mark.parametrize("name", ["lightgbm", "network"])

@@ -206,11 +206,12 @@ def _columns(
     needed, weight = ~np.isnan(labels), card.data.weight and table.match(card.data.weight)
     bad = np.zeros(len(table), dtype=bool)
     amounts = partial(new.amounts, needed=needed, bad=bad if batch.skips_bad_rows else None)
+    times = new.times(np.zeros_like(bad)) if delay and piece.times is None else piece.times
     columns = {
         "label": labels,
         **piece.scores.columns,
         **{name: piece.costs[name] for name in batch.predictor.technique.keys},
-        "time": new.times(np.zeros_like(bad)) if delay else np.nan,
+        "time": times if delay else np.nan,
         "priority": piece.scores.priority,
         "flagged": piece.scores.flagged,
         "hash": row_hashes(piece.features.T),

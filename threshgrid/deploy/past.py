@@ -4,6 +4,7 @@ import io
 from collections.abc import Collection, Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
 from threshgrid.deploy.card import Card
 from threshgrid.deploy.gaps import Rhythm
@@ -49,14 +50,14 @@ class Past:
         if len(self._added) > MAX_ADDED:
             self._keep(merged(self._history, self._log, self._added, corrects=True)[0])
 
-    def features(self, rows: Floats, source: str, allowed: Collection[str] = ()) -> Floats:
+    def features(self, rows: Floats, source: str, allowed: Collection[str] = ()) -> NDArray[np.float32]:
         """The features of history for these rows, which also count as each other's past.
 
         They are refused if earlier rows or labels are missing, or plainly unlike training's.
         """
         history, times = self._history, rows[~np.isnan(rows[:, TIME]), TIME]
         if not len(times):
-            return np.full((len(rows), len(history.features)), np.nan)
+            return np.full((len(rows), len(history.features)), np.nan, np.float32)
         near = self._log[self._log[:, TIME].searchsorted(times.min() - history.reach) :]
         earlier = merged(history, self._about(near, rows), self._about(self._added, rows), corrects=True)[0]
         log, places = merged(history, earlier, rows)
@@ -66,7 +67,7 @@ class Past:
                     f"{source}: {problem} No row was scored. Give the whole log up to these rows, with the "
                     f"labels that have arrived, in --history. If it is right, pass {allow_option([column])}."
                 )
-        return history_features(history, log, places).astype(np.float64)
+        return history_features(history, log, places)
 
     def _keep(self, log: Floats) -> None:
         log = log[~np.isnan(log[:, TIME])]

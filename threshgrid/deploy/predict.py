@@ -1,16 +1,21 @@
 """Scoring new rows with a fitted model."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import threading
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.metadata import PackageNotFoundError, version
+from itertools import chain, islice, zip_longest
 from math import sqrt
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController
 
 from threshgrid import threshold
 from threshgrid.deploy.card import Card
@@ -21,6 +26,7 @@ from threshgrid.tasks.data.dataset import Flags, Floats
 from threshgrid.tasks.data.encode import NewRows
 from threshgrid.tasks.data.formats.building import unnamed
 from threshgrid.tasks.data.formats.files import read_pieces, read_table
+from threshgrid.tasks.data.formats.paths import is_pipe
 from threshgrid.tasks.data.history import ROW, TIME
 from threshgrid.tasks.data.profile import RowSample, Shift
 from threshgrid.tasks.data.record import RecordReader
@@ -34,7 +40,7 @@ from threshgrid.tasks.data.shifts import (
 )
 from threshgrid.tasks.data.table import Table
 from threshgrid.tasks.errors import InputError, suggest
-from threshgrid.tasks.fitting.model import FittedModel
+from threshgrid.tasks.fitting.model import CHUNK_ROWS, FittedModel
 from threshgrid.tasks.words import amount
 from threshgrid.threshold.daily import TopPerDay
 from threshgrid.threshold.techniques import Zou
@@ -43,6 +49,67 @@ FAR_FACTOR = 1.5  # between the alerts raised and those expected
 FAR_ERRORS = 2.5  # standard errors beyond that
 MAX_NAMED = 5  # shifted columns
 BLANK = "with none of the model's columns filled"
+MIN_JOBS = 3  # fewer do not repay the start of threads
+MAX_THREADS = 16  # each holds a piece, and one thread reads and writes for them all
+JOB_ROWS = 4 * CHUNK_ROWS  # that one thread scores, of a table that came whole
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_thread = threading.local()
+
+
+def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """What `map` gives, with each error in the same place, from all the granted cores.
+
+    The caller's thread draws the items, at most a few more than there are threads ahead of the results.
+    Within `work`, it starts no further threads.
+    """
+    jobs = _jobs(work, items)
+    first = deque(islice(jobs, MIN_JOBS))
+    is_worth_it = len(first) == MIN_JOBS and not hasattr(_thread, "is_pooled")
+    jobs = chain((first.popleft() for _ in range(len(first))), jobs)
+    # The first job runs alone, so that threads do not race for what libraries set up on first use.
+    yield from (job() for job in islice(jobs, 1 if is_worth_it else None))
+    if not is_worth_it:
+        return
+    from threshgrid.cluster.limits import granted_cores  # slow to import
+
+    threads = min(granted_cores(), MAX_THREADS)
+    pool = ThreadPoolExecutor(threads, "predict", _join_pool, (ThreadpoolController(),))
+    try:
+        running = deque(map(pool.submit, islice(jobs, threads + 1)))
+        while running:
+            yield running.popleft().result()
+            running.extend(map(pool.submit, islice(jobs, 1)))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _jobs(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Callable[[], Result]]:
+    """A call for each item. If an item fails to come, the last call raises that error."""
+    try:
+        yield from (partial(work, item) for item in items)
+    except Exception as error:
+        failed: Future[Result] = Future()
+        failed.set_exception(error)
+        yield failed.result
+
+
+def _join_pool(libraries: ThreadpoolController) -> None:
+    _thread.is_pooled = True
+    # This holds for one thread alone. Without it, XGBoost would take every core in each.
+    libraries.select(user_api="openmp").limit(limits=1)
+
+
+@dataclass(frozen=True)
+class _FilePieces:
+    """A file's pieces, read anew by each loop over them."""
+
+    read: Callable[[], Iterator[Table]]
+
+    def __iter__(self) -> Iterator[Table]:
+        return self.read()
 
 
 class Scores(NamedTuple):
@@ -69,10 +136,21 @@ class Piece(NamedTuple):
     """Some rows of a batch, read and scored."""
 
     new: NewRows
-    start: int  # how many rows came before them
     features: Floats
     scores: Scores
     costs: dict[str, Floats]
+    bad: Flags  # the rows with a cell that cannot be read
+    blank: Flags  # the rows with none of the model's columns filled
+    times: Floats | None  # in ticks, if the model has a history and so has read them
+
+
+class _Earlier(NamedTuple):
+    """What is kept of a piece from the reading of its log until it is scored."""
+
+    features: NDArray[np.float32]  # of history
+    times: Floats
+    bad: Flags
+    gaps: dict[str, Flags]
 
 
 @dataclass(frozen=True)
@@ -113,14 +191,15 @@ class Predictor:
     def read(self, path: Path, settings: FileSettings, ids: Sequence[str] = ()) -> Iterable[Table]:
         """A file's rows in pieces or, for a rule that sets each row against the others, whole.
 
-        `ids` names columns that must stay as they are written.
+        `ids` names columns that must stay as they are written. Only a pipe's pieces come just once.
         """
         schema = self.card.columns
         expected = [*schema.sources, *{unnamed(0)}.intersection(schema.ids)]
         if isinstance(self.technique, Zou | TopPerDay):
             return [read_table(path, settings, expected)]
         numeric = {column.name for column in schema.columns if column.kind == "numeric" and not column.unit}
-        return read_pieces(path, settings, expected, numeric.difference(map(schema.match, ids)))
+        read = partial(read_pieces, path, settings, expected, numeric.difference(map(schema.match, ids)))
+        return read() if is_pipe(path.expanduser()) or str(path) == "/dev/stdin" else _FilePieces(read)
 
     def read_log(self, path: Path, settings: FileSettings) -> Iterable[Table]:
         history = self.card.columns.history
@@ -129,7 +208,7 @@ class Predictor:
     def log(self, tables: Iterable[Table], label: str | None = None) -> Floats:
         """The rows as a log, with their labels if they have the column `label`, or else training's."""
         parts = (NewRows.of(self.card.columns, table) for table in tables)
-        return np.vstack([new.log(new.label_column(label)) for new in parts])
+        return np.vstack(list(in_threads(lambda new: new.log(new.label_column(label)), parts)))
 
     def past(self, tables: Iterable[Table], label: str | None = None) -> Past | None:
         """The earlier rows in a log that the user gave. None, without reading it, if the model needs none."""
@@ -139,11 +218,16 @@ class Predictor:
     def own_past(self) -> Past:
         return Past(self.card)
 
+    def each(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """`in_threads` for work that calls the estimator. A pickle may not be safe in them, and gets none."""
+        return map(work, items) if "pickle" in self.card.formats else in_threads(work, items)
+
     def score(self, features: Floats, usable: Flags, costs: Mapping[str, Floats]) -> Scores:
         """The scores of the `usable` rows. `costs` holds the columns in `cost_columns`."""
         card, scores, cut = self.card, np.full(len(features), np.nan), self.card.threshold
         if len(rows := np.flatnonzero(usable)):
-            scores[rows] = self.model.score(features, rows)
+            parts = (rows[start : start + JOB_ROWS] for start in range(0, len(rows), JOB_ROWS))
+            scores[rows] = np.concatenate(list(self.each(partial(self.model.score, features), parts)))
             cut = self.technique.carry_over(cut, card.tuning_score_range, scores[rows])
         priorities = self.technique.priorities(scores, card.calibration, costs) if len(scores) else scores
         probability = None if card.calibration is None else card.calibration(scores)
@@ -156,12 +240,9 @@ class Predictor:
 
     def cautions(self, far_out: Flags) -> dict[str, Any]:
         """The column `caution`, which names each row's numbers that lie far out. An older model has none."""
-        names, cautions = (
-            np.array([one.name for one in self.card.columns.features]),
-            np.full(len(far_out), None),
-        )
+        cautions = np.full(len(far_out), None)
         for row in np.flatnonzero(far_out.any(axis=1)):
-            cautions[row] = f"Far out of range: {', '.join(names[far_out[row]])}"
+            cautions[row] = f"Far out of range: {', '.join(self._feature_names[far_out[row]])}"
         return {} if self.card.new_levels is None else {"caution": cautions}
 
     def score_record(self, record: Mapping[str, Any], past: Past | None) -> tuple[Scores, list[str]] | None:
@@ -225,6 +306,10 @@ class Predictor:
         return notices
 
     @cached_property
+    def _feature_names(self) -> NDArray[np.str_]:
+        return np.array([one.name for one in self.card.columns.features])
+
+    @cached_property
     def _range(self) -> Floats:
         return usual_range(self.card.columns)
 
@@ -261,7 +346,7 @@ class Batch:
         self.absent_ids: list[str] = []  # id columns of training that the new rows lack
         self._allowed = {schema.match(name) or name for name in allow}
         self._allowed |= {column.name for column in schema.columns if column.is_idle}
-        self._rows = self._scored = self._flagged = 0
+        self._scored = self._flagged = 0
         self._cut, self._unseen = self.card.threshold, np.zeros(len(schema.features), dtype=int)
         self._far_out = np.zeros_like(self._unseen)
         self._notes: dict[str, None] = {}
@@ -271,36 +356,57 @@ class Batch:
         self._first_unscored: dict[str, int] = {}
 
     def pieces(self, tables: Iterable[Table]) -> Iterator[Piece]:
-        """The tables, each with a score for every row that has any of the model's columns."""
-        parts: Iterable[NewRows] = (NewRows.of(self.card.columns, table) for table in tables)
-        if not self.card.columns.history:
-            return (self._score(new) for new in parts)
-        parts = list(parts)  # any piece may hold the past of any other
-        bad = [np.zeros(len(new.table), dtype=bool) for new in parts]
-        logs = [
-            new.log(new.label_column(self._label), self._allowed, marks if self.skips_bad_rows else None)
-            for new, marks in zip(parts, bad, strict=True)
-        ]
-        features = (self.past or self.predictor.own_past).features(
-            np.vstack(logs), parts[0].table.source, self._allowed
-        )
-        if undated := sum(
-            int(np.isnan(log[~marks, TIME]).sum()) for log, marks in zip(logs, bad, strict=True)
-        ):
-            self._notes[f"There is no history for {amount(undated, 'row')} without a time."] = None
-        return map(self._score, parts, np.split(features, np.cumsum(list(map(len, logs)))[:-1]), bad)
+        """The tables, each with a score for every row that has any of the model's columns.
 
-    def _score(self, new: NewRows, history: Floats | None = None, unread: Flags | None = None) -> Piece:
+        A model with a history loops over them twice, and so holds them all if they are an iterator.
+        """
+        if self.card.columns.history:
+            pieces = self.predictor.each(lambda pair: self._score(*pair), self._with_earlier(tables))
+        else:
+            pieces = self.predictor.each(self._score, self._matched(tables))
+        return map(self._counted, pieces)
+
+    def _matched(self, tables: Iterable[Table]) -> Iterator[NewRows]:
+        return (NewRows.of(self.card.columns, table) for table in tables)
+
+    def _with_earlier(self, tables: Iterable[Table]) -> Iterator[tuple[NewRows, _Earlier]]:
+        """Each table with its history, which any other may hold a part of."""
+        parts = self._matched(tables)
+        held = list(parts if isinstance(tables, Iterator) else islice(parts, 2))
+        again = held if isinstance(tables, Iterator) or len(held) < 2 else self._matched(tables)
+        try:
+            logs, bad, gaps = zip(*in_threads(self._log, chain(held, parts)), strict=True)
+        except InputError:
+            deque(again, maxlen=0)  # a fault of the file itself is named before that of any cell
+            raise
+        source, log, cuts = held[0].table.source, np.vstack(logs), np.cumsum(list(map(len, logs)))[:-1]
+        del logs  # the features need the room
+        features = (self.past or self.predictor.own_past).features(log, source, self._allowed)
+        if undated := int(np.isnan(log[~np.concatenate(bad), TIME]).sum()):
+            self._notes[f"There is no history for {amount(undated, 'row')} without a time."] = None
+        kept = map(_Earlier, np.split(features, cuts), np.split(log[:, TIME], cuts), bad, gaps)
+        for new, earlier in zip_longest(again, kept):
+            if new is None or earlier is None or len(new.table) != len(earlier.bad):
+                raise InputError(f"{source} changed while it was read. Try again, or score a copy of it.")
+            yield new, earlier
+
+    def _log(self, new: NewRows) -> tuple[Floats, Flags, dict[str, Flags]]:
+        bad = np.zeros(len(new.table), dtype=bool)
+        log = new.log(new.label_column(self._label), self._allowed, bad if self.skips_bad_rows else None)
+        return log, bad, new.gaps
+
+    def _score(self, new: NewRows, earlier: _Earlier | None = None) -> Piece:
+        """It runs in threads, so it leaves the batch as it is."""
         features, bad = new.encode(self._allowed, skip_bad_rows=self.skips_bad_rows)
-        if history is not None and unread is not None:
-            features[:, -history.shape[1] :], bad = history, bad | unread
+        if earlier:
+            features[:, -earlier.features.shape[1] :], bad = earlier.features, bad | earlier.bad
+            new.gaps.update(earlier.gaps | new.gaps)
         blank = np.isnan(features).all(axis=1) & ~bad & (not self.card.data.has_blank_rows)
         marks = bad if self.skips_bad_rows else None
         costs = {name: new.amounts(name, "cost", ~blank, marks) for name in self.predictor.cost_columns}
         costs |= {name: new.keys(name, marks) for name in self.predictor.technique.keys}
-        piece = Piece(new, self._rows, features, self.predictor.score(features, ~bad & ~blank, costs), costs)
-        self._count(piece, bad, blank)
-        return piece
+        scores = self.predictor.score(features, ~bad & ~blank, costs)
+        return Piece(new, features, scores, costs, bad, blank, earlier.times if earlier else None)
 
     @property
     def alerts(self) -> Alerts:
@@ -346,12 +452,11 @@ class Batch:
         more = [f"and {amount(len(shifts) - MAX_NAMED, 'more column')}"] * (len(shifts) > MAX_NAMED)
         return f"{start} These columns have shifted: {'; '.join(named + more)}."
 
-    def _count(self, piece: Piece, bad: Flags, blank: Flags) -> None:
-        new, features, scores = piece.new, piece.features, piece.scores
+    def _counted(self, piece: Piece) -> Piece:
+        new, features, scores, bad, blank = piece.new, piece.features, piece.scores, piece.bad, piece.blank
         self.source, self._cut = new.table.source, scores.cut
         self.absent_ids = [name for name in new.schema.ids if name not in new.names]
         self.sample.add(features[~bad] if bad.any() else features)
-        self._rows += len(features)
         self._scored += int((~bad & ~blank).sum())
         self._gaps.update({name: int((gaps & ~bad & ~blank).sum()) for name, gaps in new.gaps.items()})
         self._flagged += int(scores.flagged.sum())
@@ -366,3 +471,4 @@ class Batch:
             if rows.any():
                 self._unscored[why] += int(rows.sum())
                 self._first_unscored.setdefault(why, new.table.rows[rows.argmax()])
+        return piece

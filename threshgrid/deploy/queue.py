@@ -39,11 +39,12 @@ def decided_rows(
     explainer = Reasons(batch.predictor, reasons) if reasons else None
     if queue and top is not None:
         raise InputError("Give either --top or --queue.")
-    technique, kept = batch.predictor.technique, None
+    technique, kept, end = batch.predictor.technique, None, 0
     for piece in batch.pieces(tables):
         priority = piece.scores.priority
+        start, end = end, end + len(priority)
         if top is None and not queue:
-            yield _frame(batch, piece, np.arange(len(priority)), ids, explainer)
+            yield _frame(batch, piece, start, np.arange(len(priority)), ids, explainer)
             continue
         rows = np.argsort(-priority, kind="stable")[:top]
         if queue and isinstance(technique, TopPerDay):  # its file is one piece
@@ -51,7 +52,7 @@ def decided_rows(
         # Of equally urgent rows the earlier stays, and only rows that enter the queue are explained.
         least_urgent = kept[URGENCY].iloc[-1] if kept is not None and len(kept) == top else -np.inf
         rows = rows[piece.scores.flagged[rows] if queue else priority[rows] > least_urgent]
-        entering = _frame(batch, piece, rows, ids, explainer).assign(**{URGENCY: piece.scores.priority[rows]})
+        entering = _frame(batch, piece, start, rows, ids, explainer).assign(**{URGENCY: priority[rows]})
         if kept is None or kept.empty:
             kept = entering
         elif len(entering):
@@ -62,13 +63,13 @@ def decided_rows(
 
 
 def _frame(
-    batch: Batch, piece: Piece, rows: Rows, ids: Sequence[str], explainer: Reasons | None
+    batch: Batch, piece: Piece, start: int, rows: Rows, ids: Sequence[str], explainer: Reasons | None
 ) -> pd.DataFrame:
-    """Those rows of the piece, indexed by their numbers in their file."""
+    """Those rows of the piece, indexed by their numbers in their file. `start` rows came before it."""
     new, scores, table = piece.new, piece.scores, piece.new.table
     classes = np.array([new.schema.negative, new.schema.positive, None], dtype=object)
     own: dict[str, Any] = {
-        "row": piece.start + rows,
+        "row": start + rows,
         **{name: values[rows] for name, values in scores.columns.items()},
         "decision": classes[np.where(np.isnan(scores.score), 2, scores.flagged)[rows]],
         **(explainer.of(piece, rows) if explainer else {}),

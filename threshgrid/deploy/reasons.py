@@ -37,6 +37,8 @@ class Reasons:
         self._cause_at = np.repeat(range(len(self._places)), [one.stop - one.start for one in self._places])
         self._text_columns = {column.name for column in self._card.columns.columns if column.kind == "text"}
         self._exact = _exact_method(predictor)
+        # The libraries do not promise that their exact methods are safe in threads.
+        self._each = map if self._exact else predictor.each
         self._formulas = _Formulas.of(predictor)
         if not (self._exact or self._card.profile):
             raise too_old("reasons")
@@ -46,10 +48,10 @@ class Reasons:
         chosen = np.full((len(rows), self._count), -1)
         scored = np.flatnonzero(~np.isnan(piece.scores.score[rows]))
         joint: dict[tuple[int, int], str] = {}  # by row and cause, the formula that speaks for it
-        for start in range(0, len(scored), CHUNK_ROWS):
-            chunk = scored[start : start + CHUNK_ROWS]
+        chunks = [scored[start : start + CHUNK_ROWS] for start in range(0, len(scored), CHUNK_ROWS)]
+        found = self._each(lambda chunk: self.contributions(piece.features[rows[chunk]]), chunks)
+        for chunk, parts in zip(chunks, found, strict=True):
             features = piece.features[rows[chunk]]
-            parts = self.contributions(features)
             for row, formula, value in self._formulas.leading(features) if self._formulas else ():
                 sides = [self._cause_at[place] for place in (formula.left, formula.right)]
                 joint[chunk[row], sides[0]] = f"{name_of(formula, self._card.columns.features)} = {value:.4g}"
@@ -82,8 +84,8 @@ class Reasons:
         if (history := self._card.columns.history) and name in (
             tracks := {one.name: one for one in history.tracks}
         ):
-            times = new.times(np.zeros(len(new.table), dtype=bool))[rows]
-            return list(map(partial(track_in_words, history, tracks[name]), values, times))
+            assert piece.times is not None
+            return list(map(partial(track_in_words, history, tracks[name]), values, piece.times[rows]))
         if self._card.columns.features[places.start].is_interval:
             told = [f"{name} = {days:.4g} days" for days in values[:, 0]]
         elif name in self._text_columns or name not in new.names:
