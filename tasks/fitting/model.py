@@ -15,7 +15,7 @@ from threshgrid.tasks.data.dataset import Dataset, Flags, Floats
 from threshgrid.tasks.digest import derive_seed
 from threshgrid.tasks.fitting.encoder import Encoder, Matrix
 from threshgrid.tasks.fitting.forms import FormedRows
-from threshgrid.tasks.fitting.learners import Learner, build_estimator, learner_for
+from threshgrid.tasks.fitting.learners import Learner, build_estimator, fit_estimator, learner_for
 from threshgrid.tasks.fitting.recipe import Recipe
 from threshgrid.tasks.fitting.samplers import SYNTHETIC, Sample, TrainingRows, draw_sample, reads_features
 from threshgrid.tasks.fitting.splits import Rows, Split, Splitter
@@ -95,17 +95,17 @@ def train(
         row_weights = all_weights
 
     model_seed = derive_seed(recipe.seed, "model", *coordinates)
+    threads = learner.usable_threads(threads, sample.matrix.size)
     estimator = build_estimator(learner, recipe.learner.params, model_seed, threads, sample.positive_weight)
     weighting = {} if row_weights is None else {str(weight_keyword(estimator)): row_weights}
     prior = float(all_weights[sample.labels].sum() / all_weights.sum())
     model = FittedModel(learner, encoder, estimator, prior, scored)
-    fit = partial(estimator.fit, encoder.as_input(sample.matrix), sample.labels.astype(np.int64), **weighting)
+    inputs = encoder.as_input(sample.matrix), sample.labels.astype(np.int64)
+    fit = partial(fit_estimator, learner, estimator, threads, *inputs, **weighting)
     if any(np.fmin.reduce(column) < np.fmax.reduce(column) for column in sample.matrix.T):
         fit()
     elif not _fits_constant_rows(fit, model, sample):
         return _constant_model(model, sample, all_weights), sample
-    if learner.thread_parameter == "n_jobs" and threads > 1:
-        estimator.n_jobs = 1  # threads would add up the trees' votes in any order
     return model, sample
 
 

@@ -66,7 +66,7 @@ class Pilots:
 
 def _measure_rates(dataset: Dataset, recipe: Recipe, width: int, fitted_rows: int) -> CostRates:
     """The rates of a line through a tiny fit and the largest that is still quick."""
-    recipe = recipe.model_copy(update={"sampler": None, "ratio": ORIGINAL})
+    recipe = recipe.on_cpu().model_copy(update={"sampler": None, "ratio": ORIGINAL})
     most = min(MAX_ROWS, len(dataset.labels))
     fewest = rows = min(MIN_ROWS, most // 2)
     _seconds(dataset, recipe, rows)  # the first fit pays for imports

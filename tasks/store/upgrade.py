@@ -85,7 +85,7 @@ def with_folders_defaults(study: Study, earlier: Manifest | None) -> Study:
         "classifiers": Study.tables_of(names),
     }
     if is_first or study.effort == earlier.study.effort or not study.effort:
-        defaults["iterations"] = study.iterations if is_first else earlier.study.iterations
+        defaults["iterations"] = study.iterations if is_first else earlier.asked_study.iterations
     if not (is_first or stated & {"classifiers", "samplers", "ratios"} or len(study.datasets) > 1):
         defaults["effort"] = "normal"
     return study.model_copy(update={key: value for key, value in defaults.items() if key not in stated})

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from threadpoolctl import ThreadpoolController
 
 from threshgrid.tasks.errors import RunStopped
+from threshgrid.tasks.fitting.gpus import require_gpu
 from threshgrid.tasks.fitting.imports import import_class, search_also, version_of
 from threshgrid.tasks.fitting.learners import learner_for
 from threshgrid.tasks.store.damage import DamagedFile
@@ -98,6 +99,10 @@ class ArmContext:
 
     def run(self, request: UnitRequest, record: str, threads: int) -> Outcome:
         """Does what the unit owes, and writes it to the journal file `record`."""
+        if (
+            sets_needed(self.arm.recipe, request.duty.questions) | request.duty.for_judge
+        ) - request.kept.keys():
+            require_gpu(self.arm.recipe.learner)
         meter = Meter()
         try:
             with isolated(self.thread_pools) as caught:

@@ -30,6 +30,7 @@ from threshgrid.tasks.data.profile import Profile
 from threshgrid.tasks.data.settings import FileSettings
 from threshgrid.tasks.errors import InputError, suggest
 from threshgrid.tasks.fitting.blend import Blend
+from threshgrid.tasks.fitting.gpus import for_this_machine, warn_without_gpu
 from threshgrid.tasks.fitting.imports import MOVED, search_also, version_of
 from threshgrid.tasks.fitting.learners import Learner, learner_for
 from threshgrid.tasks.fitting.model import FittedModel
@@ -100,6 +101,7 @@ def fit_model(folder: RunFolder, choice: Choice, threads: int = 1) -> tuple[Card
     search_also(study.home)
     for member in manifest.members(arm):
         _check_code(member)
+        warn_without_gpu(member.recipe.learner)
     technique = threshold.parse(selection.technique)
     with threadpool_limits(1):
         training = _Training(folder, manifest, arm.dataset, threads)
@@ -233,7 +235,8 @@ class _Training:
         return FittedModel(Learner(BLEND), as_read, estimator, weights.prior, models[0].scored), members
 
     def _scorer(self, arm: Arm) -> Scorer:
-        return Scorer(self.evaluator.dataset, arm.recipe, ALL_ROWS, ALL_ROWS, ALL_ROWS, self._threads)
+        recipe = for_this_machine(arm.recipe)
+        return Scorer(self.evaluator.dataset, recipe, ALL_ROWS, ALL_ROWS, ALL_ROWS, self._threads)
 
     def _unkept_scores(self, arm: Arm, unit: Unit, name: ScoreSet) -> Scores:
         draw = self._manifest.designs[arm.dataset].draw(unit.iteration)

@@ -114,12 +114,14 @@ def _split_text(splits: Splits) -> str:
 
 def _classifiers(manifest: Manifest) -> Iterator[str]:
     by_name: dict[str, list[Arm]] = {}
-    for arm in (arm for arm in manifest.arms if not arm.is_blend):
+    for arm in manifest.fitted_arms:
         by_name.setdefault(arm.classifier, []).append(arm)
     texts = [_classifier_text(name, arms) for name, arms in by_name.items()]
     if len(texts) > MAX_CLASSIFIERS:
         texts[MAX_CLASSIFIERS:] = [f"{len(texts) - MAX_CLASSIFIERS:,} more"]
     yield f"We fitted {listed(texts)}. Other parameters had their libraries' defaults."
+    if on_gpu := [name for name, arms in by_name.items() if arms[0].recipe.learner.device]:
+        yield f"We used a GPU for {listed(on_gpu)}."
     if manifest.blends:
         yield (
             "A blend summed the classifiers' log-odds, with non-negative weights that were fitted to "
@@ -152,7 +154,7 @@ def _value_text(value: object) -> str:
 
 
 def _sampling(manifest: Manifest) -> Iterator[str]:
-    arms = manifest.arms
+    arms = manifest.runnable_arms
     names = (arm.recipe.sampler.name for arm in arms if arm.recipe.sampler)
     if samplers := [SAMPLERS.get(name, name.rpartition(".")[2]) for name in dict.fromkeys(names)]:
         ratios = list(dict.fromkeys(arm.ratio for arm in arms if arm.ratio != ORIGINAL))
@@ -161,13 +163,13 @@ def _sampling(manifest: Manifest) -> Iterator[str]:
         each = "each of " * (len(samplers) > 1)
         yield f"The training rows were used{unsampled} with {each}{listed(samplers)}{target}."
         yield "Test rows were never sampled."
-    for_lack = {arm.dataset for arm in arms if arm.skipped}
+    for_lack = {arm.dataset for arm in manifest.arms if arm.skipped}
     if for_lack:
         yield f"Some combinations were not run on {amount(len(for_lack), 'data set')}."
 
 
 def _race(manifest: Manifest) -> Iterator[str]:
-    if entrants := manifest.entrants:
+    if entrants := [arm for arm in manifest.entrants if arm.stage != "heat"]:
         folds = _span(arm.recipe.splits.folds for arm in entrants)
         dropped = sum(arm.stage == "dropped" for arm in entrants)
         yield (
@@ -185,7 +187,7 @@ def _thresholds(manifest: Manifest) -> Iterator[str]:
     sources = {
         **TUNING_ROWS,
         "out_of_fold": f"out-of-fold scores from {study.inner_folds} inner folds"
-        if study.inner_folds
+        if any(arm.is_nested for arm in manifest.fitted_arms)
         else "the other folds' test scores (under a split by time, the earlier periods')",
         "holdout": f"a holdout of {study.holdout:.0%}",
     }
