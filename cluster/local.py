@@ -17,7 +17,6 @@ from threshgrid.cluster.limits import granted_cores, granted_memory
 from threshgrid.cluster.pool import Pool
 from threshgrid.cluster.threads import Machine
 from threshgrid.cluster.worker import DASK_SETTINGS, GPU_COUNT, allow_many_connections
-from threshgrid.tasks.planning.backlog import Backlog
 
 USABLE_MEMORY = 0.85
 
@@ -35,10 +34,10 @@ async def _kill(nannies: list[Nanny]) -> None:
             await nanny.process.process.kill()
 
 
-def worker_count(backlog: Backlog, cores: int | None = None, memory: int | None = None) -> int:
-    """How many workers fit in those cores and bytes. By default, they are what this process is granted."""
+def worker_count(needed: float, cores: int | None = None, memory: int | None = None) -> int:
+    """How many workers of `needed` bytes fit in those cores and bytes, or else in what is granted."""
     cores, memory = cores or granted_cores(), memory or granted_memory()
-    return max(1, min(cores, int(memory * USABLE_MEMORY / max(backlog.worker_memory(), 1))))
+    return max(1, min(cores, int(memory * USABLE_MEMORY / max(needed, 1))))
 
 
 @contextmanager

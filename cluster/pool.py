@@ -1,9 +1,9 @@
 """What the driver needs from a place to run: a Dask client, and answers about its workers."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import dask
 from distributed import Client, LocalCluster, Scheduler
@@ -11,6 +11,8 @@ from distributed import Client, LocalCluster, Scheduler
 from threshgrid.cluster.threads import Machine
 from threshgrid.cluster.worker import GPU, KEEP_RESTARTING
 from threshgrid.tasks.errors import RunStopped
+from threshgrid.tasks.planning.plan import Plan
+from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.heartbeat import SlurmJob
 
 log = logging.getLogger(__name__)
@@ -21,6 +23,21 @@ class Death(NamedTuple):
 
     reason: str  # a clause about the unit that it ran
     is_blamed: bool  # whether it uses up one of the unit's attempts
+
+
+class Demand(NamedTuple):
+    """What a pool is opened for."""
+
+    folder: RunFolder
+    worker_memory: float  # in bytes
+    imports_main: bool = False  # whether workers need the caller's own script
+    refuse_memory: Callable[[int], None] = lambda _: None  # raises if a machine with that much has too little
+
+    @classmethod
+    def of(cls, plan: Plan) -> Self:
+        parts = (part for arm in plan.manifest.arms for part in (arm.recipe.learner, arm.recipe.sampler))
+        names_main = any(part and part.name.startswith("__main__") for part in parts)
+        return cls(plan.folder, plan.backlog.worker_memory(), names_main, plan.refuse_if_memory_is_short)
 
 
 class Pool:

@@ -12,14 +12,16 @@ from distributed import Client
 from threshgrid import outputs
 from threshgrid.cluster.execution import Execution, TimeIsUp
 from threshgrid.cluster.forks import forking, owns_process
-from threshgrid.cluster.limits import granted_cores
+from threshgrid.cluster.intake import PoolMap
+from threshgrid.cluster.limits import granted_cores, granted_memory
 from threshgrid.cluster.local import local_pool, worker_count
-from threshgrid.cluster.pool import Pool, borrowed
+from threshgrid.cluster.pool import Demand, Pool, borrowed
 from threshgrid.cluster.progress import Progress
 from threshgrid.request import RunRequest
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.fitting.learners import hasten_imports
 from threshgrid.tasks.fitting.samplers import PATHS
+from threshgrid.tasks.intake.pieces import WORKER_BYTES, Map, OpenWorkers
 from threshgrid.tasks.planning.defaults import with_default_arms
 from threshgrid.tasks.planning.plan import Plan
 from threshgrid.tasks.planning.time_limit import TimeLimit
@@ -32,10 +34,10 @@ from threshgrid.tasks.study.ratio import ORIGINAL
 from threshgrid.tasks.tables.reduction import Reduced, Tables
 from threshgrid.tasks.tables.rounds import next_round
 from threshgrid.terminal.briefing import brief, brief_final
-from threshgrid.terminal.progress import progress_display
+from threshgrid.terminal.progress import intake_display, progress_display
 from threshgrid.terminal.streams import print_log, print_stderr
 
-OpenPool = Callable[[Plan], AbstractContextManager[Pool]]
+OpenPool = Callable[[Demand], AbstractContextManager[Pool]]
 
 
 @contextmanager
@@ -48,13 +50,18 @@ def on_this_machine(study: Study, workers: int | None) -> Iterator[OpenPool]:
     paths = [BUILT_IN[name].path for name in names & BUILT_IN.keys()]
     paths += [BUILT_IN["lightgbm"].path] * any(table.form for table in study.classifiers.values())
     paths += [PATHS["undersample"]] * (study.ratios != (ORIGINAL,))
-    with forking(["threshgrid.cluster.graph", *sorted(path.rpartition(".")[0] for path in paths)]):
-        yield lambda plan: local_pool(
-            workers or worker_count(plan.backlog),
+
+    def open_pool(demand: Demand) -> AbstractContextManager[Pool]:
+        demand.refuse_memory(granted_memory())
+        return local_pool(
+            workers or worker_count(demand.worker_memory),
             cores=workers or granted_cores(),
             gpus=study.slurm.gpus,
-            imports_main=_names_main(plan),
+            imports_main=demand.imports_main,
         )
+
+    with forking(["threshgrid.cluster.graph", *sorted(path.rpartition(".")[0] for path in paths)]):
+        yield open_pool
 
 
 def on_client(client: Client) -> OpenPool:
@@ -76,13 +83,16 @@ def drive(request: RunRequest, open_pool: OpenPool, limit: TimeLimit | None = No
     """Runs the units that the folder does not hold yet, updates its outputs, and returns its tables."""
     folder = request.folder
     folder.refuse_if_unusable(data_paths(request.study))
-    # A new folder is made only once the plan holds, so that bad input leaves nothing behind.
-    plan = None if folder.exists() else _checked_plan(request)
-    with folder.lock():
+    with ExitStack() as stack:
+        lock = cache(lambda: stack.enter_context(folder.lock()))
+        workers = partial(_intake_workers, folder, open_pool, lock)
+        # A new folder is made only once the plan holds, so that bad input leaves nothing behind.
+        plan = None if folder.exists() else _checked_plan(request, workers)
+        lock()
         folder.driver_path.unlink(missing_ok=True)  # an earlier driver's
         if plan is None or folder.exists():
             folder.pack()  # tasks refer to stored scores by file, and only packs stay put
-            plan = _checked_plan(request)
+            plan = _checked_plan(request, workers)
         brief(plan)
         plan.save()
         plan.datasets.clear()  # workers map the saved copy
@@ -94,14 +104,16 @@ def drive(request: RunRequest, open_pool: OpenPool, limit: TimeLimit | None = No
         return tables
 
 
-def _names_main(plan: Plan) -> bool:
-    """Whether a classifier or sampler is defined in the caller's own script."""
-    parts = (part for arm in plan.manifest.arms for part in (arm.recipe.learner, arm.recipe.sampler))
-    return any(part and part.name.startswith("__main__") for part in parts)
+@contextmanager
+def _intake_workers(folder: RunFolder, open_pool: OpenPool, lock: Callable[[], None]) -> Iterator[Map]:
+    """A pool of its own, as only the table will show how much memory the units need."""
+    lock()
+    with open_pool(Demand(folder, WORKER_BYTES)) as pool:
+        yield PoolMap(pool, intake_display())
 
 
-def _checked_plan(request: RunRequest) -> Plan:
-    plan = request.plan()
+def _checked_plan(request: RunRequest, workers: OpenWorkers) -> Plan:
+    plan = request.plan(workers)
     plan.refuse_if_disk_is_short()
     return plan
 
@@ -114,7 +126,7 @@ def _run_rounds(plan: Plan, open_pool: OpenPool, limit: TimeLimit | None) -> Tab
     folder = plan.folder
     try:
         with ExitStack() as stack:
-            pool = cache(lambda: _announced(stack.enter_context(open_pool(plan))))
+            pool = cache(lambda: _announced(stack.enter_context(open_pool(Demand.of(plan)))))
             while True:
                 owed, is_racing = len(plan.backlog), plan.manifest.is_racing
                 if (

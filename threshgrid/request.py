@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from threshgrid.tasks.errors import InputError
+from threshgrid.tasks.intake.pieces import OpenWorkers
 from threshgrid.tasks.planning.plan import Plan, make_plan
 from threshgrid.tasks.planning.reading import copies_of_lost_files
 from threshgrid.tasks.store.folder import RunFolder
@@ -23,10 +24,18 @@ class RunRequest:
     own_data: bool = False  # whether the folder's copies stand in for the files
     repeats: RunFolder | None = None  # another folder, whose copies stand in for files that are gone
 
-    def plan(self) -> Plan:
+    def plan(self, workers: OpenWorkers | None = None) -> Plan:
+        """The plan. A large table is taken in by the `workers` or, without them, estimated."""
         copies = copies_of_lost_files(self.study, self.repeats) if self.repeats else {}
         return at_present_round(
-            make_plan(self.study, self.folder, self.frames, own_data=self.own_data, already_read=copies)
+            make_plan(
+                self.study,
+                self.folder,
+                self.frames,
+                own_data=self.own_data,
+                already_read=copies,
+                workers=workers,
+            )
         )
 
     def plan_at(self, effort: EffortName, like: Plan) -> Plan:

@@ -13,7 +13,7 @@ import dask
 from distributed import Client
 
 from threshgrid.cluster.keys import Keys
-from threshgrid.cluster.pool import Death, Pool
+from threshgrid.cluster.pool import Death, Demand, Pool
 from threshgrid.cluster.slurm.fleet import Fleet
 from threshgrid.cluster.slurm.jobqueue import Jobs, open_cluster
 from threshgrid.cluster.slurm.network import scheduler_host
@@ -23,7 +23,6 @@ from threshgrid.cluster.slurm.shell import own_job
 from threshgrid.cluster.slurm.sweep import swept
 from threshgrid.cluster.threads import Machine
 from threshgrid.cluster.worker import DASK_SETTINGS
-from threshgrid.tasks.planning.plan import Plan
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.heartbeat import SlurmJob
 from threshgrid.tasks.study.slurm import SlurmSettings
@@ -130,10 +129,11 @@ def death_with_job(ending: str, seconds: float, life: float) -> Death:
 
 
 @contextmanager
-def slurm_pool(settings: SlurmSettings, plan: Plan) -> Iterator[Pool]:
+def slurm_pool(settings: SlurmSettings, demand: Demand) -> Iterator[Pool]:
     """Opens a pool whose workers run in SLURM jobs, and leaves no job or key behind."""
-    folder, keys = plan.folder, Keys(keys_path(plan.folder))
-    processes = processes_per_job(settings, plan.backlog)
+    folder, keys = demand.folder, Keys(keys_path(demand.folder))
+    demand.refuse_memory(settings.megabytes * 2**20)
+    processes = processes_per_job(settings, demand.worker_memory)
     script = worker_script(settings, folder, processes)
     folder.slurm_path.mkdir(exist_ok=True)
     with ExitStack() as stack:

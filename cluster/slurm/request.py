@@ -13,7 +13,6 @@ from threshgrid.cluster.slurm.queue import Node, Queue
 from threshgrid.cluster.slurm.script import asks_for_memory, worker_script
 from threshgrid.cluster.slurm.shell import SlurmError, own_cluster, own_job
 from threshgrid.tasks.errors import InputError
-from threshgrid.tasks.planning.backlog import Backlog
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.study.slurm import MEGABYTES_PER_CORE, SlurmSettings
 from threshgrid.tasks.words import amount, listed
@@ -27,8 +26,8 @@ class Request(NamedTuple):
     setback: SlurmError | None = None  # the cap or outage that kept SLURM from judging it
 
 
-def processes_per_job(settings: SlurmSettings, backlog: Backlog) -> int:
-    return settings.processes or worker_count(backlog, settings.cores, settings.megabytes * 2**20)
+def processes_per_job(settings: SlurmSettings, worker_memory: float) -> int:
+    return settings.processes or worker_count(worker_memory, settings.cores, settings.megabytes * 2**20)
 
 
 def jobs_for(units: int, settings: SlurmSettings, processes: int, on_gpus: int = 0) -> int:

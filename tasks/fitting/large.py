@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from threshgrid.tasks.data.parts import Side
+from threadpoolctl import threadpool_limits
 
 from threshgrid.tasks.data.dataset import Dataset
+from threshgrid.tasks.data.parts import Side
 from threshgrid.tasks.data.schema import Schema
 from threshgrid.tasks.digest import derive_seed
 from threshgrid.tasks.fitting.encoder import Encoder
@@ -43,7 +44,7 @@ def trains_from_disk(recipe: Recipe, schema: Schema, rows: int) -> bool:
     is_able = (
         learner.name == "xgboost"
         and learner.form in (None, "plain")
-        and not (learner.raw_frame or schema.text_places)
+        and not (learner.raw_frame or learner.device or schema.text_places)
     )
     keeps_rows = not recipe.max_rows and (recipe.sampler is None or recipe.sampler.name == "class_weight")
     return is_able and keeps_rows and rows * width_of(schema, learner.form) > EXTERNAL_CELLS
@@ -113,13 +114,15 @@ def _train_from_disk(
             return bool(batch)
 
     seed = derive_seed(recipe.seed, "model", *coordinates)
+    threads = learner.usable_threads(threads, EXTERNAL_CELLS)
     estimator = build_estimator(learner, recipe.learner.params, seed, threads, positive_weight)
-    with tempfile.TemporaryDirectory(prefix="threshgrid-") as scratch:
+    with tempfile.TemporaryDirectory(prefix="threshgrid-") as scratch, threadpool_limits(threads, "openmp"):
         (pages := Batches(cache_prefix=str(Path(scratch, "pages")))).reset()
         matrix = xgboost.ExtMemQuantileDMatrix(pages, max_bin=estimator.max_bin, nthread=threads)
         booster = xgboost.train(estimator.get_xgb_params(), matrix, estimator.get_num_boosting_rounds())
         estimator.load_model(bytearray(booster.save_raw()))
         del booster, matrix  # they remove their own files
+    estimator.set_params(n_jobs=1)
     none = np.arange(0)
     return FittedModel(learner, encoder, estimator, float(totals[1] / totals.sum())), Sample(
         none, none > 0, np.empty((0, 0))

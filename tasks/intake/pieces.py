@@ -26,6 +26,7 @@ from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.store.files import stamp_of, write_table, write_text
 
 PROBED_SPANS = 4
+WORKER_BYTES = 2**30
 ROW_NUMBERS, EXACT = " rows", " exact "  # no file's column starts with a space
 ABOUT = ("source", "named", "separator", "notes", "files", "row_names", "value_labels")
 
@@ -39,7 +40,7 @@ class Map(Protocol):
     def __call__(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]: ...
 
 
-OpenWorkers = Callable[[int], AbstractContextManager[Map]]  # for about that many tasks at a time
+OpenWorkers = Callable[[], AbstractContextManager[Map]]
 
 
 def in_turn(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
@@ -130,10 +131,6 @@ class FileOrigin:
     def rows(self) -> int:
         return self.outline.rows
 
-    @property
-    def tasks(self) -> int:
-        return len(self.stretches)
-
     def copy(self, scratch: Path, run: Map) -> tuple[list[Piece], str | None]:
         """All pieces, in files, and the table's hash. What an earlier call copied there is not read again."""
         reads = [partial(_copied_or_refused, self.settings, scratch, self.key, one) for one in self.stretches]
@@ -188,10 +185,6 @@ class MemoryOrigin:
     @property
     def rows(self) -> int:
         return len(self.head)
-
-    @property
-    def tasks(self) -> int:
-        return len(self.probe())
 
     def copy(self, scratch: Path, run: Map) -> tuple[list[Piece], str | None]:
         pieces = self.probe()

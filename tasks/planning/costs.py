@@ -5,10 +5,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from threshgrid.tasks.fitting.forms import width_of
+from threshgrid.tasks.fitting.large import ENCODER_ROWS, trains_from_disk
 from threshgrid.tasks.fitting.recipe import Component
 from threshgrid.tasks.store.ledger import Timing
 from threshgrid.tasks.store.manifest import Arm, Manifest
 from threshgrid.tasks.study.learners import BUILT_IN, CostRates, Learner, plain_name
+from threshgrid.tasks.units.answers import condenses
 from threshgrid.tasks.units.scoring import HOLDOUT_SETS, OUTER_SETS
 
 SECONDS_PER_UNIT = 0.005
@@ -19,6 +21,9 @@ BYTES_PER_ANSWER = 400  # in a pack and in the results
 BYTES_PER_WORKER = 400 * 2**20  # Python and the libraries
 BYTES_PER_FITTED_CELL = 24  # the encoded rows, and what a learner builds from them
 BYTES_PER_ROW = 120  # row numbers, scores and their sorted copies
+BYTES_PER_CONDENSED_ROW = 30  # the same, where only one fold is whole at a time
+BYTES_PER_SCORED_ROW = 50
+BYTES_PER_ROW_ON_DISK = 40  # what XGBoost holds of it in memory
 
 ScoreSets = frozenset[str]
 
@@ -70,8 +75,26 @@ class CostModel:
 
     def memory_bytes(self, arm: Arm) -> float:
         """The memory that one worker needs. The data itself is mapped, and shared by all on a node."""
-        cells = arm.fitted_rows * self.width(arm)
-        return BYTES_PER_WORKER + cells * BYTES_PER_FITTED_CELL + self._all_rows(arm) * BYTES_PER_ROW
+        record, rows = self._manifest.data[arm.dataset], arm.fitted_rows
+        if not record.is_large:
+            return (
+                BYTES_PER_WORKER
+                + rows * self.width(arm) * BYTES_PER_FITTED_CELL
+                + record.rows * BYTES_PER_ROW
+            )
+        scores = self._rows(arm, "test") * BYTES_PER_SCORED_ROW
+        if trains_from_disk(arm.recipe, record.columns, rows):
+            scores, rows = scores + rows * BYTES_PER_ROW_ON_DISK, ENCODER_ROWS
+        elif (sampler := arm.recipe.sampler) and sampler.name != "undersample":
+            rows = max(rows, record.rows)  # the sampler starts from them all
+        cells = rows * (self.width(arm) + len(record.columns.features))
+        return BYTES_PER_WORKER + cells * BYTES_PER_FITTED_CELL + scores
+
+    def judging_bytes(self, dataset: str) -> float:
+        """The memory that the judge needs for a large table, and 0 for any other."""
+        record = self._manifest.data[dataset]
+        each = BYTES_PER_CONDENSED_ROW if condenses(self._manifest, dataset) else BYTES_PER_ROW
+        return (BYTES_PER_WORKER + record.rows * each) * record.is_large
 
     def width(self, arm: Arm) -> int:
         return width_of(self._manifest.data[arm.dataset].columns, arm.recipe.learner.form)

@@ -22,11 +22,16 @@ from threshgrid.tasks.planning.obstacles import obstacle
 from threshgrid.tasks.store.manifest import Arm, DataRecord, Design
 from threshgrid.tasks.study.classifiers import ClassifierSettings
 from threshgrid.tasks.study.model import SAMPLERS, UNSAMPLED, Params, Study
+from threshgrid.tasks.study.presets import PRESETS
 from threshgrid.tasks.study.ratio import ORIGINAL, negatives_per_positive
 
 MAX_ARMS = 5_000
 MAX_UNITS = 1_000_000
 MAX_RESULT_ROWS = 20_000_000
+CAPS = (100, 50, 20, 10)  # negatives for each positive, that the default arms train on in a large table
+ENOUGH_NEGATIVES = 200_000
+MAX_FITTED_ROWS = 1_000_000
+LONG_ROWS = 3_000_000  # from which scoring takes most of a run's time
 ONEDAL_BINS: Params = {"max_bins": 4096}  # its own 256 hide a rare class in the outermost bin
 
 
@@ -61,10 +66,13 @@ class Grid:
 
     def arms(self, name: str, record: DataRecord, design: Design, counts: list[ClassCounts]) -> Iterator[Arm]:
         """The arms of one data set. `counts` are the classes' sizes in its training folds."""
-        standardize = self.study.datasets[name].standardize
+        standardize, capped = self.study.datasets[name].standardize, self._capped(record)
         for classifier, (_, samplings) in self._classifiers.items():
-            for sampling in samplings:
+            for sampling in [capped] if capped else samplings:
                 learner = self._learner(classifier, sampling.ratio, record.conventions, record.columns)
+                if capped and record.rows > LONG_ROWS:
+                    lighter = PRESETS[classifier].lighter if classifier in PRESETS else {}
+                    learner = learner.model_copy(update={"params": learner.params | dict(lighter)})
                 recipe = Recipe(
                     recipe_version=record.recipe_version,
                     conventions=record.conventions,
@@ -75,8 +83,10 @@ class Grid:
                     sampler=sampling.component,
                     ratio=sampling.ratio,
                     learner=learner,
+                    max_rows=MAX_FITTED_ROWS if capped else None,
                 )
                 fitted_rows = max(_fitted_rows(sampling, fold) for fold in counts)
+                fitted_rows = min(fitted_rows, recipe.max_rows or fitted_rows)
                 yield Arm(
                     dataset=name,
                     classifier=classifier,
@@ -86,8 +96,21 @@ class Grid:
                     probabilities=self._check(learner),
                     fitted_rows=fitted_rows,
                     skipped=obstacle(self.study, name, recipe, counts)
-                    or _too_wide(learner, record.columns, fitted_rows),
+                    or (None if record.is_large else _too_wide(learner, record.columns, fitted_rows)),
                 )
+
+    def _capped(self, record: DataRecord) -> Sampling | None:
+        """The one sampling that a large table gets, if the study leaves its arms to the effort."""
+        study, effort = self.study, self.study.planned_effort
+        is_default = (tuple(study.classifiers), study.ratios) == (effort.classifiers, effort.ratios)
+        if not (record.is_large and is_default and study.samplers == Study.model_fields["samplers"].default):
+            return None
+        ratio = next((one for one in CAPS if one * record.positives <= ENOUGH_NEGATIVES), CAPS[-1])
+        if 2 * ratio * record.positives > record.rows:
+            return Sampling(UNSAMPLED, ORIGINAL, None)
+        return Sampling(
+            "undersample", f"1:{ratio}", sampler_component("undersample", study.samplers["undersample"])
+        )
 
     def _add(self, tables: Mapping[str, ClassifierSettings], samplings: list[Sampling]) -> None:
         for table_name, table in tables.items():

@@ -9,6 +9,7 @@ from threshgrid import threshold
 from threshgrid.tasks.data.dataset import Dataset
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.intake.pieces import OpenWorkers
+from threshgrid.tasks.intake.steps import BYTES_PER_CELL
 from threshgrid.tasks.planning.backlog import Backlog
 from threshgrid.tasks.planning.continuity import arms_with_units, refuse_changes
 from threshgrid.tasks.planning.defaults import one_iteration_serves, with_default_arms
@@ -49,7 +50,35 @@ class Plan:
         """What the run will add to the folder."""
         records = self.manifest.data
         unsaved = [data for name, data in self.datasets.items() if not self.folder.has_dataset(records[name])]
-        return self.backlog.disk_bytes() + sum(data.features.nbytes for data in unsaved) + BYTES_FOR_OUTPUTS
+        to_take_in = (one for one in records.values() if one.is_large and not one.parts)
+        parts = sum(one.rows * len(one.columns.features) * BYTES_PER_CELL for one in to_take_in)
+        return (
+            self.backlog.disk_bytes()
+            + sum(data.features.nbytes for data in unsaved)
+            + parts
+            + BYTES_FOR_OUTPUTS
+        )
+
+    def judging_bytes(self) -> float:
+        return max(map(self.backlog.costs.judging_bytes, self.manifest.data))
+
+    def refuse_if_memory_is_short(self, available: int) -> None:
+        """Refuses what would take more of a large table than a machine with that much memory can hold."""
+        has = f"of memory, and a machine of this run has {size(available)}"
+        for arm in (
+            queue.arm for queue in self.backlog.queues if self.manifest.data[queue.arm.dataset].is_large
+        ):
+            if (needed := self.backlog.costs.memory_bytes(arm)) > available:
+                raise InputError(
+                    f"{arm.title} would train on {arm.fitted_rows:,} rows of {arm.dataset}. That takes about "
+                    f"{size(needed)} {has}. Leave out that ratio, as in --ratios 1:1,1:9, or use xgboost, "
+                    "which can train from disk."
+                )
+        if (needed := self.judging_bytes()) > available:
+            raise InputError(
+                f"Choosing thresholds on this many rows takes about {size(needed)} {has}. Use a machine with "
+                "more, or a sample of the rows with `prevalence`."
+            )
 
     def refuse_if_disk_is_short(self) -> None:
         # While a pack is written, its units are on disk twice.
@@ -78,6 +107,10 @@ class Plan:
             yield f"{path} is damaged, so the data is read again."
         for path in self.damaged_bundles:
             yield f"{path} is damaged, so the results that it lost are computed again."
+        for name, record in self.manifest.data.items():
+            if record.is_large and not record.parts:
+                yield f"The counts for {name} are estimates from a few of its parts. `run` checks them all."
+        yield from self.manifest.cap_notices
         yield from self.manifest.skip_notices
         for name, design in self.manifest.designs.items():
             asked = study.datasets[name].folds or study.folds

@@ -1,5 +1,6 @@
 """Getting each data set once: from the run folder if that holds this very reading, else from its file."""
 
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -198,8 +199,14 @@ def _taken_in(intake: Intake, folder: RunFolder, workers: OpenWorkers | None) ->
         )
     if workers is None:
         return intake.estimate()
-    with workers(intake.origin.tasks) as run:
-        return intake.run(folder.intake_folder(intake.origin.key), run)
+    with workers() as run:
+        scratch = folder.intake_folder(intake.origin.key)
+        try:
+            return intake.run(scratch, run)
+        except InputError as error:
+            fault = error
+    shutil.rmtree(scratch, ignore_errors=True)  # only now, as no worker writes there any more
+    raise fault
 
 
 def _recipe_version(earlier: Manifest | None, identity: DataIdentity) -> int:

@@ -16,6 +16,7 @@ from threshgrid.tasks.screening.findings import Findings, Leak, unconfirmed
 from threshgrid.tasks.settings import Settings
 from threshgrid.tasks.study.model import BASELINE, UNSAMPLED, Study, TuneOn
 from threshgrid.tasks.study.presets import BLEND
+from threshgrid.tasks.words import listed
 
 FORMAT_VERSION = 3
 ANSWER_VERSION = 1  # raise it when the same scores start to give other answers
@@ -246,6 +247,20 @@ class Manifest(Settings):
         return {arm.coordinates: arm for arm in self.arms}
 
     @property
+    def cap_notices(self) -> list[str]:
+        """Sentences for each large table whose models do not train on all of its rows by default."""
+        notices = []
+        for arm in {arm.dataset: arm for arm in self.fitted_arms if arm.recipe.max_rows}.values():
+            ratio = f"{arm.ratio.partition(':')[2]} negatives for each positive" if arm.recipe.sampler else ""
+            most = f"{arm.fitted_rows:,} rows at most" if arm.fitted_rows == arm.recipe.max_rows else ""
+            if caps := listed(list(filter(None, [ratio, most]))):
+                notices.append(
+                    f"{arm.dataset} is large, so each model trains on {caps}, drawn at random. The tests, "
+                    "thresholds and probabilities refer to all rows."
+                )
+        return notices
+
+    @property
     def skip_notices(self) -> list[str]:
         """A sentence for each data set that is left out, and for each reason to skip arms of the others."""
         ratios_run = {(arm.dataset, arm.ratio) for arm in self.arms if arm.skipped in (None, OUT_OF_TIME)}
@@ -298,5 +313,6 @@ class Manifest(Settings):
 
     def _key(self, arm: Arm, tune_on: TuneOn, technique: str) -> str:
         costs = [self.data[arm.dataset].extras[column] for column in threshold.parse(technique).columns]
+        costs += [str(part.extras) for part in self.data[arm.dataset].parts if costs]
         tuning = f"judged {tune_on}" if arm.is_judged(tune_on) else tune_on
         return digest(ANSWER_VERSION, tuning, technique, self.study.datasets[arm.dataset].prevalence, costs)

@@ -5,7 +5,7 @@ docs/performance.md has the trials that chose them. A study stores a preset's pa
 
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from threshgrid.tasks.study.learners import Form
 from threshgrid.tasks.study.ratio import ORIGINAL
@@ -24,6 +24,7 @@ class Preset(NamedTuple):
     grid: Mapping[str, Choices] = MappingProxyType({})
     tries_sampling: bool = True  # in a race; else it runs only on the rows that are sampled least
     max_cells: int | None = None  # that a race fits it on, since more would take most of the run's time
+    lighter: Mapping[str, Any] = MappingProxyType({})  # parameters for a table too long to score with its own
 
 
 def _member(learner: str, form: Form, params: Params, **grid: Choices) -> Preset:
@@ -37,7 +38,12 @@ _LIGHTGBM: Params = {"colsample_bytree": 0.35, "min_child_samples": 10, "reg_lam
 _RANDOMIZED: Params = _LIGHTGBM | {"extra_trees": True, "num_leaves": 24}
 
 _NORMAL = {
-    "boosted_trees": Preset("lightgbm", _RANDOMIZED | {"n_estimators": 400, "learning_rate": 0.03}, "trees"),
+    "boosted_trees": Preset(
+        "lightgbm",
+        _RANDOMIZED | {"n_estimators": 400, "learning_rate": 0.03},
+        "trees",
+        lighter={"n_estimators": 120, "learning_rate": 0.08, "max_bin": 63},
+    ),
     "symmetric_trees": _member("catboost", "plain", _CATBOOST | {"border_count": 128}),
     "linear_model": _member("linear", "smooth", {}),
     "neural_network": _member("network", "smooth", {}),

@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from threshgrid.tasks.units.pooling import condensed
 
 from threshgrid import threshold
 from threshgrid.tasks.data.dataset import Dataset, Flags, Floats
@@ -17,10 +16,20 @@ from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.manifest import Arm, Manifest, Question
 from threshgrid.tasks.store.records import Answer, Scores, ScoreSet
 from threshgrid.tasks.units.placement import centred, latest, spent
+from threshgrid.tasks.units.pooling import condensed
 from threshgrid.threshold import Calibration, Curve, OperatingPoint
 from threshgrid.threshold.daily import DAYS, SHARES
 from threshgrid.threshold.objectives import Cost
 from threshgrid.threshold.techniques import Ghost, Optimum
+
+
+def condenses(manifest: Manifest, dataset: str) -> bool:
+    """Whether the table is large, and nothing that is asked needs to know which row has which score."""
+    record, techniques = manifest.data[dataset], map(threshold.parse, manifest.study.techniques)
+    needs_rows = any(
+        one.columns or one.keys or one.needs_holdout or isinstance(one, Ghost) for one in techniques
+    )
+    return record.is_large and not (needs_rows or "weights" in record.identity.content)
 
 
 @dataclass(frozen=True)
@@ -31,26 +40,14 @@ class ThresholdEvaluator:
     is_weighted: bool
     prevalence: float | None
     cost_columns: Sequence[str] = ()
-    condenses: bool = False  # a large table's scores, where nothing needs to know which row has which
+    condenses: bool = False
 
     @classmethod
     def of(cls, folder: RunFolder, manifest: Manifest, name: str) -> Self:
         record, costs = manifest.data[name], [*manifest.study.cost_columns, *manifest.study.daily_keys]
         load = partial(folder.load_dataset, record, costs)
-        is_weighted, techniques = (
-            "weights" in record.identity.content,
-            map(threshold.parse, manifest.study.techniques),
-        )
-        needs_rows = (
-            is_weighted or costs or any(one.needs_holdout or isinstance(one, Ghost) for one in techniques)
-        )
-        return cls(
-            load,
-            is_weighted,
-            manifest.study.datasets[name].prevalence,
-            costs,
-            record.is_large and not needs_rows,
-        )
+        prevalence = manifest.study.datasets[name].prevalence
+        return cls(load, "weights" in record.identity.content, prevalence, costs, condenses(manifest, name))
 
     @cached_property
     def dataset(self) -> Dataset:

@@ -312,9 +312,9 @@ def test_a_run_whose_workers_are_all_paused_says_so_once_and_goes_on_later(tmp_p
 
 def test_worker_count_heeds_cores_and_memory(tmp_path):
     owed = plan_of(small_study(), tmp_path, FRAME).backlog
-    assert worker_count(owed, cores=8, memory=64 * 2**30) == 8
-    assert worker_count(owed, cores=8, memory=2**30) == 2
-    assert worker_count(owed, cores=8, memory=2**20) == 1
+    assert worker_count(owed.worker_memory(), cores=8, memory=64 * 2**30) == 8
+    assert worker_count(owed.worker_memory(), cores=8, memory=2**30) == 2
+    assert worker_count(owed.worker_memory(), cores=8, memory=2**20) == 1
 
 
 def test_a_dataframe_needs_a_name_when_there_are_several_data_sets(client, tmp_path):

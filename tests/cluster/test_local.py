@@ -4,7 +4,6 @@ import stat
 import urllib.error
 import urllib.request
 from pathlib import Path
-from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -106,4 +105,4 @@ def test_a_limit_on_any_group_around_the_process_counts(tmp_path, monkeypatch, m
     }
     for name, value in machine.items():
         monkeypatch.setattr(limits, name, value)
-    assert worker_count(SimpleNamespace(worker_memory=lambda: GIB)) == workers
+    assert worker_count(GIB) == workers

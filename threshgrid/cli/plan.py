@@ -21,6 +21,7 @@ def plan(options: StudyOptions) -> None:
       threshgrid plan paper --slurm
     """
     limit, request = options.limit(time.monotonic()), options.request()
+    from threshgrid.cluster.limits import granted_memory
     from threshgrid.cluster.slurm.preflight import preflight
     from threshgrid.tasks.planning.pilot import Pilots
     from threshgrid.tasks.planning.reading import describe_faults
@@ -43,5 +44,6 @@ def plan(options: StudyOptions) -> None:
     if cleared:
         show_slurm_request(planned, cleared.settings)
     planned.refuse_if_disk_is_short()
+    planned.refuse_if_memory_is_short(cleared.settings.megabytes * 2**20 if cleared else granted_memory())
     if faults := planned.manifest.left_out:
         raise InputError(describe_faults(faults, len(request.study.datasets)))

@@ -31,18 +31,19 @@ def show_forecast(plan: Plan, pilots: Pilots, workers: int | None) -> None:
     backlog, slurm = plan.backlog, plan.manifest.study.slurm
     print_stdout(f"\n{RATIOS}")
     stdout.print(_arms(plan))
-    workers = workers or worker_count(backlog)
+    workers = workers or worker_count(backlog.worker_memory())
 
     def wall(cores: int) -> str:
         return duration(backlog.wall_seconds(cores) + SECONDS_AROUND_THE_UNITS)
 
     kept = " (--no-keep-scores saves most of it)" * plan.manifest.study.keep_scores
+    judging = f", and {size(most)} for judging" if (most := plan.judging_bytes()) else ""
     nodes = f"{amount(slurm.nodes, 'node')} of {slurm.cores} cores"
     estimates = {
         "Time on this machine": f"{wall(workers)} on {amount(workers, 'core')}",
         "Time on SLURM": f"{wall(slurm.nodes * slurm.cores)} on {nodes}, once the jobs start",
         "CPU time in all": duration(backlog.seconds_left()),
-        "Memory": f"{size(backlog.worker_memory())} for each core at the peak",
+        "Memory": f"{size(backlog.worker_memory())} for each core at the peak{judging}",
         "Disk space": f"{size(plan.disk_bytes())} in {plan.folder.path}{kept}",
     }
     print_stdout(
@@ -66,7 +67,9 @@ def show_efforts(plan_at: Callable[[EffortName], Plan], pilots: Pilots, workers:
         other = plan_at(effort)
         pilots.run(other, may_fit=False)
         backlog = other.backlog
-        wall = backlog.wall_seconds(workers or worker_count(backlog)) + SECONDS_AROUND_THE_UNITS
+        wall = (
+            backlog.wall_seconds(workers or worker_count(backlog.worker_memory())) + SECONDS_AROUND_THE_UNITS
+        )
         arms = len(other.manifest.runnable_arms)
         table.add_row(effort, f"{arms:,}", duration(backlog.seconds_left()), duration(wall))
     print_stdout("\nWith --effort, you choose how much to try:")
@@ -104,7 +107,7 @@ def show_preflight(cleared: Cleared) -> None:
 
 
 def show_slurm_request(plan: Plan, settings: SlurmSettings) -> None:
-    processes = processes_per_job(settings, plan.backlog)
+    processes = processes_per_job(settings, plan.backlog.worker_memory())
     jobs = amount(jobs_for(len(plan.backlog), settings, processes, _gpu_units(plan)), "job")
     print_stderr(f"\nThe run would submit {jobs} with {amount(processes, 'worker')} each, from this script:")
     print(worker_script(settings, plan.folder, processes), end="")

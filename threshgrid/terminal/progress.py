@@ -34,6 +34,20 @@ def progress_display() -> Iterator[Callable[[Progress], None]]:
         )
 
 
+def intake_display() -> Callable[[int, int], None]:
+    """Gives the function that shows how many pieces of a large table the present step has done."""
+    print_stderr("The table is large, so workers read and check it in parts.")
+    due = time.monotonic() + LINE_EVERY_SECONDS
+
+    def show(done: int, total: int) -> None:
+        nonlocal due
+        if time.monotonic() >= due:
+            due = time.monotonic() + LINE_EVERY_SECONDS
+            print_stderr(f"{time.strftime('%H:%M:%S')}  {done:,}/{total:,} parts done in this pass")
+
+    return show
+
+
 def _in_notebook() -> bool:
     ipython = sys.modules.get("IPython")
     return hasattr(ipython and ipython.get_ipython(), "kernel")

@@ -15,6 +15,7 @@ import pytest
 from bokeh.client import pull_session
 from studies import plan_of, rare_events, small_study, wait_until
 
+from threshgrid.cluster.pool import Demand
 from threshgrid.cluster.slurm.pool import slurm_pool
 
 SSHD = shutil.which("sshd", path=f"{os.environ['PATH']}:/usr/sbin")
@@ -68,7 +69,7 @@ def test_the_printed_tunnel_brings_the_live_dashboard(ssh_config, start, stand_i
     monkeypatch.setenv("SLURM_SUBMIT_HOST", "login1")
     plan = plan_of(small_study(slurm={"interface": "lo"}), tmp_path / "run", rare_events())
     plan.save()
-    with slurm_pool(plan.manifest.study.slurm, plan) as pool:
+    with slurm_pool(plan.manifest.study.slurm, Demand.of(plan)) as pool:
         ssh, *arguments = shlex.split(pool.tunnel.replace("-L ", f"-L {LAPTOP}:"))
         address = pool.dashboard.replace("127.0.0.1", LAPTOP)
         port = urllib.parse.urlsplit(address).port

@@ -22,6 +22,7 @@ from studies import (
 )
 
 from threshgrid.cluster.keys import Keys
+from threshgrid.cluster.pool import Demand
 from threshgrid.cluster.slurm.pool import slurm_pool
 from threshgrid.cluster.slurm.preflight import preflight
 from threshgrid.cluster.slurm.request import checked
@@ -73,7 +74,7 @@ def test_plan_prints_the_very_script_that_is_submitted(project, slurm):
 
     plan = plan_of(project.study, project.folder.path, None)
     plan.save()
-    with slurm_pool(checked(plan.manifest.study.slurm, plan.folder), plan) as pool:
+    with slurm_pool(checked(plan.manifest.study.slurm, plan.folder), Demand.of(plan)) as pool:
         pool.rescale(1)
         (job,) = wait_until(project.workers, "a job")
         submitted = slurm("scontrol", "write", "batch_script", job, "-")
@@ -224,7 +225,7 @@ def test_jobs_get_their_gpus_and_give_each_to_one_worker(tmp_path, slurm, monkey
     settings = {"nodes": 1, "processes": 3, "gpus": 2, "interface": "lo"}
     plan = plan_of(small_study(**MIXED, iterations=2, slurm=settings), tmp_path, rare_events())
     plan.save()
-    with slurm_pool(checked(plan.manifest.study.slurm, plan.folder), plan) as pool:
+    with slurm_pool(checked(plan.manifest.study.slurm, plan.folder), Demand.of(plan)) as pool:
         wait_until(lambda: pool.rescale(1) or pool.cores() == 3, "the workers")
         assert slurm.field(*slurm.jobs(), "%b").endswith("gpu:2")
         on_gpus, on_cores = routes_on(pool, plan)
