@@ -9,7 +9,6 @@ from math import ceil
 from pathlib import Path, PurePosixPath
 
 from dask.system import CPU_COUNT
-from distributed.system import MEMORY_LIMIT
 
 MEMBERSHIPS = Path("/proc/self/cgroup")
 GROUPS = Path("/sys/fs/cgroup")
@@ -22,6 +21,8 @@ def granted_cores() -> int:
 
 def granted_memory() -> int:
     """In bytes."""
+    from distributed.system import MEMORY_LIMIT  # slow to import, and `predict` needs only the cores
+
     files = ("memory.max", "memory.high", "memory.limit_in_bytes")
     return min([MEMORY_LIMIT, *(limit for file in files for (limit,) in _settings("memory", file))])
 

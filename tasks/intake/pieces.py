@@ -24,6 +24,7 @@ from threshgrid.tasks.data.table import Table
 from threshgrid.tasks.digest import digest
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.store.files import stamp_of, write_table, write_text
+from threshgrid.tasks.store.visibility import await_files
 
 PROBED_SPANS = 4
 WORKER_BYTES = 2**30
@@ -283,6 +284,7 @@ def _saved(path: Path, table: Table) -> Path:
 
 
 def _restored(path: Path, settings: DataSettings) -> Table:
+    await_files(path.parent, [path.name])  # another node may have written it
     stored = read_mapped(path)
     columns, about = (
         dict(zip(stored.column_names, stored.columns, strict=True)),

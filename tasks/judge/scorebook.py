@@ -22,7 +22,7 @@ from threshgrid.tasks.units.pooling import pooled
 from threshgrid.tasks.units.scoring import HOLDOUT_SETS
 
 CACHED_SETS = 256
-CACHED_ROWS = 50_000_000
+CACHED_ROWS = 12_000_000
 WEIGHED_ROWS = 200_000  # of each class, that a large table's blend is weighed on
 
 Refit = Callable[[Arm, Unit, ScoreSet], Scores]

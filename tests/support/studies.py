@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from typer.testing import CliRunner
 from threshgrid import outputs
 from threshgrid.cli.main import app
 from threshgrid.request import RunRequest
+from threshgrid.tasks.intake.pieces import in_turn
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.study.load import load_study
 from threshgrid.tasks.tables.gather import gather_results
@@ -51,7 +53,7 @@ def plan_of(study, out, frame):
     study = load_study(study)
     return RunRequest(
         study, RunFolder(out), {} if frame is None else dict.fromkeys(study.datasets, frame)
-    ).plan()
+    ).plan(lambda: nullcontext(in_turn))
 
 
 def batches_of(plan):

@@ -18,6 +18,7 @@ from threshgrid.tasks.units.answers import ThresholdEvaluator
 MAX_BINS = 10
 POSITIVES_PER_BIN = 15
 MAX_COLUMNS = 15
+MAX_ROWS = 5_000_000  # of a larger table, only some folds are drawn
 
 
 def reliability(lead: Conclusion) -> Figure | None:
@@ -72,7 +73,8 @@ def _folds(lead: Conclusion) -> list[TestedFold]:
     if not lead.has_winner:
         return []
     results = rows_where(lead.tables.results, **lead.coordinates | lead.question, iteration=0)
-    return list(lead.tables.scores.behind(results))
+    rows = lead.tables.manifest.data[lead.dataset].rows
+    return list(lead.tables.scores.behind(results.head(max(len(results) * MAX_ROWS // rows, 1))))
 
 
 def _calibrated(fold: TestedFold, tune_on: TuneOn, evaluator: ThresholdEvaluator) -> pd.DataFrame:
