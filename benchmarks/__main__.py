@@ -11,13 +11,13 @@ from benchmarks import (
     finished_study,
     iteration,
     logs,
-    many_rows,
     many_units,
     one_record,
     predict,
     promises,
     replay,
     rivals,
+    scale,
     search,
 )
 from benchmarks.common import ROOT
@@ -28,7 +28,7 @@ BENCHMARKS = {
     "iteration": iteration.main,
     "new-technique": finished_study.new_technique,
     "units": lambda data, scratch: many_units.main(scratch),
-    "rows": many_rows.main,
+    "scale": lambda data, scratch: scale.main(scratch),
     "replay": replay.main,
     "forecast": finished_study.forecast,
     "start-up": lambda data, scratch: finished_study.start_up(scratch),

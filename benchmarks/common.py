@@ -22,6 +22,7 @@ class Usage:
     driver_memory: int = 0
     worker_memory: int = 0  # the most that any one child held by itself, not counting mapped files
     memory: int = 0  # the most that all processes held together, with each shared page counted once
+    own_memory: int = 0  # the same, without mapped files
 
 
 def measure(*command: object, sums_memory: bool = False) -> Usage:
@@ -29,7 +30,7 @@ def measure(*command: object, sums_memory: bool = False) -> Usage:
     with tempfile.TemporaryFile("w+") as log:
         process = psutil.Popen(list(map(str, command)), cwd=ROOT, stdout=log, stderr=log)
         while process.poll() is None:
-            with suppress(psutil.Error):
+            with suppress(psutil.Error, OSError):
                 usage.driver_memory = max(usage.driver_memory, process.memory_info().rss)
                 children = process.children(recursive=True)
                 for child in (child.memory_info() for child in children):
@@ -37,6 +38,7 @@ def measure(*command: object, sums_memory: bool = False) -> Usage:
                 if sums_memory:
                     together = sum(one.memory_full_info().pss for one in (process, *children))
                     usage.memory = max(usage.memory, together)
+                    usage.own_memory = max(usage.own_memory, sum(map(_unmapped, (process, *children))))
             with suppress(psutil.TimeoutExpired):
                 process.wait(WATCH_EVERY_SECONDS)
         usage.seconds, usage.core_seconds = time.perf_counter() - started, _cpu_of_children() - cpu_before
@@ -49,6 +51,11 @@ def measure(*command: object, sums_memory: bool = False) -> Usage:
 def finding(what: str, measured: str, target: str = "", met: bool | None = None) -> None:
     verdict = "" if met is None else f"  [{'met' if met else 'MISSED'}: {target}]"
     print(f"  {what}: {measured}{verdict}", flush=True)
+
+
+def _unmapped(process: psutil.Process) -> int:
+    lines = Path(f"/proc/{process.pid}/smaps_rollup").read_text().splitlines()
+    return sum(1024 * int(line.split()[1]) for line in lines if line.startswith("Pss_Anon"))
 
 
 def _cpu_of_children() -> float:

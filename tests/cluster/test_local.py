@@ -101,8 +101,8 @@ def test_a_limit_on_any_group_around_the_process_counts(tmp_path, monkeypatch, m
         "MEMBERSHIPS": tmp_path / "self",
         "GROUPS": tmp_path,
         "CPU_COUNT": 16,
-        "MEMORY_LIMIT": 64 * GIB,
     }
     for name, value in machine.items():
         monkeypatch.setattr(limits, name, value)
+    monkeypatch.setattr("distributed.system.MEMORY_LIMIT", 64 * GIB)
     assert worker_count(GIB) == workers

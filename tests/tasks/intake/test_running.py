@@ -178,7 +178,7 @@ def test_weights_costs_subgroups_and_a_rule_use_all_rows(tmp_path):
         frame["w"][flagged & (frame["y"] == 0)].groupby(frame["region"]).sum().to_dict()
     )
     caught = np.average(frame["rule"][frame["y"] == 1] == "yes", weights=frame["w"][frame["y"] == 1])
-    assert run.verdict.baseline.recall == pytest.approx(caught)
+    assert run.verdict.best.baseline.recall == pytest.approx(caught)
     assert run.fit(anyway=True).predict(frame.head(50))["score"].notna().all()
 
 
