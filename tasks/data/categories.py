@@ -136,7 +136,9 @@ class KnownLevels:
 
     @cached_property
     def keeps_na(self) -> bool:
-        return self._as_stored("na") in self._by_spelling
+        if self.salt or self.aliases:
+            return self._as_stored("na") in self._by_spelling
+        return any(fold(level) == "na" for level in self.levels if len(level) <= len("'na'"))
 
     @cached_property
     def _as_spelled(self) -> dict[str, int]:

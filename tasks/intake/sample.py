@@ -132,7 +132,7 @@ def _chosen(
     limits_by_row = np.where(is_rare, limit, fair)
     kept = keys < limits_by_row
     counts = MAX_KEY / limits_by_row[kept]
-    return positions[kept], keys[kept], counts
+    return positions[kept], keys[kept], counts * rows / counts.sum()
 
 
 def _survey(label: str, entity: Entity, most: int, piece: Piece) -> tuple[dict[str, int], dict[str, Keys]]:

@@ -94,7 +94,7 @@ class Intake:
         sample = draw_sample(pieces, self.settings, in_turn)
         try:
             dataset, findings = self._screened(
-                sample._replace(counts=sample.counts * self.origin.rows / seen), FileLog
+                sample._replace(counts=sample.counts * self.origin.rows / sample.counts.sum()), FileLog
             )
         except InputError as error:
             if seen >= self.origin.rows:
@@ -187,9 +187,11 @@ def _with_all_levels(dataset: Dataset, by_piece: Sequence[dict[str, Collection[s
     merged: dict[str, tuple[str, ...]] = {}
     for column in (one for one in dataset.schema.columns if one.levels):
         found = [one[column.name] for one in by_piece]
-        spellings = sorted({level for levels in found for level in levels or ()}, reverse=True)
-        levels = {fold(level): level for level in (*spellings, *(column.levels or ()))}
-        if None not in found and len(levels) <= MAX_LEVELS:
+        spellings = {level for levels in found for level in levels or ()}
+        if None not in found and len(spellings) + len(column.levels or ()) <= MAX_LEVELS:
+            levels = {
+                fold(level): level for level in (*sorted(spellings, reverse=True), *(column.levels or ()))
+            }
             merged[column.name] = tuple(levels[key] for key in sorted(levels))
     dataset = as_ids(dataset, {one.name for one in dataset.schema.columns if one.levels} - merged.keys())
     columns = (one.model_copy(update={"levels": merged.get(one.name)}) for one in dataset.schema.columns)
