@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from threshgrid.tasks.data import dates, identifiers, names
+from threshgrid.tasks.data import dates, identifiers, limits, names
 from threshgrid.tasks.data.categories import na_is_a_level, read_categories
 from threshgrid.tasks.data.column import Column, Kind, Sizes
 from threshgrid.tasks.data.dataset import Floats
@@ -23,7 +23,7 @@ from threshgrid.tasks.data.numbers import (
     typed_numbers,
 )
 from threshgrid.tasks.data.spelling import SAMPLE
-from threshgrid.tasks.data.table import Table, is_text, matches
+from threshgrid.tasks.data.table import Cells, Table, is_text, matches
 from threshgrid.tasks.data.text import MAX_LENGTH, is_prose, plain_text
 from threshgrid.tasks.errors import InputError
 
@@ -241,11 +241,24 @@ def _text(table: Table, name: str) -> Reading | str:
     return _nothing_to_learn(values) or Reading(column, [values])
 
 
+def _distinct_and_filled(table: Table, present: Cells) -> tuple[int, int]:
+    """A column's distinct values and its filled cells. From a sample, the whole table's are estimated."""
+    distinct = len(pc.utf8_lower(present.unique()).unique())
+    if not table.stands_for or 2 * distinct <= len(present):
+        return distinct, len(present)
+    sizes, rows = (
+        np.asarray(pc.value_counts(present).field("counts")),
+        len(present) * table.stands_for // len(table),
+    )
+    unseen = np.sum(sizes == 1) ** 2 // (2 * np.sum(sizes == 2) + 1)  # Chao's estimate
+    return int(distinct + unseen if distinct + unseen <= min(limits.MAX_LEVELS, rows) else rows), rows
+
+
 def _categories(table: Table, name: str, may_be_id: bool, keep_na: bool) -> Reading | str:
     present = table.text(name).drop_null()
-    distinct = len(pc.utf8_lower(present.unique()).unique())
-    if may_be_id and distinct > 1 and identifiers.text_is_id(name, distinct, len(present)):
-        is_text = not identifiers.named_as_id(name, distinct, len(present)) and is_prose(present)
+    distinct, rows = _distinct_and_filled(table, present)
+    if may_be_id and distinct > 1 and identifiers.text_is_id(name, distinct, rows):
+        is_text = not identifiers.named_as_id(name, distinct, rows) and is_prose(present)
         return _text(table, name) if is_text else ID
     found = read_categories(table, name, keep_na=keep_na)
     values = np.where(found.missing, np.nan, found.codes)

@@ -1,8 +1,10 @@
 """A data set as units see it: arrays, and the schema that made them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from functools import cached_property
+from hashlib import sha256
+from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +21,7 @@ if TYPE_CHECKING:  # `status` imports this module, and should not wait for panda
 Floats = NDArray[np.float64]
 Codes = NDArray[np.int64]
 Flags = NDArray[np.bool_]
+Fit = TypeVar("Fit")
 
 ARRAYS = (
     "features",
@@ -38,6 +41,7 @@ RIVAL = " baseline"  # another, if `baseline` is set
 MIN_COMMON_ROWS = 10
 MIN_COMMON_SHARE = 0.05  # among many levels, where one customer's address may well have many rows
 MANY_LEVELS = 20
+MAX_FITS = 128  # that a data set remembers
 
 
 def common_levels(codes: Floats, levels: int, groups: Codes | None = None) -> Flags:
@@ -94,6 +98,19 @@ class Dataset:
     def all_rows(self) -> "Dataset | Parts":
         """What holds a value for each row that scores refer to."""
         return self.parts or self
+
+    def fitted_once(self, rows: Sequence[NDArray[np.integer]], what: object, fit: Callable[[], Fit]) -> Fit:
+        """What `fit` learns from those rows. Every arm would learn the same, so a process does it once."""
+        key = what, sha256(np.concatenate(rows).tobytes()).digest()
+        if key not in self._fits:
+            if len(self._fits) >= MAX_FITS:
+                self._fits.clear()
+            self._fits[key] = fit()
+        return cast(Fit, self._fits[key])
+
+    @cached_property
+    def _fits(self) -> dict[object, object]:
+        return {}
 
     def tally(self, rows: Flags | NDArray[np.integer]) -> int:
         """How many of the table's rows these are, or stand for."""

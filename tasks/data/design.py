@@ -11,7 +11,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from threshgrid.tasks.data import dates
-from threshgrid.tasks.data.categories import na_is_a_level, read_categories
+from threshgrid.tasks.data.categories import Categories, na_is_a_level, read_categories
 from threshgrid.tasks.data.columns import guess_kind
 from threshgrid.tasks.data.dataset import RIVAL, UNDATED, Aside, Codes, Flags, Floats
 from threshgrid.tasks.data.labels import level_index, yes_level
@@ -19,6 +19,7 @@ from threshgrid.tasks.data.numbers import amount_column, looks_numeric, plain_nu
 from threshgrid.tasks.data.settings import DataSettings
 from threshgrid.tasks.data.table import Cells, Table
 from threshgrid.tasks.errors import InputError
+from threshgrid.tasks.words import amount
 
 MAX_UNDATED = 0.3  # a date that more rows lack, such as a closing date, does not say when each happened
 
@@ -127,18 +128,27 @@ def read_test_rows(table: Table, settings: DataSettings) -> NDArray[np.bool_] | 
         return None
     name = table.find(settings.test_column, "test_column")
     sides = read_categories(table, name)
-    table.refuse(
-        name,
-        sides.missing,
-        "does not say whether its row is for testing",
-        "Fill in `test_column` for every row.",
-    )
+    refuse_sideless(table, name, sides.missing)
     if len(sides.levels) == 1:
         raise InputError(
             f"{table.source}: {name!r} is the same in every row, so it cannot mark the test rows. Check that "
             "`test_column` names the right column."
         )
     return np.asarray(sides.codes == level_index(table, name, sides, settings.test_value, "test_value"))
+
+
+def refuse_sideless(table: Table, name: str, missing: Flags) -> None:
+    table.refuse(
+        name, missing, "does not say whether its row is for testing", "Fill in `test_column` for every row."
+    )
+
+
+def refuse_divided_groups(name: str, count: int) -> None:
+    if count:
+        raise InputError(
+            f"{name}: The fixed split has rows of {amount(count, 'group')} on both sides. "
+            "Move each group to one side, or leave out `group`."
+        )
 
 
 def read_extras(
@@ -168,8 +178,13 @@ def _rival(table: Table, name: str) -> Floats | Flags:
             f"{table.source}: {name!r} is the same in every row, so it cannot serve as a rule. Check that "
             "`baseline` names the right column."
         )
+    return np.asarray(found.codes == flag_level(found))
+
+
+def flag_level(found: Categories, counts: Floats | None = None) -> int:
+    """The level that raises an alert. `counts` says how many rows each of a sample stands for."""
     yes = yes_level(found)
-    return np.asarray(found.codes == (found.counts().argmin() if yes is None else yes))
+    return int(np.bincount(found.codes + 1, counts)[1:].argmin()) if yes is None else yes
 
 
 def _subgroups(table: Table, settings: DataSettings, name: str, binned: bool) -> object:

@@ -6,6 +6,7 @@ from threshgrid.tasks.errors import InputError
 LARGE_ROWS = 500_000  # a table with more is large
 MAX_CELLS = 500_000_000  # rows times columns, of what is read whole: 4 GB as float64
 MAX_CELLS_IN_PARTS = 200_000_000_000
+MAX_LEVELS = 500_000  # of a large table's category. One with more holds ids
 MAX_ROWS = 2_000_000_000  # a row's number is stored in 32 bits
 
 

@@ -72,6 +72,7 @@ class Table:
     row_names: tuple[str, ...] = ()  # columns that the file itself marks as naming its rows
     value_labels: dict[str, dict[str, str]] = field(default_factory=dict)  # by column, then by code
     exact: dict[str, Cells] = field(default_factory=dict)  # the numbers that a text column stores as numbers
+    stands_for: int = 0  # the rows of a large table, if these are a sample of it
     memo: dict[str, Any] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:

@@ -2,12 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
-from hashlib import sha256
+from functools import cache, cached_property
 from itertools import combinations, product
 from math import comb
 from typing import Any, Literal
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -45,8 +43,6 @@ SAMPLED_ROWS = 10_000  # of each class, for ranking the features; of all rows, f
 WEIGHED_ROWS = 1_000  # of each class, for weighing a formula against its two numbers
 CLEAR = 3.0  # standard errors by which a share or count must beat chance
 JOINT_GAIN = 1.25
-
-_found: WeakKeyDictionary[Dataset, dict[bytes, Telling]] = WeakKeyDictionary()
 
 
 class FormedRows:
@@ -137,9 +133,10 @@ class FormedRows:
         return [term for term in terms if not is_noise(term)]
 
     def _joint(self, terms: Sequence[Term]) -> Iterator[Formula]:
+        alone = cache(lambda place: self._tells(Value(place)))
         for term in terms:
             if isinstance(formula := term.number if isinstance(term, Deviation) else term, Formula):
-                apart = self._tells(Value(formula.left)) + self._tells(Value(formula.right))
+                apart = alone(formula.left) + alone(formula.right)
                 if self._tells(term) > JOINT_GAIN * apart:
                     yield formula
 
@@ -177,16 +174,14 @@ class FormedRows:
 
     @cached_property
     def _telling(self) -> Telling:
-        """What tells most in these rows. Every arm would find the same, so a process looks once."""
-        found = _found.setdefault(self._dataset, {})
-        all_rows = np.concatenate([self._rows, *(part.test for part in self._parts)])
-        key = sha256(all_rows.tobytes()).digest()
-        if key not in found:
-            rows = self._some_of_each_class(SAMPLED_ROWS)
-            matrix = self._matrix(self._plain, rows, np.float32)
-            levels = {place: codes[rows] for place, (_, codes) in self._levels.items()}
-            found[key] = find_telling(matrix, self._labels[rows], self._weights[rows], levels)
-        return found[key]
+        rows = [self._rows, *(part.test for part in self._parts)]
+        return self._dataset.fitted_once(rows, Telling, self._find_telling)
+
+    def _find_telling(self) -> Telling:
+        rows = self._some_of_each_class(SAMPLED_ROWS)
+        matrix = self._matrix(self._plain, rows, np.float32)
+        levels = {place: codes[rows] for place, (_, codes) in self._levels.items()}
+        return find_telling(matrix, self._labels[rows], self._weights[rows], levels)
 
     def _share(self, *places: int) -> Lookup:
         """How far each level's share of positives lies from that of all rows, in log-odds."""

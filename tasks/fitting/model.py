@@ -1,12 +1,10 @@
 """Fitting one model on some rows, and scoring others with it."""
 
-import hashlib
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,9 +22,6 @@ from threshgrid.tasks.fitting.texts import as_new_rows, with_texts_scored
 from threshgrid.threshold.estimators import weight_keyword
 
 CHUNK_ROWS = 16_384  # small enough to stay in cache while every tree walks it
-MAX_ENCODERS = 256  # kept for each data set
-
-_encoders: WeakKeyDictionary[Dataset, dict[object, Encoder]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -119,22 +114,12 @@ def _training_rows(
         formed = FormedRows(dataset, rows, crossed(), form, is_complete=measures_distances)
         encoder, encode = formed.encoder, formed.encode
     else:
-        encoder = Encoder.raw(dataset) if recipe.learner.raw_frame else _shared_encoder(dataset, recipe, rows)
+        how = recipe.standardize, recipe.conventions
+        fit = partial(Encoder.fit, dataset, rows, *how)
+        encoder = Encoder.raw(dataset) if recipe.learner.raw_frame else dataset.fitted_once([rows], how, fit)
         encode = partial(encoder.transform, dataset.features)
     as_wanted = partial(encode, dtype=learner.dtype, order=learner.order)
     return TrainingRows(rows, dataset.labels[rows], encoder, as_wanted)
-
-
-def _shared_encoder(dataset: Dataset, recipe: Recipe, rows: Rows) -> Encoder:
-    """The encoder of those rows. Every arm has the same, so a process fits it once."""
-    fitted = _encoders.setdefault(dataset, {})
-    key = recipe.standardize, recipe.conventions, hashlib.sha256(rows.tobytes()).digest()
-    if (encoder := fitted.get(key)) is None:
-        if len(fitted) >= MAX_ENCODERS:
-            fitted.clear()
-        encoder = Encoder.fit(dataset, rows, recipe.standardize, recipe.conventions)
-        fitted[key] = encoder
-    return encoder
 
 
 def _fits_constant_rows(fit: Callable[[], object], model: FittedModel, sample: Sample) -> bool:

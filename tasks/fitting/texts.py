@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from hashlib import sha256
+from functools import partial
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import pyarrow as pa
@@ -26,15 +25,11 @@ MIN_TEXTS = 3  # that must share an n-gram for it to count, so that the model ke
 PENALTY = 0.1
 STEPS = 15
 CLEAR = 2.5  # standard errors by which a text must beat chance
-MAX_KEPT = 64  # fits, for each data set
 
 
 class TextFit(NamedTuple):
     weights: str
     scores: Floats  # of all rows, each by a model that did not learn its label
-
-
-_fits: WeakKeyDictionary[Dataset, dict[tuple[int, bytes], TextFit]] = WeakKeyDictionary()
 
 
 def with_texts_scored(dataset: Dataset, rows: Rows, parts: Sequence[Split]) -> Dataset:
@@ -43,14 +38,10 @@ def with_texts_scored(dataset: Dataset, rows: Rows, parts: Sequence[Split]) -> D
     `parts` splits those by position. Each of them is scored from the `train` side of the split that tests it.
     """
     features, weights = dataset.features.copy("F"), {}
-    fits = _fits.setdefault(dataset, {})  # every arm would learn the same
-    key = sha256(np.concatenate([rows, *(part.test for part in parts)]).tobytes()).digest()
+    dealt = [rows, *(part.test for part in parts)]
     for place in dataset.schema.text_places:
-        if (place, key) not in fits:
-            if len(fits) >= MAX_KEPT:
-                fits.clear()
-            fits[place, key] = _fit_text(dataset, place, rows, parts)
-        weights[dataset.schema.features[place].column], features[:, place] = fits[place, key]
+        fit = dataset.fitted_once(dealt, place, partial(_fit_text, dataset, place, rows, parts))
+        weights[dataset.schema.features[place].column], features[:, place] = fit
     columns = (one.model_copy(update={"weights": weights.get(one.name)}) for one in dataset.schema.columns)
     return replace(dataset, schema=dataset.schema.with_columns(columns), features=features)
 

@@ -3,10 +3,12 @@
 import json
 import operator
 import secrets
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -147,7 +149,7 @@ class FileOrigin:
         places = np.unique(np.linspace(0, len(self.stretches) - 1, PROBED_SPANS).round().astype(int))
         stretches = [self.stretches[place] for place in {*places, len(self.outline.spans) - 1}]
         stretches.sort(key=self.stretches.index)
-        return self._pieces(stretches, [_first_piece(self.settings, one) for one in stretches])
+        return self._pieces(stretches, [_end_pieces(self.settings, one) for one in stretches])
 
     def _pieces(self, stretches: Sequence[Stretch], found: Sequence[Found | None]) -> list[Piece]:
         pieces, start, last_row = [], 0, 0
@@ -248,14 +250,16 @@ def _tables(settings: DataSettings, stretch: Stretch) -> Iterator[Table]:
     return filter(len, files.read_span(stretch.path, settings, stretch.expected, stretch.span))
 
 
-def _first_piece(settings: DataSettings, stretch: Stretch) -> Found:
+def _end_pieces(settings: DataSettings, stretch: Stretch) -> Found:
+    """A stretch's first piece and, unless that takes reading the whole file, its last."""
+    tables, found = _tables(settings, stretch), list[Table]()
     try:
-        table = next(_tables(settings, stretch), None)
+        found += islice(tables, 1)
+        found += deque(tables, 1) if stretch.span.start else ()
     except InputError:
-        if not stretch.span.start:
+        if not stretch.span.start:  # else only the run can say which row is at fault
             raise
-        table = None  # the run can say which row is at fault
-    return Found([(table, len(table))], list(table.columns), 0) if table else Found([], [], 0)
+    return Found([(table, len(table)) for table in found], list(found[0].columns) if found else [], 0)
 
 
 def _copied_or_refused(settings: DataSettings, scratch: Path, key: str, stretch: Stretch) -> Found | None:

@@ -2,32 +2,33 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
 from threshgrid.tasks.data import design
+from threshgrid.tasks.data.categories import KnownLevels, read_categories
 from threshgrid.tasks.data.column import Column
 from threshgrid.tasks.data.columns import number_remedy, text_hashes
-from threshgrid.tasks.data.dataset import POSITION, UNDATED, Codes, Dataset, Flags, Floats
+from threshgrid.tasks.data.dataset import POSITION, RIVAL, UNDATED, Codes, Dataset, Flags, Floats
 from threshgrid.tasks.data.encode import NewRows, features_of, read_new_column
-from threshgrid.tasks.data.labels import UNLABELLED
+from threshgrid.tasks.data.labels import UNLABELLED, level_index
 from threshgrid.tasks.data.numbers import amount_column, read_numbers, refuse_huge
 from threshgrid.tasks.data.schema import Schema
 from threshgrid.tasks.data.settings import DataSettings
 from threshgrid.tasks.data.table import Table
-from threshgrid.tasks.intake.sample import Entity, position_keys, value_keys
-from threshgrid.tasks.screening.entities import MAX_SHARE
-from threshgrid.tasks.screening.findings import SplitChoice
+from threshgrid.tasks.intake.groups import Grouping
+from threshgrid.tasks.intake.sample import position_keys
 from threshgrid.tasks.words import setting
 
+OTHER = "(rare)"  # for the subgroups that the sample lacks
 LOTS = 4096
 LOTS_IN_TIME = 128  # for groups that are also split by time, as the sample must have each lot in each period
 
 
-class Clock(NamedTuple):
+class SampledTimes(NamedTuple):
     """The sample's distinct times, on which any row's time is placed."""
 
     column: str
@@ -37,13 +38,13 @@ class Clock(NamedTuple):
     arrivals: Codes | None
 
 
-class Rows(NamedTuple):
+class ReadRows(NamedTuple):
     """The rows of a piece that are used."""
 
-    kept: Flags  # of the piece's rows
+    table: Table
+    positions: Codes
     features: list[Floats]  # but for those of history
     arrays: dict[str, Any]
-    extras: pa.Table
     waiting: int  # rows that are left out, as their labels may be late
 
 
@@ -55,9 +56,10 @@ class RowReader:
     settings: DataSettings
     cost_columns: Sequence[str]
     daily_keys: Sequence[str]
-    context: Table  # the sample's cells in the columns whose meaning follows from all their values
-    clock: Clock | None
-    entities: Sequence[Entity] | None  # whose values together make a group; none of them: equal rows do
+    clock: SampledTimes | None
+    levels: dict[str, KnownLevels]  # of the subgroups, the test column and a flag in `baseline`
+    marked: dict[str, int]  # for the last two, the level that says yes
+    grouping: Grouping | None = None
     lots: Codes | None = None  # those that the sample has, once that is known
 
     @classmethod
@@ -65,28 +67,28 @@ class RowReader:
         cls,
         sample: Dataset,
         settings: DataSettings,
-        split: SplitChoice,
-        cost_columns: Sequence[str],
-        daily_keys: Sequence[str],
+        clock: str | None,
+        cost_columns: Sequence[str] = (),
+        daily_keys: Sequence[str] = (),
     ) -> Self:
-        source = sample.source
-        assert source is not None
-        table = source.keep(np.isin(np.arange(len(source)), sample.positions))
-        named = (settings.test_column, settings.baseline, *settings.report_by)
-        columns = {name: table.columns[name] for name in map(table.find, filter(None, named))}
-        context = replace(
-            table, columns=columns, exact={}, rows=table.rows[: len(table) * bool(columns)], appended=None
-        )
-        clock = (
-            _clock(sample, table, split.clock.column) if split.clock and sample.times is not None else None
-        )
-        names = split.entities[0].columns if split.entities else ()
-        entities = [
-            _entity(table, table.find(name), may_be_common=len(names) == 1 and not settings.group)
-            for name in names
+        """The reader of rows without groups. `clock` names the column that splits them in time, if any."""
+        table, levels, marked = used_cells(sample), {}, {}
+        words = [
+            name
+            for name in settings.report_by
+            if name not in sample.schema.ids and sample.extras[name].dtype.kind != "f"
         ]
-        groups = None if sample.groups is None else entities
-        return cls(sample.schema, settings, cost_columns, daily_keys, context, clock, groups)
+        is_flag = settings.baseline and sample.extras[RIVAL].dtype == bool
+        for name in filter(None, [*words, settings.test_column, settings.baseline if is_flag else None]):
+            keeps_na = name in words and bool((sample.extras[name].str.lower() == "na").any())
+            found = read_categories(table, table.find(name), keep_na=keeps_na)
+            levels[name] = KnownLevels(found.levels, found.aliases)
+            if name == settings.test_column:
+                marked[name] = level_index(table, table.find(name), found, settings.test_value, "test_value")
+            elif name == settings.baseline:
+                marked[name] = design.flag_level(found, sample.counts)
+        times = _clock(sample, table, clock) if clock and sample.times is not None else None
+        return cls(sample.schema, settings, cost_columns, daily_keys, times, levels, marked)
 
     def labels(self, table: Table) -> tuple[Floats, Flags]:
         """Each row's label, or NaN if the row is left out, and whether that is for being too new."""
@@ -100,30 +102,73 @@ class RowReader:
             table.refuse(name, np.isnan(labels) & ~is_new, UNLABELLED, remedy)
         return np.where(is_new, np.nan, labels), is_new
 
-    def read(self, table: Table, positions: Codes, is_test: Flags | bool) -> Rows:
+    def read(self, table: Table, positions: Codes, is_test: Flags | bool) -> ReadRows:
         """The rows of a table, given their positions in the whole and which are of `test_path`."""
         labels, is_new = self.labels(table)
         kept, settings = ~np.isnan(labels), self.settings
         table, positions = table.keep(kept), positions[kept]
         if not len(table):
-            return Rows(kept, [], {}, pa.table({}), int(is_new.sum()))
-        features = [
-            one
-            for column in self.schema.columns
-            for one in features_of(column, lambda own: self._values(table, own))
-        ]
+            return ReadRows(table, positions, [], {}, int(is_new.sum()))
+        read = partial(self._values, table)
+        features = [values for column in self.schema.columns for values in features_of(column, read)]
         arrays: dict[str, Any] = {"labels": labels[kept] == 1} | self._times(table)
         if settings.weight:
             arrays["weights"] = amount_column(table, settings.weight, "weight")
-        seen = self.context.append(table, ()) if self.context.columns else table
-        if settings.test_column:
-            arrays["is_test"] = np.asarray(design.read_test_rows(replace(seen, appended=None), settings))[
-                len(self.context) :
-            ]
+        if name := settings.test_column:
+            sides = self.levels[name].read(table, table.find(name))
+            design.refuse_sideless(table, table.find(name), np.isnan(sides))
+            arrays["is_test"] = sides == self.marked[name]
         elif settings.test_path:
             arrays["is_test"] = np.broadcast_to(is_test, kept.shape)[kept]
-        arrays |= self._lots(table, positions, features, arrays["labels"])
-        return Rows(kept, features, arrays, self._extras(table, seen, positions), int(is_new.sum()))
+        if settings.group:
+            name = table.find(settings.group)
+            design.refuse_ungrouped(table, name, np.asarray(table.text(name, keep_na=True).is_null()))
+        return ReadRows(table, positions, features, arrays, int(is_new.sum()))
+
+    def dealt(self, rows: ReadRows) -> dict[str, Codes]:
+        """The rows' lots, and their groups if they have any."""
+        found = {}
+        if self.grouping is None:  # the classes get lots of their own, so that folds are stratified
+            lots = position_keys(rows.positions).view(np.int64) % LOTS + LOTS * rows.arrays["labels"]
+        else:
+            found["groups"] = self.grouping.groups(rows.table, rows.positions, rows.features)
+            lots = found["groups"] % (LOTS_IN_TIME if self.clock else LOTS)
+        if self.lots is not None:  # a lot that the sample lacks joins the next one
+            lots = self.lots[self.lots.searchsorted(np.arange(2 * LOTS)).clip(max=len(self.lots) - 1)][lots]
+        return found | {"lots": lots}
+
+    def extras(self, rows: ReadRows) -> pa.Table:
+        """The rows' extras, with the ids in their file's own type."""
+        table, settings = rows.table, self.settings
+        ids = {
+            name: table.columns[table.find(name)]
+            for name in (*self.schema.ids, *filter(None, [settings.group]))
+        }
+        shown = [name for name, edges in settings.report_by.items() if edges or name not in self.schema.ids]
+        found: dict[str, Any] = {name: self._shown(table, name) for name in shown}
+        found |= {name: amount_column(table, name, "cost") for name in self.cost_columns}
+        if name := settings.baseline:
+            is_flag = name in self.marked
+            found[RIVAL] = (
+                self.levels[name].read(table, table.find(name)) == self.marked[name]
+                if is_flag
+                else self._shown(table, name)
+            )
+        new = NewRows(self.schema, table)
+        found |= {key: new.keys(key, np.zeros(len(table), dtype=bool)) for key in self.daily_keys}
+        if settings.skip_unlabelled or settings.delay.amount:
+            found[POSITION] = rows.positions
+        return pa.table(ids | found, metadata={name: "" for name in ids if name not in found})
+
+    def _shown(self, table: Table, name: str) -> Any:
+        """A column of numbers, or of levels as the sample spells them."""
+        if (known := self.levels.get(name)) is None:
+            return read_numbers(table, table.find(name), "Correct the cell, or set {missing}.").values
+        codes = known.read(table, table.find(name))
+        places = pa.array(
+            np.nan_to_num(codes).astype(np.int32) % (len(known.levels) + 1), mask=np.isnan(codes)
+        )
+        return pa.array([*known.levels, OTHER]).take(places)
 
     def _values(self, table: Table, column: Column) -> list[Floats]:
         name = column.name
@@ -157,58 +202,21 @@ class RowReader:
             found["arrivals"] = clock.arrivals[order[known[order].searchsorted(own).clip(max=len(order) - 1)]]
         return found
 
-    def _lots(
-        self, table: Table, positions: Codes, features: list[Floats], labels: Flags
-    ) -> dict[str, Codes]:
-        found = {}
-        if self.entities is None:  # the classes get lots of their own, so that folds are stratified
-            lots = position_keys(positions).view(np.int64) % LOTS + LOTS * labels
-        else:
-            if self.settings.group:
-                design.refuse_ungrouped(
-                    table, name := table.find(self.settings.group), np.isnan(value_keys(table, name))
-                )
-            own = [one.keys(table, positions).astype(np.float64) for one in self.entities]
-            found["groups"] = (design.row_hashes(own or features) >> np.uint64(33)).view(np.int64)
-            lots = found["groups"] % (LOTS_IN_TIME if self.clock else LOTS)
-        if self.lots is not None:  # a lot that the sample lacks joins the next one
-            lots = self.lots[self.lots.searchsorted(np.arange(2 * LOTS)).clip(max=len(self.lots) - 1)][lots]
-        return found | {"lots": lots}
 
-    def _extras(self, table: Table, seen: Table, positions: Codes) -> pa.Table:
-        settings = self.settings
-        written = [*self.schema.ids, *filter(None, [settings.group])]
-        extras = {name: table.columns[table.find(name)] for name in written}
-        shown = design.read_extras(seen, settings.model_copy(update={"group": None}), (), ())[
-            len(self.context) :
-        ]
-        found: dict[Any, Any] = {
-            name: values
-            for name, values in shown.items()
-            if name not in self.schema.ids or settings.report_by.get(str(name))
-        }
-        found |= {name: amount_column(table, name, "cost") for name in self.cost_columns}
-        found |= {
-            key: NewRows(self.schema, table).keys(key, np.zeros(len(table), dtype=bool))
-            for key in self.daily_keys
-        }
-        if settings.skip_unlabelled or settings.delay.amount:
-            found[POSITION] = positions
-        columns = extras | {name: pa.array(pd.Series(values)) for name, values in found.items()}
-        return pa.table(columns, metadata={name: "" for name in extras if name not in found})
+def used_cells(sample: Dataset) -> Table:
+    """The cells of the rows that the sample has kept."""
+    assert sample.source is not None
+    return sample.source.keep(np.isin(np.arange(len(sample.source)), sample.positions))
 
 
-def _clock(sample: Dataset, table: Table, column: str) -> Clock:
+def _clock(sample: Dataset, table: Table, column: str) -> SampledTimes:
     assert sample.times is not None
     firsts = np.unique(sample.times, return_index=True)[1][int(sample.times.min() == UNDATED) :]
     arrivals = None if sample.arrivals is None else sample.arrivals[firsts]
     if sample.schema.timeline:
-        return Clock(
+        return SampledTimes(
             column, None, NewRows(sample.schema, table).times()[firsts], sample.times[firsts], arrivals
         )
-    return Clock(column, table.text(table.find(column)).take(firsts), None, sample.times[firsts], arrivals)
-
-
-def _entity(table: Table, name: str, *, may_be_common: bool) -> Entity:
-    keys, sizes = np.unique(value_keys(table, name), return_counts=True)
-    return Entity(name, keys[may_be_common & (sizes > MAX_SHARE * len(table))])
+    return SampledTimes(
+        column, table.text(table.find(column)).take(firsts), None, sample.times[firsts], arrivals
+    )

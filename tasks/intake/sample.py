@@ -12,12 +12,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from threshgrid.tasks.data import limits, names
 from threshgrid.tasks.data.categories import fold, read_categories
-from threshgrid.tasks.data.columns import guess_kind
+from threshgrid.tasks.data.columns import ID, guess_kind, read_column
 from threshgrid.tasks.data.dataset import Codes, Floats
+from threshgrid.tasks.data.design import row_hashes
 from threshgrid.tasks.data.encode import row_keys
 from threshgrid.tasks.data.settings import DataSettings
 from threshgrid.tasks.data.table import Table
@@ -30,32 +32,50 @@ RARE_SHARE = 1 / 3  # of the sample, for the entities that have positives
 HEAD_ROWS = 50_000
 MIN_ENTITIES = 1 / 200  # for each row of the sample; with fewer, it would miss what they do not have
 MAX_ENTITY_SHARE = 0.02  # of the first rows. A value with more, such as "guest", is not one entity
-MAX_CLASSES = 8  # of the label's values in one piece. More make it no label, or one of many negatives
+MAX_CLASSES = 50  # of the label's values in one piece. More make it no label
+MAX_EXCESS = 3  # times the room, which whole entities may take
+PROBED_IDS = 1_000
+ROWS_PER_SCARCE_ENTITY = 2_000
+MIN_SCARCE_ENTITIES = 20
 
 Keys = NDArray[np.uint64]
 MAX_KEY = 2**53
 
 
-class Sample(NamedTuple):
+class TableSample(NamedTuple):
     table: Table
     positions: Codes  # of its rows in the whole table
     counts: Floats  # how many rows each stands for
 
 
-class Entity(NamedTuple):
+class EntityKeys(NamedTuple):
     """What rows are kept together by."""
 
-    column: str | None = None  # None: each row stands alone
-    commonplace: Any = ()  # the keys of values that name no entity
+    columns: Sequence[str] = ()  # whose values together make an entity. With none, each row stands alone
+    commonplace: Any = ()  # the first column's keys that name no entity, as a gap in it does not
 
     def keys(self, table: Table, positions: Codes) -> Keys:
         """A hash for each row, below `MAX_KEY`. It is the same for the rows of one entity."""
-        if self.column is None:
+        if not self.columns:
             return position_keys(positions)
-        keys = value_keys(table, self.column)
-        alone = np.isnan(keys) | np.isin(keys, self.commonplace)
+        first, *others = (value_keys(table, name) for name in self.columns)
+        keys = (
+            row_hashes([first, *others]) >> np.uint64(11)
+            if others
+            else np.nan_to_num(first).astype(np.uint64)
+        )
+        alone = np.isnan(first) | np.isin(first, self.commonplace)
         keys[alone] = position_keys(positions[alone])
-        return keys.astype(np.uint64)
+        return keys
+
+
+class Survey(NamedTuple):
+    """The rows of one label value on one side of a fixed split, in one piece."""
+
+    label: str
+    side: str
+    rows: int
+    lowest: Keys  # of their entities
 
 
 def position_keys(positions: Codes) -> Keys:
@@ -63,99 +83,146 @@ def position_keys(positions: Codes) -> Keys:
 
 
 def value_keys(table: Table, name: str) -> Floats:
-    """A hash of each cell, whatever type its file gave it, or NaN for a gap."""
+    """A hash of each cell, whatever its type, letter case or spacing, or NaN for a gap."""
     few, places = table.distinct(name)
-    return row_keys(few.text(name, keep_na=True)).take(places)
+    text = pc.utf8_trim(pc.utf8_normalize(few.text(name, keep_na=True), "NFKD"), "'")
+    return row_keys(pc.replace_substring_regex(text, r"[\s\pZ]+", " ")).take(places)
 
 
-def draw_sample(pieces: Sequence[Piece], settings: DataSettings, run: Map) -> Sample:
+def draw_sample(pieces: Sequence[Piece], settings: DataSettings, run: Map) -> TableSample:
     head = pieces[0].load()
     head = head.keep(np.arange(len(head)) < HEAD_ROWS)
     room = min(SAMPLE_ROWS, max(SAMPLE_CELLS // len(head.columns), SAMPLE_ROWS // 10), limits.LARGE_ROWS // 2)
-    label, entity = head.find(settings.label, "label"), _likely_entity(head, settings)
-    positions, keys, counts = _chosen(pieces, label, entity, room, run)
-    if entity.column and len(np.unique(keys)) < MIN_ENTITIES * room:
-        positions, _, counts = _chosen(pieces, label, Entity(), room, run)
+    entity = _likely_entity(head, pieces, run)
+    positions, keys, counts = _chosen(pieces, entity, room, run)
+    if entity.columns and (len(np.unique(keys)) < MIN_ENTITIES * room or len(keys) > MAX_EXCESS * room):
+        positions, _, counts = _chosen(pieces, EntityKeys(), room, run)
 
     shares = np.split(positions, positions.searchsorted([piece.start for piece in pieces[1:]]))
-    tables = run(_taken, list(zip(pieces, shares, strict=True)))
-    sides = [
-        [one for one, piece in zip(tables, pieces, strict=True) if piece.is_test == side]
-        for side in (False, True)
-    ]
-    joined = [
-        replace(reduce(lambda first, second: first.append(second, ()), side), appended=None)
-        for side in sides
-        if side
-    ]
-    table = joined[0].append(joined[1], ()) if len(joined) > 1 else joined[0]
-    return Sample(replace(table, notes=tuple(dict.fromkeys(table.notes))), positions, counts)
+    tables = list(zip(run(_taken, list(zip(pieces, shares, strict=True))), pieces, strict=True))
+    sides = ([table for table, piece in tables if piece.is_test == side] for side in (False, True))
+    own, *tested = (replace(reduce(_joined, side), appended=None) for side in sides if side)
+    table = reduce(_joined, tested, own)
+    return TableSample(replace(table, notes=tuple(dict.fromkeys(table.notes))), positions, counts)
 
 
-def _likely_entity(head: Table, settings: DataSettings) -> Entity:
+def _joined(first: Table, second: Table) -> Table:
+    return first.append(second, ())
+
+
+def _likely_entity(head: Table, pieces: Sequence[Piece], run: Map) -> EntityKeys:
     """The stated group, or else the column that looks most like ids that repeat."""
-    best, chosen = (False, False, 0), Entity()
+    settings = pieces[0].settings
+    ranks, found = {}, {}
     for name in [head.find(settings.group, "group")] if settings.group else head.columns:
         is_person = (
-            bool(settings.group) or names.names_an_entity(name) or name in map(head.match, settings.entities)
+            settings.group or names.names_an_entity(name) or name in map(head.match, settings.entities)
         )
         is_id = is_person or names.names_a_serial(name) or name in map(head.match, settings.ids)
         with suppress(InputError):  # lists and the like
-            if is_id or guess_kind(head, name) == "categorical":
-                keys, sizes = np.unique(value_keys(head, name), return_counts=True)
-                is_common = sizes > MAX_ENTITY_SHARE * len(head)
-                repeats = settings.group or len(keys) < 0.999 * len(head)
-                if repeats and (is_id or not is_common.any()) and (is_person, is_id, len(keys)) > best:
-                    best, chosen = (is_person, is_id, len(keys)), Entity(name, keys[is_common])
-    return chosen
+            keys, sizes = np.unique(value_keys(head, name), return_counts=True)
+            is_common = sizes > MAX_ENTITY_SHARE * len(head)
+            if is_id or (not is_common.any() and _may_be_ids(head, name)):
+                ranks[name], found[name] = (
+                    (bool(is_person), bool(is_id), len(keys)),
+                    EntityKeys([name], keys[is_common]),
+                )
+    # A panel may have one row for each entity, and only then a second.
+    if single := [
+        name for name, (*_, count) in ranks.items() if count > 0.999 * len(head) and not settings.group
+    ]:
+        firsts = {name: head.written(name)[:PROBED_IDS].drop_null().unique() for name in single}
+        for name, rows in zip(
+            single, np.sum(run(partial(_occurrences, firsts), pieces), axis=0), strict=True
+        ):
+            if rows <= 1.05 * len(firsts[name]):
+                del ranks[name]
+    return found[max(ranks, key=ranks.__getitem__)] if ranks else EntityKeys()
 
 
-def _chosen(
-    pieces: Sequence[Piece], label: str, entity: Entity, room: int, run: Map
-) -> tuple[Codes, Keys, Floats]:
-    """The positions of about `room` rows, their keys, and how many rows each stands for."""
+def _may_be_ids(head: Table, name: str) -> bool:
+    return guess_kind(head, name) == "categorical" or read_column(head, name, None, wanted=False) == ID
+
+
+def _occurrences(values: dict[str, Any], piece: Piece) -> list[int]:
+    table = piece.load()
+    return [pc.sum(pc.is_in(table.written(name), own)).as_py() for name, own in values.items()]
+
+
+def _chosen(pieces: Sequence[Piece], entity: EntityKeys, room: int, run: Map) -> tuple[Codes, Keys, Floats]:
+    """The positions of about `room` rows, their keys, and how many rows each stands for.
+
+    An entity is taken if its key lies below a limit, which is higher for those that are scarce.
+    """
     rows, rare_room = sum(piece.size for piece in pieces), int(RARE_SHARE * room)
-    surveys = run(partial(_survey, label, entity, rare_room), pieces)
-    sizes: Counter[str] = sum((Counter(found) for found, _ in surveys), Counter())
-    usual = max(sizes, key=lambda value: sizes[value], default="")
-    found = (keys for _, by_value in surveys for value, keys in by_value.items() if value != usual)
-    rare = np.unique(np.concatenate([np.empty(0, np.uint64), *found]))[: rare_room + 1]
+    surveys = [one for found in run(partial(_survey, entity, rare_room), pieces) for one in found]
+    sizes = sum((Counter({one.label: one.rows}) for one in surveys), Counter[str]())
+    usual = {max(sizes, key=sizes.__getitem__, default=""), *map(fold, pieces[0].settings.negative)}
+    rare = _lowest([one.lowest for one in surveys if one.label not in usual], rare_room + 1)
+    # Each label value needs some entities on each side, however few it has.
+    least = room // ROWS_PER_SCARCE_ENTITY + MIN_SCARCE_ENTITIES
+    cells = list(dict.fromkeys(one[:2] for one in surveys))[: 2 * MAX_CLASSES]
+    scarce = [_lowest([one.lowest for one in surveys if one[:2] == cell], least + 1) for cell in cells]
 
     fair = int(MAX_KEY * min(room / rows, 1))
-    positions, keys = map(
-        np.concatenate, zip(*run(partial(_candidates, entity, rare, fair, rare_room), pieces), strict=True)
-    )
-    is_rare = np.isin(keys, rare)
-    rare_keys = np.sort(keys[is_rare])
-    # Where positives are common, a fair sample has enough of them.
-    limit = max(int(rare_keys[rare_room]), fair) if len(rare_keys) > rare_room else MAX_KEY
-    limits_by_row = np.where(is_rare, limit, fair)
-    kept = keys < limits_by_row
-    counts = MAX_KEY / limits_by_row[kept]
+    found = run(partial(_candidates, entity, rare, _lowest(scarce, None), fair, rare_room), pieces)
+    positions, keys = map(np.concatenate, zip(*found, strict=True))
+    bounds = np.full(len(keys), fair, np.uint64)
+    for wanted, ordered, most in (
+        (rare, np.sort(keys[np.isin(keys, rare)]), rare_room),
+        *((one, one, least) for one in scarce),
+    ):
+        is_wanted = np.isin(keys, wanted)
+        bounds[is_wanted] = np.maximum(bounds[is_wanted], ordered[most] if len(ordered) > most else MAX_KEY)
+    counts = MAX_KEY / bounds[kept := keys < bounds]
     return positions[kept], keys[kept], counts * rows / counts.sum()
 
 
-def _survey(label: str, entity: Entity, most: int, piece: Piece) -> tuple[dict[str, int], dict[str, Keys]]:
-    """By the label's value: its rows, and the lowest keys of their entities."""
-    table = piece.load()
-    few, places = table.distinct(label)
-    classes, keys = read_categories(few, label), entity.keys(table, piece.positions)
-    codes = classes.codes[places]
-    sizes = np.bincount(codes + 1, minlength=len(classes.levels) + 1)[1:]
-    present = [code for code in np.argsort(-sizes, kind="stable")[:MAX_CLASSES] if sizes[code]]
-    lowest = {
-        fold(classes.levels[code]): np.sort(pd.unique(keys[codes == code]))[: most + 1] for code in present
-    }
-    return {fold(classes.levels[code]): int(sizes[code]) for code in present}, lowest
+def _lowest(keys: Sequence[Keys], count: int | None) -> Keys:
+    return np.unique(np.concatenate([np.empty(0, np.uint64), *keys]))[:count]
 
 
-def _candidates(entity: Entity, rare: Keys, fair: int, most: int, piece: Piece) -> tuple[Codes, Keys]:
-    """The rows that a fair sample takes, and the first by key of those whose entity has a positive."""
+def _survey(entity: EntityKeys, most: int, piece: Piece) -> list[Survey]:
+    table, settings = piece.load(), piece.settings
+    labels, cells = _levels_of(table, table.find(settings.label, "label"))
+    sides, places = (
+        _levels_of(table, table.find(settings.test_column))
+        if settings.test_column
+        else ([str(piece.is_test)], 0)
+    )
+    cells, keys = (
+        np.where(cells < 0, -1, cells * len(sides) + np.maximum(places, 0)),
+        entity.keys(table, piece.positions),
+    )
+    commonest = pd.Series(cells[cells >= 0]).value_counts().head(MAX_CLASSES)
+    return [
+        Survey(
+            labels[code // len(sides)],
+            sides[code % len(sides)],
+            size,
+            np.sort(pd.unique(keys[cells == code]))[: most + 1],
+        )
+        for code, size in zip(commonest.index.tolist(), commonest.tolist(), strict=True)
+    ]
+
+
+def _levels_of(table: Table, name: str) -> tuple[list[str], Codes]:
+    """A column's folded values, of which there is at least one, and each row's, or -1 for a gap."""
+    few, places = table.distinct(name)
+    found = read_categories(few, name)
+    return list(map(fold, found.levels)) or [""], found.codes.take(places)
+
+
+def _candidates(
+    entity: EntityKeys, rare: Keys, scarce: Keys, fair: int, most: int, piece: Piece
+) -> tuple[Codes, Keys]:
+    """The rows that a fair sample takes, and the first by key of the rare and of the scarce entities."""
     keys = entity.keys(piece.load(), piece.positions)
-    is_rare = pd.Index(keys).isin(rare)
-    if is_rare.sum() > most:
-        is_rare &= keys <= np.partition(keys[is_rare], most)[most]
-    wanted = is_rare | (keys < fair)
+    wanted = keys < fair
+    for is_own in map(pd.Index(keys).isin, (rare, scarce)):
+        wanted |= is_own & (
+            keys <= (np.partition(keys[is_own], most)[most] if is_own.sum() > most else MAX_KEY)
+        )
     return piece.positions[wanted], keys[wanted]
 
 

@@ -10,10 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from threshgrid.tasks.data import limits
 from threshgrid.tasks.data.categories import fold, known_levels, read_categories
 from threshgrid.tasks.data.column import Column
 from threshgrid.tasks.data.dataset import Dataset
-from threshgrid.tasks.data.design import renumber
+from threshgrid.tasks.data.design import refuse_divided_groups, renumber
 from threshgrid.tasks.data.encode import places_of
 from threshgrid.tasks.data.faults import COLUMN_KEYS
 from threshgrid.tasks.data.labels import share_of_rows
@@ -24,18 +25,18 @@ from threshgrid.tasks.data.schema import Schema
 from threshgrid.tasks.data.settings import DataSettings
 from threshgrid.tasks.digest import digest
 from threshgrid.tasks.errors import InputError
+from threshgrid.tasks.intake.groups import Grouping, Links, count_copies, count_divided
 from threshgrid.tasks.intake.log import StoredLog, features_at
 from threshgrid.tasks.intake.pieces import Map, Origin, Piece, in_turn, remembered
-from threshgrid.tasks.intake.rows import RowReader
-from threshgrid.tasks.intake.sample import Sample, draw_sample
-from threshgrid.tasks.screening.findings import Clock, Findings, SplitChoice
+from threshgrid.tasks.intake.rows import RowReader, used_cells
+from threshgrid.tasks.intake.sample import TableSample, draw_sample
+from threshgrid.tasks.screening.findings import Findings
 from threshgrid.tasks.screening.history import FileLog, Log
 from threshgrid.tasks.screening.screen import screen
 from threshgrid.tasks.screening.timing import with_daily_keys
 from threshgrid.tasks.store.arrays import part_files, write_part
 from threshgrid.tasks.store.manifest import StoredPart
 
-MAX_LEVELS = 500_000  # a column with more holds ids
 BYTES_PER_CELL = 3  # about, in a stored part
 
 
@@ -102,7 +103,7 @@ class Intake:
             raise InputError(
                 f"{error}\nThis goes by {seen:,} rows from all over the table. `run` reads them all."
             ) from None
-        dataset, _ = self._dealt(dataset, sample, findings.split)
+        dataset, findings, _ = self._dealt(dataset, findings, sample, pieces, in_turn)
         rows, positives = dataset.tally(np.ones_like(dataset.labels)), dataset.tally(dataset.labels)
         return Taken(replace(dataset, schema=_counted(dataset, rows, positives)), findings, rows, positives)
 
@@ -113,14 +114,13 @@ class Intake:
 
         def log_of(dataset: Dataset) -> Log:
             timeline = dataset.schema.timeline
-            clock = Clock(column=timeline.column.name, evidence="stated") if timeline else None
-            reader = RowReader.of(dataset, self.settings, SplitChoice(clock=clock), (), ())
+            reader = RowReader.of(dataset, self.settings, timeline.column.name if timeline else None)
             logs.append(StoredLog(pieces, reader, sample.positions[dataset.positions], scratch, run))
             return logs[0]
 
         dataset, findings = self._screened(sample, log_of)
         dataset = _with_all_levels(dataset, run(partial(_levels, dataset.schema), pieces))
-        dataset, reader = self._dealt(dataset, sample, findings.split)
+        dataset, findings, reader = self._dealt(dataset, findings, sample, pieces, run)
         history = logs[0].compute(dataset.schema.history) if dataset.schema.history else []
         how = digest(
             dataset.schema.model_dump(), self.settings.on_reading(), self.cost_columns, self.daily_keys
@@ -128,9 +128,12 @@ class Intake:
         stored = [Stored(*one) for one in run(partial(_store_once, reader, history, scratch, how), pieces)]
         return _taken(dataset, findings, stored, scratch)._replace(file_sha256=file_sha256)
 
-    def _screened(self, sample: Sample, log_of: Callable[[Dataset], Log]) -> tuple[Dataset, Findings]:
+    def _screened(self, sample: TableSample, log_of: Callable[[Dataset], Log]) -> tuple[Dataset, Findings]:
         dataset = prepare(
-            self.settings, cost_columns=self.cost_columns, frame=self.is_frame or None, source=sample.table
+            self.settings,
+            cost_columns=self.cost_columns,
+            frame=self.is_frame or None,
+            source=replace(sample.table, stands_for=round(sample.counts.sum())),
         )
         dataset = replace(dataset, counts=sample.counts[dataset.positions])
         dataset, findings = screen(dataset, self.settings, self.folds, log_of)
@@ -139,25 +142,47 @@ class Intake:
                 f"{sample.table.source} is too large for its copies to be left out here. Remove the repeated "
                 "rows from it, or keep them all with --copies real."
             )
-        # Rows that several entities link could be known only with the whole table in memory.
-        split = findings.split.model_copy(update={"entities": findings.split.entities[:1]})
-        return with_daily_keys(dataset, self.daily_keys, self.settings), findings.model_copy(
-            update={"split": split}
+        return with_daily_keys(dataset, self.daily_keys, self.settings), findings
+
+    def _dealt(
+        self, dataset: Dataset, findings: Findings, sample: TableSample, pieces: Sequence[Piece], run: Map
+    ) -> tuple[Dataset, Findings, RowReader]:
+        """The sample with the groups and lots that it has among all rows, and the reader of those."""
+        split, settings = findings.split, self.settings
+        clock = split.clock.column if split.clock else None
+        reader = RowReader.of(dataset, settings, clock, self.cost_columns, self.daily_keys)
+        is_test = False if dataset.is_test is None else dataset.is_test
+        rows = reader.read(used_cells(dataset), sample.positions[dataset.positions], is_test)
+        if dataset.groups is not None:
+            reader = replace(
+                reader, grouping=(grouping := Grouping.of(dataset, rows.table, split, rows.features))
+            )
+            if grouping.needs_links(dataset):
+                links = list(filter(None, run(partial(_links, reader), pieces)))
+                refuse_divided_groups(rows.table.source, count_divided(links) if settings.group else 0)
+                # Across a fixed split, the stated sides stay as they are.
+                reader = replace(
+                    reader, grouping=grouping.joined(links) if dataset.is_test is None else grouping
+                )
+                split = split.model_copy(update={"copies": count_copies(links) if split.copies else 0})
+
+        features, dealt = dataset.features.copy("F"), reader.dealt(rows)
+        features[:, : len(rows.features)] = np.transpose(rows.features)
+        groups = renumber(dealt["groups"]) if "groups" in dealt else None
+        extras = with_ids_as_text(reader.extras(rows)).to_pandas()
+        dataset = replace(dataset, features=features, groups=groups, lots=dealt["lots"], extras=extras)
+        return (
+            dataset,
+            findings.model_copy(update={"split": split}),
+            replace(reader, lots=np.unique(dealt["lots"])),
         )
 
-    def _dealt(self, dataset: Dataset, sample: Sample, split: SplitChoice) -> tuple[Dataset, RowReader]:
-        """The sample as it is read with all other rows, and so with their lots; and what reads those."""
-        reader = RowReader.of(dataset, self.settings, split, self.cost_columns, self.daily_keys)
-        table = sample.table.keep(np.isin(np.arange(len(sample.table)), dataset.positions))
-        rows = reader.read(
-            table, sample.positions[dataset.positions], False if dataset.is_test is None else dataset.is_test
-        )
-        features = dataset.features.copy("F")
-        features[:, : len(rows.features)] = np.transpose(rows.features)
-        groups = renumber(rows.arrays["groups"]) if "groups" in rows.arrays else None
-        extras = with_ids_as_text(rows.extras).to_pandas()
-        dealt = replace(dataset, features=features, groups=groups, lots=rows.arrays["lots"], extras=extras)
-        return dealt, replace(reader, lots=np.unique(rows.arrays["lots"]))
+
+def _links(reader: RowReader, piece: Piece) -> Links | None:
+    rows = reader.read(piece.load(), piece.positions, piece.is_test)
+    if not (rows.arrays and reader.grouping):
+        return None
+    return reader.grouping.links(rows.table, rows.positions, rows.features, rows.arrays.get("is_test"))
 
 
 def _levels(schema: Schema, piece: Piece) -> dict[str, Collection[str] | None]:
@@ -166,7 +191,7 @@ def _levels(schema: Schema, piece: Piece) -> dict[str, Collection[str] | None]:
     for column in (one for one in schema.columns if one.levels):
         few, places = table.distinct(column.name)
         is_used = np.bincount(places, minlength=len(few)) > 0
-        if is_used.sum() > MAX_LEVELS:
+        if is_used.sum() > limits.MAX_LEVELS:
             found[column.name] = None
             continue
         is_known = np.asarray(pc.is_in(few.written(column.name), pa.array(column.levels)))
@@ -188,7 +213,7 @@ def _with_all_levels(dataset: Dataset, by_piece: Sequence[dict[str, Collection[s
     for column in (one for one in dataset.schema.columns if one.levels):
         found = [one[column.name] for one in by_piece]
         spellings = {level for levels in found for level in levels or ()}
-        if None not in found and len(spellings) + len(column.levels or ()) <= MAX_LEVELS:
+        if None not in found and len(spellings) + len(column.levels or ()) <= limits.MAX_LEVELS:
             levels = {
                 fold(level): level for level in (*sorted(spellings, reverse=True), *(column.levels or ()))
             }
@@ -205,10 +230,8 @@ def _store_once(reader: RowReader, history: Sequence[Path], scratch: Path, how: 
             return Stored(None, waiting=rows.waiting)
         features = rows.features
         if reader.schema.history:
-            features += list(
-                features_at(reader.schema.history, history, piece.positions[rows.kept]).T.astype(np.float64)
-            )
-        part = write_part(scratch, as_stored(features, rows.arrays), rows.extras)
+            features += list(features_at(reader.schema.history, history, rows.positions).T.astype(np.float64))
+        part = write_part(scratch, as_stored(features, rows.arrays | reader.dealt(rows)), reader.extras(rows))
         undated = int(np.sum(rows.arrays.get("times", 0) < 0))
         gaps = [int(np.count_nonzero(np.isnan(values))) for values in features]
         return Stored(part.model_dump(), int(rows.arrays["labels"].sum()), rows.waiting, undated, gaps)

@@ -4,8 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+import numpy as np
+
 from threshgrid.tasks.fitting.forms import width_of
 from threshgrid.tasks.fitting.large import ENCODER_ROWS, trains_from_disk
+from threshgrid.tasks.fitting.learners import learner_as_named
 from threshgrid.tasks.fitting.recipe import Component
 from threshgrid.tasks.store.ledger import Timing
 from threshgrid.tasks.store.manifest import Arm, Manifest
@@ -87,8 +90,9 @@ class CostModel:
             scores, rows = scores + rows * BYTES_PER_ROW_ON_DISK, ENCODER_ROWS
         elif (sampler := arm.recipe.sampler) and sampler.name != "undersample":
             rows = max(rows, record.rows)  # the sampler starts from them all
-        cells = rows * (self.width(arm) + len(record.columns.features))
-        return BYTES_PER_WORKER + cells * BYTES_PER_FITTED_CELL + scores
+        encoded = 2 * np.dtype(learner_as_named(arm.recipe.learner).dtype).itemsize + 2  # twice, and binned
+        fit = rows * (self.width(arm) * encoded + len(record.columns.features) * BYTES_PER_FITTED_CELL)
+        return BYTES_PER_WORKER + max(fit, scores)
 
     def judging_bytes(self, dataset: str) -> float:
         """The memory that the judge needs for a large table, and 0 for any other."""

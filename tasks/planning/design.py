@@ -9,6 +9,7 @@ import numpy as np
 
 from threshgrid import threshold
 from threshgrid.tasks.data.dataset import UNDATED, Dataset
+from threshgrid.tasks.data.design import refuse_divided_groups
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.fitting.periods import period_starts
 from threshgrid.tasks.fitting.recipe import Splits
@@ -91,11 +92,7 @@ def _checked_design(
         for fold in range(folds):
             outer = splitter.outer(draw, fold)
             _refuse_thin_parts(study, name, splitter, outer, draw, fold)
-            is_positive = dataset.labels[outer.train]
-            in_table = ClassCounts(
-                dataset.tally(outer.train[is_positive]), dataset.tally(outer.train[~is_positive])
-            )
-            counts.append(_count(dataset, outer.train) if dataset.counts is None else in_table)
+            counts.append(_in_table(dataset, outer.train))
     return Design(splits=splits, draws=draws, tested=tested_rows(dataset, splits)), counts
 
 
@@ -110,14 +107,8 @@ def _kind(dataset: Dataset) -> Literal["stratified", "grouped", "time", "fixed"]
 def _refuse_leaky_fixed_split(name: str, dataset: Dataset) -> None:
     if (tested := dataset.is_test) is None or tested.all() or not tested.any():
         return
-    if (
-        dataset.groups is not None
-        and (both := np.intersect1d(dataset.groups[tested], dataset.groups[~tested])).size
-    ):
-        raise InputError(
-            f"{name}: The fixed split has rows of {amount(both.size, 'group')} on both sides. "
-            "Move each group to one side, or leave out `group`."
-        )
+    if dataset.groups is not None and dataset.lots is None:  # intake has checked all rows of a large table
+        refuse_divided_groups(name, np.intersect1d(dataset.groups[tested], dataset.groups[~tested]).size)
     if dataset.times is not None and dataset.times[~tested].max() > dataset.times[tested].min(
         where=dataset.times[tested] != UNDATED, initial=dataset.times.max()
     ):
@@ -160,7 +151,7 @@ def _refuse_thin_parts(
         counts = _count(dataset, rows)
         if min(counts) < least:
             lacking = "positive" if counts.positives < least else "negative"
-            whole = _count(dataset, slice(None))
+            whole = _in_table(dataset, np.arange(len(dataset.labels)))
             remedy = f"{REMEDIES[splitter.splits.kind]} {other_remedy}".strip()
             raise InputError(
                 f"{name}: There are too few {lacking} rows to split the data into "
@@ -201,3 +192,10 @@ def _count(dataset: Dataset, rows: Rows | slice) -> ClassCounts:
         labels = labels[dataset.weights[rows] > 0]
     positives = int(labels.sum())
     return ClassCounts(positives, len(labels) - positives)
+
+
+def _in_table(dataset: Dataset, rows: Rows) -> ClassCounts:
+    """The same or, for rows of a sample, how many of the table's they stand for."""
+    if dataset.counts is None:
+        return _count(dataset, rows)
+    return ClassCounts(*(dataset.tally(rows[dataset.labels[rows] == side]) for side in (True, False)))

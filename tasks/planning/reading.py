@@ -134,9 +134,8 @@ def _from_source(
                 return record, folder.load_dataset(record)
 
     folds, before = settings.folds or study.folds, earlier.data.get(name) if earlier else None
-    stays_whole = (
-        before and not before.is_large and before.rows > limits.LARGE_ROWS
-    )  # as an older release had it
+    # An older release may have begun the folder on the whole of it.
+    stays_whole = before and not before.is_large and before.rows > limits.LARGE_ROWS
     origin: Origin | None = FileOrigin.of(settings) if path and path.exists() and not stays_whole else None
     if origin is None:
         file_sha256 = file_sha256 or (fingerprint(path) if path else None)
@@ -145,7 +144,7 @@ def _from_source(
     begun = None
     if origin:
         intake = Intake(origin, folds, study.cost_columns, study.daily_keys, is_frame=frame is not None)
-        taken = _taken_in(intake, folder, workers)
+        taken = _taken_in(name, intake, folder, workers)
         file_sha256 = file_sha256 or taken.file_sha256
     else:
         read = partial(prepare, cost_columns=study.cost_columns, frame=frame)
@@ -162,14 +161,6 @@ def _from_source(
     taken = taken._replace(dataset=(dataset := replace(taken.dataset, source=None, aside={}, time=None)))
     pa.default_memory_pool().release_unused()  # the caller lives as long as the study
     identity = identify(dataset, taken.parts)
-    if (
-        origin
-        and not workers
-        and before
-        and before.file_sha256 == file_sha256
-        and before.identity.features == identity.features
-    ):
-        identity = before.identity  # an estimate cannot tell that the same rows would come out
     version = begun.recipe_version if begun else _recipe_version(earlier, identity)
     refuse_no_features(path.name if path else "The DataFrame", dataset.schema)
     record = DataRecord(
@@ -186,10 +177,22 @@ def _from_source(
         is_large=origin is not None,
         parts=taken.parts,
     )
+    is_same_file = before and before.file_sha256 == file_sha256 and folder.has_dataset(before)
+    if before and is_same_file and record.is_large and not record.parts and _is_split_alike(before, record):
+        # An estimate cannot tell that the same rows would come out, so that the folder's units serve.
+        return before.model_copy(update={"extras": record.extras}), folder.load_dataset(before)
     return record, dataset
 
 
-def _taken_in(intake: Intake, folder: RunFolder, workers: OpenWorkers | None) -> Taken:
+def _is_split_alike(*records: DataRecord) -> bool:
+    def how(record: DataRecord) -> object:
+        split = record.findings.split
+        return record.identity.features, split.clock and split.clock.column, split.entities, split.fixed
+
+    return len(set(map(how, records))) == 1
+
+
+def _taken_in(name: str, intake: Intake, folder: RunFolder, workers: OpenWorkers | None) -> Taken:
     intake.refuse_unknown_columns()
     needed = intake.scratch_bytes() - folder.intake_bytes()
     if needed > (free := folder.free_bytes()):
@@ -200,7 +203,7 @@ def _taken_in(intake: Intake, folder: RunFolder, workers: OpenWorkers | None) ->
     if workers is None:
         return intake.estimate()
     with workers() as run:
-        scratch = folder.intake_folder(intake.origin.key)
+        scratch = folder.intake_folder(digest(name, intake.origin.key))
         try:
             return intake.run(scratch, run)
         except InputError as error:

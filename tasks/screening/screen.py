@@ -122,8 +122,8 @@ def choose_split(dataset: Dataset, settings: DataSettings, folds: int) -> tuple[
 
 def advice(dataset: Dataset) -> tuple[str, ...]:
     """The doubts about this data set that no default can settle, each in whole sentences."""
-    tested = dataset.labels if dataset.is_test is None else dataset.labels[dataset.is_test]
-    if 0 < (positives := int(tested.sum())) < FEW_POSITIVES:
+    tested = dataset.labels if dataset.is_test is None else dataset.labels & dataset.is_test
+    if 0 < (positives := dataset.tally(tested)) < FEW_POSITIVES:
         remedy = (
             "No setting makes up for that. It takes four times as many positives to halve the uncertainty."
             if dataset.is_test is None

@@ -65,7 +65,7 @@ class Trial:
         own = times[self.rows]
         if len(np.unique(own)) < STRETCHES:
             return False
-        stretches = STRETCHES * np.sort(own).searchsorted(own) // len(own)
+        stretches = _stretches(own, STRETCHES)
         bridged, near = self._scores(stretches % FOLDS), self._scores(_folds(own))
         return self._gains(np.where(stretches % (STRETCHES - 1), bridged, near), near, least=MIN_WAVES)
 
@@ -80,8 +80,7 @@ class Trial:
 
     def in_time(self, times: Codes) -> None:
         """Makes each fold one stretch of time, so that no burst of positives lies on both sides."""
-        own = times[self.rows]
-        self._folds = FOLDS * np.sort(own).searchsorted(own) // len(own)
+        self._folds = _stretches(times[self.rows], FOLDS)
 
     def needs(self, added: Added, names: Collection[object], clear: float = CLEAR) -> bool:
         """Whether, of these added features of its `rows`, the named ones help by so many standard errors."""
@@ -145,6 +144,11 @@ def _sample(dataset: Dataset, eligible: Flags, groups: Codes | None) -> Codes:
     has_positive = (np.bincount(owners, dataset.labels[rows]) > 0)[owners[order]]
     first = order[has_positive][: max(room // 2, room - np.sum(~has_positive))]
     return np.sort(rows[np.r_[first, order[~has_positive][: room - len(first)]]])
+
+
+def _stretches(times: Codes, count: int) -> Codes:
+    """Which of that many stretches, with equally many rows, each time is in."""
+    return count * np.sort(times).searchsorted(times) // len(times)
 
 
 def _folds(owners: Codes) -> Codes:

@@ -19,7 +19,6 @@ from threshgrid.tasks.data.prepare import prepare
 from threshgrid.tasks.errors import InputError, RunStopped
 from threshgrid.tasks.fitting.recipe import Splits
 from threshgrid.tasks.fitting.splits import Splitter
-from threshgrid.tasks.intake import steps
 from threshgrid.tasks.intake.pieces import in_turn
 from threshgrid.tasks.screening.timing import file_rows
 from threshgrid.tasks.store.folder import RunFolder
@@ -213,7 +212,7 @@ def test_a_damaged_part_is_read_again(tmp_path):
 
 
 def test_a_category_with_too_many_levels_is_an_id(tmp_path, monkeypatch):
-    monkeypatch.setattr(steps, "MAX_LEVELS", 1_500)
+    monkeypatch.setattr(limits, "MAX_LEVELS", 1_500)
     record, _, _ = taken(as_folder(claims(), tmp_path / "claims"), tmp_path / "run")
     assert "provider" in record.columns.ids and "procedure" in record.columns.sources
 
