@@ -1,25 +1,15 @@
 """The `[data]` table of a study file, which is also each `[datasets.NAME]` table."""
 
 import re
-from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import field_validator, model_validator
 
-from threshgrid.tasks.settings import Settings
-
-
-def _as_list(given: Any) -> Any:
-    items = [given] if isinstance(given, str | int | float | date) else given
-    if not isinstance(items, list | tuple):
-        return items
-    return [str(one) if isinstance(one, date) else one for one in items]  # TOML has dates of its own
-
+from threshgrid.tasks.settings import Names, OneOrMore, Settings, as_list, described
 
 Value = str | bool | int | float
-Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
-Values = Annotated[tuple[Value, ...], BeforeValidator(_as_list)]
+Values = Annotated[tuple[Value, ...], OneOrMore]
 Mark = Literal[".", ","]
 NO_TIME = "none"
 
@@ -50,14 +40,25 @@ class Delay(NamedTuple):
 class FileSettings(Settings):
     """How to read a file, for the few things that it cannot say itself."""
 
-    header: bool = True
-    header_row: int | None = Field(default=None, ge=1, le=1000)
-    separator: str | None = None
-    encoding: str = "utf-8"
-    sheet: str | None = Field(default=None, coerce_numbers_to_str=True)
-    decimal: Mark | None = None
-    date_format: str | None = None
-    missing: Values = ()
+    header: bool = described(True, "Whether the file has a row of column names.", "--header/--no-header")
+    header_row: int | None = described(
+        None, "The row at which the table starts, counting from 1.", unset="detected", ge=1, le=1000
+    )
+    separator: str | None = described(None, "The character between cells, or `tab`.", unset="detected")
+    encoding: str = described(
+        "utf-8",
+        "The text encoding, such as `cp1252`. Any but the default overrides a Stata, SPSS or SAS file's own.",
+    )
+    sheet: str | None = described(
+        None, "The name of the sheet to read.", unset="detected", coerce_numbers_to_str=True
+    )
+    decimal: Mark | None = described(None, "The decimal mark: `.` or `,`.", unset="detected")
+    date_format: str | None = described(
+        None,
+        "A `strptime` format, such as `%d/%m/%Y`, for every column that it fits. Put `|` between several.",
+        unset="detected",
+    )
+    missing: Values = described((), "Further values that mean missing, in every column.")
 
     @field_validator("separator")
     @classmethod
@@ -71,44 +72,112 @@ class FileSettings(Settings):
 
 
 class DataSettings(FileSettings):
-    path: Path | None = None  # None when the rows come from a DataFrame
-    label: str
-    positive: Value | None = None
-    negative: Values = ()
-    skip_unlabelled: bool = False
+    """How a data set is read and split. Give one column as a name, and several as a list."""
 
-    drop: Names = ()
-    features: Names | None = None
-    ids: Names = ()
-    numeric: Names = ()
-    categorical: Names = ()
-    dates: Names = ()
-    text: Names = ()
-    standardize: Names | None = None  # None: every numeric feature
+    # There is no path when the rows come from a DataFrame.
+    path: Path | None = described(
+        None,
+        "The data file, Parquet folder or pattern. A study file's paths start at its own folder.",
+        "--data FILE",
+    )
+    label: str = described(..., "The column to predict.", "--label COLUMN")
+    positive: Value | None = described(
+        None, "The label of the rows that have the event.", "--positive VALUE", unset="the rarer label"
+    )
+    negative: Values = described((), "The labels that count as negative, if there are more than two.")
+    skip_unlabelled: bool = described(False, "Whether to leave out rows with no label.")
 
-    weight: str | None = None
-    prevalence: float | None = Field(default=None, gt=0, lt=1)
+    drop: Names = described(
+        (), "Columns that models must not learn from. Costs and subgroups can still use them.", "--drop A,B"
+    )
+    features: Names | None = described(
+        None,
+        "The only columns to learn from. They may include `weight`, `group` or `time`.",
+        unset="all with no other role",
+    )
+    ids: Names = described(
+        (),
+        "Columns that identify a row. Outputs keep them, and models do not learn from them.",
+        "--ids A,B",
+        unset="detected",
+    )
+    numeric: Names = described((), "Columns to read as numbers.", unset="detected")
+    categorical: Names = described((), "Columns to read as categories.", unset="detected")
+    dates: Names = described((), "Columns to read as dates.", unset="detected")
+    text: Names = described((), "Columns to read as free text.", unset="detected")
+    standardize: Names | None = described(
+        None, "Columns to scale to mean 0 and standard deviation 1.", unset="every numeric feature"
+    )
 
-    baseline: str | None = None  # the score or flag of the system in use today
+    weight: str | None = described(None, "A column of row weights, each 0 or more.", "--weight COLUMN")
+    prevalence: float | None = described(
+        None,
+        "The real share of positives, such as 0.002, if the file is a sample.",
+        "--prevalence SHARE",
+        unset="the file's share",
+        gt=0,
+        lt=1,
+    )
+    baseline: str | None = described(
+        None,
+        "The column with the score or flag of today's rule, to compare the models with.",
+        "--baseline COLUMN",
+    )
+    known: Names = described(
+        (), "Columns that look like leaks, but are known when the decision is made.", "--known A,B"
+    )
 
-    known: Names = ()  # columns that look like leaks, but are known when the decision is made
+    auto_split: bool = described(True, "Whether to choose the split from the data, where no key decides it.")
+    group: str | None = described(
+        None,
+        "A column such as a customer id. Rows that share a value are never divided between training and "
+        "testing.",
+        "--group COLUMN",
+        unset="detected",
+    )
+    group_identical: bool | None = described(
+        None, "Whether rows with identical features stay together too.", unset="true if equal beyond chance"
+    )
+    copies: Literal["real", "drop"] | None = described(
+        None,
+        "Whether repeated rows are real cases (`real`) or copies to leave out (`drop`).",
+        "--copies ANSWER",
+        unset="to ask if in doubt",
+    )
+    time: str | None = described(
+        None,
+        "A column of dates or numbers. Models are tested on later rows than they learned from. Give `none` "
+        "if no column tells the time.",
+        "--time COLUMN",
+        unset="detected",
+    )
+    label_delay: str | None = described(
+        None,
+        "How long labels take to arrive: `36h`, `30d`, `4w`, a number for a numeric time, or `0`. Newer "
+        "rows count only as history.",
+        "--label-delay TIME",
+        unset="to ask if in doubt",
+        coerce_numbers_to_str=True,
+    )
+    history: bool | None = described(
+        None,
+        "Whether to build features from earlier rows. `true` builds them all, with no trial.",
+        unset="those that help",
+    )
+    entities: Names = described((), "The columns whose earlier rows are followed.", unset="detected")
+    test_column: str | None = described(None, "A column that marks your own fixed test set.")
+    test_value: Value = described("test", "The value of `test_column` that marks a test row.")
+    test_path: Path | None = described(None, "A second file that holds your fixed test set.")
+    folds: int | None = described(
+        None, "The number of folds for this data set.", unset="the study's", ge=2, le=100
+    )
 
-    auto_split: bool = True
-    group: str | None = None
-    group_identical: bool | None = None  # None: if they are copies
-    copies: Literal["real", "drop"] | None = None  # None: the run asks, if the file may be oversampled
-    time: str | None = None
-    # None: the run asks, if the newest labels may be late.
-    label_delay: str | None = Field(default=None, coerce_numbers_to_str=True)
-    history: bool | None = None  # None: the features of history that help
-    entities: Names = ()  # whose history to follow, if not those that are found
-    test_column: str | None = None
-    test_value: Value = "test"
-    test_path: Path | None = None
-    folds: int | None = Field(default=None, ge=2, le=100)  # None: the study's
-
-    report_by: dict[str, tuple[float, ...]] = Field(default_factory=dict)  # column -> bin edges, or ()
-    note: str | None = None
+    report_by: dict[str, tuple[float, ...]] = described(
+        {},
+        "Columns by which to break the results down. A study file can give bin edges: `report_by.age = [40, 65]`.",
+        "--report-by A,B",
+    )
+    note: str | None = described(None, "A remark that is shown with the results.")
 
     @property
     def time_column(self) -> str | None:
@@ -127,7 +196,7 @@ class DataSettings(FileSettings):
     @field_validator("report_by", mode="before")
     @classmethod
     def _names_need_no_edges(cls, given: Any) -> Any:
-        names = _as_list(given)
+        names = as_list(given)
         return {str(name): () for name in names} if isinstance(names, list | tuple) else given
 
     @field_validator("report_by")

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from math import prod
 from typing import Annotated, Literal, Self
 
-from pydantic import Discriminator, Field, Tag, model_validator
+from pydantic import Discriminator, Tag, model_validator
 
-from threshgrid.tasks.settings import Settings
+from threshgrid.tasks.settings import Settings, described
 from threshgrid.tasks.study.learners import BUILT_IN, Form, Learner, plain_name
 from threshgrid.tasks.study.presets import PRESETS
 from threshgrid.tasks.study.ratio import Ratio
@@ -21,18 +21,29 @@ DRAWS = 20
 
 
 class ClassifierSettings(Settings):
-    """One `[classifiers.NAME]` table."""
+    """One classifier, or many settings of it to try."""
 
-    estimator: str | None = None  # a built-in name or an import path; None: the table's own name
-    engine: Engine | None = None
-    raw_frame: bool = False  # whether it takes a DataFrame, in place of our encoding
-    form: Form | None = None  # of the terms that it takes, in place of one-hot columns
-    params: Params = Field(default_factory=dict)
-    by_ratio: dict[Ratio, Params] = Field(default_factory=dict)
+    estimator: str | None = described(None, "A built-in name or an import path.", unset="NAME")
+    engine: Engine | None = described(
+        None, "`onedal` fits forests faster on large files. It needs the `onedal` extra."
+    )
+    raw_frame: bool = described(False, "Whether the estimator gets a DataFrame, in place of encoded numbers.")
+    form: Form | None = described(
+        None, "How it gets the columns: `trees`, `smooth` or `plain`.", unset="its own, or one-hot columns"
+    )
+    params: Params = described({}, "The estimator's parameters. `step__name` reaches into a pipeline.")
+    by_ratio: dict[Ratio, Params] = described(
+        {}, 'Parameters for one ratio: `by_ratio."1:1" = { max_depth = 1 }`.'
+    )
 
-    grid: dict[str, Choices] = Field(default_factory=dict)
-    search: Search = False  # true: the learner's ready space
-    draws: int | None = Field(default=None, ge=1)
+    grid: dict[str, Choices] = described(
+        {}, "A list of values for each parameter. Every combination is tried."
+    )
+    search: Search = described(
+        False,
+        "A list or a range for each parameter, to draw from at random. `true` takes the built-in ranges.",
+    )
+    draws: int | None = described(None, "How many settings are drawn.", unset=str(DRAWS), ge=1)
 
     @model_validator(mode="after")
     def _check_search(self) -> Self:

@@ -1,34 +1,37 @@
 """A `[[compare]]` table of a study file: which methods to set against each other, and by which measure."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, field_validator
+from pydantic import field_validator
 
 from threshgrid import threshold
-from threshgrid.tasks.data.settings import Names
 from threshgrid.tasks.errors import suggest
-from threshgrid.tasks.settings import Settings
+from threshgrid.tasks.settings import Names, OneOrMore, Settings, described
 
 Factor = Literal["classifier", "sampler", "ratio", "technique"]
 MEASURES = (*threshold.MEASURES, "auc", "auprc", "auc50", "cost")
 
 
-def _as_list(given: Any) -> Any:
-    return [given] if isinstance(given, str) else given
-
-
 class CompareSettings(Settings):
-    """Each combination of the factors in `by` is a method. The other keys narrow the study's own lists."""
+    """A comparison, in place of the usual three. Each combination of the factors in `by` is a method."""
 
-    by: Annotated[tuple[Factor, ...], BeforeValidator(_as_list)] = ()  # none: the usual comparisons
-    measure: str | None = None  # None: the yardstick of the first technique
-    against: str | None = None  # the method that the others are tested against
+    by: Annotated[tuple[Factor, ...], OneOrMore] = described(
+        (),
+        "The factors to vary: `classifier`, `sampler`, `ratio` or `technique`.",
+        unset="the usual three comparisons",
+    )
+    measure: str | None = described(
+        None, "Any measure, `auc`, `auprc`, `auc50` or `cost`.", unset="the first technique's"
+    )
+    against: str | None = described(
+        None, "The method that the others are tested against.", unset="no sampling, or else the best"
+    )
 
-    classifier: Names = ()
-    sampler: Names = ()
-    ratio: Names = ()
-    technique: Names = ()
-    tune_on: Names = ()  # the most trusted of them counts
+    classifier: Names = described((), "The classifiers to include.", unset="all")
+    sampler: Names = described((), "The samplers to include.", unset="all")
+    ratio: Names = described((), "The ratios to include.", unset="all")
+    technique: Names = described((), "The techniques to include.", unset="all")
+    tune_on: Names = described((), "The rows on which the thresholds were chosen.", unset="the most trusted")
 
     @field_validator("measure")
     @classmethod

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 from threshgrid import threshold
 from threshgrid.tasks.data.settings import DataSettings
 from threshgrid.tasks.errors import suggest
-from threshgrid.tasks.settings import Settings
+from threshgrid.tasks.settings import OneOrMore, Settings, as_list, described
 from threshgrid.tasks.study.classifiers import ClassifierSettings, added_searches, searchable
 from threshgrid.tasks.study.comparison import CompareSettings
 from threshgrid.tasks.study.learners import BUILT_IN
@@ -33,64 +33,131 @@ def most_trusted(sources: Iterable[str]) -> str:
     return min(set(sources), key=MOST_TRUSTED_FIRST.index)
 
 
-def _as_list(given: Any) -> Any:
-    return [given] if isinstance(given, str) else given
-
-
 def _as_table(given: Any) -> Any:
     """Lets a list of names stand for a table of empty tables."""
-    names = _as_list(given)
+    names = as_list(given)
     return {str(name): {} for name in names} if isinstance(names, list | tuple) else names
 
 
 Distinct = Annotated[
     tuple[Item, ...],
     Field(min_length=1),
-    BeforeValidator(_as_list),
+    OneOrMore,
     AfterValidator(lambda items: tuple(dict.fromkeys(items))),
 ]
 TechniqueName = Annotated[str, BeforeValidator(lambda phrase: threshold.parse(str(phrase)).name)]
 
 
 class SamplerSettings(Settings):
-    """One `[samplers.NAME]` table."""
+    """How one sampler rebalances the training rows."""
 
-    sampler: str | None = None  # a built-in name or an import path; None: the table's own name
-    params: Params = Field(default_factory=dict)
+    sampler: str | None = described(None, "A built-in name or an import path.", unset="NAME")
+    params: Params = described({}, "The sampler's parameters.")
 
 
 class Study(Settings):
-    """The content of a study file, checked, with its defaults filled in."""
+    """What to try, how to test it, and where the results go."""
 
-    name: str = Field(default="study", min_length=1)
-    home: Path = Field(default_factory=Path.cwd)  # where the user's own estimators are looked for
-
-    seed: int = 0
-    iterations: int = Field(default=3, ge=1)
-    folds: int = Field(default=5, ge=2, le=100)
-    inner_folds: int | None = Field(default=None, ge=2, le=20)  # None: folds tune on each other
-    holdout: float = Field(default=0.25, gt=0, lt=1)
+    techniques: Distinct[TechniqueName] = described(
+        ("f_measure", "g_mean", "mcc", "prior", "default"),
+        "The rules for choosing a threshold, such as 'precision if recall >= 0.9'. The first picks the "
+        "best model. Given with a run's folder, they go before its own.",
+        "--technique RULE ...",
+    )
 
     # `planning.defaults` settles `effort`, `classifiers`, `blend` and `iterations` where they are not set.
-    effort: EffortName | None = None
-    race: bool | None = None
-    finalists: int | None = Field(default=None, ge=1)
-    classifiers: Annotated[dict[str, ClassifierSettings], BeforeValidator(_as_table)] = Field(
-        default_factory=lambda: Study.tables_of(EFFORTS["normal"].classifiers), min_length=1
+    effort: EffortName | None = described(
+        None,
+        "How much to try: `quick`, `normal` or `thorough`. `threshgrid plan` shows how long each takes.",
+        "--effort LEVEL",
+        unset="normal",
     )
-    blend: bool = False
-    samplers: Annotated[dict[str, SamplerSettings], BeforeValidator(_as_table)] = Field(
-        default={"undersample": SamplerSettings()}, min_length=1
+    classifiers: Annotated[dict[str, ClassifierSettings], BeforeValidator(_as_table)] = described(
+        ...,
+        f"The classifiers to try: import paths, names of the study's tables, or {', '.join(BUILT_IN)}.",
+        "--classifiers A,B",
+        unset="the effort's",
+        default_factory=lambda: Study.tables_of(EFFORTS["normal"].classifiers),
+        min_length=1,
     )
-    ratios: Distinct[Ratio] = EFFORTS["normal"].ratios
+    blend: bool = described(
+        False,
+        "Whether to test a weighted blend of the classifiers too.",
+        "--blend/--no-blend",
+        unset="true if you name no classifiers",
+    )
+    samplers: Annotated[dict[str, SamplerSettings], BeforeValidator(_as_table)] = described(
+        {"undersample": SamplerSettings()},
+        f"The ways to rebalance the training rows: import paths, or {', '.join(SAMPLERS)}.",
+        "--samplers A,B",
+        min_length=1,
+    )
+    ratios: Distinct[Ratio] = described(
+        EFFORTS["normal"].ratios,
+        "The ratios of positives to negatives to train on. `original` means no sampling. One that the data "
+        "cannot reach is skipped.",
+        "--ratios A,B",
+    )
+    race: bool | None = described(
+        None,
+        "Whether to drop the weaker models after the first iteration.",
+        "--race/--no-race",
+        unset="true with an effort, finalists or a search",
+    )
+    finalists: int | None = described(
+        None, "How many models go on to a race's final, besides the baseline.", unset="the effort's", ge=1
+    )
 
-    tune_on: Distinct[TuneOn] = ("out_of_fold",)
-    techniques: Distinct[TechniqueName] = ("f_measure", "g_mean", "mcc", "prior", "default")
-    rank_by: str = "f_measure"
-    margin: float = Field(default=0.02, gt=0)
-    keep_scores: bool = True
+    folds: int = described(
+        5, "The number of parts that are each held back in turn for testing.", "--folds N", ge=2, le=100
+    )
+    iterations: int = described(
+        3,
+        "How often the whole test is repeated, with new folds.",
+        "--iterations N",
+        unset="1 to 3, by effort and data",
+        ge=1,
+    )
+    seed: int = described(0, "The number that fixes all random choices.", "--seed N")
+    tune_on: Distinct[TuneOn] = described(
+        ("out_of_fold",),
+        "The rows on which thresholds are chosen: `out_of_fold` (each scored by a model that did not see "
+        "it), `holdout`, `training_fold` or `fitted`.",
+        "--tune-on A,B",
+    )
+    inner_folds: int | None = described(
+        None,
+        "If set, `out_of_fold` fits this many models within the training rows, in place of using the other "
+        "folds.",
+        ge=2,
+        le=20,
+    )
+    holdout: float = described(0.25, "The share of the training rows that `holdout` sets aside.", gt=0, lt=1)
+
+    rank_by: str = described(
+        "f_measure", "The measure that ranks models under `prior`, `default` and fixed thresholds."
+    )
+    margin: float = described(0.02, "How close two models must be to count as equivalent.", gt=0)
+    keep_scores: bool = described(
+        True,
+        "Whether to store every score, at about 8 bytes each. Then `export`, curves, subgroups and new "
+        "techniques need no new fit.",
+        "--keep-scores/--no-keep-scores",
+    )
+    name: str = described(
+        "study",
+        "The results go to `runs/NAME`, unless you pass `--out`.",
+        unset="the file's name",
+        min_length=1,
+    )
+    home: Path = described(
+        ...,
+        "Where your own Python modules are looked for.",
+        unset="the study file's folder",
+        default_factory=Path.cwd,
+    )
+
     compare: tuple[CompareSettings, ...] = ()
-
     datasets: dict[str, DataSettings] = Field(min_length=1)
     slurm: SlurmSettings = SlurmSettings()
 

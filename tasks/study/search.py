@@ -9,7 +9,7 @@ from typing import Annotated, Any, Self
 from pydantic import Discriminator, Field, JsonValue, Tag, field_validator, model_validator
 
 from threshgrid.tasks.digest import derive_seed, digest
-from threshgrid.tasks.settings import Settings
+from threshgrid.tasks.settings import Settings, described
 
 Params = dict[str, JsonValue]
 Choices = Annotated[list[JsonValue], Field(min_length=1)]
@@ -18,9 +18,9 @@ Choices = Annotated[list[JsonValue], Field(min_length=1)]
 class Range(Settings):
     """The numbers from `low` to `high`, ends included. They are whole if both ends are."""
 
-    low: int | float
-    high: int | float
-    log: bool = False  # whether each doubling is as likely as any other
+    low: int | float = described(..., "The lowest value.")
+    high: int | float = described(..., "The highest value.")
+    log: bool = described(False, "Whether each doubling is as likely as any other.")
 
     @field_validator("low", "high", mode="before")
     @classmethod

@@ -4,10 +4,10 @@ import datetime
 import re
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from threshgrid.tasks.errors import suggest
-from threshgrid.tasks.settings import Settings
+from threshgrid.tasks.settings import Names, OneOrMore, Settings, described
 
 MEGABYTES_PER_CORE = 1750  # a node sold with 2 GB a core offers a little less to jobs
 MEGABYTES = {"M": 1, "G": 2**10, "T": 2**20}
@@ -72,29 +72,63 @@ def _skippable(given: str) -> str:
 
 
 Name = Annotated[str, BeforeValidator(_name)]
-OneOrMore = BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
+INHERITED = "that of launch.sh's job, or the site's"
 
 
 class SlurmSettings(Settings):
     """What to ask SLURM for. Each worker job is one node, and all but `nodes` describes one job."""
 
-    nodes: int = Field(default=4, ge=1, le=1000)
-    cores: int = Field(default=16, ge=1, le=1024)
-    processes: int | None = Field(default=None, ge=1)  # None: one a core, as far as memory allows
-    gpus: int = Field(default=0, ge=0, le=64)  # a run with no SLURM takes as many of its own machine's
-    memory: Annotated[str, BeforeValidator(_memory)] | None = None
-    walltime: Annotated[str, BeforeValidator(_walltime)] = "2:00:00"
+    nodes: int = described(4, "The most worker jobs that run at once.", "--nodes N", ge=1, le=1000)
+    cores: int = described(16, "The cores of each job.", "--cores N", ge=1, le=1024)
+    processes: int | None = described(
+        None,
+        "The workers in each job. Further cores serve as their threads.",
+        "--processes N",
+        unset="one a core, as memory allows",
+        ge=1,
+    )
+    gpus: int = described(
+        0,
+        "The GPUs that fit XGBoost and CatBoost, in each job or, without SLURM, on this machine.",
+        "--gpus N",
+        ge=0,
+        le=64,
+    )
+    memory: Annotated[str, BeforeValidator(_memory)] | None = described(
+        None,
+        "The memory of each job, such as `30G`. A G is 1024M.",
+        "--memory SIZE",
+        unset=f"{MEGABYTES_PER_CORE}M a core",
+    )
+    walltime: Annotated[str, BeforeValidator(_walltime)] = described(
+        "2:00:00", "Each job's time limit. A bare number means minutes.", "--walltime TIME"
+    )
 
-    cluster: Name | None = None
-    partition: Name | None = None
-    account: Name | None = None
-    qos: Name | None = None
-    interface: Name | None = None
+    cluster: Name | None = described(
+        None, "The cluster, if the site has several.", "--cluster NAME", unset="SLURM_CLUSTERS"
+    )
+    partition: Name | None = described(None, "The jobs' partition.", "--partition NAME", unset=INHERITED)
+    account: Name | None = described(None, "The account to charge.", "--account NAME", unset=INHERITED)
+    qos: Name | None = described(None, "The quality of service.", "--qos NAME", unset=INHERITED)
+    interface: Name | None = described(
+        None,
+        "The network between the nodes, such as `ib0`.",
+        "--interface NAME",
+        unset="that of the driver's host name",
+    )
 
-    setup: Annotated[tuple[str, ...], OneOrMore] = ()
-    directives: Annotated[tuple[Annotated[str, AfterValidator(_directive)], ...], OneOrMore] = ()
-    skip_directives: Annotated[tuple[Annotated[str, AfterValidator(_skippable)], ...], OneOrMore] = ()
-    startup_seconds: int = Field(default=300, ge=1)  # how long a job may run without a worker
+    setup: Names = described(
+        (), "Shell lines that start each job. If one fails, the job ends.", "--setup LINE ..."
+    )
+    directives: Annotated[tuple[Annotated[str, AfterValidator(_directive)], ...], OneOrMore] = described(
+        (), "More sbatch options, as in `--directive=--constraint=avx2`.", "--directive OPTION ..."
+    )
+    skip_directives: Annotated[tuple[Annotated[str, AfterValidator(_skippable)], ...], OneOrMore] = described(
+        (),
+        f"The sbatch options to leave out, among {', '.join(name[2:] for name in SKIPPABLE)}.",
+        "--skip-directive NAME ...",
+    )
+    startup_seconds: int = described(300, "How long a job may run before a worker connects.", ge=1)
 
     @model_validator(mode="after")
     def _one_core_per_process(self) -> Self:

@@ -15,7 +15,7 @@ from threshgrid.cluster.slurm.script import job_name, worker_script
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.study.load import load_study
-from threshgrid.tasks.study.slurm import minutes
+from threshgrid.tasks.study.slurm import SlurmSettings, minutes
 
 LAUNCHER = ROOT / "slurm/launch.sh"
 
@@ -108,11 +108,11 @@ def test_a_path_that_would_break_out_of_a_directive_is_refused():
 
 def test_options_change_only_their_own_settings(tmp_path):
     (tmp_path / "a.toml").write_text('data = {label = "y"}\nslurm = {cores = 8, partition = "a"}')
-    slurm = StudyOptions(str(tmp_path / "a.toml"), slurm=True, partition="b").request().study.slurm
+    changes = {SlurmSettings: {"partition": "b"}}
+    slurm = StudyOptions(str(tmp_path / "a.toml"), slurm=True, changes=changes).request().study.slurm
     assert (slurm.cores, slurm.partition) == (8, "b")
-    assert StudyOptions("paper", slurm=True, nodes=9).request().study.slurm.nodes == 9
     with pytest.raises(InputError, match="Add --slurm"):
-        StudyOptions("paper", nodes=9).request()
+        StudyOptions("paper", changes=changes).request()
 
 
 @pytest.mark.parametrize("example", sorted((ROOT / "slurm/sites").iterdir()), ids=lambda path: path.name)
