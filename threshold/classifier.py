@@ -20,7 +20,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 from threshgrid.threshold.curve import OperatingPoint
 from threshgrid.threshold.errors import DataError, InputError, TechniqueError
 from threshgrid.threshold.estimators import backward_scores, weight_keyword
-from threshgrid.threshold.folds import Split, Splitter
+from threshgrid.threshold.folds import TrainAndTest, TuningSplitter
 from threshgrid.threshold.frames import (
     FrameEncoder,
     categories_of,
@@ -41,7 +41,7 @@ from threshgrid.threshold.tuning import optimize
 
 
 @dataclass
-class _Training:
+class _FitArguments:
     """The arguments of a fit, of which any rows can be taken."""
 
     X: Any
@@ -157,7 +157,7 @@ class ThresholdClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  
         if self.prevalence is not None:
             weights = prevalence_weights(positive, self.prevalence, weights)
         costs = _cost_columns(technique.columns, X, columns, labels.size)
-        splitter = Splitter(X, labels, weights, groups, seed)
+        splitter = TuningSplitter(X, labels, weights, groups, seed)
         splits = splitter.holdout(self.holdout) if technique.needs_holdout else splitter.folds(self.cv)
 
         self._categories = categories_of(X)
@@ -244,21 +244,21 @@ class ThresholdClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  
         return labels
 
     def _score_splits(
-        self, X: Any, y: NDArray[Any], params: dict[str, Any], splits: list[Split]
-    ) -> tuple[_Training, Any, Floats]:
+        self, X: Any, y: NDArray[Any], params: dict[str, Any], splits: list[TrainAndTest]
+    ) -> tuple[_FitArguments, Any, Floats]:
         """The way of training that the estimator accepts, the last split's model, and all test scores.
 
         Few estimators declare what they take, so the frame is encoded only once one has refused it.
         """
 
-        def scored(training: _Training) -> tuple[_Training, Any, Floats]:
+        def scored(training: _FitArguments) -> tuple[_FitArguments, Any, Floats]:
             scores = []
             for train, test in splits:
                 model = training.fit(self.estimator, train)
                 scores.append(self._score(model, _safe_indexing(training.X, test)))
             return training, model, np.concatenate(scores)
 
-        encoded = _Training(X, y, params, encoder_for(self.estimator, X))
+        encoded = _FitArguments(X, y, params, encoder_for(self.estimator, X))
         if encoded.encoder and would_misread_categories(self.estimator, X):
             return scored(encoded)
         try:

@@ -1,10 +1,11 @@
 """A budget of so many cases a day, where a case is a row, or all of one entity's rows on that day."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from threshgrid.threshold.calibration import Calibration
 from threshgrid.threshold.errors import DataError
@@ -34,6 +35,8 @@ class TopPerDay(Technique):
     """Flags each day's most urgent cases. A case's priority is the budget less its rank."""
 
     cuts_scores = False
+    needs_whole_batch = True
+    outputs = MappingProxyType({"rank": "Int64", "day": "string"})
 
     def __init__(self, name: str, count: int, by: str | None) -> None:
         super().__init__(name, MeasureObjective(MEASURES["precision"]))
@@ -55,13 +58,23 @@ class TopPerDay(Technique):
         return np.where(np.isnan(scores), np.nan, (cases.budgets - ranks)[cases.of_rows])
 
     def ranked(self, ranking: Ranking, calibration: Calibration | None) -> Ranking:
-        _, labels, priorities = self.reviewed(ranking.positives.member, ranking.scores, ranking.columns)
+        scores = ranking.scores
+        _, labels, priorities = self.reviewed(ranking.positives.member, scores, scores, ranking.columns)
         return Ranking(labels, priorities)
 
+    def shown(self, priorities: Floats, columns: Mapping[str, ArrayLike]) -> dict[str, NDArray[Any]]:
+        days = np.asarray(columns[DAYS], np.float64)
+        dates = np.datetime_as_string(days.astype("datetime64[D]")).astype(object)
+        dates[np.isnan(days)] = None
+        return {"rank": self.count - priorities, "day": dates}
+
+    def queue(self, scores: Floats, priorities: Floats, columns: Mapping[str, ArrayLike]) -> Indices:
+        return self.cases(scores, columns).leaders
+
     def reviewed(
-        self, labels: Flags | Floats, scores: Floats, columns: Mapping[str, ArrayLike]
+        self, labels: Flags | Floats, scores: Floats, priorities: Floats, columns: Mapping[str, ArrayLike]
     ) -> tuple[Indices, Floats, Floats]:
-        """Each case's leading row, label and priority, as if every entity were blocked once it is caught.
+        """It ranks the cases anew by their scores, as if every entity were blocked once it is caught.
 
         A case is positive if any of its rows is. Its label is NaN if all of theirs are.
         """

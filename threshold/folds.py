@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -21,14 +21,11 @@ from threshgrid.threshold.measures import Floats, Indices
 
 MAX_DRAWS = 50  # groups are dealt at random, so a draw can miss a class that the next one has
 
-
-class Split(NamedTuple):
-    train: Indices
-    test: Indices
+TrainAndTest = tuple[Indices, Indices]
 
 
 @dataclass
-class Splitter:
+class TuningSplitter:
     """Makes splits in which every fit, and the tuning rows as a whole, have both classes."""
 
     X: Any
@@ -43,7 +40,7 @@ class Splitter:
         counted = np.full(rows, True) if self.weights is None else self.weights > 0
         self._members = {label: counted & (self.y == label) for label in np.unique(self.y).tolist()}
 
-    def folds(self, cv: Any) -> list[Split]:
+    def folds(self, cv: Any) -> list[TrainAndTest]:
         """Those of a splitter, or else `cv` stratified ones: fewer if a class has fewer rows."""
         if not isinstance(cv, Integral):
             return self._checked(lambda _: cv, 1, "Choose another cv.")
@@ -55,7 +52,7 @@ class Splitter:
         remedy = "Use more rows of that class, or another cv."
         return self._checked(lambda seed: kind(count, shuffle=True, random_state=seed), MAX_DRAWS, remedy)
 
-    def holdout(self, share: float) -> list[Split]:
+    def holdout(self, share: float) -> list[TrainAndTest]:
         """One split, which sets that share aside."""
         if not (isinstance(share, Real) and 0 < share < 1):
             raise DataError(f"holdout must be a share of the rows, between 0 and 1, not {share!r}.")
@@ -80,7 +77,7 @@ class Splitter:
                 f"{fewer} finer groups or more rows of that class."
             )
 
-    def _checked(self, splitter_for: Callable[[int], Any], draws: int, remedy: str) -> list[Split]:
+    def _checked(self, splitter_for: Callable[[int], Any], draws: int, remedy: str) -> list[TrainAndTest]:
         """The first draw that has no fault."""
         for draw in range(draws):
             splits = self._split(splitter_for(self.seed + draw), remedy)
@@ -88,15 +85,15 @@ class Splitter:
                 return splits
         raise DataError(f"{fault} {remedy}")
 
-    def _split(self, cv: Any, remedy: str) -> list[Split]:
+    def _split(self, cv: Any, remedy: str) -> list[TrainAndTest]:
         rows = np.arange(len(self.y))
         try:
             pairs = check_cv(cv, self.y, classifier=True).split(self.X, self.y, self.groups)
-            return [Split(rows[np.asarray(train)], rows[np.asarray(test)]) for train, test in pairs]
+            return [(rows[np.asarray(train)], rows[np.asarray(test)]) for train, test in pairs]
         except (ValueError, TypeError, IndexError) as error:
             raise DataError(f"The rows cannot be split: {str(error).rstrip('.')}. {remedy}") from error
 
-    def _fault(self, splits: list[Split]) -> str | None:
+    def _fault(self, splits: list[TrainAndTest]) -> str | None:
         if not splits:
             return "cv gives no split."
         for number, (train, test) in enumerate(splits, 1):

@@ -89,7 +89,7 @@ def bootstrap(
     needed = [name for technique in named.values() for name in technique.columns]
     used = {} if columns is None else {name: columns[name] for name in needed}
     rows = _Rows(y_true, y_score, sample_weight, used, groups)
-    trials = {key: _Trials(technique, target_score) for key, technique in named.items()}
+    trials = {key: _Resampled(technique, target_score) for key, technique in named.items()}
     rng = np.random.default_rng(seed)
     for _ in range(resamples):
         drawn, left_out, drawn_groups = rows.resample(rng)
@@ -151,7 +151,7 @@ class _Rows:
 
 
 @dataclass
-class _Trials:
+class _Resampled:
     """What one technique gave on the resamples."""
 
     technique: Technique

@@ -6,16 +6,18 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 from math import inf, nextafter
+from types import MappingProxyType
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from threshgrid.threshold.calibration import Calibration
 from threshgrid.threshold.constraints import Constraint
 from threshgrid.threshold.errors import DataError
 from threshgrid.threshold.ghost import ghost_threshold
 from threshgrid.threshold.inputs import read_scores
-from threshgrid.threshold.measures import MEASURES, Floats, Indices
+from threshgrid.threshold.measures import MEASURES, Flags, Floats, Indices
 from threshgrid.threshold.objectives import Cost, MeasureObjective, Objective
 from threshgrid.threshold.ranking import Ranking
 from threshgrid.threshold.search import Search
@@ -51,7 +53,12 @@ class Technique(ABC):
     needs_probabilities = False
     ranks_by_gain = False  # whether its threshold is on a row's expected gain, and not on its score
     cuts_scores = True  # False if its threshold applies to anything else
+    needs_whole_batch = False  # whether a row's decision depends on the rows that are scored with it
     keys: tuple[str, ...] = ()  # the columns by which it sorts rows into days and cases
+    by: str | None = None  # the user's column that says whose case a row belongs to
+    outputs: Mapping[str, str] = MappingProxyType(
+        {}
+    )  # the columns that `shown` gives, with their pandas types
 
     def __init__(
         self, name: str, objective: Objective | None = None, constraints: tuple[Constraint, ...] = ()
@@ -109,6 +116,20 @@ class Technique(ABC):
         priorities = self.priorities(ranking.scores, calibration, ranking.columns)
         return ranking if priorities is ranking.scores else ranking.rescored(priorities)
 
+    def shown(self, priorities: Floats, columns: Mapping[str, ArrayLike]) -> dict[str, NDArray[Any]]:
+        """What a user needs beside the scores to follow its decisions."""
+        return dict.fromkeys(self.outputs, priorities)
+
+    def queue(self, scores: Floats, priorities: Floats, columns: Mapping[str, ArrayLike]) -> Indices:
+        """The leading row of each case, in the order of review. Most techniques make each row a case."""
+        return np.argsort(-priorities, kind="stable")
+
+    def reviewed(
+        self, labels: Flags | Floats, scores: Floats, priorities: Floats, columns: Mapping[str, ArrayLike]
+    ) -> tuple[Indices, Floats, Floats]:
+        """The leading row, the label and the priority of each case that counts once its label is known."""
+        return np.arange(len(labels)), labels.astype(np.float64), priorities
+
     def carry_over(self, threshold: float, tuning_range: tuple[float, float], batch: ArrayLike) -> float:
         """The threshold to apply to a batch of new scores. Only `zou` moves it."""
         return threshold
@@ -132,6 +153,7 @@ class ExpectedCost(Technique):
     objective: Cost
     ranks_by_gain = True
     cuts_scores = False
+    outputs = MappingProxyType({"gain": "float64"})
 
     @property
     def flagging(self) -> str:
@@ -160,6 +182,8 @@ class ExpectedCost(Technique):
 
 class Zou(Optimum):
     """An optimum that is rescaled from the tuning scores' range to that of each new batch."""
+
+    needs_whole_batch = True
 
     def carry_over(self, threshold: float, tuning_range: tuple[float, float], batch: ArrayLike) -> float:
         scores = read_scores("target_score", batch)

@@ -44,20 +44,20 @@ class Launcher(Protocol):
 
 
 @dataclass
-class Member:
+class TrackedJob:
     job: SlurmJob
     heard_at: float  # when it last had a worker, or an excuse
     reason_since: float
     joined: bool = False  # whether it ever had a worker
 
 
-class Submitted(NamedTuple):
+class Submission(NamedTuple):
     ids: list[str]
     refusal: SlurmError | None = None
     has_other_jobs: bool = False  # whose end may lift a cap
 
 
-class Listing(NamedTuple):
+class JobListing(NamedTuple):
     jobs: list[SlurmJob]
     may_run_other_jobs: bool  # looked up only while a job waits for the user's others
 
@@ -74,7 +74,7 @@ class Setbacks:
 
 class Fleet:
     def __init__(self, launcher: Launcher, settings: SlurmSettings, folder: RunFolder) -> None:
-        self.members: dict[str, Member] = {}
+        self.members: dict[str, TrackedJob] = {}
         self.endings: dict[str, str] = {}  # the last state of each job that is gone
         self._launcher, self._settings, self._folder = launcher, settings, folder
         self._queue, self._names = Queue(settings.cluster), job_names(folder)
@@ -130,16 +130,16 @@ class Fleet:
             call, then = self._calls.popleft()
             then(call.result())
 
-    def _submit(self, count: int) -> Submitted:
+    def _submit(self, count: int) -> Submission:
         ids: list[str] = []
         try:
             while len(ids) < count:
                 ids.append(self._launcher.start_job())
         except SlurmError as error:
-            return Submitted(ids, error, advice.is_cap(error) and self._queue.other_jobs(*self._names) != [])
-        return Submitted(ids)
+            return Submission(ids, error, advice.is_cap(error) and self._queue.other_jobs(*self._names) != [])
+        return Submission(ids)
 
-    def _list(self) -> Listing | None:
+    def _list(self) -> JobListing | None:
         try:
             jobs = self._queue.jobs_named(self._names[0])
         except SlurmError:  # a busy controller says nothing about our jobs
@@ -148,11 +148,11 @@ class Fleet:
             job.state == "PENDING" and advice.waits_for_own_jobs(job.reason) for job in jobs
         )
         others = self._queue.other_jobs(*self._names) if is_blocked else None
-        return Listing(jobs, others is None or any(job.state != "PENDING" for job in others))
+        return JobListing(jobs, others is None or any(job.state != "PENDING" for job in others))
 
     # The answers
 
-    def _note_submitted(self, submitted: Submitted) -> None:
+    def _note_submitted(self, submitted: Submission) -> None:
         now, setbacks = time.monotonic(), self._setbacks
         if submitted.ids and not (self.members or self.endings):
             self._call(partial(sweep_after_driver, self._folder, self._settings))
@@ -160,7 +160,7 @@ class Fleet:
             log.info(f"Submitted worker job {job_id}.")
             cluster = self._settings.cluster or own_cluster()
             job = SlurmJob(id=job_id, name=self._names[0], state="PENDING", cluster=cluster)
-            self.members[job_id] = Member(job, heard_at=now, reason_since=now)
+            self.members[job_id] = TrackedJob(job, heard_at=now, reason_since=now)
             self._schedule.note_submission(now)
             setbacks.refusals = 0
         if not (refusal := submitted.refusal):
@@ -173,7 +173,7 @@ class Fleet:
         setbacks.refusals += 1
         self._pause(setbacks.refusals)
 
-    def _is_shut_out(self, submitted: Submitted) -> bool:
+    def _is_shut_out(self, submitted: Submission) -> bool:
         """Whether a cap has let no job in for a while, and no other job's end is likely to change that."""
         cap, now = submitted.refusal, time.monotonic()
         if self.endings or not (cap and advice.is_cap(cap)):
@@ -185,7 +185,7 @@ class Fleet:
     def _pause(self, setbacks: int) -> None:
         self._setbacks.paused_until = time.monotonic() + min(2**setbacks, MAX_PAUSE_SECONDS)
 
-    def _note_listing(self, listing: Listing | None) -> None:
+    def _note_listing(self, listing: JobListing | None) -> None:
         if listing is None:
             return
         listed = {job.id: job for job in listing.jobs}
@@ -198,7 +198,7 @@ class Fleet:
                 self._update(member, job.model_copy(update={"cluster": member.job.cluster}))
         self._stop_if_hopeless(listing)
 
-    def _update(self, member: Member, job: SlurmJob) -> None:
+    def _update(self, member: TrackedJob, job: SlurmJob) -> None:
         before, member.job, now = member.job, job, time.monotonic()
         if job.reason != before.reason:
             member.reason_since = now
@@ -218,7 +218,7 @@ class Fleet:
         elif job.state == "RUNNING" and (job.node != before.node or before.state == "SUSPENDED"):
             log.info(f"Job {job.id} runs on {job.node}.")
 
-    def _lose(self, member: Member, state: str) -> None:
+    def _lose(self, member: TrackedJob, state: str) -> None:
         job_id, setbacks = member.job.id, self._setbacks
         self._drop(job_id, state)
         self._schedule.note_ending()
@@ -236,7 +236,7 @@ class Fleet:
         del self.members[job_id]
         self.endings[job_id] = state
 
-    def _stop_if_hopeless(self, listing: Listing) -> None:
+    def _stop_if_hopeless(self, listing: JobListing) -> None:
         if (losses := self._setbacks.losses) > LOSSES_PER_NODE * self._settings.nodes:
             raise RunStopped(
                 f"{losses} worker jobs ended in a row, and no unit finished in that time. "

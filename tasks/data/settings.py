@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import field_validator, model_validator
 
+from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.settings import Names, OneOrMore, Settings, as_list, described
 
 Value = str | bool | int | float
@@ -32,6 +33,15 @@ class Delay(NamedTuple):
     @property
     def days(self) -> float:
         return self.amount * {"h": 1 / 24, "d": 1, "w": 7}[self.unit]
+
+    def check_unit(self, column: str, *, is_date: bool, has_days: bool) -> None:
+        """Refuses a delay that the time column cannot count. Numbers such as Unix times also have days."""
+        if self.amount and (not has_days if self.unit else is_date):
+            kind, remedy = ("plain numbers", "no unit") if self.unit else ("dates", "a unit (h, d or w)")
+            raise InputError(
+                f"{column!r} holds {kind}, so `label_delay` takes {remedy}, as in "
+                f"--label-delay {Delay(self.amount, '' if self.unit else 'd')}."
+            )
 
     def __str__(self) -> str:
         return f"{self.amount:.15g}{self.unit}"
@@ -174,7 +184,7 @@ class DataSettings(FileSettings):
 
     report_by: dict[str, tuple[float, ...]] = described(
         {},
-        "Columns by which to break the results down. A study file can give bin edges: `report_by.age = [40, 65]`.",
+        "Columns by which to break the results down. Bin edges are written as `report_by.age = [40, 65]`.",
         "--report-by A,B",
     )
     note: str | None = described(None, "A remark that is shown with the results.")

@@ -66,9 +66,8 @@ def emptier_columns(
             from scipy.special import betaincinv  # slow to import
 
             filled = max(training_rows - column.missing, 1)
-            likely_share = betaincinv(
-                column.missing + 1, filled, 0.99
-            )  # the most that training leaves likely
+            # The most that training leaves likely
+            likely_share = betaincinv(column.missing + 1, filled, 0.99)
             if is_beyond_chance(gaps[name], rows, max(likely_share, USUAL_GAPS), _risk(schema)):
                 before = f"{column.missing / (column.missing + filled):.1%}" if column.missing else "none"
                 now = f"is empty in {gaps[name]:,} of {rows:,} rows"
@@ -111,17 +110,20 @@ def _scale(column: Column, values: Floats, rows: str, training_rows: int, risk: 
     """
     if column.sizes is None:
         return
-    least, median, greatest, *_ = column.sizes
     for sign in {-1, 0, 1}.difference(column.sizes.signs):
         if (count := int((np.sign(values) == sign).sum())) >= MIN_OUTLIERS and 2 * count > len(values):
             yield f"is {SIGNS[sign]} in {count:,} of {rows}, but was never {SIGNS[sign]} in training"
     sizes = np.abs(values[np.abs(values) > 0])
-    outliers = int(((sizes < least) | (sizes > greatest)).sum())
+    outliers = int(((sizes < column.sizes.least) | (sizes > column.sizes.greatest)).sum())
     usual_share = max(USUAL_OUTLIERS, min(4 / training_rows, 0.5))
     if outliers >= MIN_OUTLIERS and is_beyond_chance(outliers, len(sizes), usual_share, risk):
-        typical = float(np.median(sizes))
-        if not median / MIN_FACTOR < typical < median * MIN_FACTOR:
-            yield f"is on another scale: its typical size is {typical:.3g}, and was {median:.3g} in training"
+        yield from other_scale(sizes, column.sizes.median)
+
+
+def other_scale(sizes: Floats, trained: float) -> Iterator[str]:
+    """A phrase if the sizes' median is many times training's, or a small part of it."""
+    if not trained / MIN_FACTOR < (typical := float(np.median(sizes))) < trained * MIN_FACTOR:
+        yield f"is on another scale: its typical size is {typical:.3g}, and was {trained:.3g} in training"
 
 
 def _recoding(codes: Floats, rows: str, usual: float, spread: Spread | None, risk: float) -> Iterator[str]:

@@ -12,7 +12,7 @@ from studies import command, plan_of, run_here
 
 import threshgrid
 from threshgrid import InputError
-from threshgrid.deploy.predict import Batch
+from threshgrid.deploy.predict import RowBatch
 from threshgrid.tasks.data.formats.files import frame_table
 from threshgrid.tasks.fitting.splits import ALL_ROWS, Splitter
 from threshgrid.tasks.judge.scorebook import Scorebook
@@ -124,7 +124,7 @@ def test_a_file_is_not_held_and_a_pipe_gives_the_same_scores(model, folder, smal
                 yield table
 
     def scored(tables):
-        return np.concatenate([piece.scores.score for piece in Batch(predictor).pieces(tables)])
+        return np.concatenate([piece.scores.score for piece in RowBatch(predictor).pieces(tables)])
 
     expected = model.predict(LOG).score
     np.testing.assert_array_equal(scored(Watched()), expected)
@@ -143,7 +143,7 @@ def test_a_file_that_changes_between_its_two_readings_is_refused(model, ends):
                 yield frame_table(LOG[start:end], model.card.file)
 
     with pytest.raises(InputError, match="changed while it was read"):
-        list(Batch(model._predictor).pieces(Changing()))
+        list(RowBatch(model._predictor).pieces(Changing()))
 
 
 def test_faults_are_named_alike_in_a_file_that_is_read_twice(model, tmp_path, small_pieces):
@@ -180,7 +180,7 @@ def test_a_service_scores_one_payment_at_a_time_and_adds_labels_as_they_come(mod
         (TRAIN.drop(columns="y"), "labels between"),
         (TRAIN.assign(card_id=TRAIN.card_id.str[1:]), "'card_id' are in no earlier row"),
         (TRAIN.assign(shop=TRAIN.shop.mask(TRAIN.index % 2 == 0)), "'shop' is empty in 50%"),
-        (TRAIN.assign(amount=100 * TRAIN.amount), "typical size of 'amount'"),
+        (TRAIN.assign(amount=100 * TRAIN.amount), "'amount' is on another scale"),
         (TRAIN.assign(y=0), "labels is positive"),
         (TRAIN.drop(columns="shop"), "lacks the column 'shop'"),
     ],
@@ -261,8 +261,11 @@ def test_a_time_in_numbers_gives_a_history_too(tmp_path, unit, delay):
     start = pd.Timestamp("1970-01-01") if unit == "1s" else logs.START
     log = LOG.assign(paid_at=(LOG.paid_at - start) // pd.Timedelta(unit))
     run_here(study(time="paid_at", label_delay=delay), tmp_path, log[: len(TRAIN)])
-    scores = threshgrid.open_run(tmp_path).fit().predict(log[len(TRAIN) :], history=log, reasons=1).score
-    assert average_precision_score(NEW.y, scores) > 0.45
+    model, new = threshgrid.open_run(tmp_path).fit(), log[len(TRAIN) :]
+    assert average_precision_score(NEW.y, model.predict(new, history=log, reasons=1).score) > 0.45
+    ticks = WEEK // pd.Timedelta(unit)  # `check` takes a delay in the column's own unit, as the run does
+    old_enough = (new.paid_at <= new.paid_at.max() - ticks).sum()
+    assert model.check(new, history=log, label_delay=ticks).labelled_rows == old_enough
 
 
 def test_a_reason_counts_the_shops_labelled_rows(model):
@@ -292,6 +295,8 @@ def test_check_leaves_out_the_rows_that_are_too_new_for_a_label(model):
     assert model.check(NEW[:300], history=LOG).labelled_rows == 300
     with pytest.raises(InputError, match="too new"):
         model.check(NEW[:300], history=TRAIN)
+    with pytest.raises(InputError, match="takes a unit"):
+        model.check(NEW, history=TRAIN, label_delay=7)
 
 
 def test_the_daily_queue_has_each_days_most_urgent_cards(folder, scores):
@@ -320,6 +325,13 @@ def test_the_answer_gives_a_daily_rules_precision_and_recall(run, folder):
     assert daily.predict(NEW.iloc[0].to_dict(), history=TRAIN).decision.isna().all()
     command("report", run.path)
     command("export", run.path, "--technique", DAILY, "--out", folder / "tested.csv")
+
+
+def test_a_skipped_row_has_no_day_and_no_rank(folder):
+    rows = NEW.assign(paid_at=NEW.paid_at.mask(NEW.index == NEW.index[5]))
+    out = threshgrid.load_model(folder / "daily").predict(rows, history=TRAIN, skip_bad_rows=True)
+    assert list(out.day.isna()) == list(out["rank"].isna()) == list(rows.paid_at.isna())
+    assert list(out.day.dropna()) == list(rows.paid_at.dropna().dt.strftime("%Y-%m-%d"))
 
 
 def test_a_daily_rule_needs_dates(tmp_path):

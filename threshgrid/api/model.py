@@ -13,7 +13,7 @@ from threshgrid.deploy.check import Check, check
 from threshgrid.deploy.model_folder import ModelFolder
 from threshgrid.deploy.outcomes import read_outcomes
 from threshgrid.deploy.past import Past
-from threshgrid.deploy.predict import Batch, Predictor
+from threshgrid.deploy.predict import Predictor, RowBatch
 from threshgrid.deploy.queue import decided_rows
 from threshgrid.deploy.retune import retune
 from threshgrid.tasks.data.formats.files import frame_table
@@ -113,9 +113,9 @@ class Model:
         return self._alone(scored) if is_record else scored
 
     @errors_in_callers_terms()
-    def history(self, rows: object = None, **settings: Any) -> "History":
+    def history(self, rows: object = None, **settings: Any) -> "HistoryLog":
         """A log that is read once and can grow, for `history=`. It starts with the training log's end."""
-        history = History(self)
+        history = HistoryLog(self)
         if self.card.columns.history:
             history.past = self._past(rows, settings) or Past(self.card)
         return history
@@ -186,9 +186,9 @@ class Model:
         settings: dict[str, Any],
         past: Past | None,
         label: str | None = None,
-    ) -> tuple[Batch, Iterable[Table]]:
+    ) -> tuple[RowBatch, Iterable[Table]]:
         how, allowed = self._how(settings), [allow] if isinstance(allow, str) else allow
-        batch = Batch(self._predictor, allowed, skip_bad_rows=skip_bad_rows, past=past, label=label)
+        batch = RowBatch(self._predictor, allowed, skip_bad_rows=skip_bad_rows, past=past, label=label)
         if isinstance(rows, str | Path):
             return batch, self._predictor.read(Path(rows), how)
         return batch, [frame_table(rows, how)]
@@ -203,7 +203,7 @@ class Model:
             yield frame_table(_as_frame(rows), self._how(settings))
 
     def _past(self, history: object, settings: dict[str, Any], label: str | None = None) -> Past | None:
-        if not isinstance(history, History):
+        if not isinstance(history, HistoryLog):
             return (
                 None if history is None else self._predictor.past(self._log_tables(history, settings), label)
             )
@@ -213,12 +213,12 @@ class Model:
 
     def _alone(self, scored: pd.DataFrame) -> pd.DataFrame:
         """One record's output. A daily rule cannot decide it without the day's other rows."""
-        if not self._predictor.technique.keys:
+        if not (technique := self._predictor.technique).keys:
             return scored
-        return scored.drop(columns=["rank", "day"], errors="ignore").assign(decision=None)
+        return scored.drop(columns=list(technique.outputs)).assign(decision=None)
 
 
-class History:
+class HistoryLog:
     """The earlier rows of a log, from `Model.history`. It is for one thread at a time."""
 
     def __init__(self, model: Model) -> None:

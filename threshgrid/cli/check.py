@@ -106,7 +106,7 @@ def check(
     from threshgrid.deploy import retune as retuning
     from threshgrid.deploy.model_folder import ModelFolder
     from threshgrid.deploy.outcomes import read_outcomes
-    from threshgrid.deploy.predict import Batch, Predictor
+    from threshgrid.deploy.predict import Predictor, RowBatch
     from threshgrid.terminal.model import check_lines, model_lines
 
     folder = ModelFolder(model)
@@ -120,7 +120,7 @@ def check(
     predictor = Predictor(*folder.load(trust=trust, hastens=True))
     how = file_settings(settings, no_header or not predictor.card.file.header)
     past = predictor.past(predictor.read_log(history, how), label) if history else None
-    batch = Batch(predictor, comma_list(allow) or (), skip_bad_rows=skip_bad_rows, past=past, label=label)
+    batch = RowBatch(predictor, comma_list(allow) or (), skip_bad_rows=skip_bad_rows, past=past, label=label)
     tables = predictor.read(data, how)
     outcomes = read_outcomes(
         batch,

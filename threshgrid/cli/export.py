@@ -1,32 +1,17 @@
 """`threshgrid export`: an arm's held-out rows."""
 
-from threshgrid.cli.options import (
-    Classifier,
-    Dataset,
-    Force,
-    Ratio,
-    RowsFile,
-    RunArgument,
-    Sampler,
-    Technique,
-    TuneOn,
-    arm_names,
-)
+from typing import TYPE_CHECKING
+
+from threshgrid.cli.options import Force, RowsFile, RunArgument, with_arm_options
 from threshgrid.tasks.words import amount
 from threshgrid.terminal.streams import print_stderr, print_stdout
 
+if TYPE_CHECKING:
+    from threshgrid.deploy.choice import ArmNames
 
-def export(
-    directory: RunArgument,
-    out: RowsFile,
-    force: Force = False,
-    dataset: Dataset = None,
-    classifier: Classifier = None,
-    sampler: Sampler = None,
-    ratio: Ratio = None,
-    technique: Technique = None,
-    tune_on: TuneOn = None,
-) -> None:
+
+@with_arm_options
+def export(arm: "ArmNames", directory: RunArgument, out: RowsFile, force: Force = False) -> None:
     """Write the score and decision that each row got when a run tested it.
 
     Each score comes from a model that was not trained on that row. Use the file to look at the rows that were
@@ -42,7 +27,7 @@ def export(
     run = open_run(directory)
     folder = run.folder
     destination = rows_destination(out, "export", folder.protected(), force=force)
-    choice = run.choose(**arm_names(dataset, classifier, sampler, ratio, technique, tune_on))
+    choice = run.choose(**arm)
     written = destination.write(held_out_rows(folder, choice))
     summarize = print_stderr if destination.is_stdout else print_stdout
     summarize(f"Wrote {amount(written, 'held-out row')} to {out}. They are from {choice.describe()}.")

@@ -1,25 +1,20 @@
 """`threshgrid fit`: a saved model from a run."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from threshgrid.cli.options import (
-    Classifier,
-    Dataset,
-    Ratio,
-    RunArgument,
-    Sampler,
-    Technique,
-    TuneOn,
-    arm_names,
-    comma_list,
-)
+from threshgrid.cli.options import RunArgument, comma_list, with_arm_options
 from threshgrid.terminal.streams import print_lines, print_stdout
 
+if TYPE_CHECKING:
+    from threshgrid.deploy.choice import ArmNames
 
+
+@with_arm_options
 def fit(
+    arm: "ArmNames",
     directory: RunArgument,
     out: Annotated[Path, Option(metavar="MODEL", help="Save the model in this folder.")],
     force: Annotated[bool, Option("--force", help="Replace a model that is already at --out.")] = False,
@@ -39,12 +34,6 @@ def fit(
             "seems to give the label away stops the command.",
         ),
     ] = None,
-    dataset: Dataset = None,
-    classifier: Classifier = None,
-    sampler: Sampler = None,
-    ratio: Ratio = None,
-    technique: Technique = None,
-    tune_on: TuneOn = None,
 ) -> None:
     """Train a run's best model on all the rows, and save it with its threshold.
 
@@ -60,7 +49,7 @@ def fit(
     from threshgrid.terminal.model import model_lines
 
     ModelFolder(out).check_destination(force=force)
-    run, arm = open_run(directory), arm_names(dataset, classifier, sampler, ratio, technique, tune_on)
+    run = open_run(directory)
     print_stdout(f"Fitting {run.choose(**arm).describe()}.")
     model = run.fit(known=comma_list(known) or (), anyway=anyway, **arm)
     model.save(out, force=force)

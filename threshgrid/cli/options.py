@@ -1,10 +1,10 @@
 """The options that commands share."""
 
-import inspect
 import tomllib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import wraps
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -13,12 +13,11 @@ from typer import Argument, Option
 from threshgrid.tasks.data.settings import DataSettings, FileSettings
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.settings import Setting, Settings
-from threshgrid.tasks.study.model import Study
+from threshgrid.tasks.study.model import MOST_TRUSTED_FIRST, Study
 from threshgrid.tasks.study.slurm import SlurmSettings
 from threshgrid.tasks.words import listed
 
 if TYPE_CHECKING:
-    from threshgrid.deploy.choice import ArmNames
     from threshgrid.request import RunRequest
     from threshgrid.tasks.planning.time_limit import TimeLimit
 
@@ -54,50 +53,28 @@ Force = Annotated[
 ]
 
 
-def _arm(metavar: str, text: str) -> Any:
-    return Option(
-        metavar=metavar,
-        help=text,
-        rich_help_panel="Which model (by default, the best one that the run found)",
-    )
-
-
-Dataset = Annotated[
-    str | None,
-    _arm(
+ARM_SECTION = "Which model (by default, the best one that the run found)"
+ARM_OPTIONS = {
+    "dataset": (
         "NAME",
-        "Use this data set. If the run has only one, that is the default. Otherwise you must name one.",
+        "Use this data set. You must name one if the run has several, as there is no default.",
     ),
-]
-Classifier = Annotated[str | None, _arm("NAME", "Use this classifier. By default the best one is used.")]
-Sampler = Annotated[
-    str | None,
-    _arm("NAME", "Use this sampler, such as undersample or none. By default the best one is used."),
-]
-Ratio = Annotated[
-    str | None,
-    _arm(
+    "classifier": ("NAME", "Use this classifier. By default the best one is used."),
+    "sampler": ("NAME", "Use this sampler, such as undersample or none. By default the best one is used."),
+    "ratio": (
         "1:N",
         "Use this ratio of positives to negatives, such as 1:9 or original. By default the best one is used.",
     ),
-]
-Technique = Annotated[
-    str | None,
-    _arm(
+    "technique": (
         "RULE",
         "Choose the threshold by this rule, which must be one of the run's. The default is the run's first.",
     ),
-]
-TuneOn = Annotated[
-    str | None,
-    _arm(
+    "tune_on": (
         "ROWS",
-        "Choose the threshold on these rows. The default is the first that the run has of out_of_fold, "
-        "holdout, training_fold and fitted.",
+        "Choose the threshold on these rows. The default is the first that the run has of "
+        f"{listed(MOST_TRUSTED_FIRST)}.",
     ),
-]
-
-
+}
 SECTIONS: dict[type[Settings], str] = {
     DataSettings: "Your data",
     Study: "What to try (each option replaces the study file's setting)",
@@ -184,9 +161,8 @@ class StudyOptions:
 
 
 def with_study_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Shows Typer a command's first parameter, `StudyOptions`, as single options. Its others stay."""
-    *plain, _ = inspect.signature(StudyOptions).parameters.values()
-    _, *own = inspect.signature(command).parameters.values()
+    """Gives a command the options of `run`, which it gets as its first argument, a `StudyOptions`."""
+    *plain, _ = signature(StudyOptions).parameters.values()
     keys = {
         f"{table.__name__}_{setting.key}": (table, setting)
         for table in SECTIONS
@@ -194,23 +170,43 @@ def with_study_options(command: Callable[..., None]) -> Callable[..., None]:
         if setting.option
     }
 
-    @wraps(command)
-    def wrapper(**given: Any) -> None:
+    def gather(**given: Any) -> StudyOptions:
         changes: dict[type[Settings], dict[str, Any]] = {table: {} for table in SECTIONS}
         for name, (table, setting) in keys.items():
             if (value := given.pop(name)) is not None:
                 changes[table][setting.key] = comma_list(value) if setting.option.endswith("A,B") else value
-        options = StudyOptions(**{one.name: given.pop(one.name) for one in plain}, changes=changes)
-        command(options, **given)
+        return StudyOptions(**given, changes=changes)
 
-    parameters = [*plain, *own, *(_parameter(name, *key) for name, key in keys.items())]
-    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return _with_options(command, [*plain, *(_option_of(name, *key) for name, key in keys.items())], gather)
+
+
+def with_arm_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command the options that name an arm, which it gets as its first argument, an `ArmNames`."""
+    options = [
+        _optional(name, str, Option(metavar=metavar, help=text, rich_help_panel=ARM_SECTION))
+        for name, (metavar, text) in ARM_OPTIONS.items()
+    ]
+    return _with_options(command, options, dict)
+
+
+def _with_options(
+    command: Callable[..., None], options: list[Parameter], gather: Callable[..., object]
+) -> Callable[..., None]:
+    """Shows Typer the `options` in place of the command's first parameter, which `gather` makes of them."""
+    _, *own = signature(command).parameters.values()
+
+    @wraps(command)
+    def wrapper(**given: Any) -> None:
+        gathered = gather(**{one.name: given.pop(one.name) for one in options})
+        command(gathered, **given)
+
+    parameters = [one.replace(kind=Parameter.KEYWORD_ONLY) for one in (*options, *own)]
+    wrapper.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
     wrapper.__annotations__ = {one.name: one.annotation for one in parameters}
     return wrapper
 
 
-def _parameter(name: str, table: type[Settings], setting: Setting) -> inspect.Parameter:
-    """The option that a setting describes. Its value is None unless it is given."""
+def _option_of(name: str, table: type[Settings], setting: Setting) -> Parameter:
     spelling, _, metavar = setting.option.removesuffix(" ...").partition(" ")
     kind: Any = VALUE_TYPES.get(metavar, str) if metavar else bool
     sentences = [setting.meaning.replace("`", "")]
@@ -219,30 +215,15 @@ def _parameter(name: str, table: type[Settings], setting: Setting) -> inspect.Pa
         sentences.append("You can repeat this option.")
     default = setting.unset or setting.default_text
     sentences.append(f"The default is {default}." if default else "There is no default.")
-    option = Option(
-        spelling, metavar=metavar or None, help=" ".join(sentences), rich_help_panel=SECTIONS[table]
-    )
-    return inspect.Parameter(
-        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, option]
+    text, section = " ".join(sentences), SECTIONS[table]
+    return _optional(
+        name, kind, Option(spelling, metavar=metavar or None, help=text, rich_help_panel=section)
     )
 
 
-def arm_names(
-    dataset: str | None,
-    classifier: str | None,
-    sampler: str | None,
-    ratio: str | None,
-    technique: str | None,
-    tune_on: str | None,
-) -> "ArmNames":
-    return {
-        "dataset": dataset,
-        "classifier": classifier,
-        "sampler": sampler,
-        "ratio": ratio,
-        "technique": technique,
-        "tune_on": tune_on,
-    }
+def _optional(name: str, kind: Any, option: Any) -> Parameter:
+    """An option whose value is None unless it is given."""
+    return Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, option])
 
 
 def file_settings(pairs: list[str] | None, no_header: bool) -> FileSettings:

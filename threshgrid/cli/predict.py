@@ -5,14 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from threshgrid.cli.options import (
-    FileOption,
-    Force,
-    NoHeaderOption,
-    RowsFile,
-    comma_list,
-    file_settings,
-)
+from threshgrid.cli.options import FileOption, Force, NoHeaderOption, RowsFile, comma_list, file_settings
 from threshgrid.tasks.words import amount
 from threshgrid.terminal.streams import print_stderr, print_stdout
 
@@ -24,8 +17,7 @@ Allow = Annotated[
     Option(
         metavar="A,B",
         help="Go on even if these columns are absent, much emptier than in training, on another scale or "
-        "full of new values. By "
-        "default no column may be.",
+        "full of new values. By default no column may be.",
     ),
 ]
 SkipBadRows = Annotated[
@@ -115,7 +107,7 @@ def predict(
 
     from threshgrid.deploy.card import too_old
     from threshgrid.deploy.model_folder import ModelFolder
-    from threshgrid.deploy.predict import Batch, Predictor
+    from threshgrid.deploy.predict import Predictor, RowBatch
     from threshgrid.deploy.queue import decided_rows
     from threshgrid.deploy.rows import rows_destination
 
@@ -126,7 +118,7 @@ def predict(
     destination = rows_destination(out, "predict", protected, force=force)
     how = file_settings(settings, no_header or not card.file.header)
     past = predictor.past(predictor.read_log(history, how)) if history else None
-    batch = Batch(predictor, comma_list(allow) or (), skip_bad_rows=skip_bad_rows, past=past)
+    batch = RowBatch(predictor, comma_list(allow) or (), skip_bad_rows=skip_bad_rows, past=past)
     tables = predictor.read(data, how, copied)
     with threadpool_limits(1, "blas"):  # its idle threads would spin while the next piece is read
         written = destination.write(decided_rows(batch, tables, copied, top, reasons, queue))

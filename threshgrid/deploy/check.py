@@ -43,7 +43,7 @@ class Figure:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class MeasureCheck:
     promised: Figure
     delivered: Figure | None  # None if the labels cannot show it
     broken: bool = False
@@ -83,7 +83,7 @@ class Check:
     labelled: Labelled
     labelled_rows: int
     positives: int
-    measures: dict[str, Comparison]
+    measures: dict[str, MeasureCheck]
     budget: Budget | None
     money: Money | None
     alerts: Alerts
@@ -132,7 +132,7 @@ def check(outcomes: Outcomes) -> Check:
         promised, least = _promise(expected, name), None if one.minimizes else _least(expected, name)
         if scale and least is not None:
             promised, least = Figure(*(min(end * scale, 1.0) for end in astuple(promised))), least * scale
-        measures[name] = Comparison(
+        measures[name] = MeasureCheck(
             promised, figure, bool(figure and _falls_short(promised, figure, least)), least
         )
 

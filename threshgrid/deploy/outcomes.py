@@ -10,16 +10,16 @@ import pandas as pd
 
 from threshgrid import threshold
 from threshgrid.deploy.card import Card, too_old
-from threshgrid.deploy.predict import Batch, Piece
+from threshgrid.deploy.predict import RowBatch, ScoredPiece
 from threshgrid.tasks.data.dataset import Codes, Flags, Floats
 from threshgrid.tasks.data.design import join_groups, renumber, row_hashes
 from threshgrid.tasks.data.encode import NewRows
 from threshgrid.tasks.data.settings import Delay
 from threshgrid.tasks.data.table import Table
-from threshgrid.tasks.data.tracks import newest
 from threshgrid.tasks.errors import InputError
+from threshgrid.tasks.screening.delay import waiting_rows
 from threshgrid.tasks.words import amount
-from threshgrid.threshold.daily import DAYS, TopPerDay
+from threshgrid.threshold.daily import DAYS
 
 MIN_COVERAGE = 0.9  # between the shares of alerts and of other rows that have a label, for recall to show
 MAX_SEEN = 0.2  # of the rows; up to this share may equal training rows by chance
@@ -40,7 +40,7 @@ class Decisions(NamedTuple):
 class Outcomes:
     """The scored rows that have a label."""
 
-    batch: Batch  # the account of all rows, labelled or not
+    batch: RowBatch  # the account of all rows, labelled or not
     is_complete: bool  # whether they stand for all rows, and not just for the alerts
     were_picked: bool  # whether the rows that score low were left out, as from a queue
     were_seen: bool  # whether many are rows that the model was fitted on
@@ -61,7 +61,7 @@ class Outcomes:
 
 
 def read_outcomes(
-    batch: Batch,
+    batch: RowBatch,
     tables: Iterable[Table],
     *,
     label: str | None = None,
@@ -75,10 +75,10 @@ def read_outcomes(
     `label`, `prevalence` and `label_delay` are training's, unless they are given. Rows that would stop
     `predict` are refused, and so are rows without any label, unless the caller says there are `no_labels`.
     """
-    card = batch.card
+    card, rule = batch.card, batch.predictor.technique
     if card.profile is None:
         raise too_old("promise that can be checked")
-    costs = {*batch.predictor.technique.columns, *threshold.parse(technique or card.technique).columns}
+    costs = {*rule.columns, *threshold.parse(technique or card.technique).columns}
     if label and no_labels:
         raise InputError("Give either --label or --no-labels.")
     label = None if no_labels else label or card.columns.label
@@ -87,12 +87,8 @@ def read_outcomes(
     batch.refuse_faults()
     if rows["score"].isna().all():
         raise InputError(f"{batch.source} has no row that can be scored, so there is nothing to check.")
-    rows = rows.fillna(rows[["score", "priority"]].min())  # a row with no decision raised no alert
-    rows, too_new = _old_enough(batch, rows, delay)
-    if isinstance(rule := batch.predictor.technique, TopPerDay):
-        keys = {name: rows[name].to_numpy() for name in rule.keys}
-        leaders, outcomes, priority = rule.reviewed(rows["label"].to_numpy(), rows["score"].to_numpy(), keys)
-        rows = rows.iloc[leaders].assign(label=outcomes, priority=priority, flagged=priority >= 0)
+    rows, too_new = _old_enough(batch, rows.fillna(rows[["score"]].min()), delay)
+    rows = _as_cases(batch, rows)
     if label and rows["label"].isna().all():
         raise InputError(f"{batch.source} has no label in the column {label!r}. {LABELS_REMEDY}")
     labelled = rows["label"].notna().groupby(rows["flagged"]).mean()
@@ -145,13 +141,15 @@ def _delay(card: Card, given: str | float | None) -> float:
         raise InputError(f"--label-delay: {error}") from None
     if not delay.amount:
         return 0
-    if timeline is None or timeline.has_days != bool(delay.unit):
-        remedy = "Leave it out" if timeline is None else f"Give it {'a' if timeline.has_days else 'no'} unit"
-        raise InputError(f"The model's rows have no time that --label-delay {delay} can apply to. {remedy}.")
+    if timeline is None:
+        raise InputError(
+            f"The model's rows have no time that --label-delay {delay} can apply to. Leave it out."
+        )
+    delay.check_unit(timeline.column.name, is_date=timeline.column.kind == "date", has_days=timeline.has_days)
     return timeline.lag_of(delay)
 
 
-def _old_enough(batch: Batch, rows: pd.DataFrame, delay: float) -> tuple[pd.DataFrame, str]:
+def _old_enough(batch: RowBatch, rows: pd.DataFrame, delay: float) -> tuple[pd.DataFrame, str]:
     """The rows whose labels had arrived by the newest row's time, and a sentence on the others."""
     if not (delay and (timeline := batch.card.columns.timeline)):
         return rows, ""
@@ -160,8 +158,9 @@ def _old_enough(batch: Batch, rows: pd.DataFrame, delay: float) -> tuple[pd.Data
         raise InputError(
             f"{batch.source} needs {timeline.column.name!r} to show whose labels are in. {remedy}"
         )
-    last = max(newest(times), batch.past.newest if batch.past else -np.inf) - delay
-    is_new = times > last
+    is_new = waiting_rows(times, delay)
+    if batch.past:  # its log may reach further, by when more labels had arrived
+        is_new &= times > batch.past.newest - delay
     if batch.predictor.technique.keys:  # a day's cases are ranked together
         is_new = np.isin(rows[DAYS], rows[DAYS][is_new])
     if not is_new.any():
@@ -172,10 +171,19 @@ def _old_enough(batch: Batch, rows: pd.DataFrame, delay: float) -> tuple[pd.Data
             f"Every row of {batch.source} is too new to be judged, as {why}. Add older rows, or pass "
             f"--no-labels. {remedy}"
         )
-    count = amount(int(is_new.sum()), "row")
-    return rows[
-        ~is_new
-    ], f"The check leaves out the {count} from {timeline.moment(times[is_new].min())} on, as {why}. {remedy}"
+    count, since = amount(int(is_new.sum()), "row"), timeline.moment(times[is_new].min())
+    return rows[~is_new], f"The check leaves out the {count} from {since} on, as {why}. {remedy}"
+
+
+def _as_cases(batch: RowBatch, rows: pd.DataFrame) -> pd.DataFrame:
+    """A row for each case that the technique counts. One with no decision raised no alert, and comes last."""
+    rule = batch.predictor.technique
+    labels, scores, priorities = (rows[name].to_numpy() for name in ("label", "score", "priority"))
+    leaders, labels, priorities = rule.reviewed(
+        labels, scores, priorities, {key: rows[key] for key in rule.keys}
+    )
+    cases = rows.iloc[leaders].assign(label=labels, priority=priorities, flagged=priorities >= batch.cut)
+    return cases.fillna(cases[["priority"]].min())
 
 
 def _groups(rows: pd.DataFrame) -> Codes | None:
@@ -198,7 +206,7 @@ def _were_seen(card: Card, hashes: pd.Series) -> bool:
 
 
 def _columns(
-    batch: Batch, piece: Piece, label: str | None, costs: Iterable[str], delay: float
+    batch: RowBatch, piece: ScoredPiece, label: str | None, costs: Iterable[str], delay: float
 ) -> pd.DataFrame:
     """All that is kept of a piece's rows that have a score or a label."""
     card, new, table, scored = batch.card, piece.new, piece.new.table, ~np.isnan(piece.scores.score)
@@ -209,11 +217,11 @@ def _columns(
     times = new.times(np.zeros_like(bad)) if delay and piece.times is None else piece.times
     columns = {
         "label": labels,
-        **piece.scores.columns,
+        "score": piece.scores.score,
+        "probability": piece.scores.probability,
         **{name: piece.costs[name] for name in batch.predictor.technique.keys},
         "time": times if delay else np.nan,
         "priority": piece.scores.priority,
-        "flagged": piece.scores.flagged,
         "hash": row_hashes(piece.features.T),
         "weight": amounts(weight, "weight") if weight else np.ones(len(table)),
         "any weight": _readable_weights(new, weight, scored) if weight else np.ones(len(table)),

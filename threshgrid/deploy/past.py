@@ -11,7 +11,7 @@ from threshgrid.deploy.gaps import Rhythm
 from threshgrid.tasks.data.dataset import Floats
 from threshgrid.tasks.data.encode import allow_option
 from threshgrid.tasks.data.history import LABEL, TIME, history_features, merged, without_repeats
-from threshgrid.tasks.data.shifts import CHANCE, MIN_FACTOR, is_beyond_chance
+from threshgrid.tasks.data.shifts import CHANCE, MIN_FACTOR, is_beyond_chance, other_scale
 from threshgrid.tasks.data.tracks import newest, oldest
 from threshgrid.tasks.errors import InputError
 
@@ -112,10 +112,8 @@ class Past:
                     f"{column.name!r} is empty in {gaps / len(now):.0%} of the log's latest rows.",
                 )
             elif column.sizes and len(sizes := np.abs(now[np.abs(now) > 0])) > 1 / MORE_GAPS:
-                typical, trained = np.median(sizes), column.sizes.median
-                if not trained / MIN_FACTOR < typical < trained * MIN_FACTOR:
-                    change = f"is {typical:.3g} in the log, and was {trained:.3g} in training"
-                    yield column.name, f"The typical size of {column.name!r} {change}."
+                for problem in other_scale(sizes, column.sizes.median):
+                    yield column.name, f"In the log, {column.name!r} {problem}."
         if history.uses_labels:
             labels = given[given[:, TIME] < newest(given[:, TIME]) - history.timeline.delay, LABEL]
             negatives, usual = int((labels == 0).sum()), np.nanmean(own[:, LABEL])

@@ -42,8 +42,6 @@ from threshgrid.tasks.data.table import Table
 from threshgrid.tasks.errors import InputError, suggest
 from threshgrid.tasks.fitting.model import CHUNK_ROWS, FittedModel
 from threshgrid.tasks.words import amount
-from threshgrid.threshold.daily import TopPerDay
-from threshgrid.threshold.techniques import Zou
 
 FAR_FACTOR = 1.5  # between the alerts raised and those expected
 FAR_ERRORS = 2.5  # standard errors beyond that
@@ -112,13 +110,13 @@ class _FilePieces:
         return self.read()
 
 
-class Scores(NamedTuple):
+class Predictions(NamedTuple):
     """What a model makes of some rows. A row that cannot be scored has NaN."""
 
     score: Floats
     probability: Floats | None  # None for a model that was saved with no calibration
     priority: Floats  # what the threshold applies to
-    basis: dict[str, Floats]  # the column that shows it, where it is not the score
+    shown: dict[str, NDArray[Any]]  # the technique's own columns
     cut: float
     far_out: Flags  # by row and feature, whether a number lies far beyond those of training
 
@@ -127,17 +125,17 @@ class Scores(NamedTuple):
         return self.priority >= self.cut
 
     @property
-    def columns(self) -> dict[str, Floats]:
-        named = {"score": self.score, "probability": self.probability, **self.basis}
+    def columns(self) -> dict[str, NDArray[Any]]:
+        named = {"score": self.score, "probability": self.probability, **self.shown}
         return {name: values for name, values in named.items() if values is not None}
 
 
-class Piece(NamedTuple):
+class ScoredPiece(NamedTuple):
     """Some rows of a batch, read and scored."""
 
     new: NewRows
     features: Floats
-    scores: Scores
+    scores: Predictions
     costs: dict[str, Floats]
     bad: Flags  # the rows with a cell that cannot be read
     blank: Flags  # the rows with none of the model's columns filled
@@ -195,7 +193,7 @@ class Predictor:
         """
         schema = self.card.columns
         expected = [*schema.sources, *{unnamed(0)}.intersection(schema.ids)]
-        if isinstance(self.technique, Zou | TopPerDay):
+        if self.technique.needs_whole_batch:
             return [read_table(path, settings, expected)]
         numeric = {column.name for column in schema.columns if column.kind == "numeric" and not column.unit}
         read = partial(read_pieces, path, settings, expected, numeric.difference(map(schema.match, ids)))
@@ -222,7 +220,7 @@ class Predictor:
         """`in_threads` for work that calls the estimator. A pickle may not be safe in them, and gets none."""
         return map(work, items) if "pickle" in self.card.formats else in_threads(work, items)
 
-    def score(self, features: Floats, usable: Flags, costs: Mapping[str, Floats]) -> Scores:
+    def score(self, features: Floats, usable: Flags, costs: Mapping[str, Floats]) -> Predictions:
         """The scores of the `usable` rows. `costs` holds the columns in `cost_columns`."""
         card, scores, cut = self.card, np.full(len(features), np.nan), self.card.threshold
         if len(rows := np.flatnonzero(usable)):
@@ -233,10 +231,8 @@ class Predictor:
         probability = None if card.calibration is None else card.calibration(scores)
         low, high, marker = self._range
         far_out = ((features < low) | (features > high)) & (np.abs(features) != marker) & usable[:, None]
-        basis = {"gain": priorities} if self.technique.ranks_by_gain else {}
-        if isinstance(self.technique, TopPerDay):
-            basis = {"rank": self.technique.count - priorities}
-        return Scores(scores, probability, priorities, basis, cut, far_out)
+        shown = self.technique.shown(priorities, costs)
+        return Predictions(scores, probability, priorities, shown, cut, far_out)
 
     def cautions(self, far_out: Flags) -> dict[str, Any]:
         """The column `caution`, which names each row's numbers that lie far out. An older model has none."""
@@ -245,7 +241,9 @@ class Predictor:
             cautions[row] = f"Far out of range: {', '.join(self._feature_names[far_out[row]])}"
         return {} if self.card.new_levels is None else {"caution": cautions}
 
-    def score_record(self, record: Mapping[str, Any], past: Past | None) -> tuple[Scores, list[str]] | None:
+    def score_record(
+        self, record: Mapping[str, Any], past: Past | None
+    ) -> tuple[Predictions, list[str]] | None:
         """One record's scores and the notices, the quick way. None unless its values are plain."""
         features, costs = self.records.read(record), self.records.costs(record, self.cost_columns)
         if features is None or costs is None:
@@ -318,7 +316,7 @@ class Predictor:
         return RecordReader(self.card.columns)
 
 
-class Batch:
+class RowBatch:
     """Scores one file or frame piece by piece, and keeps a bounded account of all its rows.
 
     The columns in `allow` may be absent, empty, on another scale or recoded. With `skip_bad_rows`, a row with
@@ -347,7 +345,7 @@ class Batch:
         self._allowed = {schema.match(name) or name for name in allow}
         self._allowed |= {column.name for column in schema.columns if column.is_idle}
         self._scored = self._flagged = 0
-        self._cut, self._unseen = self.card.threshold, np.zeros(len(schema.features), dtype=int)
+        self.cut, self._unseen = self.card.threshold, np.zeros(len(schema.features), dtype=int)
         self._far_out = np.zeros_like(self._unseen)
         self._notes: dict[str, None] = {}
         self._unit_faults: dict[str, str] = {}
@@ -355,7 +353,7 @@ class Batch:
         self._unscored: Counter[str] = Counter()  # by the reason
         self._first_unscored: dict[str, int] = {}
 
-    def pieces(self, tables: Iterable[Table]) -> Iterator[Piece]:
+    def pieces(self, tables: Iterable[Table]) -> Iterator[ScoredPiece]:
         """The tables, each with a score for every row that has any of the model's columns.
 
         A model with a history loops over them twice, and so holds them all if they are an iterator.
@@ -395,7 +393,7 @@ class Batch:
         log = new.log(new.label_column(self._label), self._allowed, bad if self.skips_bad_rows else None)
         return log, bad, new.gaps
 
-    def _score(self, new: NewRows, earlier: _Earlier | None = None) -> Piece:
+    def _score(self, new: NewRows, earlier: _Earlier | None = None) -> ScoredPiece:
         """It runs in threads, so it leaves the batch as it is."""
         features, bad = new.encode(self._allowed, skip_bad_rows=self.skips_bad_rows)
         if earlier:
@@ -406,7 +404,7 @@ class Batch:
         costs = {name: new.amounts(name, "cost", ~blank, marks) for name in self.predictor.cost_columns}
         costs |= {name: new.keys(name, marks) for name in self.predictor.technique.keys}
         scores = self.predictor.score(features, ~bad & ~blank, costs)
-        return Piece(new, features, scores, costs, bad, blank, earlier.times if earlier else None)
+        return ScoredPiece(new, features, scores, costs, bad, blank, earlier.times if earlier else None)
 
     @property
     def alerts(self) -> Alerts:
@@ -434,16 +432,14 @@ class Batch:
             first = self._first_unscored[why]
             yield f"There is no decision for {amount(count, 'row')} {why}. The first is row {first}."
         yield from self.predictor.about_values(self._unseen, self._far_out)
-        yield from self.predictor.about_model(self._cut)
+        yield from self.predictor.about_model(self.cut)
 
     def surprise(self) -> str:
         """Sentences on why the alerts may be far from what the card expects, or nothing if they are near."""
         if not self.alerts.is_far:
             return ""
-        start = (
-            f"That is far {'more' if self.alerts.rate > self.alerts.expected_rate else 'fewer'} than "
-            "expected."
-        )
+        way = "more" if self.alerts.rate > self.alerts.expected_rate else "fewer"
+        start = f"That is far {way} than expected."
         if self.card.profile is None:
             return f"{start} This model is too old to show which columns have shifted. Run `fit` again."
         if not (shifts := self.shifts()):
@@ -452,9 +448,9 @@ class Batch:
         more = [f"and {amount(len(shifts) - MAX_NAMED, 'more column')}"] * (len(shifts) > MAX_NAMED)
         return f"{start} These columns have shifted: {'; '.join(named + more)}."
 
-    def _counted(self, piece: Piece) -> Piece:
+    def _counted(self, piece: ScoredPiece) -> ScoredPiece:
         new, features, scores, bad, blank = piece.new, piece.features, piece.scores, piece.bad, piece.blank
-        self.source, self._cut = new.table.source, scores.cut
+        self.source, self.cut = new.table.source, scores.cut
         self.absent_ids = [name for name in new.schema.ids if name not in new.names]
         self.sample.add(features[~bad] if bad.any() else features)
         self._scored += int((~bad & ~blank).sum())
@@ -464,10 +460,7 @@ class Batch:
         self._far_out += scores.far_out.sum(axis=0)
         self._notes |= dict.fromkeys(new.table.notes)
         self._unit_faults = dict(unit_faults(new, features)) | self._unit_faults
-        for rows, why in (
-            (blank, BLANK),
-            (bad, "with a cell that cannot be read"),
-        ):
+        for rows, why in ((blank, BLANK), (bad, "with a cell that cannot be read")):
             if rows.any():
                 self._unscored[why] += int(rows.sum())
                 self._first_unscored.setdefault(why, new.table.rows[rows.argmax()])

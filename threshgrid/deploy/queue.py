@@ -6,20 +6,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from threshgrid.deploy.predict import Batch, Piece
+from threshgrid.deploy.predict import RowBatch, ScoredPiece
 from threshgrid.deploy.reasons import Reasons
 from threshgrid.deploy.rows import with_ids
 from threshgrid.tasks.data.table import Table
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.fitting.splits import Rows
-from threshgrid.threshold.daily import DAYS, TopPerDay
 
 MAX_REASONS = 1000
 URGENCY = " priority"  # no file's column starts with a space
 
 
 def decided_rows(
-    batch: Batch,
+    batch: RowBatch,
     tables: Iterable[Table],
     ids: Sequence[str] = (),
     top: int | None = None,
@@ -46,9 +45,10 @@ def decided_rows(
         if top is None and not queue:
             yield _frame(batch, piece, start, np.arange(len(priority)), ids, explainer)
             continue
-        rows = np.argsort(-priority, kind="stable")[:top]
-        if queue and isinstance(technique, TopPerDay):  # its file is one piece
-            rows = technique.cases(piece.scores.score, piece.costs).leaders
+        if queue:
+            rows = technique.queue(piece.scores.score, priority, piece.costs)
+        else:
+            rows = np.argsort(-priority, kind="stable")[:top]
         # Of equally urgent rows the earlier stays, and only rows that enter the queue are explained.
         least_urgent = kept[URGENCY].iloc[-1] if kept is not None and len(kept) == top else -np.inf
         rows = rows[piece.scores.flagged[rows] if queue else priority[rows] > least_urgent]
@@ -63,10 +63,10 @@ def decided_rows(
 
 
 def _frame(
-    batch: Batch, piece: Piece, start: int, rows: Rows, ids: Sequence[str], explainer: Reasons | None
+    batch: RowBatch, piece: ScoredPiece, start: int, rows: Rows, ids: Sequence[str], explainer: Reasons | None
 ) -> pd.DataFrame:
     """Those rows of the piece, indexed by their numbers in their file. `start` rows came before it."""
-    new, scores, table = piece.new, piece.scores, piece.new.table
+    new, scores, table, technique = piece.new, piece.scores, piece.new.table, batch.predictor.technique
     classes = np.array([new.schema.negative, new.schema.positive, None], dtype=object)
     own: dict[str, Any] = {
         "row": start + rows,
@@ -75,11 +75,7 @@ def _frame(
         **(explainer.of(piece, rows) if explainer else {}),
         **batch.predictor.cautions(scores.far_out[rows]),
     }
-    if isinstance(technique := batch.predictor.technique, TopPerDay):
-        days = pd.to_datetime(piece.costs[DAYS][rows], unit="D").strftime("%Y-%m-%d")
-        own = dict.fromkeys(["row", *scores.columns]) | {"day": days} | own
-        own["rank"] = pd.array(own["rank"], "Int64")
-        ids = [*ids, table.find(technique.by)] if technique.by else ids
+    ids = [*ids, table.find(technique.by)] if technique.by else ids
     copied = {name: table.written(table.find(name, "--ids")).to_pandas() for name in ids}
     names = new.ids().assign(**copied).take(rows).reset_index(drop=True)
-    return with_ids(pd.DataFrame(own), names).set_axis(table.rows[rows])
+    return with_ids(pd.DataFrame(own).astype(technique.outputs), names).set_axis(table.rows[rows])

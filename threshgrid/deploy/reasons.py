@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from threshgrid.deploy.card import Linear, takes_frame, too_old
-from threshgrid.deploy.predict import Piece, Predictor
+from threshgrid.deploy.predict import Predictor, ScoredPiece
 from threshgrid.tasks.data.dataset import Floats
 from threshgrid.tasks.data.encode import places_of
 from threshgrid.tasks.data.history import track_in_words
@@ -43,7 +43,7 @@ class Reasons:
         if not (self._exact or self._card.profile):
             raise too_old("reasons")
 
-    def of(self, piece: Piece, rows: Rows) -> dict[str, NDArray[np.object_]]:
+    def of(self, piece: ScoredPiece, rows: Rows) -> dict[str, NDArray[np.object_]]:
         """The columns `reason_1` and so on for those rows, null where no further column raised the score."""
         chosen = np.full((len(rows), self._count), -1)
         scored = np.flatnonzero(~np.isnan(piece.scores.score[rows]))
@@ -77,7 +77,7 @@ class Reasons:
         firsts = [starts[places.start] for places in self._places]
         return np.add.reduceat(np.asarray(parts, np.float64), firsts, axis=1)
 
-    def _texts(self, piece: Piece, place: int, rows: Rows) -> list[str]:
+    def _texts(self, piece: ScoredPiece, place: int, rows: Rows) -> list[str]:
         """The cause with each row's cell, as the file wrote it. A text is only named."""
         (name, places), new = self._causes[place], piece.new
         values = piece.features[rows, places]
