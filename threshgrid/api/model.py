@@ -140,16 +140,10 @@ class Model:
         """
         past = self._past(history, settings, label)
         batch, tables = self._read(_as_frame(rows), allow, skip_bad_rows, settings, past, label)
-        found = check(
-            read_outcomes(
-                batch,
-                tables,
-                label=label,
-                no_labels=no_labels,
-                prevalence=prevalence,
-                label_delay=label_delay,
-            )
+        outcomes = read_outcomes(
+            batch, tables, label=label, no_labels=no_labels, prevalence=prevalence, label_delay=label_delay
         )
+        found = check(outcomes)
         _warn(map(in_callers_terms, found.notices))
         return ShownCheck(**vars(found))
 

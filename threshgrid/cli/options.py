@@ -177,7 +177,7 @@ def with_study_options(command: Callable[..., None]) -> Callable[..., None]:
                 changes[table][setting.key] = comma_list(value) if setting.option.endswith("A,B") else value
         return StudyOptions(**given, changes=changes)
 
-    return _with_options(command, [*plain, *(_option_of(name, *key) for name, key in keys.items())], gather)
+    return _with_options(command, [*plain, *(_parameter(name, *key) for name, key in keys.items())], gather)
 
 
 def with_arm_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -206,19 +206,25 @@ def _with_options(
     return wrapper
 
 
-def _option_of(name: str, table: type[Settings], setting: Setting) -> Parameter:
+def data_option(key: str) -> Any:
+    """The option of `run` for that key of `[data]`, for another command in which it means the same."""
+    return _option(next(setting for setting in DataSettings.reference() if setting.key == key))
+
+
+def _parameter(name: str, table: type[Settings], setting: Setting) -> Parameter:
+    option = _option(setting, SECTIONS[table])
+    kind: Any = VALUE_TYPES.get(option.metavar, str) if option.metavar else bool
+    return _optional(name, list[kind] if setting.option.endswith("...") else kind, option)
+
+
+def _option(setting: Setting, section: str | None = None) -> Any:
     spelling, _, metavar = setting.option.removesuffix(" ...").partition(" ")
-    kind: Any = VALUE_TYPES.get(metavar, str) if metavar else bool
     sentences = [setting.meaning.replace("`", "")]
     if setting.option.endswith("..."):
-        kind = list[kind]
         sentences.append("You can repeat this option.")
     default = setting.unset or setting.default_text
     sentences.append(f"The default is {default}." if default else "There is no default.")
-    text, section = " ".join(sentences), SECTIONS[table]
-    return _optional(
-        name, kind, Option(spelling, metavar=metavar or None, help=text, rich_help_panel=section)
-    )
+    return Option(spelling, metavar=metavar or None, help=" ".join(sentences), rich_help_panel=section)
 
 
 def _optional(name: str, kind: Any, option: Any) -> Parameter:

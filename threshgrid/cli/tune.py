@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from rich.table import Column, Table
 from typer import Argument, Option
 
-from threshgrid.cli.options import FileOption, NoHeaderOption, file_settings
+from threshgrid.cli.options import FileOption, NoHeaderOption, data_option, file_settings
 from threshgrid.tasks.words import listed
 from threshgrid.terminal.streams import print_stderr, print_stdout, stdout
 
@@ -30,14 +30,7 @@ def tune(
             "this option. The default is f_measure.",
         ),
     ] = None,
-    positive: Annotated[
-        str | None,
-        Option(
-            metavar="VALUE",
-            help="Rows with this label have the event, and are called positives. The default is the "
-            "rarer label.",
-        ),
-    ] = None,
+    positive: Annotated[str | None, data_option("positive")] = None,
     lower_is_positive: Annotated[
         bool,
         Option(
@@ -46,18 +39,8 @@ def tune(
             "score is at least the threshold.",
         ),
     ] = False,
-    weight: Annotated[
-        str | None,
-        Option(metavar="COLUMN", help="Weight each row by this column. By default all rows count the same."),
-    ] = None,
-    prevalence: Annotated[
-        float | None,
-        Option(
-            metavar="SHARE",
-            help="If the file is a sample, give the real share of positives, such as 0.002. The default is "
-            "their share in the file.",
-        ),
-    ] = None,
+    weight: Annotated[str | None, data_option("weight")] = None,
+    prevalence: Annotated[float | None, data_option("prevalence")] = None,
     resamples: Annotated[
         int,
         Option(metavar="N", help="Draw N random samples of the rows to find the ranges. The default is 500."),
