@@ -34,6 +34,7 @@ class NewRows:
 
     schema: Schema
     table: Table
+    is_history: bool = False  # then no option lets a fault pass, and no message may suggest one
     gaps: dict[str, Flags] = field(default_factory=dict, init=False)  # of each column that has been read
 
     @classmethod
@@ -158,7 +159,7 @@ class NewRows:
                 return read(table)
             except BadCells as error:
                 if bad is None or error.rows is None:
-                    raise InputError(f"{error} To set such rows aside, pass --skip-bad-rows.") from None
+                    raise self._refusal(str(error), "To set such rows aside, pass --skip-bad-rows.") from None
                 bad |= error.rows
                 table = table.emptied(name, error.rows)
 
@@ -167,11 +168,14 @@ class NewRows:
             taken, several = set(self.names.values()), len(absent) > 1
             spare = [name for name in self.table.columns if name not in taken]
             hint = suggest(absent[0], spare) if spare else ""
-            raise InputError(
+            raise self._refusal(
                 f"{self.table.source} lacks the column{'s' * several} {', '.join(map(repr, absent))}, "
-                f"which the model needs. {hint + ' ' if hint.startswith('Did') else ''}"
-                f"To score the rows without {'them' if several else 'it'}, pass {allow_option(absent)}."
+                f"which the model needs.{' ' + hint if hint.startswith('Did') else ''}",
+                f"To score the rows without {'them' if several else 'it'}, pass {allow_option(absent)}.",
             )
+
+    def _refusal(self, fault: str, way_round: str) -> InputError:
+        return InputError(f"{fault} {'Correct the history.' if self.is_history else way_round}")
 
 
 def allow_option(columns: Collection[str]) -> str:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from threshgrid.tasks.data.dataset import UNDATED, Codes, Dataset, Flags
 from threshgrid.tasks.digest import derive_seed
 from threshgrid.tasks.fitting.recipe import Splits
+from threshgrid.threshold.daily import GOLDEN
 from threshgrid.threshold.inputs import effective_rows
 
 Rows = NDArray[np.intp]
@@ -18,7 +19,6 @@ Parts = NDArray[np.int8]
 Shares = NDArray[np.float64]
 
 MIN_TO_FIT = 2  # rows of each class; SMOTE needs a neighbour
-GOLDEN = (5**0.5 - 1) / 2
 ALL_ROWS = -1  # in place of a fold, for the model that is saved
 INNER_FOLDS = 3  # where a study states none, and a fold has no others to tune on
 CROSS_FOLDS = 5

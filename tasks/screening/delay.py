@@ -9,7 +9,6 @@ from threshgrid.tasks.data.dataset import UNDATED, Codes, Flags, Floats
 from threshgrid.tasks.data.design import renumber
 from threshgrid.tasks.data.settings import Delay
 from threshgrid.tasks.data.tracks import newest
-from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.screening.moments import Moments
 from threshgrid.tasks.words import amount
 
@@ -18,15 +17,6 @@ OFF_SEASON = 1 / 8  # an earlier stretch with that share shows that the event ha
 CHANCE = 2e-4
 MAX_QUIET_ROWS = (1 / 3, 0.8)  # as a share: along a mere counter, and along a calendar
 STRETCHES = 20  # a group's rows within one of these are a single piece of evidence
-
-
-def refuse_other_unit(clock: Moments, delay: Delay) -> None:
-    if delay.amount and (clock.days is None if delay.unit else clock.is_date):
-        kind, remedy = ("plain numbers", "no unit") if delay.unit else ("dates", "a unit (h, d or w)")
-        raise InputError(
-            f"{clock.column!r} holds {kind}, so `label_delay` takes {remedy}, as in "
-            f"--label-delay {Delay(delay.amount, '' if delay.unit else 'd')}."
-        )
 
 
 def waiting_rows(times: Floats, delay: float) -> Flags:

@@ -25,7 +25,7 @@ def with_timeline(dataset: Dataset, clock: Moments, settings: DataSettings) -> t
     """The data set with its times and their delay, and which of the file's rows still wait for a label."""
     source, stated = dataset.source, settings.delay
     assert source is not None
-    delay.refuse_other_unit(clock, stated)
+    stated.check_unit(clock.column, is_date=clock.is_date, has_days=clock.days is not None)
     dataset = replace(dataset, times=clock.times)
     if timeline := _timeline(dataset, clock):
         timeline = timeline.model_copy(update={"delay": (lag := timeline.lag_of(stated))})

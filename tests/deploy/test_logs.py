@@ -327,6 +327,13 @@ def test_the_answer_gives_a_daily_rules_precision_and_recall(run, folder):
     command("export", run.path, "--technique", DAILY, "--out", folder / "tested.csv")
 
 
+@pytest.mark.parametrize("history", [TRAIN.drop(columns="shop"), TRAIN.assign(amount="much")])
+def test_a_fault_in_the_history_suggests_no_option_that_would_not_help(model, history):
+    with pytest.raises(InputError, match="Correct the history") as refusal:
+        model.predict(NEW, history=history)
+    assert "allow" not in str(refusal.value) and "skip_bad_rows" not in str(refusal.value)
+
+
 def test_a_skipped_row_has_no_day_and_no_rank(folder):
     rows = NEW.assign(paid_at=NEW.paid_at.mask(NEW.index == NEW.index[5]))
     out = threshgrid.load_model(folder / "daily").predict(rows, history=TRAIN, skip_bad_rows=True)

@@ -5,7 +5,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from importlib.metadata import PackageNotFoundError, version
 from itertools import chain, islice, zip_longest
@@ -205,7 +205,7 @@ class Predictor:
 
     def log(self, tables: Iterable[Table], label: str | None = None) -> Floats:
         """The rows as a log, with their labels if they have the column `label`, or else training's."""
-        parts = (NewRows.of(self.card.columns, table) for table in tables)
+        parts = (replace(NewRows.of(self.card.columns, table), is_history=True) for table in tables)
         return np.vstack(list(in_threads(lambda new: new.log(new.label_column(label)), parts)))
 
     def past(self, tables: Iterable[Table], label: str | None = None) -> Past | None:
