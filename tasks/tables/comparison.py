@@ -45,8 +45,6 @@ class Comparison:
         study, measure = self.manifest.study, self.lineup.settings.measure
         first, *others = self.lineup.levels("technique")
         own = Yardstick.of(study, first)
-        if measure in AREAS:
-            return Yardstick(str(measure), False, None)
         if measure == own.measure or (not measure and (own.of_counts or not others)):
             return own
         return Yardstick.named(measure or study.rank_by)
@@ -96,13 +94,15 @@ class Comparison:
     @cached_property
     def within(self) -> pd.DataFrame:
         """Each method minus the reference, fold by fold, on each data set."""
-        is_reference = self._folds["method"] == self.reference
-        rows = self._folds.assign(technique=self.lineup.entries[0].technique)
+        rows, is_reference = self._folds, self._folds["method"] == self.reference
         table = paired_differences(
-            self.manifest, rows[~is_reference], rows[is_reference], ["dataset", "method"], ["dataset"]
-        )
-        table = table.assign(other=self.reference, measure=self.yardstick.measure)
-        table["lead"] = self.yardstick.sign * table["difference"]
+            self.manifest,
+            rows[~is_reference],
+            rows[is_reference],
+            ["dataset", "method"],
+            ["dataset"],
+            self.yardstick,
+        ).assign(other=self.reference)
         return with_verdicts(table, table["dataset"]).reindex(columns=PAIR_COLUMNS)
 
     @cached_property
@@ -118,7 +118,7 @@ class Comparison:
         table = pd.DataFrame(pairs, columns=["other", "method"]).join(
             pd.DataFrame(duels, columns=Duel._fields)
         )
-        table = table.assign(dataset=OVER_ALL, measure=stick.measure)
+        table = table.assign(dataset=OVER_ALL)
         if self.friedman and self.friedman.p_value >= ALPHA:
             # It overrules a pair's test only if it saw all that the pair's test saw.
             is_ranked = table[["method", "other"]].isin(list(self.ranks.columns)).all(axis="columns")

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.special import fdtrc, ndtr
+from scipy.special import fdtrc
 
 from threshgrid.tasks.tables.statistics import Means, divide
+from threshgrid.tasks.tables.yardstick import within_range
 
 MIN_DATASETS = 6  # a signed-rank test on fewer cannot reach 5%, even if all agree
 MAX_EXACT = 50  # differences
@@ -53,10 +54,10 @@ def ranks_of(gains: pd.DataFrame) -> pd.DataFrame:
 
 def friedman(ranks: ArrayLike) -> Friedman:
     """The test that all methods (columns) rank alike, corrected for ties."""
-    datasets, methods = np.shape(ranks)
-    centred = np.asarray(ranks, dtype=np.float64) - (methods + 1) / 2
-    between, total = datasets * (centred.mean(axis=0) ** 2).sum(), (centred**2).sum()
-    return iman_davenport(datasets * (methods - 1) * between / total if total else 0.0, datasets, methods)
+    from scipy.stats import friedmanchisquare  # slow to import
+
+    ranks = np.asarray(ranks, dtype=np.float64)
+    return iman_davenport(friedmanchisquare(*ranks.T).statistic if np.ptp(ranks) else 0.0, *ranks.shape)
 
 
 def iman_davenport(chi2: float, datasets: int, methods: int) -> Friedman:
@@ -70,16 +71,18 @@ def iman_davenport(chi2: float, datasets: int, methods: int) -> Friedman:
 def signed_rank_test(differences: ArrayLike) -> tuple[float, int]:
     """Wilcoxon's two-sided p-value, and the sign of the side with the larger ranks. Zeros are dropped.
 
-    Up to `MAX_EXACT` differences it is exact, tied or not. Beyond, it is the normal approximation.
+    Up to `MAX_EXACT` differences it is exact even if they tie, which scipy's is not. Beyond, it is scipy's
+    normal approximation.
     """
+    from scipy.stats import rankdata, wilcoxon  # slow to import
+
     values = np.asarray(differences, dtype=np.float64)
     values = values[values != 0]
-    _, places, counts = np.unique(np.abs(values), return_inverse=True, return_counts=True)
-    doubled = (2 * counts.cumsum() - counts + 1)[places]  # twice the ranks, which makes shared ones whole
+    doubled = (2 * rankdata(np.abs(values))).astype(int)  # which makes shared ranks whole
     above, below = doubled[values > 0].sum(), doubled[values < 0].sum()
     lead = int(np.sign(above - below))
     if len(values) > MAX_EXACT:
-        return float(2 * ndtr(-abs(above - below) / np.sqrt((doubled**2.0).sum()))), lead
+        return float(wilcoxon(values).pvalue), lead
     ways = np.zeros(min(above, below) + 1)  # by sum: how many choices of signs give it
     ways[0] = 1
     for rank in doubled:
@@ -97,4 +100,5 @@ def duel(first: ArrayLike, second: ArrayLike, measure: str, sign: int) -> Duel:
     mean = Means.of(differences + (np.nan if is_cost else 0), overlap=0)
     p_value, lead = signed_rank_test(gains) if len(gains) >= MIN_DATASETS else (np.nan, 0)
     counts = len(gains), int((gains > 0).sum()), int((gains == 0).sum()), int((gains < 0).sum())
-    return Duel(*counts, float(mean.mean), float(mean.low), float(mean.high), p_value, lead)
+    low, high = within_range([mean.low, mean.high], measure)
+    return Duel(*counts, float(mean.mean), low, high, p_value, lead)

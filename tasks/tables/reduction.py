@@ -13,6 +13,7 @@ from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.manifest import Manifest
 from threshgrid.tasks.store.spreadsheet import as_text
 from threshgrid.tasks.study.comparison import CompareSettings
+from threshgrid.tasks.tables.anova import Anova, analyse_variance
 from threshgrid.tasks.tables.columns import ARM, CONTEST
 from threshgrid.tasks.tables.comparison import METHOD_COLUMNS, PAIR_COLUMNS, Comparison, rank_table, stacked
 from threshgrid.tasks.tables.constraints import coarse_arms, constraint_table
@@ -31,7 +32,7 @@ from threshgrid.tasks.tables.means import (
     time_means,
     with_blends,
 )
-from threshgrid.tasks.tables.race import race_table
+from threshgrid.tasks.tables.rounds import race_table
 from threshgrid.tasks.tables.standings import on_shared_folds, rank_arms, standings_table
 from threshgrid.tasks.tables.subgroups import subgroup_table
 from threshgrid.tasks.tables.yardstick import fold_values
@@ -144,6 +145,10 @@ class Tables:
         usual = [CompareSettings()] * (len(self.manifest.data) > 1)
         return self.compare(*self.manifest.study.compare or usual)
 
+    @cached_property
+    def _variance(self) -> Anova:
+        return analyse_variance(self.first_round.manifest, self.first_round.results)
+
     @mean_table
     def race(self) -> pd.DataFrame:
         return race_table(self)
@@ -188,6 +193,14 @@ class Tables:
     @mean_table
     def pairs(self) -> pd.DataFrame:
         return stacked(self.comparisons, "pairs", PAIR_COLUMNS)
+
+    @mean_table
+    def anova(self) -> pd.DataFrame:
+        return self._variance.terms
+
+    @mean_table
+    def tukey(self) -> pd.DataFrame:
+        return self._variance.levels
 
     @mean_table
     def subgroups(self) -> pd.DataFrame:

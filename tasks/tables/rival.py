@@ -5,18 +5,17 @@ from itertools import starmap
 
 import numpy as np
 import pandas as pd
-from threshgrid.tasks.data.parts import Side
 
 from threshgrid import threshold
 from threshgrid.tasks.data.dataset import RIVAL, Dataset
+from threshgrid.tasks.data.parts import Side
 from threshgrid.tasks.fitting.splits import Rows, Split, Splitter
 from threshgrid.tasks.store.records import COUNTS, Scores
 from threshgrid.tasks.tables.columns import FOLD
+from threshgrid.tasks.tables.differences import paired_differences
 from threshgrid.tasks.tables.promise import Expectation
 from threshgrid.tasks.tables.reduction import Tables
 from threshgrid.tasks.tables.selection import Selection
-from threshgrid.tasks.tables.standings import least_difference_error
-from threshgrid.tasks.tables.statistics import Means
 from threshgrid.tasks.tables.yardstick import Yardstick
 
 
@@ -82,16 +81,11 @@ def rival_of(tables: Tables, selection: Selection) -> Rival | None:
     own, theirs, sizes = own[found], theirs[found], manifest.tested(arm.dataset)
     value = stick.overall(theirs, design.splits)
     # Each side's folds are shifted so that their mean is the figure that is quoted for it.
-    leads = ours[found] - (stick.values(theirs) + value - stick.values(theirs).mean())
-    paired = own.assign(
-        lead=stick.sign * leads,
-        level=stick.values(own),
-        row_error=stick.row_error(own, sizes),
-        row_error_other=stick.row_error(theirs, sizes),
-    )
-    _, lead = Means.by(
-        paired, ["dataset"], "lead", manifest, least_difference_error(manifest, paired, paired["level"])
-    )
+    shifted = stick.values(theirs) + value - stick.values(theirs).mean()
+    rule = own.assign(value=shifted, row_error=stick.row_error(theirs, sizes))
+    model = own.assign(value=ours[found], row_error=stick.row_error(own, sizes))
+    behind = paired_differences(manifest, rule, model, ["dataset"], ["dataset"], stick).iloc[0]
+    ends = sorted(-stick.sign * behind[["difference_low", "difference_high"]])
     counts = threshold.Counts(*theirs[list(COUNTS)].sum())
     return Rival(
         column=settings.baseline,
@@ -100,8 +94,8 @@ def rival_of(tables: Tables, selection: Selection) -> Rival | None:
         recall=counts.tp / (counts.tp + counts.fn),
         false_alarms=counts.fp / sum(counts),
         keeps_constraints=not is_flag or all(rule.holds(counts) for rule in technique.constraints),
-        lead=Expectation(lead.mean.item(), lead.low.item(), lead.high.item()),
-        p_value=lead.p_value.item(),
+        lead=Expectation(*map(float, (-behind["lead"], *ends))),
+        p_value=float(behind["p_value"]),
     )
 
 

@@ -15,6 +15,7 @@ from threshgrid.threshold import Counts
 
 ALPHA = 0.05
 Z = float(ndtri(1 - ALPHA / 2))
+UNSEEN = 3  # rows: with 95% confidence, two arms that agree on n rows differ on under 3 in n new ones
 Floats = NDArray[np.float64]
 
 
@@ -27,6 +28,11 @@ def overlaps(manifest: Manifest) -> dict[str, float]:
         name: 1 / (design.splits.folds - 1) if design.splits.is_random else 1.0
         for name, design in manifest.designs.items()
     }
+
+
+def least_difference_error(manifest: Manifest, dataset: str) -> float:
+    """The least standard error of a paired difference, as a few positives cannot show a small one."""
+    return UNSEEN / Z / manifest.tested(dataset).positives
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ from threshgrid.tasks.units.answers import ThresholdEvaluator
 
 MAX_ITERATIONS = 10  # more add no rows, and so no certainty
 MAX_LEVELS = 30
+EVERY_ROW = "(all)"  # the column and the subgroup of the row that the others are compared with
 RATES = [*with_interval("tpr"), *with_interval("fpr"), *with_interval("precision")]
 COLUMNS = [*KEYS, "column", "subgroup", "positives", "negatives", *COUNTS, *RATES]
 
@@ -47,7 +48,10 @@ class Sums(NamedTuple):
 def subgroup_table(
     folder: RunFolder, manifest: Manifest, results: pd.DataFrame, book: Scorebook
 ) -> pd.DataFrame:
-    """Each subgroup's counts and rates, for every arm and question in `results` whose scores were kept."""
+    """Each subgroup's counts and rates, for every arm and question in `results` whose scores were kept.
+
+    After each question's subgroups comes one that holds all rows.
+    """
     parts = []
     for name, settings in manifest.study.datasets.items():
         wanted = (results["dataset"] == name) & (results["iteration"] < MAX_ITERATIONS)
@@ -55,6 +59,7 @@ def subgroup_table(
             continue
         dataset = folder.load_dataset(manifest.data[name], list(settings.report_by)).all_rows
         groupings = [grouping(dataset.extras[column], edges) for column, edges in settings.report_by.items()]
+        groupings.append(Grouping(EVERY_ROW, [EVERY_ROW], np.broadcast_to(np.intp(0), len(dataset.labels))))
         rows = results.loc[wanted & results["threshold"].notna(), [*KEYS, *FOLD, "threshold"]]
         for coordinates, folds in groupby(
             book.behind(rows, by_row=True), key=lambda fold: fold.arm.coordinates

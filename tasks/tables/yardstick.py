@@ -11,7 +11,7 @@ from threshgrid import threshold
 from threshgrid.tasks.fitting.recipe import Splits
 from threshgrid.tasks.fitting.splits import ClassSizes
 from threshgrid.tasks.store.manifest import Manifest
-from threshgrid.tasks.store.records import COUNTS
+from threshgrid.tasks.store.records import AREAS, COUNTS
 from threshgrid.tasks.study.model import Study
 from threshgrid.tasks.study.presets import BLEND
 from threshgrid.tasks.tables.columns import FOLD, KEYS
@@ -27,7 +27,7 @@ class Yardstick:
 
     measure: str
     minimizes: bool
-    of_counts: Measure | None  # None for a cost, which may differ from row to row
+    of_counts: Measure | None  # None for an area, and for a cost, which may differ from row to row
 
     @classmethod
     def of(cls, study: Study, technique: str) -> "Yardstick":
@@ -39,6 +39,8 @@ class Yardstick:
 
     @classmethod
     def named(cls, name: str) -> "Yardstick":
+        if name in AREAS:
+            return cls(name, False, None)
         measure = threshold.MEASURES[name]
         return cls(name, MeasureObjective(measure).minimizes, measure)
 
@@ -113,12 +115,18 @@ def fold_values(
     return results[[*KEYS, *FOLD]].assign(value=value, credit=credit, row_error=error, head_start=head_start)
 
 
-def with_yardsticks(study: Study, table: pd.DataFrame) -> pd.DataFrame:
-    """Adds `measure`, `sign`, which is -1 where lower is better, and `relative`."""
-    sticks = {name: Yardstick.of(study, name) for name in study.techniques}
-    of_rows = [sticks[name] for name in table["technique"]]
+def with_yardsticks(study: Study, table: pd.DataFrame, yardstick: Yardstick | None = None) -> pd.DataFrame:
+    """Adds `measure`, `sign`, which is -1 where lower is better, and `relative`.
+
+    They are those of each row's technique, unless one `yardstick` is given for all.
+    """
+    if yardstick:
+        places, sticks = np.zeros(len(table), int), [yardstick]
+    else:
+        places, names = pd.factorize(table["technique"])
+        sticks = [Yardstick.of(study, name) for name in names]
     return table.assign(
-        measure=[stick.measure for stick in of_rows],
-        sign=np.array([stick.sign for stick in of_rows], dtype=int),
-        relative=np.array([stick.is_relative for stick in of_rows], dtype=bool),
+        measure=np.array([stick.measure for stick in sticks], dtype=object)[places],
+        sign=np.array([stick.sign for stick in sticks], dtype=int)[places],
+        relative=np.array([stick.is_relative for stick in sticks], dtype=bool)[places],
     )
