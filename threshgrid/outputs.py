@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from threshgrid.analysis.summary import Summary
@@ -46,18 +47,22 @@ def write_report(tables: Tables, manuscript: ManuscriptRequest | None = None) ->
     """
     folder = tables.folder
     write_page(tables, folder.state_key())
-    if manuscript or (folder.tables_path / "manuscript").exists():
+    if manuscript or manuscript_path(folder).exists():
         from threshgrid.report.manuscript import Manuscript
 
         has_every_dataset = any(folder.figures_path.glob("1-*.pdf"))  # the first one's own figures
         asked, every_dataset = manuscript or ManuscriptRequest(every_dataset=has_every_dataset)
-        Manuscript(tables).write(asked, every_dataset=every_dataset)
+        Manuscript(tables, manuscript_path(folder)).write(asked, every_dataset=every_dataset)
     for edited, fresh in folder.edited_outputs().items():
         log.warning(
             f"{edited} was edited, so it is kept. Its present version is {fresh.name}. To replace the edited "
             "file, delete it or pass --force to `threshgrid report`."
         )
     folder.stamp_outputs()
+
+
+def manuscript_path(folder: RunFolder) -> Path:
+    return folder.tables_path / "manuscript"
 
 
 def write_preview(folder: RunFolder) -> Tables:

@@ -5,6 +5,7 @@ from made_up import made_up_tables, noisy
 
 from threshgrid.analysis.claims import claims, remaining_loss
 from threshgrid.analysis.grid import UndersamplingGrid
+from threshgrid.tasks.fitting.splits import ClassSizes
 
 PRIORS = {"1:1": 0.5, "1:9": 0.1, "original": 0.01}
 
@@ -74,6 +75,19 @@ def test_the_loss_that_remains(recovered, verdict, share):
     claim = remaining_loss(UndersamplingGrid(made_up_tables(folds), "data"))
     assert claim.verdict == verdict
     assert f"tuned on the sample it is -0.400, so {share} of that loss remains." in claim.checks[0].evidence
+
+
+@pytest.mark.parametrize(("positives", "verdict"), [(20, "unclear"), (250, "fails"), (500_000, "fails")])
+def test_folds_that_agree_give_an_interval_as_wide_as_their_positives_demand(positives, verdict):
+    tables = made_up_tables(
+        [{"technique": name, "tp": noisy(30, 1, 0), "fp": 9} for name in ("f_measure", "default")]
+    )
+    design = tables.manifest.designs["data"]
+    tables.manifest.designs["data"] = design.model_copy(update={"tested": ClassSizes(positives, 10**7)})
+    (check,) = claims(UndersamplingGrid(tables, "data"))[4].checks
+    low, high = map(float, re.search(r"interval (\S+) to (\S+)\)", check.evidence).groups())
+    assert check.outcome == verdict
+    assert (low, high) == pytest.approx((-3 / positives, 3 / positives), rel=0.1)
 
 
 def test_two_points_make_no_trend():

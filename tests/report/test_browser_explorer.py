@@ -5,8 +5,8 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from pages import COUNTS, counts, downloaded, explorer_of, redrawn, select, stored
-from studies import command
+from pages import COUNTS, counts, downloaded, explorer_of, redrawn, select, settle, stored
+from studies import command, rare_events, run_here, small_study
 
 from threshgrid import open_run
 from threshgrid.analysis import curves
@@ -24,7 +24,7 @@ TRY_EACH = """(control, values) => (values ?? [...Array(+control.max + 1).keys()
 def exported(folder, path, fold, **choices):
     """One test fold's rows, as a user gets them from `threshgrid export`."""
     options = [word for name, value in choices.items() for word in (f"--{name}", value)]
-    command("export", folder.path, "--out", path / "rows.csv", *options)
+    command("export", folder.path, "--out", path / "rows.csv", "--force", *options)
     rows = pd.read_csv(path / "rows.csv").query("iteration == 0 and fold == @fold")
     if choices.get("dataset") == "timed":  # at its prevalence, there are 99 negatives to each positive
         odds = rows["label"].sum() / (rows["label"] == 0).sum()
@@ -137,6 +137,71 @@ def test_it_counts_in_ten_thousand_rows_beside_the_folds_own(page):
     _, table = downloaded(page, explorer.get_by_role("button", name="Download CSV"))
     assert table["in 10,000 rows"].tolist() == [tp * 50, fn * 50, fp * 50, tn * 50]
     assert list(table)[:4] == ["data set", "model", "test fold", "threshold"]
+
+
+def measure(explorer, name):
+    return [
+        float(end.replace(",", ""))
+        for end in explorer.locator(f"[data-measure='{name}']").inner_text().split(" to ")
+    ]
+
+
+def test_a_wanted_recall_gives_the_highest_threshold_that_reaches_it(page, finished, tmp_path):
+    explorer = explorer_of(page)
+    select(explorer, model="best_column original")
+    for fold, recall in ((0, 0.8), (1, 0.8), (1, 1), (1, 0.33)):
+        rows = exported(
+            finished, tmp_path, fold, dataset="shuffled", classifier="best_column", ratio="original"
+        )
+        explorer.locator("[name=recall]").fill(str(recall))
+        select(explorer, fold=str(fold))
+        caught = rows.query("label == 1")["score"].nlargest(int(np.ceil(20 * recall)))
+        assert counts(explorer)[:2] == recount(rows, caught.min())
+        assert counts(explorer)[:2] == recount(rows, explorer.get_by_role("textbox").input_value())
+        assert measure(explorer, "share flagged") == [(rows["score"] >= caught.min()).mean()]
+    explorer.locator("[name=fn]").fill("7")
+    _, fp, fn, _ = counts(explorer)
+    assert measure(explorer, "cost in 10,000 rows") == [50 * (fp + 7 * fn)]
+    explorer.locator("[name=recall]").fill("80")
+    assert "between 0 and 1" in explorer.locator(".moved").inner_text()
+    explorer.get_by_role("textbox").fill("0.5")
+    assert explorer.locator("[name=recall]").input_value() == explorer.locator(".moved").inner_text() == ""
+
+
+@pytest.mark.parametrize("stops", [curves.POSITIVE_STOPS, 3])
+def test_costs_from_a_column_are_exact_or_else_bounded(open_page, costly, tmp_path, monkeypatch, stops):
+    monkeypatch.setattr(curves, "POSITIVE_STOPS", stops)
+    monkeypatch.setattr(curves, "NEGATIVE_STOPS", stops)
+    rows = exported(costly, tmp_path, 0, classifier="huge", ratio="original")
+    explorer = explorer_of(open_page(redrawn(costly, tmp_path / "report.html")))
+    select(explorer, model="huge original")
+    ranges = 0
+    for threshold in typed_near(rows["score"].tolist())[1::4]:
+        explorer.get_by_role("textbox").fill(threshold)
+        is_wrong = (rows["score"] >= float(threshold)) != rows["label"]
+        prices = np.where(rows["label"], np.array([50, 120, 500])[rows["row"] % 3], 20)
+        cost = 10_000 * np.average(is_wrong * prices, weights=rows["weight"])
+        ends = measure(explorer, "cost in 10,000 rows")
+        assert ends[0] - 1.5 <= cost <= ends[-1] + 1.5
+        ranges += len(ends) > 1
+    assert (ranges > 0) == (stops == 3)
+
+
+@pytest.mark.parametrize("width", [390, 1280])
+def test_after_a_race_its_link_leads_to_it_and_sampling_is_judged(open_page, tmp_path, width):
+    study = small_study(classifiers=["logistic_regression", "linear"], ratios=["1:1", "1:3", "original"])
+    run_here(study | {"race": True, "iterations": 2}, tmp_path, rare_events(), write_outputs=True)
+    page = open_page(tmp_path / "report.html", width)
+    assert "dropped" in page.locator("[data-title=Race]").inner_text()
+    link = page.get_by_role("link", name="Explorer")
+    address = link.get_attribute("href")
+    link.click()
+    for one in (page, open_page(tmp_path / "report.html", width, address)):
+        settle(one)
+        assert 0 < one.locator("[data-title=Explorer] h2").bounding_box()["y"] < 200
+    assert page.locator("[data-figure=prior] svg").count() > 0
+    assert "Of 4 sampled arms, sampling clearly helps" in page.locator("[data-title=Sampling]").inner_text()
+    assert page.locator("details.claim").count() == 6
 
 
 def test_a_threshold_on_the_gain_is_not_passed_off_as_one_on_the_score(open_page, costly):

@@ -111,6 +111,11 @@ def guide(x: Iterable[float], y: Iterable[float]) -> Series:
     return Series("", list(x), list(y), "guide")
 
 
+def upright(value: float, names: list[str]) -> Series:
+    """A dashed line at the value, across all the categories of a vertical axis."""
+    return guide([value, value], [-0.5, len(names) - 0.5])
+
+
 def _span(low: float, high: float, log: bool) -> tuple[float, float]:
     """The range with a margin. That stops at -1, 0 and 1, where the ranges of measures end."""
     if log:

@@ -4,7 +4,17 @@ import numpy as np
 import pandas as pd
 
 from threshgrid import threshold
-from threshgrid.analysis.figure import MAX_ROWS, VERDICT_KEY, Axis, Figure, Panel, Series, guide, scale_of
+from threshgrid.analysis.figure import (
+    MAX_ROWS,
+    VERDICT_KEY,
+    Axis,
+    Figure,
+    Panel,
+    Series,
+    guide,
+    scale_of,
+    upright,
+)
 from threshgrid.analysis.plain import MEANINGS
 from threshgrid.analysis.verdict import Conclusion
 from threshgrid.analysis.wording import TUNING_ROWS, arm_name, measure_title
@@ -12,7 +22,9 @@ from threshgrid.tasks.study.model import UNSAMPLED
 from threshgrid.tasks.study.ratio import ORIGINAL, negatives_per_positive
 from threshgrid.tasks.tables.columns import ARM
 from threshgrid.tasks.tables.gather import rows_where
+from threshgrid.tasks.tables.subgroups import EVERY_ROW
 from threshgrid.tasks.tables.yardstick import Yardstick, bounds
+from threshgrid.tasks.words import amount
 
 MAX_PANELS = 4
 MAX_DOTS = 100
@@ -151,10 +163,14 @@ def sampling_effects(lead: Conclusion) -> Figure | None:
         _on_rows(verdict, part, _titles(lead, part), names, "difference", intervals=True)
         for verdict, part in by(rows, "verdict")
     ]
-    zero = guide([0, 0], [-0.5, len(names) - 0.5])
     axis = Axis(f"difference in {lead.measure} ({'lower' if stick.minimizes else 'higher'} is better)")
-    panel = Panel("", axis, Axis(names=names), [zero, *dots])
-    caption = f"Each arm minus the same classifier with no sampling, for {lead.technique}. {VERDICT_KEY}"
+    panel = Panel("", axis, Axis(names=names), [upright(0, names), *dots])
+    better, worse = ((rows["verdict"] == verdict).sum() for verdict in ("better", "worse"))
+    caption = (
+        f"Of {amount(len(rows), 'sampled arm')}, sampling clearly helps {better or 'none'} and clearly harms "
+        f"{worse or 'none'}. Each dot is an arm minus the same classifier with no sampling, for "
+        f"{lead.technique}. {VERDICT_KEY}"
+    )
     return Figure("remedies", "Does sampling help?", caption, [panel])
 
 
@@ -163,17 +179,21 @@ def subgroup_rates(lead: Conclusion) -> Figure | None:
     rows = lead.subgroups
     if rows.empty:
         return None
-    names = list(rows["column"] + ": " + rows["subgroup"])
+    overall = rows_where(rows, column=EVERY_ROW).iloc[-1]
+    names = list((rows["column"] + ": " + rows["subgroup"]).mask(rows.index == overall.name, "all rows"))
     panels = [
         Panel(
             title,
             Axis(scale=scale_of(rate)),
             Axis(names=names),
-            [_on_rows("", rows, names, names, rate, intervals=True)],
+            [upright(overall[rate], names), _on_rows("", rows, names, names, rate, intervals=True)],
         )
         for rate, title in (("tpr", "Recall"), ("fpr", "False-alarm rate"), ("precision", "Precision"))
     ]
-    caption = f"{arm_name(lead.arm)} with {lead.technique}. Bars are 95% intervals that count each row once."
+    caption = (
+        f"{arm_name(lead.arm)} with {lead.technique}. The dashed line is the value for all rows. Bars are "
+        "95% intervals that count each row once."
+    )
     return Figure("subgroups", "One threshold, subgroup by subgroup", caption, panels)
 
 

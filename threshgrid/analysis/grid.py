@@ -1,18 +1,19 @@
 """One data set's undersampling grid, as arrays by classifier, ratio and fold."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from threshgrid.analysis.wording import some
-from threshgrid.tasks.study.model import MOST_TRUSTED_FIRST, UNSAMPLED
+from threshgrid.tasks.study.model import UNSAMPLED, most_trusted
 from threshgrid.tasks.study.ratio import negatives_per_positive
 from threshgrid.tasks.tables.columns import ARM, FOLD, OF_MODEL, QUESTION
 from threshgrid.tasks.tables.gather import rows_where
 from threshgrid.tasks.tables.means import by_model
 from threshgrid.tasks.tables.reduction import Tables
-from threshgrid.tasks.tables.statistics import Floats, Means, overlaps
+from threshgrid.tasks.tables.statistics import Floats, Means, least_difference_error, overlaps
 from threshgrid.tasks.words import amount, listed
 
 PAPERS_MEASURES = ("f_measure", "g_mean", "mcc", "precision")
@@ -27,6 +28,7 @@ class UndersamplingGrid:
         self.study, splits = manifest.study, manifest.designs[dataset].splits
         repeats_rows = not splits.is_random and self.study.iterations > 1
         self.overlap, self._folds = np.nan if repeats_rows else overlaps(manifest)[dataset], splits.folds
+        self._least_error = least_difference_error(manifest, dataset)
         finished = rows_where(tables.ranking, dataset=dataset).dropna(subset="auprc")
         started = set(finished[ARM].itertuples(index=False, name=None))
         samplers = self.study.samplers.items()
@@ -40,7 +42,7 @@ class UndersamplingGrid:
         ]
         self.classifiers = list(dict.fromkeys(arm.classifier for arm in self._arms))
         self.ratios = sorted({arm.ratio for arm in self._arms}, key=negatives_per_positive)
-        self.trusted = next(name for name in MOST_TRUSTED_FIRST if name in self.study.tune_on)
+        self.trusted = most_trusted(self.study.tune_on)
         self.tune_on = "fitted" if "fitted" in self.study.tune_on else self.trusted
         self.measures = [name for name in PAPERS_MEASURES if name in self.study.techniques]
 
@@ -78,7 +80,8 @@ class UndersamplingGrid:
 
         Classifiers share their folds, so they are averaged within a fold and add no observations.
         """
-        return Means.of(mean(differences, axis=0), self.overlap)
+        means = Means.of(mean(differences, axis=0), self.overlap)
+        return replace(means, least_error=np.where(np.isnan(means.error), 0, self._least_error))
 
     @cached_property
     def _rows(self) -> pd.DataFrame:

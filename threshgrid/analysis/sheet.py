@@ -3,6 +3,8 @@
 from math import isnan
 from typing import NamedTuple
 
+from threshgrid.analysis.wording import p_text
+
 
 class Sheet(NamedTuple):
     """A table whose cells are already text."""
@@ -18,6 +20,11 @@ class Sheet(NamedTuple):
 
 def cell(value: float, form: str = ".3f") -> str:
     return "n/a" if isnan(value) else format(value, form)
+
+
+def p_cell(value: float) -> str:
+    """The p-value as a sentence would quote it, without the words."""
+    return "" if isnan(value) else p_text(value).removeprefix("p ").removeprefix("= ").replace(" ", "")
 
 
 def capitalized(text: str) -> str:

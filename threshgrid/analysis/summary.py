@@ -9,10 +9,19 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from threshgrid import threshold
-from threshgrid.analysis.figure import MAX_ROWS, VERDICT_KEY, Axis, Figure, Panel, RankDiagram, Series, guide
+from threshgrid.analysis.figure import (
+    MAX_ROWS,
+    VERDICT_KEY,
+    Axis,
+    Figure,
+    Panel,
+    RankDiagram,
+    Series,
+    upright,
+)
 from threshgrid.analysis.plain import explained
-from threshgrid.analysis.sheet import Sheet, capitalized, cell
-from threshgrid.analysis.wording import TUNING_ROWS, measure_title, some
+from threshgrid.analysis.sheet import Sheet, capitalized, cell, p_cell
+from threshgrid.analysis.wording import TUNING_ROWS, measure_title, p_text, some
 from threshgrid.tasks.planning.lineup import UNTUNED
 from threshgrid.tasks.store.records import AREAS
 from threshgrid.tasks.tables.comparison import Comparison
@@ -152,7 +161,7 @@ class Summary:
             "W/T/L": texts("{:.0f}/{:.0f}/{:.0f}", "wins", "ties", "losses"),
             "Diff.": texts(signed, "difference"),
             "95% interval": texts(f"{signed} to {signed}", "difference_low", "difference_high"),
-            "p": ["" if np.isnan(p) else _p_text(p) for p in table["p_holm"]],
+            "p": list(map(p_cell, table["p_holm"])),
         }
         columns = {heading: cells for heading, cells in columns.items() if any(cells)}
         clear = np.flatnonzero(table["verdict"].isin(["better", "worse"]))
@@ -239,7 +248,7 @@ class Summary:
                 Series("a data set", list(gaps.to_numpy().ravel()), below, "dots", labels=labels, size=0.6)
             )
         axis = Axis(f"difference in {self.measure} from {self.comparison.reference}")
-        panel = Panel("", axis, Axis(names=names), [guide([0, 0], [-0.5, len(names) - 0.5]), *series])
+        panel = Panel("", axis, Axis(names=names), [upright(0, names), *series])
         caption = f"Each method minus {_spoken(self.comparison.reference)}. {VERDICT_KEY}"
         return Figure(f"differences-{self.name}", self.title, caption, [panel])
 
@@ -271,9 +280,9 @@ class Summary:
     def _omnibus(self) -> str:
         if not (test := self.comparison.friedman):
             return ""
-        p = "< 0.001" if test.p_value < 0.001 else f"= {test.p_value:.3f}"
+        p = p_text(test.p_value)
         f = f"= {test.f:.2f}" if np.isfinite(test.f) else "is infinite"
-        figures = f"chi-squared = {test.chi2:.2f}; Iman and Davenport's F({test.df1}, {test.df2}) {f}, p {p}"
+        figures = f"chi-squared = {test.chi2:.2f}; Iman and Davenport's F({test.df1}, {test.df2}) {f}, {p}"
         if test.p_value < ALPHA:
             return f"Friedman's test finds that the methods differ ({figures})."
         pairs = self._against_reference
@@ -317,7 +326,3 @@ def _decimals(scores: ArrayLike) -> int:
     """How many decimals give the largest of the scores three digits."""
     largest = np.nan_to_num(np.abs(np.asarray(scores, dtype=np.float64))).max(initial=0)
     return max(3 - int(np.ceil(np.log10(largest or 1))), 0)
-
-
-def _p_text(value: float) -> str:
-    return "<0.001" if value < 0.001 else cell(value)

@@ -127,7 +127,7 @@ def report(
         outputs.write_report(tables, outputs.ManuscriptRequest(summaries(tables), every_dataset))
     show(tables)
     print_stderr(
-        f"The tables for a manuscript are in {folder.tables_path / 'manuscript'}, and the figures are in "
+        f"The tables for a manuscript are in {outputs.manuscript_path(folder)}, and the figures are in "
         f"{folder.figures_path}"
     )
     if len(tables.manifest.data) > 1 and not every_dataset:

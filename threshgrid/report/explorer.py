@@ -1,10 +1,11 @@
 """What the page's threshold explorer is given: the curves, and the threshold that it opens on."""
 
 from dataclasses import dataclass
+from fractions import Fraction
 
 import numpy as np
 
-from threshgrid.analysis.curves import FoldCurve, recommended_threshold
+from threshgrid.analysis.curves import FoldCurve, recommended_threshold, stated_cost
 from threshgrid.analysis.verdict import Conclusion
 from threshgrid.analysis.wording import TUNING_ROWS
 from threshgrid.report.chapter import Chapter
@@ -20,6 +21,7 @@ class Explorer:
     about_opening: str
     tuning_rows: dict[str, str]  # the words for each `tune_on`, the verdict's first
     is_weighted: bool
+    prices: dict[str, float | str]  # of a false alarm and of a miss: a number, or the column that holds it
 
 
 def explorer(chapter: Chapter) -> Explorer | None:
@@ -28,6 +30,8 @@ def explorer(chapter: Chapter) -> Explorer | None:
         return None
     lead = chapter.lead
     recommended = recommended_threshold(lead)
+    cost = stated_cost(lead.tables.manifest.study)
+    prices: dict[str, Fraction | int | str] = {"fp": cost.fp, "fn": cost.fn} if cost else {"fp": 1, "fn": 1}
     return Explorer(
         curves=chapter.curves,
         opening=_like_positives(chapter.curves[0]) if recommended is None else recommended,
@@ -35,6 +39,7 @@ def explorer(chapter: Chapter) -> Explorer | None:
         about_opening=_why_none(lead) if recommended is None else _about_recommended(lead),
         tuning_rows={lead.tune_on: TUNING_ROWS[lead.tune_on]} | TUNING_ROWS,
         is_weighted=lead.is_weighted,
+        prices={error: price if isinstance(price, str) else float(price) for error, price in prices.items()},
     )
 
 

@@ -7,19 +7,27 @@ from pathlib import Path
 
 import pandas as pd
 
+from threshgrid.analysis.anova import anova_sheets
 from threshgrid.analysis.curves import curve_figure
 from threshgrid.analysis.cut import cut_notice
 from threshgrid.analysis.figure import Figure, RankDiagram
 from threshgrid.analysis.overview import Overview
 from threshgrid.analysis.progress import progress_notice
-from threshgrid.analysis.sheet import Sheet
+from threshgrid.analysis.sheet import Sheet, capitalized, cell
 from threshgrid.analysis.summary import Summary
-from threshgrid.analysis.verdict import conclusions
-from threshgrid.analysis.wording import arm_name
-from threshgrid.report.arm_tables import ranking_tables, threshold_tables, verdict_tables
+from threshgrid.analysis.verdict import Conclusion, conclusions
+from threshgrid.analysis.wording import (
+    TUNING_ROWS,
+    arm_name,
+    arm_phrase,
+    interval,
+    measure_title,
+    sampling_text,
+)
 from threshgrid.report.chapter import Chapter
 from threshgrid.report.methods import (
     bibliography,
+    classifier_table,
     methods_paragraph,
     paragraph_as_latex,
     paragraph_as_markdown,
@@ -27,22 +35,34 @@ from threshgrid.report.methods import (
 from threshgrid.report.plots import save_figure
 from threshgrid.report.typeset import as_latex, as_markdown, latex, latex_prose
 from threshgrid.tasks.store.files import write_text
+from threshgrid.tasks.store.records import AREAS
+from threshgrid.tasks.tables.columns import ARM, MEASURES, QUESTION, with_interval
 from threshgrid.tasks.tables.reduction import Tables, as_csv
-from threshgrid.tasks.words import printable, slug
+from threshgrid.tasks.words import amount, printable, slug
 
 log = logging.getLogger(__name__)
 
+ANOVA_CAVEAT = (
+    "Each test fold counts as an independent observation, but folds share their rows and are not "
+    "independent. So these p-values and groups can mislead, and the corrected tests take precedence."
+)
 FLOATS_PER_PAGE = 12  # LaTeX stops if too many tables wait for a place
 INDEX = ".written"
 UNINDEXED = [f"{name}.{end}" for name in ("verdict", "ranking", "thresholds") for end in ("csv", "md", "tex")]
+# Nine columns of numbers fit a page only under short headings.
+SHORT = {"threshold": "Thr.", "f_measure": "F", "g_mean": "G", "precision": "Prec."}
+SHORT |= {name: name.upper() for name in ("tpr", "fpr", "fnr", "tnr")}
+SHORT_KEY = (
+    "Thr. is the threshold, TPR recall, FPR the false-alarm rate, FNR the miss rate, TNR specificity, "
+    "F the F-measure, G the G-mean and Prec. precision."
+)
 
 
 class Manuscript:
-    """Writes tables/manuscript and figures in a run folder."""
+    """Writes the tables and text in `place`, and the figures in their run folder's own."""
 
-    def __init__(self, tables: Tables) -> None:
-        self._tables, self._folder = tables, tables.folder
-        self._place = self._folder.tables_path / "manuscript"
+    def __init__(self, tables: Tables, place: Path) -> None:
+        self._tables, self._folder, self._place = tables, tables.folder, place
         self._notice = progress_notice(tables)
         self._written: list[Path] = []
         self._captions: list[str] = []
@@ -57,6 +77,7 @@ class Manuscript:
         self._sheets("datasets", [overview.datasets])
         summaries = {one.name: one for one in (*overview.summaries, *asked) if one.has_results}
         body = [line for summary in summaries.values() for line in self._comparison(summary)]
+        body += self._anova()
         if every_dataset or not overview.leads:
             body += self._each_dataset()
         self._text(self._place / "main.tex", _document(self._tables.manifest.study.name, self._notice, body))
@@ -65,7 +86,9 @@ class Manuscript:
 
     def _methods(self) -> None:
         manifest = self._tables.manifest
-        paragraph = " ".join(filter(None, [methods_paragraph(manifest), cut_notice(manifest), self._notice]))
+        methods = methods_paragraph(manifest, has_anova=len(self._tables.anova) > 0)
+        paragraph = " ".join(filter(None, [methods, cut_notice(manifest), self._notice]))
+        self._text(self._place / "classifiers.csv", as_csv(classifier_table(manifest)))
         self._text(self._place / "methods.tex", paragraph_as_latex(paragraph))
         self._text(self._place / "methods.md", paragraph_as_markdown(paragraph))
         self._text(self._place / "references.bib", bibliography(paragraph))
@@ -88,12 +111,20 @@ class Manuscript:
             yield rf"\label{{fig:{figure.name}}}\end{{figure*}}"
         yield r"\clearpage"
 
+    def _anova(self) -> Iterator[str]:
+        """Writes the analysis of variance and Tukey's groups, and yields their part of main.tex."""
+        if measures := anova_sheets(self._tables):
+            yield self._sheets("anova", [one.anova for one in measures], self._tables.anova, ANOVA_CAVEAT)
+            if groups := [one.tukey for one in measures if one.tukey.rows]:
+                yield self._sheets("tukey", groups, self._tables.tukey, ANOVA_CAVEAT)
+            yield r"\clearpage"
+
     def _each_dataset(self) -> Iterator[str]:
         """Writes the tables and figures of each data set, and yields their part of main.tex."""
         chapters = [Chapter(name, found) for name, found in conclusions(self._tables).items()]
-        yield self._sheets("verdict", *verdict_tables(chapters, self._tables.manifest.study.rank_by))
-        yield self._sheets("ranking", *ranking_tables(self._tables))
-        yield self._sheets("thresholds", *threshold_tables(self._tables))
+        yield self._sheets("verdict", *_verdict_sheets(chapters, self._tables.manifest.study.rank_by))
+        yield self._sheets("ranking", *_ranking_sheets(self._tables))
+        yield self._sheets("thresholds", *_threshold_sheets(self._tables))
         for place, chapter in enumerate(chapters, 1):
             log.info(f"Drawing the figures of {chapter.name} ({place:,} of {len(chapters):,}).")
             prefix = f"{place}-{slug(chapter.name)}-" if len(chapters) > 1 else ""
@@ -104,11 +135,17 @@ class Manuscript:
             ):
                 self._figure(figure, prefix + figure.name)
 
-    def _sheets(self, name: str, sheets: list[Sheet], table: pd.DataFrame | None = None) -> str:
-        """Writes the sheets, and their unrounded `table` as CSV. Returns the line that includes them."""
+    def _sheets(
+        self, name: str, sheets: list[Sheet], table: pd.DataFrame | None = None, note: str = ""
+    ) -> str:
+        """Writes the sheets, and their unrounded `table` as CSV. Returns the line that includes them.
+
+        Each caption ends in the `note`.
+        """
         if table is None:
             table = pd.DataFrame(sheets[0].rows, columns=sheets[0].headings)
-        sheets = [sheet._replace(caption=f"{sheet.caption} {self._notice}".strip()) for sheet in sheets]
+        ending = f"{note} {self._notice}".strip()
+        sheets = [sheet._replace(caption=f"{sheet.caption} {ending}".strip()) for sheet in sheets]
         floats = [part for sheet in sheets for part in as_latex(sheet)]
         pages = (
             "\n".join(floats[at : at + FLOATS_PER_PAGE]) for at in range(0, len(floats), FLOATS_PER_PAGE)
@@ -154,3 +191,102 @@ def _document(title: str, notice: str, results: list[str]) -> str:
         r"\end{document}",
     ]
     return "\n".join(lines) + "\n"
+
+
+def _threshold_sheets(tables: Tables) -> tuple[list[Sheet], pd.DataFrame]:
+    """One table for each arm and `tune_on`, with a row for each technique."""
+    columns = ["threshold", *MEASURES]
+    table = tables.thresholds.query("folds > 0").assign(folds=lambda rows: rows["folds"] - rows["infeasible"])
+    table = table[[*ARM, *QUESTION, *columns, "folds"]]
+    sheets = []
+    for (*coordinates, tune_on), part in table.groupby([*ARM, "tune_on"], observed=True):
+        arm, tuning = tables.manifest.arm_at(coordinates), TUNING_ROWS[str(tune_on)]
+        caption = f"{arm.dataset}: {arm_phrase(arm)}, tuned on {tuning}. {SHORT_KEY}"
+        sheets.append(
+            _sheet_of_means(
+                caption, slug("thresholds", *arm.coordinates, str(tune_on)), part, "technique", columns
+            )
+        )
+    return sheets, table
+
+
+def _ranking_sheets(tables: Tables) -> tuple[list[Sheet], pd.DataFrame]:
+    """One table for each ratio, with a row for each classifier."""
+    table = tables.ranking.query("folds > 0")[[*ARM, *AREAS, "folds"]]
+    sheets = []
+    for _, part in table.groupby(["dataset", "sampler", "ratio"], observed=True):
+        arm = tables.manifest.arm_at(part[ARM].iloc[0])
+        caption = f"{arm.dataset}: areas under the curves, {sampling_text(arm)}."
+        sheets.append(
+            _sheet_of_means(
+                caption, slug("ranking", arm.dataset, arm.sampler, arm.ratio), part, "classifier", AREAS
+            )
+        )
+    return sheets, table
+
+
+def _sheet_of_means(caption: str, label: str, rows: pd.DataFrame, key: str, means: Sequence[str]) -> Sheet:
+    """A sheet whose rows hold their `key` and their `means`. The caption says over how many folds."""
+    most = int(rows["folds"].max())
+    cells = [
+        [name + f" ({amount(folds, 'fold')})" * (folds < most), *map(_cell, values)]
+        for name, *values, folds in rows[[key, *means, "folds"]].itertuples(index=False)
+    ]
+    headings = _headings(key, *(SHORT.get(name, name) for name in means))
+    return Sheet(f"{caption} Means over {amount(most, 'test fold')}.", headings, cells, 1, label)
+
+
+def _verdict_sheets(chapters: list[Chapter], rank_by: str) -> tuple[list[Sheet], pd.DataFrame]:
+    """One table for each data set and `tune_on`, with each technique's best arm."""
+    winners = [
+        conclusion for chapter in chapters for conclusion in chapter.conclusions if conclusion.has_winner
+    ]
+    groups: dict[tuple[str, str], list[Conclusion]] = {}
+    for conclusion in winners:
+        groups.setdefault((conclusion.dataset, conclusion.tune_on), []).append(conclusion)
+    headings = _headings("technique", "best arm", "threshold", "expected", "95% interval")
+    sheets = [
+        Sheet(
+            f"{dataset}: the best arm for each technique, tuned on {TUNING_ROWS[tune_on]}. "
+            f"Expected is the technique's objective, or else the {measure_title(rank_by)}, corrected for "
+            "picking the best.",
+            headings,
+            [_verdict_cells(conclusion) for conclusion in found],
+            2,
+            slug("verdict", dataset, tune_on),
+        )
+        for (dataset, tune_on), found in groups.items()
+    ]
+    columns = [*ARM, *QUESTION, "measure", "threshold", *with_interval("score"), "short"]
+    rows = [
+        (
+            *one.arm.coordinates,
+            one.tune_on,
+            one.technique,
+            one.best.measure,
+            one.nearest_threshold,
+            *one.expected,
+            one.best.short,
+        )
+        for one in winners
+    ]
+    return sheets, pd.DataFrame(rows, columns=columns)
+
+
+def _verdict_cells(conclusion: Conclusion) -> list[str]:
+    arm = arm_name(conclusion.arm) + (" (all short)" if conclusion.best.short else "")
+    value, low, high = map(_cell, conclusion.expected)
+    numbers = [
+        conclusion.stated_threshold,
+        value,
+        interval(conclusion.expected) and f"{low} to {high}",
+    ]
+    return [conclusion.technique, arm, *numbers]
+
+
+def _headings(*names: str) -> list[str]:
+    return [capitalized(measure_title(name)) for name in names]
+
+
+def _cell(value: float) -> str:
+    return cell(value, ".4f")

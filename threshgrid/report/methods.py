@@ -1,12 +1,16 @@
 """A methods paragraph made from the run's own facts, and the BibTeX of what it cites."""
 
+import inspect
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+
+import pandas as pd
 
 from threshgrid.analysis.wording import TUNING_ROWS
 from threshgrid.report.typeset import latex_prose, markdown
+from threshgrid.tasks.fitting.imports import import_class
 from threshgrid.tasks.fitting.learners import learner_as_named
 from threshgrid.tasks.fitting.recipe import Splits
 from threshgrid.tasks.fitting.samplers import COPY
@@ -33,11 +37,23 @@ TECHNIQUES = {
     "prior": "prior (the positives' share of the fitted rows)",
 }
 CITED_TECHNIQUES = {"zou": " [@zou2016]", "ghost": " [@esposito2021]"}
+UNSTATED = ("verbose", "allow_writing_files", "random_state")  # they change no model, or follow from the seed
+ANOVA = (
+    "We also give an analysis of variance of the main effects, with type II sums of squares, and the groups "
+    "of Tukey's HSD test. Both take the folds as independent, which they are not."
+)
 
 
-def methods_paragraph(manifest: Manifest) -> str:
-    parts = (_data, _splits, _classifiers, _sampling, _race, _thresholds, _statistics, _software)
-    return " ".join(sentence for part in parts for sentence in part(manifest))
+def methods_paragraph(manifest: Manifest, *, has_anova: bool = False) -> str:
+    parts = (_data, _splits, _classifiers, _sampling, _race, _thresholds, _statistics)
+    sentences = [sentence for part in parts for sentence in part(manifest)]
+    return " ".join([*sentences, *[ANOVA] * has_anova, *_software(manifest)])
+
+
+def classifier_table(manifest: Manifest) -> pd.DataFrame:
+    """Every classifier's class and parameters, however many there are."""
+    rows = [(name, _settings_text(arms)) for name, arms in _by_classifier(manifest).items()]
+    return pd.DataFrame(rows, columns=["classifier", "settings"])
 
 
 def paragraph_as_latex(paragraph: str) -> str:
@@ -112,13 +128,18 @@ def _split_text(splits: Splits) -> str:
     }[splits.kind]
 
 
-def _classifiers(manifest: Manifest) -> Iterator[str]:
+def _by_classifier(manifest: Manifest) -> dict[str, list[Arm]]:
     by_name: dict[str, list[Arm]] = {}
     for arm in manifest.fitted_arms:
         by_name.setdefault(arm.classifier, []).append(arm)
-    texts = [_classifier_text(name, arms) for name, arms in by_name.items()]
-    if len(texts) > MAX_CLASSIFIERS:
-        texts[MAX_CLASSIFIERS:] = [f"{len(texts) - MAX_CLASSIFIERS:,} more"]
+    return by_name
+
+
+def _classifiers(manifest: Manifest) -> Iterator[str]:
+    by_name = _by_classifier(manifest)
+    texts = [f"{name} ({_settings_text(arms)})" for name, arms in list(by_name.items())[:MAX_CLASSIFIERS]]
+    if len(by_name) > MAX_CLASSIFIERS:
+        texts.append(f"{len(by_name) - MAX_CLASSIFIERS:,} more, whose parameters are in classifiers.csv")
     yield f"We fitted {listed(texts)}. Other parameters had their libraries' defaults."
     if on_gpu := [name for name, arms in by_name.items() if arms[0].recipe.learner.device]:
         yield f"We used a GPU for {listed(on_gpu)}."
@@ -129,23 +150,27 @@ def _classifiers(manifest: Manifest) -> Iterator[str]:
         )
 
 
-def _classifier_text(name: str, arms: list[Arm]) -> str:
-    learner = learner_as_named(arms[0].recipe.learner)
+def _settings_text(arms: list[Arm]) -> str:
+    """One classifier's class and parameters. A class of our own has no manual, so its defaults are given."""
     if arms[0].is_baseline:
-        return f"{name} (a baseline that uses the one best column)"
-    used = [learner.defaults | arm.recipe.learner.params for arm in arms]
-    values = {
-        key: dict.fromkeys(_value_text(one.get(key, "default")) for one in used)
-        for each in used
-        for key in each
-    }
-    params = [
-        f"{key} = {' or '.join(values[key])}"
-        for key in values
-        if key not in ("verbose", "allow_writing_files")
-    ]
+        return "a baseline that uses the one best column"
+    learner = learner_as_named(arms[0].recipe.learner)
+    defaults = learner.defaults
+    if learner.library == "threshgrid":
+        signature = inspect.signature(import_class(learner.path))
+        defaults = {key: parameter.default for key, parameter in signature.parameters.items()} | defaults
+    defaults = {key: value for key, value in defaults.items() if key not in UNSTATED}
+    params = _assignments([defaults | arm.recipe.learner.params for arm in arms])
     params += [f"form = {form}"] if (form := arms[0].recipe.learner.form) else []
-    return f"{name} ({', '.join([learner.path.rpartition('.')[2], *params])})"
+    return ", ".join([learner.path.rpartition(".")[2], *params])
+
+
+def _assignments(used: Sequence[Mapping[str, object]]) -> list[str]:
+    """Each parameter with all the values that it has in those settings."""
+    return [
+        f"{key} = {' or '.join(dict.fromkeys(_value_text(one.get(key, 'default')) for one in used))}"
+        for key in dict.fromkeys(key for one in used for key in one)
+    ]
 
 
 def _value_text(value: object) -> str:
@@ -162,7 +187,11 @@ def _sampling(manifest: Manifest) -> Iterator[str]:
         target = f", at {listed(ratios)} (positives to negatives)" * bool(ratios)
         each = "each of " * (len(samplers) > 1)
         yield f"The training rows were used{unsampled} with {each}{listed(samplers)}{target}."
+        used = (arm.recipe.sampler for arm in arms if arm.recipe.sampler and arm.recipe.sampler.params)
+        for text in dict.fromkeys(f"{one.name} had {', '.join(_assignments([one.params]))}" for one in used):
+            yield f"The sampler {text}."
         yield "Test rows were never sampled."
+    yield from manifest.cap_notices
     for_lack = {arm.dataset for arm in manifest.arms if arm.skipped}
     if for_lack:
         yield f"Some combinations were not run on {amount(len(for_lack), 'data set')}."
@@ -211,7 +240,7 @@ def _statistics(manifest: Manifest) -> Iterator[str]:
             "The pairs with a control method were one family of tests, and the other pairs another. Ranks "
             "cover the data sets on which all methods ran, and a pair's test those on which both did."
         )
-    yield "All tests are at the 5% level, after Holm's correction [@holm1979]."
+    yield "Tests of pairs are at the 5% level, after Holm's correction [@holm1979]."
 
 
 def _software(manifest: Manifest) -> Iterator[str]:

@@ -1,7 +1,9 @@
 // The threshold explorer: one model's counts, measures and curves on one fold, at a threshold that the reader sets.
 
 const COUNT_TITLES = { tp: "caught", fn: "missed", fp: "false alarms", tn: "rightly passed" };
+const PRICE_TITLES = { fp: "cost of a false alarm", fn: "cost of a miss" };
 const PER_ROWS = 10_000;
+const BY_RECALL = "recall "; // in the address, it turns the threshold into a wanted recall
 
 // The number that a text holds, or NaN. Commas may group its thousands.
 function readNumber(text) {
@@ -34,7 +36,7 @@ function drawCurves(node, curve, points, width) {
 }
 
 // The counts in a sentence, in a table and as measures.
-function describeCounts({ threshold, counts }, isWeighted) {
+function describeCounts({ threshold, counts }, cost, isWeighted) {
   const rows = counts.tp + counts.fp + counts.fn + counts.tn;
   // Rounded as `wording.count` rounds them for the first screen.
   const scaled = (count) => {
@@ -45,6 +47,10 @@ function describeCounts({ threshold, counts }, isWeighted) {
   const strong = (text, role) => html("strong", { "data-shown": role }, text);
   const line = ([key, title]) =>
     html("tr", {}, html("th", { scope: "row" }, title), html("td", { "data-scaled": key }, scaled(counts[key])), html("td", { "data-count": key }, grouped(counts[key], 1)));
+  const measures = [
+    ...Object.entries(MEASURES).map(([name, measure]) => [name, decimal(measure(counts))]),
+    ["cost in 10,000 rows", distinct(cost.map(scaled)).join(" to ")],
+  ];
   const headings = ["rows that are", "in 10,000 rows", isWeighted ? "in this fold, weighted" : "in this fold"];
   return {
     sentence: [
@@ -56,7 +62,7 @@ function describeCounts({ threshold, counts }, isWeighted) {
       html("thead", {}, html("tr", {}, headings.map((heading) => html("th", { scope: "col" }, heading)))),
       html("tbody", {}, Object.entries(COUNT_TITLES).map(line)),
     ],
-    measures: Object.entries(MEASURES).map(([name, measure]) => html("div", {}, html("dt", {}, name), html("dd", {}, decimal(measure(counts))))),
+    measures: measures.map(([name, text]) => html("div", {}, html("dt", {}, name), html("dd", { "data-measure": name }, text))),
   };
 }
 
@@ -75,6 +81,12 @@ function showExplorer(node, explorer, identity) {
   const labels = { model: "model", fold: "test fold", tune_on: "techniques tuned on" };
   const menus = Object.fromEntries(Object.entries(labels).map(([key, label]) => [key, menu(label, key, (value) => choose(`explorer.${key}`, value))]));
   const box = html("input", { type: "text", name: "threshold", autocomplete: "off", spellcheck: "false", input: () => adjust(THRESHOLD, box.value) });
+  const numberBox = (name, attributes, set) =>
+    html("input", { type: "number", name, min: 0, step: "any", autocomplete: "off", ...attributes, input: ({ target }) => set(target.value || null) });
+  const recallBox = numberBox("recall", { max: 1, placeholder: "such as 0.8" }, (text) => adjust(THRESHOLD, text && BY_RECALL + text));
+  const priceBoxes = Object.keys(PRICE_TITLES).map((error) =>
+    numberBox(error, { placeholder: explorer.prices[error] }, (text) => adjust(`explorer.${error}`, text)),
+  );
   const drag = () => adjust(THRESHOLD, curve.thresholds[slider.value]);
   const slider = html("input", { type: "range", min: 0, autocomplete: "off", "aria-label": "Move the threshold", input: drag });
   const stepper = (label, sign, side) => html("button", { class: "step", "aria-label": label, click: () => adjust(THRESHOLD, neighbours[side]) }, sign);
@@ -116,11 +128,24 @@ function showExplorer(node, explorer, identity) {
   function draw(settings) {
     drawMenus(settings);
     const [typed, stops] = [settings.get("threshold"), curve.thresholds];
-    const wanted = readNumber(typed ?? "");
+    const recall = typed?.startsWith(BY_RECALL) ? typed.slice(BY_RECALL.length) : null;
+    const isShare = readNumber(recall ?? "") >= 0 && readNumber(recall) <= 1;
+    const wanted = isShare ? thresholdForRecall(curve, readNumber(recall)) : readNumber(typed ?? "");
     shown = countAt(curve, Number.isNaN(wanted) ? opening : wanted);
     const { threshold } = shown;
-    setText(box, typed ?? String(threshold));
-    moved.textContent = whyMoved(typed, threshold, curve);
+    const faults = [];
+    if (recall == null) faults.push(whyMoved(typed, threshold, curve));
+    else if (!isShare) faults.push("Type a recall between 0 and 1, such as 0.8 for 80% of the positives.");
+    setText(box, recall == null && typed != null ? typed : String(threshold));
+    setText(recallBox, recall ?? "");
+    const prices = { ...explorer.prices };
+    for (const priceBox of priceBoxes) {
+      const [error, text] = [priceBox.name, settings.get(priceBox.name) ?? ""];
+      setText(priceBox, text);
+      if (readNumber(text) >= 0) prices[error] = readNumber(text);
+      else if (text) faults.push(`The ${PRICE_TITLES[error]} must be 0 or more. Until then, it is ${prices[error]}.`);
+    }
+    moved.textContent = faults.join(" ").trim();
     slider.max = stops.length - 1;
     slider.value = stops.filter((stop) => stop < threshold).length;
     slider.ariaValueText = threshold;
@@ -128,17 +153,18 @@ function showExplorer(node, explorer, identity) {
     steppers.forEach((button, side) => (button.disabled = neighbours[side] == null));
     reset.ariaPressed = threshold === opening;
     pointButtons.forEach((button, at) => (button.ariaPressed = stops[points[at][2]] === threshold));
-    for (const [name, children] of Object.entries(describeCounts(shown, explorer.is_weighted))) parts[name].replaceChildren(...children);
+    for (const [name, children] of Object.entries(describeCounts(shown, costOf(curve, shown, prices), explorer.is_weighted))) parts[name].replaceChildren(...children);
     moveRings(shown.counts);
   }
 
+  const priceControls = html("div", { class: "controls" }, priceBoxes.map((each) => html("label", {}, PRICE_TITLES[each.name], each)));
   const save = () => downloadAsShown([...parts.table.rows], "explorer", { ...identity, model: curve.model, "test fold": curve.fold, threshold: shown.threshold });
   node.append(
-    html("div", { class: "controls" }, Object.values(menus).map((each) => each.node), html("label", {}, "threshold", box)),
+    html("div", { class: "controls" }, Object.values(menus).map((each) => each.node), html("label", {}, "threshold", box), html("label", {}, "or a wanted recall", recallBox)),
     html("div", { class: "slider" }, steppers[0], slider, steppers[1]),
     moved,
     parts.sentence,
-    html("div", { class: "explored" }, html("div", {}, parts.table, tableFoot(null, save), parts.measures), charts),
+    html("div", { class: "explored" }, html("div", {}, parts.table, tableFoot(null, save), parts.measures, priceControls), charts),
     buttons,
     html("p", { class: "note" }, explorer.about_opening, aboutButtons),
   );
