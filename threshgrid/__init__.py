@@ -15,14 +15,16 @@ if not Path(__path__[0], "tasks", "__init__.py").exists():
     __path__.append(str(Path(__file__).parents[1]))
 
 if TYPE_CHECKING:
+    from threshgrid.api.forecast import Forecast
     from threshgrid.api.model import Model, load_model
     from threshgrid.api.results import Run, open_run
-    from threshgrid.api.running import run
+    from threshgrid.api.running import plan, run
     from threshgrid.api.verdict import Verdict
     from threshgrid.tasks.errors import InputError, RunStopped
     from threshgrid.threshold import ThresholdClassifier, optimize, optimize_all
 
 __all__ = [
+    "Forecast",
     "InputError",
     "Model",
     "Run",
@@ -33,12 +35,14 @@ __all__ = [
     "open_run",
     "optimize",
     "optimize_all",
+    "plan",
     "run",
 ]
 _NAMES_BY_MODULE = {
+    "api.forecast": ("Forecast",),
     "api.model": ("Model", "load_model"),
     "api.results": ("Run", "open_run"),
-    "api.running": ("run",),
+    "api.running": ("plan", "run"),
     "api.verdict": ("Verdict",),
     "tasks.errors": ("InputError", "RunStopped"),
     "threshold": ("ThresholdClassifier", "optimize", "optimize_all"),

@@ -7,10 +7,12 @@ import subprocess
 import numpy as np
 import pandas as pd
 import pytest
-from studies import command, rare_events, run_here, small_study
+from studies import command, plan_of, rare_events, run_here, small_study
 
+from threshgrid import open_run
 from threshgrid.analysis.figure import Axis, Figure, Panel, Series
 from threshgrid.analysis.sheet import Sheet
+from threshgrid.report.methods import classifier_table, methods_paragraph
 from threshgrid.report.typeset import as_latex
 from threshgrid.tasks.errors import InputError
 
@@ -69,6 +71,39 @@ def test_the_tables_hold_the_runs_own_numbers(many):
     assert " & ".join(["plain", *cells]) in (place / "scores-sampling.tex").read_text()
 
 
+def test_python_writes_the_same_files_with_the_analysis_of_variance(many, tmp_path):
+    run = open_run(shutil.copytree(many[0], tmp_path / "run"))
+    shutil.rmtree(run.path / "tables/manuscript")
+    place = run.write_manuscript()
+    for name in ("main.tex", "methods.md", "anova.tex", "tukey.md", "classifiers.csv"):
+        assert (place / name).read_text() == (many[0] / "tables/manuscript" / name).read_text()
+    row = run.tables["anova"].query("measure == 'auprc' and factor == 'dataset'").iloc[0]
+    text = (place / "anova.md").read_text()
+    assert f"| Data set | 5 | {row['sum_sq']:.4f} | {row['mean_sq']:.4f} | {row['f_value']:.2f} |" in text
+    assert text.count("are not independent") == 3
+
+
+def test_the_methods_give_every_parameter_and_any_cap_on_training_rows(tmp_path):
+    classifiers = {
+        "linear": {"params": {"decay": 2}},
+        "logistic_regression": {"grid": {"C": list(range(1, 14))}},
+    }
+    study = small_study(classifiers=classifiers, samplers={"smote": {"params": {"k_neighbors": 3}}})
+    manifest = plan_of(study, tmp_path, rare_events()).manifest
+    text = methods_paragraph(manifest)
+    assert (
+        "linear (Linear, batches = 500, learning_rate = 0.08, decay = 2, sparsity = 0.3, form = smooth)"
+        in text
+    )
+    assert "smote had k_neighbors = 3" in text and "is large" not in text
+    assert classifier_table(manifest)["settings"].iloc[-1] == "LogisticRegression, max_iter = 1000, C = 13"
+    capped = manifest.with_arms(
+        arm.model_copy(update={"recipe": arm.recipe.model_copy(update={"max_rows": 300}), "fitted_rows": 300})
+        for arm in manifest.arms
+    )
+    assert "300 rows at most" in methods_paragraph(capped)
+
+
 def test_the_methods_state_the_runs_facts_and_cite_only_what_it_used(many):
     place = many[0] / "tables/manuscript"
     text = (place / "methods.md").read_text()
@@ -110,7 +145,7 @@ def test_the_papers_layout_fits_with_booktabs_alone(tmp_path, odd_name):
     command("report", tmp_path, "--compare", "technique,ratio", "--measure", "mcc")
     place = tmp_path / "tables/manuscript"
     tables = "".join(path.read_text() for path in place.glob("*.tex") if path.stem not in ("main", "methods"))
-    assert tables.count(r"\begin{table") == tables.count(r"\label{tab:") == 7  # none had to be split
+    assert tables.count(r"\begin{table") == tables.count(r"\label{tab:") == 13  # none had to be split
     for layout in LAYOUTS:
         compiled(place, article(tables), layout)
 

@@ -10,7 +10,6 @@ import pandas as pd
 from threshgrid import outputs
 from threshgrid.analysis.summary import Summary
 from threshgrid.api.classes import as_classes
-from threshgrid.api.comparison import Comparison
 from threshgrid.api.model import Model
 from threshgrid.api.verdict import Verdict
 from threshgrid.cluster.forks import owns_process
@@ -24,8 +23,45 @@ from threshgrid.tasks.store.manifest import Arm
 from threshgrid.tasks.store.tally import Tally, tally_all
 from threshgrid.tasks.study.comparison import CompareSettings
 from threshgrid.tasks.tables.columns import ARM, QUESTION
+from threshgrid.tasks.tables.rank_tests import Friedman
 from threshgrid.tasks.tables.reduction import MEAN_TABLES, Tables
+from threshgrid.tasks.words import printable
 from threshgrid.terminal.terms import errors_in_callers_terms
+from threshgrid.terminal.verdict import MAX_WIDTH, summary_lines
+
+
+class Comparison:
+    """Methods set against each other, from `Run.compare`. Print it, or take its tables."""
+
+    def __init__(self, summary: Summary) -> None:
+        self._summary = summary
+
+    def __repr__(self) -> str:
+        return printable("\n".join(line.text for line in summary_lines(self._summary, MAX_WIDTH))).strip()
+
+    @property
+    def headline(self) -> str:
+        return self._summary.headline
+
+    @property
+    def scores(self) -> pd.DataFrame:
+        """Each method's (column's) mean on each data set (row)."""
+        return self._summary.comparison.scores.copy()
+
+    @property
+    def methods(self) -> pd.DataFrame:
+        """The methods, best first, as in tables/methods.csv."""
+        return self._summary.comparison.methods.copy()
+
+    @property
+    def pairs(self) -> pd.DataFrame:
+        """The tests of pairs, as in tables/pairs.csv."""
+        return self._summary.comparison.pairs
+
+    @property
+    def friedman(self) -> Friedman | None:
+        """The test that all methods rank alike, if there are three of them and six data sets."""
+        return self._summary.comparison.friedman
 
 
 class Run:
@@ -110,6 +146,22 @@ class Run:
         if not found:
             raise InputError('This study has one arm. To compare its techniques, give by="technique".')
         return Comparison(Summary(found[0]))
+
+    @errors_in_callers_terms()
+    def write_manuscript(
+        self, *comparisons: Comparison, every_dataset: bool = False, force: bool = False
+    ) -> Path:
+        """Writes a paper's files as `threshgrid report` does, and returns the folder of its tables and text.
+
+        They hold the study's own comparisons, and any from `compare`. Figures go to the run's `figures`.
+        Of several data sets, each gets its own tables and figures only with `every_dataset`. A file that you
+        have edited is kept, unless `force`.
+        """
+        folder = RunFolder(self.path, replaces_edits=force)
+        asked = outputs.ManuscriptRequest([one._summary for one in comparisons], every_dataset)
+        with folder.lock():
+            outputs.write_report(outputs.write_tables(folder), asked)
+        return outputs.manuscript_path(folder)
 
     @errors_in_callers_terms()
     def fit(self, *, known: str | Sequence[str] = (), anyway: bool = False, **arm: Unpack[ArmNames]) -> Model:

@@ -1,15 +1,19 @@
-"""Running a study from Python."""
+"""Planning and running a study from Python."""
 
 import time
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, redirect_stderr, redirect_stdout
+from dataclasses import replace
+from io import StringIO
 from pathlib import Path
 from typing import Any
 
 from distributed import Client
+from rich.text import Text
 
 from threshgrid import driver
 from threshgrid.api.estimators import classifier_tables, sampler_tables
+from threshgrid.api.forecast import Forecast, forecast
 from threshgrid.api.results import Run
 from threshgrid.request import RunRequest, request_run
 from threshgrid.tasks.data.settings import DataSettings
@@ -51,6 +55,47 @@ def run(
         InputError: The input cannot be used. The message names the cause and the remedy.
     """
     limit = None if time_limit is None else TimeLimit.parse(time_limit, time.monotonic())
+    request = _request(study, out, data, slurm, gpus, settings)
+    return run_request(request, client, workers=workers, slurm=_is_on(slurm), limit=limit)
+
+
+@errors_in_callers_terms()
+def plan(
+    study: object,
+    out: str | Path | None = None,
+    client: Client | None = None,
+    *,
+    data: object = None,
+    workers: int | None = None,
+    slurm: bool | Mapping[str, Any] = False,
+    gpus: int | None = None,
+    time_limit: str | None = None,
+    **settings: Any,
+) -> Forecast:
+    """What `run` would do and cost with the same arguments. It writes and prints nothing.
+
+    Raises:
+        InputError: The input cannot be used, or the run would be short of memory or disk.
+    """
+    limit = None if time_limit is None else TimeLimit.parse(time_limit, time.monotonic())
+    request = _request(study, out, data, slurm, gpus, settings)
+    _check_workers(workers)
+    if client is not None:
+        driver.on_client(client)  # refuses what `run` would
+        workers = sum(client.nthreads().values()) or workers
+    with redirect_stdout(printed := StringIO()), redirect_stderr(printed):
+        estimates = forecast(request, workers, _is_on(slurm) and client is None, limit)
+    return replace(estimates, text=Text.from_ansi(printed.getvalue()).plain.rstrip())
+
+
+def _request(
+    study: object,
+    out: str | Path | None,
+    data: object,
+    slurm: bool | Mapping[str, Any],
+    gpus: int | None,
+    settings: dict[str, Any],
+) -> RunRequest:
     options, data_options = _by_table(settings)
     if isinstance(slurm, Mapping):
         options["slurm"] = slurm
@@ -72,9 +117,16 @@ def run(
             study = {**study, key: as_tables(study[key])}
         if key in options:
             options[key] = as_tables(options[key])
-    request = request_run(study, out, options, data_options, data, None if gpus is None else {"gpus": gpus})
-    on_slurm = isinstance(slurm, Mapping) or bool(slurm)
-    return run_request(request, client, workers=workers, slurm=on_slurm, limit=limit)
+    return request_run(study, out, options, data_options, data, None if gpus is None else {"gpus": gpus})
+
+
+def _is_on(slurm: bool | Mapping[str, Any]) -> bool:
+    return isinstance(slurm, Mapping) or bool(slurm)
+
+
+def _check_workers(workers: int | None) -> None:
+    if workers is not None and workers < 1:
+        raise InputError(f"--workers must be 1 or more, not {workers}.")
 
 
 def run_request(
@@ -86,8 +138,7 @@ def run_request(
     limit: TimeLimit | None = None,
 ) -> Run:
     """Runs on the client, on SLURM, or else on this machine."""
-    if workers is not None and workers < 1:
-        raise InputError(f"--workers must be 1 or more, not {workers}.")
+    _check_workers(workers)
     with ExitStack() as stack:
         if client is not None:
             open_pool = driver.on_client(client)
