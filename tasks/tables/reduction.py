@@ -34,7 +34,7 @@ from threshgrid.tasks.tables.means import (
 )
 from threshgrid.tasks.tables.rounds import race_table
 from threshgrid.tasks.tables.standings import on_shared_folds, rank_arms, standings_table
-from threshgrid.tasks.tables.subgroups import subgroup_table
+from threshgrid.tasks.tables.subgroups import EVERY_ROW, subgroup_table
 from threshgrid.tasks.tables.yardstick import fold_values
 
 if TYPE_CHECKING:
@@ -146,6 +146,10 @@ class Tables:
         return self.compare(*self.manifest.study.compare or usual)
 
     @cached_property
+    def subgroups_with_totals(self) -> pd.DataFrame:
+        return subgroup_table(self.folder, self.manifest, self.results, self.scores)
+
+    @cached_property
     def _variance(self) -> Anova:
         return analyse_variance(self.first_round.manifest, self.first_round.results)
 
@@ -204,7 +208,8 @@ class Tables:
 
     @mean_table
     def subgroups(self) -> pd.DataFrame:
-        return subgroup_table(self.folder, self.manifest, self.results, self.scores)
+        rows = self.subgroups_with_totals
+        return rows[rows["column"] != EVERY_ROW].reset_index(drop=True)  # so that a column's rows add up
 
     @mean_table
     def chosen_columns(self) -> pd.DataFrame:

@@ -32,4 +32,5 @@ def reduce(folder: RunFolder) -> Reduced:
     study = tables.manifest.study
     for name in tables.manifest.data:
         select(tables, name, most_trusted(study.tune_on), study.techniques[0])
-    return {name: getattr(tables, name) for name in (*MEAN_TABLES, "ranked", "selections")}
+    names = (*MEAN_TABLES, "subgroups_with_totals", "ranked", "selections")
+    return {name: getattr(tables, name) for name in names}

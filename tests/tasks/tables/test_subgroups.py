@@ -47,7 +47,7 @@ def test_subgroups_of_a_finished_run_match_a_count_row_by_row(tmp_path, weight, 
     expected = [tp, fp, tp / ((weights * young["y"]).sum() / 2), tp / (tp + fp)]
     assert list(row[["tp", "fp", "tpr", "precision"]]) == pytest.approx(expected)
     assert row["precision_low"] < row["precision"] < row["precision_high"]
-    *parts, whole = tables.subgroups.query("technique == 'f_measure'").itertuples()
+    *parts, whole = tables.subgroups_with_totals.query("technique == 'f_measure'").itertuples()
     assert (whole.subgroup, whole.positives, whole.negatives) == ("(all)", 120, 780)
     assert (whole.tp, whole.fp) == pytest.approx(np.sum([(part.tp, part.fp) for part in parts], axis=0))
     lead = conclusions(tables)["data"][0]
