@@ -13,6 +13,7 @@ from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.manifest import Manifest
 from threshgrid.tasks.store.spreadsheet import as_text
 from threshgrid.tasks.study.comparison import CompareSettings
+from threshgrid.tasks.tables.anova import Anova, analyse_variance
 from threshgrid.tasks.tables.columns import ARM, CONTEST
 from threshgrid.tasks.tables.comparison import METHOD_COLUMNS, PAIR_COLUMNS, Comparison, rank_table, stacked
 from threshgrid.tasks.tables.constraints import coarse_arms, constraint_table
@@ -31,9 +32,9 @@ from threshgrid.tasks.tables.means import (
     time_means,
     with_blends,
 )
-from threshgrid.tasks.tables.race import race_table
+from threshgrid.tasks.tables.rounds import race_table
 from threshgrid.tasks.tables.standings import on_shared_folds, rank_arms, standings_table
-from threshgrid.tasks.tables.subgroups import subgroup_table
+from threshgrid.tasks.tables.subgroups import EVERY_ROW, subgroup_table
 from threshgrid.tasks.tables.yardstick import fold_values
 
 if TYPE_CHECKING:
@@ -144,6 +145,14 @@ class Tables:
         usual = [CompareSettings()] * (len(self.manifest.data) > 1)
         return self.compare(*self.manifest.study.compare or usual)
 
+    @cached_property
+    def subgroups_with_totals(self) -> pd.DataFrame:
+        return subgroup_table(self.folder, self.manifest, self.results, self.scores)
+
+    @cached_property
+    def _variance(self) -> Anova:
+        return analyse_variance(self.first_round.manifest, self.first_round.results)
+
     @mean_table
     def race(self) -> pd.DataFrame:
         return race_table(self)
@@ -190,8 +199,17 @@ class Tables:
         return stacked(self.comparisons, "pairs", PAIR_COLUMNS)
 
     @mean_table
+    def anova(self) -> pd.DataFrame:
+        return self._variance.terms
+
+    @mean_table
+    def tukey(self) -> pd.DataFrame:
+        return self._variance.levels
+
+    @mean_table
     def subgroups(self) -> pd.DataFrame:
-        return subgroup_table(self.folder, self.manifest, self.results, self.scores)
+        rows = self.subgroups_with_totals
+        return rows[rows["column"] != EVERY_ROW].reset_index(drop=True)  # so that a column's rows add up
 
     @mean_table
     def chosen_columns(self) -> pd.DataFrame:
