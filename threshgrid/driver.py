@@ -79,7 +79,9 @@ def on_slurm(request: RunRequest) -> OpenPool:
     return partial(slurm_pool, checked(request.study.slurm, request.folder))
 
 
-def drive(request: RunRequest, open_pool: OpenPool, limit: TimeLimit | None = None) -> Tables:
+def drive(
+    request: RunRequest, open_pool: OpenPool, limit: TimeLimit | None = None, *, verbose: bool = False
+) -> Tables:
     """Runs the units that the folder does not hold yet, updates its outputs, and returns its tables."""
     folder = request.folder
     folder.refuse_if_unusable(data_paths(request.study))
@@ -93,7 +95,7 @@ def drive(request: RunRequest, open_pool: OpenPool, limit: TimeLimit | None = No
         if plan is None or folder.exists():
             folder.pack()  # tasks refer to stored scores by file, and only packs stay put
             plan = _checked_plan(request, workers)
-        brief(plan)
+        brief(plan, in_full=verbose)
         plan.save()
         plan.datasets.clear()  # workers map the saved copy
 

@@ -12,9 +12,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
-from threshgrid.tasks.data.parts import PartFiles, Parts, read_mapped
 
 from threshgrid.tasks.data.dataset import STORED, Dataset
+from threshgrid.tasks.data.parts import PartFiles, Parts, read_mapped
 from threshgrid.tasks.digest import digest, file_sha256
 from threshgrid.tasks.store.damage import REMEDY, DamagedFile, array_hash, column_hash, damaged, reading
 from threshgrid.tasks.store.files import Stamp, atomic, partial_beside, stamp_of, write_table

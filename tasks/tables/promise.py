@@ -38,10 +38,14 @@ class Promise:
     measures: dict[str, Expectation]
     auc: float
     auprc: float
-    false_alarms: float  # a share of all rows
     prevalence: float  # the positives' share of the tested rows
     beats_chance: bool
     declines: bool = False  # the results fell from period to period, and the promise follows that trend
+
+    @property
+    def false_alarms(self) -> float:
+        """The false alarms as a share of all rows."""
+        return (1 - self.prevalence) * self.measures["fpr"].value
 
 
 def promise_of(manifest: Manifest, own: pd.DataFrame, contenders: pd.DataFrame) -> Promise:
@@ -85,7 +89,6 @@ def promise_of(manifest: Manifest, own: pd.DataFrame, contenders: pd.DataFrame) 
         measures=measures,
         auc=float(min(own["auc"].mean(), picked["auc"].mean())),
         auprc=float(min(own["auprc"].mean(), picked["auprc"].mean())),
-        false_alarms=float(np.sum(counts.fp) / np.sum(counts)),
         prevalence=float(np.sum(counts.tp + counts.fn) / np.sum(counts)),
         beats_chance=_beats_chance(picked, manifest.tested(dataset), splits.is_random),
         declines=bool(decline),
@@ -153,7 +156,7 @@ def _reach(manifest: Manifest, dataset: str, stick: Yardstick, rows: pd.DataFram
         # The only other period is that of the tuning rows.
         change = abs(stick.values(rows, "tune_").mean() - values[0])
         error = float(np.hypot(error, max(change - error, 0)))
-    return float(Means.of(values, overlaps(manifest)[dataset], error).half_width)
+    return float(Means.of(values, overlaps(manifest, ahead=True)[dataset], error).half_width)
 
 
 def _typical(errors: Floats) -> float:

@@ -5,10 +5,10 @@ from itertools import starmap
 
 import numpy as np
 import pandas as pd
-from threshgrid.tasks.data.parts import Side
 
 from threshgrid import threshold
 from threshgrid.tasks.data.dataset import RIVAL, Dataset
+from threshgrid.tasks.data.parts import Side
 from threshgrid.tasks.fitting.splits import Rows, Split, Splitter
 from threshgrid.tasks.store.records import COUNTS, Scores
 from threshgrid.tasks.tables.columns import FOLD

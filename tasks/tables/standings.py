@@ -55,7 +55,7 @@ def rank_arms(
 
     A race's finalists come first. `values` is what `on_shared_folds` gives.
     """
-    table, value = Means.by(values, KEYS, "value", manifest, values["row_error"])
+    table, value = Means.by(values, KEYS, "value", manifest, values["row_error"], ahead=True)
     table = with_yardsticks(manifest.study, table)
     limits = np.reshape([bounds(measure) for measure in table["measure"]], (-1, 2))
     low, high = value.interval_within(*limits.T)

@@ -18,3 +18,13 @@ Word = TypeVar("Word", bound=str)
 def first_that_holds(cases: Mapping[Word, ArrayLike], otherwise: Word) -> NDArray[np.str_]:
     """For each row, the first word whose condition is true of it."""
     return np.select(list(map(np.asarray, cases.values())), list(map(np.asarray, cases)), otherwise)
+
+
+def verdict_in_words(verdict: str, low: float, high: float, sign: int) -> str:
+    """A verdict as it is shown beside the interval of its difference. `sign` is -1 if lower is better.
+
+    The interval is that of one pair, so it can exclude 0 where the test among many pairs finds nothing.
+    """
+    if verdict != "inconclusive" or not low * high > 0:
+        return verdict
+    return "probably better" if sign * low > 0 else "probably worse"

@@ -4,11 +4,11 @@ from dataclasses import replace
 from math import inf, nextafter
 
 import numpy as np
-from threshgrid.tasks.units.pooling import pooled
 
 from threshgrid.tasks.data.dataset import Flags, Floats
 from threshgrid.tasks.fitting.recipe import Splits
 from threshgrid.tasks.store.records import Scores
+from threshgrid.tasks.units.pooling import pooled
 from threshgrid.threshold import Curve, Technique
 
 MIN_ALERTS = 50

@@ -1,78 +1,58 @@
-"""The verdict for someone who has read no docs: what to use, what to expect, and what to beware of."""
+"""The answer for someone who has read no docs: what to use, what to expect, and what to beware of."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from threshgrid import threshold
-from threshgrid.analysis.doubts import ALWAYS, chosen_column, doubts
+from threshgrid.analysis.doubts import doubts
 from threshgrid.analysis.money import money_text
-from threshgrid.analysis.plain import (
-    blend_in_words,
-    constraint_in_words,
-    daily_rule,
-    goal_in_words,
-    model_in_words,
-)
+from threshgrid.analysis.outcome import Outcome, outcome_of
+from threshgrid.analysis.plain import constraint_in_words, explained, goal_in_words
 from threshgrid.analysis.progress import missing_results
 from threshgrid.analysis.remarks import remarks
-from threshgrid.analysis.rival import rival_text
-from threshgrid.analysis.steps import Step, next_step
+from threshgrid.analysis.sheet import capitalized
 from threshgrid.analysis.verdict import Conclusion
-from threshgrid.analysis.wording import no_threshold_remedy, with_ends
-from threshgrid.tasks.screening.findings import describe_leaks, leak_remedy
-from threshgrid.tasks.tables.columns import ARM
-from threshgrid.tasks.tables.gather import rows_where
+from threshgrid.analysis.winner import column_shares
+from threshgrid.analysis.wording import count, number, percent, with_ends
+from threshgrid.tasks.screening.findings import leak_remedy
+from threshgrid.tasks.tables.promise import Expectation
+from threshgrid.tasks.tables.rival import Rival
 from threshgrid.tasks.words import amount, listed
-from threshgrid.threshold.daily import TopPerDay
+
+MAX_COLUMNS = 3  # that the answer names as relied on
+PROVISO = (
+    "The figures hold only if new rows are like these, and every column is known at the time of the decision."
+)
+
+
+class Result(NamedTuple):
+    """One thing to expect on new rows."""
+
+    title: str
+    estimate: Expectation
+    write: Callable[[float], str]
+    meaning: str
 
 
 @dataclass(frozen=True)
 class Answer:
-    """A conclusion's sentences. The page, the terminal and a notebook all show these."""
+    """All that is said of one conclusion. What its outcome rules out is empty."""
 
     conclusion: Conclusion
 
-    @property
-    def headline(self) -> str:
-        """The model to use and its rule, or why there is none."""
-        return self._objection or f"Use {self.model}. {self.rule}"
-
-    @property
-    def preface(self) -> str:
-        """What comes before the headline: a better model that one option would give."""
-        return self.conclusion.record.findings.unused_labels
+    @cached_property
+    def outcome(self) -> Outcome:
+        return outcome_of(self.conclusion)
 
     @property
     def cautions(self) -> list[str]:
-        """What must be read before the figures."""
+        """What must be read before the figures, as it changes what to do."""
         lead = self.conclusion
-        leaks = lead.tables.manifest.open_leaks(lead.dataset)
-        cautions = [leak_remedy(leaks) if leaks else "", lead.record.findings.outdated_split()]
-        if lead.has_winner and self.model not in self.headline:
-            cautions.append(f"The figures are those of {self.model}. {self.rule}")
+        leaks, findings = lead.tables.manifest.open_leaks(lead.dataset), lead.record.findings
+        cautions = leak_remedy(leaks) if leaks else "", findings.outdated_split(), findings.unused_labels
         return list(filter(None, cautions))
-
-    @property
-    def model(self) -> str:
-        lead = self.conclusion
-        if lead.arm.is_blend:
-            weights = rows_where(lead.tables.blend, dataset=lead.dataset).query("weight > 0")
-            return blend_in_words(map(lead.tables.manifest.arm_at, weights[ARM].itertuples(index=False)))
-        return model_in_words(lead.arm, chosen_column(lead) if lead.arm.is_baseline else "")
-
-    @property
-    def rule(self) -> str:
-        """A sentence on which rows to flag."""
-        lead = self.conclusion
-        if isinstance(technique := threshold.parse(lead.technique), TopPerDay):
-            return daily_rule(technique)
-        subject = "expected gain" if self._ranks_by_gain else "score"
-        if lead.threshold is None:
-            return (
-                f"Flag a row when its {subject} reaches the threshold that `fit` finds. In the tests, that "
-                f"was {lead.stated_threshold}."
-            )
-        return f"Flag a row when its {subject} is at least {lead.stated_threshold}."
 
     @property
     def data(self) -> str:
@@ -87,35 +67,75 @@ class Answer:
     def terms(self) -> str:
         """Sentences on what the threshold applies to, and what it was chosen for."""
         lead = self.conclusion
-        if not lead.has_winner:
-            rules = threshold.parse(lead.technique).constraints
-            wanted = listed([constraint_in_words(rule, explain=True) for rule in rules])
-            return f"The goal `{lead.technique}` asks for {wanted}." * bool(rules)
+        technique = threshold.parse(lead.technique)
+        if not self.outcome.has_model:
+            wanted = listed([constraint_in_words(rule, explain=True) for rule in technique.constraints])
+            return f"The goal `{lead.technique}` asks for {wanted}." * bool(wanted)
         subject = (
             "A row's expected gain is what a miss would cost, less what a false alarm would, each times "
             "its probability."
-            if self._ranks_by_gain
+            if technique.ranks_by_gain
             else "A score is the model's rating of how likely a row is to be a positive."
         )
         return f"{subject} {goal_in_words(lead.technique, lead.yardstick)}"
 
     @property
-    def gains(self) -> list[str]:
-        """Sentences on the money, and on the lead over today's rule, where the study has them."""
+    def results(self) -> list[Result]:
+        """The caught positives, the false alarms, and the measure or saving that the model was chosen for."""
+        if not self.outcome.has_model:
+            return []
+        lead, catch = self.conclusion, self.conclusion.catch
+        better = f"What it was chosen for. {'Lower' if lead.yardstick.minimizes else 'Higher'} is better."
+        goal = Result(capitalized(lead.measure), lead.expected, number, better)
+        if saved := lead.saving:
+            against = f"Saves, against flagging {lead.without_model}"
+            goal = Result(against, saved, number, "In the unit of your costs.")
+        caught = f"Positives that it flags. That is a recall of {catch.recall}."
+        false_alarms = f"{catch.counted} that it flags, but that are not positives."
+        return [
+            Result("Caught", catch.caught, count, caught),
+            Result("False alarms", catch.false_alarms, count, false_alarms),
+            goal,
+        ]
+
+    @property
+    def evidence(self) -> list[str]:
+        """Sentences on what else the choice rests on: today's rule, or the figure that rules a model out."""
         lead = self.conclusion
-        money = [money_text(lead.money)] if lead.money else []
-        return money + ([rival_text(lead.rival, lead.measure, lead.catch)] if lead.rival else [])
+        if self.outcome.kind == "no better than chance":
+            return [
+                f"The {explained('auc')} is {number(lead.promise.auc)}. Guessing gives 0.5, and the tests "
+                "cannot tell the two apart."
+            ]
+        if self.outcome.kind == "saves nothing":
+            return [self.money]
+        return [self._against(lead.rival)] if self.outcome.has_model and lead.rival else []
+
+    @property
+    def money(self) -> str:
+        """Sentences on what the best model's errors cost and what it saves, if the technique is a cost."""
+        lead = self.conclusion
+        return money_text(lead.money, lead.expected) if lead.money else ""
+
+    @cached_property
+    def reliance(self) -> str:
+        """A sentence on the columns that the model relies on most, if it is shown and that was measured."""
+        shares = column_shares(self.conclusion)[:MAX_COLUMNS] if self.outcome.has_model else {}
+        named = [f"{name} ({percent(share)}%)" for name, share in shares.items() if share >= 0.01]
+        return f"The model relies most on {listed(named)}." * bool(named)
 
     @property
     def testing(self) -> str:
-        """Sentences on how the rows were split."""
+        """Sentences on how the rows were split, and on the tests that were made."""
         lead = self.conclusion
         manifest, folds = lead.tables.manifest, lead.splits.folds
-        parts = (
-            amount(folds, "period") if lead.splits.kind == "time" else f"{folds} parts of the rows (folds)"
-        )
-        tests = f" Each model was tested on {parts} in turn." * (folds > 1)
-        tests += f" All that was done {manifest.study.iterations:,} times." * (manifest.study.iterations > 1)
+        parts = amount(folds, "period") if lead.is_by_time else f"{folds} parts of the rows (folds)"
+        times = f", {manifest.study.iterations:,} times over" * (manifest.study.iterations > 1)
+        was_raced = any(arm.stage == "dropped" for arm in manifest.entrants if arm.dataset == lead.dataset)
+        each = "The plan is to test each model"
+        if not lead.is_provisional:
+            each = "The leading models were tested" if was_raced else "Each model was tested"
+        tests = f" {each} on {parts} in turn{times}." * (folds > 1)
         weighted = " Rows are weighted, so one can count as several." * lead.is_weighted
         history = lead.record.columns.history
         looks = f" The models also use the {listed([one.name for one in history.tracks])}." if history else ""
@@ -123,67 +143,45 @@ class Answer:
 
     @cached_property
     def doubts(self) -> list[str]:
-        """What might be wrong."""
+        """What might be wrong, the gravest first. `PROVISO` goes for every model, and is not among them."""
         lead = self.conclusion
         found, study = missing_results(lead.tables, lead.dataset), lead.tables.manifest.study
         if study.datasets[lead.dataset].report_by and not study.keep_scores:
             found.append("Scores were not kept, and subgroups need them: set `keep_scores = true`.")
-        advice = lead.record.findings.advice
-        return [*found, *self.model_doubts, *advice, *[ALWAYS] * lead.has_winner]
+        return [*found, *self.model_doubts, *lead.record.findings.advice]
 
     @cached_property
     def model_doubts(self) -> list[str]:
         """Those doubts that differ from technique to technique."""
-        return doubts(self.conclusion) if self.conclusion.has_winner else []
+        return doubts(self.conclusion) if self.outcome.has_model else []
 
     @cached_property
     def remarks(self) -> list[str]:
-        return remarks(self.conclusion) if self.conclusion.has_winner else []
+        return remarks(self.conclusion) if self.outcome.has_model else []
 
-    @property
-    def next_step(self) -> Step:
-        return next_step(self.conclusion)
-
-    @property
-    def paragraphs(self) -> list[str]:
-        """All that follows the headline and the cautions, but for the next step, as running text."""
-        lead = self.conclusion
-        doubts = " ".join(["What might be wrong:", *self.doubts]) * bool(self.doubts)
-        figures = [f"{self.data} {self.terms}".strip()]
-        if lead.has_winner:
-            expected = f"{lead.catch.describe()} Its expected {lead.measure} is {with_ends(lead.expected)}."
-            figures.append(" ".join([expected, *self.gains]))
-        return list(filter(None, [*figures, self.testing, doubts, " ".join(self.remarks)]))
-
-    @property
-    def _objection(self) -> str:
-        """Why no model is plainly recommended, or nothing if one is."""
-        lead = self.conclusion
-        if leaks := lead.tables.manifest.open_leaks(lead.dataset):
-            return f"{describe_leaks(leaks)} Until that is settled, trust no figure here."
-        if notice := lead.record.findings.split.stop_notice():
-            return notice
-        if not lead.ranked:
-            return f"No test has a result for `{lead.technique}`{' yet' * lead.is_provisional}."
-        constraints = listed(
-            [constraint_in_words(rule) for rule in threshold.parse(lead.technique).constraints]
+    def _against(self, rival: Rival) -> str:
+        """Sentences on how today's rule does, and whether the model beats it, by how much and how surely."""
+        model = self.conclusion.catch
+        how = "as it stands" if rival.is_flag else "with a threshold tuned in the same way"
+        fares = (
+            f"Today's rule ({rival.column}, {how}) reaches {self.conclusion.measure} {number(rival.value)}: "
+            f"in {model.rows:,.0f} rows it catches {count(rival.recall * model.positives)} and raises "
+            f"{count(model.rows * rival.false_alarms)} false alarms"
+            f"{'' if rival.keeps_constraints else ', and it breaks the constraint'}."
         )
-        if not lead.has_winner:
-            so_far = "So far, no" if lead.is_provisional else "No"
-            remedy = no_threshold_remedy(lead.technique)
-            return f"{so_far} model has a threshold that gives {constraints}. {remedy}"
-        if lead.is_provisional:
-            return f"Best so far: {self.model}. {self.rule}"
-        if not lead.promise.beats_chance:
-            return "No model beats chance: the data does not show that these columns predict the label."
-        if lead.best.short:
-            return f"No model keeps {constraints} on new rows. The best is {self.model}. {self.rule}"
-        if lead.misses_constraint:
-            return f"The best model cannot be relied on for {constraints}. It is {self.model}. {self.rule}"
-        if lead.cheaper_without:
-            return f"No model saves money: flagging {lead.cheaper_without} costs no more."
-        return ""
+        value, low, high = lead = rival.lead
+        by = f"by {with_ends(lead if value >= 0 else Expectation(-value, -high, -low))}"
+        if low > 0:
+            return f"{fares} The model beats it {by}."
+        if high < 0:
+            return f"{fares} It beats the model {by}."
+        return f"{fares} The model is {'ahead' if value >= 0 else 'behind'} {by}, which may be chance."
 
-    @property
-    def _ranks_by_gain(self) -> bool:
-        return threshold.parse(self.conclusion.technique).ranks_by_gain
+
+def offers_choice(answers: Sequence[Answer]) -> bool:
+    """Whether a data set's answers, the leading one first, are worth setting side by side.
+
+    If the first is no better than chance, another that seems better is most likely luck.
+    """
+    is_chance = answers[0].outcome.kind == "no better than chance"
+    return not is_chance and any(answer.outcome.has_model for answer in answers)

@@ -43,12 +43,17 @@ class Catch(NamedTuple):
         return f"{percent(self.caught.value / self.positives)}%"
 
     @property
+    def counted(self) -> str:
+        """What is counted, as a heading."""
+        return "Cases" if self.daily and self.daily.by else "Rows"
+
+    @property
     def scope(self) -> str:
         """Where the counts apply, and how many positives are there."""
         if not self.daily:
-            return f"In {ROWS:,} new rows, expect {count(self.positives)} positives"
+            return f"In {ROWS:,} new rows, with {count(self.positives)} positives"
         positives = "positive cases" if self.daily.by else "positives"
-        return f"On a usual day, expect {count(self.positives)} {positives}"
+        return f"On a usual day, with {count(self.positives)} {positives}"
 
     @property
     def cells(self) -> tuple[str, str]:
@@ -64,6 +69,6 @@ class Catch(NamedTuple):
         )
         key = " Brackets give the 95% interval: the range in which the true figure very likely lies."
         return (
-            f"{self.scope}. The model catches {caught} of "
-            f"them, and raises {false_alarms} false alarms.{key * bool(interval(self.caught))}"
+            f"{self.scope}, the model catches {caught} of them, and raises {false_alarms} false alarms."
+            + key * bool(interval(self.caught))
         )

@@ -4,7 +4,7 @@ from threshgrid.analysis.wording import arm_phrase, some
 from threshgrid.tasks.store.manifest import OUT_OF_TIME, Manifest
 from threshgrid.tasks.words import amount
 
-MAX_NAMED = 8  # arms; the tables list them all as skipped
+MAX_NAMED = 3  # arms; the tables list them all as skipped
 
 
 def cut_notice(manifest: Manifest) -> str:

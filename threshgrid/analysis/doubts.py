@@ -1,16 +1,12 @@
 """What might be wrong with the recommended model, or with the figures about it."""
 
 from threshgrid import threshold
-from threshgrid.analysis.periods import period_counts
+from threshgrid.analysis.periods import period_counts, period_name
 from threshgrid.analysis.plain import constrained_measure, constraint_in_words, level_in_words
 from threshgrid.analysis.verdict import Conclusion
-from threshgrid.analysis.wording import percent, some
-from threshgrid.tasks.tables.gather import counts_of, rows_where
+from threshgrid.analysis.wording import number, percent, some
+from threshgrid.tasks.tables.gather import counts_of
 from threshgrid.tasks.words import amount, listed, setting
-
-ALWAYS = (
-    "The figures hold only if new rows are like these, and every column is known at the time of the decision."
-)
 
 
 def doubts(lead: Conclusion) -> list[str]:
@@ -18,6 +14,7 @@ def doubts(lead: Conclusion) -> list[str]:
     parts = (
         _broken_constraints,
         _flawed_folds,
+        _unsure_saving,
         _decline,
         _no_better_than_a_column,
         _weakest_subgroup,
@@ -25,6 +22,13 @@ def doubts(lead: Conclusion) -> list[str]:
         _seen_rows,
     )
     return [doubt for part in parts if (doubt := part(lead))]
+
+
+def _unsure_saving(lead: Conclusion) -> str:
+    unsure = (
+        f"It may save nothing: the tests cannot rule out that flagging {lead.without_model} costs no more."
+    )
+    return unsure * bool(lead.saving and lead.saving.low <= 0)
 
 
 def _decline(lead: Conclusion) -> str:
@@ -35,7 +39,7 @@ def _decline(lead: Conclusion) -> str:
 def _broken_constraints(lead: Conclusion) -> str:
     sentences = []
     for rule in threshold.parse(lead.technique).constraints:
-        where = _broken_periods(lead, rule) if lead.splits.kind == "time" else _broken_folds(lead, rule)
+        where = _broken_periods(lead, rule) if lead.is_by_time else _broken_folds(lead, rule)
         sentences += [f"The constraint ({constraint_in_words(rule)}) was broken in {where}."] * bool(where)
     return " ".join(sentences)
 
@@ -49,7 +53,7 @@ def _broken_periods(lead: Conclusion, rule: threshold.Constraint) -> str:
     periods, counts = period_counts(lead)
     measure = constrained_measure(rule)
     broken = [
-        f"{level_in_words(measure.name, value)} in period {period}"
+        f"{level_in_words(measure.name, value)} in {period_name(lead, period)}"
         for period, value, held in zip(periods, measure(counts), rule.holds(counts), strict=True)
         if not held
     ]
@@ -67,18 +71,15 @@ def _flawed_folds(lead: Conclusion) -> str:
 
 
 def _no_better_than_a_column(lead: Conclusion) -> str:
-    if lead.baseline is None or lead.baseline.verdict not in ("best", "equivalent", "inconclusive"):
+    if (row := lead.baseline) is None or row.verdict not in ("best", "equivalent", "inconclusive"):
         return ""
-    if lead.baseline is lead.best and all(row.arm.is_baseline for row in lead.ranked):
-        return ""
-    return f"No model is clearly better than a rule on one column alone ({chosen_column(lead)})."
-
-
-def chosen_column(lead: Conclusion) -> str:
-    """The column that the best one-column arm used, with "mostly" if the folds disagree."""
-    assert lead.baseline
-    chosen = rows_where(lead.tables.chosen_columns, **lead.baseline.arm.coordinates._asdict())
-    return f"{'mostly ' * (len(chosen) > 1)}{chosen['chosen_column'].iloc[0]}"
+    if row is lead.best:
+        alone = all(one.arm.is_baseline for one in lead.ranked)
+        return f"No model is better than a rule on one column alone ({lead.chosen_column})." * (not alone)
+    return (
+        f"The tests do not prove it better than a rule on one column alone ({lead.chosen_column}), whose "
+        f"mean {lead.measure} is {number(row.mean)} against {number(lead.best.mean)}."
+    )
 
 
 def _weakest_subgroup(lead: Conclusion) -> str:
@@ -95,7 +96,7 @@ def _weakest_subgroup(lead: Conclusion) -> str:
 def _close_rivals(lead: Conclusion) -> str:
     within = {member.classifier for member in lead.arm.members}  # a blend holds them, and so risks nothing
     close = [
-        row.arm for row in lead.ranked if row.verdict == "inconclusive" and row.arm.classifier not in within
+        row.arm for row in lead.ranked if row.standing == "inconclusive" and row.arm.classifier not in within
     ]
     if not close:
         return ""

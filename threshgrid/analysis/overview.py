@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from threshgrid.analysis.answer import Answer
-from threshgrid.analysis.sheet import Sheet
-from threshgrid.analysis.steps import GO_ON, Step, next_step
+from threshgrid.analysis.outcome import GO_ON, Step
+from threshgrid.analysis.sheet import Sheet, capitalized
 from threshgrid.analysis.summary import Summary
 from threshgrid.analysis.verdict import Conclusion, conclusions
-from threshgrid.analysis.wording import count, some, with_ends
+from threshgrid.analysis.wording import arm_name, number, some
 from threshgrid.tasks.tables.rank_tests import MIN_DATASETS
 from threshgrid.tasks.tables.reduction import Tables
 from threshgrid.tasks.words import amount, listed
@@ -70,7 +70,7 @@ class Overview:
             return GO_ON
         if self.stands_alone:
             return Step("Write the tables, figures and methods for a manuscript.", "report")
-        return next_step(self.leading[0])
+        return self.answers[0].outcome.step
 
     @cached_property
     def answers(self) -> list[Answer]:
@@ -79,15 +79,14 @@ class Overview:
     @property
     def answer_sheet(self) -> Sheet:
         """The model to use on each data set, and what to expect of it."""
-        rows = [[one.conclusion.dataset, one.headline, *_expected(one.conclusion)] for one in self.answers]
+        rows = [[one.conclusion.dataset, *_summed_up(one)] for one in self.answers]
         caption = (
-            "Positives are the rows to find. Caught are the positives that the model flags, and false alarms "
-            "are the other rows that it flags. All are counted in 10,000 new rows. A 95% interval is the "
-            "range in which the true figure very likely lies."
+            "What to expect on new rows. Caught are the positives (the rows to find) that the model flags, "
+            "and false alarms are the other rows that it flags. Both are counted in 10,000 rows."
         )
-        return Sheet(
-            caption, ["Data set", "Answer", "Positives", "Caught", "False alarms"], rows, 2, "answers"
-        )
+        measure = capitalized(self.leading[0].measure)
+        headings = ["Data set", "Best model", "Threshold", measure, "Caught", "False alarms"]
+        return Sheet(caption, headings, rows, 2, "answers")
 
     @property
     def testing(self) -> list[tuple[str, str]]:
@@ -116,11 +115,12 @@ class Overview:
         return Sheet(caption, ["Data set", "Rows", "Features", "Positives", "Imbalance"], rows, 1, "datasets")
 
 
-def _expected(lead: Conclusion) -> list[str]:
-    if not lead.has_winner:
-        return [""] * 3
-    positives, caught, false_alarms, *_ = lead.catch
-    return [count(positives), with_ends(caught, count), with_ends(false_alarms, count)]
+def _summed_up(answer: Answer) -> list[str]:
+    lead, outcome = answer.conclusion, answer.outcome
+    if not outcome.has_model:
+        return [f"none ({outcome.kind})", *[""] * 4]
+    model = arm_name(lead.arm) + f" ({outcome.kind})" * (outcome.kind != "use")
+    return [model, lead.stated_threshold, number(lead.expected.value), *lead.catch.cells]
 
 
 def _with_datasets(said: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:

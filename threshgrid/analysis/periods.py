@@ -12,22 +12,31 @@ from threshgrid.tasks.tables.gather import counts_of
 
 
 def period_counts(lead: Conclusion) -> tuple[list[int], threshold.Counts]:
-    """The periods that have a threshold, numbered from 1, and their counts as means over iterations."""
+    """The folds that have a threshold, and their counts as means over iterations."""
     folds = lead.selection.folds.dropna(subset="threshold")
     means = folds[list(COUNTS)].astype(np.float64).groupby(folds["fold"]).mean()
-    return [int(fold) + 1 for fold in means.index], counts_of(means)
+    return list(map(int, means.index)), counts_of(means)
+
+
+def period_name(lead: Conclusion, fold: int) -> str:
+    """The period by its first day or, if its times are not known, as the tables number it."""
+    spans = lead.tables.manifest.designs[lead.dataset].periods
+    return f"the period from {spans[fold][0]}" if spans else f"fold {fold}"
 
 
 def period_sheet(lead: Conclusion) -> Sheet | None:
     """A row for each period and one for all together, or None if the rows were split in another way."""
-    if not lead.has_winner or lead.splits.kind != "time":
+    if not lead.has_winner or not lead.is_by_time:
         return None
     periods, each = period_counts(lead)
     counts = threshold.Counts(*(np.append(part, part.sum()) for part in each))
     tp, fp, fn, _ = counts
-    amounts = {"Rows": sum(counts), "Positives": tp + fn, "Caught": tp, "False alarms": fp}
+    amounts = {lead.catch.counted: sum(counts), "Positives": tp + fn, "Caught": tp, "False alarms": fp}
     shares = {"Recall": "tpr", "Precision": "precision", "Share flagged": "flagged"}
-    columns = {"Period": [*map(str, periods), "All"]}
+    columns = {"Fold": [*map(str, periods), "All"]}
+    if spans := lead.tables.manifest.designs[lead.dataset].periods:
+        columns["Period"] = [*(" to ".join(dict.fromkeys(spans[fold])) for fold in periods), ""]
+    names = len(columns)
     columns |= {title: list(map(tallied, values)) for title, values in amounts.items()}
     columns |= {
         title: [f"{value:.1%}" for value in threshold.MEASURES[name](counts)]
@@ -38,11 +47,11 @@ def period_sheet(lead: Conclusion) -> Sheet | None:
             "kept" if held else "broken" for held in rule.holds(counts)
         ]
     caption = (
-        "Period 1 is the earliest that was tested, and is fold 0 elsewhere. In each period, the model and "
-        "its threshold came from earlier rows alone. The last row adds the counts up."
+        "Each tested period is one fold, and fold 0 is the earliest. In each period, the model and its "
+        "threshold came from earlier rows alone. The last row adds the counts up."
     )
     if lead.selection.folds["iteration"].nunique() > 1:
         caption += " Each period was tested more than once, so its counts are means."
     rows = [list(row) for row in zip(*columns.values(), strict=True)]
     bold = frozenset((y, x) for y, row in enumerate(rows) for x, cell in enumerate(row) if cell == "broken")
-    return Sheet(caption, list(columns), rows, 1, "periods", bold, totals=1)
+    return Sheet(caption, list(columns), rows, names, "periods", bold, totals=1)

@@ -11,7 +11,8 @@ MAX_NAMED = 20  # arms
 
 def run_notice(tables: Tables) -> str:
     """All that the run's figures lack."""
-    return f"{cut_notice(tables.manifest)} {progress_notice(tables)}".strip()
+    cut = cut_notice(tables.manifest)
+    return f"{cut}{' To go on, run it again with more time.' * bool(cut)} {progress_notice(tables)}".strip()
 
 
 def progress_notice(tables: Tables) -> str:

@@ -1,23 +1,23 @@
 """Sentences on how the best arm compares with the others."""
 
-from threshgrid.analysis.doubts import chosen_column
-from threshgrid.analysis.race import race_remark
 from threshgrid.analysis.tuning import tuning_remark, undersampling_remark
 from threshgrid.analysis.verdict import Conclusion
-from threshgrid.analysis.wording import arm_phrase, number, percent, some
+from threshgrid.analysis.wording import arm_phrase, number, some
 from threshgrid.tasks.study.ratio import ORIGINAL
 from threshgrid.tasks.tables.columns import ARM
 from threshgrid.tasks.tables.gather import rows_where
-from threshgrid.tasks.tables.verdicts import ArmVerdict
 from threshgrid.tasks.words import amount, listed
 
 CHEAPER = 2 / 3  # of the best arm's time; smaller savings are within the noise of timing
-RIVAL_VERDICTS: dict[ArmVerdict, str] = {
+MAX_NAMED = 3  # dropped arms; the page and tables/race.csv name them all
+STANDINGS = {
     "worse": "clearly worse",
+    "probably worse": "probably worse",
+    "probably better": "probably better",
     "short": "short of the constraint",
     "too coarse": "unable to use the whole budget",
     "equivalent": "as good",
-    "inconclusive": "too close to call",
+    "inconclusive": "not shown to differ",
     "too few folds": "tested too seldom to rank",
     "no threshold": "without a threshold",
 }
@@ -33,13 +33,13 @@ def _members(conclusion: Conclusion) -> str:
     weights = rows_where(conclusion.tables.blend, dataset=conclusion.dataset).query("weight > 0")
     if not conclusion.arm.is_blend or weights.empty:
         return ""
-    shares = (weights["weight"] / weights["weight"].sum()).sort_values(ascending=False, kind="stable")
-    arms = map(conclusion.tables.manifest.arm_at, weights.loc[shares.index, ARM].itertuples(index=False))
+    weights = weights.sort_values("weight", ascending=False, kind="stable")
+    arms = map(conclusion.tables.manifest.arm_at, weights[ARM].itertuples(index=False))
     named = (
-        f"{percent(share)}% to {arm.title.removesuffix(f' {ORIGINAL}')}"
-        for share, arm in zip(shares, arms, strict=True)
+        f"{weight:.2f} to {arm.title.removesuffix(f' {ORIGINAL}')}"
+        for weight, arm in zip(weights["weight"], arms, strict=True)
     )
-    return f"The blend gives {some(named)}."
+    return f"The blend gives a weight of {some(named)}."
 
 
 def _head_start(conclusion: Conclusion) -> str:
@@ -58,13 +58,13 @@ def _rivals(conclusion: Conclusion) -> str:
     ranked, tally = conclusion.ranked, conclusion.tally
     if not tally or (set(tally) == {"inconclusive"} and not conclusion.arm.is_blend):  # the doubts say so
         return ""
-    words = dict(RIVAL_VERDICTS)
+    words = dict(STANDINGS)
     words["equivalent"] += f" (within {conclusion.best.margin:.3g} in {conclusion.measure})"
     if len(ranked) == 2:
-        return f"The other model is {words[ranked[1].verdict]}."
+        return f"The other model is {words[ranked[1].standing]}."
     if len(tally) == 1:
         every = "Both" if len(ranked) == 3 else f"All {len(ranked) - 1:,}"
-        return f"{every} other models are {words[ranked[1].verdict]}."
+        return f"{every} other models are {words[ranked[1].standing]}."
     counts = [
         f"{tally[name]} {'is' if tally[name] == 1 else 'are'} {word}"
         for name, word in words.items()
@@ -91,8 +91,8 @@ def _baseline(conclusion: Conclusion) -> str:
     if (row := conclusion.baseline) is None or row is conclusion.best:
         return ""
     return (
-        f"A rule on one column alone ({chosen_column(conclusion)}) has a mean {conclusion.measure} of "
-        f"{number(row.mean)}, and is {RIVAL_VERDICTS[row.verdict]}."
+        f"A rule on one column alone ({conclusion.chosen_column}) has a mean {conclusion.measure} of "
+        f"{number(row.mean)}, and is {STANDINGS[row.standing]}."
     )
 
 
@@ -114,7 +114,20 @@ def _correction(conclusion: Conclusion) -> str:
 
 
 def _race(conclusion: Conclusion) -> str:
-    return race_remark(conclusion.tables, conclusion.dataset, conclusion.technique)
+    manifest, technique = conclusion.tables.manifest, conclusion.technique
+    entrants = [arm for arm in manifest.entrants if arm.dataset == conclusion.dataset]
+    if not (dropped := [arm for arm in entrants if arm.stage == "dropped"]):
+        return ""
+    judge = manifest.study.techniques[0]
+    other_goal = (
+        f" That round was judged by `{judge}`, so one of them may suit `{technique}` better. To find out, "
+        "run the study with that technique first."
+    )
+    return (
+        f"Of {len(entrants):,} models, {len(dropped):,} {'was' if len(dropped) == 1 else 'were'} dropped "
+        f"after a first round of {amount(conclusion.splits.folds, 'test')}: "
+        f"{some(map(arm_phrase, dropped), MAX_NAMED)}.{other_goal * (technique != judge)}"
+    )
 
 
 def _sampling(conclusion: Conclusion) -> str:

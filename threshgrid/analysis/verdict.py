@@ -3,16 +3,19 @@
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 import pandas as pd
 
 from threshgrid import threshold
 from threshgrid.analysis.catch import Catch
-from threshgrid.analysis.ranked import Contest, RankedArm, ranked_arms
+from threshgrid.analysis.money import Flagged, saving
+from threshgrid.analysis.plain import blend_in_words, daily_rule, model_in_words
 from threshgrid.analysis.wording import measure_title
 from threshgrid.tasks.fitting.recipe import Splits
 from threshgrid.tasks.store.manifest import Arm, DataRecord
 from threshgrid.tasks.study.model import MOST_TRUSTED_FIRST
+from threshgrid.tasks.tables.columns import ARM, CONTEST, KEYS
 from threshgrid.tasks.tables.gather import is_weighted, rows_where
 from threshgrid.tasks.tables.money import promised_money
 from threshgrid.tasks.tables.promise import Expectation, Promise
@@ -20,11 +23,71 @@ from threshgrid.tasks.tables.reduction import Tables
 from threshgrid.tasks.tables.rival import Rival, rival_of
 from threshgrid.tasks.tables.selection import Selection, select
 from threshgrid.tasks.tables.subgroups import subgroup_table
-from threshgrid.tasks.tables.verdicts import ArmVerdict
-from threshgrid.tasks.tables.yardstick import Yardstick
+from threshgrid.tasks.tables.verdicts import ArmVerdict, verdict_in_words
+from threshgrid.tasks.tables.yardstick import Yardstick, with_yardsticks
+from threshgrid.threshold.daily import TopPerDay
 from threshgrid.threshold.objectives import Money
 
 MIN_MISSES = 3  # folds; fewer can all break a constraint by chance
+
+
+class Contest(NamedTuple):
+    """One question on one data set, for which arms are ranked against each other."""
+
+    dataset: str
+    tune_on: str
+    technique: str
+
+
+class RankedArm(NamedTuple):
+    """An arm in one contest. The fields after `arm` are columns of the standings, thresholds and times."""
+
+    arm: Arm
+    verdict: ArmVerdict
+    measure: str  # the name of the yardstick
+    sign: int  # -1 if lower is better
+    mean: float  # of the yardstick, over the test folds: the standings' `score`
+    credit: float  # that mean, less what breaking a constraint gained
+    short: bool  # of a constraint
+    difference: float  # in credit, from the best arm
+    difference_low: float
+    difference_high: float
+    margin: float
+    folds: int  # with a threshold
+    failed: int
+    infeasible: int
+    degenerate: int
+    threshold: float
+    threshold_min: float
+    threshold_max: float
+    tpr: float
+    fit_seconds: float
+
+    @property
+    def lead(self) -> Expectation:
+        """Its difference from the best arm, with the 95% interval."""
+        return Expectation(self.difference, self.difference_low, self.difference_high)
+
+    @property
+    def standing(self) -> str:
+        """Its verdict, as it is shown beside that interval."""
+        return verdict_in_words(self.verdict, self.difference_low, self.difference_high, self.sign)
+
+
+def ranked_arms(tables: Tables) -> dict[Contest, list[RankedArm]]:
+    """The arms that have results in each contest, best first."""
+    table = tables.standings.merge(tables.thresholds.drop(columns="folds"), on=KEYS)
+    table = table.merge(tables.times[[*ARM, "fit_seconds"]], on=ARM, how="left")
+    table = with_yardsticks(tables.manifest.study, table).rename(columns={"score": "mean"})
+    parts = (
+        table[names].itertuples(index=False, name=None)
+        for names in (CONTEST, ARM, list(RankedArm._fields[1:]))
+    )
+    contests: dict[Contest, list[RankedArm]] = {}
+    for contest, coordinates, figures in zip(*parts, strict=True):
+        ranked = RankedArm(tables.manifest.arm_at(coordinates), *figures)
+        contests.setdefault(Contest(*contest), []).append(ranked)
+    return contests
 
 
 @dataclass(frozen=True)
@@ -85,6 +148,39 @@ class Conclusion:
         return "about " * (self.threshold is None) + repr(self.nearest_threshold).removesuffix(".0")
 
     @property
+    def model(self) -> str:
+        """The best arm in words that need no glossary."""
+        if self.arm.is_blend:
+            return blend_in_words(self.members)
+        return model_in_words(self.arm, self.chosen_column if self.arm.is_baseline else "")
+
+    @property
+    def rule(self) -> str:
+        """A sentence on which rows to flag."""
+        if isinstance(technique := threshold.parse(self.technique), TopPerDay):
+            return daily_rule(technique)
+        subject = "expected gain" if technique.ranks_by_gain else "score"
+        if self.threshold is None:
+            return (
+                f"Flag a row when its {subject} reaches the threshold that `fit` finds. In the tests, that "
+                f"was {self.stated_threshold}."
+            )
+        return f"Flag a row when its {subject} is at least {self.stated_threshold}."
+
+    @property
+    def members(self) -> list[Arm]:
+        """The arms that have a weight in the data set's blend."""
+        weights = rows_where(self.tables.blend, dataset=self.dataset).query("weight > 0")
+        return list(map(self.tables.manifest.arm_at, weights[ARM].itertuples(index=False)))
+
+    @property
+    def chosen_column(self) -> str:
+        """The column that the best one-column arm used, with "mostly" if the folds disagree."""
+        assert self.baseline
+        chosen = rows_where(self.tables.chosen_columns, **self.baseline.arm.coordinates._asdict())
+        return f"{'mostly ' * (len(chosen) > 1)}{chosen['chosen_column'].iloc[0]}"
+
+    @property
     def money(self) -> Money | None:
         """What the promise comes to in 10,000 rows, if the technique is a cost."""
         return promised_money(self.selection.folds, self.promise)
@@ -121,6 +217,15 @@ class Conclusion:
         return self.tables.manifest.designs[self.dataset].splits
 
     @property
+    def is_by_time(self) -> bool:
+        return self.splits.kind == "time"
+
+    @property
+    def interval_title(self) -> str:
+        """What the promise's intervals are, as a heading."""
+        return "95% interval" + " (next period)" * self.is_by_time
+
+    @property
     def is_weighted(self) -> bool:
         return is_weighted(self.tables.manifest, self.dataset)
 
@@ -141,15 +246,18 @@ class Conclusion:
         return bool(self.best.short or 2 * self.best.infeasible > len(self.selection.folds) or never)
 
     @property
-    def cheaper_without(self) -> str:
-        """What to flag, nothing or everything, if that is allowed and costs no more than the best arm."""
-        if not self.money or threshold.parse(self.technique).constraints:
-            return ""
-        savings = {
-            "nothing": self.money.saving_against_nothing,
-            "everything": self.money.saving_against_everything,
-        }
-        return next((rule for rule, saving in savings.items() if saving is not None and saving <= 0), "")
+    def without_model(self) -> Flagged:
+        """What is cheaper to flag with no model, under a cost. A constraint may forbid everything."""
+        money, is_free = self.money, not threshold.parse(self.technique).constraints
+        nothing, everything = (
+            (money.saving_against_nothing, money.saving_against_everything) if money else (0, 0)
+        )
+        return "everything" if is_free and (everything or 0) < (nothing or 0) else "nothing"
+
+    @property
+    def saving(self) -> Expectation | None:
+        """What the best arm saves in 10,000 rows against that, if the technique is a cost."""
+        return saving(self.money, self.expected, self.without_model) if self.money else None
 
     @cached_property
     def baseline(self) -> RankedArm | None:
@@ -157,9 +265,9 @@ class Conclusion:
         return next((row for row in self.ranked if row.arm.is_baseline and row.folds), None)
 
     @property
-    def tally(self) -> Counter[ArmVerdict]:
-        """How many of the other arms got each verdict."""
-        return Counter(row.verdict for row in self.ranked[1:])
+    def tally(self) -> Counter[str]:
+        """How many of the other arms have each standing."""
+        return Counter(row.standing for row in self.ranked[1:])
 
     @cached_property
     def subgroups(self) -> pd.DataFrame:

@@ -53,12 +53,17 @@ def reliability(lead: Conclusion) -> Figure | None:
     return Figure("reliability", "Do the probabilities come true?", caption, [panel])
 
 
+def column_shares(lead: Conclusion) -> pd.Series:
+    """Each column's share of what the best arm's highest scores rest on, the greatest first."""
+    first = _folds(lead, most=1)  # no other fold measures it
+    falls = pd.Series(first[0].scores.reliance if first else None, dtype=np.float64).clip(lower=0)
+    return (falls / falls.sum()).dropna().nlargest(MAX_COLUMNS)
+
+
 def columns_relied_on(lead: Conclusion) -> Figure | None:
-    """Each column's share of what the best arm's highest scores rest on."""
-    falls = next((fold.scores.reliance for fold in _folds(lead) if fold.scores.reliance), None)
-    if not falls or max(falls.values()) <= 0:
+    """Those shares as a figure."""
+    if (shares := column_shares(lead)).empty:
         return None
-    shares = pd.Series(falls).clip(lower=0).pipe(lambda each: each / each.sum()).nlargest(MAX_COLUMNS)
     dots = Series("", list(shares), list(range(len(shares))), "dots", [0] * len(shares), list(shares))
     panel = Panel("", Axis("share of the fall in the highest scores"), Axis(names=list(shares.index)), [dots])
     caption = (
@@ -69,12 +74,12 @@ def columns_relied_on(lead: Conclusion) -> Figure | None:
     return Figure("reliance", "Which columns it relies on", caption, [panel])
 
 
-def _folds(lead: Conclusion) -> list[TestedFold]:
+def _folds(lead: Conclusion, most: int | None = None) -> list[TestedFold]:
     if not lead.has_winner:
         return []
     results = rows_where(lead.tables.results, **lead.coordinates | lead.question, iteration=0)
     rows = lead.tables.manifest.data[lead.dataset].rows
-    return list(lead.tables.scores.behind(results.head(max(len(results) * MAX_ROWS // rows, 1))))
+    return list(lead.tables.scores.behind(results.head(most or max(len(results) * MAX_ROWS // rows, 1))))
 
 
 def _calibrated(fold: TestedFold, tune_on: TuneOn, evaluator: ThresholdEvaluator) -> pd.DataFrame:

@@ -1,24 +1,33 @@
 """`threshgrid run`: a study, from its data to its verdict."""
 
+import inspect
 import shlex
 import signal
 import time
 from contextlib import nullcontext
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Exit
+from typer import Exit, Option
 
-from threshgrid.cli.options import StudyOptions, with_study_options
+from threshgrid.cli.options import StudyOptions
 from threshgrid.cluster.slurm.signals import heeding_slurm
-from threshgrid.tasks.words import amount, listed
+from threshgrid.tasks.words import amount
 from threshgrid.terminal.streams import print_lines, print_stderr, stdout
 
 if TYPE_CHECKING:
     from threshgrid.api.results import Run
 
+Verbose = Annotated[
+    bool,
+    Option(
+        "--verbose",
+        help="Also print how each column was read, the reasons for the answer, and every technique. By "
+        "default the answer fits one screen, and the report has the rest.",
+    ),
+]
 
-@with_study_options
-def run(options: StudyOptions) -> None:
+
+def run(verbose: Verbose = False, **given: Any) -> None:
     """Test many models on your data, and say which one to use.
 
     The command trains each classifier with each way of sampling, chooses its threshold, and tests it on rows
@@ -31,40 +40,32 @@ def run(options: StudyOptions) -> None:
       threshgrid run claims.csv --label fraud --technique "recall if flagged <= 0.01"
     """
     try:
-        finished = _run(options)
+        finished = _run(StudyOptions(**given), verbose)
     except KeyboardInterrupt:
         print_stderr("The run was interrupted. Its finished work is kept, so repeat the command to go on.")
         raise Exit(130) from None
     print_lines(finished.verdict.lines(stdout.width))
     print_stderr(f"Report: {finished.folder.report_path}")
-    print_stderr(
-        f"To write tables and figures for a manuscript: threshgrid report {shlex.quote(str(finished.path))}"
-    )
-    print_stderr(f"Results: {finished.path}")
-    if finished.folder.read_manifest().cut:
-        print_stderr(
-            f"To go on from where the time ran out: threshgrid run {shlex.quote(str(finished.path))}"
-        )
-    if finished.left_out:
-        print_stderr(
-            f"The run left out {listed(list(finished.left_out))}, for the reasons given above.", style="red"
-        )
     if not finished.tally.complete:
         missing = amount(finished.tally.total - finished.tally.done, "unit")
         print_stderr(
             f"{missing} failed. To see why: threshgrid status {shlex.quote(str(finished.folder.path))}",
             style="red",
         )
-    if finished.leaks:
-        print_stderr(
-            "A likely leak is open, so `fit` will refuse. The answer above says how to settle it.",
-            style="red",
-        )
     if finished.leaks or not finished.complete:
         raise Exit(1)
 
 
-def _run(options: StudyOptions) -> "Run":
+# Typer takes a command's options from its signature.
+_PARAMETERS = (
+    *inspect.signature(StudyOptions).parameters.values(),
+    inspect.signature(run).parameters["verbose"],
+)
+run.__signature__ = inspect.Signature(_PARAMETERS)  # type: ignore[attr-defined]
+run.__annotations__ = {parameter.name: parameter.annotation for parameter in _PARAMETERS}
+
+
+def _run(options: StudyOptions, verbose: bool) -> "Run":
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # `kill` ends it as tidily as Ctrl-C
     with heeding_slurm() if options.slurm else nullcontext():
         limit, request = options.limit(time.monotonic()), options.request()
@@ -74,4 +75,6 @@ def _run(options: StudyOptions) -> "Run":
             print_stderr(
                 "--workers is ignored on SLURM. Use --nodes and --processes instead.", style="yellow"
             )
-        return run_request(request, workers=options.workers, slurm=options.slurm, limit=limit)
+        return run_request(
+            request, workers=options.workers, slurm=options.slurm, limit=limit, verbose=verbose
+        )

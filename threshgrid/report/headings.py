@@ -40,11 +40,7 @@ TITLES = {
     **{f"{area}_std": f"standard deviation of {measure_title(area)}" for area in AREAS},
     **{tune_on: f"mean {{measure}}, tuned on {rows}" for tune_on, rows in TUNING_ROWS.items()},
 }
-INTERVAL_TITLES = {
-    "score": "95% interval of the mean",
-    "difference": "95% interval of the difference",
-    "slack": "95% interval of the slack",
-}
+INTERVAL_SUBJECTS = {"score": "the mean", "difference": "the difference", "slack": "the slack"}
 MEANINGS = {
     "threshold": "Each fold has its own threshold, and is measured at that one and not at the mean.",
     "g_mean": "F-measure is high only if recall and precision both are, and G-mean only if recall and "
@@ -56,7 +52,8 @@ MEANINGS = {
     "decides the rank.",
     "mean_rank": "The best arm of a data set has rank 1, so a lower mean rank is better.",
     "p_holm": "An adjusted p-value below 0.05 means that chance is unlikely to explain the difference, even "
-    "among this many comparisons (Holm's method).",
+    "among this many comparisons (Holm's method). Where only the interval excludes 0, the verdict says "
+    '"probably", and the files in tables/ say "inconclusive".',
     "slack": "Slack is the amount by which the constraint holds, so it is negative where it is broken.",
 }
 
@@ -66,6 +63,8 @@ def title(name: str) -> str:
     return TITLES.get(name) or measure_title(name).replace("_", " ")
 
 
-def interval_title(name: str) -> str:
-    """The heading of a stored column's interval."""
-    return INTERVAL_TITLES.get(name, f"95% interval of {title(name)}")
+def interval_title(name: str, is_by_time: bool) -> str:
+    """The heading of a stored column's interval. By time, only a difference's is that of a mean."""
+    if is_by_time and name in ("score", "slack"):
+        return "95% interval for the next period"
+    return f"95% interval of {INTERVAL_SUBJECTS.get(name) or title(name)}"

@@ -14,6 +14,7 @@ from threshgrid.tasks.store.records import AREAS, COUNTS, LOSSES
 from threshgrid.tasks.study.model import UNSAMPLED
 from threshgrid.tasks.tables.columns import ARM, MEASURES, QUESTION, with_interval
 from threshgrid.tasks.tables.gather import rows_where
+from threshgrid.tasks.tables.verdicts import verdict_in_words
 from threshgrid.tasks.tables.yardstick import Yardstick, with_yardsticks
 
 MAX_ROWS = 8_000  # of one kind of table, over all data sets
@@ -141,7 +142,9 @@ def _listing(lead: Conclusion, name: str, table: pd.DataFrame, first: dict[str, 
     for key in table.columns:
         if key.endswith("_low"):
             of = key.removesuffix("_low")
-            columns.append(ListingColumn(key, headings.interval_title(of), "", "interval", False, False))
+            columns.append(
+                ListingColumn(key, headings.interval_title(of, lead.is_by_time), "", "interval", False, False)
+            )
             ends = zip(_cells(table[key]), _cells(table[f"{of}_high"]), strict=True)
             cells.append([None if pd.isna(low) else [low, high] for low, high in ends])
         elif not key.endswith("_high"):
@@ -164,6 +167,10 @@ def _in_words(lead: Conclusion, table: pd.DataFrame) -> pd.DataFrame:
             one.measure: "lower" if one.minimizes else "higher" for one in sticks
         }
         table.insert(list(table).index("measure") + 1, "better", table["measure"].map(better))
+        if {"verdict", "difference_low"} <= set(table):
+            signs = table["better"].map({"higher": 1, "lower": -1})
+            ends = table["difference_low"], table["difference_high"]
+            table["verdict"] = list(map(verdict_in_words, table["verdict"], *ends, signs))
         table["measure"] = table["measure"].map(measure_title, na_action="ignore")
     return table
 

@@ -11,15 +11,15 @@ from markupsafe import Markup
 from pydantic_core import to_json
 
 from threshgrid.analysis import wording
+from threshgrid.analysis.answer import PROVISO
 from threshgrid.analysis.figure import COLOURS, SHAPES, Figure, RankDiagram
+from threshgrid.analysis.outcome import GO_ON, repeating
 from threshgrid.analysis.overview import Overview
 from threshgrid.analysis.progress import run_notice
-from threshgrid.analysis.remarks import RIVAL_VERDICTS
-from threshgrid.analysis.steps import GO_ON, repeating
+from threshgrid.analysis.remarks import STANDINGS
 from threshgrid.analysis.verdict import conclusions
-from threshgrid.report.chapter import Chapter
+from threshgrid.report.chapter import Chapter, league
 from threshgrid.report.explorer import Explorer, explorer
-from threshgrid.report.league import league
 from threshgrid.report.listings import Listing, across_datasets, listings
 from threshgrid.report.provenance import commonest, folder_name, study_file
 from threshgrid.tasks import words
@@ -70,7 +70,7 @@ def render(tables: Tables, state: str | None) -> str:
     is_brief = len(chapters) > MAX_FULL_CHAPTERS
     shown = [
         ChapterData(one.name, {}, {})
-        if is_brief
+        if is_brief or not one.ranks_models
         else ChapterData(one.name, one.figures, listings(one.lead), explorer(one))
         for one in chapters
     ]
@@ -118,10 +118,11 @@ def _template() -> Template:
         "league": league,
         "folder_name": folder_name,
         "repeating": repeating,
+        "PROVISO": PROVISO,
         "GO_ON": GO_ON,
         "MEASURES": MEASURES,
         "MAX_ITERATIONS": MAX_ITERATIONS,
-        "RIVAL_VERDICTS": RIVAL_VERDICTS,
+        "STANDINGS": STANDINGS,
     }
     return environment.get_template("page.html")
 

@@ -1,31 +1,43 @@
 """What `run` and `plan` say before any unit starts."""
 
+from collections import Counter
+
+from threshgrid.analysis.wording import some
 from threshgrid.tasks.planning.plan import Plan
 from threshgrid.tasks.screening.findings import describe_leaks, leak_remedy
-from threshgrid.tasks.store.manifest import Manifest
+from threshgrid.tasks.store.manifest import DataRecord, Manifest
 from threshgrid.tasks.words import amount, listed
 from threshgrid.terminal.streams import print_stderr
 from threshgrid.terminal.terms import in_callers_terms
-
-MAX_IN_FULL = 5  # data sets
 
 
 def brief(plan: Plan, *, in_full: bool = False) -> None:
     """Prints how the data was read and split, any doubts about it, and how many units are owed.
 
-    Many data sets get a line each, and their leaks, unless `in_full`.
+    Only `in_full` is every column and every skipped arm named, and each of several data sets described.
     """
     manifest = plan.manifest
-    in_full = in_full or len(manifest.data) <= MAX_IN_FULL
+    if len(manifest.data) > 1 and not in_full:
+        rows = amount(sum(record.rows for record in manifest.data.values()), "row")
+        print_stderr(f"{len(manifest.data):,} data sets, with {rows} in all", style="bold")
     for name in manifest.data:
-        _describe(manifest, name, in_full)
-    if not in_full:
-        print_stderr(
-            "To see how each data set was read and split, and what to check in it, use `threshgrid plan`."
-        )
+        if in_full or len(manifest.data) == 1:
+            _describe(manifest, name, in_full)
+        _warn(manifest, name, in_full)
+    skips = [] if in_full else manifest.skip_notices[len(manifest.left_out) :]  # the data sets come first
     for notice in plan.notices():
-        print_stderr(in_callers_terms(notice))
+        if notice not in skips:
+            print_stderr(in_callers_terms(notice))
+    if in_full:
+        _explain(manifest)
+    else:
+        skipped = f", and skips {sum(bool(arm.skipped) for arm in manifest.arms):,}" * bool(skips)
+        more = in_callers_terms("For details, use --verbose.")
+        print_stderr(f"The run tests {amount(len(manifest.runnable_arms), 'model')}{skipped}. {more}")
+    _print_units(plan, "The first round" if manifest.is_racing else "The run")
 
+
+def _explain(manifest: Manifest) -> None:
     arms = amount(len(manifest.runnable_arms), "arm")
     print_stderr(
         f"The run tests {arms}. An arm is one classifier with one way of sampling the training rows."
@@ -39,21 +51,15 @@ def brief(plan: Plan, *, in_full: bool = False) -> None:
             f"To save time, {entrants} race in a short first round, and only the {best} on to the final. "
             + in_callers_terms("To test every arm in full, use --no-race.")
         )
-    print_stderr(
-        "The work is counted in units. A unit trains one arm, and tests it on rows that were held back."
-    )
-    _print_units(plan, "The first round" if manifest.is_racing else "The run")
 
 
 def brief_final(plan: Plan) -> None:
     """Prints which arms go on from the first round, and how many units they owe."""
-    for name in dict.fromkeys(arm.dataset for arm in plan.manifest.entrants):
-        finalists = [
-            arm.title for arm in plan.manifest.entrants if arm.dataset == name and arm.stage == "final"
-        ]
-        final = f"the final of {name}" if len(plan.manifest.data) > 1 else "the final"
-        verb = "go" if len(finalists) > 1 else "goes"
-        print_stderr(f"The first round is over, and {listed(finalists) or 'no arm'} {verb} on to {final}.")
+    finalists = [arm.title for arm in plan.manifest.entrants if arm.stage == "final"]
+    named = amount(len(finalists), "model") if len(plan.manifest.data) > 1 else listed(finalists) or "no arm"
+    print_stderr(
+        f"The first round is over, and {named} {'go' if len(finalists) > 1 else 'goes'} on to the final."
+    )
     if plan.backlog.total:
         _print_units(plan, "The final")
 
@@ -64,21 +70,34 @@ def _print_units(plan: Plan, stage: str) -> None:
     work = {"already done": backlog.total - len(backlog), "to answer from stored scores": to_answer}
     parts = [f"{count:,} {what}" for what, count in work.items() if count]
     shares = f": {listed([*parts, f'{len(backlog) - to_answer:,} to train'])}" if parts else " to train"
-    print_stderr(f"{stage} has {amount(backlog.total, 'unit')}{shares}.", style="bold")
+    print_stderr(f"{stage} has {amount(backlog.total, 'unit')}{shares}. A unit is one test of one model.")
 
 
 def _describe(manifest: Manifest, name: str, in_full: bool) -> None:
-    record, note, leaks = manifest.data[name], manifest.study.datasets[name].note, manifest.open_leaks(name)
-    findings, share = record.findings, record.positives / record.rows
-    counts = f"{record.rows:,} rows, {record.positives:,} positive ({share:.2%})"
-    print_stderr(f"{name}: {counts}", style="bold" if in_full else None)
-    for line in (*record.columns.describe(), *filter(None, [note])) if in_full else ():
+    record, split = manifest.data[name], manifest.data[name].findings.split
+    label = f"{record.columns.label} is {record.columns.positive!r}"
+    positives = f"{record.positives:,} positive ({record.positives / record.rows:.2%})"
+    print_stderr(f"{name}: {record.rows:,} rows, {positives}, where {label}", style="bold")
+    columns = record.columns.describe() if in_full else _columns_in_brief(record)
+    splitting = f"{split.describe()} {split.override() * in_full}".rstrip()
+    for line in filter(None, (*columns, manifest.study.datasets[name].note, splitting)):
         print_stderr(f"  {line}")
-    if in_full or findings.split.is_inferred:
-        print_stderr(f"  {findings.split.describe()} {findings.split.override()}".rstrip())
-    if leaks:
-        print_stderr(f"  {describe_leaks(leaks)} {in_callers_terms(leak_remedy(leaks))}", style="yellow")
-    for line in filter(
-        None, (findings.split.stop_notice(), findings.outdated_split(), *findings.advice * in_full)
-    ):
-        print_stderr(f"  Check: {in_callers_terms(line)}", style="yellow")
+
+
+def _columns_in_brief(record: DataRecord) -> list[str]:
+    """The notes on how the file was read, less the label's, and a line on its columns."""
+    schema = record.columns
+    kinds = Counter(column.kind for column in schema.columns)
+    used = [f"{count:,} {kind}" for kind, count in kinds.items()] + ["earlier rows"] * bool(schema.history)
+    left_out = f" Left out: {some(name for name, _ in schema.left_out)}." * bool(schema.left_out)
+    return [*schema.describe()[: len(schema.notes[:-1])], f"Columns: {listed(used)}.{left_out}"]
+
+
+def _warn(manifest: Manifest, name: str, in_full: bool) -> None:
+    """Prints what is reason to stop the run and look at the data. The answer repeats it."""
+    findings, leaks = manifest.data[name].findings, manifest.open_leaks(name)
+    leak = f"{describe_leaks(leaks)} {leak_remedy(leaks) * in_full}".rstrip() if leaks else ""
+    start = "  " if in_full or len(manifest.data) == 1 else f"  {name}: "
+    warnings = leak, findings.split.stop_notice(), findings.outdated_split(), *findings.advice * in_full
+    for warning in filter(None, warnings):
+        print_stderr(start + in_callers_terms(warning), style="yellow")

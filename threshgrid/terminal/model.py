@@ -1,7 +1,6 @@
 """A fitted model in words, and a check of it."""
 
 from collections.abc import Iterator
-from math import nan
 
 from threshgrid.analysis.catch import Catch
 from threshgrid.analysis.money import money_text
@@ -9,7 +8,6 @@ from threshgrid.analysis.plain import daily_rule
 from threshgrid.analysis.wording import measure_title, number
 from threshgrid.deploy.card import Card
 from threshgrid.deploy.check import Check, Figure
-from threshgrid.tasks.tables.promise import Expectation
 from threshgrid.tasks.words import amount, listed
 from threshgrid.terminal.streams import Line
 from threshgrid.terminal.terms import in_callers_terms
@@ -28,7 +26,7 @@ def model_lines(card: Card) -> Iterator[Line]:
     basis = f"on resamples of {amount(card.retuned.rows, 'new row')}" if card.retuned else "in the run"
     yield Line(f"Those figures come from {tests} {basis}, each with a threshold chosen in the same way.")
     if expected.money:
-        yield Line(money_text(expected.money))
+        yield Line(money_text(expected.money, expected.estimate("cost")))
     if expected.constraints_met_in_folds is not None:
         yield Line(f"The constraint was kept in {expected.constraints_met_in_folds} of those tests.")
     if history := card.columns.history:
@@ -93,9 +91,8 @@ def check_lines(check: Check) -> Iterator[Line]:
 
 def _catch(card: Card) -> Catch:
     expected = card.expected
-    ends = expected.intervals | {"tpr": expected.recall_interval}
-    rates = (Expectation(expected.means[name], *ends.get(name) or (nan, nan)) for name in ("tpr", "fpr"))
-    return Catch.of(expected.prevalence or card.prevalence, next(rates), next(rates), card.technique)
+    rates = expected.estimate("tpr"), expected.estimate("fpr")
+    return Catch.of(expected.prevalence or card.prevalence, *rates, card.technique)
 
 
 def _figure(figure: Figure | None) -> str:

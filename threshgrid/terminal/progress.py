@@ -13,8 +13,8 @@ from threshgrid.tasks.words import amount, duration
 from threshgrid.terminal.streams import print_stderr, stderr
 
 LINE_EVERY_SECONDS = 30
-LINES_PER_RUN = 10
-BAR_WIDTH = 30
+BAR_WIDTH = 20
+MIN_ESTIMATE = 5  # seconds; below that, the work around the units outweighs them
 
 
 @contextmanager
@@ -67,22 +67,24 @@ class _NotebookBar:
 class _LogLines:
     def __init__(self) -> None:
         self._due = 0.0
-        self._step = -1
 
     def __call__(self, now: Progress) -> None:
-        step = now.done * LINES_PER_RUN // now.total
-        if step > self._step or time.monotonic() >= self._due:
-            self._step, self._due = step, time.monotonic() + LINE_EVERY_SECONDS
+        if time.monotonic() >= self._due:
+            self._due = time.monotonic() + LINE_EVERY_SECONDS
             print_stderr(f"{time.strftime('%H:%M:%S')}  {_describe(now)}")
 
 
 def _describe(now: Progress) -> str:
     failed = f", {now.failed:,} failed" if now.failed else ""
+    return f"{now.done:,}/{now.total:,} units done{failed}, {_outlook(now)}"
+
+
+def _outlook(now: Progress) -> str:
     if now.done + now.failed == now.total:
-        return f"{now.done:,}/{now.total:,} units done{failed}"
-    outlook = (
-        "waiting for workers"
-        if now.seconds_left is None
-        else f"about {duration(now.seconds_left)} left on {amount(now.cores, 'core')}"
-    )
-    return f"{now.done:,}/{now.total:,} units done{failed}, {outlook}"
+        return "choosing the thresholds"
+    if now.seconds_left is None:
+        return "waiting for workers"
+    if not now.done:  # until a unit has been timed, only the order of magnitude is known
+        return f"timing the first on {amount(now.cores, 'core')}"
+    left = f"about {duration(now.seconds_left)}" if now.seconds_left >= MIN_ESTIMATE else "a few seconds"
+    return f"{left} left on {amount(now.cores, 'core')}"

@@ -14,6 +14,7 @@ SWITCHES = {
     "queue": "queue=True",
     "anyway": "anyway=True",
     "no-labels": "no_labels=True",
+    "verbose": "verbose=True",
     "trust": "trust=True",
     "slurm": "slurm=True",
     "skip-bad-rows": "skip_bad_rows=True",

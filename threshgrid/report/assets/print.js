@@ -1,11 +1,12 @@
-// Printing: every data set is drawn at the paper's width, and a table that is still too wide is scaled down.
+// Printing: the page is drawn at the paper's width, and a table that is still too wide is scaled down.
+// Of many data sets, only the one that is shown prints.
 
 const printStyle = document.getElementById("print");
 
 addEventListener("beforeprint", () => {
   isPrinting = true;
   printStyle.media = "all"; // so that what is measured now is the layout on paper
-  for (const one of chapters) {
+  for (const one of chapters.filter((each) => each === chapter || !("oneOfMany" in each.article.dataset))) {
     one.article.hidden = false;
     drawChapter(one, one === chapter ? address : new URLSearchParams());
   }
