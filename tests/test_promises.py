@@ -75,7 +75,7 @@ def test_the_promise_holds_on_new_rows(tmp_path, kind, answers, split, promised,
     assert low < outcome.delivered < high
     assert split in outcome.card["split"]
     assert split in verdict(tmp_path)
-    assert f"expected F-measure is {outcome.promised:.3f}" in verdict(tmp_path)
+    assert f"F-measure {outcome.promised:.3f} " in verdict(tmp_path)
 
 
 @pytest.mark.parametrize("other", ["drift", "late", "copies"])

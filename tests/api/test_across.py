@@ -38,7 +38,7 @@ def test_naming_an_arm_gives_that_one_alone(run):
 def test_the_verdict_leads_with_the_comparison(run):
     comparison = run.compare()
     assert run.verdict.headline == comparison.headline
-    assert str(run.verdict).startswith(str(comparison))
+    assert str(comparison) in str(run.verdict.details)
     assert comparison.headline in run.verdict._repr_html_()
 
 
@@ -58,5 +58,7 @@ def test_one_data_set_gets_the_answer_on_tuning(tmp_path, race):
     run = threshgrid.open_run(tmp_path)
     resampled = run.tables["tuning"].query("sampler == 'undersample'")
     assert len(resampled) == 2
-    assert f"F-measure differs by {-resampled['difference'].max():+.3f}" in " ".join(str(run.verdict).split())
+    assert f"F-measure differs by {-resampled['difference'].max():+.3f}" in " ".join(
+        str(run.verdict.details).split()
+    )
     assert run.results.query("iteration == 1")["ratio"].nunique() == (1 if race else 3)

@@ -1,6 +1,7 @@
 """The Python API, on a run whose units ran in this process."""
 
 import datetime
+import re
 import shutil
 from contextlib import nullcontext
 from unittest.mock import Mock
@@ -74,8 +75,11 @@ def test_a_run_gives_what_its_folder_holds(run):
 
 
 def test_the_verdict_prints_as_the_command_does_and_escapes_its_html(run, tmp_path):
-    shown = command("run", shutil.copytree(run.path, tmp_path / "copy")).stdout
-    assert str(run.verdict).split() == shown.replace(str(tmp_path / "copy"), str(run.path)).split()
+    copy = shutil.copytree(run.path, tmp_path / "copy")
+    for verbose, options in ((False, []), (True, ["--verbose"])):
+        shown, verdict = command("run", copy, *options).stdout, threshgrid.run(copy, verbose=verbose).verdict
+        assert re.sub(r"\s", "", str(verdict)) == re.sub(r"\s", "", shown)
+        assert (len(shown.splitlines()) > 15) == verbose
 
     name = "<b>$1 or $2"
     run_here(STUDY | {"classifiers": {name: {"estimator": "best_column"}}}, tmp_path / "odd", FRAME)

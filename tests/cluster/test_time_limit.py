@@ -50,7 +50,7 @@ def cut(plan):
 
 
 def said(run):
-    return " ".join(str(run.verdict).split())
+    return " ".join(str(run.verdict.details).split())
 
 
 @pytest.mark.parametrize(("given", "seconds"), [("90s", 90), ("10m", 600), ("1.5 H", 5400), ("5min", 300)])

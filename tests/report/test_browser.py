@@ -129,7 +129,7 @@ def test_every_table_can_be_downloaded(page, finished):
     assert set(table["tuned on"]) == {"all the training rows"}
     name, table = downloaded(page, page.locator("article:visible [data-technique] + * .download").first)
     assert list(table)[:4] == ["data set", "tuned on", "technique", "Arm"]
-    assert len(table) == 4 and table.iloc[1:].notna().all(axis=None)  # a bar is written as its numbers
+    assert len(table) == 4 and table.iloc[1:].notna().all(axis=None)
 
 
 def test_the_page_opens_on_the_answer_across_data_sets(open_page, finished, odd_name):

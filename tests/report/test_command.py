@@ -83,7 +83,7 @@ def test_a_run_with_no_finished_unit_still_has_a_report(tmp_path, capsys):
     plan_of(small_study(), tmp_path, rare_events()).save()
     report(tmp_path)
     assert "0 of 6 units finished" in capsys.readouterr().out
-    assert "No test has a result for <code>f_measure</code> yet." in (tmp_path / "report.html").read_text()
+    assert "no test has a result for <code>f_measure</code>" in (tmp_path / "report.html").read_text()
 
 
 def test_a_folder_that_is_no_run_is_refused_and_not_created(tmp_path):

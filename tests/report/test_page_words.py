@@ -3,10 +3,9 @@
 import re
 import shlex
 
-import numpy as np
 import pandas as pd
 import pytest
-from pages import listing_of, settle
+from pages import headings, listing_of, settle
 from studies import batches_of, command, plan_of, rare_events, run_here, small_study
 
 import threshgrid
@@ -51,7 +50,7 @@ def test_the_first_screen_answers_a_reader_of_no_docs(open_page, sampled, tmp_pa
     assert "Rows are split at random" in text
 
     expected = threshgrid.open_run(sampled.path).verdict.best.expected
-    assert "In 10,000 new rows, expect 833 positives" in text
+    assert "In 10,000 new rows, with 833 positives" in text
     for tile, rate, rows in zip(first.locator(".tiles div").all(), ("tpr", "fpr"), (100, 1100), strict=False):
         value, low, high = (f"{share * rows / 1200 * 10_000:,.0f}" for share in expected[rate])
         assert f"{value}\n95% interval: {low} to {high}" in tile.inner_text()
@@ -113,7 +112,7 @@ def test_a_claims_badge_agrees_with_its_text(open_page, sampled):
 
 
 def test_each_period_is_shown_and_the_counts_are_added_up(open_page, tmp_path):
-    frame = rare_events(1200, 120).assign(day=np.arange(1200))
+    frame = rare_events(1200, 120).assign(day=pd.date_range("2020-01-01", periods=1200))
     frame.loc[900:, "a"] += 0.8  # so the last period flags too many
     data = {"label": "y", "time": "day", "features": list("abcd")}
     study = small_study(data=data, ratios=["original"], techniques=["recall if flagged <= 0.1"])
@@ -127,10 +126,36 @@ def test_each_period_is_shown_and_the_counts_are_added_up(open_page, tmp_path):
         [f"{one:.1%}", "kept" if one <= 0.1 else "broken"] for one in flagged
     ]
     tp, fp, fn = results[["tp", "fp", "fn"]].sum()
-    assert total[:5] == ["All", "900", *map(str, (tp + fn, tp, fp))]
+    assert total[:6] == ["All", "", "900", *map(str, (tp + fn, tp, fp))]
+    days = [f"{day.day} {day:%B %Y}" for day in frame["day"]]
+    assert [row[:2] for row in periods] == [
+        [str(fold), f"{days[300 * fold + 300]} to {days[300 * fold + 599]}"] for fold in results["fold"]
+    ]
+    assert "95% interval for the next period" in headings(listing_of(page, "standings"))
+    assert request_run(tmp_path).plan().manifest.designs == RunFolder(tmp_path).read_manifest().designs
     assert page.locator(".tiles dd").first.inner_text() == f"{tp / 900 * 10_000:,.0f}"
-    assert f"{100 * flagged.iloc[-1]:.3g}% in period 3" in page.locator("[data-side=doubts]").inner_text()
+    assert (
+        f"{100 * flagged.iloc[-1]:.3g}% in the period from {days[900]}"
+        in page.locator("[data-side=doubts]").inner_text()
+    )
     assert "met" not in listing_of(page, "constraints").locator("td").all_text_contents()
+
+
+def test_of_many_data_sets_each_winner_is_listed_and_only_the_shown_one_prints(open_page, tmp_path):
+    datasets = {f"d{place}": {} for place in range(5)} | {"noise": {"features": ["d"]}}
+    run_here(small_study(datasets=datasets), tmp_path, rare_events(300, 45), write_outputs=True)
+    page, run = open_page(tmp_path / "report.html", address="#dataset=noise"), threshgrid.open_run(tmp_path)
+    assert page.locator("h1:visible").inner_text().startswith("No model beats chance")
+    assert page.locator("nav a").all_inner_texts() == ["Answer", "Run"]
+    assert "Flag a row" not in page.locator("article:visible").text_content()
+
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    assert page.locator(".printed-title:visible").all_inner_texts() == ["All data sets", "noise"]
+    rows = [row.locator("td").all_inner_texts() for row in page.locator("[data-name=answers] tbody tr").all()]
+    best = {one.dataset: one for one in run.verdict.recommendations if one.technique == "f_measure"}
+    assert {row[0]: row[3] for row in rows} == {
+        name: f"{one.expected['f_measure'].value:.3f}" * one.beats_chance for name, one in best.items()
+    }
 
 
 def test_an_interrupted_run_is_provisional_and_says_what_is_missing(open_page, tmp_path):
@@ -154,6 +179,7 @@ def test_an_interrupted_run_is_provisional_and_says_what_is_missing(open_page, t
     missing = page.locator("[data-side=doubts]").inner_text()
     assert "There are no results for 1 model: logistic_regression undersampled to 1:3." in missing
     assert "Some tests are missing for 1 model: logistic_regression with no sampling." in missing
+    assert "was tested" not in page.locator("[data-side=testing]").inner_text()
     assert words_of(page.locator("[data-side=next] .command")) == ["run", str(tmp_path)]
     assert "Thresholds rise" not in " ".join(page.locator(".claim summary").all_inner_texts())
 

@@ -6,8 +6,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 from threshgrid import threshold
+from threshgrid.analysis.catch import ROWS
 from threshgrid.analysis.doubts import doubts
-from threshgrid.analysis.money import money_text
+from threshgrid.analysis.money import money_text, saves
 from threshgrid.analysis.outcome import Outcome, outcome_of
 from threshgrid.analysis.plain import constraint_in_words, explained, goal_in_words
 from threshgrid.analysis.progress import missing_results
@@ -105,10 +106,10 @@ class Answer:
         if self.outcome.kind == "no better than chance":
             return [
                 f"The {explained('auc')} is {number(lead.promise.auc)}. Guessing gives 0.5, and the tests "
-                "cannot tell the two apart."
+                "do not show that a model does better."
             ]
-        if self.outcome.kind == "saves nothing":
-            return [self.money]
+        if self.outcome.kind == "saves nothing" and lead.saving:
+            return [f"Against that, the best model {saves(lead.saving)} in {ROWS:,} rows."]
         return [self._against(lead.rival)] if self.outcome.has_model and lead.rival else []
 
     @property

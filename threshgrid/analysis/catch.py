@@ -1,5 +1,6 @@
 """What a rule does in 10,000 rows. Caught positives and false alarms are always counted this way."""
 
+from collections.abc import Iterable
 from typing import NamedTuple, Self
 
 from threshgrid.analysis.wording import count, interval, percent
@@ -57,7 +58,7 @@ class Catch(NamedTuple):
 
     @property
     def cells(self) -> tuple[str, str]:
-        """The caught positives and the false alarms, for a table whose headings say "in 10,000 rows"."""
+        """The caught positives and the false alarms, for a table that `counts_key` explains."""
         unit = " a day" * bool(self.daily)
         return count(self.caught.value) + unit, count(self.false_alarms.value) + unit
 
@@ -72,3 +73,9 @@ class Catch(NamedTuple):
             f"{self.scope}, the model catches {caught} of them, and raises {false_alarms} false alarms."
             + key * bool(interval(self.caught))
         )
+
+
+def counts_key(techniques: Iterable[str]) -> str:
+    """A sentence on what a table's `cells` count, under those techniques."""
+    daily = ", unless they are for a day" * any(isinstance(parse(name), TopPerDay) for name in techniques)
+    return f"Caught and false alarms are in {ROWS:,} new rows{daily}."

@@ -30,12 +30,13 @@ def money_text(money: Money, cost: Expectation | None = None) -> str:
     if not (nothing and everything):
         return costs
     return (
-        f"{costs} It {_saves(nothing)} against flagging nothing, and {_saves(everything)} against flagging "
+        f"{costs} It {saves(nothing)} against flagging nothing, and {saves(everything)} against flagging "
         "everything."
     )
 
 
-def _saves(saved: Expectation) -> str:
+def saves(saved: Expectation) -> str:
+    """The saving as "saves 12" or "loses 12", with its interval."""
     if saved.value >= 0:
         return f"saves {with_ends(saved)}"
     return f"loses {with_ends(Expectation(-saved.value, -saved.high, -saved.low))}"

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from threshgrid.analysis.answer import Answer
+from threshgrid.analysis.catch import counts_key
 from threshgrid.analysis.outcome import GO_ON, Step
 from threshgrid.analysis.sheet import Sheet, capitalized
 from threshgrid.analysis.summary import Summary
 from threshgrid.analysis.verdict import Conclusion, conclusions
-from threshgrid.analysis.wording import arm_name, number, some
+from threshgrid.analysis.wording import arm_name, interval, number, some
 from threshgrid.tasks.tables.rank_tests import MIN_DATASETS
 from threshgrid.tasks.tables.reduction import Tables
 from threshgrid.tasks.words import amount, listed
@@ -54,6 +55,11 @@ class Overview:
                 "The event seems to have stopped in": [
                     name for name, record in manifest.data.items() if record.findings.split.stop_notice()
                 ],
+                "No model beats chance in": [
+                    one.conclusion.dataset
+                    for one in self.answers
+                    if one.outcome.kind == "no better than chance"
+                ],
                 "A new run folder would choose other splits for": outdated,
             }
         return [f"{doubt}: {some(names)}." for doubt, names in doubts.items() if names]
@@ -70,7 +76,8 @@ class Overview:
             return GO_ON
         if self.stands_alone:
             return Step("Write the tables, figures and methods for a manuscript.", "report")
-        return self.answers[0].outcome.step
+        steps = [answer.outcome.step for answer in self.answers]
+        return next((step for step in steps if step.verb), steps[0])
 
     @cached_property
     def answers(self) -> list[Answer]:
@@ -82,10 +89,10 @@ class Overview:
         rows = [[one.conclusion.dataset, *_summed_up(one)] for one in self.answers]
         caption = (
             "What to expect on new rows. Caught are the positives (the rows to find) that the model flags, "
-            "and false alarms are the other rows that it flags. Both are counted in 10,000 rows."
-        )
+            "and false alarms are the other rows that it flags. "
+        ) + counts_key([self.leading[0].technique])
         measure = capitalized(self.leading[0].measure)
-        headings = ["Data set", "Best model", "Threshold", measure, "Caught", "False alarms"]
+        headings = ["Data set", "Model", "Threshold", measure, "95% interval", "Caught", "False alarms"]
         return Sheet(caption, headings, rows, 2, "answers")
 
     @property
@@ -118,9 +125,15 @@ class Overview:
 def _summed_up(answer: Answer) -> list[str]:
     lead, outcome = answer.conclusion, answer.outcome
     if not outcome.has_model:
-        return [f"none ({outcome.kind})", *[""] * 4]
+        return [f"none ({outcome.kind})", *[""] * 5]
     model = arm_name(lead.arm) + f" ({outcome.kind})" * (outcome.kind != "use")
-    return [model, lead.stated_threshold, number(lead.expected.value), *lead.catch.cells]
+    return [
+        model,
+        lead.stated_threshold,
+        number(lead.expected.value),
+        interval(lead.expected),
+        *lead.catch.cells,
+    ]
 
 
 def _with_datasets(said: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:

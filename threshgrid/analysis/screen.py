@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from threshgrid.analysis.answer import PROVISO, Answer, offers_choice
+from threshgrid.analysis.catch import counts_key
 from threshgrid.analysis.overview import Overview
 from threshgrid.analysis.progress import run_notice
 from threshgrid.analysis.sheet import Sheet
@@ -67,7 +68,7 @@ def _answer(answer: Answer, prefix: str = "") -> Iterator[Block]:
 def _across(overview: Overview) -> Iterator[Block]:
     if not overview.stands_alone:
         yield Block(overview.answer_sheet, opens=True)
-        yield Block("Caught and false alarms are in 10,000 new rows.", "note", is_needed=False)
+        yield Block(counts_key([overview.leading[0].technique]), "note", is_needed=False)
     yield Block(overview.headline, "headline", is_needed=overview.stands_alone, opens=True)
     if overview.stands_alone:
         for summary in overview.summaries[1:]:
@@ -127,8 +128,7 @@ def _techniques(overview: Overview) -> Iterator[Block]:
     yield Block(Sheet("", headings, rows, 1), opens=True)
     key = (
         "A technique is a way to choose the threshold, listed under its best model. Expected is what the "
-        f"technique aims at, or else {measure_title(study.rank_by)}. Caught and false alarms are in "
-        "10,000 rows."
+        f"technique aims at, or else {measure_title(study.rank_by)}. {counts_key(study.techniques)}"
     )
     is_starred = any(answer.outcome.kind == "misses constraint" for answer in answers)
     yield Block(key + " A * means that no model keeps the constraint." * is_starred, "note")

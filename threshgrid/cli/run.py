@@ -1,15 +1,14 @@
 """`threshgrid run`: a study, from its data to its verdict."""
 
-import inspect
 import shlex
 import signal
 import time
 from contextlib import nullcontext
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
-from threshgrid.cli.options import StudyOptions
+from threshgrid.cli.options import StudyOptions, with_study_options
 from threshgrid.cluster.slurm.signals import heeding_slurm
 from threshgrid.tasks.words import amount
 from threshgrid.terminal.streams import print_lines, print_stderr, stdout
@@ -27,7 +26,8 @@ Verbose = Annotated[
 ]
 
 
-def run(verbose: Verbose = False, **given: Any) -> None:
+@with_study_options
+def run(options: StudyOptions, verbose: Verbose = False) -> None:
     """Test many models on your data, and say which one to use.
 
     The command trains each classifier with each way of sampling, chooses its threshold, and tests it on rows
@@ -40,7 +40,7 @@ def run(verbose: Verbose = False, **given: Any) -> None:
       threshgrid run claims.csv --label fraud --technique "recall if flagged <= 0.01"
     """
     try:
-        finished = _run(StudyOptions(**given), verbose)
+        finished = _run(options, verbose)
     except KeyboardInterrupt:
         print_stderr("The run was interrupted. Its finished work is kept, so repeat the command to go on.")
         raise Exit(130) from None
@@ -54,15 +54,6 @@ def run(verbose: Verbose = False, **given: Any) -> None:
         )
     if finished.leaks or not finished.complete:
         raise Exit(1)
-
-
-# Typer takes a command's options from its signature.
-_PARAMETERS = (
-    *inspect.signature(StudyOptions).parameters.values(),
-    inspect.signature(run).parameters["verbose"],
-)
-run.__signature__ = inspect.Signature(_PARAMETERS)  # type: ignore[attr-defined]
-run.__annotations__ = {parameter.name: parameter.annotation for parameter in _PARAMETERS}
 
 
 def _run(options: StudyOptions, verbose: bool) -> "Run":

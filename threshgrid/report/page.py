@@ -12,6 +12,7 @@ from pydantic_core import to_json
 
 from threshgrid.analysis import wording
 from threshgrid.analysis.answer import PROVISO
+from threshgrid.analysis.catch import counts_key
 from threshgrid.analysis.figure import COLOURS, SHAPES, Figure, RankDiagram
 from threshgrid.analysis.outcome import GO_ON, repeating
 from threshgrid.analysis.overview import Overview
@@ -115,6 +116,7 @@ def _template() -> Template:
         "script": _joined(SCRIPTS),
         "words": words,
         "wording": wording,
+        "counts_key": counts_key,
         "league": league,
         "folder_name": folder_name,
         "repeating": repeating,

@@ -94,10 +94,13 @@ def _columns_in_brief(record: DataRecord) -> list[str]:
 
 
 def _warn(manifest: Manifest, name: str, in_full: bool) -> None:
-    """Prints what is reason to stop the run and look at the data. The answer repeats it."""
+    """Prints what is reason to stop the run and look at the data."""
     findings, leaks = manifest.data[name].findings, manifest.open_leaks(name)
     leak = f"{describe_leaks(leaks)} {leak_remedy(leaks) * in_full}".rstrip() if leaks else ""
-    start = "  " if in_full or len(manifest.data) == 1 else f"  {name}: "
-    warnings = leak, findings.split.stop_notice(), findings.outdated_split(), *findings.advice * in_full
+    warnings = [leak, findings.split.stop_notice(), findings.outdated_split(), *findings.advice * in_full]
+    start = "  "
+    if len(manifest.data) > 1 and not in_full:  # then nothing has named it, or said how it is split
+        start += f"{name}: "
+        warnings += [findings.split.describe()] * bool(findings.split.seen)
     for warning in filter(None, warnings):
         print_stderr(start + in_callers_terms(warning), style="yellow")

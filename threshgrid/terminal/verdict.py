@@ -37,22 +37,19 @@ def show_verdict(tables: Tables) -> None:
 
 
 def _fitted(blocks: list[Block]) -> list[Block]:
-    """The blocks less those that must give way: the gaps go first, and then the last that are not needed."""
-    closed, left_out = [block._replace(opens=False) for block in blocks], 0
+    """The blocks less those that must give way, from the last one up, and with the gaps that still fit."""
 
-    def with_note(kept: list[Block]) -> list[Block]:
-        return [*kept, *[Block(f"The report has {amount(left_out, 'more doubt')}.", "note")] * bool(left_out)]
+    def room(shown: list[Block]) -> int:
+        return SCREEN_LINES - len(list(_lines([one._replace(opens=False) for one in shown], SCREEN_WIDTH)))
 
-    def fits(kept: list[Block]) -> bool:
-        return len(list(_lines(with_note(kept), SCREEN_WIDTH))) <= SCREEN_LINES
-
-    if fits(blocks):
-        return blocks
-    for block in reversed([block for block in closed if not block.is_needed]):
-        if not fits(closed):
-            closed.remove(block)
-            left_out += block.role == "doubt"
-    return with_note(closed)
+    kept, note, doubts = list(blocks), [], 0
+    for block in reversed(blocks):
+        if not block.is_needed and room(kept + note) < 0:
+            kept.remove(block)
+            doubts += block.role == "doubt"
+            note = [Block(f"The report has {amount(doubts, 'more doubt')}.", "note")] * bool(doubts)
+    gaps = [block for block in reversed(kept) if block.opens][: max(room(kept + note), 0)]
+    return [block._replace(opens=block in gaps) for block in kept] + note
 
 
 def _lines(blocks: Iterable[Block], width: int) -> Iterator[Line]:

@@ -96,7 +96,7 @@ def test_over_many_data_sets_all_arms_are_compared_on_the_folds_that_they_share(
 
 def test_the_verdict_and_the_page_name_the_dropped_arms(raced):
     said = "2 were dropped after a first round of 5 tests: by(column=2) with no sampling and"
-    assert said in " ".join(str(raced.verdict).split())
+    assert said in " ".join(str(raced.verdict.details).split())
     assert said in raced.folder.report_path.read_text()
     assert raced.fit().card.expected.best_of_arms == 5
     assert raced.fit(classifier="by(column=3)").card.expected.folds == 5

@@ -69,6 +69,25 @@ def test_an_interval_over_time_is_one_for_the_next_period():
     assert row.score_low == pytest.approx(tp.mean() / 50 - reach)
 
 
+def test_periods_tell_arms_apart_by_their_mean_and_seldom_by_chance():
+    poor = np.array([2, 22, 6, 18, 4])  # an F-measure of about 0.3 against 0.8, but an erratic one
+    tables = made_up_tables(arms(top=(np.full(5, 40), 10), poor=(poor, 10)), kind="time")
+    gaps = 2 * poor / (poor + 60) - 0.8
+    reach = stats.t.ppf(0.975, 4) * np.std(gaps, ddof=1) * np.sqrt(1 / 5 + 1 / 4)
+    assert tables.standings["difference_high"][1] == pytest.approx(gaps.mean() + reach)
+    assert verdicts(tables)[1] == ("poor", "worse")
+
+    random = np.random.default_rng(0)
+    folds = [
+        arm | {"dataset": f"d{study}"}
+        for study, ease in enumerate(random.uniform(0.3, 0.8, (200, 5)))
+        for arm in arms(
+            **{name: (random.binomial(50, ease + random.normal(0, 0.04, 5)), 10) for name in "ab"}
+        )
+    ]
+    assert (made_up_tables(folds, kind="time").standings["verdict"] == "worse").sum() <= 10
+
+
 def test_equal_scores_on_five_positives_are_no_proof_of_equivalence():
     tables = made_up_tables(arms(one=(TP, FP), twin=(TP, FP)))
     assert verdicts(tables)[1] == ("twin", "equivalent")

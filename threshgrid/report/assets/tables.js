@@ -16,15 +16,14 @@ function tableFoot(box, save, ...notes) {
   return html("div", { class: "table-foot" }, notes, cue, html("button", { class: "download", click: save }, "Download CSV"));
 }
 
-// A cell that holds only a picture says in its title what that shows.
 function cellText(cell) {
-  const text = cell.textContent.replace(/\s+/g, " ").trim() || cell.title;
+  const text = cell.textContent.replace(/\s+/g, " ").trim();
   return /^[+-]?\d{1,3}(,\d{3})+(\.\d+)?$/.test(text) ? text.replaceAll(",", "") : text;
 }
 
 // Downloads a table with its numbers as they are shown.
 function downloadAsShown(rows, stem, identity) {
-  const [headings, ...body] = rows.map((row) => [...row.children].map(cellText));
+  const [headings, ...body] = rows.map((row) => [...row.children].filter((cell) => !cell.ariaHidden).map(cellText));
   const added = Object.entries(identity).filter(([name, value]) => value != null && !headings.some((heading) => heading.toLowerCase() === name));
   download(stem, Object.fromEntries(added), headings, body.map((cells) => headings.map((_, at) => cells[at])));
 }
