@@ -147,8 +147,8 @@ def test_the_money_is_that_of_the_held_out_decisions(run, technique):
     (recommended,) = (one for one in run.verdict.recommendations if one.technique == technique)
     for money in (model.card.expected.money, recommended.money):
         assert list(vars(money).values()) == pytest.approx([cost, nothing - cost, everything - cost])
-    assert f"its errors cost {cost:,.0f}: {nothing - cost:,.0f} less than flagging nothing" in repr(model)
-    assert f"its errors cost {cost:,.0f}" in " ".join(str(run.verdict).split())
+    assert f"its errors cost {cost:,.0f}. It saves {nothing - cost:,.0f} (95% interval" in repr(model)
+    assert f"its errors cost {cost:,.0f}" in " ".join(str(run.verdict.details).split())
     subgroups = run.tables["subgroups"].query("technique == @technique")
     assert (subgroups.fn.sum(), subgroups.fp.sum()) == pytest.approx((missed.sum(), alarms.sum()))
 
@@ -158,7 +158,7 @@ def test_tune_gives_the_money_and_the_probabilities(tmp_path, sign):
     NEW.assign(score=sign * np.log(RISK)).to_csv(tmp_path / "scores.csv", index=False)
     options = ["--label", "y", "--score", "score", "--technique", RULE, "--resamples", 20]
     options += ["--lower-is-positive"] * (sign < 0)
-    assert "less than flagging nothing" in command("tune", tmp_path / "scores.csv", *options).stdout
+    assert "against flagging nothing" in command("tune", tmp_path / "scores.csv", *options).stdout
     (found,) = json.loads(command("tune", tmp_path / "scores.csv", *options, "--json").stdout)
     assert found["money"]["cost"] == pytest.approx(
         10_000 * np.minimum((1 - RISK) * 20, RISK * NEW.amount).mean(), rel=0.2

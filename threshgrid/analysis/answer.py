@@ -121,7 +121,9 @@ class Answer:
     @cached_property
     def reliance(self) -> str:
         """A sentence on the columns that the model relies on most, if it is shown and that was measured."""
-        shares = column_shares(self.conclusion)[:MAX_COLUMNS] if self.outcome.has_model else {}
+        if not self.outcome.has_model:
+            return ""
+        shares = column_shares(self.conclusion).head(MAX_COLUMNS)
         named = [f"{name} ({percent(share)}%)" for name, share in shares.items() if share >= 0.01]
         return f"The model relies most on {listed(named)}." * bool(named)
 

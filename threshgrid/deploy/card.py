@@ -14,7 +14,6 @@ from threshgrid.tasks.fitting.terms import Terms
 from threshgrid.tasks.study.learners import BY_NATIVE_FORMAT
 from threshgrid.tasks.study.model import Params
 from threshgrid.tasks.study.presets import BLEND
-from threshgrid.tasks.tables.promise import Expectation
 from threshgrid.threshold import Calibration, OperatingPoint, Technique, parse
 from threshgrid.threshold.objectives import Money
 
@@ -54,11 +53,6 @@ class Expected(_Part):
     constraints_met_in_folds: int | None
     at_threshold: dict[str, Share] = Field(default_factory=dict)  # this very one's rates on held-out rows
     money: Money | None = None  # for a cost technique
-
-    def estimate(self, measure: str) -> Expectation:
-        """The measure's value and interval, with NaN for what the card does not have."""
-        ends = self.recall_interval if measure == "tpr" else self.intervals.get(measure)
-        return Expectation(self.means.get(measure, np.nan), *ends or (np.nan, np.nan))
 
 
 class TrainingData(_Part):

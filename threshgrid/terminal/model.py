@@ -1,13 +1,15 @@
 """A fitted model in words, and a check of it."""
 
 from collections.abc import Iterator
+from math import nan
 
 from threshgrid.analysis.catch import Catch
 from threshgrid.analysis.money import money_text
 from threshgrid.analysis.plain import daily_rule
 from threshgrid.analysis.wording import measure_title, number
-from threshgrid.deploy.card import Card
+from threshgrid.deploy.card import Card, Expected
 from threshgrid.deploy.check import Check, Figure
+from threshgrid.tasks.tables.promise import Expectation
 from threshgrid.tasks.words import amount, listed
 from threshgrid.terminal.streams import Line
 from threshgrid.terminal.terms import in_callers_terms
@@ -26,7 +28,7 @@ def model_lines(card: Card) -> Iterator[Line]:
     basis = f"on resamples of {amount(card.retuned.rows, 'new row')}" if card.retuned else "in the run"
     yield Line(f"Those figures come from {tests} {basis}, each with a threshold chosen in the same way.")
     if expected.money:
-        yield Line(money_text(expected.money, expected.estimate("cost")))
+        yield Line(money_text(expected.money, _estimate(expected, "cost")))
     if expected.constraints_met_in_folds is not None:
         yield Line(f"The constraint was kept in {expected.constraints_met_in_folds} of those tests.")
     if history := card.columns.history:
@@ -91,8 +93,14 @@ def check_lines(check: Check) -> Iterator[Line]:
 
 def _catch(card: Card) -> Catch:
     expected = card.expected
-    rates = expected.estimate("tpr"), expected.estimate("fpr")
+    rates = _estimate(expected, "tpr"), _estimate(expected, "fpr")
     return Catch.of(expected.prevalence or card.prevalence, *rates, card.technique)
+
+
+def _estimate(expected: Expected, measure: str) -> Expectation:
+    """The measure's value and interval, with NaN for what the card does not have."""
+    ends = expected.recall_interval if measure == "tpr" else expected.intervals.get(measure)
+    return Expectation(expected.means.get(measure, nan), *ends or (nan, nan))
 
 
 def _figure(figure: Figure | None) -> str:

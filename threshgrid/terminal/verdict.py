@@ -42,7 +42,8 @@ def _fitted(blocks: list[Block]) -> list[Block]:
     def room(shown: list[Block]) -> int:
         return SCREEN_LINES - len(list(_lines([one._replace(opens=False) for one in shown], SCREEN_WIDTH)))
 
-    kept, note, doubts = list(blocks), [], 0
+    kept, doubts = list(blocks), 0
+    note: list[Block] = []
     for block in reversed(blocks):
         if not block.is_needed and room(kept + note) < 0:
             kept.remove(block)
