@@ -98,7 +98,7 @@ def _close_rivals(lead: Conclusion) -> str:
     close = [
         row.arm for row in lead.ranked if row.standing == "inconclusive" and row.arm.classifier not in within
     ]
-    if not close:
+    if all(arm.is_baseline for arm in close):  # those have a doubt of their own
         return ""
     count = len(lead.ranked) - 1
     others = f"{len(close):,} of the {count:,} other models"

@@ -33,7 +33,7 @@ class Overview:
 
     @property
     def stands_alone(self) -> bool:
-        """Whether it replaces them. Among many, each winner is mostly luck, and a list of them misleads."""
+        """Whether the comparison is the answer. Among many data sets, each one's winner is mostly luck."""
         return len(self.tables.manifest.data) >= MIN_DATASETS
 
     @property
