@@ -1,5 +1,6 @@
 """What a rule does in 10,000 rows. Caught positives and false alarms are always counted this way."""
 
+from collections.abc import Iterable
 from typing import NamedTuple, Self
 
 from threshgrid.analysis.wording import count, interval, percent
@@ -43,16 +44,21 @@ class Catch(NamedTuple):
         return f"{percent(self.caught.value / self.positives)}%"
 
     @property
+    def counted(self) -> str:
+        """What is counted, as a heading."""
+        return "Cases" if self.daily and self.daily.by else "Rows"
+
+    @property
     def scope(self) -> str:
         """Where the counts apply, and how many positives are there."""
         if not self.daily:
-            return f"In {ROWS:,} new rows, expect {count(self.positives)} positives"
+            return f"In {ROWS:,} new rows, with {count(self.positives)} positives"
         positives = "positive cases" if self.daily.by else "positives"
-        return f"On a usual day, expect {count(self.positives)} {positives}"
+        return f"On a usual day, with {count(self.positives)} {positives}"
 
     @property
     def cells(self) -> tuple[str, str]:
-        """The caught positives and the false alarms, for a table whose headings say "in 10,000 rows"."""
+        """The caught positives and the false alarms, for a table that `counts_key` explains."""
         unit = " a day" * bool(self.daily)
         return count(self.caught.value) + unit, count(self.false_alarms.value) + unit
 
@@ -64,6 +70,12 @@ class Catch(NamedTuple):
         )
         key = " Brackets give the 95% interval: the range in which the true figure very likely lies."
         return (
-            f"{self.scope}. The model catches {caught} of "
-            f"them, and raises {false_alarms} false alarms.{key * bool(interval(self.caught))}"
+            f"{self.scope}, the model catches {caught} of them, and raises {false_alarms} false alarms."
+            + key * bool(interval(self.caught))
         )
+
+
+def counts_key(techniques: Iterable[str]) -> str:
+    """A sentence on what a table's `cells` count, under those techniques."""
+    daily = ", unless they are for a day" * any(isinstance(parse(name), TopPerDay) for name in techniques)
+    return f"Caught and false alarms are in {ROWS:,} new rows{daily}."
