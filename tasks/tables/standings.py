@@ -8,16 +8,16 @@ from numpy.typing import ArrayLike, NDArray
 
 from threshgrid.tasks.store.manifest import Manifest
 from threshgrid.tasks.tables.columns import ARM, CONTEST, FOLD, KEYS, with_interval
-from threshgrid.tasks.tables.statistics import ALPHA, Floats, Means, Z, holm
+from threshgrid.tasks.tables.differences import paired_differences
+from threshgrid.tasks.tables.statistics import ALPHA, Means, holm
 from threshgrid.tasks.tables.verdicts import ArmVerdict, first_that_holds
-from threshgrid.tasks.tables.yardstick import bounds, with_yardsticks, within_range
+from threshgrid.tasks.tables.yardstick import bounds, with_yardsticks
 
 COLUMNS = [
     *(*KEYS, "measure", "rank", "folds", *with_interval("score"), "short"),
     *(*with_interval("difference"), "p_value", "p_holm", "margin", "verdict", "credit"),
 ]
 HANDICAPS = ["few_folds", "short", "coarse"]  # the gravest first; each ranks an arm below those without it
-UNSEEN = 3  # rows: with 95% confidence, two arms that agree on n rows differ on under 3 in n new ones
 
 
 def on_shared_folds(
@@ -87,14 +87,12 @@ def rank_arms(
 
 def standings_table(manifest: Manifest, values: pd.DataFrame, ranked: pd.DataFrame) -> pd.DataFrame:
     """The ranked arms, each with its paired difference from the best, and the verdict on that."""
-    leaders = values.merge(ranked.loc[ranked["rank"] == 1, KEYS])[[*CONTEST, *FOLD, "credit", "row_error"]]
-    paired = values.merge(leaders, on=[*CONTEST, *FOLD], how="left", suffixes=("", "_other"))
-    paired["difference"] = paired["credit"] - paired["credit_other"]
-    least_error = least_difference_error(manifest, paired, paired["credit_other"])
-    arms, difference = Means.by(paired, KEYS, "difference", manifest, least_error)
-    table = ranked.merge(arms[KEYS].assign(**difference_columns(difference)), on=KEYS)
-    table.loc[table["rank"] == 1, ["difference_low", "difference_high", "p_value"]] = np.nan
-    table = with_possible_intervals(table)
+    credits = values.assign(value=values["credit"])
+    leaders = credits.merge(ranked.loc[ranked["rank"] == 1, KEYS])
+    tested = ["difference_low", "difference_high", "p_value"]
+    differences = paired_differences(manifest, credits, leaders, KEYS, CONTEST)
+    table = ranked.merge(differences[[*KEYS, "difference", *tested]], on=KEYS, how="left")
+    table.loc[table["rank"] == 1, tested] = np.nan
 
     contests = table.groupby(CONTEST, observed=True)
     scale = contests["score"].transform("first").where(table["relative"], 1)
@@ -104,34 +102,6 @@ def standings_table(manifest: Manifest, values: pd.DataFrame, ranked: pd.DataFra
     table = table.assign(p_holm=holm(table["p_value"], families), margin=manifest.study.margin * scale)
     table["verdict"] = _verdicts(table, best=contests[HANDICAPS].transform("first"))
     return table[COLUMNS]
-
-
-def least_difference_error(manifest: Manifest, paired: pd.DataFrame, level: pd.Series) -> Floats:
-    """The least standard error of a paired difference. `level` is the value that it is a difference from.
-
-    A few positives cannot show a small difference. One split has no spread, so it gets both arms' own errors.
-    """
-    datasets = paired["dataset"].astype(str)
-    positives = datasets.map({name: manifest.tested(name).positives for name in manifest.designs})
-    scale = level.where(with_yardsticks(manifest.study, paired)["relative"], 1)
-    is_single = datasets.map({name: design.splits.folds == 1 for name, design in manifest.designs.items()})
-    unpaired = np.hypot(paired["row_error"], paired["row_error_other"])
-    return np.where(is_single.astype(bool), unpaired, scale * UNSEEN / Z / positives.astype(float))
-
-
-def difference_columns(difference: Means) -> dict[str, Floats]:
-    return {
-        "difference": difference.mean,
-        "difference_low": difference.low,
-        "difference_high": difference.high,
-        "p_value": difference.p_value,
-    }
-
-
-def with_possible_intervals(table: pd.DataFrame) -> pd.DataFrame:
-    """The table with each difference's interval cut to the widest that its measure allows."""
-    ends = ("difference_low", "difference_high")
-    return table.assign(**{end: within_range(table[end], table["measure"]) for end in ends})
 
 
 def _verdicts(table: pd.DataFrame, best: pd.DataFrame) -> NDArray[np.str_]:

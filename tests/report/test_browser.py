@@ -98,7 +98,7 @@ def test_a_download_has_the_rows_beyond_those_shown(open_page, costly):
     subgroups = listing_of(page, "subgroups")
     subgroups.get_by_role("button", name="Show all").click()
     _, table = downloaded(page, subgroups.get_by_role("button", name="Download CSV"))
-    every = stored(costly, "subgroups", "column == 'shop'")
+    table, every = table.query("column == 'shop'"), stored(costly, "subgroups", "column == 'shop'")
     assert subgroups.locator("tbody tr").count() == 300 < len(every)
     assert table["subgroup"].tolist() == ("'" + every["subgroup"]).tolist()  # 3-1 is no date
     assert table["caught"].tolist() == pytest.approx(every["tp"].tolist())

@@ -96,3 +96,10 @@ def test_a_folder_that_is_no_run_is_refused_and_not_created(tmp_path):
 def test_the_printed_study_is_the_study(name):
     study = load_study(name)
     assert load_study(tomllib.loads(study_file(study)) | {"home": study.home}) == study
+
+
+def test_the_page_has_the_analysis_of_variance_once_with_its_caveat(finished):
+    page = finished.report_path.read_text()
+    assert page.count('data-title="ANOVA"') == page.count("are not independent") == 1
+    for row in csv.DictReader((finished.tables_path / "anova.csv").read_text().splitlines()):
+        assert f">{float(row['sum_sq']):.4f}<" in page

@@ -81,7 +81,10 @@ def listings(lead: Conclusion) -> dict[str, Listing]:
         "tune_on": (_side_by_side(own(tables.standings)), {"technique": lead.technique}),
         "differences": (own(tables.differences)[[*keys, "measure", "folds", *compared]], question),
         "tuning": (own(tables.tuning)[[*keys, "measure", "folds", *compared]], question),
-        "subgroups": (own(tables.subgroups).drop(columns=["dataset", "fn", "tn"]), of_winner | question),
+        "subgroups": (
+            own(tables.subgroups_with_totals).drop(columns=["dataset", "fn", "tn"]),
+            of_winner | question,
+        ),
         "flaws": (means.loc[means[flaws].any(axis=1), [*keys, "folds", *flaws]], {}),
         "chosen_columns": (own(tables.chosen_columns).drop(columns="dataset"), {}),
         "times": (_times(own(tables.times)), {}),

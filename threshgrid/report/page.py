@@ -11,8 +11,12 @@ from markupsafe import Markup
 from pydantic_core import to_json
 
 from threshgrid.analysis import wording
+<<<<<<< ours
 from threshgrid.analysis.answer import PROVISO
 from threshgrid.analysis.catch import counts_key
+=======
+from threshgrid.analysis.anova import anova_sheets
+>>>>>>> theirs
 from threshgrid.analysis.figure import COLOURS, SHAPES, Figure, RankDiagram
 from threshgrid.analysis.outcome import GO_ON, repeating
 from threshgrid.analysis.overview import Overview
@@ -91,6 +95,7 @@ def render(tables: Tables, state: str | None) -> str:
         notice=run_notice(tables),
         chapters=articles,
         overview=overview,
+        anova=anova_sheets(tables),
         is_brief=is_brief,
         errors=commonest(tables.units["error"]),
         warnings=commonest(tables.units["warnings"]),

@@ -191,3 +191,15 @@ def test_an_arm_that_fails_in_some_folds_takes_none_from_the_others():
         ["early", 5],
         ["broken", 3],
     ]
+
+
+def test_the_first_of_several_folds_tells_no_arms_apart():
+    tables = made_up_tables(
+        [
+            {"ratio": ratio, "tp": [tp], "fp": [9], "auc": tp / 50}
+            for ratio, tp in (("1:1", 30), ("original", 34))
+        ]
+    )
+    assert list(tables.standings["verdict"]) == ["best", "inconclusive"]
+    assert set(tables.differences["verdict"]) == {"inconclusive"}
+    assert tables.differences["difference_low"].isna().all()
