@@ -84,6 +84,7 @@ class Dataset:
     lots: Codes | None = None  # a large table's rows are dealt out by these, each of which holds whole groups
     counts: Floats | None = None  # how many of its rows each sampled one stands for
     parts: "Parts | None" = None
+    ticks: Floats | None = None  # for each rank in `times`, its place on the timeline; never stored
     # Screening reads these, and they are never stored.
     source: "Table | None" = None  # the whole file, with the rows that are left out
     time: Aside | None = None  # the stated column

@@ -93,7 +93,20 @@ def _checked_design(
             outer = splitter.outer(draw, fold)
             _refuse_thin_parts(study, name, splitter, outer, draw, fold)
             counts.append(_in_table(dataset, outer.train))
-    return Design(splits=splits, draws=draws, tested=tested_rows(dataset, splits)), counts
+    tested = tested_rows(dataset, splits)
+    return Design(splits=splits, draws=draws, tested=tested, periods=_periods(splitter)), counts
+
+
+def _periods(splitter: Splitter) -> tuple[tuple[str, str], ...]:
+    """Each tested period's first and last time in words, if the data was just read."""
+    times, ticks, timeline = splitter.dataset.times, splitter.dataset.ticks, splitter.dataset.schema.timeline
+    if splitter.splits.kind != "time" or times is None or ticks is None or timeline is None:
+        return ()
+    tested = (ticks[times[splitter.outer(0, fold).test]] for fold in range(splitter.splits.folds))
+    return tuple(
+        (timeline.moment(one.min(), is_exact=False), timeline.moment(one.max(), is_exact=False))
+        for one in tested
+    )
 
 
 def _kind(dataset: Dataset) -> Literal["stratified", "grouped", "time", "fixed"]:

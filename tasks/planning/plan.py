@@ -178,6 +178,9 @@ def make_plan(
         except InputError as fault:
             left_out[name] = str(fault)
             continue
+        before = earlier.designs.get(name) if earlier else None
+        if before and before.splits == design.splits and not design.periods:  # the folder's copy has no dates
+            design = design.model_copy(update={"periods": before.periods})
         records[name], datasets[name], designs[name] = record, dataset, design
         arms += lineup_of(study, list(grid.arms(name, record, design, counts)), record.columns.width)
     if not records:

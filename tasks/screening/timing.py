@@ -29,7 +29,8 @@ def with_timeline(dataset: Dataset, clock: Moments, settings: DataSettings) -> t
     dataset = replace(dataset, times=clock.times)
     if timeline := _timeline(dataset, clock):
         timeline = timeline.model_copy(update={"delay": (lag := timeline.lag_of(stated))})
-        dataset = replace(dataset, schema=dataset.schema.model_copy(update={"timeline": timeline}))
+        schema = dataset.schema.model_copy(update={"timeline": timeline})
+        dataset = replace(dataset, schema=schema, ticks=np.unique(clock.known) * timeline.ticks)
     if not stated.amount:
         return dataset, np.zeros(len(source), dtype=bool)
     if timeline:

@@ -73,6 +73,7 @@ class Design(Settings):
     splits: Splits
     draws: tuple[int, ...] | None = None  # each iteration's partition, if some repeats had to be passed over
     tested: ClassSizes | None = None  # how many independent rows one iteration tests
+    periods: tuple[tuple[str, str], ...] = ()  # the first and last time that each fold tests, if known
 
     def draw(self, iteration: int) -> int:
         return iteration if self.draws is None else self.draws[iteration]

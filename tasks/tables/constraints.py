@@ -45,7 +45,7 @@ def _fare(manifest: Manifest, rows: pd.DataFrame, constraint: threshold.Constrai
     pooled = groups[list(COUNTS)].mean()
     sizes = np.reshape([manifest.tested(name) for name in pooled.index.get_level_values("dataset")], (-1, 2))
     error = row_error(constraint.margin, counts_of(pooled), ClassSizes(*sizes.T))
-    table, slack = Means.by(rows, KEYS, "slack", manifest, error[groups.ngroup()])
+    table, slack = Means.by(rows, KEYS, "slack", manifest, error[groups.ngroup()], ahead=True)
     is_timed = table["dataset"].isin(
         [name for name, one in manifest.designs.items() if one.splits.kind == "time"]
     )

@@ -19,13 +19,14 @@ UNSEEN = 3  # rows: with 95% confidence, two arms that agree on n rows differ on
 Floats = NDArray[np.float64]
 
 
-def overlaps(manifest: Manifest) -> dict[str, float]:
+def overlaps(manifest: Manifest, *, ahead: bool = False) -> dict[str, float]:
     """By data set, the share of one fold's variance that no number of folds averages away.
 
-    Random folds share training rows (Nadeau and Bengio). A new period differs as much as the tested ones did.
+    Folds share training rows (Nadeau and Bengio). An interval that looks `ahead` is one for the next period,
+    which differs as much as the tested ones did. A choice between arms rests on their mean, and does not.
     """
     return {
-        name: 1 / (design.splits.folds - 1) if design.splits.is_random else 1.0
+        name: 1 / max(design.splits.folds - 1, 1) if design.splits.is_random or not ahead else 1.0
         for name, design in manifest.designs.items()
     }
 
@@ -58,7 +59,14 @@ class Means:
 
     @classmethod
     def by(
-        cls, rows: pd.DataFrame, keys: list[str], column: str, manifest: Manifest, least_error: ArrayLike = 0
+        cls,
+        rows: pd.DataFrame,
+        keys: list[str],
+        column: str,
+        manifest: Manifest,
+        least_error: ArrayLike = 0,
+        *,
+        ahead: bool = False,
     ) -> tuple[pd.DataFrame, Self]:
         """The groups that `keys` form, with their number of `folds`, and the column's mean in each.
 
@@ -73,7 +81,7 @@ class Means:
         once = rows.groupby([*keys, "partition", "fold"], observed=True)[column].mean()
         summary = once.groupby(keys, observed=True).agg(["mean", "std", "count"])
         table = groups["folds"].reset_index()
-        overlap = table["dataset"].astype(str).map(overlaps(manifest))
+        overlap = table["dataset"].astype(str).map(overlaps(manifest, ahead=ahead))
         parts = (summary["mean"], summary["std"], summary["count"], overlap, np.sqrt(groups["least"]))
         return table, cls(*(np.asarray(part, dtype=np.float64) for part in parts))
 

@@ -34,6 +34,7 @@ def run(
     slurm: bool | Mapping[str, Any] = False,
     gpus: int | None = None,
     time_limit: str | None = None,
+    verbose: bool = False,
     **settings: Any,
 ) -> Run:
     """Runs the units that `out` does not hold yet, and returns the run.
@@ -48,6 +49,7 @@ def run(
         slurm: Whether to run in SLURM jobs, or the `[slurm]` settings to do so with.
         gpus: How many GPUs fit XGBoost and CatBoost, on this machine or in each SLURM job.
         time_limit: How long this call may take, such as "10m". It then answers with what has finished.
+        verbose: Whether to say all about how the data was read, and to give the verdict with its details.
         settings: Any key of a study file or of its `[data]`, such as `label`, `classifiers` and `iterations`.
             A classifier may also be an estimator object or a Pipeline, and a sampler a sampler object.
 
@@ -136,6 +138,7 @@ def run_request(
     workers: int | None = None,
     slurm: bool = False,
     limit: TimeLimit | None = None,
+    verbose: bool = False,
 ) -> Run:
     """Runs on the client, on SLURM, or else on this machine."""
     _check_workers(workers)
@@ -146,7 +149,10 @@ def run_request(
             open_pool = driver.on_slurm(request)
         else:
             open_pool = stack.enter_context(driver.on_this_machine(request.study, workers))
-        return Run(request.folder, driver.drive(request, open_pool, limit))
+        finished = Run(request.folder, driver.drive(request, open_pool, limit, verbose=verbose))
+    if verbose:
+        finished.verdict = finished.verdict.details
+    return finished
 
 
 def _by_table(settings: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -11,12 +11,9 @@ from markupsafe import Markup
 from pydantic_core import to_json
 
 from threshgrid.analysis import wording
-<<<<<<< ours
+from threshgrid.analysis.anova import anova_sheets
 from threshgrid.analysis.answer import PROVISO
 from threshgrid.analysis.catch import counts_key
-=======
-from threshgrid.analysis.anova import anova_sheets
->>>>>>> theirs
 from threshgrid.analysis.figure import COLOURS, SHAPES, Figure, RankDiagram
 from threshgrid.analysis.outcome import GO_ON, repeating
 from threshgrid.analysis.overview import Overview
