@@ -181,7 +181,7 @@ def test_an_outlier_detector_is_refused(tmp_path, detector):
 
 
 def test_the_documented_wrapper_scores_outliers_high(tmp_path):
-    section = (ROOT / "docs/study-file.md").read_text().partition("### Outlier detectors")[2]
+    section = (ROOT / "docs/python.md").read_text().partition("Outlier detectors")[2]
     exec(re.search("```python(.*?)```", section, re.DOTALL)[1], names := {"__name__": "__main__"})
     frame = rare_events().assign(a=lambda rows: rows.a + 2 * rows.y)
     assert run_here(study_of([names["Outliers"]()]), tmp_path, frame)["auc"].min() > 0.7
