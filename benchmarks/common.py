@@ -36,9 +36,8 @@ def measure(*command: object, sums_memory: bool = False) -> Usage:
                 for child in (child.memory_info() for child in children):
                     usage.worker_memory = max(usage.worker_memory, child.rss - child.shared)
                 if sums_memory:
-                    together = sum(one.memory_full_info().pss for one in (process, *children))
-                    usage.memory = max(usage.memory, together)
-                    usage.own_memory = max(usage.own_memory, sum(map(_unmapped, (process, *children))))
+                    together, own = map(sum, zip(*map(_shares, (process, *children)), strict=True))
+                    usage.memory, usage.own_memory = max(usage.memory, together), max(usage.own_memory, own)
             with suppress(psutil.TimeoutExpired):
                 process.wait(WATCH_EVERY_SECONDS)
         usage.seconds, usage.core_seconds = time.perf_counter() - started, _cpu_of_children() - cpu_before
@@ -53,9 +52,12 @@ def finding(what: str, measured: str, target: str = "", met: bool | None = None)
     print(f"  {what}: {measured}{verdict}", flush=True)
 
 
-def _unmapped(process: psutil.Process) -> int:
-    lines = Path(f"/proc/{process.pid}/smaps_rollup").read_text().splitlines()
-    return sum(1024 * int(line.split()[1]) for line in lines if line.startswith("Pss_Anon"))
+def _shares(process: psutil.Process) -> list[int]:
+    """Its share of all the pages that it holds, and of those that belong to no file."""
+    sizes = dict(
+        line.split()[:2] for line in Path(f"/proc/{process.pid}/smaps_rollup").read_text().splitlines()
+    )
+    return [1024 * int(sizes.get(name, 0)) for name in ("Pss:", "Pss_Anon:")]
 
 
 def _cpu_of_children() -> float:

@@ -1,4 +1,4 @@
-"""Writes a made-up log of payments for docs/logs.md.
+"""Writes a made-up log of payments for docs/data.md.
 
     python examples/payments.py FOLDER
 

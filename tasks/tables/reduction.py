@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
+from threshgrid.tasks.tables.anova import Anova, analyse_variance
 
 from threshgrid.tasks.judge.scorebook import Scorebook
 from threshgrid.tasks.planning.lineup import lineups
@@ -13,7 +14,6 @@ from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.manifest import Manifest
 from threshgrid.tasks.store.spreadsheet import as_text
 from threshgrid.tasks.study.comparison import CompareSettings
-from threshgrid.tasks.tables.anova import Anova, analyse_variance
 from threshgrid.tasks.tables.columns import ARM, CONTEST
 from threshgrid.tasks.tables.comparison import METHOD_COLUMNS, PAIR_COLUMNS, Comparison, rank_table, stacked
 from threshgrid.tasks.tables.constraints import coarse_arms, constraint_table

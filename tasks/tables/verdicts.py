@@ -1,4 +1,4 @@
-"""The words that the tables' `verdict` columns hold. docs/statistics.md gives their meanings."""
+"""The words that the tables' `verdict` columns hold. docs/results.md gives their meanings."""
 
 from collections.abc import Mapping
 from typing import Literal, TypeVar

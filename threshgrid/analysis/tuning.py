@@ -9,7 +9,15 @@ from threshgrid.tasks.tables.columns import ARM, with_interval
 from threshgrid.tasks.tables.gather import rows_where
 from threshgrid.tasks.tables.promise import Expectation
 from threshgrid.tasks.tables.reduction import Tables
+from threshgrid.tasks.tables.verdicts import verdict_in_words
 from threshgrid.tasks.tables.yardstick import Yardstick
+
+EFFECTS = {
+    "better": "helps",
+    "worse": "harms",
+    "probably better": "probably helps",
+    "probably worse": "probably harms",
+}
 
 
 def undersampling_remark(tables: Tables, question: Mapping[str, str], classifiers: Sequence[str]) -> str:
@@ -20,8 +28,9 @@ def undersampling_remark(tables: Tables, question: Mapping[str, str], classifier
     rows = rows_where(rows, classifier=classifier)
     sign = Yardstick.of(tables.manifest.study, question["technique"]).sign
     row = rows.iloc[(sign * rows["difference"]).argmax()]
-    effect = {"better": "helps", "worse": "harms"}.get(row["verdict"], "makes no clear difference to")
-    change = with_ends(Expectation(*row[with_interval("difference")]), signed)
+    difference = Expectation(*row[with_interval("difference")])
+    verdict = verdict_in_words(row["verdict"], difference.low, difference.high, sign)
+    effect, change = EFFECTS.get(verdict, "makes no clear difference to"), with_ends(difference, signed)
     return (
         f"Undersampling {effect} {classifier}: at {'the best ratio, ' * (len(rows) > 1)}{row['ratio']}, its "
         f"{measure_title(row['measure'])} changes by {change}."

@@ -58,7 +58,7 @@ def run(
     """
     limit = None if time_limit is None else TimeLimit.parse(time_limit, time.monotonic())
     request = _request(study, out, data, slurm, gpus, settings)
-    return run_request(request, client, workers=workers, slurm=_is_on(slurm), limit=limit)
+    return run_request(request, client, workers=workers, slurm=_is_on(slurm), limit=limit, verbose=verbose)
 
 
 @errors_in_callers_terms()
@@ -72,9 +72,12 @@ def plan(
     slurm: bool | Mapping[str, Any] = False,
     gpus: int | None = None,
     time_limit: str | None = None,
+    verbose: bool = False,
     **settings: Any,
 ) -> Forecast:
     """What `run` would do and cost with the same arguments. It writes and prints nothing.
+
+    It always describes the data in full, so `verbose` changes nothing.
 
     Raises:
         InputError: The input cannot be used, or the run would be short of memory or disk.
