@@ -91,9 +91,9 @@ def submit(
             _queued((f"judge-{token}", place), _judge, TaskRef(packed.key), list(cases[place::MAX_JUDGES]))
             for place in range(min(len(cases), MAX_JUDGES))
         ]
-        gather = _queued(f"gather-{token}", _gather, *(TaskRef(one.key) for one in (packed, *judges)))
-        later.append(_queued(f"reduce-{token}", _reduce, TaskRef(gather.key)))
-        graph += [packed, *judges, gather, later[-1]]
+        gathered = _queued(f"gather-{token}", _gather, *(TaskRef(one.key) for one in (packed, *judges)))
+        later.append(_queued(f"reduce-{token}", _reduce, TaskRef(gathered.key)))
+        graph += [packed, *judges, gathered, later[-1]]
 
     # None is above 0, so a user's other work on the cluster does not wait for the study.
     priorities = {task.key: 0 for task in graph} | {unit.key: -1 - place for place, unit in enumerate(units)}

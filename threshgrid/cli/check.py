@@ -103,7 +103,7 @@ def check(
       threshgrid check model march.csv --retune --out model-march
     """
     from threshgrid.deploy import check as checking
-    from threshgrid.deploy import retune as retuning
+    from threshgrid.deploy.retune import retune as retuned
     from threshgrid.deploy.model_folder import ModelFolder
     from threshgrid.deploy.outcomes import read_outcomes
     from threshgrid.deploy.predict import Predictor, RowBatch
@@ -140,7 +140,7 @@ def check(
         print_lines(check_lines(found))
 
     if out:
-        card = retuning.retune(outcomes, technique)
+        card = retuned(outcomes, technique)
         ModelFolder(out).save(card, predictor.estimator, force=force)
         say = print_stderr if as_json else print_stdout
         say(f"\nSaved a retuned model to {out}.")

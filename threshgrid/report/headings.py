@@ -3,7 +3,7 @@
 In a heading, the page's script replaces {measure} by the measure of the rows that it shows.
 """
 
-from threshgrid.analysis import plain
+from threshgrid.analysis.plain import MEANINGS as MEASURE_MEANINGS
 from threshgrid.analysis.wording import TUNING_ROWS, measure_title
 from threshgrid.tasks.store.records import AREAS
 
@@ -45,7 +45,7 @@ MEANINGS = {
     "threshold": "Each fold has its own threshold, and is measured at that one and not at the mean.",
     "g_mean": "F-measure is high only if recall and precision both are, and G-mean only if recall and "
     "specificity both are.",
-    **{name: f"{measure_title(name)} is {plain.MEANINGS[name]}." for name in ("mcc", "auc", "auprc")},
+    **{name: f"{measure_title(name)} is {MEASURE_MEANINGS[name]}." for name in ("mcc", "auc", "auprc")},
     "auc50": "AUC50 is like AUC, but counts only the 50 highest-scoring negatives.",
     "brier": "Brier loss and log loss are errors of the probabilities, so lower is better.",
     "credit": "The mean within the constraint leaves out what an arm gained by breaking the constraint, and "
