@@ -16,9 +16,8 @@ import threshgrid
 from benchmarks.common import THRESHGRID, finding, measure
 from benchmarks.defaults import release_command
 from tests.support import logs
-from threshgrid.tasks.data.column import Column
 from threshgrid.tasks.data.history import history_features
-from threshgrid.tasks.data.tracks import DAY, History, Timeline, Track
+from threshgrid.tasks.data.schema import DAY, Column, History, Timeline, Track
 
 SEEDS = 5
 WEEK = pd.Timedelta(days=7)

@@ -8,11 +8,10 @@ from pathlib import Path
 import dask
 import pandas as pd
 from distributed import Client, LocalCluster
+from threshgrid.cluster.access import WITHOUT_DASKS_PAGES, Keys
 
 from benchmarks.common import ROOT, finding
-from threshgrid.cluster.dashboard import WITHOUT_DASKS_PAGES
 from threshgrid.cluster.execution import Execution
-from threshgrid.cluster.keys import Keys
 from threshgrid.cluster.pool import Pool
 from threshgrid.cluster.worker import DASK_SETTINGS
 from threshgrid.tasks.planning.plan import make_plan

@@ -1,26 +1,24 @@
-"""Seeing a backlog through on a pool.
+"""Seeing a backlog through on a pool, and following how far it has come.
 
 Dask places, orders and queues the work. All that is decided here is whom a worker's death is blamed on, when
 time is up, and when a GPU gets its next task, since Dask queues no task that takes a resource.
 """
 
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from queue import SimpleQueue
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 from uuid import uuid4
 
 from distributed import KilledWorker
+from threshgrid.tasks.judge.answers import cases
 
-from threshgrid.cluster.graph import RunBatch, UnitTask, plan_graphs, submit, submit_to_gpu
+from threshgrid.cluster.graph import RunBatch, UnitTask, plan_graphs, submit, submit_to_gpu, with_threads
 from threshgrid.cluster.pool import Death, Pool
-from threshgrid.cluster.progress import Progress, Tracker
-from threshgrid.cluster.threads import with_threads
 from threshgrid.tasks.errors import RunStopped
-from threshgrid.tasks.judge.folds import cases
 from threshgrid.tasks.planning.backlog import Backlog
 from threshgrid.tasks.planning.time_limit import TimeLimit
 from threshgrid.tasks.store.folder import RunFolder
@@ -36,6 +34,46 @@ FETCH_SECONDS = 5
 TASKS_PER_GPU = 2  # one runs and one waits, or its worker would take a unit for the CPU in between
 MAX_ATTEMPTS = 3
 MAX_ATTEMPTS_IN_COMPANY = 10  # where other work on a shared cluster never leaves a unit alone
+
+
+class Progress(NamedTuple):
+    done: int
+    failed: int
+    total: int
+    cores: int
+    seconds_left: float | None  # None while there is no worker
+
+
+class Tracker:
+    """Counts units as they end, and corrects the backlog's costs by their times."""
+
+    def __init__(self, backlog: Backlog) -> None:
+        self._backlog = backlog
+        self._left = Counter({queue: len(queue.requests) for queue in backlog.queues})
+        self._counted: set[UnitTask] = set()
+        self._failed = 0
+
+    def count(self, task: UnitTask, outcomes: Sequence[tuple[float | None, bool]]) -> None:
+        """Takes each unit's seconds and whether it failed. A task that ran twice counts once."""
+        if task in self._counted:
+            return
+        self._counted.add(task)
+        self._left[task.queue] -= len(outcomes)
+        for seconds, has_failed in outcomes:
+            self._failed += has_failed
+            if seconds is not None and not has_failed:
+                self._backlog.costs.observe(task.queue.arm, task.queue.sets, seconds * task.batch.threads)
+
+    @property
+    def done(self) -> int:
+        return self._backlog.total - self._left.total() - self._failed
+
+    def progress(self, cores: int) -> Progress:
+        total, left = self._backlog.total, +self._left
+        seconds = sum(self._backlog.unit_seconds(queue) * units for queue, units in left.items())
+        seconds += self._backlog.seconds_of(self._backlog.final)
+        busy = max(1, min(cores, left.total() + sum(len(queue.requests) for queue in self._backlog.final)))
+        return Progress(self.done, self._failed, total, cores, seconds / busy if cores else None)
 
 
 class TimeIsUp(Exception):

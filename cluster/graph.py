@@ -1,4 +1,4 @@
-"""The Dask graph of a study: units, then packs, then the judge, then the gather, then the mean tables."""
+"""The Dask graph of a study: units with their threads, then packs, the judge, and the tables."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -9,16 +9,17 @@ import pyarrow as pa
 from dask._task_spec import Task, TaskRef
 from dask.base import annotate
 from distributed import Client, get_worker
+from threshgrid.tasks.judge.answers import Case, judge
 
 from threshgrid.cluster.worker import GPU
-from threshgrid.tasks.judge.folds import Case, judge
+from threshgrid.tasks.fitting.learners import learner_as_named
 from threshgrid.tasks.planning.backlog import ArmQueue, Backlog
+from threshgrid.tasks.store.files import await_files
 from threshgrid.tasks.store.folder import PACK_BYTES, PACK_UNITS, RunFolder
 from threshgrid.tasks.store.manifest import Arm
-from threshgrid.tasks.store.visibility import await_files
-from threshgrid.tasks.study.ratio import ORIGINAL
-from threshgrid.tasks.tables import steps
+from threshgrid.tasks.study.classifiers import ORIGINAL
 from threshgrid.tasks.tables.reduction import Reduced
+from threshgrid.tasks.tables.selection import gather, reduce
 from threshgrid.tasks.units.work import Batch, Outcome
 
 if TYPE_CHECKING:
@@ -177,9 +178,43 @@ def _judge(packed: Packed, cases: list[Case]) -> pa.Table:
 
 
 def _gather(packed: Packed, *judged: pa.Table) -> RunFolder:
-    return steps.gather(_await_packs(packed), judged)
+    return gather(_await_packs(packed), judged)
 
 
 def _reduce(folder: RunFolder) -> Reduced:
     await_files(folder.path, [folder.results_path.name, folder.units_path.name])
-    return steps.reduce(folder)
+    return reduce(folder)
+
+
+class Machine(NamedTuple):
+    """What each of a pool's machines has. Memory may admit fewer workers than there are cores."""
+
+    cores: int
+    workers: int
+
+
+def with_threads(tasks: list[UnitTask], machine: Machine, backlog: Backlog) -> list[UnitTask]:
+    """The tasks with their threads. Those that run at once never have more than the machine has cores.
+
+    If they all start at once, the spare cores go to the longest. Otherwise each worker has an equal share.
+    """
+
+    def usable(task: UnitTask, offered: int) -> int:
+        arm = task.queue.arm
+        cells = arm.fitted_rows * backlog.costs.width(arm) if task.queue.sets else 0
+        return learner_as_named(arm.recipe.learner).usable_threads(offered, cells)
+
+    if len(tasks) > machine.workers:
+        offers = [machine.cores // machine.workers] * len(tasks)
+    else:
+        offers = [1] * len(tasks)
+        seconds = [backlog.unit_seconds(task.queue) for task in tasks]
+        takers = [place for place, task in enumerate(tasks) if usable(task, 2) > 1]
+        for _ in range(machine.cores - len(tasks)):
+            if not takers:
+                break
+            longest = max(takers, key=lambda place: seconds[place] / offers[place])
+            offers[longest] += 1
+            if usable(tasks[longest], offers[longest] + 1) == offers[longest]:
+                takers.remove(longest)
+    return [task.changed(threads=usable(task, offer)) for task, offer in zip(tasks, offers, strict=True)]

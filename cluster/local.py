@@ -9,13 +9,12 @@ from pathlib import Path
 
 import dask
 from distributed import Client, LocalCluster, Nanny
+from threshgrid.cluster.access import WITHOUT_DASKS_PAGES, Keys, serve_dashboard
 
-from threshgrid.cluster.dashboard import WITHOUT_DASKS_PAGES, serve_dashboard
 from threshgrid.cluster.forks import ctrl_c_kept_from_children
-from threshgrid.cluster.keys import Keys
+from threshgrid.cluster.graph import Machine
 from threshgrid.cluster.limits import granted_cores, granted_memory
 from threshgrid.cluster.pool import Pool
-from threshgrid.cluster.threads import Machine
 from threshgrid.cluster.worker import DASK_SETTINGS, GPU_COUNT, allow_many_connections
 
 USABLE_MEMORY = 0.85

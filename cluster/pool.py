@@ -8,12 +8,11 @@ from typing import NamedTuple, Self
 import dask
 from distributed import Client, LocalCluster, Scheduler
 
-from threshgrid.cluster.threads import Machine
+from threshgrid.cluster.graph import Machine
 from threshgrid.cluster.worker import GPU, KEEP_RESTARTING
 from threshgrid.tasks.errors import RunStopped
 from threshgrid.tasks.planning.plan import Plan
-from threshgrid.tasks.store.folder import RunFolder
-from threshgrid.tasks.store.heartbeat import SlurmJob
+from threshgrid.tasks.store.folder import RunFolder, SlurmJob
 
 log = logging.getLogger(__name__)
 

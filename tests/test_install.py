@@ -13,7 +13,7 @@ from sklearn.metrics import roc_auc_score
 from studies import PATIENCE_SECONDS, ROOT, rare_events, small_study, write_study
 
 from threshgrid.tasks.planning.plan import library_versions
-from threshgrid.tasks.units import meter
+from threshgrid.tasks.units import work
 
 pytestmark = pytest.mark.xdist_group("install")
 
@@ -172,5 +172,5 @@ def test_the_wheel_runs_beside_a_users_modules_and_without_posix_calls(wheel, tm
 
 
 def test_memory_is_measured_without_proc(tmp_path, monkeypatch):
-    monkeypatch.setattr(meter, "Path", lambda path: tmp_path / path.lstrip("/"))
-    assert 10 * 2**20 < meter.Meter().peak_memory < 100 * 2**30
+    monkeypatch.setattr(work, "Path", lambda path: tmp_path / path.lstrip("/"))
+    assert 10 * 2**20 < work.Meter().peak_memory < 100 * 2**30

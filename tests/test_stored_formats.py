@@ -10,7 +10,7 @@ from studies import ROOT, command, plan_of, run_here, small_study
 from threshgrid import load_model, open_run
 from threshgrid.analysis.answer import Answer
 from threshgrid.analysis.verdict import conclusions
-from threshgrid.tasks.planning.defaults import with_default_arms
+from threshgrid.tasks.planning.plan import with_default_arms
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.upgrade import with_folders_defaults
 from threshgrid.tasks.study.load import load_study

@@ -15,10 +15,9 @@ if not Path(__path__[0], "tasks", "__init__.py").exists():
     __path__.append(str(Path(__file__).parents[1]))
 
 if TYPE_CHECKING:
-    from threshgrid.api.forecast import Forecast
     from threshgrid.api.model import Model, load_model
     from threshgrid.api.results import Run, open_run
-    from threshgrid.api.running import plan, run
+    from threshgrid.api.running import Forecast, plan, run
     from threshgrid.api.verdict import Verdict
     from threshgrid.tasks.errors import InputError, RunStopped
     from threshgrid.threshold import ThresholdClassifier, optimize, optimize_all

@@ -10,29 +10,26 @@ from functools import cache, partial
 from distributed import Client
 
 from threshgrid import outputs
-from threshgrid.cluster.execution import Execution, TimeIsUp
+from threshgrid.cluster.execution import Execution, Progress, TimeIsUp
 from threshgrid.cluster.forks import forking, owns_process
 from threshgrid.cluster.intake import PoolMap
 from threshgrid.cluster.limits import granted_cores, granted_memory
 from threshgrid.cluster.local import local_pool, worker_count
 from threshgrid.cluster.pool import Demand, Pool, borrowed
-from threshgrid.cluster.progress import Progress
 from threshgrid.request import RunRequest
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.fitting.learners import hasten_imports
 from threshgrid.tasks.fitting.samplers import PATHS
 from threshgrid.tasks.intake.pieces import WORKER_BYTES, Map, OpenWorkers
-from threshgrid.tasks.planning.defaults import with_default_arms
-from threshgrid.tasks.planning.plan import Plan
+from threshgrid.tasks.planning.plan import Plan, with_default_arms
 from threshgrid.tasks.planning.time_limit import TimeLimit
-from threshgrid.tasks.store.folder import RunFolder, data_paths
-from threshgrid.tasks.store.heartbeat import Heartbeat, write_heartbeat
-from threshgrid.tasks.store.visibility import await_files
+from threshgrid.tasks.store.files import await_files
+from threshgrid.tasks.store.folder import Heartbeat, RunFolder, data_paths, write_heartbeat
+from threshgrid.tasks.study.classifiers import ORIGINAL
 from threshgrid.tasks.study.learners import BUILT_IN
 from threshgrid.tasks.study.model import Study
-from threshgrid.tasks.study.ratio import ORIGINAL
 from threshgrid.tasks.tables.reduction import Reduced, Tables
-from threshgrid.tasks.tables.rounds import next_round
+from threshgrid.tasks.tables.standings import next_round
 from threshgrid.terminal.briefing import brief, brief_final
 from threshgrid.terminal.progress import intake_display, progress_display
 from threshgrid.terminal.streams import print_log, print_stderr

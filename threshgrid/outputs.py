@@ -10,7 +10,7 @@ from threshgrid.report.page import is_page_of, write_page
 from threshgrid.tasks.judge.scorebook import Scorebook
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.tables.reduction import Tables
-from threshgrid.tasks.tables.steps import gather
+from threshgrid.tasks.tables.selection import gather
 
 log = logging.getLogger(__name__)
 

@@ -10,10 +10,10 @@ from threshgrid.tasks.intake.pieces import OpenWorkers
 from threshgrid.tasks.planning.plan import Plan, make_plan
 from threshgrid.tasks.planning.reading import copies_of_lost_files
 from threshgrid.tasks.store.folder import RunFolder
+from threshgrid.tasks.study.classifiers import EffortName
 from threshgrid.tasks.study.load import BUILTIN_STUDIES, load_study
 from threshgrid.tasks.study.model import Study, unsettled
-from threshgrid.tasks.study.presets import EffortName
-from threshgrid.tasks.tables.rounds import at_present_round
+from threshgrid.tasks.tables.standings import at_present_round
 
 
 @dataclass(frozen=True)

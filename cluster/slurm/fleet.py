@@ -13,16 +13,27 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, Protocol, TypeVar
 
-from threshgrid.cluster.slurm import advice
-from threshgrid.cluster.slurm.queue import Queue
-from threshgrid.cluster.slurm.schedule import MAX_GAP_SECONDS, Schedule
+from threshgrid.cluster.slurm.queue import (
+    Queue,
+    explain_refusal,
+    from_log,
+    is_cap,
+    is_hopeless,
+    is_transient,
+    may_lift,
+    only_slot,
+    remedy_for,
+    waits_for_own_jobs,
+)
 from threshgrid.cluster.slurm.script import job_names, log_path
 from threshgrid.cluster.slurm.shell import SlurmError, own_cluster, own_job
 from threshgrid.cluster.slurm.sweep import sweep_after_driver
 from threshgrid.tasks.errors import InputError, RunStopped
-from threshgrid.tasks.store.folder import RunFolder
-from threshgrid.tasks.store.heartbeat import SlurmJob
+from threshgrid.tasks.store.folder import RunFolder, SlurmJob
 from threshgrid.tasks.study.slurm import SlurmSettings
+
+MAX_GAP_SECONDS = 30
+CALM_SECONDS = 60  # a request that follows another within this time goes on with its back-off
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -35,6 +46,38 @@ HOPELESS_SECONDS = 120  # SLURM shows some hopeless reasons for a while on jobs 
 TAKEN_AWAY = ("CANCELLED", "PREEMPTED", "NODE_FAIL", "BOOT_FAIL", "REQUEUED")
 ON_A_NODE = ("RUNNING", "SUSPENDED", "STOPPED")
 SILENT = "SILENT"  # our own state, for a job that runs without a worker
+
+
+@dataclass
+class Schedule:
+    """When to ask next: every 30 s, or after an event at gaps that double from a second or two."""
+
+    due_at: float
+    gap: float = MAX_GAP_SECONDS
+    hurried_at: float | None = None
+
+    def take(self, now: float) -> bool:
+        """Whether to ask now."""
+        if now < self.due_at:
+            return False
+        self.gap = min(2 * self.gap, MAX_GAP_SECONDS)
+        self.due_at = now + self.gap
+        return True
+
+    def note_submission(self, now: float) -> None:
+        self._restart(now, gap=2)
+
+    def note_ending(self) -> None:
+        """Ends the present hurry, as its cause is now known. The next one starts afresh."""
+        self.hurried_at = None
+
+    def hurry(self, now: float) -> None:
+        if self.hurried_at is None or now - self.hurried_at > CALM_SECONDS:
+            self._restart(now, gap=0.5)
+        self.hurried_at = now
+
+    def _restart(self, now: float, gap: float) -> None:
+        self.gap, self.due_at = min(self.gap, gap), min(self.due_at, now + gap)
 
 
 class Launcher(Protocol):
@@ -136,7 +179,7 @@ class Fleet:
             while len(ids) < count:
                 ids.append(self._launcher.start_job())
         except SlurmError as error:
-            return Submission(ids, error, advice.is_cap(error) and self._queue.other_jobs(*self._names) != [])
+            return Submission(ids, error, is_cap(error) and self._queue.other_jobs(*self._names) != [])
         return Submission(ids)
 
     def _list(self) -> JobListing | None:
@@ -145,7 +188,7 @@ class Fleet:
         except SlurmError:  # a busy controller says nothing about our jobs
             return None
         is_blocked = not any(job.state in ON_A_NODE for job in jobs) and any(
-            job.state == "PENDING" and advice.waits_for_own_jobs(job.reason) for job in jobs
+            job.state == "PENDING" and waits_for_own_jobs(job.reason) for job in jobs
         )
         others = self._queue.other_jobs(*self._names) if is_blocked else None
         return JobListing(jobs, others is None or any(job.state != "PENDING" for job in others))
@@ -165,8 +208,8 @@ class Fleet:
             setbacks.refusals = 0
         if not (refusal := submitted.refusal):
             return
-        if not self.members and (not advice.is_transient(refusal) or self._is_shut_out(submitted)):
-            raise InputError(advice.refusal(refusal))
+        if not self.members and (not is_transient(refusal) or self._is_shut_out(submitted)):
+            raise InputError(explain_refusal(refusal))
         if not setbacks.refusals:
             outcome = "goes on with fewer" if self.members else "tries again"
             log.warning(f"SLURM takes no more jobs for now, so the run {outcome}: {refusal}")
@@ -176,9 +219,9 @@ class Fleet:
     def _is_shut_out(self, submitted: Submission) -> bool:
         """Whether a cap has let no job in for a while, and no other job's end is likely to change that."""
         cap, now = submitted.refusal, time.monotonic()
-        if self.endings or not (cap and advice.is_cap(cap)):
+        if self.endings or not (cap and is_cap(cap)):
             return False
-        if self._setbacks.capped_since is None or (advice.may_lift(cap) and submitted.has_other_jobs):
+        if self._setbacks.capped_since is None or (may_lift(cap) and submitted.has_other_jobs):
             self._setbacks.capped_since = now
         return now - self._setbacks.capped_since >= HOPELESS_SECONDS
 
@@ -250,13 +293,11 @@ class Fleet:
             raise InputError(f"The worker jobs end before any worker connects. {self._last_words()}")
         now = time.monotonic()
         for member in self.members.values():
-            job, is_blocked = member.job, advice.waits_for_own_jobs(member.job.reason)
+            job, is_blocked = member.job, waits_for_own_jobs(member.job.reason)
             if is_blocked and listing.may_run_other_jobs:
                 member.reason_since = now
-            elif now - member.reason_since >= HOPELESS_SECONDS and (
-                is_blocked or advice.is_hopeless(job.reason)
-            ):
-                cure = advice.only_slot("running") if is_blocked and own_job() else advice.remedy(job.reason)
+            elif now - member.reason_since >= HOPELESS_SECONDS and (is_blocked or is_hopeless(job.reason)):
+                cure = only_slot("running") if is_blocked and own_job() else remedy_for(job.reason)
                 raise InputError(f"Job {job.id} can never start: {job.reason}. {cure}")
 
     def _last_words(self) -> str:
@@ -268,5 +309,5 @@ class Fleet:
             "TIMEOUT": "ran out of time. Raise walltime under [slurm]",
             "OUT_OF_MEMORY": "ran out of memory. Raise memory or lower processes under [slurm]",
         }.get(state, f"ended as {state}")
-        log = "" if state in TAKEN_AWAY else f" {advice.from_log(log_path(self._folder, job_id))}"
+        log = "" if state in TAKEN_AWAY else f" {from_log(log_path(self._folder, job_id))}"
         return f"The last one, job {job_id}, {what}.{log}"

@@ -5,8 +5,7 @@ from collections.abc import Iterable
 
 import psutil
 
-from threshgrid.cluster.slurm import advice
-from threshgrid.cluster.slurm.queue import Node
+from threshgrid.cluster.slurm.queue import Node, remedy_for
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.study.slurm import SlurmSettings
 from threshgrid.tasks.words import listed
@@ -59,5 +58,5 @@ def _no_address(why: str) -> InputError:
     usable = [f"{name} ({address})" for name, address in addresses().items() if not _is_loopback(address)]
     return InputError(
         f"The driver has no usable network address on {socket.gethostname()}: {why}. "
-        f"{advice.remedy('interface')} This machine has {listed(usable) or 'only loopback'}."
+        f"{remedy_for('interface')} This machine has {listed(usable) or 'only loopback'}."
     )

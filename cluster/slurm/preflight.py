@@ -12,16 +12,24 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from threshgrid.cluster.slurm import LAUNCHER, advice
+from threshgrid.cluster.slurm import LAUNCHER
 from threshgrid.cluster.slurm.network import are_elsewhere, refuse_loopback
-from threshgrid.cluster.slurm.placement import placements, placing_directives
-from threshgrid.cluster.slurm.queue import Node, Queue
+from threshgrid.cluster.slurm.queue import (
+    LOGIN_NODE,
+    Node,
+    Queue,
+    explain_refusal,
+    indented,
+    is_cap,
+    may_lift,
+    remedy_for,
+)
 from threshgrid.cluster.slurm.request import Request, negotiate
-from threshgrid.cluster.slurm.script import directives, job_names, placement
+from threshgrid.cluster.slurm.script import directives, job_names, placement, placements, placing_directives
 from threshgrid.cluster.slurm.shell import SlurmError
 from threshgrid.tasks.errors import InputError
-from threshgrid.tasks.store import mounts
 from threshgrid.tasks.store.destination import check_run_folder
+from threshgrid.tasks.store.files import IN_MEMORY, ON_OWN_DISK, mount_of
 from threshgrid.tasks.store.folder import RunFolder, data_paths
 from threshgrid.tasks.study.fetch import DOWNLOADS
 from threshgrid.tasks.study.model import Study
@@ -84,10 +92,10 @@ def preflight(study: Study, folder: RunFolder, *, own_data: bool = False) -> Cle
 def _check_setback(request: Request, folder: RunFolder) -> None:
     if not (setback := request.setback):
         return
-    live = Queue(request.settings.cluster).other_jobs() if advice.is_cap(setback) else None
+    live = Queue(request.settings.cluster).other_jobs() if is_cap(setback) else None
     is_running = any(job.name in job_names(folder) for job in live or ())
-    if advice.is_cap(setback) and not is_running and (live == [] or not advice.may_lift(setback)):
-        raise InputError(advice.refusal(setback))
+    if is_cap(setback) and not is_running and (live == [] or not may_lift(setback)):
+        raise InputError(explain_refusal(setback))
     log.warning(f"SLURM takes no job for now, so the request was not checked: {setback}")
 
 
@@ -100,7 +108,7 @@ def _check_walltime(request: Request) -> None:
     if limit and "--time" not in settings.skip_directives and minutes(settings.walltime) > minutes(limit):
         fault = f"A walltime of {settings.walltime} is past the partition's limit of {limit}."
         if not settings.qos:
-            raise InputError(f"{fault} {advice.remedy('--time')}")
+            raise InputError(f"{fault} {remedy_for('--time')}")
         log.warning(f"{fault} Unless the QOS {settings.qos} lifts that limit, lower walltime.")
 
 
@@ -115,7 +123,7 @@ def _check_setup(settings: SlurmSettings) -> None:
         read = subprocess.run(["bash", "-n"], input="\n".join(settings.setup), capture_output=True, text=True)
         if read.returncode:
             raise InputError(
-                f"bash cannot read these lines:\n{advice.indented(read.stderr)}\nChange setup under [slurm]."
+                f"bash cannot read these lines:\n{indented(read.stderr)}\nChange setup under [slurm]."
             )
 
 
@@ -141,9 +149,9 @@ def _check_shared(path: Path, remedy: str, *, is_needed: bool = False) -> None:
 
     A disk of this machine's own may still be exported to the nodes, as on a small cluster.
     """
-    mount = mounts.mount_of(path)
-    is_local = mount.kind in (*mounts.IN_MEMORY, *mounts.ON_OWN_DISK)
-    is_scratch = mount.kind in mounts.IN_MEMORY or any(map(path.resolve().is_relative_to, UNSHARED))
+    mount = mount_of(path)
+    is_local = mount.kind in (*IN_MEMORY, *ON_OWN_DISK)
+    is_scratch = mount.kind in IN_MEMORY or any(map(path.resolve().is_relative_to, UNSHARED))
     if is_local and is_scratch and is_needed:
         raise InputError(f"{path} is in this machine's own scratch space, which no node sees. {remedy}")
     if is_local:
@@ -151,7 +159,7 @@ def _check_shared(path: Path, remedy: str, *, is_needed: bool = False) -> None:
 
 
 def _check_download(path: Path, folder: RunFolder) -> None:
-    if mounts.mount_of(path).point != mounts.mount_of(folder.path).point:
+    if mount_of(path).point != mount_of(folder.path).point:
         log.warning(
             f"{path} is on another file system than the run folder. If the nodes do not mount it, "
             "set THRESHGRID_DATA to a folder that they do, both for `threshgrid fetch` and for sbatch."
@@ -175,7 +183,5 @@ def _driver_options(request: Request) -> list[str] | None:
             refusals.append(str(error))
         else:
             return [*options, *extra]
-    log.warning(
-        f"SLURM refused the driver's job, launch.sh:\n{advice.indented(refusals[0])}\n{advice.LOGIN_NODE}"
-    )
+    log.warning(f"SLURM refused the driver's job, launch.sh:\n{indented(refusals[0])}\n{LOGIN_NODE}")
     return None

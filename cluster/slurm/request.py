@@ -6,11 +6,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from threshgrid.cluster.local import worker_count
-from threshgrid.cluster.slurm import advice
 from threshgrid.cluster.slurm.network import refuse_loopback, scheduler_host
-from threshgrid.cluster.slurm.placement import placements
-from threshgrid.cluster.slurm.queue import Node, Queue
-from threshgrid.cluster.slurm.script import asks_for_memory, worker_script
+from threshgrid.cluster.slurm.queue import LOGIN_NODE, Node, Queue, explain_refusal, is_transient
+from threshgrid.cluster.slurm.script import asks_for_memory, placements, worker_script
 from threshgrid.cluster.slurm.shell import SlurmError, own_cluster, own_job
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.store.folder import RunFolder
@@ -51,8 +49,8 @@ def negotiate(settings: SlurmSettings, folder: RunFolder) -> Request:
         try:
             request = _accepted(placed, folder)
         except SlurmError as error:
-            if not any(advice.refusal(error) in earlier for earlier in refusals):
-                refusals[1:] = [f"{without}, " * bool(refusals) + advice.refusal(error)]
+            if not any(explain_refusal(error) in earlier for earlier in refusals):
+                refusals[1:] = [f"{without}, " * bool(refusals) + explain_refusal(error)]
             continue
         if left_out:
             log.warning(
@@ -104,7 +102,7 @@ def _tested(settings: SlurmSettings, folder: RunFolder) -> Request:
     try:
         partition = queue.test(worker_script(settings, folder, processes=1))
     except SlurmError as error:
-        if not advice.is_transient(error):
+        if not is_transient(error):
             raise
         return Request(settings, queue.nodes_in(settings.partition), error)
     several = "," in (settings.partition or "")
@@ -131,9 +129,7 @@ def _beside_driver(request: Request) -> SlurmSettings:
     cores = min(settings.cores, node.cores - held_cores)
     megabytes = min(settings.megabytes, node.megabytes - held_megabytes)
     if cores < 1 or megabytes < 1:
-        raise InputError(
-            f"The driver's job fills {node.name}, the only node for workers. {advice.LOGIN_NODE}"
-        )
+        raise InputError(f"The driver's job fills {node.name}, the only node for workers. {LOGIN_NODE}")
     if (cores, megabytes) == (settings.cores, settings.megabytes):
         return settings
     log.info(

@@ -5,7 +5,7 @@ import re
 import subprocess
 import time
 
-PATIENCE_SECONDS = 60
+COMMAND_SECONDS = 60
 RETRY_SECONDS = (1, 2, 4)
 # These beat a script's directives, filter listings, or describe the driver's job and not the new one.
 STEERING = ("SBATCH_", "SQUEUE_", "SCANCEL_", "SINFO_", "SCONTROL_", "SLURM_", "SLURMD_")
@@ -44,7 +44,7 @@ def call(
     *command: str,
     cluster: str | None = None,
     script: str = "",
-    seconds: float = PATIENCE_SECONDS,
+    seconds: float = COMMAND_SECONDS,
     retry: bool = False,
 ) -> str:
     """All that the command prints, on either stream. `retry` is for a command that is safe to repeat."""

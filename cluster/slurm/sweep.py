@@ -12,7 +12,6 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from threshgrid.cluster.slurm.placement import placements, placing_directives
 from threshgrid.cluster.slurm.queue import Queue
 from threshgrid.cluster.slurm.script import (
     asks_for_memory,
@@ -21,6 +20,8 @@ from threshgrid.cluster.slurm.script import (
     job_names,
     keys_path,
     placement,
+    placements,
+    placing_directives,
 )
 from threshgrid.cluster.slurm.shell import RETRY_SECONDS, SlurmError, call, environment, own_cluster, own_job
 from threshgrid.tasks.store.folder import RunFolder

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from threshgrid.tasks.data.column import Column
+from threshgrid.tasks.data.schema import Column
 from threshgrid.tasks.data.table import Table, fold_name, matches
 
 WHOLE_NUMBER = re.compile(r"\+?(-?\d+)(?:\.0*|,00?)?")

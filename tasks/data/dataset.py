@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from threshgrid.tasks.data.column import Feature
-from threshgrid.tasks.data.schema import Schema
+from threshgrid.tasks.data.schema import Feature, Schema
 
 if TYPE_CHECKING:  # `status` imports this module, and should not wait for pandas
     import pandas as pd

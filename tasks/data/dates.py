@@ -13,10 +13,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from threshgrid.tasks.data.column import Column
 from threshgrid.tasks.data.date_spelling import CLOCKS as CLOCKS
 from threshgrid.tasks.data.date_spelling import COUNTS, DOT_NET, ISO_DAY, NO_DATE, NO_END, Spelled, Stamps
-from threshgrid.tasks.data.spelling import filled
+from threshgrid.tasks.data.numbers import filled_cells
+from threshgrid.tasks.data.schema import Column
 from threshgrid.tasks.data.table import BadCells, Cells, Table, matches
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.words import setting
@@ -291,7 +291,7 @@ def _is_typed(cells: Cells) -> bool:
 
 
 def _text(table: Table, name: str) -> Cells:
-    text = filled(table.text(name))
+    text = filled_cells(table.text(name))
     if pa.types.is_floating(table.columns[name].type):
         with suppress(pa.ArrowInvalid):  # a long whole number would be written with an exponent
             text = text.cast(pa.float64()).cast(pa.int64()).cast(pa.string())

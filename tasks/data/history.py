@@ -12,10 +12,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from threshgrid.tasks.data.column import Column
 from threshgrid.tasks.data.dataset import Codes, Floats
 from threshgrid.tasks.data.design import row_hashes
-from threshgrid.tasks.data.tracks import History, Track
+from threshgrid.tasks.data.schema import Column, History, Track
 from threshgrid.tasks.words import amount
 
 TIME, ROW, LABEL = 0, -2, -1  # columns of a log

@@ -1,9 +1,26 @@
-"""Columns that name or count rows. In a file put together class by class, they give the label away."""
+"""Columns that name or count rows, going by their names and their values."""
+
+import re
 
 import numpy as np
 from numpy.typing import NDArray
 
-from threshgrid.tasks.data import names
+NUMBER = "id|no|nr|nbr|num|number|key|code|ref|hash|uuid|guid"
+# These name an entity alone, and the things only when a word for a number follows.
+PEOPLE = (
+    "customer|cust|client|patient|subject|user|member|person|participant|employee|student|borrower"
+    "|cardholder|policyholder|household|speaker|account|acct|machine"
+)
+THINGS = (
+    "card|cc|policy|device|engine|unit|vehicle|asset|sensor|company|claim|case|loan|order|session|encounter"
+)
+ENTITY = re.compile(f"(.+ )?(({PEOPLE}|{THINGS}) ?({NUMBER})|id ?({PEOPLE}|{THINGS}))|({PEOPLE})( ?name)?|id")
+SERIAL = re.compile(f"(.+ )?({NUMBER}|reference|serial|index|idx|row|unnamed)")
+CODE = re.compile(
+    r"(.+ )?(id|code|zip|zipcode|postcode|mcc|sku)|(merchant|store|branch|product|region)( number| no)?"
+)
+DIAGNOSIS = re.compile("(.+ )?(icd|diag|diagnosis)( code)?")
+TIME = re.compile("(fiscal )?(year|yr|fy)|date|datetime|time|timestamp|ts|day|month|week|quarter|period|step")
 
 FEW = 20  # values. An id with no more than this names a kind of thing
 NEARLY_ALL = 0.9
@@ -14,18 +31,43 @@ CODE_DIGITS = 5
 MAX_RESTARTS = 2  # of a row counter. One that starts again more often counts hours, visits or cycles
 
 
+def names_an_entity(name: str) -> bool:
+    """Whether it says who a row is about, as customer and card_id do, and merchant_id does not."""
+    return bool(ENTITY.fullmatch(_words(name)))
+
+
+def names_a_serial(name: str) -> bool:
+    """Whether it may number the rows, as ref and invoice_no do."""
+    return bool(SERIAL.fullmatch(_words(name)))
+
+
+def names_a_code(name: str, is_whole: bool) -> bool:
+    """Whether its numbers stand for things, as in zip_code, store and diag_1, and not for amounts."""
+    words = _words(name)
+    is_code = DIAGNOSIS.fullmatch(words) or (is_whole and CODE.fullmatch(words))
+    return bool(is_code) and {"of", "at", "to"}.isdisjoint(words.split())  # as in lines_of_code
+
+
+def names_time(name: str) -> bool:
+    """Whether it is a word for the time and nothing else, as year is, and year_built is not."""
+    return bool(TIME.fullmatch(_words(name)))
+
+
+def _words(name: str) -> str:
+    """The name's words in lower case, whether signs or capitals part them."""
+    return " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)).lower()
+
+
 def named_as_id(name: str, distinct: int, rows: int) -> bool:
     """Whether the name says id, and there are enough values to believe it."""
-    if names.names_an_entity(name):
+    if names_an_entity(name):
         return distinct > FEW or distinct == rows
-    return names.names_a_serial(name) and distinct >= NEARLY_ALL * rows
+    return names_a_serial(name) and distinct >= NEARLY_ALL * rows
 
 
 def text_is_id(name: str, distinct: int, rows: int) -> bool:
     """Whether text or codes are named as an id, or seldom repeat. Merchants and postcodes may be rarer."""
-    most = (
-        NEARLY_ALL * rows if names.names_a_code(name, True) and not names.names_a_serial(name) else rows / 2
-    )
+    most = NEARLY_ALL * rows if names_a_code(name, True) and not names_a_serial(name) else rows / 2
     return named_as_id(name, distinct, rows) or distinct > max(FEW, most) or distinct == rows >= FEW / 2
 
 

@@ -1,7 +1,9 @@
-"""From settings to a checked data set."""
+"""From settings to a checked data set, or to all that is wrong with its columns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import count
 
 import numpy as np
@@ -9,20 +11,24 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from threshgrid.tasks.data import design
-from threshgrid.tasks.data.column import Kind
 from threshgrid.tasks.data.columns import ID, Reading, read_as_before, read_column, with_intervals
 from threshgrid.tasks.data.dataset import POSITION, Dataset, Floats
-from threshgrid.tasks.data.faults import KINDS, with_other_faults
 from threshgrid.tasks.data.formats.files import frame_table, read_table
 from threshgrid.tasks.data.labels import declared_categories, label_column
 from threshgrid.tasks.data.limits import refuse_no_features, refuse_too_many_cells
-from threshgrid.tasks.data.schema import DROPPED, NOT_LISTED, Schema
+from threshgrid.tasks.data.numbers import amount_column
+from threshgrid.tasks.data.schema import DROPPED, NOT_LISTED, Kind, Schema
 from threshgrid.tasks.data.settings import DataSettings
 from threshgrid.tasks.data.table import Table, holds_words
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.words import amount
 
 IN_IDS = "in `ids`"
+
+KINDS: dict[str, Kind] = {"numeric": "numeric", "categorical": "categorical", "dates": "date", "text": "text"}
+SET_ASIDE_BY = ("label", "weight", "group", "time", "test_column", "baseline", "ids", "drop")
+COLUMN_KEYS = (*SET_ASIDE_BY, *KINDS, "features", "standardize", "report_by", "entities")
+MAX_FAULTS = 10
 
 
 def prepare(
@@ -208,3 +214,51 @@ def _stacked(readings: list[Reading], rows: int) -> Floats:
         if rows > 10_000:
             pa.default_memory_pool().release_unused()
     return matrix
+
+
+def with_other_faults(
+    first: InputError, table: Table, settings: DataSettings, cost_columns: Sequence[str]
+) -> InputError:
+    """The error that stopped the reading of a table, with a line for each further fault."""
+    faults = {str(first): None}
+    for check in _checks(table, settings, cost_columns):
+        try:
+            check()
+        except InputError as fault:
+            faults[str(fault)] = None
+        if len(faults) == MAX_FAULTS:
+            faults[f"The check stopped after {MAX_FAULTS} faults, so there may be more."] = None
+            break
+    return first if len(faults) == 1 else InputError("\n".join(faults))
+
+
+def _checks(
+    table: Table, settings: DataSettings, cost_columns: Sequence[str]
+) -> Iterator[Callable[[], object]]:
+    """The steps of reading that need no other step. None reads a column that the table lacks."""
+    found: dict[str, list[str]] = {key: [] for key in COLUMN_KEYS}
+    for key in COLUMN_KEYS:
+        given = settings.named_by(key) or ()
+        for name in [given] if isinstance(given, str) else given:
+            yield partial(table.find, name, key)
+            with suppress(InputError):
+                found[key].append(table.find(name))
+    if not found["label"]:  # it may be another table altogether, and any column may be the label
+        return
+    settings = settings.model_copy(update={key: tuple(found[key]) for key in KINDS})
+
+    classes = settings.label, settings.positive, settings.negative
+    yield partial(label_column, table, *classes, is_sample=settings.prevalence is not None)
+    yield from (partial(amount_column, table, name, "weight") for name in found["weight"])
+    yield from (partial(amount_column, table, name, "cost") for name in cost_columns)
+    yield partial(
+        design.read_groups, table, settings.model_copy(update={"group_identical": False}), np.empty(0)
+    )
+    yield partial(design.read_times, table, settings)
+    yield partial(design.read_test_rows, table, settings)
+
+    kinds = {name: kind for key, kind in KINDS.items() for name in found[key]}
+    set_aside = {name for key in SET_ASIDE_BY for name in found[key]}
+    is_listed = settings.features is not None
+    for name in found["features"] if is_listed else [name for name in table.columns if name not in set_aside]:
+        yield partial(read_column, table, name, kinds.get(name), wanted=is_listed)

@@ -14,13 +14,12 @@ import pandas as pd
 import pyarrow as pa
 
 from threshgrid.tasks.data.categories import UNSEEN, KnownLevels, entity_key
-from threshgrid.tasks.data.column import Column
 from threshgrid.tasks.data.dataset import Floats
 from threshgrid.tasks.data.dates import ENDLESS, PARTS
 from threshgrid.tasks.data.encode import features_of, log_of, row_keys
 from threshgrid.tasks.data.labels import label_of
 from threshgrid.tasks.data.numbers import MAX_FEATURE, numeric_markers
-from threshgrid.tasks.data.schema import Schema
+from threshgrid.tasks.data.schema import Column, Schema
 from threshgrid.tasks.data.table import MISSING
 from threshgrid.tasks.data.text import text_scores, unpacked
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from threshgrid.tasks.data.dataset import Floats
-from threshgrid.tasks.data.spelling import SAMPLE
+from threshgrid.tasks.data.numbers import SAMPLE
 from threshgrid.tasks.data.table import Cells, matches
 
 BITS = 19

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from threshgrid.tasks.data.column import MAX_LEVELS
 from threshgrid.tasks.data.dataset import Dataset, Floats
+from threshgrid.tasks.data.schema import MAX_LEVELS
 from threshgrid.tasks.fitting.recipe import Conventions
 from threshgrid.tasks.fitting.splits import Rows
 

@@ -21,7 +21,7 @@ from threshgrid.tasks.fitting.recipe import Recipe
 from threshgrid.tasks.fitting.samplers import SYNTHETIC, Sample, sampled_counts
 from threshgrid.tasks.fitting.splits import Rows, Splitter
 from threshgrid.tasks.fitting.terms import Terms
-from threshgrid.tasks.study.ratio import negatives_per_positive
+from threshgrid.tasks.study.classifiers import negatives_per_positive
 
 MIN_NEGATIVES = 100_000  # that an encoder learns from, however few the model gets
 EXTERNAL_CELLS = 100_000_000  # from which XGBoost trains from disk. It is fixed, so all machines agree

@@ -1,4 +1,4 @@
-"""Fitting one model on some rows, and scoring others with it."""
+"""Fitting one model on some rows, scoring others with it, and finding what it relies on."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -22,6 +22,11 @@ from threshgrid.tasks.fitting.texts import as_new_rows, with_texts_scored
 from threshgrid.threshold.estimators import weight_keyword
 
 CHUNK_ROWS = 16_384  # small enough to stay in cache while every tree walks it
+
+TOP_SHARE = 0.05  # of the rows: those that stand for the alerts
+MAX_DRAWS = 200  # for each column
+MIN_DRAWS = 20
+MAX_CELLS = 5_000_000
 
 
 @dataclass(frozen=True)
@@ -150,3 +155,21 @@ def values_at(column: Floats, rows: NDArray[np.integer], labels: Flags) -> Float
 
 def _chunks(rows: int) -> list[slice]:
     return [slice(start, start + CHUNK_ROWS) for start in range(0, rows, CHUNK_ROWS)]
+
+
+def reliance(model: FittedModel, dataset: Dataset, rows: Rows, scores: Floats) -> dict[str, float] | None:
+    """By column, how far the highest of the rows' scores fall when it takes another row's value.
+
+    It is None for a table so wide that this would take long.
+    """
+    owners = np.array([feature.column for feature in dataset.schema.features])
+    columns = list(dict.fromkeys(owners.tolist()))
+    if (draws := min(MAX_DRAWS, MAX_CELLS // (len(columns) * dataset.schema.width))) < MIN_DRAWS:
+        return None
+    random = np.random.RandomState(0)
+    highest = np.argsort(-scores, kind="stable")[: max(int(TOP_SHARE * len(rows)), 1)]
+    drawn = np.resize(random.permutation(highest), draws)
+    own, others = dataset.features[rows[drawn]], dataset.features[random.choice(rows, draws)]
+    mixed = np.concatenate([np.where(owners == column, others, own) for column in columns])
+    after = model.score(mixed, np.arange(len(mixed))).reshape(len(columns), draws)
+    return dict(zip(columns, (scores[drawn] - after).mean(axis=1).tolist(), strict=True))

@@ -6,11 +6,10 @@ from typing import Literal, Self
 from pydantic import Field
 
 from threshgrid.tasks.digest import digest
-from threshgrid.tasks.fitting.objects import without_pickles
+from threshgrid.tasks.fitting.imports import without_pickles
 from threshgrid.tasks.settings import Settings
 from threshgrid.tasks.study.classifiers import Engine
-from threshgrid.tasks.study.learners import Form
-from threshgrid.tasks.study.search import Params
+from threshgrid.tasks.study.learners import Form, Params
 
 # Raise it when the same settings start to give other results. A data set keeps the one it began with.
 RECIPE_VERSION = 3

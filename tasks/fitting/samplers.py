@@ -9,13 +9,12 @@ from numpy.typing import NDArray
 
 from threshgrid.tasks.data.dataset import Flags
 from threshgrid.tasks.fitting.encoder import Encoder, Matrix
-from threshgrid.tasks.fitting.imports import import_class
+from threshgrid.tasks.fitting.imports import import_class, rebuild
 from threshgrid.tasks.fitting.learners import Learner, build_estimator
-from threshgrid.tasks.fitting.objects import rebuild
 from threshgrid.tasks.fitting.recipe import Component
 from threshgrid.tasks.fitting.splits import Rows
 from threshgrid.tasks.fitting.terms import Terms
-from threshgrid.tasks.study.ratio import ORIGINAL, negatives_per_positive
+from threshgrid.tasks.study.classifiers import ORIGINAL, negatives_per_positive
 
 SYNTHETIC = -1  # stands in for the row number of a row that is not in the data
 NEIGHBOURS = 5

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Discriminator
 
-from threshgrid.tasks.data.column import Feature
 from threshgrid.tasks.data.dataset import Codes, Dataset, Floats
+from threshgrid.tasks.data.schema import Feature
 from threshgrid.tasks.fitting.encoder import MISSING_LEVEL, Matrix, indicator_name
 from threshgrid.tasks.fitting.splits import Rows
 

@@ -15,7 +15,7 @@ from threshgrid.tasks.data.dataset import Codes, Floats
 from threshgrid.tasks.data.encode import NewRows
 from threshgrid.tasks.data.history import LABEL, TIME, history_features, log_for
 from threshgrid.tasks.data.parts import arrays_of, read_mapped
-from threshgrid.tasks.data.tracks import History
+from threshgrid.tasks.data.schema import History
 from threshgrid.tasks.digest import digest
 from threshgrid.tasks.intake.pieces import Map, Piece
 from threshgrid.tasks.intake.rows import RowReader

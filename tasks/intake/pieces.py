@@ -25,8 +25,7 @@ from threshgrid.tasks.data.settings import DataSettings
 from threshgrid.tasks.data.table import Table
 from threshgrid.tasks.digest import digest
 from threshgrid.tasks.errors import InputError
-from threshgrid.tasks.store.files import stamp_of, write_table, write_text
-from threshgrid.tasks.store.visibility import await_files
+from threshgrid.tasks.store.files import await_files, stamp_of, write_table, write_text
 
 PROBED_SPANS = 4
 WORKER_BYTES = 2**30

@@ -10,13 +10,12 @@ import pyarrow as pa
 
 from threshgrid.tasks.data import design
 from threshgrid.tasks.data.categories import KnownLevels, read_categories
-from threshgrid.tasks.data.column import Column
 from threshgrid.tasks.data.columns import number_remedy, text_hashes
 from threshgrid.tasks.data.dataset import POSITION, RIVAL, UNDATED, Codes, Dataset, Flags, Floats
 from threshgrid.tasks.data.encode import NewRows, features_of, read_new_column
 from threshgrid.tasks.data.labels import UNLABELLED, level_index
 from threshgrid.tasks.data.numbers import amount_column, read_numbers, refuse_huge
-from threshgrid.tasks.data.schema import Schema
+from threshgrid.tasks.data.schema import Column, Schema
 from threshgrid.tasks.data.settings import DataSettings
 from threshgrid.tasks.data.table import Table
 from threshgrid.tasks.intake.groups import Grouping

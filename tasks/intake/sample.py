@@ -15,12 +15,13 @@ import pandas as pd
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from threshgrid.tasks.data import limits, names
+from threshgrid.tasks.data import limits
 from threshgrid.tasks.data.categories import fold, read_categories
 from threshgrid.tasks.data.columns import ID, guess_kind, read_column
 from threshgrid.tasks.data.dataset import Codes, Floats
 from threshgrid.tasks.data.design import row_hashes
 from threshgrid.tasks.data.encode import row_keys
+from threshgrid.tasks.data.identifiers import names_a_serial, names_an_entity
 from threshgrid.tasks.data.settings import DataSettings
 from threshgrid.tasks.data.table import Table
 from threshgrid.tasks.errors import InputError
@@ -115,10 +116,8 @@ def _likely_entity(head: Table, pieces: Sequence[Piece], run: Map) -> EntityKeys
     settings = pieces[0].settings
     ranks, found = {}, {}
     for name in [head.find(settings.group, "group")] if settings.group else head.columns:
-        is_person = (
-            settings.group or names.names_an_entity(name) or name in map(head.match, settings.entities)
-        )
-        is_id = is_person or names.names_a_serial(name) or name in map(head.match, settings.ids)
+        is_person = settings.group or names_an_entity(name) or name in map(head.match, settings.entities)
+        is_id = is_person or names_a_serial(name) or name in map(head.match, settings.ids)
         with suppress(InputError):  # lists and the like
             keys, sizes = np.unique(value_keys(head, name), return_counts=True)
             is_common = sizes > MAX_ENTITY_SHARE * len(head)

@@ -12,16 +12,14 @@ import pyarrow.compute as pc
 
 from threshgrid.tasks.data import limits
 from threshgrid.tasks.data.categories import fold, known_levels, read_categories
-from threshgrid.tasks.data.column import Column
 from threshgrid.tasks.data.dataset import Dataset
 from threshgrid.tasks.data.design import refuse_divided_groups, renumber
 from threshgrid.tasks.data.encode import places_of
-from threshgrid.tasks.data.faults import COLUMN_KEYS
 from threshgrid.tasks.data.labels import share_of_rows
 from threshgrid.tasks.data.parts import PartFiles, Parts, as_stored, with_ids_as_text
-from threshgrid.tasks.data.prepare import prepare
+from threshgrid.tasks.data.prepare import COLUMN_KEYS, prepare
 from threshgrid.tasks.data.reshape import as_ids
-from threshgrid.tasks.data.schema import Schema
+from threshgrid.tasks.data.schema import Column, Schema
 from threshgrid.tasks.data.settings import DataSettings
 from threshgrid.tasks.digest import digest
 from threshgrid.tasks.errors import InputError
@@ -30,10 +28,10 @@ from threshgrid.tasks.intake.log import StoredLog, features_at
 from threshgrid.tasks.intake.pieces import Map, Origin, Piece, in_turn, remembered
 from threshgrid.tasks.intake.rows import RowReader, used_cells
 from threshgrid.tasks.intake.sample import TableSample, draw_sample
+from threshgrid.tasks.screening.clocks import with_daily_keys
 from threshgrid.tasks.screening.findings import Findings
 from threshgrid.tasks.screening.history import FileLog, Log
 from threshgrid.tasks.screening.screen import screen
-from threshgrid.tasks.screening.timing import with_daily_keys
 from threshgrid.tasks.store.arrays import part_files, write_part
 from threshgrid.tasks.store.manifest import StoredPart
 

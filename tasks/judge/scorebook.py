@@ -9,17 +9,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from threshgrid import threshold
 from threshgrid.tasks.data.dataset import Flags, Floats
+from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.fitting.blend import Weights, evidence_of
 from threshgrid.tasks.fitting.splits import ALL_ROWS, Splitter, first_time
-from threshgrid.tasks.store.duties import sets_for, stand_ins
 from threshgrid.tasks.store.folder import RunFolder
-from threshgrid.tasks.store.ledger import Ledger
+from threshgrid.tasks.store.ledger import Ledger, sets_for, stand_ins
 from threshgrid.tasks.store.manifest import Arm, ArmCoordinates, Manifest, Unit
 from threshgrid.tasks.store.records import Scores, ScoreSet
+from threshgrid.tasks.study.model import TuneOn
 from threshgrid.tasks.units.answers import ThresholdEvaluator
-from threshgrid.tasks.units.pooling import pooled
-from threshgrid.tasks.units.scoring import HOLDOUT_SETS
+from threshgrid.tasks.units.scoring import HOLDOUT_SETS, pooled
 
 CACHED_SETS = 256
 CACHED_ROWS = 12_000_000
@@ -185,3 +186,22 @@ class Scorebook:
     def _evidence(self, blend: Arm, scores: list[Scores]) -> Iterator[Floats]:
         members = zip(self.manifest.members(blend), scores, strict=True)
         return (evidence_of(one.values, are_probabilities=arm.probabilities) for arm, one in members)
+
+
+def calibration_of(fold: TestedFold, tune_on: TuneOn, evaluator: ThresholdEvaluator) -> threshold.Calibration:
+    name, _ = sets_for(fold.arm.recipe, tune_on)
+    if (tuning := fold.read(name)) is None:
+        raise InputError(
+            f"The scores of {fold.arm.title} were not all kept. Run again with keep_scores = true."
+        )
+    return evaluator.calibrate(tuning, is_sample=name == "fitted", test=fold.scores)
+
+
+def priorities(fold: TestedFold, evaluator: ThresholdEvaluator) -> Iterator[Floats]:
+    """For each of the fold's results, what its threshold applies to: the scores, or what they give."""
+    for tune_on, name in zip(fold.results["tune_on"], fold.results["technique"], strict=True):
+        if not (technique := threshold.parse(name)).cuts_scores:
+            calibration = calibration_of(fold, tune_on, evaluator)
+            yield technique.priorities(fold.scores.values, calibration, evaluator.costs(fold.scores))
+        else:
+            yield fold.scores.values

@@ -11,9 +11,8 @@ from threshgrid import threshold
 from threshgrid.tasks.data.dataset import UNDATED, Dataset
 from threshgrid.tasks.data.design import refuse_divided_groups
 from threshgrid.tasks.errors import InputError
-from threshgrid.tasks.fitting.periods import period_starts
 from threshgrid.tasks.fitting.recipe import Splits
-from threshgrid.tasks.fitting.splits import MIN_TO_FIT, Rows, Split, Splitter, tested_rows
+from threshgrid.tasks.fitting.splits import MIN_TO_FIT, Rows, Split, Splitter, period_starts, tested_rows
 from threshgrid.tasks.store.manifest import DataRecord, Design
 from threshgrid.tasks.study.model import Study
 from threshgrid.tasks.words import amount

@@ -1,29 +1,39 @@
-"""From a study to its arms."""
+"""From a study to its arms: which can run, which are blended, and which enter a race."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import product
 from typing import NamedTuple
 
 from threshgrid import threshold
-from threshgrid.tasks.data.column import MAX_LEVELS
 from threshgrid.tasks.data.limits import MAX_CELLS
-from threshgrid.tasks.data.schema import Schema
+from threshgrid.tasks.data.schema import MAX_LEVELS, Schema
 from threshgrid.tasks.digest import digest
 from threshgrid.tasks.errors import InputError
-from threshgrid.tasks.fitting.gpus import on_device
 from threshgrid.tasks.fitting.imports import search_also
-from threshgrid.tasks.fitting.learners import BUILT_IN, learner_for
-from threshgrid.tasks.fitting.recipe import Component, Conventions, Recipe
-from threshgrid.tasks.fitting.samplers import reads_features, sampled_counts, takes_ratio
+from threshgrid.tasks.fitting.learners import BUILT_IN, build_estimator, learner_for, on_device
+from threshgrid.tasks.fitting.recipe import Component, Conventions, Recipe, Splits
+from threshgrid.tasks.fitting.samplers import (
+    bare_sampler,
+    reads_features,
+    sampled_counts,
+    sampling_type,
+    takes_ratio,
+)
 from threshgrid.tasks.planning.components import check_learner, learner_component, sampler_component
 from threshgrid.tasks.planning.design import ClassCounts
-from threshgrid.tasks.planning.obstacles import obstacle
-from threshgrid.tasks.store.manifest import Arm, DataRecord, Design
-from threshgrid.tasks.study.classifiers import ClassifierSettings
+from threshgrid.tasks.store.manifest import Arm, DataRecord, Design, Manifest
+from threshgrid.tasks.study.classifiers import (
+    BLEND,
+    ORIGINAL,
+    PRESETS,
+    ClassifierSettings,
+    Preset,
+    negatives_per_positive,
+)
 from threshgrid.tasks.study.model import SAMPLERS, UNSAMPLED, Params, Study
-from threshgrid.tasks.study.presets import PRESETS
-from threshgrid.tasks.study.ratio import ORIGINAL, negatives_per_positive
+from threshgrid.threshold.estimators import weight_keyword
 
 MAX_ARMS = 5_000
 MAX_UNITS = 1_000_000
@@ -33,6 +43,8 @@ ENOUGH_NEGATIVES = 200_000
 MAX_FITTED_ROWS = 1_000_000
 LONG_ROWS = 3_000_000  # from which scoring takes most of a run's time
 ONEDAL_BINS: Params = {"max_bins": 4096}  # its own 256 hide a rare class in the outermost bin
+
+MAX_KEPT = 0.5  # of the rows; a larger sample gives much the same model as all of them
 
 
 class Sampling(NamedTuple):
@@ -218,3 +230,134 @@ def _within(table: str) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{table}: {error}") from None
+
+
+def obstacle(study: Study, dataset: str, recipe: Recipe, counts: list[ClassCounts]) -> str | None:
+    """What keeps the recipe from running on training folds with these class counts, if anything."""
+    present = min(fold.negatives / fold.positives for fold in counts)
+    if recipe.ratio != ORIGINAL and negatives_per_positive(recipe.ratio) > present:
+        return f"the training rows have only {present:.3g} negatives for each positive"
+
+    estimator = build_estimator(learner_for(recipe.learner), recipe.learner.params, seed=0)
+    if study.datasets[dataset].weight and not weight_keyword(estimator):
+        return "the classifier takes no row weights"
+
+    fit = _smallest_fit(study, recipe.splits, min(counts))
+    if recipe.sampler and fit.positives <= (needed := _sampler_neighbours(recipe.sampler)):
+        return f"the sampler needs {needed + 1} positives, but some models would get only {fit.positives}"
+    rows = sum(sampled_counts(recipe.sampler, recipe.ratio, *fit) if recipe.sampler else fit)
+    if rows < (needed := _neighbours(estimator)):
+        return f"the classifier needs {needed} rows, but would sometimes get only {rows}"
+    return None
+
+
+def _smallest_fit(study: Study, splits: Splits, fold: ClassCounts) -> ClassCounts:
+    """What is left of a training fold once the tuning rows are set aside."""
+    parts = splits.inner_folds or (0 if splits.is_random else 2)
+    left = {
+        "out_of_fold": ClassCounts(*(count * (parts - 1) // parts for count in fold)) if parts else fold,
+        "holdout": ClassCounts(*(round(count * (1 - study.holdout)) for count in fold)),
+    }
+    return min(left.get(tune_on, fold) for tune_on in study.tune_on)
+
+
+def _sampler_neighbours(sampler: Component) -> int:
+    """How many other positives a synthetic one is made from. Unless told, `smote` makes do with fewer."""
+    if sampler.name == "smote" and "k_neighbors" not in sampler.params:
+        return 0
+    resampler = bare_sampler(sampler)
+    return _neighbours(resampler) if sampling_type(resampler) == "over-sampling" else 0
+
+
+def _neighbours(estimator: object) -> int:
+    asked = (getattr(estimator, name, None) for name in ("k_neighbors", "n_neighbors"))
+    return next((count for count in asked if isinstance(count, int)), 0)
+
+
+def lineup_of(study: Study, arms: list[Arm], width: int) -> list[Arm]:
+    """One data set's arms, less those that a race has no time for, and after their blend if there is one.
+
+    `width` is the number of encoded columns.
+    """
+    if study.races:
+        arms = [arm.model_copy(update={"skipped": arm.skipped or _waste(arm, arms, width)}) for arm in arms]
+        plainest = _least_sampled(arms)
+        arms = [
+            arm for arm in arms if _tries_sampling(study, arm) or plainest.get(arm.classifier, arm) is arm
+        ]
+    return [_blend(arms), *arms] if study.blend else arms
+
+
+def entered(manifest: Manifest) -> Manifest:
+    """The manifest with the arms of each race at its start.
+
+    A race needs a second fold to tune on, work to save after its first round, and arms that it can drop.
+    """
+    study = manifest.study
+    if not study.races or (study.iterations == 1 and study.inner_folds is None):
+        return manifest
+    needs_probabilities = threshold.parse(study.techniques[0]).needs_probabilities
+    able = [arm for arm in manifest.runnable_arms if arm.probabilities or not needs_probabilities]
+    rivals = {(arm.dataset, arm.recipe.key) for arm in able if not manifest.needs_no_place(arm)}
+    counts = Counter(dataset for dataset, _ in rivals)
+    starters = {
+        arm.coordinates for arm in able if counts[arm.dataset] > study.places and arm.recipe.splits.folds > 1
+    }
+    return manifest.with_arms(
+        arm.at_stage("heat" if arm.coordinates in starters else None) for arm in manifest.arms
+    )
+
+
+def _blend(arms: list[Arm]) -> Arm:
+    """The blend of each classifier's least sampled arm or, where there is one classifier, of all its arms."""
+    able = [arm for arm in arms if not arm.skipped and not arm.is_baseline]
+    members = list(plainest.values()) if len(plainest := _least_sampled(able)) > 1 else able
+    learner = Component(name=BLEND, params={"members": [arm.recipe.key for arm in members]})
+    shared = arms[0].recipe.model_dump(exclude={"sampler", "ratio", "learner"})
+    return Arm(
+        dataset=arms[0].dataset,
+        classifier=BLEND,
+        sampler=UNSAMPLED,
+        ratio=ORIGINAL,
+        recipe=Recipe(**shared, ratio=ORIGINAL, learner=learner),
+        probabilities=True,
+        fitted_rows=max((arm.fitted_rows for arm in members), default=0),
+        skipped=None if len(members) > 1 else "it needs two arms beside the baseline",
+        members=tuple(arm.coordinates for arm in members),
+    )
+
+
+def _least_sampled(arms: list[Arm]) -> dict[str, Arm]:
+    """By classifier, its arm that changes the rows least, of those that can run."""
+    plainest: dict[str, Arm] = {}
+    for arm in (arm for arm in arms if not arm.skipped):
+        plainest[arm.classifier] = max(
+            plainest.get(arm.classifier, arm),
+            arm,
+            key=lambda one: (negatives_per_positive(one.ratio), not one.recipe.sampler),
+        )
+    return plainest
+
+
+def _preset(arm: Arm) -> Preset | None:
+    """The preset that the arm is named after, unless that name stands for a learner of the user's choice."""
+    preset = PRESETS.get(arm.classifier.partition("(")[0])
+    return preset if preset and preset.learner == arm.recipe.learner.name else None
+
+
+def _tries_sampling(study: Study, arm: Arm) -> bool:
+    """Of an effort's own classifiers, one is enough to show whether sampling helps."""
+    is_default = tuple(study.classifiers) == study.planned_effort.classifiers
+    return not (arm.is_baseline or (is_default and (preset := _preset(arm)) and not preset.tries_sampling))
+
+
+def _waste(arm: Arm, arms: list[Arm], width: int) -> str | None:
+    """Why a race should not spend its time on a default classifier's arm, if there is a reason."""
+    if (preset := _preset(arm)) is None or "(" in arm.classifier:  # a setting of a search
+        return None
+    whole = next((one.fitted_rows for one in arms if one.sampler == UNSAMPLED), 0)
+    if arm.sampler == "undersample" and whole and arm.fitted_rows > MAX_KEPT * whole:
+        return "that ratio keeps most of the rows, so it would give much the same model as all of them"
+    if preset.max_cells and arm.fitted_rows * width > preset.max_cells:
+        return "it is too slow for a race on this many rows and columns"
+    return None

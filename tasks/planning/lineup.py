@@ -9,9 +9,8 @@ from threshgrid import threshold
 from threshgrid.tasks.errors import InputError, suggest
 from threshgrid.tasks.store.manifest import Arm, Manifest
 from threshgrid.tasks.store.records import AREAS
-from threshgrid.tasks.study.comparison import CompareSettings, Factor
-from threshgrid.tasks.study.model import UNSAMPLED, most_trusted
-from threshgrid.tasks.study.ratio import ORIGINAL
+from threshgrid.tasks.study.classifiers import ORIGINAL
+from threshgrid.tasks.study.model import UNSAMPLED, CompareSettings, Factor, most_trusted
 from threshgrid.tasks.words import slug
 from threshgrid.threshold.objectives import Cost
 

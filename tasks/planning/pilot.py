@@ -17,8 +17,8 @@ from threshgrid.tasks.fitting.model import train
 from threshgrid.tasks.fitting.recipe import Recipe
 from threshgrid.tasks.fitting.splits import Rows
 from threshgrid.tasks.planning.plan import Plan
+from threshgrid.tasks.study.classifiers import ORIGINAL
 from threshgrid.tasks.study.learners import BUILT_IN, CostRates
-from threshgrid.tasks.study.ratio import ORIGINAL
 
 MIN_SECONDS = 60  # of a learner's guessed work; for less, its pilot would take much of what the run does
 MIN_ROWS = 500

@@ -4,23 +4,23 @@ import platform
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from textwrap import shorten
+from typing import Any
 
 from threshgrid import threshold
 from threshgrid.tasks.data.dataset import Dataset
 from threshgrid.tasks.errors import InputError
+from threshgrid.tasks.fitting.imports import without_pickles
 from threshgrid.tasks.intake.pieces import OpenWorkers
 from threshgrid.tasks.intake.steps import BYTES_PER_CELL
 from threshgrid.tasks.planning.backlog import Backlog
-from threshgrid.tasks.planning.continuity import arms_with_units, refuse_changes
-from threshgrid.tasks.planning.defaults import one_iteration_serves, with_default_arms
 from threshgrid.tasks.planning.design import design_splits
-from threshgrid.tasks.planning.entrants import entered, lineup_of
-from threshgrid.tasks.planning.grid import Grid
+from threshgrid.tasks.planning.grid import Grid, entered, lineup_of
 from threshgrid.tasks.planning.lineup import lineups
 from threshgrid.tasks.planning.reading import describe_faults, outdated_copies, read_dataset
 from threshgrid.tasks.store.folder import PACK_BYTES, RunFolder
 from threshgrid.tasks.store.ledger import Ledger
-from threshgrid.tasks.store.manifest import Arm, DataRecord, Manifest
+from threshgrid.tasks.store.manifest import Arm, DataRecord, Design, Manifest
 from threshgrid.tasks.store.upgrade import with_folders_defaults
 from threshgrid.tasks.study import learners
 from threshgrid.tasks.study.model import Study
@@ -32,6 +32,21 @@ LIBRARIES = (
     *("scikit-learn", "imbalanced-learn", *learners.LIBRARIES, "scikit-learn-intelex"),
 )
 BYTES_FOR_OUTPUTS = 2**20
+
+MANY_ROWS = 20_000
+
+MAX_DIFFERENCES = 6
+MAX_SHOWN = 120  # characters of a value
+WORDING = {
+    "data.content.features": "the values in the data",
+    "data.content.labels": "the labels, or which class is positive",
+    "data.content.levels": "the names of the categories",
+    "data.content.weights": "the row weights",
+    "data.content.groups": "the groups",
+    "data.content.times": "the time order",
+    "learner.device": "the device that fits it, a GPU or the CPU (see --gpus)",
+    "data.content.is_test": "the test rows",
+}
 
 
 @dataclass(frozen=True)
@@ -224,3 +239,94 @@ def _refuse_empty(manifest: Manifest) -> None:
 def library_versions() -> dict[str, str]:
     found = {library: version for library in LIBRARIES if (version := installed_version(library))}
     return {"python": platform.python_version()} | found
+
+
+def with_default_arms(study: Study) -> Study:
+    """The study with its classifiers, blend, iterations and effort settled."""
+    stated, effort = study.model_fields_set, study.planned_effort
+    defaults: dict[str, Any] = {"iterations": effort.iterations} if study.effort else {}
+    if "classifiers" not in stated:
+        defaults = {"classifiers": Study.tables_of(effort.classifiers), "blend": True, "iterations": 1}
+        if study.samplers.keys() == {"undersample"}:
+            defaults["ratios"] = effort.ratios
+    # Whoever lists arms or data sets wants to see them all compared. Any other study goes by its effort.
+    if not (stated & {"classifiers", "samplers", "ratios"} or len(study.datasets) > 1):
+        defaults["effort"] = "normal"
+    return study.model_copy(update={key: value for key, value in defaults.items() if key not in stated})
+
+
+def one_iteration_serves(
+    study: Study, records: Mapping[str, DataRecord], designs: Mapping[str, Design]
+) -> bool:
+    """Whether more would only test the same rows again, or a race has rows enough."""
+    has_one_partition = not any(design.splits.is_random for design in designs.values())
+    return has_one_partition or (study.races and all(one.rows >= MANY_ROWS for one in records.values()))
+
+
+def arms_with_units(earlier: Manifest | None, ledger: Ledger) -> list[Arm]:
+    """The folder's arms that have finished a unit. The others' settings may be mended in place."""
+    finished = {unit.recipe for unit in ledger.finished_units}
+    arms = (*earlier.arms, *earlier.earlier_arms) if earlier else ()
+    return [arm for arm in arms if arm.recipe.key in finished]
+
+
+def refuse_changes(folder: Path, finished: Sequence[Arm], wanted: Sequence[Arm]) -> None:
+    """Refuses a study that gives a finished arm or data set other settings under the same name.
+
+    One name must mean one thing within a folder, or its tables could not be told apart later.
+    """
+    by_coordinates = {arm.coordinates: arm for arm in finished}
+    by_dataset = {arm.dataset: arm for arm in finished}
+    for arm in wanted:
+        if (same_arm := by_coordinates.get(arm.coordinates)) and same_arm.recipe.key != arm.recipe.key:
+            raise _changed(folder, f"{arm.title} on {arm.dataset}", _fields(same_arm), _fields(arm))
+        if (sibling := by_dataset.get(arm.dataset)) and _shared(sibling) != _shared(arm):
+            raise _changed(folder, arm.dataset, _shared(sibling), _shared(arm))
+
+    renamed = any(old.recipe.data == new.recipe.data for old in by_dataset.values() for new in wanted)
+    if finished and not renamed and by_dataset.keys().isdisjoint(arm.dataset for arm in wanted):
+        raise _changed(folder, finished[0].dataset, _shared(finished[0]), _shared(wanted[0]))
+
+
+def _fields(arm: Arm) -> dict[str, Any]:
+    return dict(without_pickles(arm.recipe.model_dump(mode="json")))
+
+
+def _shared(arm: Arm) -> dict[str, Any]:
+    """What all arms of a data set have in common, which is what makes them comparable."""
+    return arm.recipe.model_dump(mode="json", exclude={"learner", "sampler", "ratio"})
+
+
+def _changed(folder: Path, subject: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> InputError:
+    differences = list(_differences(old, new))[:MAX_DIFFERENCES]
+    only_learner = all(line.startswith("learner.params") for line in differences)
+    return InputError(
+        "\n".join(
+            [
+                f"{folder} already holds results for {subject}, and this study differs from that run in:",
+                *(f"  {line}" for line in differences),
+                "Nothing was changed. Give this study a folder of its own with --out, or undo the change."
+                + " To compare both settings here, add the new one under another name." * only_learner,
+            ]
+        )
+    )
+
+
+def _differences(old: Mapping[str, Any], new: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    for key in {**old, **new}:
+        before, after, place = old.get(key), new.get(key), prefix + key
+        if before == after:
+            continue
+        if isinstance(before, dict) and isinstance(after, dict):
+            yield from _differences(before, after, f"{place}.")
+        elif place in WORDING:
+            yield WORDING[place]
+        elif place == "data.features" and before and after:
+            changed = sorted(set(before) ^ set(after))[:MAX_DIFFERENCES]
+            yield f"the features: {', '.join(changed) or 'their order'}"
+        else:
+            yield f"{place}: was {_shown(before)}, is now {_shown(after)}"
+
+
+def _shown(value: object) -> str:
+    return "unset" if value is None else shorten(repr(value), MAX_SHOWN, placeholder=" ...")

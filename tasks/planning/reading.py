@@ -21,10 +21,10 @@ from threshgrid.tasks.fitting.recipe import RECIPE_VERSION, Conventions, DataIde
 from threshgrid.tasks.intake.pieces import FileOrigin, MemoryOrigin, OpenWorkers, Origin
 from threshgrid.tasks.intake.steps import Intake, Taken
 from threshgrid.tasks.planning.lineup import OVER_ALL
+from threshgrid.tasks.screening.clocks import with_daily_keys
 from threshgrid.tasks.screening.screen import screen
-from threshgrid.tasks.screening.timing import with_daily_keys
+from threshgrid.tasks.store.arrays import identify, identify_extras
 from threshgrid.tasks.store.folder import RunFolder
-from threshgrid.tasks.store.identity import identify, identify_extras
 from threshgrid.tasks.store.manifest import DataRecord, Manifest
 from threshgrid.tasks.store.upgrade import CONVENTIONS, read_as_begun
 from threshgrid.tasks.study.fetch import DOWNLOADS, fetch

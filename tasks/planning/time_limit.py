@@ -8,9 +8,8 @@ from typing import Self
 
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.fitting.recipe import Recipe
-from threshgrid.tasks.store.duties import duties
 from threshgrid.tasks.store.folder import RunFolder
-from threshgrid.tasks.store.ledger import Ledger
+from threshgrid.tasks.store.ledger import Ledger, duties
 from threshgrid.tasks.store.manifest import OUT_OF_TIME, Arm, Cut, Manifest
 
 SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}

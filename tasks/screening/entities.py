@@ -10,8 +10,7 @@ import pandas as pd
 
 from threshgrid.tasks.data.dataset import Codes, Dataset, Flags, Floats
 from threshgrid.tasks.data.design import join_groups, row_hashes
-from threshgrid.tasks.data.identifiers import FEW, UNIFORM, are_whole, is_even
-from threshgrid.tasks.data.names import names_an_entity
+from threshgrid.tasks.data.identifiers import FEW, UNIFORM, are_whole, is_even, names_an_entity
 from threshgrid.tasks.screening.findings import EntityEvidence
 from threshgrid.tasks.screening.trial import Trial
 

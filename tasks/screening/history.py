@@ -9,20 +9,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from threshgrid.tasks.data.column import Column
 from threshgrid.tasks.data.dataset import MANY_LEVELS, UNDATED, Codes, Dataset, Floats
 from threshgrid.tasks.data.history import LABEL, TIME, history_features, log_for
 from threshgrid.tasks.data.limits import refuse_too_many_cells
 from threshgrid.tasks.data.reshape import as_ids
-from threshgrid.tasks.data.schema import DROPPED, NOT_LISTED
+from threshgrid.tasks.data.schema import DAY, DROPPED, NOT_LISTED, Column, History, Timeline, Track, oldest
 from threshgrid.tasks.data.settings import DataSettings
-from threshgrid.tasks.data.tracks import DAY, History, Timeline, Track, oldest
 from threshgrid.tasks.digest import digest
 from threshgrid.tasks.errors import InputError
-from threshgrid.tasks.fitting.importance import information
+from threshgrid.tasks.fitting.forms import information
+from threshgrid.tasks.screening.clocks import file_rows, file_times
 from threshgrid.tasks.screening.entities import repeating_columns
 from threshgrid.tasks.screening.findings import SplitChoice
-from threshgrid.tasks.screening.timing import file_rows, file_times
 from threshgrid.tasks.screening.trial import Added, Trial
 from threshgrid.tasks.words import listed
 

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import bdtrc
 
-from threshgrid.tasks.data.column import Feature
 from threshgrid.tasks.data.dataset import MIN_COMMON_ROWS, Dataset, Flags, Floats
 from threshgrid.tasks.data.identifiers import FEW
+from threshgrid.tasks.data.schema import Feature
 from threshgrid.tasks.fitting.recipe import Splits
 from threshgrid.tasks.fitting.splits import Splitter
 from threshgrid.tasks.fitting.texts import with_texts_scored

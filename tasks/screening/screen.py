@@ -11,15 +11,20 @@ from threshgrid.tasks.data.design import join_groups
 from threshgrid.tasks.data.reshape import as_ids, keep_rows, without_features
 from threshgrid.tasks.data.settings import NO_TIME, DataSettings
 from threshgrid.tasks.errors import InputError
-from threshgrid.tasks.fitting.periods import period_starts
-from threshgrid.tasks.screening import copies, delay
-from threshgrid.tasks.screening.clocks import FoundClock, find_clock, possible_clocks, useful_features
+from threshgrid.tasks.fitting.splits import period_starts
+from threshgrid.tasks.screening import copies
+from threshgrid.tasks.screening.clocks import (
+    FoundClock,
+    find_clock,
+    possible_clocks,
+    useful_features,
+    with_timeline,
+)
 from threshgrid.tasks.screening.entities import Entities, Repeats, id_columns, repeating_columns
 from threshgrid.tasks.screening.findings import Clock, Entity, Findings, SplitChoice
 from threshgrid.tasks.screening.history import FileLog, Log, warm_up, with_followed_ids, with_history
 from threshgrid.tasks.screening.leaks import find_leaks
-from threshgrid.tasks.screening.moments import Moments
-from threshgrid.tasks.screening.timing import with_timeline
+from threshgrid.tasks.screening.moments import Moments, delay_question, describe_quiet, quiet_rows
 from threshgrid.tasks.words import amount
 
 FEW_POSITIVES = 100  # with fewer, the 95% interval of a recall can be wider than 0.2
@@ -165,11 +170,11 @@ def _stopped(dataset: Dataset, settings: DataSettings, clock: Moments, questions
     """A clause on the newest rows if they have hardly any positives. With no `label_delay`, it asks why."""
     if not settings.auto_split or dataset.is_test is not None:
         return ""
-    if not (quiet := delay.quiet_rows(clock, dataset.labels, dataset.groups)).any():
+    if not (quiet := quiet_rows(clock, dataset.labels, dataset.groups)).any():
         return ""
-    seen = delay.describe_quiet(clock, dataset.labels, quiet)
+    seen = describe_quiet(clock, dataset.labels, quiet)
     if settings.label_delay is None:
-        questions.append(delay.question(clock, quiet, seen, is_stated=settings.time is not None))
+        questions.append(delay_question(clock, quiet, seen, is_stated=settings.time is not None))
     return seen
 
 

@@ -8,7 +8,7 @@ from scipy.special import logit
 
 from threshgrid.tasks.data.dataset import Codes, Dataset, Flags, Floats
 from threshgrid.tasks.data.design import renumber
-from threshgrid.tasks.fitting.periods import period_starts
+from threshgrid.tasks.fitting.splits import period_starts
 from threshgrid.threshold import Curve, optimize
 
 FOLDS = 3

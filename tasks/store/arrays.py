@@ -1,8 +1,9 @@
-"""A prepared data set on disk. Workers map its arrays, so a node holds one copy however many it runs."""
+"""A prepared data set on disk, known by its content. Workers map it, so a node holds one copy."""
 
 import hashlib
 import os
 import shutil
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -16,13 +17,44 @@ from numpy.typing import NDArray
 from threshgrid.tasks.data.dataset import STORED, Dataset
 from threshgrid.tasks.data.parts import PartFiles, Parts, read_mapped
 from threshgrid.tasks.digest import digest, file_sha256
-from threshgrid.tasks.store.damage import REMEDY, DamagedFile, array_hash, column_hash, damaged, reading
-from threshgrid.tasks.store.files import Stamp, atomic, partial_beside, stamp_of, write_table
+from threshgrid.tasks.fitting.recipe import DataIdentity
+from threshgrid.tasks.store.files import (
+    REMEDY,
+    DamagedFile,
+    Stamp,
+    array_hash,
+    atomic,
+    column_hash,
+    damaged,
+    partial_beside,
+    reading,
+    stamp_of,
+    write_table,
+)
 from threshgrid.tasks.store.manifest import DataRecord, StoredPart
 
 EXTRAS = "extras"
 PART = ".arrow"
 KINDS = dict(zip(STORED, "fbfiiibiff", strict=True))  # of number, as numpy names them
+
+
+def identify(dataset: Dataset, parts: Sequence[StoredPart] = ()) -> DataIdentity:
+    """The data set's identity by content, which the same rows give from any file format or path.
+
+    A large table's also depends on where its `parts` begin.
+    """
+    content = {name: array_hash(array) for name in STORED if (array := getattr(dataset, name)) is not None}
+    levels = [feature.levels for feature in dataset.schema.features]
+    if any(levels):
+        content["levels"] = digest(levels)
+    if parts:
+        content["parts"] = digest([part.content for part in parts])
+    features = tuple(feature.name for feature in dataset.schema.features)
+    return DataIdentity(label=dataset.schema.label, features=features, content=content)
+
+
+def identify_extras(dataset: Dataset) -> dict[str, str]:
+    return {str(name): column_hash(column) for name, column in dataset.extras.items()}
 
 
 def files_of(folder: Path, record: DataRecord) -> dict[str, Path]:

@@ -7,31 +7,50 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from math import inf
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, Literal, NamedTuple
 
 import pyarrow as pa
+from pydantic import BaseModel, ValidationError
 
 from threshgrid.tasks.data.dataset import Dataset
 from threshgrid.tasks.digest import digest, file_sha256
 from threshgrid.tasks.errors import InputError
-from threshgrid.tasks.store import bundle, liveness
+from threshgrid.tasks.store import liveness
 from threshgrid.tasks.store.arrays import DataFiles
-from threshgrid.tasks.store.damage import damaged
-from threshgrid.tasks.store.destination import Protected, check_run_folder
-from threshgrid.tasks.store.files import OWNER_ONLY, PARTIAL_NAME, Stamp, write_text
+from threshgrid.tasks.store.destination import FOLDER as RECEIPTS
+from threshgrid.tasks.store.destination import Protected, Receipts, check_run_folder
+from threshgrid.tasks.store.files import OWNER_ONLY, PARTIAL_NAME, Stamp, await_files, damaged, write_text
 from threshgrid.tasks.store.layout import BUNDLE_NAME, FolderLayout, named_like
 from threshgrid.tasks.store.ledger import Ledger, StoredAttempt
 from threshgrid.tasks.store.manifest import FORMAT_VERSION, DataRecord, Manifest, Unit
-from threshgrid.tasks.store.receipts import FOLDER as RECEIPTS
-from threshgrid.tasks.store.receipts import Receipts
-from threshgrid.tasks.store.records import Answer, Attempt, Scores, ScoreSet
-from threshgrid.tasks.store.visibility import await_files
+from threshgrid.tasks.store.records import (
+    SCHEMAS,
+    Attempt,
+    BundleTables,
+    FoldAnswer,
+    Scores,
+    ScoreSet,
+    TableName,
+    attempts_in,
+    merge_bundles,
+    read_scores,
+    read_tables,
+    salvage,
+    score_member,
+    tables_of,
+    write_bundle,
+)
 from threshgrid.tasks.study.model import Study
 
 FRESH = ".new"  # in the name of an output that stands beside an edited one
 COPY_SECONDS = 1  # by which a copied file may seem newer than another
 PACK_UNITS = 2_000
 PACK_BYTES = 256 * 2**20
+
+ENDED = (
+    *("COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "OUT_OF_MEMORY"),
+    *("PREEMPTED", "NODE_FAIL", "BOOT_FAIL", "DEADLINE", "FORGOTTEN"),
+)
 
 
 def data_paths(study: Study) -> list[Path]:
@@ -291,14 +310,14 @@ class RunFolder(FolderLayout):
         unit: Unit,
         record: str,
         attempt: Attempt,
-        answers: Sequence[Answer],
+        answers: Sequence[FoldAnswer],
         scores: dict[ScoreSet, Scores],
     ) -> None:
         """Writes one attempt at a unit, with its answers and scores, to the journal file `record`."""
-        bundle.write_bundle(
+        write_bundle(
             self.journal_path / record,
-            bundle.tables_of(unit, attempt, answers),
-            ((bundle.score_member(unit, name), kept.to_parquet()) for name, kept in scores.items()),
+            tables_of(unit, attempt, answers),
+            ((score_member(unit, name), kept.to_parquet()) for name, kept in scores.items()),
         )
 
     def read_scores(self, unit: Unit, name: ScoreSet, kept: Mapping[str, str]) -> Scores | None:
@@ -306,10 +325,10 @@ class RunFolder(FolderLayout):
         if name not in kept:
             return None
         try:
-            return bundle.read_scores(self.path / kept[name], unit, name)
+            return read_scores(self.path / kept[name], unit, name)
         except FileNotFoundError:  # a live driver has moved them into a pack
             moved = self.read_ledger()[unit].kept.get(name)
-            return bundle.read_scores(self.path / moved, unit, name) if moved else None
+            return read_scores(self.path / moved, unit, name) if moved else None
 
     def read_ledger(self) -> Ledger:
         """Every unit's state. It raises DamagedFile, where `survey` passes over the damage."""
@@ -321,7 +340,7 @@ class RunFolder(FolderLayout):
         broken = []
         for path in self._bundle_paths():
             with suppress(FileNotFoundError):
-                found = bundle.salvage(path, with_scores=with_scores)
+                found = salvage(path, with_scores=with_scores)
                 attempts += _attempts(path, found.tables)
                 if not found.is_whole:
                     broken.append(path)
@@ -329,12 +348,12 @@ class RunFolder(FolderLayout):
 
     def mend(self, path: Path) -> None:
         """Rewrites a damaged bundle with only its whole units."""
-        bundle.merge_bundles(path, [path])
+        merge_bundles(path, [path])
 
-    def read_table(self, name: bundle.TableName) -> pa.Table:
+    def read_table(self, name: TableName) -> pa.Table:
         """The attempts or the answers of all bundles, as one table."""
         parts = [tables[name] for _, tables in self._read_bundles()]
-        return pa.concat_tables(parts) if parts else bundle.SCHEMAS[name].empty_table()
+        return pa.concat_tables(parts) if parts else SCHEMAS[name].empty_table()
 
     def state_key(self) -> str:
         """A hash that changes whenever the study, its units or the format of the outputs do."""
@@ -362,17 +381,17 @@ class RunFolder(FolderLayout):
         await_files(self.journal_path, records, unless=target)
         try:
             if not target.exists():
-                bundle.merge_bundles(target, paths)
+                merge_bundles(target, paths)
         except FileNotFoundError:
             if not target.exists():  # or else another call was quicker
                 raise
         for path in paths:
             path.unlink(missing_ok=True)
 
-    def _read_bundles(self) -> Iterator[tuple[Path, bundle.BundleTables]]:
+    def _read_bundles(self) -> Iterator[tuple[Path, BundleTables]]:
         for path in self._bundle_paths():
             with suppress(FileNotFoundError):
-                yield path, bundle.read_tables(path)
+                yield path, read_tables(path)
 
     def _bundle_paths(self) -> Iterator[Path]:
         # Packs are listed after the journal is read: what a live driver moves meanwhile turns up there.
@@ -380,6 +399,45 @@ class RunFolder(FolderLayout):
             yield from named_like(folder, BUNDLE_NAME)
 
 
-def _attempts(path: Path, tables: bundle.BundleTables) -> list[StoredAttempt]:
+def _attempts(path: Path, tables: BundleTables) -> list[StoredAttempt]:
     place = f"{path.parent.name}/{path.name}"
-    return [StoredAttempt(unit, attempt, place) for unit, attempt in bundle.attempts_in(tables)]
+    return [StoredAttempt(unit, attempt, place) for unit, attempt in attempts_in(tables)]
+
+
+class SlurmJob(BaseModel):
+    """A SLURM job, in squeue's words."""
+
+    id: str
+    name: str
+    role: Literal["driver", "worker"] = "worker"
+    state: str
+    reason: str = ""
+    node: str = ""
+    cluster: str | None = None
+
+    @property
+    def is_live(self) -> bool:
+        return self.state not in ENDED
+
+
+class Heartbeat(BaseModel):
+    host: str
+    pid: int
+    written_at: float
+    dashboard: str | None
+    cores: int
+    running: int
+    seconds_left: float | None
+    tunnel: str | None = None
+    jobs: list[SlurmJob] = []
+
+
+def write_heartbeat(folder: RunFolder, heartbeat: Heartbeat) -> None:
+    write_text(folder.driver_path, heartbeat.model_dump_json(indent=1))
+
+
+def read_heartbeat(folder: RunFolder) -> Heartbeat | None:
+    try:
+        return Heartbeat.model_validate_json(folder.driver_path.read_bytes())
+    except (FileNotFoundError, ValidationError):
+        return None

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from threshgrid.tasks.data.dataset import ARRAYS
-from threshgrid.tasks.store.bundle import is_bundle
+from threshgrid.tasks.store.records import is_bundle
 
 DATA_NAME = re.compile(
     rf"({'|'.join(ARRAYS)}|log|part|extras|details)-[0-9a-f]{{16}}\.(npy|parquet|arrow|json)"

@@ -1,15 +1,69 @@
-"""Where every unit stands, added up from its attempts."""
+"""What each unit owes, where it stands, and how far the run has come."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cache
+from operator import sub
 from typing import NamedTuple
 
-from threshgrid.tasks.store.duties import Duty
-from threshgrid.tasks.store.manifest import Unit
-from threshgrid.tasks.store.records import Attempt
+from threshgrid.tasks.fitting.recipe import Recipe, Splits
+from threshgrid.tasks.store.manifest import OUT_OF_TIME, Arm, Manifest, Question, Unit
+from threshgrid.tasks.store.records import Attempt, ScoreSet
+from threshgrid.tasks.study.model import TuneOn
 
 TESTED = frozenset({"test", "holdout_test"})  # the score sets that tables are made from
+
+FINAL = "(the final)"
+
+
+class Duty(NamedTuple):
+    """What one unit owes."""
+
+    questions: tuple[Question, ...]  # that need no scores but its own
+    for_judge: frozenset[ScoreSet]  # kept whatever `keep_scores` says
+
+    def joined(self, other: "Duty") -> "Duty":
+        questions = {question.key: question for question in (*self.questions, *other.questions)}
+        return Duty(tuple(questions.values()), self.for_judge | other.for_judge)
+
+
+def sets_for(recipe: Recipe, tune_on: TuneOn) -> tuple[ScoreSet, ScoreSet]:
+    """The set that a threshold is chosen on, and the set that it is measured on."""
+    if tune_on == "holdout":
+        return "holdout", "holdout_test"
+    if tune_on == "fitted" and recipe.sampler is None:
+        return "training_fold", "test"  # the same rows, so they are scored and stored once
+    return tune_on, "test"
+
+
+def sets_needed(recipe: Recipe, questions: Iterable[Question]) -> frozenset[ScoreSet]:
+    return frozenset(name for question in questions for name in sets_for(recipe, question.tune_on))
+
+
+def stand_ins(splits: Splits, fold: int) -> list[tuple[int, ScoreSet]]:
+    """The folds and sets that serve a fold as its out-of-fold scores, when it has no inner fits.
+
+    Random folds take each other's test scores, and a period takes the earlier ones'. The first period has
+    none, nor has a fixed split, so there some training rows are scored too.
+    """
+    if splits.is_random:
+        return [(other, "test") for other in range(splits.folds) if other != fold]
+    return [(0, "out_of_fold"), *((earlier, "test") for earlier in range(fold))]
+
+
+def duties(manifest: Manifest, arm: Arm) -> list[Duty]:
+    """The duty of the arm's unit on each fold. A blend has no units, so its members keep what it needs."""
+    splits, questions = arm.recipe.splits, manifest.questions(arm)
+    if not arm.has_results:
+        return [Duty((), frozenset({"test"}))] * splits.folds
+    judged = sets_needed(arm.recipe, (one for one in questions if arm.is_judged(one.tune_on)))
+    if (blend := manifest.blends.get(arm.dataset)) and arm.coordinates in blend.members:
+        judged |= sets_needed(blend.recipe, manifest.questions(blend)) | {"test", "out_of_fold"}
+    own = tuple(one for one in questions if not arm.is_judged(one.tune_on))
+    return [
+        Duty(own, judged if arm.is_nested or not (fold or splits.is_random) else judged - {"out_of_fold"})
+        for fold in range(splits.folds)
+    ]
 
 
 class StoredAttempt(NamedTuple):
@@ -76,3 +130,60 @@ def _words(text: str | None) -> frozenset[str]:
 @cache
 def _union(left: frozenset[str], right: frozenset[str]) -> frozenset[str]:
     return left | right
+
+
+@dataclass(frozen=True)
+class Failure:
+    arm: Arm
+    unit: Unit
+    error: str
+
+
+@dataclass
+class Tally:
+    """How many units are done, failed and left."""
+
+    done: int = 0
+    left: int = 0
+    failures: list[Failure] = field(default_factory=list)
+
+    @property
+    def failed(self) -> int:
+        return len(self.failures)
+
+    @property
+    def total(self) -> int:
+        return self.done + self.failed + self.left
+
+    @property
+    def complete(self) -> bool:
+        return self.done == self.total
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(self.done + other.done, self.left + other.left, self.failures + other.failures)
+
+
+def tally_by_classifier(manifest: Manifest, ledger: Ledger) -> dict[str, Tally]:
+    """The units that each classifier owes at its stage. An open race's final has an entry of its own."""
+    tallies = {
+        arm.classifier: Tally() for arm in manifest.arms if not (arm.is_blend or arm.skipped == OUT_OF_TIME)
+    }
+    for arm in manifest.fitted_arms:
+        tally, owed = tallies[arm.classifier], duties(manifest, arm)
+        for unit in manifest.units(arm):
+            state = ledger[unit]
+            if state.is_done(owed[unit.fold], manifest.study.keep_scores):
+                tally.done += 1
+            elif state.error:
+                tally.failures.append(Failure(arm, unit, state.error))
+            elif arm.has_results:
+                tally.left += 1
+    if manifest.is_racing:
+        final = manifest.after_race(manifest.entrants)
+        units = (sum(map(len, map(one.units, one.fitted_arms))) for one in (final, manifest))
+        tallies[FINAL] = Tally(left=max(sub(*units), 1))
+    return tallies
+
+
+def tally_all(manifest: Manifest, ledger: Ledger) -> Tally:
+    return sum(tally_by_classifier(manifest, ledger).values(), Tally())

@@ -14,8 +14,8 @@ from threshgrid.tasks.fitting.recipe import Conventions, DataIdentity, Recipe, S
 from threshgrid.tasks.fitting.splits import ClassSizes
 from threshgrid.tasks.screening.findings import Findings, Leak, unconfirmed
 from threshgrid.tasks.settings import Settings
+from threshgrid.tasks.study.classifiers import BLEND
 from threshgrid.tasks.study.model import BASELINE, UNSAMPLED, Study, TuneOn
-from threshgrid.tasks.study.presets import BLEND
 from threshgrid.tasks.words import listed
 
 FORMAT_VERSION = 3

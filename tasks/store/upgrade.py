@@ -31,8 +31,7 @@ from threshgrid.tasks.screening.findings import Findings
 from threshgrid.tasks.screening.leaks import find_leaks
 from threshgrid.tasks.screening.moments import read_moments
 from threshgrid.tasks.screening.screen import OF_TIME, advice, choose_split, stated_split
-from threshgrid.tasks.store.arrays import DataFiles
-from threshgrid.tasks.store.identity import identify
+from threshgrid.tasks.store.arrays import DataFiles, identify
 from threshgrid.tasks.store.manifest import FORMAT_VERSION, DataRecord, Manifest
 from threshgrid.tasks.study.model import Study
 

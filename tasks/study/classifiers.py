@@ -1,16 +1,37 @@
-"""A study's classifiers: their tables, and the single settings that a table stands for."""
+"""A study's classifiers and ratios: the presets, and the single settings that a table stands for.
 
+docs/performance.md has the trials that chose them. A study stores a preset's parameters, not its name alone.
+"""
+
+import re
 from collections.abc import Iterator, Mapping
+from fractions import Fraction
 from math import prod
-from typing import Annotated, Literal, Self
+from types import MappingProxyType
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import Discriminator, Tag, model_validator
+from pydantic import BeforeValidator, Discriminator, Tag, model_validator
 
+from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.settings import Settings, described
-from threshgrid.tasks.study.learners import BUILT_IN, Form, Learner, plain_name
-from threshgrid.tasks.study.presets import PRESETS
-from threshgrid.tasks.study.ratio import Ratio
-from threshgrid.tasks.study.search import Choices, Params, Space, grid_points, point_name, random_points
+from threshgrid.tasks.study.learners import (
+    BUILT_IN,
+    Choices,
+    Form,
+    Learner,
+    Params,
+    Space,
+    grid_points,
+    plain_name,
+    point_name,
+    random_points,
+)
+
+ORIGINAL = "original"
+NUMBER = r"\d{1,9}(?:\.\d{1,4})?"
+
+BASELINE = "best_column"
+BLEND = "blend"
 
 Engine = Literal["onedal"]
 Search = Annotated[
@@ -18,6 +39,130 @@ Search = Annotated[
     Discriminator(lambda given: "[key]" if isinstance(given, dict) else ""),
 ]
 DRAWS = 20
+
+
+def parse_ratio(given: object) -> str:
+    """The ratio in its one spelling: "original", "1:N" or, where N has no short form, as "35:65"."""
+    text = str(given).strip().lower()
+    if text == ORIGINAL:
+        return text
+    match = re.fullmatch(rf"({NUMBER})\s*:\s*({NUMBER})", text)
+    if not match or not 0 < (positives := Fraction(match[1])) <= (negatives := Fraction(match[2])):
+        raise InputError(
+            f'{given!r} is not a ratio. Write positives:negatives with the smaller first, as in "1:9" or '
+            f'"35:65", or write "{ORIGINAL}".'
+        )
+    ratio = negatives / positives
+    if (ratio * 10_000).denominator == 1:
+        return f"1:{float(ratio):.13g}"
+    percent = 100 / (1 + ratio)
+    return (
+        f"{percent}:{100 - percent}" if percent.denominator == 1 else f"{ratio.denominator}:{ratio.numerator}"
+    )
+
+
+Ratio = Annotated[str, BeforeValidator(parse_ratio)]
+
+
+def negatives_per_positive(ratio: str) -> float:
+    """The N of "1:N". It is infinite for the original ratio, which therefore sorts last."""
+    positives, _, negatives = ratio.partition(":")
+    return float("inf") if ratio == ORIGINAL else float(negatives) / float(positives)
+
+
+class Preset(NamedTuple):
+    """A learner with settings that do well on most files."""
+
+    learner: str
+    params: Params
+    form: Form | None = None
+    grid: Mapping[str, Choices] = MappingProxyType({})
+    tries_sampling: bool = True  # in a race; else it runs only on the rows that are sampled least
+    max_cells: int | None = None  # that a race fits it on, since more would take most of the run's time
+    lighter: Mapping[str, Any] = MappingProxyType({})  # parameters for a table too long to score with its own
+
+
+def _member(learner: str, form: Form, params: Params, **grid: Choices) -> Preset:
+    fixed = {name: value for name, value in params.items() if name not in grid}
+    return Preset(learner, fixed, form, grid, tries_sampling=False)
+
+
+_XGBOOST: Params = {"n_estimators": 200, "learning_rate": 0.05, "subsample": 0.8, "colsample_bytree": 0.6}
+_CATBOOST: Params = {"iterations": 300, "learning_rate": 0.06, "border_count": 48, "rsm": 0.4}
+_LIGHTGBM: Params = {"colsample_bytree": 0.35, "min_child_samples": 10, "reg_lambda": 2, "max_bin": 127}
+_RANDOMIZED: Params = _LIGHTGBM | {"extra_trees": True, "num_leaves": 24}
+
+_NORMAL = {
+    "boosted_trees": Preset(
+        "lightgbm",
+        _RANDOMIZED | {"n_estimators": 400, "learning_rate": 0.03},
+        "trees",
+        lighter={"n_estimators": 120, "learning_rate": 0.08, "max_bin": 63},
+    ),
+    "symmetric_trees": _member("catboost", "plain", _CATBOOST | {"border_count": 128}),
+    "linear_model": _member("linear", "smooth", {}),
+    "neural_network": _member("network", "smooth", {}),
+}
+_PORTFOLIO = {
+    "varied_boosted_trees": _member(
+        "lightgbm",
+        "trees",
+        _LIGHTGBM | {"n_estimators": 700, "learning_rate": 0.015, "subsample": 0.8, "subsample_freq": 1},
+        num_leaves=[5, 14, 60],
+        extra_trees=[True, False],
+    ),
+    "varied_symmetric_trees": _member(
+        "catboost", "trees", {"iterations": 800, "learning_rate": 0.025, "rsm": 0.25}, depth=[4, 7]
+    ),
+    "varied_xgboost": _member("xgboost", "trees", _XGBOOST | {"colsample_bytree": 0.3}, max_depth=[3, 8]),
+    "varied_linear_models": _member("linear", "smooth", {"batches": 1500}, sparsity=[0.0, 2.0]),
+    "varied_networks": _member(
+        "network", "smooth", {"batches": 2500}, hidden=[[64], [256, 128, 64]], sparsity=[0.2, 1.0, 4.0]
+    ),
+}
+PRESETS = {
+    **_NORMAL,
+    **_PORTFOLIO,
+    "quick_trees": Preset(
+        "lightgbm",
+        _RANDOMIZED | {"n_estimators": 120, "learning_rate": 0.08, "max_bin": 63, "subsample_for_bin": 8000},
+        "trees",
+    ),
+    "quick_network": _member(
+        "network", "smooth", {"hidden": [48, 24], "batches": 700, "learning_rate": 0.012}
+    ),
+    "logistic_loose": Preset("logistic_regression", {"C": 10.0}),
+    "xgboost_shallow": Preset("xgboost", _XGBOOST | {"max_depth": 4}),
+    "xgboost_deep": Preset("xgboost", _XGBOOST | {"max_depth": 7}),
+    "catboost_small": Preset("catboost", _CATBOOST),
+    "extra_trees_smooth": Preset(
+        "extra_trees", {"criterion": "entropy", "min_samples_leaf": 2, "max_features": 0.3}, max_cells=500_000
+    ),
+}
+
+EffortName = Literal["quick", "normal", "thorough"]
+
+
+class Effort(NamedTuple):
+    """What a study tries, where it does not say. The numbers are for classifiers that it names."""
+
+    classifiers: tuple[str, ...]
+    finalists: int
+    iterations: int
+    draws: int = 0  # from the search space of each learner that has no grid or search
+    ratios: tuple[str, ...] = ("1:1", "1:9", ORIGINAL)  # for its own classifiers
+
+
+EFFORTS: dict[EffortName, Effort] = {
+    "quick": Effort(
+        ("quick_trees", "linear_model", "quick_network", BASELINE),
+        finalists=1,
+        iterations=1,
+        ratios=(ORIGINAL,),
+    ),
+    "normal": Effort((*_NORMAL, BASELINE), finalists=2, iterations=2),
+    "thorough": Effort((*_NORMAL, *_PORTFOLIO, BASELINE), finalists=4, iterations=3, draws=12),
+}
 
 
 class ClassifierSettings(Settings):

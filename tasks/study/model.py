@@ -9,15 +9,26 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator, mo
 from threshgrid import threshold
 from threshgrid.tasks.data.settings import DataSettings
 from threshgrid.tasks.errors import suggest
-from threshgrid.tasks.settings import OneOrMore, Settings, as_list, described
-from threshgrid.tasks.study.classifiers import ClassifierSettings, added_searches, searchable
-from threshgrid.tasks.study.comparison import CompareSettings
+from threshgrid.tasks.settings import Names, OneOrMore, Settings, as_list, described
+from threshgrid.tasks.study.classifiers import BASELINE as BASELINE
+from threshgrid.tasks.study.classifiers import (
+    BLEND,
+    EFFORTS,
+    ORIGINAL,
+    PRESETS,
+    ClassifierSettings,
+    Effort,
+    EffortName,
+    Ratio,
+    added_searches,
+    searchable,
+)
 from threshgrid.tasks.study.learners import BUILT_IN
-from threshgrid.tasks.study.presets import BASELINE as BASELINE
-from threshgrid.tasks.study.presets import BLEND, EFFORTS, PRESETS, Effort, EffortName
-from threshgrid.tasks.study.ratio import ORIGINAL, Ratio
-from threshgrid.tasks.study.search import Params as Params
+from threshgrid.tasks.study.learners import Params as Params
 from threshgrid.tasks.study.slurm import SlurmSettings
+
+Factor = Literal["classifier", "sampler", "ratio", "technique"]
+MEASURES = (*threshold.MEASURES, "auc", "auprc", "auc50", "cost")
 
 TuneOn = Literal["fitted", "training_fold", "out_of_fold", "holdout"]
 Item = TypeVar("Item", bound=Hashable)
@@ -26,6 +37,40 @@ CLASSIFIERS = (*BUILT_IN, *PRESETS)
 SAMPLERS = ("undersample", "oversample", "smote", "class_weight")
 MOST_TRUSTED_FIRST = ("out_of_fold", "holdout", "training_fold", "fitted")
 UNSAMPLED = "none"
+
+
+class CompareSettings(Settings):
+    """A comparison, in place of the usual three. Each combination of the factors in `by` is a method."""
+
+    by: Annotated[tuple[Factor, ...], OneOrMore] = described(
+        (),
+        "The factors to vary: `classifier`, `sampler`, `ratio` or `technique`.",
+        unset="the usual three comparisons",
+    )
+    measure: str | None = described(
+        None, "Any measure, `auc`, `auprc`, `auc50` or `cost`.", unset="the first technique's"
+    )
+    against: str | None = described(
+        None, "The method that the others are tested against.", unset="no sampling, or else the best"
+    )
+
+    classifier: Names = described((), "The classifiers to include.", unset="all")
+    sampler: Names = described((), "The samplers to include.", unset="all")
+    ratio: Names = described((), "The ratios to include.", unset="all")
+    technique: Names = described((), "The techniques to include.", unset="all")
+    tune_on: Names = described((), "The rows on which the thresholds were chosen.", unset="the most trusted")
+
+    @field_validator("measure")
+    @classmethod
+    def _known_measure(cls, name: str | None) -> str | None:
+        if name is not None and name not in MEASURES:
+            raise ValueError(f"{name!r} is not a measure. {suggest(name, MEASURES)}")
+        return name
+
+    @field_validator("technique")
+    @classmethod
+    def _plain_spelling(cls, phrases: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(threshold.parse(phrase).name for phrase in phrases)
 
 
 def most_trusted(sources: Iterable[str]) -> str:

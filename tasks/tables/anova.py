@@ -14,11 +14,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import chdtri, fdtrc, ndtr
+from threshgrid.tasks.tables.results import ARM, KEYS, QUESTION, rows_where
 
 from threshgrid.tasks.store.manifest import Manifest
-from threshgrid.tasks.tables.columns import ARM, KEYS, QUESTION
 from threshgrid.tasks.tables.comparison import complete
-from threshgrid.tasks.tables.gather import rows_where
 from threshgrid.tasks.tables.means import by_model
 from threshgrid.tasks.tables.statistics import ALPHA, Floats, divide
 from threshgrid.tasks.tables.yardstick import Yardstick

@@ -5,15 +5,21 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from threshgrid.tasks.tables.results import ARM, CONTEST, FOLD, KEYS, with_interval
 
 from threshgrid.tasks.planning.lineup import OVER_ALL, UNTUNED, rivals_of_untuned
 from threshgrid.tasks.store.manifest import Manifest
 from threshgrid.tasks.study.model import UNSAMPLED
-from threshgrid.tasks.tables.columns import ARM, CONTEST, FOLD, KEYS, with_interval
 from threshgrid.tasks.tables.means import by_model
 from threshgrid.tasks.tables.rank_tests import MIN_DATASETS, Duel, duel
-from threshgrid.tasks.tables.statistics import ALPHA, Means, holm, least_difference_error
-from threshgrid.tasks.tables.verdicts import PairVerdict, first_that_holds
+from threshgrid.tasks.tables.statistics import (
+    ALPHA,
+    Means,
+    PairVerdict,
+    first_that_holds,
+    holm,
+    least_difference_error,
+)
 from threshgrid.tasks.tables.yardstick import Yardstick, fold_values, with_yardsticks, within_range
 
 FAMILY = [*CONTEST, "measure"]

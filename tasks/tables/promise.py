@@ -1,4 +1,4 @@
-"""What an arm will do on new rows: its test results, less what it owes to having been picked on them."""
+"""What an arm will do on new rows: its test results, less what it owes to having been picked."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import brentq
 from scipy.special import ndtri
+from threshgrid.tasks.tables.results import FOLD, MEASURES, counts_of
 
 from threshgrid import threshold
 from threshgrid.tasks.fitting.splits import ClassSizes
 from threshgrid.tasks.store.manifest import Manifest
 from threshgrid.tasks.store.records import COUNTS
-from threshgrid.tasks.tables.columns import FOLD, MEASURES
-from threshgrid.tasks.tables.gather import counts_of
 from threshgrid.tasks.tables.statistics import Floats, Means, overlaps
 from threshgrid.tasks.tables.yardstick import Yardstick, bounds
+from threshgrid.threshold.objectives import Cost, Money
 
 CHANCE_RISK = 0.01  # of calling an arm better than chance when it is not, in each of two tests
 FOLD_OVERLAP = 1.2  # folds train on each other's rows, which widens the spread of their mean by about this
@@ -179,3 +179,15 @@ def _beats_chance(picked: pd.DataFrame, sizes: ClassSizes, is_random: bool) -> b
         lifts.mean() > ndtri(1 - CHANCE_RISK) * np.sqrt(max(FOLD_OVERLAP**2 * variance, lifts.var() / folds))
         for lifts, variance in tests
     )
+
+
+def promised_money(folds: pd.DataFrame, promise: Promise) -> Money | None:
+    """The money, given one arm's results for one question. None unless its technique is a cost."""
+    if not isinstance(threshold.parse(str(folds["technique"].iloc[0])).objective, Cost):
+        return None
+    return Money.of(promise.yardstick.value, *extreme_costs(folds))
+
+
+def extreme_costs(folds: pd.DataFrame) -> pd.Series:
+    """The mean costs a row of flagging nothing and of flagging everything, in the folds with a threshold."""
+    return folds.dropna(subset="threshold")[["cost_of_nothing", "cost_of_everything"]].mean(skipna=False)

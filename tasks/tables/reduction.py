@@ -6,34 +6,35 @@ from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 from threshgrid.tasks.tables.anova import Anova, analyse_variance
-
-from threshgrid.tasks.judge.scorebook import Scorebook
-from threshgrid.tasks.planning.lineup import lineups
-from threshgrid.tasks.store.damage import damaged
-from threshgrid.tasks.store.folder import RunFolder
-from threshgrid.tasks.store.manifest import Manifest
-from threshgrid.tasks.store.spreadsheet import as_text
-from threshgrid.tasks.study.comparison import CompareSettings
-from threshgrid.tasks.tables.columns import ARM, CONTEST
-from threshgrid.tasks.tables.comparison import METHOD_COLUMNS, PAIR_COLUMNS, Comparison, rank_table, stacked
-from threshgrid.tasks.tables.constraints import coarse_arms, constraint_table
-from threshgrid.tasks.tables.differences import difference_table, tuning_table
-from threshgrid.tasks.tables.gather import (
+from threshgrid.tasks.tables.results import (
+    ARM,
+    CONTEST,
     gather_results,
     gather_units,
     in_study_order,
     rows_where,
 )
+
+from threshgrid.tasks.judge.scorebook import Scorebook
+from threshgrid.tasks.planning.lineup import lineups
+from threshgrid.tasks.store.files import damaged
+from threshgrid.tasks.store.folder import RunFolder
+from threshgrid.tasks.store.manifest import Manifest
+from threshgrid.tasks.store.spreadsheet import as_text
+from threshgrid.tasks.study.model import CompareSettings
+from threshgrid.tasks.tables.comparison import METHOD_COLUMNS, PAIR_COLUMNS, Comparison, rank_table, stacked
+from threshgrid.tasks.tables.differences import difference_table, tuning_table
 from threshgrid.tasks.tables.means import (
     blend_table,
     chosen_columns,
+    coarse_arms,
+    constraint_table,
     ranking_means,
     threshold_means,
     time_means,
     with_blends,
 )
-from threshgrid.tasks.tables.rounds import race_table
-from threshgrid.tasks.tables.standings import on_shared_folds, rank_arms, standings_table
+from threshgrid.tasks.tables.standings import on_shared_folds, race_table, rank_arms, standings_table
 from threshgrid.tasks.tables.subgroups import EVERY_ROW, subgroup_table
 from threshgrid.tasks.tables.yardstick import fold_values
 

@@ -5,13 +5,13 @@ from itertools import starmap
 
 import numpy as np
 import pandas as pd
+from threshgrid.tasks.tables.results import FOLD
 
 from threshgrid import threshold
 from threshgrid.tasks.data.dataset import RIVAL, Dataset
 from threshgrid.tasks.data.parts import Side
 from threshgrid.tasks.fitting.splits import Rows, Split, Splitter
 from threshgrid.tasks.store.records import COUNTS, Scores
-from threshgrid.tasks.tables.columns import FOLD
 from threshgrid.tasks.tables.differences import paired_differences
 from threshgrid.tasks.tables.promise import Expectation
 from threshgrid.tasks.tables.reduction import Tables

@@ -1,19 +1,21 @@
-"""The arm to use for one question, and its promise. The verdict and `fit` both get theirs here."""
+"""The arm to use for one question, and the steps that lead from the units to it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import cast
 
 import pandas as pd
+import pyarrow as pa
+from threshgrid.tasks.judge.answers import saved_rule
+from threshgrid.tasks.tables.results import ARM, CONTEST, gather_results, gather_units, rows_where
 
 from threshgrid import threshold
-from threshgrid.tasks.judge.rule import saved_rule
+from threshgrid.tasks.store.files import atomic
+from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.manifest import Arm
-from threshgrid.tasks.study.model import TuneOn
-from threshgrid.tasks.tables.columns import ARM, CONTEST
-from threshgrid.tasks.tables.gather import rows_where
+from threshgrid.tasks.study.model import TuneOn, most_trusted
 from threshgrid.tasks.tables.promise import Promise, promise_of
-from threshgrid.tasks.tables.reduction import Tables
+from threshgrid.tasks.tables.reduction import MEAN_TABLES, Reduced, Tables
 from threshgrid.tasks.tables.standings import HANDICAPS
 from threshgrid.threshold.techniques import Default, Fixed
 
@@ -73,3 +75,27 @@ def _saved_threshold(
     if isinstance(threshold.parse(technique), Fixed | Default):
         return float(folds["threshold"].min())
     return rule.threshold if (rule := saved_rule(tables.scores, arm, tune_on, technique)) else None
+
+
+def gather(folder: RunFolder, judged: Sequence[pa.Table] | None = None) -> RunFolder:
+    """Writes results.parquet and units.parquet. Unless the judge's answers are given, it finds them."""
+    folder.refuse_damaged_data()
+    manifest = folder.read_manifest()
+    # Both come first, so that a damaged pack leaves the earlier outputs as they were.
+    results, units = gather_results(folder, manifest, judged), gather_units(folder, manifest)
+    folder.stamp_path.unlink(missing_ok=True)
+    for path, table in ((folder.results_path, results), (folder.units_path, units)):
+        with atomic(path) as file:
+            table.to_parquet(file, index=False)
+    return folder
+
+
+def reduce(folder: RunFolder) -> Reduced:
+    """Writes the mean tables, and finds each data set's winner with its threshold and its promise."""
+    tables = Tables.read(folder)
+    tables.write()
+    study = tables.manifest.study
+    for name in tables.manifest.data:
+        select(tables, name, most_trusted(study.tune_on), study.techniques[0])
+    names = (*MEAN_TABLES, "subgroups_with_totals", "ranked", "selections")
+    return {name: getattr(tables, name) for name in names}

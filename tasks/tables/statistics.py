@@ -1,8 +1,8 @@
-"""Intervals and tests for means over folds, and for shares of rows. All work on whole arrays."""
+"""Intervals and tests for means over folds and for shares of rows, and the words of their verdicts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Literal, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,14 @@ ALPHA = 0.05
 Z = float(ndtri(1 - ALPHA / 2))
 UNSEEN = 3  # rows: with 95% confidence, two arms that agree on n rows differ on under 3 in n new ones
 Floats = NDArray[np.float64]
+
+ArmVerdict = Literal[
+    "best", "equivalent", "inconclusive", "worse", "short", "too coarse", "too few folds", "no threshold"
+]
+ConstraintVerdict = Literal["met", "unclear", "short"]
+PairVerdict = Literal["better", "inconclusive", "worse", "too few data sets"]
+
+Word = TypeVar("Word", bound=str)
 
 
 def overlaps(manifest: Manifest, *, ahead: bool = False) -> dict[str, float]:
@@ -158,3 +166,18 @@ def divide(numerator: ArrayLike, denominator: ArrayLike) -> Floats:
     """The quotient, or NaN where the denominator is not positive."""
     below = np.asarray(denominator, dtype=np.float64)
     return np.asarray(np.asarray(numerator, dtype=np.float64) / np.where(below > 0, below, np.nan))
+
+
+def first_that_holds(cases: Mapping[Word, ArrayLike], otherwise: Word) -> NDArray[np.str_]:
+    """For each row, the first word whose condition is true of it."""
+    return np.select(list(map(np.asarray, cases.values())), list(map(np.asarray, cases)), otherwise)
+
+
+def verdict_in_words(verdict: str, low: float, high: float, sign: int) -> str:
+    """A verdict as it is shown beside the interval of its difference. `sign` is -1 if lower is better.
+
+    The interval is that of one pair, so it can exclude 0 where the test among many pairs finds nothing.
+    """
+    if verdict != "inconclusive" or not low * high > 0:
+        return verdict
+    return "probably better" if sign * low > 0 else "probably worse"

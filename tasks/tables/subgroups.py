@@ -9,14 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from threshgrid.tasks.tables.results import FOLD, KEYS, QUESTION, with_interval
 
 from threshgrid.tasks.data.dataset import MIN_COMMON_ROWS
-from threshgrid.tasks.judge.scorebook import Scorebook, TestedFold
+from threshgrid.tasks.judge.scorebook import Scorebook, TestedFold, priorities
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.manifest import Manifest
 from threshgrid.tasks.store.records import COUNTS
-from threshgrid.tasks.tables.calibrated import priorities
-from threshgrid.tasks.tables.columns import FOLD, KEYS, QUESTION, with_interval
 from threshgrid.tasks.tables.statistics import Floats, divide, wilson
 from threshgrid.tasks.units.answers import ThresholdEvaluator
 
@@ -27,7 +26,7 @@ RATES = [*with_interval("tpr"), *with_interval("fpr"), *with_interval("precision
 COLUMNS = [*KEYS, "column", "subgroup", "positives", "negatives", *COUNTS, *RATES]
 
 
-class Grouping(NamedTuple):
+class Subgroups(NamedTuple):
     """The subgroups that one column puts the rows in."""
 
     column: str
@@ -35,7 +34,7 @@ class Grouping(NamedTuple):
     codes: NDArray[np.intp]  # each row's place in `names`
 
 
-class Sums(NamedTuple):
+class SubgroupSums(NamedTuple):
     flagged: Floats
     weight: Floats
     rows: Floats
@@ -59,7 +58,7 @@ def subgroup_table(
             continue
         dataset = folder.load_dataset(manifest.data[name], list(settings.report_by)).all_rows
         groupings = [grouping(dataset.extras[column], edges) for column, edges in settings.report_by.items()]
-        groupings.append(Grouping(EVERY_ROW, [EVERY_ROW], np.broadcast_to(np.intp(0), len(dataset.labels))))
+        groupings.append(Subgroups(EVERY_ROW, [EVERY_ROW], np.broadcast_to(np.intp(0), len(dataset.labels))))
         rows = results.loc[wanted & results["threshold"].notna(), [*KEYS, *FOLD, "threshold"]]
         for coordinates, folds in groupby(
             book.behind(rows, by_row=True), key=lambda fold: fold.arm.coordinates
@@ -69,7 +68,7 @@ def subgroup_table(
     return pd.concat(parts, ignore_index=True)[COLUMNS] if parts else pd.DataFrame(columns=COLUMNS)
 
 
-def grouping(values: pd.Series, edges: tuple[float, ...]) -> Grouping:
+def grouping(values: pd.Series, edges: tuple[float, ...]) -> Subgroups:
     """The subgroups of a column.
 
     Numbers with many values and no edges fall into quartiles, and rare levels into "(other)".
@@ -87,11 +86,11 @@ def grouping(values: pd.Series, edges: tuple[float, ...]) -> Grouping:
         levels = counts.index[counts >= MIN_COMMON_ROWS][:MAX_LEVELS].sort_values()
         names = [*(f"{level:.12g}" if is_number else str(level) for level in levels), "(other)"]
         codes = levels.get_indexer(pd.Index(values)) % len(names)
-    return Grouping(str(values.name), [*names, "(missing)"], np.where(present, codes, len(names)))
+    return Subgroups(str(values.name), [*names, "(missing)"], np.where(present, codes, len(names)))
 
 
 def _arm_table(
-    folds: Iterator[TestedFold], groupings: list[Grouping], evaluator: ThresholdEvaluator
+    folds: Iterator[TestedFold], groupings: list[Subgroups], evaluator: ThresholdEvaluator
 ) -> pd.DataFrame:
     sums: dict[tuple[str, str], dict[int, Floats]] = defaultdict(dict)  # by question, then by iteration
     for fold in folds:
@@ -106,8 +105,8 @@ def _arm_table(
     return table[table["positives"] + table["negatives"] > 0]
 
 
-def _count(fold: TestedFold, groupings: list[Grouping], evaluator: ThresholdEvaluator) -> Floats:
-    """One fold's `Sums`, as an array by question, sum, subgroup and class."""
+def _count(fold: TestedFold, groupings: list[Subgroups], evaluator: ThresholdEvaluator) -> Floats:
+    """One fold's `SubgroupSums`, as an array by question, sum, subgroup and class."""
     scores, weights, groups = fold.scores, evaluator.weights(fold.scores), evaluator.dataset.all_rows.groups
     weights = np.ones(len(scores.rows)) if weights is None else weights
     owners = scores.rows if groups is None else groups[scores.rows]
@@ -123,21 +122,23 @@ def _count(fold: TestedFold, groupings: list[Grouping], evaluator: ThresholdEval
         flagged = (np.bincount(clusters, weights * is_alert) for is_alert in alerts)
         parts.append(
             [
-                Sums(in_cells(part), *fixed, *map(in_cells, (whole**2, part * whole, part**2)))
+                SubgroupSums(in_cells(part), *fixed, *map(in_cells, (whole**2, part * whole, part**2)))
                 for part in flagged
             ]
         )
-    return np.concatenate(parts, axis=-1).reshape(len(fold.results), len(Sums._fields), -1, 2)
+    return np.concatenate(parts, axis=-1).reshape(len(fold.results), len(SubgroupSums._fields), -1, 2)
 
 
 def _once(by_iteration: Floats) -> Floats:
     """The mean sums of one pass over the rows. An unfinished iteration counts for the rows that it has."""
-    total = Sums(*by_iteration.sum(axis=0))
-    fullest = Sums(*by_iteration[by_iteration[:, Sums._fields.index("rows")].sum(axis=(1, 2)).argmax()])
+    total = SubgroupSums(*by_iteration.sum(axis=0))
+    fullest = SubgroupSums(
+        *by_iteration[by_iteration[:, SubgroupSums._fields.index("rows")].sum(axis=(1, 2)).argmax()]
+    )
     return np.nan_to_num(np.stack(total) * divide(fullest.rows, total.rows))
 
 
-def _effective_rows(sums: Sums) -> Floats:
+def _effective_rows(sums: SubgroupSums) -> Floats:
     """As many independent rows as would measure the flagged share as precisely."""
     share = divide(sums.flagged, sums.weight)
     scatter = sums.flagged_squares - 2 * share * sums.products + share**2 * sums.cluster_squares
@@ -146,7 +147,7 @@ def _effective_rows(sums: Sums) -> Floats:
 
 
 def _rates(merged: Floats) -> dict[str, NDArray[np.number]]:
-    sums = Sums(*(part.T for part in merged))  # each holds negatives, then positives
+    sums = SubgroupSums(*(part.T for part in merged))  # each holds negatives, then positives
     share, weight, rows = divide(sums.flagged, sums.weight), sums.weight, sums.rows.round()
     effective = _effective_rows(sums)
     low, high = wilson(share, effective)

@@ -6,16 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from threshgrid.tasks.tables.results import FOLD, KEYS, counts_of
 
 from threshgrid import threshold
 from threshgrid.tasks.fitting.recipe import Splits
 from threshgrid.tasks.fitting.splits import ClassSizes
 from threshgrid.tasks.store.manifest import Manifest
 from threshgrid.tasks.store.records import AREAS, COUNTS
+from threshgrid.tasks.study.classifiers import BLEND
 from threshgrid.tasks.study.model import Study
-from threshgrid.tasks.study.presets import BLEND
-from threshgrid.tasks.tables.columns import FOLD, KEYS
-from threshgrid.tasks.tables.gather import counts_of
 from threshgrid.tasks.tables.statistics import Floats, Z, row_error
 from threshgrid.threshold.measures import SIGNED_MEASURES, Measure
 from threshgrid.threshold.objectives import MeasureObjective

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
+from math import inf, nextafter
 from typing import Any, Self
 
 import numpy as np
@@ -11,16 +12,20 @@ import pandas as pd
 from threshgrid import threshold
 from threshgrid.tasks.data.dataset import Dataset, Flags, Floats
 from threshgrid.tasks.fitting.model import values_at
-from threshgrid.tasks.store.duties import sets_for
+from threshgrid.tasks.fitting.recipe import Splits
 from threshgrid.tasks.store.folder import RunFolder
+from threshgrid.tasks.store.ledger import sets_for
 from threshgrid.tasks.store.manifest import Arm, Manifest, Question
-from threshgrid.tasks.store.records import Answer, Scores, ScoreSet
-from threshgrid.tasks.units.placement import centred, latest, spent
-from threshgrid.tasks.units.pooling import condensed
-from threshgrid.threshold import Calibration, Curve, OperatingPoint
+from threshgrid.tasks.store.records import FoldAnswer, Scores, ScoreSet
+from threshgrid.tasks.units.scoring import condensed, pooled
+from threshgrid.threshold import Calibration, Curve, OperatingPoint, Technique
 from threshgrid.threshold.daily import DAYS, SHARES
 from threshgrid.threshold.objectives import Cost
 from threshgrid.threshold.techniques import Ghost, Optimum
+
+MIN_ALERTS = 50
+MIN_TIED = 5  # rows
+MIN_TIED_SHARE = 0.2  # of the alerts
 
 
 def condenses(manifest: Manifest, dataset: str) -> bool:
@@ -139,7 +144,7 @@ class ThresholdEvaluator:
 
     def answer(
         self, arm: Arm, questions: Sequence[Question], scores: Mapping[ScoreSet, Scores]
-    ) -> Iterator[Answer]:
+    ) -> Iterator[FoldAnswer]:
         """An answer to each question, from the score sets that `sets_needed` names."""
         scores = {name: self.compact(found) for name, found in scores.items()}
         curve_of = cache(lambda name: self.curve(scores[name]))
@@ -185,9 +190,9 @@ def _class_totals(labels: Flags, weights: Floats | None) -> Floats:
     return np.array([weights.sum(where=~labels), weights.sum(where=labels)])
 
 
-def _answer(question: Question, tuned: OperatingPoint, test: Scores, curve: Curve) -> Answer:
+def _answer(question: Question, tuned: OperatingPoint, test: Scores, curve: Curve) -> FoldAnswer:
     """The answer that a tuned threshold gives on the test scores, whose curve is `curve`."""
-    answer = Answer(
+    answer = FoldAnswer(
         question=question.key,
         tune_on=question.tune_on,
         technique=question.technique,
@@ -213,3 +218,62 @@ def _answer(question: Question, tuned: OperatingPoint, test: Scores, curve: Curv
         return answer
     is_met = all(bool(rule.holds(tested.counts)) for rule in technique.constraints)
     return answer._replace(constraints_met=is_met, credit=curve.credit(tested, technique))
+
+
+def latest(scores: Scores, technique: Technique, splits: Splits) -> Scores:
+    """The scores that a technique goes by. For a budget, of pooled periods the latest that are enough.
+
+    Scores shift as a model learns more periods, and counting alerts needs no positives.
+    """
+    if not (technique.is_budget and splits.kind == "time" and scores.parts):
+        return scores
+    cap = min(rule.cap_on_alerts for rule in technique.constraints)
+    for count in range(1, len(scores.parts)):
+        recent = replace(pooled(scores.parts[-count:]), parts=scores.parts[-count:])
+        if cap * recent.size >= MIN_ALERTS:
+            return recent
+    return scores
+
+
+def spent(technique: Technique, curve: Curve, folds: list[tuple[Scores, Curve]]) -> float:
+    """The lowest threshold within a budget. Its last alerts may catch nothing here, but may on new rows.
+
+    `folds` are the parts of the curve that different models scored. Rows that each of them scores alike are
+    never divided, although the parts' scores for them differ: one model flags all of them or none.
+    """
+    lowest = float(
+        _scores(technique, curve, are_within=True).min(initial=nextafter(curve.score_range[1], inf))
+    )
+    blocks = [score for fold in folds if (score := _block_beyond(technique, *fold)) is not None]
+    if 2 * len(blocks) <= len(folds) or lowest > max(blocks):
+        return lowest
+    above = curve.scores[curve.scores > max(blocks)]
+    return float(above.min()) if len(above) else nextafter(max(blocks), inf)
+
+
+def centred(threshold: float, scores: Floats, top: float | None) -> float:
+    """A threshold that flags the same of these scores, midway between those on either side of it.
+
+    With few distinct scores, another model's would else fall just short half of the time. `top` is the
+    highest possible score, if there is one.
+    """
+    below = scores.max(where=scores < threshold, initial=-inf)
+    above = scores.min(where=scores >= threshold, initial=inf if top is None else max(top, threshold))
+    middle = float(below / 2 + above / 2) if np.isfinite([below, above]).all() else threshold
+    return middle if middle > below else threshold
+
+
+def _scores(technique: Technique, curve: Curve, *, are_within: bool) -> Floats:
+    """The rows' scores that keep the constraints as thresholds, or those that break them."""
+    scores = np.concatenate([curve.positives.scores, curve.negatives.scores])
+    cuts = curve.cut(scores)
+    holds: Flags = np.logical_and.reduce([rule.holds_at(cuts) for rule in technique.constraints])
+    return scores[holds if are_within else ~holds]
+
+
+def _block_beyond(technique: Technique, fold: Scores, curve: Curve) -> float | None:
+    """The highest score that breaks the budget, if many rows share it."""
+    score = float(_scores(technique, curve, are_within=False).max(initial=-inf))
+    counts = np.ones(len(fold.values)) if fold.counts is None else fold.counts
+    tied, flagged = counts[fold.values == score].sum(), counts[fold.values >= score].sum()
+    return score if tied >= max(MIN_TIED, MIN_TIED_SHARE * flagged) else None

@@ -1,25 +1,32 @@
-"""The score sets of one unit, and the models that make them."""
+"""The score sets of one unit, the models that make them, and several folds' scores as one set.
 
+Only the number of negatives between two positives bears on a threshold. So the negatives between two marks
+become the lowest and the highest of them, each with a count. All counts at a mark are then exact.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from statistics import fmean
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from threshgrid.tasks.data.dataset import Dataset, Flags, Floats
 from threshgrid.tasks.data.parts import Side
 from threshgrid.tasks.fitting.large import train_on_parts
-from threshgrid.tasks.fitting.model import FittedModel, train
+from threshgrid.tasks.fitting.model import FittedModel, reliance, train
 from threshgrid.tasks.fitting.recipe import Recipe
-from threshgrid.tasks.fitting.reliance import reliance
-from threshgrid.tasks.fitting.samplers import Sample
+from threshgrid.tasks.fitting.samplers import SYNTHETIC, Sample
 from threshgrid.tasks.fitting.splits import Rows, Split, Splitter
 from threshgrid.tasks.store.records import Scores, ScoreSet
-from threshgrid.tasks.units.pooling import pooled
 
 OUTER_SETS: frozenset[ScoreSet] = frozenset({"test", "fitted", "training_fold"})
 RELIANCE_ROWS = 50_000  # of a large table
 HOLDOUT_SETS: frozenset[ScoreSet] = frozenset({"holdout", "holdout_test"})
+
+STEPS = 10_000  # marks at even ranks, and as many that grow denser towards the top
 
 
 @dataclass(frozen=True)
@@ -116,3 +123,47 @@ class Scorer:
 
 def _score_sample(model: FittedModel, sample: Sample) -> Scores:
     return Scores(sample.rows, sample.labels, model.score_encoded(sample.matrix), model.prior)
+
+
+def pooled(parts: Sequence[Scores]) -> Scores:
+    """The scores of several folds as one set, in the order of their rows."""
+    if len(parts) == 1:
+        return parts[0]
+    counts = None
+    if parts[0].counts is not None:
+        marks = np.concatenate([part.values[part.labels] for part in parts])
+        parts = [replace(condensed(part, marks), negatives=None) for part in parts]
+        counts = np.concatenate([np.asarray(part.counts) for part in parts])
+    rows, labels, values = (
+        np.concatenate([getattr(part, name) for part in parts]) for name in ("rows", "labels", "values")
+    )
+    order = np.argsort(rows, kind="stable") if counts is None else slice(None)
+    priors = [one.prior for one in parts if one.prior is not None]
+    prior = fmean(priors) if priors else None
+    return Scores(rows[order], labels[order], values[order], prior, parts=tuple(parts), counts=counts)
+
+
+def condensed(scores: Scores, marks: ArrayLike = ()) -> Scores:
+    """The scores, with counts that are exact at each positive's score and at the `marks`.
+
+    Folds that have been pooled stay as they are.
+    """
+    if scores.counts is not None and scores.negatives is None:
+        return scores
+    if (negatives := scores.negatives) is None:
+        negatives = scores.values[~scores.labels]
+        negatives.sort()
+    positives, size = scores.values[scores.labels], len(negatives)
+    ranks = np.r_[np.linspace(1, size, STEPS), np.geomspace(1, max(size, 1), STEPS)].astype(np.intp)
+    marks = np.unique(
+        np.concatenate([positives, np.asarray(marks, np.float64), negatives[-ranks] if size else []])
+    )
+    edges = np.unique(np.r_[0, negatives.searchsorted(marks), negatives.searchsorted(marks, "right"), size])
+    sizes = np.diff(edges)
+    values = np.concatenate([positives, negatives[edges[:-1]], negatives[edges[1:] - 1]])
+    counts = np.concatenate([np.ones(len(positives)), sizes - sizes // 2, sizes // 2])
+    labels, used = np.arange(len(values)) < len(positives), counts > 0
+    rows = np.full(used.sum(), SYNTHETIC, np.int32)
+    return replace(
+        scores, rows=rows, labels=labels[used], values=values[used], counts=counts[used], negatives=negatives
+    )

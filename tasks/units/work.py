@@ -1,33 +1,102 @@
-"""Running a batch of units in a plain process."""
+"""Running a batch of units in a plain process, each by itself and with its use measured.
 
+Both are settings of the whole process, and a worker may run several units at once. So the first unit to start
+changes them, and the last to end puts them back.
+"""
+
+import re
+import threading
 import time
 import traceback
-from collections.abc import Callable
-from contextlib import suppress
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
 from itertools import groupby
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
+import psutil
 from threadpoolctl import ThreadpoolController
 
 from threshgrid.tasks.errors import RunStopped
-from threshgrid.tasks.fitting.gpus import require_gpu
 from threshgrid.tasks.fitting.imports import import_class, search_also, version_of
-from threshgrid.tasks.fitting.learners import learner_for
-from threshgrid.tasks.store.damage import DamagedFile
-from threshgrid.tasks.store.duties import Duty, sets_needed
-from threshgrid.tasks.store.files import Stamp
+from threshgrid.tasks.fitting.learners import learner_for, require_gpu
+from threshgrid.tasks.store.files import DamagedFile, Stamp, comes_true
 from threshgrid.tasks.store.folder import RunFolder
+from threshgrid.tasks.store.ledger import Duty, sets_needed
 from threshgrid.tasks.store.manifest import Arm, Manifest, Unit
-from threshgrid.tasks.store.records import Answer, Attempt, ByteCount, Scores, ScoreSet
-from threshgrid.tasks.store.visibility import comes_true
+from threshgrid.tasks.store.records import Attempt, ByteCount, FoldAnswer, Scores, ScoreSet
 from threshgrid.tasks.units.answers import ThresholdEvaluator
-from threshgrid.tasks.units.isolation import isolated
-from threshgrid.tasks.units.meter import Meter
 from threshgrid.tasks.units.scoring import Scorer
 
+_lock = threading.Lock()
+_caught: dict[int, list[str]] = {}  # by the thread of each unit under way
+_changes = ExitStack()
+_limited: set[ThreadpoolController] = set()
+
 MAX_WARNINGS = 5
+
+
+class Meter:
+    """Measures from the moment that it is made."""
+
+    def __init__(self) -> None:
+        with suppress(OSError):
+            Path("/proc/self/clear_refs").write_text("5")  # Linux starts the peak afresh
+        self._started, self._cpu_started = time.perf_counter(), time.process_time()
+
+    @property
+    def seconds(self) -> float:
+        return time.perf_counter() - self._started
+
+    @property
+    def cpu_seconds(self) -> float:
+        return time.process_time() - self._cpu_started
+
+    @property
+    def peak_memory(self) -> int:
+        """The whole process's peak in bytes or, where the system keeps none, its present size."""
+        with suppress(OSError):
+            if peak := re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text()):
+                return int(peak[1]) * 1024
+        return psutil.Process().memory_info().rss
+
+
+@contextmanager
+def isolated(pools: ThreadpoolController) -> Iterator[list[str]]:
+    """Runs the block with one thread in each library, and yields a list of its warnings' first lines."""
+    thread = threading.get_ident()
+    with _lock:
+        if not _caught:
+            _catch_warnings()
+        caught = _caught[thread] = []
+        if pools not in _limited:  # threaded sums come out in any order
+            _limited.add(pools)
+            _changes.enter_context(pools.select(user_api="blas").limit(limits=1))
+    try:
+        with pools.select(user_api="openmp").limit(limits=1):  # this one is a setting of the thread
+            yield caught
+    finally:
+        with _lock:
+            del _caught[thread]
+            if not _caught:
+                _limited.clear()
+                _changes.close()
+
+
+def _catch_warnings() -> None:
+    _changes.enter_context(warnings.catch_warnings())
+    show = warnings.showwarning
+
+    def route(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> None:
+        if (caught := _caught.get(threading.get_ident())) is None:
+            show(message, category, *place, **more)
+        else:
+            caught.append(f"{category.__name__}: {message}".strip().splitlines()[0])
+
+    warnings.showwarning = route
 
 
 class UnitRequest(NamedTuple):
@@ -133,7 +202,7 @@ class ArmContext:
 
     def _work(
         self, request: UnitRequest, threads: int, meter: Meter
-    ) -> tuple[float, list[Answer], dict[ScoreSet, Scores]]:
+    ) -> tuple[float, list[FoldAnswer], dict[ScoreSet, Scores]]:
         unit, recipe = request.unit, self.arm.recipe
         questions, for_judge = request.duty
         needed = sets_needed(recipe, questions) | for_judge

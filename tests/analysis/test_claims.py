@@ -3,8 +3,7 @@ import re
 import pytest
 from made_up import made_up_tables, noisy
 
-from threshgrid.analysis.claims import claims, remaining_loss
-from threshgrid.analysis.grid import UndersamplingGrid
+from threshgrid.analysis.claims import UndersamplingGrid, claims, remaining_loss
 from threshgrid.tasks.fitting.splits import ClassSizes
 
 PRIORS = {"1:1": 0.5, "1:9": 0.1, "original": 0.01}

@@ -2,9 +2,9 @@
 
 from made_up import made_up_tables, noisy
 
+from threshgrid.analysis.remarks import tuning_remark
 from threshgrid.analysis.summary import Summary
-from threshgrid.analysis.tuning import tuning_remark
-from threshgrid.tasks.study.comparison import CompareSettings
+from threshgrid.tasks.study.model import CompareSettings
 
 
 def summary(ran, *, hits=lambda name, place: 30, alarms=lambda name: 20, **settings):

@@ -8,7 +8,7 @@ from sklearn import metrics
 from studies import plan_of, run_here, small_study
 
 import threshgrid
-from threshgrid.analysis import winner
+from threshgrid.analysis import figures
 from threshgrid.analysis.verdict import conclusions
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.store.folder import RunFolder
@@ -74,15 +74,15 @@ def lead_of(folder, frame):
 
 def test_the_figures_show_true_probabilities_and_the_columns_that_drive_the_risk(tmp_path):
     lead = lead_of(tmp_path, ROWS)
-    dots = winner.reliability(lead).panels[0].series[-1]
+    dots = figures.reliability(lead).panels[0].series[-1]
     assert len(dots.x) == 10
     assert np.mean((np.array(dots.low) <= dots.x) & (np.array(dots.x) <= dots.high)) >= 0.9
-    (panel,) = winner.columns_relied_on(lead).panels
+    (panel,) = figures.columns_relied_on(lead).panels
     assert (panel.y.names[0], set(panel.y.names[1:3])) == ("a", {"b", "kind"})
     assert sum(panel.series[0].x[3:]) < 0.05
 
 
 def test_a_leak_stands_out(tmp_path):
-    (panel,) = winner.columns_relied_on(lead_of(tmp_path, ROWS.assign(noise=ROWS.noise + 5 * ROWS.y))).panels
+    (panel,) = figures.columns_relied_on(lead_of(tmp_path, ROWS.assign(noise=ROWS.noise + 5 * ROWS.y))).panels
     assert panel.y.names[0] == "noise"
     assert panel.series[0].x[0] > 0.8

@@ -16,7 +16,7 @@ from studies import ROOT, batches_of, command, rare_events, run_here, small_stud
 import threshgrid
 from threshgrid import driver
 from threshgrid.tasks.units.work import run_batch
-from threshgrid.terminal.terms import in_callers_terms
+from threshgrid.terminal.streams import in_callers_terms
 
 RANDOM = np.random.default_rng(0)
 FRAME = rare_events().assign(

@@ -30,7 +30,7 @@ from studies import ROOT, plan_of, rare_events, run_here, small_study
 from xgboost import XGBClassifier
 
 import threshgrid
-from threshgrid.api.estimators import classifier_tables
+from threshgrid.api.running import classifier_tables
 from threshgrid.tasks.errors import InputError
 from threshgrid.threshold import ThresholdClassifier
 

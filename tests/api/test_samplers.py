@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from studies import plan_of, rare_events, small_study
 
 import threshgrid
-from threshgrid.api.estimators import sampler_tables
+from threshgrid.api.running import sampler_tables
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.fitting.model import train
 

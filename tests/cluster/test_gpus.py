@@ -10,7 +10,7 @@ from studies import command, environment, plan_of, rare_events, run_here, small_
 from threshgrid import InputError, RunStopped, open_run, run
 from threshgrid.cluster.local import local_pool
 from threshgrid.request import request_run
-from threshgrid.tasks.fitting import gpus
+from threshgrid.tasks.fitting import learners
 from threshgrid.tasks.fitting.learners import build_estimator, learner_for
 
 FRAME = rare_events()
@@ -88,7 +88,7 @@ def test_a_cluster_that_declares_no_gpu_is_told_how_to(tmp_path):
 
 @pytest.mark.filterwarnings("ignore:.*GPU")
 def test_a_gpu_run_keeps_its_device_and_is_saved_on_a_machine_with_none(tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(gpus, "_fault", lambda _: None)  # so XGBoost's own fallback stands in for a GPU
+    monkeypatch.setattr(learners, "_fault", lambda _: None)  # so XGBoost's own fallback stands in for a GPU
     run_here(small_study(classifiers=TREES, slurm={"gpus": 1}), tmp_path, FRAME, write_outputs=True)
     assert len(request_run(tmp_path).plan().backlog) == 0
     with pytest.raises(InputError, match="a GPU or the CPU"):
@@ -97,6 +97,6 @@ def test_a_gpu_run_keeps_its_device_and_is_saved_on_a_machine_with_none(tmp_path
     assert booster.get_params()["device"] == "cpu" and not caplog.text
     assert json.loads(booster.get_booster().save_config())["learner"]["generic_param"]["device"] == "cpu"
 
-    monkeypatch.setattr(gpus, "_fault", lambda _: "there is none")
+    monkeypatch.setattr(learners, "_fault", lambda _: "there is none")
     assert open_run(tmp_path).fit().predict(FRAME).decision.any()
     assert "but this fit uses the CPU, because there is none" in caplog.text

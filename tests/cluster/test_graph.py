@@ -19,9 +19,9 @@ from threadpoolctl import threadpool_info
 import threshgrid
 from threshgrid.cluster import graph
 from threshgrid.cluster.execution import Execution
+from threshgrid.cluster.graph import Machine
 from threshgrid.cluster.local import worker_count
 from threshgrid.cluster.pool import Death, Pool
-from threshgrid.cluster.threads import Machine
 from threshgrid.cluster.worker import DASK_SETTINGS
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.planning import backlog

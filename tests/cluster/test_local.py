@@ -9,9 +9,9 @@ import psutil
 import pytest
 from bokeh.client import pull_session
 from distributed import Client
+from threshgrid.cluster.access import Keys
 
-from threshgrid.cluster import dashboard, limits
-from threshgrid.cluster.keys import Keys
+from threshgrid.cluster import access, limits
 from threshgrid.cluster.local import local_pool, worker_count
 
 pytestmark = pytest.mark.xdist_group("local")
@@ -59,7 +59,7 @@ def test_the_web_pages_show_progress_but_nothing_that_a_task_said(pool):
     assert "ann@example.org" in str(failed.exception())
     site = pool.dashboard.removesuffix("/status")
     assert status_of(site) == 200
-    for page in dashboard.PAGES:
+    for page in access.PAGES:
         with pull_session(url=f"{site}/{page}") as session:
             assert session.document.roots
             assert "ann@example.org" not in str(session.document.to_json())

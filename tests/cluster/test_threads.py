@@ -6,9 +6,8 @@ from sklearn.ensemble import RandomForestClassifier
 from studies import plan_of, rare_events, small_study
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from threshgrid.api.estimators import classifier_tables
-from threshgrid.cluster.graph import plan_graphs
-from threshgrid.cluster.threads import Machine, with_threads
+from threshgrid.api.running import classifier_tables
+from threshgrid.cluster.graph import Machine, plan_graphs, with_threads
 from threshgrid.tasks.fitting.learners import fit_estimator
 from threshgrid.tasks.fitting.model import train
 from threshgrid.tasks.study import learners

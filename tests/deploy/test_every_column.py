@@ -15,7 +15,7 @@ from threshgrid.tasks.fitting.recipe import Splits
 from threshgrid.tasks.fitting.splits import Splitter
 from threshgrid.tasks.fitting.texts import with_texts_scored
 from threshgrid.tasks.planning import grid
-from threshgrid.tasks.study.ratio import parse_ratio
+from threshgrid.tasks.study.classifiers import parse_ratio
 
 WORDS = ["".join(letters) for letters in np.random.default_rng(0).choice(list("abcdefghiklmnop"), (300, 6))]
 QUICK = {"effort": "quick", "folds": 3, "data": {"label": "y"}}

@@ -13,7 +13,7 @@ from studies import ROOT, command, run_here, small_study
 
 import threshgrid
 from threshgrid.tasks.data.categories import UNSEEN, KnownLevels, with_rare_levels_hashed
-from threshgrid.tasks.data.column import Column
+from threshgrid.tasks.data.schema import Column
 from threshgrid.tasks.errors import InputError
 
 SECRET = re.compile(r"person\d+@|owes \d+|1961-07-23|23 July 1961|\b98765\b", re.IGNORECASE)

@@ -17,7 +17,7 @@ from studies import ROOT, command, run_here, small_study
 from studies import threshgrid as threshgrid_command
 
 import threshgrid
-from threshgrid.cli.predict import predict
+from threshgrid.cli.model import predict
 from threshgrid.deploy.predict import Predictor, in_threads
 from threshgrid.deploy.reasons import Reasons
 from threshgrid.tasks.data.formats import files
@@ -396,7 +396,7 @@ def test_threads_give_the_same_scores_and_reasons_and_leave_a_pickle_alone(
 def test_memory_does_not_grow_with_the_rows(saved, tmp_path, monkeypatch):
     monkeypatch.setattr("threshgrid.cluster.limits.granted_cores", lambda: 1)  # so the peak is repeatable
     monkeypatch.setattr(files, "PIECE_CELLS", 30_000)
-    monkeypatch.setattr("threshgrid.tasks.data.profile.SAMPLE_ROWS", 2000)
+    monkeypatch.setattr("threshgrid.tasks.data.shifts.SAMPLE_ROWS", 2000)
 
     def peak(copies):
         pd.concat([NEW] * copies).to_parquet(tmp_path / "new.parquet", index=False)

@@ -70,7 +70,7 @@ def test_changed_details_are_refused(saved):
 
 def test_a_library_that_scores_otherwise_is_named(saved, monkeypatch):
     own = LogisticRegression.predict_proba
-    monkeypatch.setattr("threshgrid.deploy.probe.library_versions", lambda: {"scikit-learn": "99"})
+    monkeypatch.setattr("threshgrid.deploy.model_folder.library_versions", lambda: {"scikit-learn": "99"})
     assert threshgrid.load_model(saved).predict(NEW).score.notna().all()
     monkeypatch.setattr(LogisticRegression, "predict_proba", lambda self, rows: own(self, rows) * 0.99)
     with pytest.raises(InputError, match=r"does not give the scores.*scikit-learn \d"):

@@ -7,9 +7,9 @@ import pytest
 from studies import plan_of, rare_events, run_here, small_study
 
 from threshgrid import outputs
-from threshgrid.analysis.sheet import Sheet
+from threshgrid.analysis.wording import Sheet
 from threshgrid.cli.report import report
-from threshgrid.report.provenance import study_file
+from threshgrid.report.page import study_file
 from threshgrid.report.typeset import as_latex, as_markdown
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.store.folder import RunFolder

@@ -11,7 +11,7 @@ from studies import command, plan_of, rare_events, run_here, small_study
 
 from threshgrid import open_run
 from threshgrid.analysis.figure import Axis, Figure, Panel, Series
-from threshgrid.analysis.sheet import Sheet
+from threshgrid.analysis.wording import Sheet
 from threshgrid.report.methods import classifier_table, methods_paragraph
 from threshgrid.report.typeset import as_latex
 from threshgrid.tasks.errors import InputError

@@ -4,6 +4,7 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
+from threshgrid.tasks.tables.results import ARM, FOLD, QUESTION, RESULT_COLUMNS, in_study_order
 
 from threshgrid import threshold
 from threshgrid.tasks.data.schema import Schema
@@ -12,8 +13,6 @@ from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.manifest import Arm, DataRecord, Design, Manifest
 from threshgrid.tasks.store.records import AREAS, COUNTS
 from threshgrid.tasks.study.model import Study
-from threshgrid.tasks.tables.columns import ARM, FOLD, QUESTION, RESULT_COLUMNS
-from threshgrid.tasks.tables.gather import in_study_order
 from threshgrid.tasks.tables.reduction import Tables
 
 POSITIVES, NEGATIVES = 50, 5_000

@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from threshgrid.analysis.sheet import Sheet, capitalized, cell, p_cell
-from threshgrid.analysis.wording import measure_title
+from threshgrid.analysis.wording import Sheet, capitalized, cell, measure_title, p_cell
 from threshgrid.tasks.tables.anova import MAX_GROUPED
-from threshgrid.tasks.tables.gather import rows_where
 from threshgrid.tasks.tables.reduction import Tables
+from threshgrid.tasks.tables.results import rows_where
 from threshgrid.tasks.tables.statistics import ALPHA
 from threshgrid.tasks.words import slug
 

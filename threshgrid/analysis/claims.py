@@ -1,20 +1,26 @@
-"""The claims of Leevy et al. (2023), tested on one data set's results."""
+"""The claims of Leevy et al. (2023), tested on one data set's undersampling grid."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from threshgrid.analysis.figure import Axis, Figure, Panel, Series, guide, scale_of
-from threshgrid.analysis.grid import PAPERS_MEASURES, UndersamplingGrid, mean
-from threshgrid.analysis.wording import TUNING_ROWS, measure_title, p_text, with_ends
-from threshgrid.tasks.study.ratio import ORIGINAL
+from threshgrid.analysis.wording import TUNING_ROWS, measure_title, p_text, some, with_ends
+from threshgrid.tasks.study.classifiers import ORIGINAL, negatives_per_positive
+from threshgrid.tasks.study.model import UNSAMPLED, most_trusted
+from threshgrid.tasks.tables.means import by_model
 from threshgrid.tasks.tables.promise import Expectation
-from threshgrid.tasks.tables.statistics import ALPHA, Floats, Means, holm
+from threshgrid.tasks.tables.reduction import Tables
+from threshgrid.tasks.tables.results import ARM, FOLD, OF_MODEL, QUESTION, rows_where
+from threshgrid.tasks.tables.statistics import ALPHA, Floats, Means, holm, least_difference_error, overlaps
 from threshgrid.tasks.tables.yardstick import within_range
-from threshgrid.tasks.words import amount
+from threshgrid.tasks.words import amount, listed
+
+PAPERS_MEASURES = ("f_measure", "g_mean", "mcc", "precision")
 
 STRONG = 0.5  # a rank correlation
 MIN_ARMS = 4
@@ -28,7 +34,104 @@ ClaimVerdict = (
 )
 
 
-class Check(NamedTuple):
+class UndersamplingGrid:
+    """The results of the paper's kind of arm: no baseline, and random undersampling or none."""
+
+    def __init__(self, tables: Tables, dataset: str) -> None:
+        tables = tables.first_round
+        manifest, self._results = tables.manifest, tables.results
+        self.study, splits = manifest.study, manifest.designs[dataset].splits
+        repeats_rows = not splits.is_random and self.study.iterations > 1
+        self.overlap, self._folds = np.nan if repeats_rows else overlaps(manifest)[dataset], splits.folds
+        self._least_error = least_difference_error(manifest, dataset)
+        finished = rows_where(tables.ranking, dataset=dataset).dropna(subset="auprc")
+        started = set(finished[ARM].itertuples(index=False, name=None))
+        samplers = self.study.samplers.items()
+        undersamplers = [name for name, given in samplers if (given.sampler or name) == "undersample"]
+        self._arms = [
+            arm
+            for arm in manifest.arms
+            if arm.coordinates in started
+            and not (arm.is_baseline or arm.is_blend)
+            and arm.sampler in (UNSAMPLED, *undersamplers[:1])
+        ]
+        self.classifiers = list(dict.fromkeys(arm.classifier for arm in self._arms))
+        self.ratios = sorted({arm.ratio for arm in self._arms}, key=negatives_per_positive)
+        self.trusted = most_trusted(self.study.tune_on)
+        self.tune_on = "fitted" if "fitted" in self.study.tune_on else self.trusted
+        self.measures = [name for name in PAPERS_MEASURES if name in self.study.techniques]
+
+    @property
+    def scope(self) -> str:
+        """Sentences on which arms count, and which do not."""
+        return (
+            f"They are tested here on {amount(len(self._arms), 'arm')}: {some(self.classifiers, 8)}, at the "
+            f"ratio{'s' * (len(self.ratios) > 1)} {listed(self.ratios)}. The one-column baseline, a "
+            "blend, other samplers and arms with no results do not count. A difference is a mean over the "
+            "classifiers."
+        )
+
+    def compares(self, ratio: str, other: str | None = None) -> bool:
+        """Whether some classifier ran at that ratio and at the other, or at any other if none is given."""
+        at_ratio = {arm.classifier for arm in self._arms if arm.ratio == ratio}
+        rest = (arm for arm in self._arms if arm.ratio != ratio and other in (None, arm.ratio))
+        return any(arm.classifier in at_ratio for arm in rest)
+
+    def of_models(self, column: str) -> Floats:
+        """A column that does not depend on the threshold, such as `auc`."""
+        return self._spread(self._models, column)
+
+    def of(self, technique: str, column: str, tune_on: str | None = None) -> Floats:
+        """A column of one technique's results, by default on the rows that the paper tuned on."""
+        places = self._by_question.get((tune_on or self.tune_on, technique), [])
+        return self._spread(self._rows.iloc[places], column)
+
+    def tuned(self, measure: str, tune_on: str | None = None) -> Floats:
+        """A measure, at the threshold that was tuned for it."""
+        return self.of(measure, measure, tune_on)
+
+    def over_classifiers(self, differences: Floats) -> Means:
+        """The mean differences over classifiers and folds, with their intervals.
+
+        Classifiers share their folds, so they are averaged within a fold and add no observations.
+        """
+        means = Means.of(mean(differences, axis=0), self.overlap)
+        return replace(means, least_error=np.where(np.isnan(means.error), 0, self._least_error))
+
+    @cached_property
+    def _rows(self) -> pd.DataFrame:
+        cells = pd.DataFrame(
+            [
+                (*a.coordinates, self.classifiers.index(a.classifier), self.ratios.index(a.ratio))
+                for a in self._arms
+            ],
+            columns=[*ARM, "row", "column"],
+        ).astype({"row": int, "column": int} | self._results.dtypes[ARM].to_dict())
+        wanted = [*ARM, *FOLD, *QUESTION, "threshold", *PAPERS_MEASURES]
+        return self._results[[*wanted, *OF_MODEL]].merge(cells, on=ARM)
+
+    @cached_property
+    def _models(self) -> pd.DataFrame:
+        return self._rows.loc[by_model(self._rows).index]
+
+    @cached_property
+    def _by_question(self) -> dict[object, list[int]]:
+        return self._rows.groupby(QUESTION, observed=True).indices  # type: ignore[return-value]
+
+    def _spread(self, rows: pd.DataFrame, column: str) -> Floats:
+        values = np.full(
+            (len(self.classifiers), len(self.ratios), self.study.iterations * self._folds), np.nan
+        )
+        values[rows["row"], rows["column"], rows["iteration"] * self._folds + rows["fold"]] = rows[column]
+        return values
+
+
+def mean(values: Floats, axis: int = -1) -> Floats:
+    """The mean along the axis, of the values that are not NaN."""
+    return Means.of(np.moveaxis(values, axis, -1), np.nan).mean
+
+
+class ClaimCheck(NamedTuple):
     """One claim, tested on one measure."""
 
     measure: str
@@ -42,7 +145,7 @@ class Claim:
 
     statement: str
     needs: str
-    checks: list[Check] = field(default_factory=list)
+    checks: list[ClaimCheck] = field(default_factory=list)
     figure: Figure | None = None
 
     @property
@@ -169,7 +272,7 @@ def default_fails_imbalance(grid: UndersamplingGrid) -> Claim:
         outcome, reason = falls_behind(gaps, index, p_values[index], grid.study.margin)
         difference = difference_text(gaps, index, grid.measures[index])
         evidence = f"With no sampling, 0.5 minus the tuned threshold is {difference}. {reason}"
-        checks.append(Check(title, outcome, evidence))
+        checks.append(ClaimCheck(title, outcome, evidence))
         series = [
             Series(name, list(each), list(range(len(each))), "dots")
             for name, each in zip(("0.5", "tuned"), mean(pairs[index]), strict=True)
@@ -219,7 +322,7 @@ def remaining_loss(grid: UndersamplingGrid) -> Claim:
     return Claim(statement, needs, checks, Figure("remaining-loss", statement, caption, panels))
 
 
-def loss_check(grid: UndersamplingGrid, measure: str, changes: dict[str, Means]) -> Check:
+def loss_check(grid: UndersamplingGrid, measure: str, changes: dict[str, Means]) -> ClaimCheck:
     """Checks that the lowest ratio is behind no sampling. `changes` holds the differences by `tune_on`."""
     change = changes[grid.trusted]
     outcome, reason = falls_behind(change, 0, change.p_value[0], grid.study.margin, is_adjusted=False)
@@ -229,7 +332,7 @@ def loss_check(grid: UndersamplingGrid, measure: str, changes: dict[str, Means])
         evidence += f" With thresholds tuned on the sample it is {before:+.3f}"
         lost = before < -grid.study.margin
         evidence += f", so {max(0, change.mean[0] / before):.0%} of that loss remains." if lost else "."
-    return Check(measure_title(measure), outcome, evidence)
+    return ClaimCheck(measure_title(measure), outcome, evidence)
 
 
 def falls_behind(
@@ -262,13 +365,13 @@ def lead_check(
     where: str = "",
     *,
     lowest: bool = False,
-) -> Check:
+) -> ClaimCheck:
     """Checks that `ratio` is clearly ahead of every other. It fails if any is clearly ahead of it."""
     title, place, sign = measure_title(measure) + where, grid.ratios.index(ratio), -1 if lowest else 1
     others = [name for name in grid.ratios if name != ratio]
     gaps = grid.over_classifiers(values[:, [place]] - np.delete(values, place, axis=1))
     if np.isnan(gaps.mean).all():
-        return Check(title, "unclear", "No classifier has finished the same fold at two ratios.")
+        return ClaimCheck(title, "unclear", "No classifier has finished the same fold at two ratios.")
     p_values, ahead = holm(gaps.p_value), sign * gaps.mean
     is_won, is_lost = (p_values < ALPHA) & (ahead > 0), (p_values < ALPHA) & (ahead < 0)
     outcome: CheckOutcome = "holds" if is_won.all() else "fails" if is_lost.any() else "unclear"
@@ -289,16 +392,18 @@ def lead_check(
         f"{ratio.capitalize()} minus {others[rival]} is {difference_text(gaps, rival, measure)}. "
         f"{reason} {_test(p_values[rival])}."
     )
-    return Check(title, outcome, evidence)
+    return ClaimCheck(title, outcome, evidence)
 
 
-def correlation_check(title: str, rho: float, scope: str) -> Check:
+def correlation_check(title: str, rho: float, scope: str) -> ClaimCheck:
     """Checks that a rank correlation is strong. `scope` says what it is taken over."""
     if np.isnan(rho):
-        return Check(title, "unclear", "The values do not vary enough to be ranked.")
+        return ClaimCheck(title, "unclear", "The values do not vary enough to be ranked.")
     outcome: CheckOutcome = "holds" if rho >= STRONG else "fails" if rho <= 0 else "unclear"
     reason = {"holds": f"{STRONG} or more", "fails": "0 or less", "unclear": f"above 0 but below {STRONG}"}
-    return Check(title, outcome, f"The rank correlation is {rho:+.3f} {scope}. That is {reason[outcome]}.")
+    return ClaimCheck(
+        title, outcome, f"The rank correlation is {rho:+.3f} {scope}. That is {reason[outcome]}."
+    )
 
 
 def spearman(x: Floats, y: Floats) -> float:

@@ -10,11 +10,10 @@ from threshgrid import threshold
 from threshgrid.analysis.figure import Axis, Figure, Panel, Series
 from threshgrid.analysis.verdict import Conclusion
 from threshgrid.analysis.wording import TUNING_ROWS
-from threshgrid.tasks.judge.rule import shortest_between
+from threshgrid.tasks.judge.answers import shortest_between
 from threshgrid.tasks.judge.scorebook import TestedFold
 from threshgrid.tasks.study.model import Study
-from threshgrid.tasks.tables.columns import ARM, FOLD, QUESTION
-from threshgrid.tasks.tables.gather import rows_where
+from threshgrid.tasks.tables.results import ARM, FOLD, QUESTION, rows_where
 from threshgrid.tasks.tables.statistics import Floats, divide
 from threshgrid.tasks.units.answers import ThresholdEvaluator
 from threshgrid.threshold.objectives import Cost
@@ -42,7 +41,7 @@ class Bins(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Tally:
+class ClassCurve:
     """One class of a fold, counted in whole units. A unit is a row, unless the rows differ in weight."""
 
     total: float
@@ -76,8 +75,8 @@ class FoldCurve:
     fold: int
     thresholds: list[float]
     decimals: int
-    positives: Tally
-    negatives: Tally
+    positives: ClassCurve
+    negatives: ClassCurve
     points: list[Point]
 
 
@@ -192,7 +191,9 @@ def _floor(value: float, scores: Floats) -> float:
     return float(below[-1] + CLEARANCE * abs(below[-1])) if len(below) else -np.inf
 
 
-def _tallies(fold: Ranking, stops: Floats, cost: Cost | None, room: int) -> tuple[int, Tally, Tally]:
+def _tallies(
+    fold: Ranking, stops: Floats, cost: Cost | None, room: int
+) -> tuple[int, ClassCurve, ClassCurve]:
     """The decimals of the finest grid that takes about `room` characters, and the two classes on it."""
     classes = (fold.positives, fold.negatives)
     largest = max(map(abs, fold.score_range)) or 1
@@ -204,7 +205,7 @@ def _tallies(fold: Ranking, stops: Floats, cost: Cost | None, room: int) -> tupl
             break
         decimals = finer
     positives, negatives = (
-        Tally(
+        ClassCurve(
             total=rows.total,
             unit=_unit(rows),
             flagged=_units_from(rows, rows.scores.searchsorted(stops)).tolist(),

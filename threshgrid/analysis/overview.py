@@ -5,13 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from threshgrid.analysis.answer import Answer
+from threshgrid.analysis.answer import GO_ON, Answer, Step
 from threshgrid.analysis.catch import counts_key
-from threshgrid.analysis.outcome import GO_ON, Step
-from threshgrid.analysis.sheet import Sheet, capitalized
 from threshgrid.analysis.summary import Summary
 from threshgrid.analysis.verdict import Conclusion, conclusions
-from threshgrid.analysis.wording import arm_name, interval, number, some
+from threshgrid.analysis.wording import Sheet, arm_name, capitalized, interval, number, some
 from threshgrid.tasks.tables.rank_tests import MIN_DATASETS
 from threshgrid.tasks.tables.reduction import Tables
 from threshgrid.tasks.words import amount, listed

@@ -2,8 +2,8 @@
 
 from threshgrid.analysis.cut import cut_notice
 from threshgrid.analysis.wording import arm_phrase, some
-from threshgrid.tasks.tables.columns import ARM
 from threshgrid.tasks.tables.reduction import Tables
+from threshgrid.tasks.tables.results import ARM
 from threshgrid.tasks.words import amount
 
 MAX_NAMED = 20  # arms

@@ -7,10 +7,9 @@ from threshgrid.analysis.answer import PROVISO, Answer, offers_choice
 from threshgrid.analysis.catch import counts_key
 from threshgrid.analysis.overview import Overview
 from threshgrid.analysis.progress import run_notice
-from threshgrid.analysis.sheet import Sheet
 from threshgrid.analysis.summary import Summary
 from threshgrid.analysis.verdict import conclusions
-from threshgrid.analysis.wording import arm_phrase, interval, measure_title, number
+from threshgrid.analysis.wording import Sheet, arm_phrase, interval, measure_title, number
 
 MAX_METHODS = 12
 

@@ -19,9 +19,17 @@ from threshgrid.analysis.figure import (
     Series,
     upright,
 )
-from threshgrid.analysis.plain import explained
-from threshgrid.analysis.sheet import Sheet, capitalized, cell, p_cell
-from threshgrid.analysis.wording import TUNING_ROWS, measure_title, p_text, some
+from threshgrid.analysis.wording import (
+    TUNING_ROWS,
+    Sheet,
+    capitalized,
+    cell,
+    explained,
+    measure_title,
+    p_cell,
+    p_text,
+    some,
+)
 from threshgrid.tasks.planning.lineup import UNTUNED
 from threshgrid.tasks.store.records import AREAS
 from threshgrid.tasks.tables.comparison import Comparison

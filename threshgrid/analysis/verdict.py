@@ -8,22 +8,18 @@ from typing import NamedTuple
 import pandas as pd
 
 from threshgrid import threshold
-from threshgrid.analysis.catch import Catch
-from threshgrid.analysis.money import Flagged, saving
-from threshgrid.analysis.plain import blend_in_words, daily_rule, model_in_words
-from threshgrid.analysis.wording import measure_title
+from threshgrid.analysis.catch import Catch, Flagged, saving
+from threshgrid.analysis.wording import blend_in_words, daily_rule, measure_title, model_in_words
 from threshgrid.tasks.fitting.recipe import Splits
 from threshgrid.tasks.store.manifest import Arm, DataRecord
 from threshgrid.tasks.study.model import MOST_TRUSTED_FIRST
-from threshgrid.tasks.tables.columns import ARM, CONTEST, KEYS
-from threshgrid.tasks.tables.gather import is_weighted, rows_where
-from threshgrid.tasks.tables.money import promised_money
-from threshgrid.tasks.tables.promise import Expectation, Promise
+from threshgrid.tasks.tables.promise import Expectation, Promise, promised_money
 from threshgrid.tasks.tables.reduction import Tables
+from threshgrid.tasks.tables.results import ARM, CONTEST, KEYS, is_weighted, rows_where
 from threshgrid.tasks.tables.rival import Rival, rival_of
 from threshgrid.tasks.tables.selection import Selection, select
+from threshgrid.tasks.tables.statistics import ArmVerdict, verdict_in_words
 from threshgrid.tasks.tables.subgroups import subgroup_table
-from threshgrid.tasks.tables.verdicts import ArmVerdict, verdict_in_words
 from threshgrid.tasks.tables.yardstick import Yardstick, with_yardsticks
 from threshgrid.threshold.daily import TopPerDay
 from threshgrid.threshold.objectives import Money

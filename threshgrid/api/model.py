@@ -2,27 +2,48 @@
 
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, cast
 
 import pandas as pd
 
-from threshgrid.api.classes import as_classes
 from threshgrid.deploy.card import Card
 from threshgrid.deploy.check import Check, check
 from threshgrid.deploy.model_folder import ModelFolder
-from threshgrid.deploy.outcomes import read_outcomes
+from threshgrid.deploy.outcomes import read_outcomes, retune
 from threshgrid.deploy.past import Past
 from threshgrid.deploy.predict import Predictor, RowBatch
 from threshgrid.deploy.queue import decided_rows
-from threshgrid.deploy.retune import retune
 from threshgrid.tasks.data.formats.files import frame_table
+from threshgrid.tasks.data.schema import Schema
 from threshgrid.tasks.data.settings import FileSettings
 from threshgrid.tasks.data.table import Table
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.words import printable
 from threshgrid.terminal.model import check_lines, model_lines
-from threshgrid.terminal.terms import errors_in_callers_terms, in_callers_terms
+from threshgrid.terminal.streams import errors_in_callers_terms, in_callers_terms
+
+
+def as_classes(texts: pd.Series, schema: Schema) -> pd.Series:
+    """A column of the classes' texts as their values. With gaps, its type is one that can hold them."""
+    categories, is_ordered = schema.class_categories or ((), False)
+    by_text = _values([*categories, schema.negative, schema.positive], schema)
+    values = texts.astype(object).map(by_text)
+    if categories:
+        return values.astype(pd.CategoricalDtype(list(dict.fromkeys(by_text.values())), is_ordered))
+    return values.convert_dtypes() if values.isna().any() else values.infer_objects()
+
+
+def _values(texts: list[str], schema: Schema) -> dict[str, Any]:
+    """Each class by its text: of the type that the frame had, or that pandas reads it as."""
+    if not schema.has_text_classes:
+        if {text.lower() for text in texts} == {"true", "false"}:
+            return {text: text.lower() == "true" for text in texts}
+        for number in (int, float):
+            with suppress(ValueError):
+                return {text: number(text) for text in texts}
+    return {text: text for text in texts}
 
 
 class Model:

@@ -9,8 +9,7 @@ import pandas as pd
 
 from threshgrid import outputs
 from threshgrid.analysis.summary import Summary
-from threshgrid.api.classes import as_classes
-from threshgrid.api.model import Model
+from threshgrid.api.model import Model, as_classes
 from threshgrid.api.verdict import Verdict
 from threshgrid.cluster.forks import owns_process
 from threshgrid.deploy.choice import ArmNames, Choice, choose
@@ -19,14 +18,14 @@ from threshgrid.deploy.fit import fit_model, refuse_leaks, refuse_unfit
 from threshgrid.tasks.errors import InputError, suggest
 from threshgrid.tasks.fitting.learners import hasten_imports
 from threshgrid.tasks.store.folder import RunFolder
+from threshgrid.tasks.store.ledger import Tally, tally_all
 from threshgrid.tasks.store.manifest import Arm
-from threshgrid.tasks.store.tally import Tally, tally_all
-from threshgrid.tasks.study.comparison import CompareSettings
-from threshgrid.tasks.tables.columns import ARM, QUESTION
+from threshgrid.tasks.study.model import CompareSettings
 from threshgrid.tasks.tables.rank_tests import Friedman
 from threshgrid.tasks.tables.reduction import MEAN_TABLES, Tables
+from threshgrid.tasks.tables.results import ARM, QUESTION
 from threshgrid.tasks.words import printable
-from threshgrid.terminal.terms import errors_in_callers_terms
+from threshgrid.terminal.streams import errors_in_callers_terms
 from threshgrid.terminal.verdict import MAX_WIDTH, summary_lines
 
 

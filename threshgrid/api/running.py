@@ -1,26 +1,179 @@
 """Planning and running a study from Python."""
 
 import time
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, redirect_stderr, redirect_stdout
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from io import StringIO
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from distributed import Client
 from rich.text import Text
 
 from threshgrid import driver
-from threshgrid.api.estimators import classifier_tables, sampler_tables
-from threshgrid.api.forecast import Forecast, forecast
 from threshgrid.api.results import Run
+from threshgrid.cluster.limits import granted_memory
+from threshgrid.cluster.local import worker_count
+from threshgrid.cluster.slurm.preflight import preflight
 from threshgrid.request import RunRequest, request_run
 from threshgrid.tasks.data.settings import DataSettings
 from threshgrid.tasks.errors import InputError, suggest
+from threshgrid.tasks.fitting.imports import describe, describe_estimator
+from threshgrid.tasks.fitting.samplers import COPY
+from threshgrid.tasks.planning.pilot import Pilots
 from threshgrid.tasks.planning.time_limit import TimeLimit
 from threshgrid.tasks.study.model import Study
-from threshgrid.terminal.terms import errors_in_callers_terms
+from threshgrid.terminal.briefing import brief
+from threshgrid.terminal.forecast import (
+    SECONDS_AROUND_THE_UNITS,
+    show_efforts,
+    show_forecast,
+    show_preflight,
+    show_slurm_request,
+)
+from threshgrid.terminal.streams import errors_in_callers_terms, print_stdout
+
+
+def classifier_tables(given: Any) -> Any:
+    """`classifiers` with every object in it described. A list of names stays as it is."""
+    return _tables(given, _classifier_table)
+
+
+def sampler_tables(given: Any) -> Any:
+    """The same for `samplers`."""
+    return _tables(given, _sampler_table)
+
+
+def _tables(given: Any, table_of: Callable[[Any], dict[str, Any]]) -> Any:
+    listed = given if isinstance(given, list | tuple) else [given]
+    if all(isinstance(one, str) for one in listed):
+        return given
+    named = given if isinstance(given, Mapping) else _by_name(listed)
+    return {name: table_of(one) for name, one in named.items()}
+
+
+def _by_name(given: Sequence[Any]) -> dict[str, Any]:
+    """Each object under the name of its class, or of its last step's. Repeats are numbered."""
+    named: dict[str, Any] = {}
+    seen: Counter[str] = Counter()
+    for one in given:
+        if isinstance(one, str):
+            named[one] = {}
+            continue
+        last = one if isinstance(one, type) else getattr(one, "steps", [(None, one)])[-1][1]
+        seen[name := getattr(last, "__name__", type(last).__name__)] += 1
+        named[f"{name} {seen[name]}" if seen[name] > 1 else name] = one
+    return named
+
+
+def _sampler_table(given: Any) -> dict[str, Any]:
+    table = dict(given) if isinstance(given, Mapping) else {"sampler": given}
+    if not isinstance(params := table.get("params", {}), Mapping):
+        return table  # the study refuses it
+    params = {name: _value(value) for name, value in params.items()}
+    if isinstance(sampler := table.get("sampler"), str | None):
+        return table | {"params": params}
+    described = describe(sampler() if isinstance(sampler, type) else sampler)
+    if isinstance(described, dict) and "params" in described:
+        return table | {"sampler": described["$call"], "params": described["params"] | params}
+    if params:
+        raise InputError(f"{sampler!r} is stored whole, so it takes no `params`. Set them on the object.")
+    return table | {"sampler": COPY, "params": {"estimator": described, "safe": False}}
+
+
+def _classifier_table(given: Any) -> dict[str, Any]:
+    table = dict(given) if isinstance(given, Mapping) else {"estimator": given}
+    own: dict[str, Any] = {}
+    prefix = ""
+    if not isinstance(table.get("estimator"), str | None):
+        described, prefix = describe_estimator(table["estimator"])
+        table["estimator"], own = described["estimator"], described["params"]
+        table.setdefault("params", {})
+
+    def params(stated: Any) -> Any:
+        is_table = isinstance(stated, Mapping)
+        return {prefix + name: _value(value) for name, value in stated.items()} if is_table else stated
+
+    if isinstance(stated := params(table.get("params")), dict):
+        table["params"] = own | stated
+    if isinstance(by_ratio := table.get("by_ratio"), Mapping):
+        table["by_ratio"] = {ratio: params(stated) for ratio, stated in by_ratio.items()}
+    for key in ("grid", "search"):
+        if isinstance(varied := table.get(key), Mapping):
+            table[key] = {prefix + name: _choices(name, values) for name, values in varied.items()}
+    return table
+
+
+def _value(value: Any) -> Any:
+    """A parameter as JSON. A table with named keys is one already, and may be a description."""
+    is_table = isinstance(value, dict) and all(isinstance(key, str) for key in value)
+    return value if is_table else describe(value)
+
+
+def _choices(name: str, values: Any) -> Any:
+    if hasattr(values, "rvs"):
+        raise InputError(
+            f'For {name!r}, give a list, or a range such as {{"low": 0.1, "high": 10.0, "log": True}}.'
+        )
+    return list(map(_value, values)) if isinstance(values, list | tuple | range | np.ndarray) else values
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """Rough estimates for what a study still has to run, from `plan`. It prints as the command does."""
+
+    arms: int
+    units: int  # that are owed; of a race, those of its present round
+    workers: int
+    seconds: float  # on that many workers
+    slurm_seconds: float  # on the nodes that `[slurm]` asks for, once the jobs start
+    cpu_seconds: float
+    memory_bytes: int  # for each worker at the peak
+    disk_bytes: int
+    left_out: Mapping[str, str]  # the data sets that cannot be used, each with its fault
+    text: str = ""
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+def forecast(request: RunRequest, workers: int | None, slurm: bool, limit: TimeLimit | None) -> Forecast:
+    """Prints the plan, and returns its estimates. Raises InputError if memory or disk would run short."""
+    cleared = None
+    if slurm:  # first, as reading the data takes longer
+        cleared = preflight(request.study, request.folder, own_data=request.own_data)
+        show_preflight(cleared)
+    planned = request.plan()
+    brief(planned, in_full=True)
+    show_forecast(planned, pilots := Pilots(), workers)
+    if limit:
+        print_stdout(
+            f"These are for the whole study. The run would leave out what does not fit in {limit.text}."
+        )
+    if planned.manifest.study.races:
+        show_efforts(partial(request.plan_at, like=planned), pilots, workers)
+    if cleared:
+        show_slurm_request(planned, cleared.settings)
+    planned.refuse_if_disk_is_short()
+    planned.refuse_if_memory_is_short(cleared.settings.megabytes * 2**20 if cleared else granted_memory())
+
+    backlog, jobs = planned.backlog, planned.manifest.study.slurm
+    workers = workers or worker_count(backlog.worker_memory())
+    return Forecast(
+        arms=len(planned.manifest.runnable_arms),
+        units=len(backlog),
+        workers=workers,
+        seconds=backlog.wall_seconds(workers) + SECONDS_AROUND_THE_UNITS,
+        slurm_seconds=backlog.wall_seconds(jobs.nodes * jobs.cores) + SECONDS_AROUND_THE_UNITS,
+        cpu_seconds=backlog.seconds_left(),
+        memory_bytes=round(backlog.worker_memory()),
+        disk_bytes=round(planned.disk_bytes()),
+        left_out=planned.manifest.left_out,
+    )
 
 
 @errors_in_callers_terms()

@@ -4,18 +4,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from html import escape
 
-from threshgrid.analysis.answer import Answer
-from threshgrid.analysis.outcome import OutcomeKind
+from threshgrid.analysis.answer import Answer, OutcomeKind
 from threshgrid.analysis.overview import Overview
 from threshgrid.analysis.screen import Block, Role, screen
-from threshgrid.analysis.sheet import Sheet
 from threshgrid.analysis.verdict import Conclusion, conclusions
+from threshgrid.analysis.wording import Sheet
 from threshgrid.tasks.tables.promise import Expectation
 from threshgrid.tasks.tables.reduction import Tables
 from threshgrid.tasks.tables.rival import Rival
 from threshgrid.tasks.words import printable
-from threshgrid.terminal.streams import Line
-from threshgrid.terminal.terms import in_callers_terms
+from threshgrid.terminal.streams import Line, in_callers_terms
 from threshgrid.terminal.verdict import MAX_WIDTH, verdict_lines
 from threshgrid.threshold.objectives import Money
 

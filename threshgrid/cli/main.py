@@ -1,21 +1,26 @@
-"""The `threshgrid` command."""
+"""The `threshgrid` command, and the layout of its help."""
 
 import atexit
 import errno
 import gc
 import signal
 import sys
+from collections import defaultdict
 from importlib.metadata import version
-from typing import Annotated
+from inspect import cleandoc
+from typing import Annotated, Any
 
 from typer import Context, Exit, Option, Typer
+from typer.core import TyperArgument, TyperCommand, TyperGroup
 
-from threshgrid.cli import check, export, fetch, fit, init, plan, predict, report, run, status, tune
-from threshgrid.cli.help import Command, Group
+from threshgrid.cli import report, tune
+from threshgrid.cli.model import check, export, fit, predict
+from threshgrid.cli.study import fetch, init, plan, run, status
 from threshgrid.cluster.forks import own_process
 from threshgrid.tasks.errors import InputError, RunStopped
-from threshgrid.terminal.streams import print_log, print_stderr
-from threshgrid.terminal.terms import command_line
+from threshgrid.terminal.streams import command_line, print_log, print_stderr
+
+HELP = ("--help", "Show this help.")
 
 NO_MEMORY = "There is too little memory. Free some, use a larger machine, or use fewer rows or columns."
 BAD_PATH = (
@@ -29,6 +34,58 @@ BAD_PATH = (
     errno.ENAMETOOLONG,
 )
 
+
+class Command(TyperCommand):
+    """A command whose usage line names all that it requires."""
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        shown = [one for one in self.params if one.required or isinstance(one, TyperArgument)]
+        return [*(_spelling(one) if one.required else f"[{_spelling(one)}]" for one in shown), "[OPTIONS]"]
+
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        _write_help(self, ctx, formatter, [])
+
+
+class Group(TyperGroup):
+    """The program itself, whose help lists the commands."""
+
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        summaries = [(name, _paragraphs(command)[0]) for name, command in self.commands.items()]
+        _write_help(self, ctx, formatter, summaries)
+
+
+def _write_help(command: Any, ctx: Any, formatter: Any, commands: list[tuple[str, str]]) -> None:
+    command.format_usage(ctx, formatter)
+    for paragraph in _paragraphs(command):
+        formatter.write_paragraph()
+        if paragraph.startswith("Example"):
+            formatter.write(f"{paragraph}\n")  # not wrapped, so that it can be copied
+        else:
+            formatter.write_text(paragraph)
+
+    sections = defaultdict(list, Commands=commands, Arguments=[], Options=[])
+    for one in command.params:
+        title = "Arguments" if isinstance(one, TyperArgument) else one.rich_help_panel or "Options"
+        sections[title].append((_spelling(one), one.help))
+    sections["Options"].append(HELP)
+    for title, rows in sections.items():
+        if rows:
+            with formatter.section(title):
+                formatter.write_dl(rows, col_max=22)
+
+
+def _paragraphs(command: Any) -> list[str]:
+    return cleandoc(command.help).split("\n\n")
+
+
+def _spelling(parameter: Any) -> str:
+    """The argument or option as a user types it, such as "DIR" or "--out FILE"."""
+    if isinstance(parameter, TyperArgument):
+        return str(parameter.metavar)
+    names = ", ".join([*parameter.opts, *parameter.secondary_opts])
+    return f"{names} {parameter.metavar or ''}".rstrip()
+
+
 app = Typer(
     cls=Group,
     no_args_is_help=True,
@@ -37,17 +94,17 @@ app = Typer(
     rich_markup_mode=None,
 )
 for command in (
-    run.run,
-    plan.plan,
-    status.status,
+    run,
+    plan,
+    status,
     report.report,
-    export.export,
-    fit.fit,
-    predict.predict,
-    check.check,
+    export,
+    fit,
+    predict,
+    check,
     tune.tune,
-    init.init,
-    fetch.fetch,
+    init,
+    fetch,
 ):
     app.command(cls=Command)(command)
 

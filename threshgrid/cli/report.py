@@ -87,7 +87,7 @@ def report(
     from threshgrid.analysis.summary import Summary
     from threshgrid.tasks.planning.lineup import lineups
     from threshgrid.tasks.store.folder import RunFolder
-    from threshgrid.tasks.study.comparison import CompareSettings
+    from threshgrid.tasks.study.model import CompareSettings
     from threshgrid.tasks.tables.reduction import Tables
     from threshgrid.terminal.verdict import show_verdict, summary_lines
 

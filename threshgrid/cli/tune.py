@@ -63,7 +63,7 @@ def tune(
       threshgrid tune scores.csv --label fraud --score risk
       threshgrid tune scores.csv --label fraud --score risk --technique g_mean
     """
-    from threshgrid.analysis.money import money_text
+    from threshgrid.analysis.catch import money_text
     from threshgrid.deploy import tune as tuning
     from threshgrid.tasks.data.formats.files import read_table
 

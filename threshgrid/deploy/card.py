@@ -5,15 +5,15 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PositiveInt, model_validator
 
-from threshgrid.tasks.data.profile import Profile
 from threshgrid.tasks.data.schema import Schema
 from threshgrid.tasks.data.settings import FileSettings
+from threshgrid.tasks.data.shifts import Profile
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.fitting.encoder import Encoder, Raw
 from threshgrid.tasks.fitting.terms import Terms
+from threshgrid.tasks.study.classifiers import BLEND
 from threshgrid.tasks.study.learners import BY_NATIVE_FORMAT
 from threshgrid.tasks.study.model import Params
-from threshgrid.tasks.study.presets import BLEND
 from threshgrid.threshold import Calibration, OperatingPoint, Technique, parse
 from threshgrid.threshold.objectives import Money
 
@@ -79,7 +79,7 @@ class Retuning(_Part):
     positives: int
 
 
-class Linear(_Part):
+class LinearWeights(_Part):
     """A logistic regression as plain numbers, by encoded column."""
 
     coefficients: tuple[float, ...]
@@ -140,7 +140,7 @@ class Card(_Part):
     encoder: Encoder | Terms
     calibration: Calibration | None = None  # an older model may lack these and all that follow
     profile: Profile | None = None
-    linear: Linear | None = None
+    linear: LinearWeights | None = None
     negative_deciles: tuple[float, ...] = ()  # of what the threshold applies to, among negative rows
     new_levels: dict[str, Share] | None = None  # by category, the share of rows that may well have a new one
     probe: Probe | None = None

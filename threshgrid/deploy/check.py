@@ -16,7 +16,7 @@ from threshgrid.deploy.card import Expected
 from threshgrid.deploy.outcomes import Outcomes
 from threshgrid.deploy.predict import FAR_FACTOR, Alerts
 from threshgrid.tasks.data.dataset import Codes, Flags, Floats
-from threshgrid.tasks.data.profile import Shift
+from threshgrid.tasks.data.shifts import Shift
 from threshgrid.tasks.tables.yardstick import bounds
 from threshgrid.threshold.objectives import Cost, MeasureObjective, Money, Objective
 
@@ -34,7 +34,7 @@ Labelled = Literal["all", "alerts", "none"]
 
 
 @dataclass(frozen=True)
-class Figure:
+class Finding:
     """A value with its 95% interval."""
 
     value: float
@@ -44,8 +44,8 @@ class Figure:
 
 @dataclass(frozen=True)
 class MeasureCheck:
-    promised: Figure
-    delivered: Figure | None  # None if the labels cannot show it
+    promised: Finding
+    delivered: Finding | None  # None if the labels cannot show it
     broken: bool = False
     least: float | None = None  # that keeps the promise, however wide that is; None if lower is better
 
@@ -55,7 +55,7 @@ class Budget:
     """The share of rows that the technique allows to be flagged, and the share that was."""
 
     allowed: float
-    flagged: Figure
+    flagged: Finding
     broken: bool  # whether it is far over, by more than chance explains
 
     def describe_breach(self) -> str:
@@ -131,7 +131,7 @@ def check(outcomes: Outcomes) -> Check:
         scale, figure = _risk_ratio(outcomes) if name == "precision" else None, delivered.get(name)
         promised, least = _promise(expected, name), None if one.minimizes else _least(expected, name)
         if scale and least is not None:
-            promised, least = Figure(*(min(end * scale, 1.0) for end in astuple(promised))), least * scale
+            promised, least = Finding(*(min(end * scale, 1.0) for end in astuple(promised))), least * scale
         measures[name] = MeasureCheck(
             promised, figure, bool(figure and _falls_short(promised, figure, least)), least
         )
@@ -158,12 +158,12 @@ def check(outcomes: Outcomes) -> Check:
     )
 
 
-def _promise(expected: Expected, name: str) -> Figure:
+def _promise(expected: Expected, name: str) -> Finding:
     """The card's figure. It is a mean over many thresholds, so its interval stretches to this one's own."""
     value = expected.means[name]
     (low, high), own = expected.intervals.get(name, (value, value)), expected.at_threshold.get(name, value)
     floor, ceiling = bounds(name)
-    return Figure(value, max(low + min(own - value, 0), floor), min(high + max(own - value, 0), ceiling))
+    return Finding(value, max(low + min(own - value, 0), floor), min(high + max(own - value, 0), ceiling))
 
 
 def _least(expected: Expected, name: str) -> float:
@@ -203,7 +203,7 @@ def _risk_ratio(outcomes: Outcomes) -> float:
     return ratio if max(ratio, 1 / ratio) > MAX_RISK_RATIO else 1.0
 
 
-def _delivery(outcomes: Outcomes, objectives: Iterable[Objective]) -> dict[str, Figure]:
+def _delivery(outcomes: Outcomes, objectives: Iterable[Objective]) -> dict[str, Finding]:
     """Each measure that the labels can show."""
     labels, flagged, weights = outcomes.labels, outcomes.flagged, outcomes.weights
     totals = partial(_totals, groups=outcomes.groups, random=np.random.default_rng(0))
@@ -239,12 +239,12 @@ def _mean(values: Floats) -> float:
     return float(values.mean()) if values.any() else 1.0
 
 
-def _figure(drawn: Floats) -> Figure:
+def _figure(drawn: Floats) -> Finding:
     seen, (low, high) = float(drawn[0]), np.quantile(drawn[1:], [0.025, 0.975]).tolist()
-    return Figure(seen, min(low, seen), max(high, seen))
+    return Finding(seen, min(low, seen), max(high, seen))
 
 
-def _falls_short(promised: Figure, delivered: Figure, least: float | None) -> bool:
+def _falls_short(promised: Finding, delivered: Finding, least: float | None) -> bool:
     """Whether the delivery is worse by more than both intervals together allow (Zou and Donner's rule).
 
     A wide promise excuses no fall below `least`. That is None for a measure of which less is better.

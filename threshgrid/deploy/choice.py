@@ -9,10 +9,10 @@ from threshgrid import threshold
 from threshgrid.analysis.wording import TUNING_ROWS, arm_phrase, no_threshold_remedy
 from threshgrid.tasks.errors import InputError, suggest
 from threshgrid.tasks.store.manifest import Manifest
+from threshgrid.tasks.study.classifiers import parse_ratio
 from threshgrid.tasks.study.model import most_trusted
-from threshgrid.tasks.study.ratio import parse_ratio
-from threshgrid.tasks.tables.columns import ARM
 from threshgrid.tasks.tables.reduction import Tables
+from threshgrid.tasks.tables.results import ARM
 from threshgrid.tasks.tables.selection import Selection, select
 
 

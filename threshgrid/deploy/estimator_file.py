@@ -16,12 +16,11 @@ from pydantic import TypeAdapter
 from threshgrid.deploy.card import Card, EstimatorFormat, Member, takes_frame
 from threshgrid.tasks.fitting.blend import Blend, Weights
 from threshgrid.tasks.fitting.encoder import Encoder
-from threshgrid.tasks.fitting.imports import import_class
+from threshgrid.tasks.fitting.imports import import_class, pickle_with_own_code
 from threshgrid.tasks.fitting.model import FittedModel
-from threshgrid.tasks.fitting.objects import pickle_with_own_code
 from threshgrid.tasks.fitting.terms import Terms
+from threshgrid.tasks.study.classifiers import BLEND
 from threshgrid.tasks.study.learners import BUILT_IN, BY_NATIVE_FORMAT, Learner
-from threshgrid.tasks.study.presets import BLEND
 
 FILE_NAMES = {"skops": "model.skops", "pickle": "model.pickle", BLEND: "model.zip"} | {
     form.name: form.file_name for learner in BUILT_IN.values() if (form := learner.native_format)

@@ -11,14 +11,12 @@ from threshgrid.deploy.choice import ArmNames, Choice, narrow
 from threshgrid.deploy.rows import with_ids
 from threshgrid.tasks.data.dataset import POSITION, Dataset
 from threshgrid.tasks.errors import InputError
-from threshgrid.tasks.judge.scorebook import Scorebook
+from threshgrid.tasks.judge.scorebook import Scorebook, priorities
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.manifest import Arm, Manifest
 from threshgrid.tasks.study.model import most_trusted
-from threshgrid.tasks.tables.calibrated import priorities
-from threshgrid.tasks.tables.columns import ARM
-from threshgrid.tasks.tables.gather import rows_where
 from threshgrid.tasks.tables.reduction import Tables
+from threshgrid.tasks.tables.results import ARM, rows_where
 
 PIECE_ROWS = 500_000
 UNTESTED = -1

@@ -14,45 +14,44 @@ from threshgrid import threshold
 from threshgrid.analysis.wording import no_threshold_remedy
 from threshgrid.deploy.card import Card, Expected, FloatType, Member, TrainingData, rates_of, rule_of
 from threshgrid.deploy.choice import ArmNames, Choice, choose
-from threshgrid.deploy.cutoff import Cutoff, find_cutoff
-from threshgrid.deploy.estimator_file import format_for
-from threshgrid.deploy.past import as_bytes
-from threshgrid.deploy.summaries import (
+from threshgrid.deploy.cutoff import (
+    Cutoff,
     as_linear,
+    find_cutoff,
     marked_rows,
     new_level_shares,
     population,
     without_rare_levels,
 )
+from threshgrid.deploy.estimator_file import format_for
+from threshgrid.deploy.past import as_bytes
 from threshgrid.tasks.data.dataset import Dataset
 from threshgrid.tasks.data.parts import Side
-from threshgrid.tasks.data.profile import Profile
 from threshgrid.tasks.data.settings import FileSettings
+from threshgrid.tasks.data.shifts import Profile
 from threshgrid.tasks.errors import InputError, suggest
 from threshgrid.tasks.fitting.blend import Blend
-from threshgrid.tasks.fitting.gpus import for_this_machine, warn_without_gpu
 from threshgrid.tasks.fitting.imports import MOVED, search_also, version_of
-from threshgrid.tasks.fitting.learners import Learner, learner_for
+from threshgrid.tasks.fitting.learners import Learner, for_this_machine, learner_for, warn_without_gpu
 from threshgrid.tasks.fitting.model import FittedModel
 from threshgrid.tasks.fitting.samplers import sampler_path
 from threshgrid.tasks.fitting.splits import ALL_ROWS, Rows, Splitter
 from threshgrid.tasks.fitting.terms import Terms, Value
-from threshgrid.tasks.judge.rule import Rule, rule_of_scores, saved_rule
+from threshgrid.tasks.judge.answers import Rule, rule_of_scores, saved_rule
 from threshgrid.tasks.judge.scorebook import Scorebook
 from threshgrid.tasks.planning.plan import library_versions
 from threshgrid.tasks.screening.findings import describe_leaks, leak_remedy, unconfirmed
 from threshgrid.tasks.store.destination import place_of
 from threshgrid.tasks.store.folder import RunFolder
+from threshgrid.tasks.store.ledger import Tally
 from threshgrid.tasks.store.manifest import Arm, Manifest, Unit
 from threshgrid.tasks.store.records import Scores, ScoreSet
-from threshgrid.tasks.store.tally import Tally
-from threshgrid.tasks.study.presets import BLEND
-from threshgrid.tasks.tables.gather import counts_of
-from threshgrid.tasks.tables.money import extreme_costs, promised_money
+from threshgrid.tasks.study.classifiers import BLEND
+from threshgrid.tasks.tables.promise import extreme_costs, promised_money
 from threshgrid.tasks.tables.reduction import Tables
+from threshgrid.tasks.tables.results import counts_of
 from threshgrid.tasks.tables.selection import Selection
-from threshgrid.tasks.units.pooling import pooled
-from threshgrid.tasks.units.scoring import Scorer
+from threshgrid.tasks.units.scoring import Scorer, pooled
 from threshgrid.tasks.words import amount
 from threshgrid.threshold.measures import SPELLINGS
 from threshgrid.threshold.objectives import Money

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from threshgrid.deploy.card import Linear, takes_frame, too_old
+from threshgrid.deploy.card import LinearWeights, takes_frame, too_old
 from threshgrid.deploy.predict import Predictor, ScoredPiece
 from threshgrid.tasks.data.dataset import Floats
 from threshgrid.tasks.data.encode import places_of
@@ -186,7 +186,7 @@ def _of_library(estimator: Any) -> Exact | None:
     return method and partial(method, estimator)
 
 
-def _linear(model: Linear, matrix: Matrix) -> Any:
+def _linear(model: LinearWeights, matrix: Matrix) -> Any:
     return (matrix - model.means) * model.coefficients
 
 

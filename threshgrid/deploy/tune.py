@@ -15,7 +15,7 @@ from threshgrid.tasks.data.numbers import amount_column, numeric_column
 from threshgrid.tasks.data.table import Table
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.store.records import AREAS, COUNTS
-from threshgrid.tasks.tables.columns import MEASURES
+from threshgrid.tasks.tables.results import MEASURES
 from threshgrid.threshold.inputs import effective_rows
 from threshgrid.threshold.objectives import Cost, Money
 from threshgrid.threshold.techniques import Default, Fixed, Prior, require_probabilities

@@ -3,7 +3,7 @@
 In a heading, the page's script replaces {measure} by the measure of the rows that it shows.
 """
 
-from threshgrid.analysis.plain import MEANINGS as MEASURE_MEANINGS
+from threshgrid.analysis.wording import MEANINGS as MEASURE_MEANINGS
 from threshgrid.analysis.wording import TUNING_ROWS, measure_title
 from threshgrid.tasks.store.records import AREAS
 

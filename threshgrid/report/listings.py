@@ -12,9 +12,8 @@ from threshgrid.report import headings
 from threshgrid.tasks.planning.lineup import OVER_ALL
 from threshgrid.tasks.store.records import AREAS, COUNTS, LOSSES
 from threshgrid.tasks.study.model import UNSAMPLED
-from threshgrid.tasks.tables.columns import ARM, MEASURES, QUESTION, with_interval
-from threshgrid.tasks.tables.gather import rows_where
-from threshgrid.tasks.tables.verdicts import verdict_in_words
+from threshgrid.tasks.tables.results import ARM, MEASURES, QUESTION, rows_where, with_interval
+from threshgrid.tasks.tables.statistics import verdict_in_words
 from threshgrid.tasks.tables.yardstick import Yardstick, with_yardsticks
 
 MAX_ROWS = 8_000  # of one kind of table, over all data sets

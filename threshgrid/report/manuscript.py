@@ -13,13 +13,15 @@ from threshgrid.analysis.cut import cut_notice
 from threshgrid.analysis.figure import Figure, RankDiagram
 from threshgrid.analysis.overview import Overview
 from threshgrid.analysis.progress import progress_notice
-from threshgrid.analysis.sheet import Sheet, capitalized, cell
 from threshgrid.analysis.summary import Summary
 from threshgrid.analysis.verdict import Conclusion, conclusions
 from threshgrid.analysis.wording import (
     TUNING_ROWS,
+    Sheet,
     arm_name,
     arm_phrase,
+    capitalized,
+    cell,
     interval,
     measure_title,
     sampling_text,
@@ -36,8 +38,8 @@ from threshgrid.report.plots import save_figure
 from threshgrid.report.typeset import as_latex, as_markdown, latex, latex_prose
 from threshgrid.tasks.store.files import write_text
 from threshgrid.tasks.store.records import AREAS
-from threshgrid.tasks.tables.columns import ARM, MEASURES, QUESTION, with_interval
 from threshgrid.tasks.tables.reduction import Tables, as_csv
+from threshgrid.tasks.tables.results import ARM, MEASURES, QUESTION, with_interval
 from threshgrid.tasks.words import amount, printable, slug
 
 log = logging.getLogger(__name__)

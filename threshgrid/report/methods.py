@@ -15,8 +15,8 @@ from threshgrid.tasks.fitting.learners import learner_as_named
 from threshgrid.tasks.fitting.recipe import Splits
 from threshgrid.tasks.fitting.samplers import COPY
 from threshgrid.tasks.store.manifest import Arm, Manifest
+from threshgrid.tasks.study.classifiers import ORIGINAL
 from threshgrid.tasks.study.model import UNSAMPLED
-from threshgrid.tasks.study.ratio import ORIGINAL
 from threshgrid.tasks.tables.rank_tests import MIN_DATASETS
 from threshgrid.tasks.words import amount, listed
 

@@ -1,34 +1,40 @@
 """report.html: one file, which holds its own style, script and data."""
 
+import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
+import tomli_w
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 from markupsafe import Markup
 from pydantic_core import to_json
 
 from threshgrid.analysis import wording
 from threshgrid.analysis.anova import anova_sheets
-from threshgrid.analysis.answer import PROVISO
+from threshgrid.analysis.answer import GO_ON, PROVISO, repeating
 from threshgrid.analysis.catch import counts_key
 from threshgrid.analysis.figure import COLOURS, SHAPES, Figure, RankDiagram
-from threshgrid.analysis.outcome import GO_ON, repeating
 from threshgrid.analysis.overview import Overview
 from threshgrid.analysis.progress import run_notice
 from threshgrid.analysis.remarks import STANDINGS
 from threshgrid.analysis.verdict import conclusions
-from threshgrid.report.chapter import Chapter, league
-from threshgrid.report.explorer import Explorer, explorer
+from threshgrid.report.chapter import Chapter, Explorer, explorer, league
 from threshgrid.report.listings import Listing, across_datasets, listings
-from threshgrid.report.provenance import commonest, folder_name, study_file
 from threshgrid.tasks import words
 from threshgrid.tasks.planning.lineup import OVER_ALL
-from threshgrid.tasks.tables.columns import MEASURES
+from threshgrid.tasks.study.load import FILE_KEYS
+from threshgrid.tasks.study.model import Study
 from threshgrid.tasks.tables.reduction import Tables
+from threshgrid.tasks.tables.results import MEASURES
 from threshgrid.tasks.tables.subgroups import MAX_ITERATIONS
+
+MAX_MESSAGES = 10
+MAX_MESSAGE_LENGTH = 400
 
 ASSETS = Path(__file__).parent / "assets"
 STYLES = ("page.css", "tables.css", "charts.css", "verdict.css")
@@ -38,6 +44,43 @@ SCRIPTS = (
 )
 HEAD_BYTES = 300
 MAX_FULL_CHAPTERS = 20  # beyond, each data set gets its verdict alone, so that the page stays small and quick
+
+
+def study_file(study: Study) -> str:
+    """The study as the text of a study file.
+
+    Data files go by name alone, so that a shared report does not show where they lie.
+    """
+    nested = {"classifiers", "samplers", "datasets"}
+    table = study.model_dump(mode="json", exclude={"home", "slurm", *nested})
+    for key in sorted(nested):
+        parts = getattr(study, key).items()
+        table[key] = {name: part.model_dump(mode="json", exclude_defaults=True) for name, part in parts}
+    for name, data in study.datasets.items():
+        table["datasets"][name] |= {key: path.name for key in FILE_KEYS if (path := getattr(data, key))}
+    if study.slurm.gpus:  # the one setting of that table that decides scores
+        table["slurm"] = {"gpus": study.slurm.gpus}
+    return tomli_w.dumps(_without_none(table))
+
+
+def folder_name(path: Path) -> str:
+    """The run folder as a command names it, with nothing of the path above the working directory."""
+    whole = path.absolute()
+    return shlex.quote(str(whole.relative_to(Path.cwd())) if whole.is_relative_to(Path.cwd()) else whole.name)
+
+
+def commonest(messages: pd.Series) -> list[tuple[str, int]]:
+    """Each message's last line, which in a traceback names the error, and how many units gave it."""
+    lines = [text.strip().rpartition("\n")[2][:MAX_MESSAGE_LENGTH] for text in messages.dropna() if text]
+    counts = pd.Series(lines, dtype=object).value_counts().head(MAX_MESSAGES)
+    return [(str(line), count) for line, count in counts.items()]
+
+
+def _without_none(value: Any) -> Any:
+    """The value with every None in it left out. TOML has no null, but a study given in Python may."""
+    if isinstance(value, dict):
+        return {key: _without_none(item) for key, item in value.items() if item is not None}
+    return [_without_none(item) for item in value if item is not None] if isinstance(value, list) else value
 
 
 @dataclass(frozen=True)

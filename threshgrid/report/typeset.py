@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import product
 
-from threshgrid.analysis.sheet import Sheet
+from threshgrid.analysis.wording import Sheet
 from threshgrid.tasks.words import printable
 
 LATEX = str.maketrans(

@@ -7,8 +7,7 @@ from threshgrid.tasks.planning.plan import Plan
 from threshgrid.tasks.screening.findings import describe_leaks, leak_remedy
 from threshgrid.tasks.store.manifest import DataRecord, Manifest
 from threshgrid.tasks.words import amount, listed
-from threshgrid.terminal.streams import print_stderr
-from threshgrid.terminal.terms import in_callers_terms
+from threshgrid.terminal.streams import in_callers_terms, print_stderr
 
 
 def brief(plan: Plan, *, in_full: bool = False) -> None:

@@ -14,7 +14,7 @@ from threshgrid.tasks.planning.backlog import ArmQueue
 from threshgrid.tasks.planning.pilot import Pilots
 from threshgrid.tasks.planning.plan import Plan
 from threshgrid.tasks.store.manifest import Arm
-from threshgrid.tasks.study.presets import EFFORTS, EffortName
+from threshgrid.tasks.study.classifiers import EFFORTS, EffortName
 from threshgrid.tasks.study.slurm import SlurmSettings
 from threshgrid.tasks.words import amount, duration, size
 from threshgrid.terminal.streams import print_stderr, print_stdout, stdout

@@ -3,16 +3,13 @@
 from collections.abc import Iterator
 from math import nan
 
-from threshgrid.analysis.catch import Catch
-from threshgrid.analysis.money import money_text
-from threshgrid.analysis.plain import daily_rule
-from threshgrid.analysis.wording import measure_title, number
+from threshgrid.analysis.catch import Catch, money_text
+from threshgrid.analysis.wording import daily_rule, measure_title, number
 from threshgrid.deploy.card import Card, Expected
-from threshgrid.deploy.check import Check, Figure
+from threshgrid.deploy.check import Check, Finding
 from threshgrid.tasks.tables.promise import Expectation
 from threshgrid.tasks.words import amount, listed
-from threshgrid.terminal.streams import Line
-from threshgrid.terminal.terms import in_callers_terms
+from threshgrid.terminal.streams import Line, in_callers_terms
 
 MAX_SHIFTS = 10
 
@@ -103,5 +100,5 @@ def _estimate(expected: Expected, measure: str) -> Expectation:
     return Expectation(expected.means.get(measure, nan), *ends or (nan, nan))
 
 
-def _figure(figure: Figure | None) -> str:
+def _figure(figure: Finding | None) -> str:
     return f"{number(figure.value)} ({number(figure.low)} to {number(figure.high)})" if figure else "unknown"

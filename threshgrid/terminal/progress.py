@@ -8,7 +8,7 @@ from importlib import import_module
 
 import rich.progress
 
-from threshgrid.cluster.progress import Progress
+from threshgrid.cluster.execution import Progress
 from threshgrid.tasks.words import amount, duration
 from threshgrid.terminal.streams import print_stderr, stderr
 

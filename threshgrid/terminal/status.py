@@ -7,9 +7,8 @@ from rich.table import Column, Table
 
 from threshgrid.analysis.cut import cut_notice
 from threshgrid.cluster.slurm.queue import jobs_now
-from threshgrid.tasks.store.folder import RunFolder
-from threshgrid.tasks.store.heartbeat import SlurmJob, read_heartbeat
-from threshgrid.tasks.store.tally import Failure, Tally, tally_by_classifier
+from threshgrid.tasks.store.folder import RunFolder, SlurmJob, read_heartbeat
+from threshgrid.tasks.store.ledger import Failure, Tally, tally_by_classifier
 from threshgrid.tasks.words import amount, duration
 from threshgrid.terminal.streams import print_stdout, stdout
 

@@ -7,12 +7,11 @@ from rich.cells import cell_len
 
 from threshgrid.analysis.overview import Overview
 from threshgrid.analysis.screen import Block, Role, comparison, screen
-from threshgrid.analysis.sheet import Sheet
 from threshgrid.analysis.summary import Summary
+from threshgrid.analysis.wording import Sheet
 from threshgrid.tasks.tables.reduction import Tables
 from threshgrid.tasks.words import amount
-from threshgrid.terminal.streams import Line, print_lines, stdout
-from threshgrid.terminal.terms import in_callers_terms
+from threshgrid.terminal.streams import Line, in_callers_terms, print_lines, stdout
 
 MIN_WIDTH = 20
 MAX_WIDTH = 100

@@ -10,8 +10,7 @@ from itertools import islice
 import numpy as np
 import pyarrow as pa
 
-from threshgrid.tasks.data.formats.building import build
-from threshgrid.tasks.data.formats.source import Source
+from threshgrid.tasks.data.formats.source import Source, build
 from threshgrid.tasks.data.table import Cells, Table, blank_out, quote
 from threshgrid.tasks.errors import InputError
 

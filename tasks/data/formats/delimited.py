@@ -1,5 +1,6 @@
 """CSV, TSV and their relatives."""
 
+import csv
 import re
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -12,11 +13,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 from numpy.typing import NDArray
+from threshgrid.tasks.data.formats.layout import (
+    MAX_FOOTER_ROWS,
+    NUMBER,
+    Heading,
+    Row,
+    cells_at,
+    confirm_heading,
+    count_expected,
+    describe_footer,
+    filled,
+    find_footer,
+    find_heading,
+    usual_width,
+)
 
-from threshgrid.tasks.data.formats import footer, header, separators
-from threshgrid.tasks.data.formats.building import build, unnamed
-from threshgrid.tasks.data.formats.rows import NUMBER, Row, cells_at, filled, usual_width
-from threshgrid.tasks.data.formats.source import HEAD_ROWS, Outline, Source, Span, span_count
+from threshgrid.tasks.data.formats.source import HEAD_ROWS, Outline, Source, Span, build, span_count, unnamed
 from threshgrid.tasks.data.table import Cells, Table, fold_name, is_text, matches, quote
 from threshgrid.tasks.errors import InputError
 
@@ -27,6 +39,10 @@ PIECE_BLOCK_BYTES = 1 << 20  # Arrow reads 32 blocks ahead
 LONG_FRACTION = re.compile(r"-?\d+\.\d{8,}")
 PLAIN_FRACTION = re.compile(r"-?0\.\d+|-\d+\.\d\d?")  # no code, date or grouped number looks like this
 PLAIN_NUMBER = re.compile(r"-?\d+(\.\d+)?([eE][-+]?\d+)?|NA|\?")
+
+MARKS = "\t;|,"  # the comma comes last: it may be a decimal mark in a file that uses another
+SPACE = " "
+SPACED_CELL = re.compile(r'"(?:[^"]|"")*"(?=\s|$)|[^ \t\r\n]+')
 
 
 @dataclass(frozen=True)
@@ -62,14 +78,14 @@ def read_delimited(source: Source) -> Iterator[Table]:
         body, below = _without_footer(source, body, layout) if body.is_last else (body, ())
         table = build(source.name, names, body.columns, body.rows, source.settings)
         _refuse_open_quotes(table, layout)
-        yield header.confirm(replace(table, separator=separator, notes=notes + below), heading)
+        yield confirm_heading(replace(table, separator=separator, notes=notes + below), heading)
 
 
 def outline_delimited(source: Source) -> Outline:
     """The file's size, with spans of whole rows if its bytes can be entered anywhere."""
     separator, _, heading, width = _shape(source)
     whole = source.outline_of_lines(width, heading.above)
-    if source.packing or separator == separators.SPACE or "\n".encode(source.settings.encoding) != b"\n":
+    if source.packing or separator == SPACE or "\n".encode(source.settings.encoding) != b"\n":
         return whole
     count = span_count(whole.rows, width)
     found = (_row_start(source, source.size * one // count, separator, width) for one in range(1, count))
@@ -77,11 +93,11 @@ def outline_delimited(source: Source) -> Outline:
     return whole._replace(spans=list(starmap(Span, pairwise(edges))))
 
 
-def _shape(source: Source) -> tuple[str, Sequence[Row], header.Heading, int]:
+def _shape(source: Source) -> tuple[str, Sequence[Row], Heading, int]:
     """The separator, the first rows, the heading and the number of columns."""
-    separator = separators.find_separator(source)
-    head = separators.split(source.head, separator)
-    heading = header.find(source, head)
+    separator = find_separator(source)
+    head = split_lines(source.head, separator)
+    heading = find_heading(source, head)
     return separator, head, heading, usual_width(head[heading.above :], len(heading.names or ()))
 
 
@@ -93,10 +109,10 @@ def _row_start(source: Source, offset: int, separator: str, width: int) -> int |
     texts = [f"{line.decode(source.settings.encoding, 'replace')}\n" for line in lines]
     for first in range(1, len(lines) - 2 * SURE_ROWS):
         own, later = (
-            separators.split(texts[first : first + 1], separator),
+            split_lines(texts[first : first + 1], separator),
             texts[first + 1 :][: 2 * SURE_ROWS],
         )
-        rows = [*own, *separators.split(later, separator)[:-1]]
+        rows = [*own, *split_lines(later, separator)[:-1]]
         is_closed = texts[first].count('"') % 2 == 0
         if is_closed and len(rows) > 2 and all(len(row) == width and filled(row) for row in rows):
             return offset + sum(len(line) + 1 for line in lines[: first + 1])
@@ -156,12 +172,12 @@ def _open(source: Source, layout: Layout) -> tuple[IO[bytes], str]:
     if (span := source.span) and span[:2] != Span()[:2]:
         file = pa.OSFile(str(source.stored))
         return file.get_stream(span.start, min(span.stop, file.size()) - span.start), source.settings.encoding
-    if layout.separator != separators.SPACE:
+    if layout.separator != SPACE:
         return source.open(), source.settings.encoding
     squeezed = tempfile.TemporaryFile()  # noqa: SIM115 (the caller closes it)
     for row, line in enumerate(source.lines()):
         is_data = row >= layout.above and not line.startswith("# ")
-        squeezed.write(f"{separators.squeeze(line, layout.width) if is_data else ''}\n".encode())
+        squeezed.write(f"{squeeze(line, layout.width) if is_data else ''}\n".encode())
     squeezed.seek(0)
     return squeezed, "utf-8"
 
@@ -190,7 +206,7 @@ def _parse(source: Source, layout: Layout, block_bytes: int) -> Iterator[Body]:
             ragged[span.rows_before + row.number] = row
         else:
             blank.append(span.rows_before + row.number)
-        return "error" if len(ragged) > footer.MAX_ROWS else "skip"
+        return "error" if len(ragged) > MAX_FOOTER_ROWS else "skip"
 
     def body_of(cells: pa.Table, is_last: bool) -> Body:
         odd = [number for number in (*blank, *ragged) if number > last]
@@ -204,7 +220,7 @@ def _parse(source: Source, layout: Layout, block_bytes: int) -> Iterator[Body]:
                 yield (body := body_of(held[:size], is_last=False))
                 held, last = held[size:], body.rows[-1]
     except pa.ArrowInvalid as error:
-        if len(ragged) > footer.MAX_ROWS:
+        if len(ragged) > MAX_FOOTER_ROWS:
             raise _ragged_error(source, layout, ragged) from None
         if "invalid UTF8" in str(error):
             raise UnicodeError from None
@@ -254,13 +270,13 @@ def _without_footer(source: Source, body: Body, layout: Layout) -> tuple[Body, t
     tail: dict[int, Row] = dict(zip(body.rows[first:].tolist(), zip(*last_cells, strict=True), strict=True))
     tail |= {number: row.text.split(layout.separator) for number, row in body.ragged.items()}
     has_open_quote = any("\n" in row.text for row in body.ragged.values())  # it may have swallowed data
-    start = None if has_open_quote else footer.find(tail, layout.width)
+    start = None if has_open_quote else find_footer(tail, layout.width)
     if body.ragged and (start is None or min(body.ragged) < start):
         raise _ragged_error(source, layout, body.ragged)
     if start is not None:
         count = int(np.searchsorted(body.rows, start))
         body = Body([cells[:count] for cells in body.columns], body.rows[:count], {})
-    return body, footer.describe(source.name, tail, start)
+    return body, describe_footer(source.name, tail, start)
 
 
 def _ragged_error(source: Source, layout: Layout, ragged: dict[int, Any]) -> InputError:
@@ -295,3 +311,60 @@ def _refuse_open_quotes(table: Table, layout: Layout) -> None:
                 "opens a quote that swallows the rows below it",
                 "Close or remove the quote.",
             )
+
+
+def find_separator(source: Source) -> str:
+    """The separator under which a row holds the expected names or, failing that, most rows agree."""
+    if source.settings.separator:
+        return source.settings.separator
+    lines = source.head[(source.settings.header_row or 1) - 1 :]
+    rows = {separator: split_lines(lines, separator) for separator in MARKS + SPACE}
+    named = {separator: max(count_expected(source, rows[separator]), default=0) for separator in rows}
+    if any(named.values()):
+        return max(named, key=named.__getitem__)
+    wide = [mark for mark in MARKS if usual_width(rows[mark]) >= len(source.expected)]
+    best = max(wide or MARKS, key=lambda mark: _splitting(rows[mark]) + _agreeing(rows[mark]))
+    # Spaces also stand inside cells and titles, so they separate only where nothing else does.
+    half = sum(map(bool, map(str.strip, lines))) / 2
+    return SPACE if _splitting(rows[best]) <= half < _agreeing(rows[SPACE]) else best
+
+
+def split_lines(lines: Sequence[str], separator: str) -> list[list[str]]:
+    if separator != SPACE:
+        return list(csv.reader(lines, delimiter=separator))
+    width = spaced_width(lines)
+    return [_spaced_row(squeeze(line, width), width) for line in lines]
+
+
+def spaced_width(lines: Sequence[str]) -> int:
+    """How many cells a row has between spaces. Two spaces may be padding, or stand around an empty cell."""
+    padded, exact = list(map(SPACED_CELL.findall, lines)), list(map(_between_spaces, lines))
+    return usual_width(max(padded, exact, key=_agreeing))
+
+
+def squeeze(line: str, width: int) -> str:
+    """The line with one space between its cells, and no line end."""
+    cells = SPACED_CELL.findall(line)
+    if len(cells) < width and len(_between_spaces(line)) == width:
+        return line.rstrip("\r\n")
+    return SPACE.join(cells)
+
+
+def _between_spaces(line: str) -> list[str]:
+    return next(csv.reader([line], delimiter=SPACE))
+
+
+def _spaced_row(line: str, width: int) -> list[str]:
+    """A row's cells, or a title or a comment as one cell. NumPy writes its header as a comment."""
+    cells = _between_spaces(line.removeprefix("# "))
+    fits = len(cells) == width or (len(cells) == width - 1 and not line.startswith("#"))
+    return cells if fits or not cells else [line]
+
+
+def _splitting(rows: Sequence[Row]) -> int:
+    return sum(len(row) > 1 for row in rows)
+
+
+def _agreeing(rows: Sequence[Row]) -> int:
+    width = usual_width(rows)
+    return sum(len(row) == width > 1 and filled(row) > 0 for row in rows)

@@ -13,9 +13,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from threshgrid.tasks.data.formats.building import build
-from threshgrid.tasks.data.formats.source import Outline, Source
-from threshgrid.tasks.data.formats.values import joined, typed_cells
+from threshgrid.tasks.data.formats.frames import joined, typed_cells
+from threshgrid.tasks.data.formats.source import Outline, Source, build
 from threshgrid.tasks.data.table import Cells, Table, fold_name, quote
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.words import listed

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from threshgrid.tasks.data.formats.building import build
-from threshgrid.tasks.data.formats.source import Source
+from threshgrid.tasks.data.formats.source import Source, build
 from threshgrid.tasks.data.settings import DataSettings
 from threshgrid.tasks.data.table import Table, quote
 from threshgrid.tasks.errors import InputError

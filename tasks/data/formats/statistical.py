@@ -9,10 +9,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from threshgrid.tasks.data.formats.building import build
-from threshgrid.tasks.data.formats.frames import series_cells
-from threshgrid.tasks.data.formats.source import Source
-from threshgrid.tasks.data.formats.values import spell
+from threshgrid.tasks.data.formats.frames import series_cells, spell
+from threshgrid.tasks.data.formats.source import Source, build
 from threshgrid.tasks.data.table import Cells, Table, is_text
 
 TRANSPORT_RECORD_BYTES = 80

@@ -10,12 +10,18 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, PasswordError, SheetTypeEnum, SheetVisibleEnum
+from threshgrid.tasks.data.formats.layout import (
+    confirm_heading,
+    describe_footer,
+    filled,
+    find_expected,
+    find_footer,
+    find_heading,
+    names_label,
+)
 
-from threshgrid.tasks.data.formats import footer, header
-from threshgrid.tasks.data.formats.building import build, unnamed
-from threshgrid.tasks.data.formats.rows import filled
-from threshgrid.tasks.data.formats.source import HEAD_ROWS, Source
-from threshgrid.tasks.data.formats.values import MAX_WHOLE, spell, typed_cells
+from threshgrid.tasks.data.formats.frames import MAX_WHOLE, spell, typed_cells
+from threshgrid.tasks.data.formats.source import HEAD_ROWS, Source, build, unnamed
 from threshgrid.tasks.data.table import Cells, Table, quote
 from threshgrid.tasks.errors import InputError, suggest
 from threshgrid.tasks.words import setting
@@ -27,10 +33,10 @@ TEXT_DATE = re.compile(r"\s*(\d\d?)[-/.](\d\d?)[-/.]\d\d")
 def read_workbook(source: Source) -> Table:
     rows, notes = _read_sheet(source)
     head = [list(map(spell, row)) for row in rows[: source.head_rows]]
-    heading = header.find(source, head)
+    heading = find_heading(source, head)
     numbers = range(heading.above + 1, len(rows) + 1)
     tail = {number: list(map(spell, rows[number - 1])) for number in numbers[-HEAD_ROWS:]}
-    end = footer.find(tail, len(head[0]))
+    end = find_footer(tail, len(head[0]))
     body = rows[heading.above : end and end - 1]
     columns = []
     for position, name in enumerate(heading.names or map(unnamed, range(len(head[0])))):
@@ -45,8 +51,8 @@ def read_workbook(source: Source) -> Table:
         source.settings,
         exact={position: exact for position, (_, exact) in enumerate(columns) if exact is not None},
     )
-    notes += heading.notes + footer.describe(source.name, tail, end)
-    return header.confirm(replace(table, notes=notes), heading)
+    notes += heading.notes + describe_footer(source.name, tail, end)
+    return confirm_heading(replace(table, notes=notes), heading)
 
 
 def _read_sheet(source: Source) -> tuple[list[list[Any]], tuple[str, ...]]:
@@ -91,8 +97,8 @@ def _choose_sheet(source: Source, book: CalamineWorkbook) -> Any:
     visible = [load(sheet.name) for sheet in listed if sheet.visible == SheetVisibleEnum.Visible]
     tables = [sheet for sheet in visible if sum(filled(row) > 1 for row in _head(sheet)) > 1]
     tables = (
-        [sheet for sheet in visible if header.find_expected(source, _head(sheet)) is not None]
-        or [sheet for sheet in tables if header.names_label(source, _head(sheet))]
+        [sheet for sheet in visible if find_expected(source, _head(sheet)) is not None]
+        or [sheet for sheet in tables if names_label(source, _head(sheet))]
         or tables
     )
     if len(tables) > 1:

@@ -26,8 +26,7 @@ from studies import (
 
 from threshgrid.cluster.slurm import shell
 from threshgrid.cluster.slurm.script import job_name, keys_path
-from threshgrid.tasks.store.folder import RunFolder
-from threshgrid.tasks.store.heartbeat import read_heartbeat
+from threshgrid.tasks.store.folder import RunFolder, read_heartbeat
 from threshgrid.tasks.units.work import run_batch
 
 

@@ -12,8 +12,7 @@ from threshgrid.cluster.slurm.pool import death_with_job
 from threshgrid.cluster.slurm.queue import Queue
 from threshgrid.cluster.slurm.shell import SlurmError
 from threshgrid.tasks.errors import InputError, RunStopped
-from threshgrid.tasks.store.folder import RunFolder
-from threshgrid.tasks.store.heartbeat import SlurmJob
+from threshgrid.tasks.store.folder import RunFolder, SlurmJob
 from threshgrid.tasks.study.slurm import SlurmSettings
 
 

@@ -8,7 +8,7 @@ from studies import command, small_study, write_study
 from threshgrid.cluster.slurm import network
 from threshgrid.cluster.slurm.preflight import preflight
 from threshgrid.tasks.errors import InputError
-from threshgrid.tasks.store import mounts
+from threshgrid.tasks.store import files
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.study.load import load_study
 
@@ -67,10 +67,10 @@ def on_a_cluster(stand_ins, monkeypatch):
     kinds = {"/work": "lustre", "/home": "nfs4", "/dev/shm": "tmpfs", "/": "xfs"}
 
     def mount_of(path):
-        return next(mounts.Mount(Path(top), kind) for top, kind in kinds.items() if path.is_relative_to(top))
+        return next(files.Mount(Path(top), kind) for top, kind in kinds.items() if path.is_relative_to(top))
 
     stand_ins.write(sinfo=OTHER_MACHINES)
-    monkeypatch.setattr(mounts, "mount_of", mount_of)
+    monkeypatch.setattr(files, "mount_of", mount_of)
     monkeypatch.setattr(network, "addresses", lambda: {"lo": "10.1.0.5"})
 
 

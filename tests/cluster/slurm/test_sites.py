@@ -7,11 +7,11 @@ from contextlib import closing
 import psutil
 import pytest
 from studies import ROOT, wait_until
+from threshgrid.cluster.access import Keys
 
-from threshgrid.cluster.keys import Keys
-from threshgrid.cluster.slurm import advice, network, node, sweep
+from threshgrid.cluster.slurm import network, node, queue, sweep
 from threshgrid.cluster.slurm.fleet import Fleet
-from threshgrid.cluster.slurm.jobqueue import Jobs, open_cluster
+from threshgrid.cluster.slurm.pool import Jobs, open_cluster
 from threshgrid.cluster.slurm.queue import Queue, jobs_now
 from threshgrid.cluster.slurm.request import checked
 from threshgrid.cluster.slurm.script import job_name, worker_script
@@ -145,7 +145,7 @@ def test_a_site_whose_jobs_may_not_submit_names_the_login_node(stand_ins, in_job
     in_job()
     with pytest.raises(SlurmError) as caught:
         Queue().submit("#!/bin/sh")
-    assert "from a login node instead" in advice.refusal(caught.value)
+    assert "from a login node instead" in queue.explain_refusal(caught.value)
 
 
 def test_denied_queries_cost_nothing(stand_ins, in_job, folder):

@@ -6,9 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from threshgrid.tasks.data import history as engine
-from threshgrid.tasks.data.column import Column
 from threshgrid.tasks.data.history import history_features, merged
-from threshgrid.tasks.data.tracks import History, Timeline, Track
+from threshgrid.tasks.data.schema import Column, History, Timeline, Track
 
 NAN, DELAY, WINDOWS = np.nan, 3, (2, 5)
 HISTORY = History(

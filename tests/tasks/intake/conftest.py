@@ -4,7 +4,7 @@ from threshgrid.tasks.data import limits
 from threshgrid.tasks.data.formats import files, source
 from threshgrid.tasks.fitting import large
 from threshgrid.tasks.intake import log
-from threshgrid.tasks.units import pooling
+from threshgrid.tasks.units import scoring
 
 
 @pytest.fixture(autouse=True)
@@ -15,4 +15,4 @@ def small_is_large(monkeypatch):
     monkeypatch.setattr(files, "PART_CELLS", 15_000)
     monkeypatch.setattr(large, "MIN_NEGATIVES", 3_000)
     monkeypatch.setattr(log, "SHARE_ROWS", 9_000)
-    monkeypatch.setattr(pooling, "STEPS", 200)
+    monkeypatch.setattr(scoring, "STEPS", 200)

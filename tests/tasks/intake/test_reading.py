@@ -20,7 +20,7 @@ from threshgrid.tasks.errors import InputError, RunStopped
 from threshgrid.tasks.fitting.recipe import Splits
 from threshgrid.tasks.fitting.splits import Splitter
 from threshgrid.tasks.intake.pieces import in_turn
-from threshgrid.tasks.screening.timing import file_rows
+from threshgrid.tasks.screening.clocks import file_rows
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.study.load import load_study
 

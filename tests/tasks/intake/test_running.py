@@ -16,7 +16,7 @@ from threshgrid.tasks.fitting import large
 from threshgrid.tasks.fitting.splits import Splitter
 from threshgrid.tasks.judge import scorebook
 from threshgrid.tasks.store.records import Scores
-from threshgrid.tasks.units.pooling import condensed, pooled
+from threshgrid.tasks.units.scoring import condensed, pooled
 from threshgrid.threshold import Curve, optimize
 
 QUICK = {"tune_on": ["out_of_fold"], "ratios": ["1:5"], "classifiers": ["linear_model"]}
@@ -240,8 +240,8 @@ def test_xgboost_from_disk_does_as_well_as_in_memory(tmp_path, monkeypatch, colu
 
 def test_an_arm_that_would_not_fit_is_refused_with_its_memory(tmp_path, monkeypatch):
     monkeypatch.setattr(large, "EXTERNAL_CELLS", 1_000)
-    monkeypatch.setattr("threshgrid.tasks.planning.costs.BYTES_PER_FITTED_CELL", 10_000)
-    monkeypatch.setattr("threshgrid.tasks.planning.costs.ENCODER_ROWS", 1_000)
+    monkeypatch.setattr("threshgrid.tasks.planning.backlog.BYTES_PER_FITTED_CELL", 10_000)
+    monkeypatch.setattr("threshgrid.tasks.planning.backlog.ENCODER_ROWS", 1_000)
     forest, boosted = (
         plan_of(small_study(classifiers=[name]), tmp_path / name, claims())
         for name in ("random_forest", "xgboost")

@@ -1,6 +1,5 @@
 import numpy as np
-
-from threshgrid.tasks.judge.rule import shortest_between
+from threshgrid.tasks.judge.answers import shortest_between
 
 
 def test_a_short_threshold_flags_the_same_rows():

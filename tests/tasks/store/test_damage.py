@@ -14,7 +14,7 @@ from studies import ROOT, batches_of, command, plan_of, rare_events, run_here, s
 from threshgrid import outputs, run
 from threshgrid.tasks.errors import InputError, RunStopped
 from threshgrid.tasks.store import arrays
-from threshgrid.tasks.store.damage import DamagedFile, column_hash
+from threshgrid.tasks.store.files import DamagedFile, column_hash
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.units.work import run_batch
 from threshgrid.terminal.status import read_status

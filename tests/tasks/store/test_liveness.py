@@ -14,7 +14,7 @@ import pytest
 from studies import batches_of, plan_of, rare_events, small_study, wait_until
 
 from threshgrid.tasks.errors import InputError, RunStopped
-from threshgrid.tasks.store import liveness, mounts
+from threshgrid.tasks.store import files, liveness
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.liveness import Holder
 from threshgrid.tasks.units.work import run_batch
@@ -133,15 +133,15 @@ def test_a_worker_waits_for_a_manifest_only_where_nfs_may_hide_it(tmp_path, monk
     plan.save()
     folder, batch = plan.folder, batches_of(plan)[0]
     hidden = folder.manifest_path.rename(tmp_path / "hidden")
-    monkeypatch.setattr(mounts, "mount_of", lambda _: mounts.Mount(Path("/"), "ext4"))
+    monkeypatch.setattr(files, "mount_of", lambda _: files.Mount(Path("/"), "ext4"))
     with pytest.raises(RunStopped, match="cannot see this run"):
         run_batch(batch)
 
-    monkeypatch.setattr(mounts, "mount_of", lambda _: mounts.Mount(Path("/"), "nfs4"))
+    monkeypatch.setattr(files, "mount_of", lambda _: files.Mount(Path("/"), "nfs4"))
     threading.Timer(0.2, hidden.rename, [folder.manifest_path]).start()
     assert [outcome.error for outcome in run_batch(batch)] == [None]
 
 
 @pytest.mark.skipif(not Path("/proc/mounts").exists(), reason="needs Linux")
 def test_the_mount_of_a_path_is_the_nearest_one():
-    assert mounts.mount_of(Path("/proc/no/such/file")) == (Path("/proc"), "proc")
+    assert files.mount_of(Path("/proc/no/such/file")) == (Path("/proc"), "proc")

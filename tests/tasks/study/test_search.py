@@ -7,8 +7,7 @@ from sklearn.model_selection import ParameterGrid
 from studies import plan_of, rare_events, small_study
 
 from threshgrid.tasks.errors import InputError
-from threshgrid.tasks.study.learners import BUILT_IN
-from threshgrid.tasks.study.search import Range, random_points
+from threshgrid.tasks.study.learners import BUILT_IN, Range, random_points
 
 FRAME = rare_events()
 

@@ -7,7 +7,7 @@ from made_up import made_up_tables, noisy
 from scipy import stats
 
 from threshgrid.tasks.errors import InputError
-from threshgrid.tasks.study.comparison import CompareSettings
+from threshgrid.tasks.study.model import CompareSettings
 
 DATASETS = [f"d{index}" for index in range(8)]
 HITS = {

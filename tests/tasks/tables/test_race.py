@@ -11,7 +11,7 @@ from studies import ROOT, batches_of, command, decided, plan_of, rare_events, ru
 import threshgrid
 from threshgrid.request import request_run
 from threshgrid.tasks.store.folder import RunFolder
-from threshgrid.tasks.study.presets import EFFORTS
+from threshgrid.tasks.study.classifiers import EFFORTS
 from threshgrid.tasks.tables.reduction import Tables
 from threshgrid.tasks.tables.selection import select
 from threshgrid.tasks.units.work import record_failure, run_batch

@@ -1,10 +1,21 @@
-"""What a worker needs to join: TLS keys and the scheduler's address, in a folder only the user can read."""
+"""Who can reach a scheduler: the keys that a worker needs to join, and the dashboard's pages.
+
+They have no login, so any user of the machine can open them. They show only task names and load. Dask's other
+pages show logs, exceptions and call stacks, which may quote the data, or they set the workers to work.
+"""
 
 import os
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import Any
 
-from distributed import Security
+from distributed import Scheduler, Security
+from tornado.httputil import HTTPServerRequest
+from tornado.ioloop import IOLoop
+from tornado.web import Application, RedirectHandler
+
+PAGES = ("status", "workers", "tasks", "system", "graph", "groups")
+WITHOUT_DASKS_PAGES = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}  # a scheduler's options
 
 
 class Keys:
@@ -61,3 +72,29 @@ def _self_signed() -> tuple[str, str]:
 def _write_private(path: Path, text: str) -> None:
     with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
         file.write(text)
+
+
+def serve_dashboard(scheduler: Scheduler) -> None:
+    """Gives `PAGES` to a scheduler that was started `WITHOUT_DASKS_PAGES`."""
+    scheduler.http_application.add_application(_Loader(scheduler))
+
+
+class _Loader(Application):
+    """Loads the pages when one is first asked for. Most runs never need their libraries."""
+
+    def __init__(self, scheduler: Scheduler) -> None:
+        super().__init__([("/", RedirectHandler, {"url": PAGES[0]})])
+        self._waiting = [scheduler]
+
+    def find_handler(self, request: HTTPServerRequest, **kwargs: Any) -> Any:
+        from distributed.dashboard.core import BokehApplication
+        from distributed.dashboard.scheduler import applications
+
+        while self._waiting:
+            scheduler = self._waiting.pop()
+            chosen = {f"/{page}": applications[f"/{page}"] for page in PAGES}
+            pages = BokehApplication(chosen, scheduler, template_variables={"pages": PAGES})
+            scheduler.http_application.add_application(pages)
+            pages.initialize(IOLoop.current())
+            pages.start()
+        return super().find_handler(request, **kwargs)  # if it has no such page, Bokeh is asked next

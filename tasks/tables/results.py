@@ -1,25 +1,45 @@
-"""The gather: the answers that belong to the present study, as one table with names and measures."""
+"""The results: their columns, and gathering the answers that belong to the present study."""
 
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from threshgrid.tasks.judge.answers import cases, judge
 
 from threshgrid import threshold
-from threshgrid.tasks.judge.folds import cases, judge
 from threshgrid.tasks.store.folder import RunFolder
-from threshgrid.tasks.store.manifest import Manifest
-from threshgrid.tasks.store.records import COUNTS
-from threshgrid.tasks.tables.columns import (
-    ARM,
-    FOLD,
-    MEASURES,
-    QUESTION,
-    RESULT_COLUMNS,
-    TUNING_COUNTS,
-    UNIT,
-)
+from threshgrid.tasks.store.manifest import ArmCoordinates, Manifest, Unit
+from threshgrid.tasks.store.records import AREAS, COUNTS, FoldAnswer
+
+# What a row is about
+UNIT = list(Unit._fields)
+ARM = list(ArmCoordinates._fields)
+FOLD = ["iteration", "fold"]
+QUESTION = ["tune_on", "technique"]
+KEYS = [*ARM, *QUESTION]
+CONTEST = ["dataset", *QUESTION]  # the arms that share these are ranked against each other
+
+# What it holds
+MEASURES = ["tpr", "fpr", "fnr", "tnr", "f_measure", "g_mean", "mcc", "precision"]
+TUNING_COUNTS = [f"tune_{name}" for name in COUNTS]
+OF_MODEL = [*AREAS, "prior", "chosen_column"]  # the same whatever the threshold
+
+_LEADING = [
+    *(*ARM, *FOLD, *QUESTION, "threshold", *COUNTS, *MEASURES, *AREAS),
+    *("objective", "constraints_met", "degenerate", "prior", "chosen_column"),
+]
+# results.parquet. Any other field of an answer follows the leading columns.
+RESULT_COLUMNS = [
+    *_LEADING,
+    *(name for name in FoldAnswer._fields if name not in (*_LEADING, "question", "credit")),
+    "credit",
+]
+
+
+def with_interval(column: str) -> list[str]:
+    """The column, and the two that bound its 95% interval."""
+    return [column, f"{column}_low", f"{column}_high"]
 
 
 def gather_results(
