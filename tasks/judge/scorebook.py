@@ -1,8 +1,10 @@
 """Any score set of any arm: those that units kept, and those that follow from them."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cache, cached_property, lru_cache, partial
 from hashlib import sha256
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -68,7 +70,7 @@ class Scorebook:
     def folds(self, arm: Arm, iteration: int, fold: int, name: ScoreSet) -> Iterator[Scores]:
         """The folds that make up a score set, one at a time and row by row."""
         if not arm.is_blend:
-            return (own for (own,) in self._of_members(arm, iteration, fold, name, self._stored))
+            return map(itemgetter(0), self._of_members(arm, iteration, fold, name, self._stored))
         # A guarantee's rows must not choose the weights that score them.
         is_set_aside = name in HOLDOUT_SETS
         set_aside = (
@@ -135,13 +137,17 @@ class Scorebook:
         members = arm.members or (arm.coordinates,)
         # The period before this one ends with rows whose labels were still to come.
         is_late = "arrivals" in arm.recipe.data.content and name == "out_of_fold" and fold != ALL_ROWS
-        for place in places:
-            parts = [one for member in members if (one := read(member, iteration, *place))]
-            if len(parts) == len(members) and is_late:
-                kept = self._has_arrived(arm, fold, parts[0])
-                parts = [one.only(kept) for one in parts if kept.any()]
-            if len(parts) == len(members):
-                yield parts
+
+        def of_place(place: tuple[int, ScoreSet]) -> list[Scores]:
+            parts: list[Scores] = []
+            for member in members:
+                if not (own := read(member, iteration, *place)):
+                    return []
+                parts.append(replace(own, rows=parts[0].rows, labels=parts[0].labels) if parts else own)
+            kept = self._has_arrived(arm, fold, parts[0]) if is_late else None
+            return parts if kept is None else [one.only(kept) for one in parts if kept.any()]
+
+        return filter(None, map(of_place, places))  # so that one fold is in memory at a time
 
     def _has_arrived(self, arm: Arm, fold: int, scores: Scores) -> Flags:
         dataset = self.evaluator(arm.dataset).dataset

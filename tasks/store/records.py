@@ -137,9 +137,16 @@ class Scores:
 
     @classmethod
     def from_parquet(cls, content: bytes) -> Self:
-        table = pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False)
-        rows, labels, values = (column.to_numpy() for column in table.columns)
-        return cls(rows, labels, values, **json.loads(table.schema.metadata[b"model"]))
+        file, start = pq.ParquetFile(pa.BufferReader(content)), 0
+        # Filled piece by piece, as Arrow would keep the memory of a whole copy.
+        rows, labels, values = arrays = [
+            np.empty(file.metadata.num_rows, one) for one in (np.int32, bool, float)
+        ]
+        for piece in (file.read_row_group(group, use_threads=False) for group in range(file.num_row_groups)):
+            for array, column in zip(arrays, piece.columns, strict=True):
+                array[start : start + len(piece)] = column.to_numpy()
+            start += len(piece)
+        return cls(rows, labels, values, **json.loads(file.schema_arrow.metadata[b"model"]))
 
 
 SCHEMAS: dict[TableName, pa.Schema] = {"attempts": ATTEMPTS, "answers": ANSWERS}

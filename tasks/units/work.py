@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import psutil
+import pyarrow as pa
 from threadpoolctl import ThreadpoolController
 
 from threshgrid.tasks.errors import RunStopped
@@ -37,6 +38,7 @@ _changes = ExitStack()
 _limited: set[ThreadpoolController] = set()
 
 MAX_WARNINGS = 5
+LONG_SECONDS = 2
 
 
 class Meter:
@@ -141,6 +143,9 @@ def run_batch(batch: Batch) -> list[Outcome]:
             if is_recorded
             else _context_of(batch, folder).run(request, record, batch.threads)
         )
+    if sum(one.seconds or 0 for one in outcomes) > LONG_SECONDS:  # or an idle worker would hold its peak
+        for pool in (pa.default_memory_pool(), pa.system_memory_pool()):
+            pool.release_unused()
     return outcomes
 
 
