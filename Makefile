@@ -1,14 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint bench
+.PHONY: run test test-slow lint bench
 
 run: .venv/.installed
 	$(BIN)/threshgrid run demo
 
-# In file order, the long group of SLURM tests starts early.
 test: .venv/.installed-dev
-	$(BIN)/pytest -n 3 --dist loadgroup --no-loadscope-reorder
+	$(BIN)/pytest -n 2 --dist loadgroup -m "not slow"
+
+# In file order, the long group of SLURM tests starts early.
+test-slow: .venv/.installed-dev
+	$(BIN)/pytest -n 3 --dist loadgroup --no-loadscope-reorder -m slow
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -1,10 +1,30 @@
 import pytest
 
+# These need a tool or an install, or make many whole runs. `make test-slow` runs them.
+SLOW_FILES = (
+    "test_install.py",
+    "test_paper.py",
+    "test_promises.py",
+    "api/test_examples.py",
+    "api/test_going_on.py",
+    "cluster/test_faults.py",
+    "cluster/test_gpus.py",
+    "cluster/test_time_limit.py",
+    "deploy/test_blend.py",
+    "deploy/test_destinations.py",
+    "deploy/test_every_column.py",
+    "report/test_manuscript.py",
+    "tasks/intake/test_running.py",
+    "tasks/tables/test_race.py",
+)
 
-@pytest.hookimpl(tryfirst=True)  # before xdist reads the marks
+
+@pytest.hookimpl(tryfirst=True)  # before xdist and -m read the marks
 def pytest_collection_modifyitems(items):
-    """Keeps a file's tests on one worker, so that the runs they share are made only once."""
+    """Marks the slow tests, and keeps a file's tests on one worker, so that shared runs are made once."""
     for item in items:
+        in_browser = "browser" in item.fixturenames
+        if in_browser or item.get_closest_marker("slurm") or any(map(item.path.match, SLOW_FILES)):
+            item.add_marker(pytest.mark.slow)
         if not item.get_closest_marker("xdist_group"):
-            group = "browser" if "browser" in item.fixturenames else item.path.stem
-            item.add_marker(pytest.mark.xdist_group(group))
+            item.add_marker(pytest.mark.xdist_group("browser" if in_browser else item.path.stem))

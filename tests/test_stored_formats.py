@@ -27,9 +27,18 @@ def test_a_run_folder_opens_whole(stored):
     results = run_here("study.toml", "run", write_outputs=True)
     expected = pd.read_csv("results.csv")
     numbers = expected.select_dtypes("number").columns
-    pd.testing.assert_frame_equal(results[numbers].astype(float), expected[numbers].astype(float))
+    # A blend's weights are found anew from its members' scores, by a search that may end a little elsewhere.
+    for is_blend, own in expected.groupby(expected["classifier"] == "blend"):
+        compared = ["auc", "auprc", "prior"] if is_blend else numbers
+        found = results.loc[own.index, compared].astype(float)
+        pd.testing.assert_frame_equal(found, own[compared].astype(float), rtol=1e-2 if is_blend else 1e-5)
+    assert len(results) == len(expected)
     command("export", "run", "--out", "rows.csv")
-    assert len(pd.read_csv("rows.csv")) == len(pd.read_csv("data.csv"))
+    is_log = (
+        "label_delay" in Path("study.toml").read_text()
+    )  # then the earliest and the newest are not tested
+    tested = expected.groupby(["classifier", "technique"])[["tp", "fp", "fn", "tn"]].sum().sum(axis=1).max()
+    assert len(pd.read_csv("rows.csv")) == (tested if is_log else len(pd.read_csv("data.csv")))
 
 
 def test_a_run_goes_on_without_a_fit(stored):

@@ -65,7 +65,10 @@ def test_the_default_run_has_a_blend_its_members_a_trial_of_sampling_and_the_bas
         ),
     ]
     assert run.verdict.best.classifier == "blend"
-    assert "Undersampling" in str(run.verdict) and "No model is clearly better" not in str(run.verdict)
+    assert (
+        "Undersampling" in (details := str(run.verdict.details))
+        and "No model is clearly better" not in details
+    )
     baseline = run.tables["standings"].query("classifier == 'best_column'")
     assert list(baseline["p_holm"]) == list(baseline["p_value"])
     for table in ("thresholds", "standings", "constraints", "times"):

@@ -95,7 +95,7 @@ def test_a_daily_job_leaves_one_receipt():
 
 def test_a_queue_that_is_saved_while_predict_runs_is_kept(monkeypatch):
     command(*PREDICT, "queue.csv")
-    monkeypatch.setattr("threshgrid.deploy.predict.Batch.refuse_faults", lambda _: write("queue.csv"))
+    monkeypatch.setattr("threshgrid.deploy.predict.RowBatch.refuse_faults", lambda _: write("queue.csv"))
     with pytest.raises(InputError, match="changed since"):
         command(*PREDICT, "queue.csv")
     assert Path("queue.csv").read_text() == "mine"

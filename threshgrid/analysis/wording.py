@@ -10,7 +10,6 @@ from threshgrid.tasks.store.manifest import Arm
 from threshgrid.tasks.study.classifiers import ORIGINAL, negatives_per_positive
 from threshgrid.tasks.study.learners import BUILT_IN
 from threshgrid.tasks.study.model import UNSAMPLED
-from threshgrid.tasks.tables.yardstick import Yardstick
 from threshgrid.tasks.words import listed
 from threshgrid.threshold.constraints import Side
 from threshgrid.threshold.daily import TopPerDay
@@ -21,6 +20,7 @@ from threshgrid.threshold.tokens import spell
 
 if TYPE_CHECKING:  # `status` must not wait for pandas
     from threshgrid.tasks.tables.promise import Expectation
+    from threshgrid.tasks.tables.yardstick import Yardstick
 
 MEASURE_TITLES = {
     **{name: name.upper() for name in ("mcc", "auc", "auprc", "auc50")},
@@ -212,7 +212,7 @@ def explained(measure: str) -> str:
     return measure_title(measure) + (f" ({MEANINGS[measure]})" if measure in MEANINGS else "")
 
 
-def goal_in_words(name: str, stick: Yardstick) -> str:
+def goal_in_words(name: str, stick: "Yardstick") -> str:
     """A sentence on what the model and its threshold were chosen for, under the technique of that name."""
     technique = threshold.parse(name)
     goal = f"the {'lowest' if stick.minimizes else 'highest'} {explained(stick.measure)}"

@@ -70,7 +70,7 @@ def on_a_cluster(stand_ins, monkeypatch):
         return next(files.Mount(Path(top), kind) for top, kind in kinds.items() if path.is_relative_to(top))
 
     stand_ins.write(sinfo=OTHER_MACHINES)
-    monkeypatch.setattr(files, "mount_of", mount_of)
+    monkeypatch.setattr("threshgrid.cluster.slurm.preflight.mount_of", mount_of)
     monkeypatch.setattr(network, "addresses", lambda: {"lo": "10.1.0.5"})
 
 
