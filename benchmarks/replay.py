@@ -8,9 +8,9 @@ from pathlib import Path
 import dask
 import pandas as pd
 from distributed import Client, LocalCluster
-from threshgrid.cluster.access import WITHOUT_DASKS_PAGES, Keys
 
 from benchmarks.common import ROOT, finding
+from threshgrid.cluster.access import WITHOUT_DASKS_PAGES, Keys
 from threshgrid.cluster.execution import Execution
 from threshgrid.cluster.pool import Pool
 from threshgrid.cluster.worker import DASK_SETTINGS

@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from uuid import uuid4
 
 from distributed import KilledWorker
-from threshgrid.tasks.judge.answers import cases
 
 from threshgrid.cluster.graph import RunBatch, UnitTask, plan_graphs, submit, submit_to_gpu, with_threads
 from threshgrid.cluster.pool import Death, Pool
 from threshgrid.tasks.errors import RunStopped
+from threshgrid.tasks.judge.answers import cases
 from threshgrid.tasks.planning.backlog import Backlog
 from threshgrid.tasks.planning.time_limit import TimeLimit
 from threshgrid.tasks.store.folder import RunFolder

@@ -9,10 +9,10 @@ import pyarrow as pa
 from dask._task_spec import Task, TaskRef
 from dask.base import annotate
 from distributed import Client, get_worker
-from threshgrid.tasks.judge.answers import Case, judge
 
 from threshgrid.cluster.worker import GPU
 from threshgrid.tasks.fitting.learners import learner_as_named
+from threshgrid.tasks.judge.answers import Case, judge
 from threshgrid.tasks.planning.backlog import ArmQueue, Backlog
 from threshgrid.tasks.store.files import await_files
 from threshgrid.tasks.store.folder import PACK_BYTES, PACK_UNITS, RunFolder

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import dask
 from distributed import Client, LocalCluster, Nanny
-from threshgrid.cluster.access import WITHOUT_DASKS_PAGES, Keys, serve_dashboard
 
+from threshgrid.cluster.access import WITHOUT_DASKS_PAGES, Keys, serve_dashboard
 from threshgrid.cluster.forks import ctrl_c_kept_from_children
 from threshgrid.cluster.graph import Machine
 from threshgrid.cluster.limits import granted_cores, granted_memory

@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_curve
-from threshgrid.tasks.tables.results import MEASURES
 
 from threshgrid import threshold
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.ledger import sets_for
+from threshgrid.tasks.tables.results import MEASURES
 from threshgrid.tasks.units.scoring import Scorer
 
 HERE = Path(__file__).parent

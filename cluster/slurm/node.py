@@ -9,8 +9,8 @@ from pathlib import Path
 import dask
 from distributed.cli import dask_worker
 from distributed.comm.addressing import get_address_host_port
-from threshgrid.cluster.access import Keys
 
+from threshgrid.cluster.access import Keys
 from threshgrid.cluster.slurm.network import addresses
 from threshgrid.cluster.worker import DASK_SETTINGS, GPU_COUNT, allow_many_connections
 from threshgrid.tasks.store.files import comes_true

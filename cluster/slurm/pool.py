@@ -18,8 +18,8 @@ from uuid import uuid4
 import dask
 from distributed import Client, Security
 from distributed.deploy.spec import ProcessInterface
-from threshgrid.cluster.access import WITHOUT_DASKS_PAGES, Keys, serve_dashboard
 
+from threshgrid.cluster.access import WITHOUT_DASKS_PAGES, Keys, serve_dashboard
 from threshgrid.cluster.graph import Machine
 from threshgrid.cluster.pool import Death, Demand, Pool
 from threshgrid.cluster.slurm.fleet import Fleet

@@ -14,11 +14,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import chdtri, fdtrc, ndtr
-from threshgrid.tasks.tables.results import ARM, KEYS, QUESTION, rows_where
 
 from threshgrid.tasks.store.manifest import Manifest
 from threshgrid.tasks.tables.comparison import complete
 from threshgrid.tasks.tables.means import by_model
+from threshgrid.tasks.tables.results import ARM, FOLD, KEYS, QUESTION, rows_where
 from threshgrid.tasks.tables.statistics import ALPHA, Floats, divide
 from threshgrid.tasks.tables.yardstick import Yardstick
 
@@ -52,13 +52,17 @@ def analyse_variance(manifest: Manifest, results: pd.DataFrame) -> Anova:
     if stick.of_counts is None:  # a cost is known only at its own technique's threshold
         results = rows_where(results, technique=study.techniques[0])
     measured = [
-        *((area, 1, models[ARM].assign(value=models[area])) for area in ("auc", "auprc")),
-        (stick.measure, stick.sign, results[KEYS].assign(value=stick.values(results))),
+        *((area, 1, models[[*ARM, *FOLD]].assign(value=models[area])) for area in ("auc", "auprc")),
+        (stick.measure, stick.sign, results[[*KEYS, *FOLD]].assign(value=stick.values(results))),
     ]
+    # Under any other split, further iterations test the same rows again, and so are averaged.
+    reshuffled = [name for name, design in manifest.designs.items() if design.splits.is_random]
     terms, levels = [], []
     for measure, sign, rows in measured:
         factors = [name for name in (*ARM[1:], *QUESTION[::-1], "dataset") if name in rows]
         rows = complete(manifest, rows, factors).dropna(subset="value")
+        rows = rows.assign(iteration=rows["iteration"].where(rows["dataset"].isin(reshuffled), 0))
+        rows = rows.groupby([*factors, *FOLD], observed=True)["value"].mean().reset_index()
         if rows["value"].nunique() > 1:
             model = MainEffects(rows, factors)
             terms += [(measure, *row) for row in model.terms()]

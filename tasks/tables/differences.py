@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from threshgrid.tasks.tables.results import ARM, CONTEST, FOLD, KEYS, with_interval
 
 from threshgrid.tasks.planning.lineup import OVER_ALL, UNTUNED, rivals_of_untuned
 from threshgrid.tasks.store.manifest import Manifest
 from threshgrid.tasks.study.model import UNSAMPLED
 from threshgrid.tasks.tables.means import by_model
 from threshgrid.tasks.tables.rank_tests import MIN_DATASETS, Duel, duel
+from threshgrid.tasks.tables.results import ARM, CONTEST, FOLD, KEYS, with_interval
 from threshgrid.tasks.tables.statistics import (
     ALPHA,
     Means,

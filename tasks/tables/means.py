@@ -3,6 +3,14 @@
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+
+from threshgrid import threshold
+from threshgrid.tasks.fitting.splits import ALL_ROWS, ClassSizes
+from threshgrid.tasks.judge.scorebook import Scorebook
+from threshgrid.tasks.store.manifest import Manifest
+from threshgrid.tasks.store.records import AREAS, COUNTS, LOSSES
+from threshgrid.tasks.study.classifiers import BLEND, ORIGINAL
+from threshgrid.tasks.study.model import MOST_TRUSTED_FIRST, UNSAMPLED
 from threshgrid.tasks.tables.results import (
     ARM,
     FOLD,
@@ -14,14 +22,6 @@ from threshgrid.tasks.tables.results import (
     counts_of,
     with_interval,
 )
-
-from threshgrid import threshold
-from threshgrid.tasks.fitting.splits import ALL_ROWS, ClassSizes
-from threshgrid.tasks.judge.scorebook import Scorebook
-from threshgrid.tasks.store.manifest import Manifest
-from threshgrid.tasks.store.records import AREAS, COUNTS, LOSSES
-from threshgrid.tasks.study.classifiers import BLEND, ORIGINAL
-from threshgrid.tasks.study.model import MOST_TRUSTED_FIRST, UNSAMPLED
 from threshgrid.tasks.tables.statistics import ConstraintVerdict, Means, Z, first_that_holds, row_error
 
 COLUMNS = [

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import brentq
 from scipy.special import ndtri
-from threshgrid.tasks.tables.results import FOLD, MEASURES, counts_of
 
 from threshgrid import threshold
 from threshgrid.tasks.fitting.splits import ClassSizes
 from threshgrid.tasks.store.manifest import Manifest
 from threshgrid.tasks.store.records import COUNTS
+from threshgrid.tasks.tables.results import FOLD, MEASURES, counts_of
 from threshgrid.tasks.tables.statistics import Floats, Means, overlaps
 from threshgrid.tasks.tables.yardstick import Yardstick, bounds
 from threshgrid.threshold.objectives import Cost, Money

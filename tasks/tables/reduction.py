@@ -5,15 +5,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
-from threshgrid.tasks.tables.anova import Anova, analyse_variance
-from threshgrid.tasks.tables.results import (
-    ARM,
-    CONTEST,
-    gather_results,
-    gather_units,
-    in_study_order,
-    rows_where,
-)
 
 from threshgrid.tasks.judge.scorebook import Scorebook
 from threshgrid.tasks.planning.lineup import lineups
@@ -22,6 +13,7 @@ from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.manifest import Manifest
 from threshgrid.tasks.store.spreadsheet import as_text
 from threshgrid.tasks.study.model import CompareSettings
+from threshgrid.tasks.tables.anova import Anova, analyse_variance
 from threshgrid.tasks.tables.comparison import METHOD_COLUMNS, PAIR_COLUMNS, Comparison, rank_table, stacked
 from threshgrid.tasks.tables.differences import difference_table, tuning_table
 from threshgrid.tasks.tables.means import (
@@ -33,6 +25,14 @@ from threshgrid.tasks.tables.means import (
     threshold_means,
     time_means,
     with_blends,
+)
+from threshgrid.tasks.tables.results import (
+    ARM,
+    CONTEST,
+    gather_results,
+    gather_units,
+    in_study_order,
+    rows_where,
 )
 from threshgrid.tasks.tables.standings import on_shared_folds, race_table, rank_arms, standings_table
 from threshgrid.tasks.tables.subgroups import EVERY_ROW, subgroup_table

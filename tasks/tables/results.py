@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from threshgrid.tasks.judge.answers import cases, judge
 
 from threshgrid import threshold
+from threshgrid.tasks.judge.answers import cases, judge
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.manifest import ArmCoordinates, Manifest, Unit
 from threshgrid.tasks.store.records import AREAS, COUNTS, FoldAnswer

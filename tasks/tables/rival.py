@@ -5,7 +5,6 @@ from itertools import starmap
 
 import numpy as np
 import pandas as pd
-from threshgrid.tasks.tables.results import FOLD
 
 from threshgrid import threshold
 from threshgrid.tasks.data.dataset import RIVAL, Dataset
@@ -15,6 +14,7 @@ from threshgrid.tasks.store.records import COUNTS, Scores
 from threshgrid.tasks.tables.differences import paired_differences
 from threshgrid.tasks.tables.promise import Expectation
 from threshgrid.tasks.tables.reduction import Tables
+from threshgrid.tasks.tables.results import FOLD
 from threshgrid.tasks.tables.selection import Selection
 from threshgrid.tasks.tables.yardstick import Yardstick
 

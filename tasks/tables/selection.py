@@ -6,16 +6,16 @@ from typing import cast
 
 import pandas as pd
 import pyarrow as pa
-from threshgrid.tasks.judge.answers import saved_rule
-from threshgrid.tasks.tables.results import ARM, CONTEST, gather_results, gather_units, rows_where
 
 from threshgrid import threshold
+from threshgrid.tasks.judge.answers import saved_rule
 from threshgrid.tasks.store.files import atomic
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.manifest import Arm
 from threshgrid.tasks.study.model import TuneOn, most_trusted
 from threshgrid.tasks.tables.promise import Promise, promise_of
 from threshgrid.tasks.tables.reduction import MEAN_TABLES, Reduced, Tables
+from threshgrid.tasks.tables.results import ARM, CONTEST, gather_results, gather_units, rows_where
 from threshgrid.tasks.tables.standings import HANDICAPS
 from threshgrid.threshold.techniques import Default, Fixed
 

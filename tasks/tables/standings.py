@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from threshgrid.tasks.tables.results import ARM, CONTEST, FOLD, KEYS, rows_where, with_interval
 
 from threshgrid.tasks.planning.backlog import Backlog
 from threshgrid.tasks.planning.plan import Plan
@@ -15,6 +14,7 @@ from threshgrid.tasks.store.ledger import Ledger
 from threshgrid.tasks.store.manifest import Arm, Manifest
 from threshgrid.tasks.study.model import most_trusted
 from threshgrid.tasks.tables.differences import paired_differences
+from threshgrid.tasks.tables.results import ARM, CONTEST, FOLD, KEYS, rows_where, with_interval
 from threshgrid.tasks.tables.statistics import ALPHA, ArmVerdict, Means, first_that_holds, holm
 from threshgrid.tasks.tables.yardstick import bounds, with_yardsticks
 

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from threshgrid.tasks.tables.results import FOLD, KEYS, QUESTION, with_interval
 
 from threshgrid.tasks.data.dataset import MIN_COMMON_ROWS
 from threshgrid.tasks.judge.scorebook import Scorebook, TestedFold, priorities
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.manifest import Manifest
 from threshgrid.tasks.store.records import COUNTS
+from threshgrid.tasks.tables.results import FOLD, KEYS, QUESTION, with_interval
 from threshgrid.tasks.tables.statistics import Floats, divide, wilson
 from threshgrid.tasks.units.answers import ThresholdEvaluator
 

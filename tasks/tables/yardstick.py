@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from threshgrid.tasks.tables.results import FOLD, KEYS, counts_of
 
 from threshgrid import threshold
 from threshgrid.tasks.fitting.recipe import Splits
@@ -15,6 +14,7 @@ from threshgrid.tasks.store.manifest import Manifest
 from threshgrid.tasks.store.records import AREAS, COUNTS
 from threshgrid.tasks.study.classifiers import BLEND
 from threshgrid.tasks.study.model import Study
+from threshgrid.tasks.tables.results import FOLD, KEYS, counts_of
 from threshgrid.tasks.tables.statistics import Floats, Z, row_error
 from threshgrid.threshold.measures import SIGNED_MEASURES, Measure
 from threshgrid.threshold.objectives import MeasureObjective

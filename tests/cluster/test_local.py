@@ -9,9 +9,9 @@ import psutil
 import pytest
 from bokeh.client import pull_session
 from distributed import Client
-from threshgrid.cluster.access import Keys
 
 from threshgrid.cluster import access, limits
+from threshgrid.cluster.access import Keys
 from threshgrid.cluster.local import local_pool, worker_count
 
 pytestmark = pytest.mark.xdist_group("local")

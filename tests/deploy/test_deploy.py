@@ -8,11 +8,11 @@ from sklearn.metrics import confusion_matrix, f1_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from studies import command, rare_events, run_here, small_study
-from threshgrid.tasks.tables.results import gather_results
 
 import threshgrid
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.store.folder import RunFolder
+from threshgrid.tasks.tables.results import gather_results
 
 FRAME = rare_events().assign(
     y=lambda frame: frame.y.map({1: "fraud", 0: "fine"}),

@@ -4,7 +4,6 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
-from threshgrid.tasks.tables.results import ARM, FOLD, QUESTION, RESULT_COLUMNS, in_study_order
 
 from threshgrid import threshold
 from threshgrid.tasks.data.schema import Schema
@@ -14,6 +13,7 @@ from threshgrid.tasks.store.manifest import Arm, DataRecord, Design, Manifest
 from threshgrid.tasks.store.records import AREAS, COUNTS
 from threshgrid.tasks.study.model import Study
 from threshgrid.tasks.tables.reduction import Tables
+from threshgrid.tasks.tables.results import ARM, FOLD, QUESTION, RESULT_COLUMNS, in_study_order
 
 POSITIVES, NEGATIVES = 50, 5_000
 

@@ -10,7 +10,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from threshgrid.tasks.tables.results import gather_results
 from typer.testing import CliRunner
 
 from threshgrid import outputs
@@ -20,6 +19,7 @@ from threshgrid.tasks.intake.pieces import in_turn
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.study.load import load_study
 from threshgrid.tasks.tables.reduction import Tables
+from threshgrid.tasks.tables.results import gather_results
 from threshgrid.tasks.tables.standings import next_round
 from threshgrid.tasks.units.work import Batch, run_batch
 

@@ -33,7 +33,7 @@ from threshgrid.tasks.words import amount, listed
 UNCONSTRAINED = "f_measure"
 
 OutcomeKind = Literal[
-    "use", "unfinished", "misses constraint", "event stopped",
+    "use", "unfinished", "misses constraint", "behind today's rule", "event stopped",
     "likely leak", "no better than chance", "saves nothing",
     "no threshold", "no results",
 ]  # fmt: skip
@@ -70,7 +70,7 @@ class Outcome(NamedTuple):
     @property
     def has_model(self) -> bool:
         """Whether a model, its threshold and its promise may be shown."""
-        return self.kind in ("use", "unfinished", "misses constraint", "event stopped")
+        return self.kind in ("use", "unfinished", "misses constraint", "behind today's rule", "event stopped")
 
     @property
     def voids_ranking(self) -> bool:
@@ -115,7 +115,7 @@ def _by_results(lead: Conclusion) -> Outcome:
         headline = f"{no} model beats chance: the data does not show that these columns predict the label."
         step = Step("Look for columns that say more about the label, or for more rows.")
         return Outcome("no better than chance", headline, step)
-    if lead.saving and lead.saving.value <= 0 and not wanted:
+    if lead.saving and lead.saving.value <= 0 and lead.allows(lead.without_model):
         headline = f"{no} model saves money: flagging {lead.without_model} costs no more."
         step = Step("Check the two costs. If they are right, you need no model.")
         return Outcome("saves nothing", headline, step)
@@ -129,6 +129,10 @@ def _by_results(lead: Conclusion) -> Outcome:
             else f"The best model cannot be relied on for {wanted}. It is {advice}"
         )
         return Outcome("misses constraint", headline, _asking_less(lead))
+    if lead.rival and lead.rival.keeps_constraints and lead.rival.lead.high < 0:
+        headline = f"Keep today's rule ({lead.rival.column}): it beats the best model, which is {advice}"
+        step = Step("Look for columns that hold what today's rule knows.")
+        return Outcome("behind today's rule", headline, step)
     return Outcome("use", f"Use {advice}", _saving(lead))
 
 

@@ -135,7 +135,7 @@ def _no_better_than_a_column(lead: Conclusion) -> str:
         return f"No model is better than a rule on one column alone ({lead.chosen_column})." * (not alone)
     return (
         f"The tests do not prove it better than a rule on one column alone ({lead.chosen_column}), whose "
-        f"mean {lead.measure} is {number(row.mean)} against {number(lead.best.mean)}."
+        f"mean {lead.measure} differs by {number(abs(row.mean - lead.best.mean), 2)}."
     )
 
 

@@ -62,6 +62,19 @@ class Overview:
             }
         return [f"{doubt}: {some(names)}." for doubt, names in doubts.items() if names]
 
+    @property
+    def objections(self) -> list[str]:
+        """Why the models' order means nothing on some data sets, for what ranks them all the same."""
+        names = {
+            "A column may give the label away in": "likely leak",
+            "No model beats chance in": "no better than chance",
+        }
+        found = {
+            text: [one.conclusion.dataset for one in self.answers if one.outcome.kind == kind]
+            for text, kind in names.items()
+        }
+        return [f"{text}: {some(datasets)}." for text, datasets in found.items() if datasets]
+
     @cached_property
     def leading(self) -> list[Conclusion]:
         """Each data set's conclusion for the study's first technique."""

@@ -93,7 +93,8 @@ def _in_full(overview: Overview) -> Iterator[Block]:
             yield Block(" ".join(paragraph.split()), opens=True)
     if not overview.leads:
         yield from _techniques(overview)
-        yield from _comparisons(overview)
+        if not overview.answers[0].outcome.voids_ranking:
+            yield from _comparisons(overview)
 
 
 def _comparisons(overview: Overview) -> Iterator[Block]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from threshgrid import threshold
@@ -241,10 +242,16 @@ class Conclusion:
         never = len(self.selection.folds) >= MIN_MISSES and len(met) > 0 and not met.any()
         return bool(self.best.short or 2 * self.best.infeasible > len(self.selection.folds) or never)
 
+    def allows(self, flagged: Flagged) -> bool:
+        """Whether flagging nothing, or everything, keeps the technique's constraints."""
+        sizes, none = np.array([[self.promise.prevalence], [1 - self.promise.prevalence]]), np.zeros((2, 1))
+        counts = threshold.Counts(*((*sizes, *none) if flagged == "everything" else (*none, *sizes)))
+        return all(rule.holds(counts).all() for rule in threshold.parse(self.technique).constraints)
+
     @property
     def without_model(self) -> Flagged:
         """What is cheaper to flag with no model, under a cost. A constraint may forbid everything."""
-        money, is_free = self.money, not threshold.parse(self.technique).constraints
+        money, is_free = self.money, self.allows("everything")
         nothing, everything = (
             (money.saving_against_nothing, money.saving_against_everything) if money else (0, 0)
         )

@@ -65,7 +65,7 @@ class Manuscript:
 
     def __init__(self, tables: Tables, place: Path) -> None:
         self._tables, self._folder, self._place = tables, tables.folder, place
-        self._notice = progress_notice(tables)
+        self._notice = " ".join(filter(None, [progress_notice(tables), *Overview(tables).objections]))
         self._written: list[Path] = []
         self._captions: list[str] = []
 

@@ -40,7 +40,8 @@ CITED_TECHNIQUES = {"zou": " [@zou2016]", "ghost": " [@esposito2021]"}
 UNSTATED = ("verbose", "allow_writing_files", "random_state")  # they change no model, or follow from the seed
 ANOVA = (
     "We also give an analysis of variance of the main effects, with type II sums of squares, and the groups "
-    "of Tukey's HSD test. Both take the folds as independent, which they are not."
+    "of Tukey's HSD test. Both take the folds as independent, which they are not. Where both the sampler "
+    "and the ratio vary, the difference that no sampling makes counts for both."
 )
 
 

@@ -121,7 +121,7 @@ def render(tables: Tables, state: str | None) -> str:
     ]
     overview = Overview(tables)
     articles: list[tuple[Chapter | None, ChapterData]] = list(zip(chapters, shown, strict=True))
-    if overview.leads or overview.summaries:
+    if overview.leads or (overview.summaries and chapters[0].ranks_models):
         drawn = (figure for summary in overview.summaries for figure in summary.figures)
         whole = ChapterData(OVER_ALL, {one.name: one for one in drawn}, across_datasets(chapters[0].lead))
         articles.insert(0 if overview.leads else 1, (None, whole))

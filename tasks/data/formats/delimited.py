@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 from numpy.typing import NDArray
+
 from threshgrid.tasks.data.formats.layout import (
     MAX_FOOTER_ROWS,
     NUMBER,
@@ -27,7 +28,6 @@ from threshgrid.tasks.data.formats.layout import (
     find_heading,
     usual_width,
 )
-
 from threshgrid.tasks.data.formats.source import HEAD_ROWS, Outline, Source, Span, build, span_count, unnamed
 from threshgrid.tasks.data.table import Cells, Table, fold_name, is_text, matches, quote
 from threshgrid.tasks.errors import InputError

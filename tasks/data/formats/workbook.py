@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, PasswordError, SheetTypeEnum, SheetVisibleEnum
+
+from threshgrid.tasks.data.formats.frames import MAX_WHOLE, spell, typed_cells
 from threshgrid.tasks.data.formats.layout import (
     confirm_heading,
     describe_footer,
@@ -19,8 +21,6 @@ from threshgrid.tasks.data.formats.layout import (
     find_heading,
     names_label,
 )
-
-from threshgrid.tasks.data.formats.frames import MAX_WHOLE, spell, typed_cells
 from threshgrid.tasks.data.formats.source import HEAD_ROWS, Source, build, unnamed
 from threshgrid.tasks.data.table import Cells, Table, quote
 from threshgrid.tasks.errors import InputError, suggest

@@ -7,8 +7,8 @@ from contextlib import closing
 import psutil
 import pytest
 from studies import ROOT, wait_until
-from threshgrid.cluster.access import Keys
 
+from threshgrid.cluster.access import Keys
 from threshgrid.cluster.slurm import network, node, queue, sweep
 from threshgrid.cluster.slurm.fleet import Fleet
 from threshgrid.cluster.slurm.pool import Jobs, open_cluster

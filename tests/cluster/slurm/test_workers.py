@@ -20,8 +20,8 @@ from studies import (
     threshgrid,
     wait_until,
 )
-from threshgrid.cluster.access import Keys
 
+from threshgrid.cluster.access import Keys
 from threshgrid.cluster.pool import Demand
 from threshgrid.cluster.slurm.pool import slurm_pool
 from threshgrid.cluster.slurm.preflight import preflight

@@ -9,10 +9,10 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
 from studies import batches_of, plan_of, rare_events, run_here, small_study
-from threshgrid.tasks.judge.answers import cases, judge
 
 import threshgrid
 from threshgrid.tasks.fitting.blend import MAX_MEMBERS, Weights
+from threshgrid.tasks.judge.answers import cases, judge
 from threshgrid.tasks.judge.scorebook import Scorebook
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.units.work import record_failure, run_batch

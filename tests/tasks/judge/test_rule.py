@@ -1,4 +1,5 @@
 import numpy as np
+
 from threshgrid.tasks.judge.answers import shortest_between
 
 

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from made_up import made_up_tables, noisy
 from scipy import linalg, stats
+
 from threshgrid.tasks.tables.anova import (
     ANOVA_COLUMNS,
     MAX_GROUPED,

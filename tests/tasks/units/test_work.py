@@ -6,10 +6,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from studies import SHARED, plan_of, rare_events, run_here, small_study
-from threshgrid.tasks.tables.results import gather_units
 
 from threshgrid.tasks.judge.scorebook import Scorebook
 from threshgrid.tasks.store.folder import RunFolder
+from threshgrid.tasks.tables.results import gather_units
 
 FRAME = rare_events().assign(amount=np.arange(600) % 50 + 0.5)
 SOURCES = ["fitted", "training_fold", "out_of_fold", "holdout"]
