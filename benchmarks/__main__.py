@@ -21,7 +21,7 @@ from benchmarks import (
     search,
 )
 from benchmarks.common import ROOT
-from threshgrid.tasks.study.fetch import DOWNLOADS, fetch
+from threshgrid.tasks.study.load import DOWNLOADS, fetch
 
 BENCHMARKS = {
     "search": lambda data, scratch: search.main(),

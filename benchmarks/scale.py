@@ -153,7 +153,7 @@ def take_in(path: Path, workers: str) -> float:
     """The seconds from the first look at the table to its last stored part, on workers that have started."""
     from contextlib import nullcontext
 
-    from threshgrid.cluster.intake import PoolMap
+    from threshgrid.cluster.execution import PoolMap
     from threshgrid.cluster.local import local_pool
     from threshgrid.request import request_run
     from threshgrid.tasks.planning.reading import read_dataset

@@ -16,9 +16,8 @@ if not Path(__path__[0], "tasks", "__init__.py").exists():
 
 if TYPE_CHECKING:
     from threshgrid.api.model import Model, load_model
-    from threshgrid.api.results import Run, open_run
+    from threshgrid.api.results import Run, Verdict, open_run
     from threshgrid.api.running import Forecast, plan, run
-    from threshgrid.api.verdict import Verdict
     from threshgrid.tasks.errors import InputError, RunStopped
     from threshgrid.threshold import ThresholdClassifier, optimize, optimize_all
 
@@ -38,11 +37,9 @@ __all__ = [
     "run",
 ]
 _NAMES_BY_MODULE = {
-    "api.forecast": ("Forecast",),
     "api.model": ("Model", "load_model"),
-    "api.results": ("Run", "open_run"),
-    "api.running": ("plan", "run"),
-    "api.verdict": ("Verdict",),
+    "api.results": ("Run", "Verdict", "open_run"),
+    "api.running": ("Forecast", "plan", "run"),
     "tasks.errors": ("InputError", "RunStopped"),
     "threshold": ("ThresholdClassifier", "optimize", "optimize_all"),
 }

@@ -10,9 +10,8 @@ from functools import cache, partial
 from distributed import Client
 
 from threshgrid import outputs
-from threshgrid.cluster.execution import Execution, Progress, TimeIsUp
+from threshgrid.cluster.execution import Execution, PoolMap, Progress, TimeIsUp
 from threshgrid.cluster.forks import forking, owns_process
-from threshgrid.cluster.intake import PoolMap
 from threshgrid.cluster.limits import granted_cores, granted_memory
 from threshgrid.cluster.local import local_pool, worker_count
 from threshgrid.cluster.pool import Demand, Pool, borrowed
@@ -70,7 +69,7 @@ def on_client(client: Client) -> OpenPool:
 def on_slurm(request: RunRequest) -> OpenPool:
     """What opens a pool of SLURM jobs. Raises InputError at once if SLURM would refuse the jobs."""
     from threshgrid.cluster.slurm.pool import slurm_pool  # importing dask-jobqueue has side effects
-    from threshgrid.cluster.slurm.request import checked
+    from threshgrid.cluster.slurm.preflight import checked
 
     print_log()
     return partial(slurm_pool, checked(request.study.slurm, request.folder))

@@ -4,14 +4,13 @@ from typing import TYPE_CHECKING
 
 from threshgrid.threshold.calibration import Calibration
 from threshgrid.threshold.constraints import Constraint
-from threshgrid.threshold.curve import Curve, OperatingPoint
+from threshgrid.threshold.curve import Curve, OperatingPoint, optimize, optimize_all
 from threshgrid.threshold.errors import DataError, InputError, TechniqueError
 from threshgrid.threshold.inputs import prevalence_weights
 from threshgrid.threshold.intervals import Estimate, Interval, bootstrap
 from threshgrid.threshold.measures import MEASURES, Counts
 from threshgrid.threshold.phrases import custom, parse
 from threshgrid.threshold.techniques import Technique
-from threshgrid.threshold.tuning import optimize, optimize_all
 
 if TYPE_CHECKING:
     from threshgrid.threshold.classifier import ThresholdClassifier

@@ -25,7 +25,7 @@ from sklearn.utils import _safe_indexing, check_random_state, get_tags, indexabl
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from threshgrid.threshold.curve import OperatingPoint
+from threshgrid.threshold.curve import OperatingPoint, optimize
 from threshgrid.threshold.errors import DataError, InputError, TechniqueError
 from threshgrid.threshold.estimators import backward_scores, weight_keyword
 from threshgrid.threshold.frames import (
@@ -45,7 +45,6 @@ from threshgrid.threshold.inputs import (
 )
 from threshgrid.threshold.measures import Floats, Indices
 from threshgrid.threshold.phrases import TechniqueLike, as_technique
-from threshgrid.threshold.tuning import optimize
 
 MAX_DRAWS = 50  # groups are dealt at random, so a draw can miss a class that the next one has
 

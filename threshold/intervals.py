@@ -8,13 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from threshgrid.threshold.curve import Curve, OperatingPoint
+from threshgrid.threshold.curve import Curve, OperatingPoint, name_techniques, optimize_all
 from threshgrid.threshold.errors import DataError
 from threshgrid.threshold.inputs import read_groups, read_labels
 from threshgrid.threshold.measures import MEASURES, Counts, Floats, Indices
 from threshgrid.threshold.phrases import TechniqueLike
 from threshgrid.threshold.techniques import Technique, Tuning
-from threshgrid.threshold.tuning import name_techniques, optimize_all
 
 MAX_RESAMPLES = 100_000
 

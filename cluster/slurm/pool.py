@@ -24,8 +24,8 @@ from threshgrid.cluster.graph import Machine
 from threshgrid.cluster.pool import Death, Demand, Pool
 from threshgrid.cluster.slurm.fleet import Fleet
 from threshgrid.cluster.slurm.network import scheduler_host
+from threshgrid.cluster.slurm.preflight import jobs_for, processes_per_job
 from threshgrid.cluster.slurm.queue import Queue
-from threshgrid.cluster.slurm.request import jobs_for, processes_per_job
 from threshgrid.cluster.slurm.script import keys_path, worker_script
 from threshgrid.cluster.slurm.shell import SlurmError, own_job
 from threshgrid.cluster.slurm.sweep import swept

@@ -23,10 +23,9 @@ from threshgrid.tasks.data.schema import Column, Schema
 from threshgrid.tasks.data.settings import DataSettings
 from threshgrid.tasks.digest import digest
 from threshgrid.tasks.errors import InputError
-from threshgrid.tasks.intake.groups import Grouping, Links, count_copies, count_divided
 from threshgrid.tasks.intake.log import StoredLog, features_at
 from threshgrid.tasks.intake.pieces import Map, Origin, Piece, in_turn, remembered
-from threshgrid.tasks.intake.rows import RowReader, used_cells
+from threshgrid.tasks.intake.rows import Grouping, Links, RowReader, count_copies, count_divided, used_cells
 from threshgrid.tasks.intake.sample import TableSample, draw_sample
 from threshgrid.tasks.screening.clocks import with_daily_keys
 from threshgrid.tasks.screening.findings import Findings

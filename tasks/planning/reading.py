@@ -27,8 +27,7 @@ from threshgrid.tasks.store.arrays import identify, identify_extras
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.manifest import DataRecord, Manifest
 from threshgrid.tasks.store.upgrade import CONVENTIONS, read_as_begun
-from threshgrid.tasks.study.fetch import DOWNLOADS, fetch
-from threshgrid.tasks.study.load import SAMPLES
+from threshgrid.tasks.study.load import DOWNLOADS, SAMPLES, fetch
 from threshgrid.tasks.study.model import Study
 from threshgrid.tasks.words import size
 

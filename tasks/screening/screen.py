@@ -12,19 +12,29 @@ from threshgrid.tasks.data.reshape import as_ids, keep_rows, without_features
 from threshgrid.tasks.data.settings import NO_TIME, DataSettings
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.fitting.splits import period_starts
-from threshgrid.tasks.screening import copies
 from threshgrid.tasks.screening.clocks import (
     FoundClock,
+    Moments,
+    delay_question,
+    describe_quiet,
     find_clock,
     possible_clocks,
+    quiet_rows,
     useful_features,
     with_timeline,
 )
-from threshgrid.tasks.screening.entities import Entities, Repeats, id_columns, repeating_columns
+from threshgrid.tasks.screening.entities import (
+    Entities,
+    Repeats,
+    find_copies,
+    id_columns,
+    question,
+    repeating_columns,
+    seen_in_training,
+)
 from threshgrid.tasks.screening.findings import Clock, Entity, Findings, SplitChoice
 from threshgrid.tasks.screening.history import FileLog, Log, warm_up, with_followed_ids, with_history
 from threshgrid.tasks.screening.leaks import find_leaks
-from threshgrid.tasks.screening.moments import Moments, delay_question, describe_quiet, quiet_rows
 from threshgrid.tasks.words import amount
 
 FEW_POSITIVES = 100  # with fewer, the 95% interval of a recall can be wider than 0.2
@@ -120,7 +130,7 @@ def choose_split(dataset: Dataset, settings: DataSettings, folds: int) -> tuple[
         ),
         "oversampled": oversampled,
         "copies": int(pd.Index(twins).duplicated().sum()),
-        "seen": copies.seen_in_training(twins, dataset.is_test),
+        "seen": seen_in_training(twins, dataset.is_test),
     }
     return dataset, stated.model_copy(update=found)
 
@@ -145,11 +155,11 @@ def _settle_copies(
     """The data set without the copies that are to go, a code for its equal rows, and how many rows went."""
     if not settings.copies and not (settings.auto_split and settings.group_identical is None):
         return dataset, 2 * np.arange(len(dataset.labels)), 0  # no two rows are twins
-    found = copies.find_copies(dataset, settings)
+    found = find_copies(dataset, settings)
     if settings.copies == "real" or not found.surplus.any():
         return dataset, found.twins, 0
     if settings.copies is None:
-        questions.append(copies.question(dataset, found.surplus))
+        questions.append(question(dataset, found.surplus))
     return found.left_out_of(dataset), found.twins[~found.surplus], int(found.surplus.sum())
 
 

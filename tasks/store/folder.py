@@ -17,10 +17,16 @@ from threshgrid.tasks.digest import digest, file_sha256
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.store import liveness
 from threshgrid.tasks.store.arrays import DataFiles
-from threshgrid.tasks.store.destination import FOLDER as RECEIPTS
-from threshgrid.tasks.store.destination import Protected, Receipts, check_run_folder
 from threshgrid.tasks.store.files import OWNER_ONLY, PARTIAL_NAME, Stamp, await_files, damaged, write_text
-from threshgrid.tasks.store.layout import BUNDLE_NAME, FolderLayout, named_like
+from threshgrid.tasks.store.layout import (
+    BUNDLE_NAME,
+    FolderLayout,
+    Protected,
+    Receipts,
+    check_run_folder,
+    named_like,
+)
+from threshgrid.tasks.store.layout import FOLDER as RECEIPTS
 from threshgrid.tasks.store.ledger import Ledger, StoredAttempt
 from threshgrid.tasks.store.manifest import FORMAT_VERSION, DataRecord, Manifest, Unit
 from threshgrid.tasks.store.records import (

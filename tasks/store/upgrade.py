@@ -25,11 +25,10 @@ from threshgrid.tasks.data.schema import Schema
 from threshgrid.tasks.data.settings import DataSettings
 from threshgrid.tasks.fitting.recipe import Conventions, DataIdentity
 from threshgrid.tasks.fitting.splits import tested_rows
-from threshgrid.tasks.screening.copies import find_copies
-from threshgrid.tasks.screening.entities import Repeats, repeating_columns
+from threshgrid.tasks.screening.clocks import read_moments
+from threshgrid.tasks.screening.entities import Repeats, find_copies, repeating_columns
 from threshgrid.tasks.screening.findings import Findings
 from threshgrid.tasks.screening.leaks import find_leaks
-from threshgrid.tasks.screening.moments import read_moments
 from threshgrid.tasks.screening.screen import OF_TIME, advice, choose_split, stated_split
 from threshgrid.tasks.store.arrays import DataFiles, identify
 from threshgrid.tasks.store.manifest import FORMAT_VERSION, DataRecord, Manifest

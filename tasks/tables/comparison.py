@@ -11,8 +11,16 @@ from threshgrid import threshold
 from threshgrid.tasks.planning.lineup import FACTORS, OVER_ALL, SAMPLING, Lineup
 from threshgrid.tasks.store.manifest import Manifest
 from threshgrid.tasks.store.records import AREAS
-from threshgrid.tasks.tables.differences import paired_differences, with_verdicts
-from threshgrid.tasks.tables.rank_tests import MIN_DATASETS, Duel, Friedman, duel, friedman, ranks_of
+from threshgrid.tasks.tables.differences import (
+    MIN_DATASETS,
+    Duel,
+    Friedman,
+    duel,
+    friedman,
+    paired_differences,
+    ranks_of,
+    with_verdicts,
+)
 from threshgrid.tasks.tables.results import FOLD, KEYS, QUESTION, with_interval
 from threshgrid.tasks.tables.statistics import ALPHA
 from threshgrid.tasks.tables.yardstick import Yardstick, fold_values

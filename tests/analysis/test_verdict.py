@@ -9,7 +9,7 @@ from studies import rare_events, run_here, small_study
 from threshgrid.analysis.answer import Answer
 from threshgrid.analysis.verdict import conclusions
 from threshgrid.analysis.wording import number, percent, threshold_text
-from threshgrid.api.verdict import Verdict
+from threshgrid.api.results import Verdict
 from threshgrid.tasks.screening.findings import Findings, Leak
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.study.load import load_study

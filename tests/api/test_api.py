@@ -252,3 +252,7 @@ def test_an_estimator_is_the_one_beside_its_study_as_it_is_now(tmp_path):
     assert fitted_class(tmp_path / "two", "c", "linear_model.LogisticRegression") == "LogisticRegression"
     with pytest.raises(threshgrid.InputError, match="was edited after the run"):
         threshgrid.open_run(tmp_path / "b").fit(anyway=True)
+
+
+def test_every_public_name_can_be_imported():
+    assert [getattr(threshgrid, name).__name__ for name in threshgrid.__all__] == threshgrid.__all__

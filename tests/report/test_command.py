@@ -8,7 +8,7 @@ from studies import plan_of, rare_events, run_here, small_study
 
 from threshgrid import outputs
 from threshgrid.analysis.wording import Sheet
-from threshgrid.cli.report import report
+from threshgrid.cli.study import report
 from threshgrid.report.page import study_file
 from threshgrid.report.typeset import as_latex, as_markdown
 from threshgrid.tasks.errors import InputError

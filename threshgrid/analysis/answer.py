@@ -9,10 +9,9 @@ from typing import Literal, NamedTuple
 
 from threshgrid import threshold
 from threshgrid.analysis.catch import ROWS, money_text, saves
-from threshgrid.analysis.doubts import doubts
 from threshgrid.analysis.figures import column_shares
 from threshgrid.analysis.progress import missing_results
-from threshgrid.analysis.remarks import remarks
+from threshgrid.analysis.remarks import doubts, remarks
 from threshgrid.analysis.verdict import Conclusion, conclusions
 from threshgrid.analysis.wording import (
     capitalized,
@@ -27,7 +26,7 @@ from threshgrid.analysis.wording import (
 )
 from threshgrid.tasks.screening.findings import describe_leaks, leak_remedy
 from threshgrid.tasks.tables.promise import Expectation
-from threshgrid.tasks.tables.rival import Rival
+from threshgrid.tasks.tables.selection import Rival
 from threshgrid.tasks.words import amount, listed
 
 UNCONSTRAINED = "f_measure"

@@ -10,7 +10,7 @@ from threshgrid.analysis.catch import counts_key
 from threshgrid.analysis.summary import Summary
 from threshgrid.analysis.verdict import Conclusion, conclusions
 from threshgrid.analysis.wording import Sheet, arm_name, capitalized, interval, number, some
-from threshgrid.tasks.tables.rank_tests import MIN_DATASETS
+from threshgrid.tasks.tables.differences import MIN_DATASETS
 from threshgrid.tasks.tables.reduction import Tables
 from threshgrid.tasks.words import amount, listed
 

@@ -17,8 +17,7 @@ from threshgrid.tasks.study.model import MOST_TRUSTED_FIRST
 from threshgrid.tasks.tables.promise import Expectation, Promise, promised_money
 from threshgrid.tasks.tables.reduction import Tables
 from threshgrid.tasks.tables.results import ARM, CONTEST, KEYS, is_weighted, rows_where
-from threshgrid.tasks.tables.rival import Rival, rival_of
-from threshgrid.tasks.tables.selection import Selection, select
+from threshgrid.tasks.tables.selection import Rival, Selection, rival_of, select
 from threshgrid.tasks.tables.statistics import ArmVerdict, verdict_in_words
 from threshgrid.tasks.tables.subgroups import subgroup_table
 from threshgrid.tasks.tables.yardstick import Yardstick, with_yardsticks

@@ -21,8 +21,8 @@ from threshgrid.tasks.data.settings import FileSettings
 from threshgrid.tasks.data.table import Table
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.words import printable
-from threshgrid.terminal.model import check_lines, model_lines
 from threshgrid.terminal.streams import errors_in_callers_terms, in_callers_terms
+from threshgrid.terminal.verdict import check_lines, model_lines
 
 
 def as_classes(texts: pd.Series, schema: Schema) -> pd.Series:

@@ -27,9 +27,9 @@ from threshgrid.tasks.fitting.samplers import COPY
 from threshgrid.tasks.planning.pilot import Pilots
 from threshgrid.tasks.planning.time_limit import TimeLimit
 from threshgrid.tasks.study.model import Study
-from threshgrid.terminal.briefing import brief
-from threshgrid.terminal.forecast import (
+from threshgrid.terminal.briefing import (
     SECONDS_AROUND_THE_UNITS,
+    brief,
     show_efforts,
     show_forecast,
     show_preflight,

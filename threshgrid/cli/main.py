@@ -13,9 +13,9 @@ from typing import Annotated, Any
 from typer import Context, Exit, Option, Typer
 from typer.core import TyperArgument, TyperCommand, TyperGroup
 
-from threshgrid.cli import report, tune
+from threshgrid.cli import tune
 from threshgrid.cli.model import check, export, fit, predict
-from threshgrid.cli.study import fetch, init, plan, run, status
+from threshgrid.cli.study import fetch, init, plan, report, run, status
 from threshgrid.cluster.forks import own_process
 from threshgrid.tasks.errors import InputError, RunStopped
 from threshgrid.terminal.streams import command_line, print_log, print_stderr
@@ -97,7 +97,7 @@ for command in (
     run,
     plan,
     status,
-    report.report,
+    report,
     export,
     fit,
     predict,

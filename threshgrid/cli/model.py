@@ -95,7 +95,7 @@ def fit(
     """
     from threshgrid.api.results import open_run
     from threshgrid.deploy.model_folder import ModelFolder
-    from threshgrid.terminal.model import model_lines
+    from threshgrid.terminal.verdict import model_lines
 
     ModelFolder(out).check_destination(force=force)
     run = open_run(directory)
@@ -320,7 +320,7 @@ def check(
     from threshgrid.deploy.outcomes import read_outcomes
     from threshgrid.deploy.outcomes import retune as retuned
     from threshgrid.deploy.predict import Predictor, RowBatch
-    from threshgrid.terminal.model import check_lines, model_lines
+    from threshgrid.terminal.verdict import check_lines, model_lines
 
     folder = ModelFolder(model)
     if retune != (out is not None) or (technique and not retune):

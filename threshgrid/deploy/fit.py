@@ -23,7 +23,7 @@ from threshgrid.deploy.cutoff import (
     population,
     without_rare_levels,
 )
-from threshgrid.deploy.estimator_file import format_for
+from threshgrid.deploy.model_folder import format_for
 from threshgrid.deploy.past import as_bytes
 from threshgrid.tasks.data.dataset import Dataset
 from threshgrid.tasks.data.parts import Side
@@ -41,8 +41,8 @@ from threshgrid.tasks.judge.answers import Rule, rule_of_scores, saved_rule
 from threshgrid.tasks.judge.scorebook import Scorebook
 from threshgrid.tasks.planning.plan import library_versions
 from threshgrid.tasks.screening.findings import describe_leaks, leak_remedy, unconfirmed
-from threshgrid.tasks.store.destination import place_of
 from threshgrid.tasks.store.folder import RunFolder
+from threshgrid.tasks.store.layout import place_of
 from threshgrid.tasks.store.ledger import Tally
 from threshgrid.tasks.store.manifest import Arm, Manifest, Unit
 from threshgrid.tasks.store.records import Scores, ScoreSet

@@ -1,26 +1,48 @@
 """A saved model: its card, its estimator as bytes, and the check that it still scores as it did."""
 
 import hashlib
+import io
 import json
+import pickle
 import shutil
+import tempfile
 import time
 from contextlib import suppress
+from dataclasses import replace
+from math import isnan, nan
 from pathlib import Path
 from typing import Any
+from zipfile import ZIP_DEFLATED, ZipFile
 
 import numpy as np
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
-from threshgrid.deploy.card import FORMAT_VERSION, Card, Probe
-from threshgrid.deploy.estimator_file import FILE_NAMES, from_bytes, may_hold_rows, model_of, to_bytes
+from threshgrid.deploy.card import FORMAT_VERSION, Card, EstimatorFormat, Member, Probe, takes_frame
 from threshgrid.tasks.data.dataset import Floats
 from threshgrid.tasks.errors import InputError
-from threshgrid.tasks.fitting.imports import import_without_sklearn, search_also
+from threshgrid.tasks.fitting.blend import Blend, Weights
+from threshgrid.tasks.fitting.encoder import Encoder
+from threshgrid.tasks.fitting.imports import (
+    import_class,
+    import_without_sklearn,
+    pickle_with_own_code,
+    search_also,
+)
+from threshgrid.tasks.fitting.model import FittedModel
+from threshgrid.tasks.fitting.terms import Terms
 from threshgrid.tasks.planning.plan import library_versions
-from threshgrid.tasks.store.destination import ANOTHER_NAME, Protected, check_destination
 from threshgrid.tasks.store.files import OWNER_ONLY, atomic, copy_access, partial_beside
+from threshgrid.tasks.store.layout import ANOTHER_NAME, Protected, check_destination
+from threshgrid.tasks.study.classifiers import BLEND
+from threshgrid.tasks.study.learners import BUILT_IN, BY_NATIVE_FORMAT, Learner
 from threshgrid.tasks.words import listed
 from threshgrid.threshold import parse
+
+FILE_NAMES = {"skops": "model.skops", "pickle": "model.pickle", BLEND: "model.zip"} | {
+    form.name: form.file_name for learner in BUILT_IN.values() if (form := learner.native_format)
+}
+TRUSTED = [BUILT_IN["best_column"].path, "sklearn.tree._tree.Tree"]  # both hold numbers only
+ENCODERS: TypeAdapter[Encoder | Terms] = TypeAdapter(Encoder | Terms)
 
 ROWS = 32
 TOLERANCE = 1e-4  # another processor may round otherwise
@@ -30,6 +52,97 @@ DETAILS = {"data", "columns", "encoder", "profile", "linear", "probe"}
 LOG = "history.npy"
 REMEDY = "Restore the whole folder, or fit the model again into a new one."
 RETRY_SECONDS = (0.01, 0.05, 0.2, 0.5)  # while `save` swaps the folder, it is absent for an instant
+
+
+def format_for(learner: Learner, estimator: Any) -> EstimatorFormat:
+    """The safest format that can hold the estimator."""
+    if isinstance(estimator, Blend):
+        return BLEND
+    for name, built_in in BY_NATIVE_FORMAT.items():
+        # XGBoost's own file does not keep a `missing` that the user set.
+        if learner.path == built_in.path and isnan(getattr(estimator, "missing", nan)):
+            return name
+    import skops.io  # it imports all of scikit-learn, which takes seconds
+
+    try:
+        foreign = set(skops.io.get_untrusted_types(data=skops.io.dumps(estimator))) - set(TRUSTED)
+    except Exception:  # skops cannot describe every object, and says so in many ways
+        return "pickle"
+    return "pickle" if foreign else "skops"
+
+
+def learner_of(saved: Card | Member) -> Learner:
+    """What it takes to score rows with a saved estimator."""
+    learner = BY_NATIVE_FORMAT.get(saved.model_format) or Learner(saved.classifier)
+    return replace(learner, dtype=np.dtype(saved.precision).type)
+
+
+def model_of(card: Card, estimator: Any) -> FittedModel:
+    return FittedModel(learner_of(card), card.encoder, estimator, card.prior)
+
+
+def may_hold_rows(card: Card, estimator: Any) -> bool:
+    """Whether the model may keep training rows or levels, as nearest neighbours and a history do."""
+    built_in = {learner.path.rpartition(".")[2] for learner in BUILT_IN.values()}
+    models = estimator.members if card.members else [model_of(card, estimator)]
+    is_own = any(type(one.estimator).__name__ not in built_in or takes_frame(one.encoder) for one in models)
+    return is_own or bool(card.log)
+
+
+def to_bytes(estimator: Any, saved: Card | Member) -> bytes:
+    if isinstance(saved, Card) and saved.members:
+        return _blend_to_bytes(estimator, saved)
+    if saved.model_format == "pickle":
+        return pickle_with_own_code(estimator)
+    if saved.model_format == "skops":
+        import skops.io
+
+        return bytes(skops.io.dumps(estimator))
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch, FILE_NAMES[saved.model_format])
+        estimator.save_model(str(path))
+        return path.read_bytes()
+
+
+def from_bytes(content: bytes, saved: Card | Member) -> Any:
+    """The estimator, read in the format that the card names and in no other."""
+    if isinstance(saved, Card) and saved.members:
+        return _blend_from_bytes(content, saved)
+    if saved.model_format == "pickle":
+        return pickle.loads(content)
+    if saved.model_format == "skops":
+        import skops.io
+
+        return skops.io.loads(content, trusted=TRUSTED)
+    learner = BY_NATIVE_FORMAT[saved.model_format]
+    assert learner.native_format
+    return learner.native_format.load(import_class(learner.path)(), content)
+
+
+def _blend_to_bytes(blend: Blend, card: Card) -> bytes:
+    """A zip file with the intercept, and a folder for each member. The card has their weights."""
+    buffer = io.BytesIO()
+    with ZipFile(buffer, "w", ZIP_DEFLATED, compresslevel=1) as archive:
+        archive.writestr("intercept.json", json.dumps(blend.weights.intercept))
+        for place, (model, member) in enumerate(zip(blend.members, card.members, strict=True)):
+            archive.writestr(f"{place}/encoder.json", ENCODERS.dump_json(model.encoder))
+            archive.writestr(f"{place}/{FILE_NAMES[member.model_format]}", to_bytes(model.estimator, member))
+    return buffer.getvalue()
+
+
+def _blend_from_bytes(content: bytes, card: Card) -> Blend:
+    with ZipFile(io.BytesIO(content)) as archive:
+        models = tuple(
+            FittedModel(
+                learner_of(member),
+                ENCODERS.validate_json(archive.read(f"{place}/encoder.json")),
+                from_bytes(archive.read(f"{place}/{FILE_NAMES[member.model_format]}"), member),
+                card.prior,
+            )
+            for place, member in enumerate(card.members)
+        )
+        intercept = float(archive.read("intercept.json"))
+    return Blend(models, Weights(tuple(member.weight for member in card.members), intercept, card.prior))
 
 
 def probe_of(card: Card, estimator: Any) -> Probe | None:

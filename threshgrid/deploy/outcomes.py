@@ -21,7 +21,7 @@ from threshgrid.tasks.data.settings import Delay
 from threshgrid.tasks.data.shifts import Profile
 from threshgrid.tasks.data.table import Table
 from threshgrid.tasks.errors import InputError
-from threshgrid.tasks.screening.moments import waiting_rows
+from threshgrid.tasks.screening.clocks import waiting_rows
 from threshgrid.tasks.tables.results import MEASURES
 from threshgrid.tasks.words import amount
 from threshgrid.threshold.daily import DAYS

@@ -19,16 +19,15 @@ from threadpoolctl import ThreadpoolController
 
 from threshgrid import threshold
 from threshgrid.deploy.card import Card
-from threshgrid.deploy.estimator_file import learner_of, model_of
+from threshgrid.deploy.model_folder import learner_of, model_of
 from threshgrid.deploy.past import Past
 from threshgrid.tasks.data.categories import UNSEEN
 from threshgrid.tasks.data.dataset import Flags, Floats
-from threshgrid.tasks.data.encode import NewRows
+from threshgrid.tasks.data.encode import NewRows, RecordReader
 from threshgrid.tasks.data.formats.files import read_pieces, read_table
 from threshgrid.tasks.data.formats.paths import is_pipe
 from threshgrid.tasks.data.formats.source import unnamed
 from threshgrid.tasks.data.history import ROW, TIME
-from threshgrid.tasks.data.record import RecordReader
 from threshgrid.tasks.data.settings import FileSettings
 from threshgrid.tasks.data.shifts import (
     RowSample,

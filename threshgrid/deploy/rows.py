@@ -19,7 +19,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from threshgrid.tasks.errors import InputError
-from threshgrid.tasks.store.destination import Protected, Receipts, check_destination, refuse_run_output
+from threshgrid.tasks.store.layout import Protected, Receipts, check_destination, refuse_run_output
 from threshgrid.tasks.store.spreadsheet import as_text
 
 SEPARATORS = {".csv": ",", ".tsv": "\t"}

@@ -1,4 +1,7 @@
-"""The page's tables, which the reader can sort and filter."""
+"""The page's tables, which the reader can sort and filter, and what their headings mean.
+
+In a heading, the page's script replaces {measure} by the measure of the rows that it shows.
+"""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -7,14 +10,64 @@ import pandas as pd
 
 from threshgrid import threshold
 from threshgrid.analysis.verdict import Conclusion
+from threshgrid.analysis.wording import MEANINGS as MEASURE_MEANINGS
 from threshgrid.analysis.wording import TUNING_ROWS, measure_title
-from threshgrid.report import headings
 from threshgrid.tasks.planning.lineup import OVER_ALL
 from threshgrid.tasks.store.records import AREAS, COUNTS, LOSSES
 from threshgrid.tasks.study.model import UNSAMPLED
 from threshgrid.tasks.tables.results import ARM, MEASURES, QUESTION, rows_where, with_interval
 from threshgrid.tasks.tables.statistics import verdict_in_words
 from threshgrid.tasks.tables.yardstick import Yardstick, with_yardsticks
+
+TITLES = {
+    "tune_on": "tuned on",
+    "better": "better if",
+    "threshold": "mean threshold",
+    "threshold_std": "standard deviation of the threshold",
+    "threshold_min": "lowest threshold",
+    "threshold_max": "highest threshold",
+    "score": "mean {measure}",
+    "credit": "mean {measure} within the constraint",
+    "difference": "difference in {measure}",
+    "p_holm": "adjusted p-value",
+    "tune_objective": "mean {measure} on the tuning rows",
+    "objective": "mean {measure} on the test rows",
+    "gap": "test minus tuning",
+    "brier": "Brier loss",
+    "folds_met": "folds that met it",
+    "tuning_slack": "mean slack on the tuning rows",
+    "slack": "mean slack on the test rows",
+    "mean_rank": "mean rank",
+    "datasets": "data sets",
+    "datasets_better": "data sets where better",
+    "datasets_worse": "data sets where worse",
+    "datasets_tied": "data sets where tied",
+    "failed": "failed folds",
+    "infeasible": "folds with no threshold",
+    "degenerate": "folds that flag all or none",
+    "fit_seconds": "seconds to train",
+    "seconds": "seconds in all",
+    "cpu_seconds": "processor seconds",
+    "peak_memory": "peak memory (MB)",
+    **{f"{area}_std": f"standard deviation of {measure_title(area)}" for area in AREAS},
+    **{tune_on: f"mean {{measure}}, tuned on {rows}" for tune_on, rows in TUNING_ROWS.items()},
+}
+INTERVAL_SUBJECTS = {"score": "the mean", "difference": "the difference", "slack": "the slack"}
+MEANINGS = {
+    "threshold": "Each fold has its own threshold, and is measured at that one and not at the mean.",
+    "g_mean": "F-measure is high only if recall and precision both are, and G-mean only if recall and "
+    "specificity both are.",
+    **{name: f"{measure_title(name)} is {MEASURE_MEANINGS[name]}." for name in ("mcc", "auc", "auprc")},
+    "auc50": "AUC50 is like AUC, but counts only the 50 highest-scoring negatives.",
+    "brier": "Brier loss and log loss are errors of the probabilities, so lower is better.",
+    "credit": "The mean within the constraint leaves out what an arm gained by breaking the constraint, and "
+    "decides the rank.",
+    "mean_rank": "The best arm of a data set has rank 1, so a lower mean rank is better.",
+    "p_holm": "An adjusted p-value below 0.05 means that chance is unlikely to explain the difference, even "
+    "among this many comparisons (Holm's method). Where only the interval excludes 0, the verdict says "
+    '"probably", and the files in tables/ say "inconclusive".',
+    "slack": "Slack is the amount by which the constraint holds, so it is negative where it is broken.",
+}
 
 MAX_ROWS = 8_000  # of one kind of table, over all data sets
 NAMES = ARM[1:]
@@ -25,6 +78,18 @@ PLAIN_SAMPLERS = {"undersample", UNSAMPLED}  # the ratio tells these apart
 DRAWN_FROM = {"stability": "thresholds", "flaws": "thresholds", "tune_on": "standings"}
 
 CellKind = Literal["text", "count", "number", "threshold", "interval"]
+
+
+def heading(name: str) -> str:
+    """The heading of a stored column."""
+    return TITLES.get(name) or measure_title(name).replace("_", " ")
+
+
+def interval_title(name: str, is_by_time: bool) -> str:
+    """The heading of a stored column's interval. By time, only a difference's is that of a mean."""
+    if is_by_time and name in ("score", "slack"):
+        return "95% interval for the next period"
+    return f"95% interval of {INTERVAL_SUBJECTS.get(name) or heading(name)}"
 
 
 @dataclass(frozen=True)
@@ -145,12 +210,12 @@ def _listing(lead: Conclusion, name: str, table: pd.DataFrame, first: dict[str, 
         if key.endswith("_low"):
             of = key.removesuffix("_low")
             columns.append(
-                ListingColumn(key, headings.interval_title(of, lead.is_by_time), "", "interval", False, False)
+                ListingColumn(key, interval_title(of, lead.is_by_time), "", "interval", False, False)
             )
             ends = zip(_cells(table[key]), _cells(table[f"{of}_high"]), strict=True)
             cells.append([None if pd.isna(low) else [low, high] for low, high in ends])
         elif not key.endswith("_high"):
-            about = headings.title(key), headings.MEANINGS.get(key, ""), _kind(table[key])
+            about = heading(key), MEANINGS.get(key, ""), _kind(table[key])
             columns.append(ListingColumn(key, *about, key in ROW_NAMES, key in obvious))
             cells.append(_cells(table[key]))
     rows = [list(row) for row in zip(*cells, strict=True)]

@@ -7,13 +7,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from threshgrid.analysis.anova import anova_sheets
 from threshgrid.analysis.curves import curve_figure
 from threshgrid.analysis.cut import cut_notice
 from threshgrid.analysis.figure import Figure, RankDiagram
 from threshgrid.analysis.overview import Overview
 from threshgrid.analysis.progress import progress_notice
-from threshgrid.analysis.summary import Summary
+from threshgrid.analysis.summary import Summary, anova_sheets
 from threshgrid.analysis.verdict import Conclusion, conclusions
 from threshgrid.analysis.wording import (
     TUNING_ROWS,
@@ -26,7 +25,6 @@ from threshgrid.analysis.wording import (
     measure_title,
     sampling_text,
 )
-from threshgrid.report.chapter import Chapter
 from threshgrid.report.methods import (
     bibliography,
     classifier_table,
@@ -34,6 +32,7 @@ from threshgrid.report.methods import (
     paragraph_as_latex,
     paragraph_as_markdown,
 )
+from threshgrid.report.page import Chapter
 from threshgrid.report.plots import save_figure
 from threshgrid.report.typeset import as_latex, as_markdown, latex, latex_prose
 from threshgrid.tasks.store.files import write_text

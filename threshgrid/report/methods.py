@@ -17,7 +17,7 @@ from threshgrid.tasks.fitting.samplers import COPY
 from threshgrid.tasks.store.manifest import Arm, Manifest
 from threshgrid.tasks.study.classifiers import ORIGINAL
 from threshgrid.tasks.study.model import UNSAMPLED
-from threshgrid.tasks.tables.rank_tests import MIN_DATASETS
+from threshgrid.tasks.tables.differences import MIN_DATASETS
 from threshgrid.tasks.words import amount, listed
 
 BIBTEX = (Path(__file__).parent / "assets/references.bib").read_text(encoding="utf-8")

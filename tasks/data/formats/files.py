@@ -17,8 +17,8 @@ from typing import Any
 import pyarrow as pa
 
 from threshgrid.tasks.data.formats import arff, columnar, jsonlines, libsvm, statistical
+from threshgrid.tasks.data.formats.columnar import frame_table
 from threshgrid.tasks.data.formats.delimited import outline_delimited, read_delimited
-from threshgrid.tasks.data.formats.frames import frame_table
 from threshgrid.tasks.data.formats.paths import PARQUET, fingerprint, is_pipe
 from threshgrid.tasks.data.formats.source import Outline, Source, Span
 from threshgrid.tasks.data.formats.workbook import read_workbook

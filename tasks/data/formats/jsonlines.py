@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from threshgrid.tasks.data.formats.frames import joined, typed_cells
+from threshgrid.tasks.data.formats.columnar import joined, typed_cells
 from threshgrid.tasks.data.formats.source import Outline, Source, build
 from threshgrid.tasks.data.table import Cells, Table, fold_name, quote
 from threshgrid.tasks.errors import InputError

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from threshgrid.tasks.data.formats.frames import series_cells, spell
+from threshgrid.tasks.data.formats.columnar import series_cells, spell
 from threshgrid.tasks.data.formats.source import Source, build
 from threshgrid.tasks.data.table import Cells, Table, is_text
 

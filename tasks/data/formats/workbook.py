@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, PasswordError, SheetTypeEnum, SheetVisibleEnum
 
-from threshgrid.tasks.data.formats.frames import MAX_WHOLE, spell, typed_cells
+from threshgrid.tasks.data.formats.columnar import MAX_WHOLE, spell, typed_cells
 from threshgrid.tasks.data.formats.layout import (
     confirm_heading,
     describe_footer,

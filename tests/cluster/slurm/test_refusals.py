@@ -8,7 +8,7 @@ import pytest
 
 from threshgrid.cluster.slurm import fleet
 from threshgrid.cluster.slurm.pool import slurm_pool
-from threshgrid.cluster.slurm.request import checked
+from threshgrid.cluster.slurm.preflight import checked
 from threshgrid.cluster.slurm.script import keys_path
 from threshgrid.driver import drive
 from threshgrid.request import RunRequest

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 from threshgrid.cli.main import app
 from threshgrid.cli.options import StudyOptions
 from threshgrid.cluster.slurm import shell
-from threshgrid.cluster.slurm.request import jobs_for
+from threshgrid.cluster.slurm.preflight import jobs_for
 from threshgrid.cluster.slurm.script import job_name, worker_script
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.store.folder import RunFolder

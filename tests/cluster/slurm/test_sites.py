@@ -12,14 +12,14 @@ from threshgrid.cluster.access import Keys
 from threshgrid.cluster.slurm import network, node, queue, sweep
 from threshgrid.cluster.slurm.fleet import Fleet
 from threshgrid.cluster.slurm.pool import Jobs, open_cluster
+from threshgrid.cluster.slurm.preflight import checked
 from threshgrid.cluster.slurm.queue import Queue, jobs_now
-from threshgrid.cluster.slurm.request import checked
 from threshgrid.cluster.slurm.script import job_name, worker_script
 from threshgrid.cluster.slurm.shell import SlurmError
 from threshgrid.cluster.worker import allow_many_connections
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.store.folder import RunFolder
-from threshgrid.tasks.study import fetch
+from threshgrid.tasks.study import load
 from threshgrid.tasks.study.slurm import SlurmSettings
 
 POLICY = (
@@ -255,10 +255,10 @@ def test_a_node_without_the_users_home_or_the_internet_names_the_variable(tmp_pa
     def unreachable(*_, **__):
         raise OSError("Network is unreachable")
 
-    monkeypatch.setattr(fetch.pooch, "retrieve", unreachable)
+    monkeypatch.setattr(load.pooch, "retrieve", unreachable)
     monkeypatch.setenv("THRESHGRID_DATA", str(tmp_path))
     with pytest.raises(InputError, match="Set THRESHGRID_DATA") as caught:
-        fetch.fetch(fetch.DOWNLOADS["creditcard"])
+        load.fetch(load.DOWNLOADS["creditcard"])
     assert str(tmp_path / "creditcard.csv") in str(caught.value)
 
 

@@ -24,8 +24,7 @@ from studies import (
 from threshgrid.cluster.access import Keys
 from threshgrid.cluster.pool import Demand
 from threshgrid.cluster.slurm.pool import slurm_pool
-from threshgrid.cluster.slurm.preflight import preflight
-from threshgrid.cluster.slurm.request import checked
+from threshgrid.cluster.slurm.preflight import checked, preflight
 from threshgrid.cluster.slurm.script import keys_path
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.study.load import load_study

@@ -15,9 +15,8 @@ import pytest
 from babel.dates import format_date
 
 from threshgrid.tasks.data import dates
-from threshgrid.tasks.data.encode import NewRows
+from threshgrid.tasks.data.encode import NewRows, RecordReader
 from threshgrid.tasks.data.formats.files import frame_table
-from threshgrid.tasks.data.record import RecordReader
 from threshgrid.tasks.data.schema import Column
 from threshgrid.tasks.data.settings import FileSettings
 from threshgrid.tasks.data.shifts import unit_faults

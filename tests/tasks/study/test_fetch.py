@@ -7,7 +7,7 @@ from threading import Thread
 import pytest
 
 from threshgrid.tasks.errors import InputError
-from threshgrid.tasks.study.fetch import Download, fetch
+from threshgrid.tasks.study.load import Download, fetch
 
 CONTENT = b"a,y\n1,0\n"
 

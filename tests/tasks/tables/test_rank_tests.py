@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from threshgrid.tasks.tables.rank_tests import duel, friedman, iman_davenport, ranks_of, signed_rank_test
+from threshgrid.tasks.tables.differences import duel, friedman, iman_davenport, ranks_of, signed_rank_test
 
 # Demšar (2006), Table 6: the AUC of four variants of C4.5, in thousandths. He ranks voting's two 975s apart.
 DEMSAR = pd.DataFrame(

@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 from studies import rare_events, run_here, small_study
 
-from threshgrid.analysis.doubts import doubts
+from threshgrid.analysis.remarks import doubts
 from threshgrid.analysis.verdict import conclusions
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.manifest import Unit
