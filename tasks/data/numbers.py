@@ -24,7 +24,7 @@ BEYOND_LIMIT = 0.01  # the share by which <0.5 is less than 0.5; float32 would l
 FULL_WIDTH = r".*[\x{FF10}-\x{FF19}].*"
 NOT_PLAIN = r".*[^-+.,\deE].*|.+-"
 CLOCK = r"\d+:\d\d:\d\d(?:\.\d+)?"
-SPAN = r"\d+ ?(?:d|days?|h|hrs?|hours?|m|mins?|minutes?|s|secs?|as_seconds?) ?"
+SPAN = r"\d+ ?(?:d|days?|h|hrs?|hours?|m|mins?|minutes?|s|secs?|seconds?) ?"
 DURATION = rf"-?\d+ days?(?:,? \+?{CLOCK})?|-?P\d+DT\d+H\d+M[\d.]+S|{CLOCK}|(?:{SPAN})+"
 MAYBE_NO_DURATION = r"(?:[01]?\d|2[0-4]):.*|\d+ ?(?:d|[hms]\pL*)"  # a time of day, or 5 m for metres
 SAMPLE = 1000
@@ -150,7 +150,7 @@ def parse_numbers(text: Cells, mark: Mark) -> Floats:
 
 
 def as_seconds(text: Cells) -> Floats:
-    """Durations such as 5 days 12:34:26 in as_seconds, and NaN for any other cell."""
+    """Durations such as 5 days 12:34:26 in seconds, and NaN for any other cell."""
     words = pc.if_else(matches(text, DURATION), text, None)
     words = pc.replace_substring_regex(words, r"(\d ?[hms])[a-z]+", r"\1")
     words = np.asarray(pc.replace_substring_regex(words, "d(?:ays?)?", "days"), dtype=object)

@@ -229,6 +229,7 @@ def test_a_rough_number_is_that_number(load):
 
 def test_durations_in_several_units(load):
     assert_read(load, ["5h 40m", "45m", "1d 2h", "2 hrs 5 mins", "3m20s"], [20_400, 2700, 93_600, 7500, 200])
+    assert_read(load, ["2 minutes 5 seconds", "1 hour 1 second", "40 seconds"], [125, 3601, 40])
 
 
 def test_the_dates_of_dot_net(load):
