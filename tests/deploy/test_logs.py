@@ -1,5 +1,6 @@
 """A log, from the run to the daily job."""
 
+import io
 import json
 import weakref
 
@@ -112,38 +113,36 @@ def small_pieces(monkeypatch):
     monkeypatch.setattr("threshgrid.cluster.limits.granted_cores", lambda: 2)
 
 
-def test_a_file_is_not_held_and_a_pipe_gives_the_same_scores(model, folder, small_pieces):
-    predictor, cells = model._predictor, []
-    tables = predictor.read(folder / "log.csv", model.card.file)
+def test_a_file_is_not_held_and_a_pipe_gives_the_same_scores(model, folder, small_pieces, monkeypatch):
+    batch, cells = RowBatch(model._predictor, folder / "log.csv", {}), []
+    read = batch.read
 
-    class Watched:
-        def __iter__(self):
-            for table in tables:
-                cells.append(weakref.ref(table.rows))
-                assert sum(one() is not None for one in cells) < 10
-                yield table
+    def watched():
+        for table in read():
+            cells.append(weakref.ref(table.rows))
+            assert sum(one() is not None for one in cells) < 10
+            yield table
 
-    def scored(tables):
-        return np.concatenate([piece.scores.score for piece in RowBatch(predictor).pieces(tables)])
-
-    expected = model.predict(LOG).score
-    np.testing.assert_array_equal(scored(Watched()), expected)
+    batch.read, expected = watched, model.predict(LOG).score
+    np.testing.assert_array_equal(np.concatenate([piece.scores.score for piece in batch.pieces()]), expected)
     assert len(cells) > 20
-    np.testing.assert_array_equal(scored(iter(tables)), expected)
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO((folder / "log.csv").read_bytes())))
+    np.testing.assert_array_equal(model.predict("-").score, expected)
 
 
 @pytest.mark.parametrize("ends", [(100, 200), (100, 200, 301), (100, 200, 300, 400)])
 def test_a_file_that_changes_between_its_two_readings_is_refused(model, ends):
     readings = iter([(100, 200, 300), ends])
 
-    class Changing:
-        def __iter__(self):
-            ends = next(readings)
-            for start, end in zip((0, *ends), ends, strict=False):
-                yield frame_table(LOG[start:end], model.card.file)
+    def changing():
+        ends = next(readings)
+        for start, end in zip((0, *ends), ends, strict=False):
+            yield frame_table(LOG[start:end], model.card.file)
 
+    batch = RowBatch(model._predictor, LOG, {})
+    batch.read = changing
     with pytest.raises(InputError, match="changed while it was read"):
-        list(RowBatch(model._predictor).pieces(Changing()))
+        list(batch.pieces())
 
 
 def test_faults_are_named_alike_in_a_file_that_is_read_twice(model, tmp_path, small_pieces):

@@ -1,8 +1,9 @@
 """A fitted classifier with its threshold."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
 
@@ -15,10 +16,7 @@ from threshgrid.deploy.outcomes import read_outcomes, retune
 from threshgrid.deploy.past import Past
 from threshgrid.deploy.predict import Predictor, RowBatch
 from threshgrid.deploy.queue import decided_rows
-from threshgrid.tasks.data.formats.files import frame_table
 from threshgrid.tasks.data.schema import Schema
-from threshgrid.tasks.data.settings import FileSettings
-from threshgrid.tasks.data.table import Table
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.words import printable
 from threshgrid.terminal.streams import errors_in_callers_terms, in_callers_terms
@@ -103,14 +101,11 @@ class Model:
             skip_bad_rows: Give no decision for a row with a cell that cannot be read, and go on.
             settings: The file settings, such as `decimal` and `date_format`.
         """
-        past, is_record = self._past(history, settings), _is_record(rows)
+        past, is_record = self._predictor.past(self._earlier(history), settings), _is_record(rows)
         is_plain = (
-            is_record
-            and isinstance(rows, Mapping)
-            and not (settings or reasons or queue or (allow and self.card.log))
-            and top is None
+            is_record and not (settings or reasons or queue or (allow and self.card.log)) and top is None
         )
-        if is_plain and (found := self._predictor.score_record(cast("Mapping[str, Any]", rows), past)):
+        if is_plain and isinstance(rows, Mapping) and (found := self._predictor.score_record(rows, past)):
             scores, notices = found
             _warn(notices)
             decision = {"decision": self._classes.take([int(scores.flagged[0])])}
@@ -118,10 +113,10 @@ class Model:
                 pd.DataFrame(scores.columns | decision | self._predictor.cautions(scores.far_out))
             )
 
-        rows = _as_frame(rows)
-        batch, tables = self._read(rows, allow, skip_bad_rows, settings, past)
-        scored = pd.concat(decided_rows(batch, tables, top=top, reasons=reasons, queue=queue))
-        if isinstance(rows, str | Path):
+        rows = _frame_or_path(rows)
+        batch = self._batch(rows, past, allow=allow, skip_bad_rows=skip_bad_rows, **settings)
+        scored = pd.concat(decided_rows(batch, top, reasons, queue))
+        if isinstance(rows, Path):
             scored = scored.set_index("row").rename_axis(index=None)
         else:
             scored = scored.loc[:, "score":]
@@ -136,10 +131,8 @@ class Model:
     @errors_in_callers_terms()
     def history(self, rows: object = None, **settings: Any) -> "HistoryLog":
         """A log that is read once and can grow, for `history=`. It starts with the training log's end."""
-        history = HistoryLog(self)
-        if self.card.columns.history:
-            history.past = self._past(rows, settings) or Past(self.card)
-        return history
+        past = self._predictor.past(self._earlier(rows), settings)
+        return HistoryLog(self._predictor, (past or Past(self.card)) if self.card.columns.history else None)
 
     @errors_in_callers_terms()
     def check(
@@ -159,12 +152,8 @@ class Model:
 
         `label`, `label_delay` and `prevalence` are training's, unless given. The rest is as in `predict`.
         """
-        past = self._past(history, settings, label)
-        batch, tables = self._read(_as_frame(rows), allow, skip_bad_rows, settings, past, label)
-        outcomes = read_outcomes(
-            batch, tables, label=label, no_labels=no_labels, prevalence=prevalence, label_delay=label_delay
-        )
-        found = check(outcomes)
+        batch = self._batch(rows, history, label, allow, skip_bad_rows, **settings)
+        found = check(read_outcomes(batch, prevalence, label_delay, no_labels=no_labels))
         _warn(map(in_callers_terms, found.notices))
         return ShownCheck(**vars(found))
 
@@ -174,55 +163,36 @@ class Model:
         rows: object,
         *,
         technique: str | None = None,
-        label: str | None = None,
         label_delay: str | float | None = None,
-        history: object = None,
         prevalence: float | None = None,
-        allow: str | Sequence[str] = (),
-        skip_bad_rows: bool = False,
-        **settings: Any,
+        **options: Any,
     ) -> "Model":
         """A new model with this one's estimator, and a threshold, calibration and promise from new rows.
 
-        They must have their labels, and be none that it was fitted on. The arguments are as in `check`.
+        They must have their labels, and be none that it was fitted on. It takes the options of `check`.
         """
-        past = self._past(history, settings, label)
-        batch, tables = self._read(_as_frame(rows), allow, skip_bad_rows, settings, past, label)
-        outcomes = read_outcomes(
-            batch, tables, label=label, prevalence=prevalence, technique=technique, label_delay=label_delay
-        )
+        outcomes = read_outcomes(self._batch(rows, **options), prevalence, label_delay, technique=technique)
         return Model(retune(outcomes, technique), self.estimator)
 
-    def _read(
+    def _batch(
         self,
         rows: object,
-        allow: str | Sequence[str],
-        skip_bad_rows: bool,
-        settings: dict[str, Any],
-        past: Past | None,
+        history: object = None,
         label: str | None = None,
-    ) -> tuple[RowBatch, Iterable[Table]]:
-        how, allowed = self._how(settings), [allow] if isinstance(allow, str) else allow
-        batch = RowBatch(self._predictor, allowed, skip_bad_rows=skip_bad_rows, past=past, label=label)
-        if isinstance(rows, str | Path):
-            return batch, self._predictor.read(Path(rows), how)
-        return batch, [frame_table(rows, how)]
+        allow: str | Sequence[str] = (),
+        skip_bad_rows: bool = False,
+        **settings: Any,
+    ) -> RowBatch:
+        rows, history = _frame_or_path(rows), self._earlier(history)
+        allow = [allow] if isinstance(allow, str) else allow
+        return RowBatch(
+            self._predictor, rows, settings, history, label, allow=allow, skip_bad_rows=skip_bad_rows
+        )
 
-    def _how(self, settings: dict[str, Any]) -> FileSettings:
-        return FileSettings.from_table({"header": self.card.file.header} | settings, "predict")
-
-    def _log_tables(self, rows: object, settings: dict[str, Any]) -> Iterator[Table]:
-        if isinstance(rows, str | Path):
-            yield from self._predictor.read_log(Path(rows), self._how(settings))
-        else:
-            yield frame_table(_as_frame(rows), self._how(settings))
-
-    def _past(self, history: object, settings: dict[str, Any], label: str | None = None) -> Past | None:
+    def _earlier(self, history: object) -> object:
         if not isinstance(history, HistoryLog):
-            return (
-                None if history is None else self._predictor.past(self._log_tables(history, settings), label)
-            )
-        if history.model.card.columns.history != self.card.columns.history:
+            return _frame_or_path(history)
+        if history.predictor.card.columns.history != self.card.columns.history:
             raise InputError("That history belongs to another model. Make one with this model's `history()`.")
         return history.past
 
@@ -233,20 +203,20 @@ class Model:
         return scored.drop(columns=list(technique.outputs)).assign(decision=None)
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class HistoryLog:
     """The earlier rows of a log, from `Model.history`. It is for one thread at a time."""
 
-    def __init__(self, model: Model) -> None:
-        self.model = model
-        self.past: Past | None = None  # for a model that looks at no earlier rows
+    predictor: Predictor
+    past: Past | None  # None for a model that looks at no earlier rows
 
     @errors_in_callers_terms()
     def add(self, rows: object, **settings: Any) -> None:
         """Adds a record or more rows. A row that it has counts once, so add it again when its label comes."""
         if self.past:
-            predictor, is_plain = self.model._predictor, _is_record(rows) and not settings
-            log = predictor.records.log(dict(cast("Mapping[str, Any]", rows))) if is_plain else None
-            self.past.add(predictor.log(self.model._log_tables(rows, settings)) if log is None else log)
+            is_plain = _is_record(rows) and not settings
+            log = self.predictor.records.log(dict(cast("Mapping[str, Any]", rows))) if is_plain else None
+            self.past.add(self.predictor.log(_frame_or_path(rows), settings) if log is None else log)
 
 
 class ShownCheck(Check):
@@ -267,7 +237,9 @@ def _is_record(rows: object) -> bool:
     return isinstance(rows, Mapping | pd.Series) and not is_columns
 
 
-def _as_frame(rows: object) -> object:
+def _frame_or_path(rows: object) -> object:
+    if isinstance(rows, str):
+        return Path(rows)
     if isinstance(rows, Mapping | pd.Series):
         return pd.DataFrame([dict(rows)] if _is_record(rows) else dict(rows))
     return pd.DataFrame(rows) if isinstance(rows, list) else rows

@@ -1,1 +1,1 @@
-"""The command line, one module a command. Each imports what is slow when called, to keep --help quick."""
+"""The command line. Each command imports what is slow when called, to keep --help quick."""

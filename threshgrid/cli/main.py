@@ -13,8 +13,7 @@ from typing import Annotated, Any
 from typer import Context, Exit, Option, Typer
 from typer.core import TyperArgument, TyperCommand, TyperGroup
 
-from threshgrid.cli import tune
-from threshgrid.cli.model import check, export, fit, predict
+from threshgrid.cli.model import check, export, fit, predict, tune
 from threshgrid.cli.study import fetch, init, plan, report, run, status
 from threshgrid.cluster.forks import own_process
 from threshgrid.tasks.errors import InputError, RunStopped
@@ -93,19 +92,7 @@ app = Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (
-    run,
-    plan,
-    status,
-    report,
-    export,
-    fit,
-    predict,
-    check,
-    tune.tune,
-    init,
-    fetch,
-):
+for command in (run, plan, status, report, export, fit, predict, check, tune, init, fetch):
     app.command(cls=Command)(command)
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from threshgrid.tasks.data.settings import DataSettings, FileSettings
+from threshgrid.tasks.data.settings import DataSettings
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.settings import Setting, Settings
 from threshgrid.tasks.study.model import MOST_TRUSTED_FIRST, Study
@@ -21,59 +21,42 @@ if TYPE_CHECKING:
     from threshgrid.request import RunRequest
     from threshgrid.tasks.planning.time_limit import TimeLimit
 
-RunArgument = Annotated[
-    Path, Argument(metavar="DIR", help="Read the run in this folder, such as runs/claims.")
-]
-NoHeaderOption = Annotated[
-    bool,
-    Option("--no-header", help="Read the first row as data. By default it holds the names of the columns."),
-]
-FileOption = Annotated[
-    list[str] | None,
-    Option(
-        "--set",
-        metavar="KEY=VALUE",
-        help="Say how to read the file, as in --set decimal=, or --set encoding=cp1252. You can repeat this "
-        "option. By default the file's layout is detected.",
-    ),
-]
-RowsFile = Annotated[
-    Path,
-    Option(
-        metavar="FILE",
-        help="Write to this .csv, .tsv or .parquet file. Give - to write CSV to standard output.",
-    ),
-]
-Force = Annotated[
-    bool,
-    Option(
-        "--force",
-        help="Replace any file at --out. By default only this command's untouched output is replaced.",
-    ),
-]
 
+def argument(metavar: str, text: str, **details: Any) -> Any:
+    return Argument(metavar=metavar, help=text, **details)
+
+
+def option(usage: str, text: str, section: str | None = None, **limits: Any) -> Any:
+    """An option by its usage, as a setting's field gives it: "--top N", or "--force" for a flag."""
+    spelling, _, metavar = usage.partition(" ")
+    return Option(spelling, metavar=metavar or None, help=text, rich_help_panel=section, **limits)
+
+
+def option_for(table: type[Settings], key: str, usage: str = "", section: str | None = None) -> Any:
+    """The option for a setting, with its field's description, and its field's usage unless one is given."""
+    setting = next(one for one in table.reference() if one.key == key)
+    usage, sentences = usage or setting.option, [setting.meaning.replace("`", "")]
+    if usage.endswith("..."):
+        sentences.append("You can repeat this option.")
+    default = setting.unset or setting.default_text
+    sentences.append(f"The default is {default}." if default else "There is no default.")
+    return option(usage.removesuffix(" ..."), " ".join(sentences), section)
+
+
+RunArgument = Annotated[Path, argument("DIR", "Read the run in this folder, such as runs/claims.")]
+AsJson = Annotated[bool, option("--json", "Print the result as JSON. By default it is printed as text.")]
 
 ARM_SECTION = "Which model (by default, the best one that the run found)"
 ARM_OPTIONS = {
-    "dataset": (
-        "NAME",
-        "Use this data set. You must name one if the run has several, as there is no default.",
-    ),
-    "classifier": ("NAME", "Use this classifier. By default the best one is used."),
-    "sampler": ("NAME", "Use this sampler, such as undersample or none. By default the best one is used."),
-    "ratio": (
-        "1:N",
-        "Use this ratio of positives to negatives, such as 1:9 or original. By default the best one is used.",
-    ),
-    "technique": (
-        "RULE",
-        "Choose the threshold by this rule, which must be one of the run's. The default is the run's first.",
-    ),
-    "tune_on": (
-        "ROWS",
-        "Choose the threshold on these rows. The default is the first that the run has of "
-        f"{listed(MOST_TRUSTED_FIRST)}.",
-    ),
+    "--dataset NAME": "Use this data set. You must name one if the run has several, as there is no default.",
+    "--classifier NAME": "Use this classifier. By default the best one is used.",
+    "--sampler NAME": "Use this sampler, such as undersample or none. By default the best one is used.",
+    "--ratio 1:N": "Use this ratio of positives to negatives, such as 1:9 or original. By default the best "
+    "one is used.",
+    "--technique RULE": "Choose the threshold by this rule, which must be one of the run's. The default is "
+    "the run's first.",
+    "--tune-on ROWS": "Choose the threshold on these rows. The default is the first that the run has of "
+    f"{listed(MOST_TRUSTED_FIRST)}.",
 }
 SECTIONS: dict[type[Settings], str] = {
     DataSettings: "Your data",
@@ -89,9 +72,9 @@ class StudyOptions:
 
     source: Annotated[
         str,
-        Argument(
-            metavar="STUDY",
-            help="This is your data file, a pattern that matches several files, or a study file (.toml) that "
+        argument(
+            "STUDY",
+            "This is your data file, a pattern that matches several files, or a study file (.toml) that "
             "holds all the settings. Give a run's folder to go on with that run. The names demo and paper "
             "stand for the two built-in studies.",
             envvar="THRESHGRID_STUDY",  # how launch.sh names its default
@@ -99,42 +82,41 @@ class StudyOptions:
     ]
     more_files: Annotated[
         list[Path] | None,
-        Argument(metavar="FILES", help="Each further file is one more data set. By default there are none."),
+        argument("FILES", "Each further file is one more data set. By default there are none."),
     ] = None
     out: Annotated[
         Path | None,
-        Option(
-            metavar="DIR",
-            help="Keep the run in this folder. The default is runs/NAME, named after the data or study file.",
+        option(
+            "--out DIR",
+            "Keep the run in this folder. The default is runs/NAME, named after the data or study file.",
         ),
     ] = None
     workers: Annotated[
         int | None,
-        Option(
+        option(
+            "--workers N",
+            "Use N processes, and N cores, on this machine. The default is one process a core, as far "
+            "as memory allows.",
             min=1,
             max=1024,
-            metavar="N",
-            help="Use N processes, and N cores, on this machine. The default is one process a core, as far "
-            "as memory allows.",
         ),
     ] = None
     slurm: Annotated[
-        bool, Option("--slurm", help="Do the work in SLURM jobs. By default it is done on this machine.")
+        bool, option("--slurm", "Do the work in SLURM jobs. By default it is done on this machine.")
     ] = False
     time_limit: Annotated[
         str | None,
-        Option(
-            metavar="TIME",
-            help="Give the best answer that can be had in this time, such as 90s, 10m or 2h. Running again "
+        option(
+            "--time-limit TIME",
+            "Give the best answer that can be had in this time, such as 90s, 10m or 2h. Running again "
             "goes on from there. By default there is no limit.",
         ),
     ] = None
     settings: Annotated[
         list[str] | None,
-        Option(
-            "--set",
-            metavar="KEY=VALUE",
-            help="Set any key of a study file's [data] table, as in --set encoding=cp1252. You can repeat "
+        option(
+            "--set KEY=VALUE",
+            "Set any key of a study file's [data] table, as in --set encoding=cp1252. You can repeat "
             "this option. docs/settings.md lists the keys and their defaults.",
         ),
     ] = None
@@ -183,8 +165,8 @@ def with_study_options(command: Callable[..., None]) -> Callable[..., None]:
 def with_arm_options(command: Callable[..., None]) -> Callable[..., None]:
     """Gives a command the options that name an arm, which it gets as its first argument, an `ArmNames`."""
     options = [
-        _optional(name, str, Option(metavar=metavar, help=text, rich_help_panel=ARM_SECTION))
-        for name, (metavar, text) in ARM_OPTIONS.items()
+        _optional(usage.split()[0][2:].replace("-", "_"), str, option(usage, text, ARM_SECTION))
+        for usage, text in ARM_OPTIONS.items()
     ]
     return _with_options(command, options, dict)
 
@@ -206,34 +188,15 @@ def _with_options(
     return wrapper
 
 
-def data_option(key: str) -> Any:
-    """The option of `run` for that key of `[data]`, for another command in which it means the same."""
-    return _option(next(setting for setting in DataSettings.reference() if setting.key == key))
-
-
 def _parameter(name: str, table: type[Settings], setting: Setting) -> Parameter:
-    option = _option(setting, SECTIONS[table])
-    kind: Any = VALUE_TYPES.get(option.metavar, str) if option.metavar else bool
-    return _optional(name, list[kind] if setting.option.endswith("...") else kind, option)
+    shown = option_for(table, setting.key, section=SECTIONS[table])
+    kind: Any = VALUE_TYPES.get(shown.metavar, str) if shown.metavar else bool
+    return _optional(name, list[kind] if setting.option.endswith("...") else kind, shown)
 
 
-def _option(setting: Setting, section: str | None = None) -> Any:
-    spelling, _, metavar = setting.option.removesuffix(" ...").partition(" ")
-    sentences = [setting.meaning.replace("`", "")]
-    if setting.option.endswith("..."):
-        sentences.append("You can repeat this option.")
-    default = setting.unset or setting.default_text
-    sentences.append(f"The default is {default}." if default else "There is no default.")
-    return Option(spelling, metavar=metavar or None, help=" ".join(sentences), rich_help_panel=section)
-
-
-def _optional(name: str, kind: Any, option: Any) -> Parameter:
+def _optional(name: str, kind: Any, shown: Any) -> Parameter:
     """An option whose value is None unless it is given."""
-    return Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, option])
-
-
-def file_settings(pairs: list[str] | None, no_header: bool) -> FileSettings:
-    return FileSettings.from_table({"header": not no_header} | parse_settings(pairs), "--set")
+    return Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, shown])
 
 
 def parse_settings(pairs: list[str] | None) -> dict[str, Any]:
@@ -250,5 +213,5 @@ def parse_settings(pairs: list[str] | None) -> dict[str, Any]:
     return settings
 
 
-def comma_list(text: str | None) -> list[str] | None:
-    return None if text is None else [item.strip() for item in text.split(",") if item.strip()]
+def comma_list(text: str | None) -> list[str]:
+    return [item.strip() for item in (text or "").split(",") if item.strip()]

@@ -8,12 +8,22 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from typer import Argument, Exit, Option
+from typer import Exit
 
-from threshgrid.cli.options import RunArgument, StudyOptions, comma_list, with_study_options
+from threshgrid.cli.options import (
+    AsJson,
+    RunArgument,
+    StudyOptions,
+    argument,
+    comma_list,
+    option,
+    option_for,
+    with_study_options,
+)
 from threshgrid.cluster.slurm import LAUNCHER
 from threshgrid.cluster.slurm.signals import heeding_slurm
 from threshgrid.tasks.errors import InputError
+from threshgrid.tasks.study.model import CompareSettings
 from threshgrid.tasks.words import amount
 from threshgrid.terminal.streams import print_lines, print_stderr, stdout
 
@@ -22,9 +32,9 @@ if TYPE_CHECKING:
 
 Verbose = Annotated[
     bool,
-    Option(
+    option(
         "--verbose",
-        help="Also print how each column was read, the reasons for the answer, and every technique. By "
+        "Also print how each column was read, the reasons for the answer, and every technique. By "
         "default the answer fits one screen, and the report has the rest.",
     ),
 ]
@@ -33,20 +43,17 @@ Verbose = Annotated[
 def init(
     study: Annotated[
         Literal["paper"] | None,
-        Argument(
-            metavar="paper",
-            help="Start from the study of the paper that threshgrid reproduces. "
-            "By default you get a template.",
+        argument(
+            "paper",
+            "Start from the study of the paper that threshgrid reproduces. By default you get a template.",
         ),
     ] = None,
     out: Annotated[
         Path | None,
-        Option(
-            metavar="FILE", help="Write to this file. The default is study.toml, or paper.toml for the paper."
-        ),
+        option("--out FILE", "Write to this file. The default is study.toml, or paper.toml for the paper."),
     ] = None,
     slurm: Annotated[
-        bool, Option("--slurm", help="Also write launch.sh, the script that runs a study on SLURM.")
+        bool, option("--slurm", "Also write launch.sh, the script that runs a study on SLURM.")
     ] = False,
 ) -> None:
     """Write a study file for you to edit.
@@ -87,8 +94,7 @@ def _write_new(path: Path, source: Path, remedy: str) -> None:
 
 def fetch(
     name: Annotated[
-        Literal["creditcard"],
-        Argument(metavar="NAME", help="Download this data set. The only choice is creditcard."),
+        Literal["creditcard"], argument("NAME", "Download this data set. The only choice is creditcard.")
     ],
 ) -> None:
     """Download the credit card data that `threshgrid run paper` uses.
@@ -172,12 +178,7 @@ def _run(options: StudyOptions, verbose: bool) -> "Run":
         )
 
 
-def status(
-    directory: RunArgument,
-    as_json: Annotated[
-        bool, Option("--json", help="Print the status as JSON. By default it is printed as text.")
-    ] = False,
-) -> None:
+def status(directory: RunArgument, as_json: AsJson = False) -> None:
     """Show how far a run has come, and why any of its work failed.
 
     The command works during a run and after it. Its exit status is 0 if the run is complete, and 1 if not.
@@ -196,71 +197,31 @@ def status(
     raise Exit(0 if found.state == "complete" else 1)
 
 
-def _comparison(metavar: str, text: str) -> Any:
-    return Option(help=text, metavar=metavar, rich_help_panel="Making a comparison of your own")
-
-
-def _only(what: str) -> Any:
-    return _comparison("A,B", f"Compare only these {what}. By default all of the run's are included.")
+def _comparing(key: str, usage: str) -> Any:
+    return option_for(CompareSettings, key, usage, "Making a comparison of your own")
 
 
 def report(
     directory: RunArgument,
     every_dataset: Annotated[
         bool,
-        Option(
+        option(
             "--all",
-            help="If the run has several data sets, also write tables and figures for each one. By default "
+            "If the run has several data sets, also write tables and figures for each one. By default "
             "only those across all data sets are written.",
         ),
     ] = False,
     force: Annotated[
-        bool,
-        Option("--force", help="Also replace the files that you have edited. By default they are kept."),
+        bool, option("--force", "Also replace the files that you have edited. By default they are kept.")
     ] = False,
-    compare: Annotated[
-        str | None,
-        _comparison(
-            "A,B",
-            "Compare by any of classifier, sampler, ratio and technique. By default there are three "
-            "comparisons: a tuned threshold against sampling, the ways of sampling, and the classifiers.",
-        ),
-    ] = None,
-    measure: Annotated[
-        str | None,
-        _comparison(
-            "NAME",
-            "Compare by this measure, such as g_mean or auprc. The default is the measure that picked the "
-            "run's best model.",
-        ),
-    ] = None,
-    against: Annotated[
-        str | None,
-        _comparison(
-            "METHOD",
-            "Test the other methods against this one, named as the table prints it. The default is no "
-            "sampling if only ways of sampling are compared, and otherwise the best method.",
-        ),
-    ] = None,
-    classifier: Annotated[str | None, _only("classifiers")] = None,
-    sampler: Annotated[str | None, _only("samplers")] = None,
-    ratio: Annotated[str | None, _only("ratios")] = None,
-    technique: Annotated[
-        list[str] | None,
-        _comparison(
-            "RULE",
-            "Compare only this rule for choosing the threshold. You can repeat this option. By default all "
-            "of the run's rules are included.",
-        ),
-    ] = None,
-    tune_on: Annotated[
-        str | None,
-        _comparison(
-            "ROWS",
-            "Use the thresholds that were chosen on these rows. The default is the first that the run has of "
-            "out_of_fold, holdout, training_fold and fitted.",
-        ),
-    ] = None,
+    compare: Annotated[str | None, _comparing("by", "--compare A,B")] = None,
+    measure: Annotated[str | None, _comparing("measure", "--measure NAME")] = None,
+    against: Annotated[str | None, _comparing("against", "--against METHOD")] = None,
+    classifier: Annotated[str | None, _comparing("classifier", "--classifier A,B")] = None,
+    sampler: Annotated[str | None, _comparing("sampler", "--sampler A,B")] = None,
+    ratio: Annotated[str | None, _comparing("ratio", "--ratio A,B")] = None,
+    technique: Annotated[list[str] | None, _comparing("technique", "--technique RULE ...")] = None,
+    tune_on: Annotated[str | None, _comparing("tune_on", "--tune-on ROWS")] = None,
 ) -> None:
     """Rebuild a run's report, and write tables and figures for a paper.
 
@@ -276,7 +237,6 @@ def report(
     from threshgrid.analysis.summary import Summary
     from threshgrid.tasks.planning.lineup import lineups
     from threshgrid.tasks.store.folder import RunFolder
-    from threshgrid.tasks.study.model import CompareSettings
     from threshgrid.tasks.tables.reduction import Tables
     from threshgrid.terminal.verdict import show_verdict, summary_lines
 

@@ -71,28 +71,26 @@ class Outcomes:
 
 def read_outcomes(
     batch: RowBatch,
-    tables: Iterable[Table],
+    prevalence: float | None,
+    label_delay: str | float | None,
     *,
-    label: str | None = None,
     no_labels: bool = False,
-    prevalence: float | None = None,
     technique: str | None = None,
-    label_delay: str | float | None = None,
 ) -> Outcomes:
     """Scores the rows, and reads their labels and the costs of the model's technique and of `technique`.
 
-    `label`, `prevalence` and `label_delay` are training's, unless they are given. Rows that would stop
-    `predict` are refused, and so are rows without any label, unless the caller says there are `no_labels`.
+    `prevalence` and `label_delay` are training's, unless they are given. Rows that would stop `predict` are
+    refused, and so are rows without any label, unless the caller says there are `no_labels`.
     """
     card, rule = batch.card, batch.predictor.technique
     if card.profile is None:
         raise too_old("promise that can be checked")
     costs = {*rule.columns, *threshold.parse(technique or card.technique).columns}
-    if label and no_labels:
+    if batch.label and no_labels:
         raise InputError("Give either --label or --no-labels.")
-    label = None if no_labels else label or card.columns.label
+    label = None if no_labels else batch.label or card.columns.label
     delay = _delay(card, label_delay) if label else 0
-    rows = pd.concat([_columns(batch, piece, label, costs, delay) for piece in batch.pieces(tables)])
+    rows = pd.concat([_columns(batch, piece, label, costs, delay) for piece in batch.pieces()])
     batch.refuse_faults()
     if rows["score"].isna().all():
         raise InputError(f"{batch.source} has no row that can be scored, so there is nothing to check.")

@@ -4,10 +4,8 @@ import threading
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from importlib.metadata import PackageNotFoundError, version
 from itertools import chain, islice, zip_longest
 from math import sqrt
 from pathlib import Path
@@ -24,7 +22,7 @@ from threshgrid.deploy.past import Past
 from threshgrid.tasks.data.categories import UNSEEN
 from threshgrid.tasks.data.dataset import Flags, Floats
 from threshgrid.tasks.data.encode import NewRows, RecordReader
-from threshgrid.tasks.data.formats.files import read_pieces, read_table
+from threshgrid.tasks.data.formats.files import frame_table, read_pieces, read_table
 from threshgrid.tasks.data.formats.paths import is_pipe
 from threshgrid.tasks.data.formats.source import unnamed
 from threshgrid.tasks.data.history import ROW, TIME
@@ -41,6 +39,7 @@ from threshgrid.tasks.data.shifts import (
 from threshgrid.tasks.data.table import Table
 from threshgrid.tasks.errors import InputError, suggest
 from threshgrid.tasks.fitting.model import CHUNK_ROWS, FittedModel
+from threshgrid.tasks.versions import installed_version
 from threshgrid.tasks.words import amount
 
 FAR_FACTOR = 1.5  # between the alerts raised and those expected
@@ -98,16 +97,6 @@ def _join_pool(libraries: ThreadpoolController) -> None:
     _thread.is_pooled = True
     # This holds for one thread alone. Without it, XGBoost would take every core in each.
     libraries.select(user_api="openmp").limit(limits=1)
-
-
-@dataclass(frozen=True)
-class _FilePieces:
-    """A file's pieces, read anew by each loop over them."""
-
-    read: Callable[[], Iterator[Table]]
-
-    def __iter__(self) -> Iterator[Table]:
-        return self.read()
 
 
 class Predictions(NamedTuple):
@@ -186,31 +175,37 @@ class Predictor:
     card: Card
     estimator: Any
 
-    def read(self, path: Path, settings: FileSettings, ids: Sequence[str] = ()) -> Iterable[Table]:
-        """A file's rows in pieces or, for a rule that sets each row against the others, whole.
+    def read(self, rows: object, settings: Mapping[str, Any], ids: Sequence[str] = ()) -> Iterable[Table]:
+        """A frame, or a path's rows in pieces. A rule that sets each row against the others gets them whole.
 
-        `ids` names columns that must stay as they are written. Only a pipe's pieces come just once.
+        `ids` names columns that must stay as they are written.
         """
-        schema = self.card.columns
+        schema, how = self.card.columns, self._file_settings(settings)
+        if not isinstance(rows, Path):
+            return [frame_table(rows, how)]
         expected = [*schema.sources, *{unnamed(0)}.intersection(schema.ids)]
         if self.technique.needs_whole_batch:
-            return [read_table(path, settings, expected)]
+            return [read_table(rows, how, expected)]
         numeric = {column.name for column in schema.columns if column.kind == "numeric" and not column.unit}
-        read = partial(read_pieces, path, settings, expected, numeric.difference(map(schema.match, ids)))
-        return read() if is_pipe(path.expanduser()) or str(path) == "/dev/stdin" else _FilePieces(read)
+        return read_pieces(rows, how, expected, numeric.difference(map(schema.match, ids)))
 
-    def read_log(self, path: Path, settings: FileSettings) -> Iterable[Table]:
-        history = self.card.columns.history
-        return read_pieces(path, settings, [column.name for column in history.columns] if history else [])
-
-    def log(self, tables: Iterable[Table], label: str | None = None) -> Floats:
-        """The rows as a log, with their labels if they have the column `label`, or else training's."""
-        parts = (replace(NewRows.of(self.card.columns, table), is_history=True) for table in tables)
+    def log(self, rows: object, settings: Mapping[str, Any], label: str | None = None) -> Floats:
+        """A frame or a path as a log, with its labels if it has the column `label`, or else training's."""
+        schema, how = self.card.columns, self._file_settings(settings)
+        assert schema.history
+        expected = [column.name for column in schema.history.columns]
+        tables = read_pieces(rows, how, expected) if isinstance(rows, Path) else [frame_table(rows, how)]
+        parts = (replace(NewRows.of(schema, table), is_history=True) for table in tables)
         return np.vstack(list(in_threads(lambda new: new.log(new.label_column(label)), parts)))
 
-    def past(self, tables: Iterable[Table], label: str | None = None) -> Past | None:
-        """The earlier rows in a log that the user gave. None, without reading it, if the model needs none."""
-        return Past(self.card, self.log(tables, label)) if self.card.columns.history else None
+    def _file_settings(self, given: Mapping[str, Any]) -> FileSettings:
+        return FileSettings.from_table({"header": self.card.file.header, **given}, "The file settings")
+
+    def past(self, history: object, settings: Mapping[str, Any], label: str | None = None) -> Past | None:
+        """The earlier rows in any log that the user gave. It is not read if the model needs none."""
+        if history is None or isinstance(history, Past):
+            return history
+        return Past(self.card, self.log(history, settings, label)) if self.card.columns.history else None
 
     @cached_property
     def own_past(self) -> Past:
@@ -292,16 +287,12 @@ class Predictor:
 
     @cached_property
     def _about_libraries(self) -> list[str]:
-        notices, card = [], self.card
-        for library in sorted({learner_of(one).library for one in card.members or [card]} - {"threshgrid"}):
-            present = None
-            with suppress(PackageNotFoundError):
-                present = version(library)
-            if (saved := card.versions.get(library)) != present:
-                notices.append(
-                    f"The model was fitted with {library} {saved}, but you have {present}. Scores may differ."
-                )
-        return notices
+        libraries = {learner_of(one).library for one in self.card.members or [self.card]} - {"threshgrid"}
+        return [
+            f"The model was fitted with {library} {saved}, but you have {present}. Scores may differ."
+            for library in sorted(libraries)
+            if (saved := self.card.versions.get(library)) != (present := installed_version(library))
+        ]
 
     @cached_property
     def _feature_names(self) -> NDArray[np.str_]:
@@ -317,23 +308,32 @@ class Predictor:
 
 
 class RowBatch:
-    """Scores one file or frame piece by piece, and keeps a bounded account of all its rows.
+    """Scores a frame or a path piece by piece, and keeps a bounded account of all its rows.
 
-    The columns in `allow` may be absent, empty, on another scale or recoded. With `skip_bad_rows`, a row with
-    a cell that cannot be read gets no score, and stops nothing. `past` holds the earlier rows, for a model
-    with a history, and `label` names the column of labels if that is not training's.
+    Args:
+        settings: The file settings, for both the rows and the `history`.
+        history: The earlier rows, for a model that looks at them: a frame, a path or a `Past`.
+        label: The column of labels, if that is not training's.
+        ids: More columns to copy to the output.
+        allow: Columns that may be absent, empty, on another scale or recoded.
+        skip_bad_rows: Whether a row with a cell that cannot be read gets no score, and stops nothing.
     """
 
     def __init__(
         self,
         predictor: Predictor,
-        allow: Sequence[str] = (),
-        *,
-        skip_bad_rows: bool = False,
-        past: Past | None = None,
+        rows: object,
+        settings: Mapping[str, Any],
+        history: object = None,
         label: str | None = None,
+        *,
+        ids: Sequence[str] = (),
+        allow: Sequence[str] = (),
+        skip_bad_rows: bool = False,
     ) -> None:
-        self.past, self._label = past, label
+        self.read = partial(predictor.read, rows, settings, ids)
+        self._is_pipe = isinstance(rows, Path) and (is_pipe(rows.expanduser()) or str(rows) == "/dev/stdin")
+        self.past, self.label, self.ids = predictor.past(history, settings, label), label, ids
         self.predictor, self.card, self.skips_bad_rows = predictor, predictor.card, skip_bad_rows
         schema = self.card.columns
         for name in allow:
@@ -353,25 +353,26 @@ class RowBatch:
         self._unscored: Counter[str] = Counter()  # by the reason
         self._first_unscored: dict[str, int] = {}
 
-    def pieces(self, tables: Iterable[Table]) -> Iterator[ScoredPiece]:
-        """The tables, each with a score for every row that has any of the model's columns.
+    def pieces(self) -> Iterator[ScoredPiece]:
+        """The rows, with a score for each that has any of the model's columns.
 
-        A model with a history loops over them twice, and so holds them all if they are an iterator.
+        A model with a history reads them twice, and so holds all that come through a pipe.
         """
         if self.card.columns.history:
-            pieces = self.predictor.each(lambda pair: self._score(*pair), self._with_earlier(tables))
+            pieces = self.predictor.each(lambda pair: self._score(*pair), self._with_earlier())
         else:
-            pieces = self.predictor.each(self._score, self._matched(tables))
+            pieces = self.predictor.each(self._score, self._matched())
         return map(self._counted, pieces)
 
-    def _matched(self, tables: Iterable[Table]) -> Iterator[NewRows]:
-        return (NewRows.of(self.card.columns, table) for table in tables)
+    def _matched(self) -> Iterator[NewRows]:
+        for table in self.read():
+            yield NewRows.of(self.card.columns, table)
 
-    def _with_earlier(self, tables: Iterable[Table]) -> Iterator[tuple[NewRows, _Earlier]]:
-        """Each table with its history, which any other may hold a part of."""
-        parts = self._matched(tables)
-        held = list(parts if isinstance(tables, Iterator) else islice(parts, 2))
-        again = held if isinstance(tables, Iterator) or len(held) < 2 else self._matched(tables)
+    def _with_earlier(self) -> Iterator[tuple[NewRows, _Earlier]]:
+        """Each piece with its history, which any other may hold a part of."""
+        parts = self._matched()
+        held = list(islice(parts, None if self._is_pipe else 2))
+        again = held if self._is_pipe or len(held) < 2 else self._matched()
         try:
             logs, bad, gaps = zip(*in_threads(self._log, chain(held, parts)), strict=True)
         except InputError:
@@ -390,7 +391,7 @@ class RowBatch:
 
     def _log(self, new: NewRows) -> tuple[Floats, Flags, dict[str, Flags]]:
         bad = np.zeros(len(new.table), dtype=bool)
-        log = new.log(new.label_column(self._label), self._allowed, bad if self.skips_bad_rows else None)
+        log = new.log(new.label_column(self.label), self._allowed, bad if self.skips_bad_rows else None)
         return log, bad, new.gaps
 
     def _score(self, new: NewRows, earlier: _Earlier | None = None) -> ScoredPiece:

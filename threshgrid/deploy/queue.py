@@ -1,6 +1,6 @@
 """The rows that `predict` gives: all of them in their order, or the most urgent first."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,6 @@ import pandas as pd
 from threshgrid.deploy.predict import RowBatch, ScoredPiece
 from threshgrid.deploy.reasons import Reasons
 from threshgrid.deploy.rows import with_ids
-from threshgrid.tasks.data.table import Table
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.fitting.splits import Rows
 
@@ -18,17 +17,12 @@ URGENCY = " priority"  # no file's column starts with a space
 
 
 def decided_rows(
-    batch: RowBatch,
-    tables: Iterable[Table],
-    ids: Sequence[str] = (),
-    top: int | None = None,
-    reasons: int = 0,
-    queue: bool = False,
+    batch: RowBatch, top: int | None = None, reasons: int = 0, queue: bool = False
 ) -> Iterator[pd.DataFrame]:
     """The output in pieces. The last comes only once the whole batch has been found sound.
 
-    `ids` names more columns to copy, and `reasons` is how many each row gets. The `queue` has only the
-    flagged rows or, under a daily rule, a row for each flagged case, day by day.
+    `reasons` is how many each row gets. The `queue` has only the flagged rows or, under a daily rule, a row
+    for each flagged case, day by day.
     """
     for option, value, least in (("--top", 1 if top is None else top, 1), ("--reasons", reasons, 0)):
         if not isinstance(value, int | np.integer) or value < least:
@@ -39,11 +33,11 @@ def decided_rows(
     if queue and top is not None:
         raise InputError("Give either --top or --queue.")
     technique, kept, end = batch.predictor.technique, None, 0
-    for piece in batch.pieces(tables):
+    for piece in batch.pieces():
         priority = piece.scores.priority
         start, end = end, end + len(priority)
         if top is None and not queue:
-            yield _frame(batch, piece, start, np.arange(len(priority)), ids, explainer)
+            yield _frame(batch, piece, start, np.arange(len(priority)), explainer)
             continue
         if queue:
             rows = technique.queue(piece.scores.score, priority, piece.costs)
@@ -52,7 +46,7 @@ def decided_rows(
         # Of equally urgent rows the earlier stays, and only rows that enter the queue are explained.
         least_urgent = kept[URGENCY].iloc[-1] if kept is not None and len(kept) == top else -np.inf
         rows = rows[piece.scores.flagged[rows] if queue else priority[rows] > least_urgent]
-        entering = _frame(batch, piece, start, rows, ids, explainer).assign(**{URGENCY: priority[rows]})
+        entering = _frame(batch, piece, start, rows, explainer).assign(**{URGENCY: priority[rows]})
         if kept is None or kept.empty:
             kept = entering
         elif len(entering):
@@ -63,7 +57,7 @@ def decided_rows(
 
 
 def _frame(
-    batch: RowBatch, piece: ScoredPiece, start: int, rows: Rows, ids: Sequence[str], explainer: Reasons | None
+    batch: RowBatch, piece: ScoredPiece, start: int, rows: Rows, explainer: Reasons | None
 ) -> pd.DataFrame:
     """Those rows of the piece, indexed by their numbers in their file. `start` rows came before it."""
     new, scores, table, technique = piece.new, piece.scores, piece.new.table, batch.predictor.technique
@@ -75,7 +69,7 @@ def _frame(
         **(explainer.of(piece, rows) if explainer else {}),
         **batch.predictor.cautions(scores.far_out[rows]),
     }
-    ids = [*ids, table.find(technique.by)] if technique.by else ids
+    ids = [*batch.ids, table.find(technique.by)] if technique.by else batch.ids
     copied = {name: table.written(table.find(name, "--ids")).to_pandas() for name in ids}
     names = new.ids().assign(**copied).take(rows).reset_index(drop=True)
     return with_ids(pd.DataFrame(own).astype(technique.outputs), names).set_axis(table.rows[rows])
