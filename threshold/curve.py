@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import inf, isfinite, isnan, nan
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -181,33 +182,10 @@ def optimize_all(
 
 
 def optimize(
-    y_true: ArrayLike,
-    y_score: ArrayLike,
-    technique: TechniqueLike = "f_measure",
-    *,
-    sample_weight: ArrayLike | None = None,
-    columns: Mapping[str, ArrayLike] | None = None,
-    groups: ArrayLike | None = None,
-    prior: float | None = None,
-    default: float | None = None,
-    target_score: ArrayLike | None = None,
-    seed: int = 0,
-    calibration: Calibration | None = None,
+    y_true: ArrayLike, y_score: ArrayLike, technique: TechniqueLike = "f_measure", **options: Any
 ) -> OperatingPoint:
-    """One technique's threshold. The arguments are those of `optimize_all`."""
-    (point,) = optimize_all(
-        y_true,
-        y_score,
-        [technique],
-        sample_weight=sample_weight,
-        columns=columns,
-        groups=groups,
-        prior=prior,
-        default=default,
-        target_score=target_score,
-        seed=seed,
-        calibration=calibration,
-    ).values()
+    """One technique's threshold. It takes the options of `optimize_all`, such as `sample_weight`."""
+    (point,) = optimize_all(y_true, y_score, [technique], **options).values()
     return point
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from math import nan
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -57,38 +57,22 @@ def bootstrap(
     resamples: int = 500,
     confidence: float = 0.95,
     seed: int = 0,
-    sample_weight: ArrayLike | None = None,
-    columns: Mapping[str, ArrayLike] | None = None,
-    groups: ArrayLike | None = None,
-    prior: float | None = None,
-    default: float | None = None,
-    target_score: ArrayLike | None = None,
+    **options: Any,
 ) -> dict[str, Estimate]:
     """Percentile intervals, from tuning anew on rows drawn with replacement within each class.
 
-    The other arguments, and the result's keys, are those of `optimize_all`. `groups` are drawn whole.
+    The options, and the result's keys, are those of `optimize_all`. `groups` are drawn whole.
     """
     if not 2 <= resamples <= MAX_RESAMPLES:
         raise DataError(f"resamples must lie between 2 and {MAX_RESAMPLES:,}, not {resamples:,}.")
     if not 0 < confidence < 1:
         raise DataError(f"confidence must lie between 0 and 1, such as 0.95, not {confidence}.")
     named = name_techniques(techniques)
-    points = optimize_all(
-        y_true,
-        y_score,
-        named.values(),
-        sample_weight=sample_weight,
-        columns=columns,
-        groups=groups,
-        prior=prior,
-        default=default,
-        target_score=target_score,
-        seed=seed,
-    )
-    needed = [name for technique in named.values() for name in technique.columns]
-    used = {} if columns is None else {name: columns[name] for name in needed}
-    rows = _Rows(y_true, y_score, sample_weight, used, groups)
-    trials = {key: _Resampled(technique, target_score) for key, technique in named.items()}
+    points = optimize_all(y_true, y_score, named.values(), seed=seed, **options)
+    costs = {name: options["columns"][name] for one in named.values() for name in one.columns}
+    rows = _Rows(y_true, y_score, options.get("sample_weight"), costs, options.get("groups"))
+    trials = {key: _Resampled(technique, options.get("target_score")) for key, technique in named.items()}
+    prior, default = options.get("prior"), options.get("default")
     rng = np.random.default_rng(seed)
     for _ in range(resamples):
         drawn, left_out, drawn_groups = rows.resample(rng)

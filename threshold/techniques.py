@@ -1,5 +1,6 @@
 """The ways to choose a threshold."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -20,8 +21,8 @@ from threshgrid.threshold.measures import MEASURES, ROUNDING, Counts, Flags, Flo
 from threshgrid.threshold.objectives import Cost, MeasureObjective, Objective
 from threshgrid.threshold.ranking import RankedClass, Ranking
 from threshgrid.threshold.search import Search, undominated
-from threshgrid.threshold.tokens import spell
 
+WORD = r"[^\W\d][\w.-]*"  # in a phrase
 SUBSETS = 100
 SUBSET_SHARE = 0.2
 BATCH_CELLS = 1_000_000  # subsets times candidates that are measured at once
@@ -59,9 +60,7 @@ class Technique(ABC):
     needs_whole_batch = False  # whether a row's decision depends on the rows that are scored with it
     keys: tuple[str, ...] = ()  # the columns by which it sorts rows into days and cases
     by: str | None = None  # the user's column that says whose case a row belongs to
-    outputs: Mapping[str, str] = MappingProxyType(
-        {}
-    )  # the columns that `shown` gives, with their pandas types
+    outputs: Mapping[str, str] = MappingProxyType({})  # the columns of `shown`, with their pandas types
 
     def __init__(
         self, name: str, objective: Objective | None = None, constraints: tuple[Constraint, ...] = ()
@@ -236,6 +235,16 @@ class Default(Technique):
             return tuning.default
         require_probabilities(self.name, *tuning.ranking.score_range)
         return 0.5
+
+
+def spell(value: Fraction | str) -> str:
+    """A number or a column's name, as a technique's own name has it."""
+    if isinstance(value, str):
+        quote = "" if re.fullmatch(WORD, value) else "'" if '"' in value else '"'
+        return f"{quote}{value}{quote}"
+    number = float(value)
+    is_short = number == 0 or 1e-9 <= abs(number) < 1e16
+    return np.format_float_positional(number, trim="-") if is_short else repr(number)
 
 
 def require_probabilities(name: str, low: float, high: float) -> None:

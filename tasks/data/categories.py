@@ -71,6 +71,10 @@ class KnownLevels:
         found = self._by_spelling.get(self._as_stored(value))
         return self._by_meaning.get(self._hash(meaning(value)), UNSEEN) if found is None else found
 
+    def first_of(self, *words: str) -> int:
+        """The index for the first of the words that stands for a level, or `UNSEEN`."""
+        return next((index for index in map(self.index, words) if index != UNSEEN), UNSEEN)
+
     def hashed(self, level: str) -> str:
         """What stands for a level in a saved model: hashes of its spelling and of its meaning."""
         return f"{HASHED}{self._hash(fold(level))}{self._hash(meaning(level))}"

@@ -11,8 +11,7 @@ import pyarrow.compute as pc
 from threshgrid.tasks.data import dates, identifiers, limits
 from threshgrid.tasks.data.categories import na_is_a_level, read_categories
 from threshgrid.tasks.data.dataset import Floats
-from threshgrid.tasks.data.date_spelling import CLOCKS, MONTHS
-from threshgrid.tasks.data.dates import YEAR
+from threshgrid.tasks.data.dates import CLOCKS, ENDLESS, MONTHS, PARTS, YEAR
 from threshgrid.tasks.data.encode import read_new_column
 from threshgrid.tasks.data.identifiers import names_a_code
 from threshgrid.tasks.data.numbers import (
@@ -314,24 +313,16 @@ def _numbers(table: Table, name: str, may_be_id: bool) -> Reading | str:
 
 
 def _dates(table: Table, name: str) -> Reading | str:
-    found = dates.find_dates(table, name)
-    parts = {part: dates.date_part(found.stamps, part) for part in dates.PARTS}
-    if why := _nothing_to_learn(parts["days"]):
+    column, stamps = dates.find_dates(table, name)
+    found = {part: dates.date_part(stamps, part) for part in (*PARTS, ENDLESS)}
+    if why := _nothing_to_learn(days := found["days"]):
         return why
-    parts = {k: values for k, values in parts.items() if k == "days" or np.nanmin(values) < np.nanmax(values)}
-    if has_no_end := found.endless.any():
-        parts[dates.ENDLESS] = np.where(np.isnat(found.stamps) & ~found.endless, np.nan, found.endless)
-    column = Column(
-        name=name,
-        kind="date",
-        missing=int(np.isnat(found.stamps).sum()),
-        date_format=found.form,
-        last_year=found.last_year,
-        month_names=found.month_names,
-        no_end="gap" if has_no_end else float(np.nanmax(parts["days"])) + 1,
-        parts=tuple(parts),
+    parts = {part: one for part, one in found.items() if one is days or np.nanmin(one) < np.nanmax(one)}
+    no_end = "gap" if ENDLESS in parts else float(np.nanmax(days)) + 1
+    update = {"missing": int(np.isnan(days).sum()), "no_end": no_end, "parts": tuple(parts)}
+    return Reading(
+        column.model_copy(update=update), list(parts.values()), dates.describe(table, column, stamps)
     )
-    return Reading(column, list(parts.values()), dates.describe(table, name, found))
 
 
 def _text(table: Table, name: str) -> Reading | str:

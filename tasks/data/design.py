@@ -106,9 +106,9 @@ def read_times(table: Table, settings: DataSettings) -> tuple[Aside | None, str]
     if is_number:
         column = Aside(read_numbers(table, name, "Correct the cell.").values)
     else:
-        found = dates.find_dates(table, name)
-        column = Aside(dates.date_part(found.stamps, "days"), is_date=True)
-        note = "" if np.isnat(found.stamps).all() else dates.describe(table, name, found)
+        found, stamps = dates.find_dates(table, name)
+        column = Aside(dates.date_part(stamps, "days"), is_date=True)
+        note = "" if np.isnan(column.values).all() else dates.describe(table, found, stamps)
     if np.isnan(column.values).mean() > MAX_UNDATED:
         remedy = f"At most {MAX_UNDATED:.0%} of the rows may lack one. Fill them in, or name another column."
         table.refuse(name, np.isnan(column.values), "leaves its row without a `time`", remedy)

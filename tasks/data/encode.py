@@ -31,7 +31,6 @@ from threshgrid.tasks.data.categories import (
     read_categories,
 )
 from threshgrid.tasks.data.dataset import Flags, Floats
-from threshgrid.tasks.data.dates import ENDLESS, PARTS
 from threshgrid.tasks.data.labels import label_of
 from threshgrid.tasks.data.numbers import (
     MAX_FEATURE,
@@ -460,7 +459,8 @@ class RecordReader:
             if not self._marks_dates and (stamp := _stamp(column, value)):
                 stamps = pd.DatetimeIndex([stamp.tz_convert(None) if stamp.tz else stamp]).as_unit("us")
                 yield from (
-                    0 if part == ENDLESS else np.asarray(PARTS[part](stamps))[0] for part in column.parts
+                    0 if part == dates.ENDLESS else np.asarray(dates.PARTS[part](stamps))[0]
+                    for part in column.parts
                 )
         elif isinstance(value, Real) and abs(float(value)) <= _greatest(column):
             yield float(value)

@@ -120,11 +120,9 @@ def declared_categories(cells: Cells) -> tuple[tuple[str, ...], bool] | None:
 
 def level_index(table: Table, name: str, values: Categories, wanted: Value, key: str) -> int:
     """The level that a setting means: by its spelling, its code, or as `true` finds 1, yes and Y."""
-    known = KnownLevels(values.levels, values.aliases)
     synonyms = next((words for words in (YES, NO) if meaning(wanted) == meaning(words[0])), ())
-    for word in (str(wanted), *synonyms):
-        if (index := known.index(word)) != UNSEEN:
-            return index
+    if (index := KnownLevels(values.levels, values.aliases).first_of(str(wanted), *synonyms)) != UNSEEN:
+        return index
     raise InputError(
         f"{table.source}: no row of column {name!r} is {str(wanted)!r} (the value of `{key}`). "
         f"{suggest(str(wanted), map(_printable, values.levels))}"
@@ -133,18 +131,15 @@ def level_index(table: Table, name: str, values: Categories, wanted: Value, key:
 
 def label_of(schema: Schema, *spellings: str) -> int:
     """1 if a new row's label is positive, 0 if it is negative, and else `UNSEEN`."""
-    known = KnownLevels((schema.negative, schema.positive), {})
     synonyms = next((words for words in (YES, NO) if fold(spellings[0]) in words), ())
-    index = next(
-        (index for word in (*spellings, *synonyms) if (index := known.index(word)) != UNSEEN), UNSEEN
-    )
+    index = KnownLevels((schema.negative, schema.positive), {}).first_of(*spellings, *synonyms)
     return 0 if index == UNSEEN and schema.negative == f"not {schema.positive}" else index
 
 
 def yes_level(values: Categories) -> int | None:
     """The level that says yes, as 1, true and ja do, if there is one."""
-    known = KnownLevels(values.levels, values.aliases)
-    return next((index for word in YES_WORDS if (index := known.index(word)) != UNSEEN), None)
+    index = KnownLevels(values.levels, values.aliases).first_of(*YES_WORDS)
+    return None if index == UNSEEN else index
 
 
 def _sense(level: str) -> str:

@@ -16,7 +16,7 @@ from threshgrid.threshold.daily import TopPerDay
 from threshgrid.threshold.guarantees import Guarantee
 from threshgrid.threshold.measures import Measure
 from threshgrid.threshold.objectives import Cost
-from threshgrid.threshold.tokens import spell
+from threshgrid.threshold.techniques import spell
 
 if TYPE_CHECKING:  # `status` must not wait for pandas
     from threshgrid.tasks.tables.promise import Expectation

@@ -30,6 +30,7 @@ BUFFER_BYTES = 1 << 16  # for each column; without a buffer, Arrow holds a whole
 FEATHER_MAGIC = b"ARROW1"
 INT96_UNIT = "us"  # in nanoseconds, Spark's 9999-12-31 wraps round to 1816
 
+Typed = tuple[Cells, Cells | None]  # a column, and the numbers among its text
 
 # pandas teaches Arrow these types on their first use. Until then, a stored period reads as a plain number.
 pa.array(pd.period_range("2000-01-01", periods=0))
@@ -119,7 +120,7 @@ def spell(value: object) -> str:
     return "" if value is None else str(getattr(value, "value", value))  # an error cell's value is its text
 
 
-def typed_cells(values: Sequence[object]) -> tuple[Cells, Cells | None]:
+def typed_cells(values: Sequence[object]) -> Typed:
     """Numbers if all values are, and else text. Text comes with the numbers among it, if it has any."""
     kinds = set(map(type, values)) - {NoneType}
     if bool in kinds and kinds & {int, float}:
@@ -134,20 +135,13 @@ def typed_cells(values: Sequence[object]) -> tuple[Cells, Cells | None]:
     return text, pa.array(numbers, pa.float64(), from_pandas=True)
 
 
-def joined(parts: Sequence[tuple[Cells, Cells | None]]) -> tuple[Cells, Cells | None]:
-    """What `typed_cells` gives for a whole column, from what it gave for its parts."""
-    kinds = {cells.type for cells, _ in parts} - {pa.null()}
-    if pa.string() not in kinds:
-        kind = pa.float64() if pa.float64() in kinds else pa.int64()
-        return pa.chunked_array([cells.cast(kind, safe=False) for cells, _ in parts], kind), None
-    text, numbers = [], []
-    for cells, exact in parts:
-        if cells.type != pa.string():
-            cells, exact = pa.array(map(spell, cells.to_pylist()), pa.string()), cells
-        text.append(cells)
-        numbers.append((pa.nulls(len(cells)) if exact is None else exact).cast(pa.float64(), safe=False))
-    exact = pa.chunked_array(numbers)
-    return pa.chunked_array(text), exact if exact.null_count < len(exact) else None
+def typed_table(
+    source: Source, names: Sequence[str] | None, columns: Sequence[Typed], rows: Sequence[int]
+) -> Table:
+    """The table of columns that `typed_cells` gave."""
+    exact = {position: numbers for position, (_, numbers) in enumerate(columns) if numbers is not None}
+    cells = [cells for cells, _ in columns]
+    return build(source.name, names, cells, np.asarray(rows, np.int64), source.settings, exact=exact)
 
 
 def read_parquet(source: Source) -> Iterator[Table]:

@@ -17,16 +17,14 @@ from typing import Any
 import pyarrow as pa
 
 from threshgrid.tasks.data.formats import arff, columnar, jsonlines, libsvm, statistical
-from threshgrid.tasks.data.formats.columnar import frame_table
+from threshgrid.tasks.data.formats.columnar import frame_table as frame_table
 from threshgrid.tasks.data.formats.delimited import outline_delimited, read_delimited
-from threshgrid.tasks.data.formats.paths import PARQUET, fingerprint, is_pipe
+from threshgrid.tasks.data.formats.paths import PARQUET, is_pipe
 from threshgrid.tasks.data.formats.source import Outline, Source, Span
 from threshgrid.tasks.data.formats.workbook import read_workbook
 from threshgrid.tasks.data.settings import FileSettings
 from threshgrid.tasks.data.table import Table
 from threshgrid.tasks.errors import InputError, suggest
-
-__all__ = ["PART_CELLS", "fingerprint", "frame_table", "outline_of", "read_pieces", "read_span", "read_table"]
 
 PIECE_CELLS = 1_000_000
 PART_CELLS = 8_000_000  # of a large table

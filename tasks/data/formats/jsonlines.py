@@ -5,17 +5,16 @@ Arrow's reader is no use here: it refuses a column that mixes numbers with text,
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
-from threshgrid.tasks.data.formats.columnar import joined, typed_cells
-from threshgrid.tasks.data.formats.source import Outline, Source, build
-from threshgrid.tasks.data.table import Cells, Table, fold_name, quote
+from threshgrid.tasks.data.formats.columnar import Typed, spell, typed_cells, typed_table
+from threshgrid.tasks.data.formats.source import Outline, Source
+from threshgrid.tasks.data.table import Table, fold_name, quote
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.words import listed
 
@@ -24,7 +23,7 @@ BATCH_ROWS = 10_000  # Python's objects take many times the memory of the cells
 SHAPE = 'Write one record on each line, such as {"amount": 12.5, "fraud": 0}.'
 
 Record = dict[str, Any]
-Parts = dict[str, list[tuple[Cells, Cells | None]]]  # by key, the cells and exact numbers of each batch
+Parts = dict[str, list[Typed]]  # by key, the cells of each batch
 
 
 def is_json(source: Source) -> bool:
@@ -63,19 +62,27 @@ def outline_json(source: Source) -> Outline | None:
 def _table(source: Source, parts: Parts, rows: list[int]) -> Table:
     absent = _absent(source, list(parts), len(rows))
     parts = parts | {name: [(pa.nulls(len(rows)), None)] for name in absent}
-    columns = list(map(joined, parts.values()))
-    table = build(
-        source.name,
-        list(parts),
-        [cells for cells, _ in columns],
-        np.array(rows, dtype=np.int64),
-        source.settings,
-        exact={position: exact for position, (_, exact) in enumerate(columns) if exact is not None},
-    )
+    table = typed_table(source, list(parts), list(map(_joined, parts.values())), rows)
     if absent and rows:
         note = f"No record in {source.name} has {listed(list(map(repr, absent)))}. That counts as missing."
         return replace(table, notes=(note,))
     return table
+
+
+def _joined(parts: Sequence[Typed]) -> Typed:
+    """What `typed_cells` gives for a whole column, from what it gave for its parts."""
+    kinds = {cells.type for cells, _ in parts} - {pa.null()}
+    if pa.string() not in kinds:
+        kind = pa.float64() if pa.float64() in kinds else pa.int64()
+        return pa.chunked_array([cells.cast(kind, safe=False) for cells, _ in parts], kind), None
+    text, numbers = [], []
+    for cells, exact in parts:
+        if cells.type != pa.string():
+            cells, exact = pa.array(map(spell, cells.to_pylist()), pa.string()), cells
+        text.append(cells)
+        numbers.append((pa.nulls(len(cells)) if exact is None else exact).cast(pa.float64(), safe=False))
+    exact = pa.chunked_array(numbers)
+    return pa.chunked_array(text), exact if exact.null_count < len(exact) else None
 
 
 def _absent(source: Source, keys: list[str], rows: int) -> list[str]:

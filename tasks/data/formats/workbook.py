@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, PasswordError, SheetTypeEnum, SheetVisibleEnum
 
-from threshgrid.tasks.data.formats.columnar import MAX_WHOLE, spell, typed_cells
+from threshgrid.tasks.data.formats.columnar import MAX_WHOLE, Typed, spell, typed_cells, typed_table
 from threshgrid.tasks.data.formats.layout import (
     confirm_heading,
     describe_footer,
@@ -21,8 +21,8 @@ from threshgrid.tasks.data.formats.layout import (
     find_heading,
     names_label,
 )
-from threshgrid.tasks.data.formats.source import HEAD_ROWS, Source, build, unnamed
-from threshgrid.tasks.data.table import Cells, Table, quote
+from threshgrid.tasks.data.formats.source import HEAD_ROWS, Source, unnamed
+from threshgrid.tasks.data.table import Table, quote
 from threshgrid.tasks.errors import InputError, suggest
 from threshgrid.tasks.words import setting
 
@@ -43,14 +43,7 @@ def read_workbook(source: Source) -> Table:
         values = [row[position] for row in body]
         _refuse_half_read_dates(source, name.strip() or unnamed(position), values)
         columns.append(_cells(values))
-    table = build(
-        source.name,
-        heading.names,
-        [cells for cells, _ in columns],
-        np.asarray(numbers[: len(body)], dtype=np.int64),
-        source.settings,
-        exact={position: exact for position, (_, exact) in enumerate(columns) if exact is not None},
-    )
+    table = typed_table(source, heading.names, columns, numbers[: len(body)])
     notes += heading.notes + describe_footer(source.name, tail, end)
     return confirm_heading(replace(table, notes=notes), heading)
 
@@ -139,7 +132,7 @@ def _head(sheet: Any) -> list[list[str]]:
     return [list(map(spell, row)) for row in sheet.to_python(skip_empty_area=False, nrows=HEAD_ROWS)]
 
 
-def _cells(values: list[object]) -> tuple[Cells, Cells | None]:
+def _cells(values: list[object]) -> Typed:
     """One column's cells, as `typed_cells` gives them.
 
     A sheet stores all numbers as floats. Whole ones become text, so that a long id keeps its digits.

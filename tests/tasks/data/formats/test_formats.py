@@ -19,7 +19,8 @@ import xlwt
 
 from threshgrid.tasks.data import limits
 from threshgrid.tasks.data.formats import jsonlines
-from threshgrid.tasks.data.formats.files import fingerprint, frame_table
+from threshgrid.tasks.data.formats.files import frame_table
+from threshgrid.tasks.data.formats.paths import fingerprint
 from threshgrid.tasks.data.settings import FileSettings
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.study.load import load_study

@@ -7,7 +7,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from threshgrid.tasks.data.formats import files
-from threshgrid.tasks.data.formats.files import fingerprint, read_pieces
+from threshgrid.tasks.data.formats.files import read_pieces
+from threshgrid.tasks.data.formats.paths import fingerprint
 from threshgrid.tasks.data.settings import FileSettings
 from threshgrid.tasks.errors import InputError
 
