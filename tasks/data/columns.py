@@ -93,6 +93,8 @@ def _nearly_all(flags: Cells) -> bool:
 
 def _look_dated(sample: Cells, is_rare: bool) -> bool:
     """Whether each cell holds a day, and besides that only a time of day and a few words."""
+    if not _nearly_all(matches(sample, rf"(?s).*(?:\d\D+\d|{ENGLISH}).*")):  # the shapes compile slowly
+        return False
     words = pc.replace_substring_regex(sample, r"\PL+", "").unique()
     month = r"\pL{3,}" if 3 <= len(words) <= 12 else rf"{ENGLISH}\pL*"  # as many as there are months
     named = rf"(?:{DAY}\W*{month}|{month}\W*{DAY}\pL*\W)\W*{YEAR}|{DAY}[- ]{month}[- ]\d\d"
