@@ -1,6 +1,7 @@
 """`check` and retuning, on new rows whose population is known."""
 
 import json
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -33,13 +34,15 @@ def run_of(folder, frame, **changes):
 
 
 @pytest.fixture(scope="module")
-def run(tmp_path_factory):
-    return run_of(tmp_path_factory.mktemp("run"), TRAIN)
+def fitted(tmp_path_factory):
+    """One run's model for a technique, which is fitted once."""
+    run = run_of(tmp_path_factory.mktemp("run"), TRAIN)
+    return cache(lambda technique: run.fit(technique=technique))
 
 
 @pytest.fixture(scope="module")
-def model(run):
-    return run.fit()
+def model(fitted):
+    return fitted("f_measure")
 
 
 @pytest.fixture
@@ -85,15 +88,15 @@ def test_fresh_rows_break_the_promise_in_at_most_one_try_in_twenty(tmp_path):
     assert np.mean(broken) <= 0.05
 
 
-def test_a_blown_budget_is_broken_and_its_column_is_named(run):
-    found = run.fit(technique=BUDGET).check(NEW.assign(a=NEW.a + 1.5))
+def test_a_blown_budget_is_broken_and_its_column_is_named(fitted):
+    found = fitted(BUDGET).check(NEW.assign(a=NEW.a + 1.5))
     assert found.measures["fpr"].broken
     assert found.alerts.is_far
     assert [shift.column for shift in found.shifts] == ["a"]
 
 
-def test_a_blown_budget_needs_no_labels_to_be_broken(run, checked):
-    model = run.fit(technique=BUDGET)
+def test_a_blown_budget_needs_no_labels_to_be_broken(fitted, checked):
+    model = fitted(BUDGET)
     model.save("model", force=True)
     unlabelled = NEW.drop(columns="y")
     moved = unlabelled.assign(a=NEW.a + 1.5)
@@ -109,8 +112,8 @@ def test_a_blown_budget_needs_no_labels_to_be_broken(run, checked):
     } == {"unknown"}
 
 
-def test_a_budget_is_not_broken_by_a_file_of_chosen_rows(run):
-    model = run.fit(technique=BUDGET)
+def test_a_budget_is_not_broken_by_a_file_of_chosen_rows(fitted):
+    model = fitted(BUDGET)
     reviewed, cases = NEW[model.predict(NEW).decision == 1], NEW[NEW.y == 1]
     assert [model.check(rows).budget for rows in (reviewed, cases)] == [None, None]
     sample = pd.concat([cases, NEW[NEW.y == 0][: len(cases)]])
@@ -133,8 +136,8 @@ def test_a_budget_counts_unlabelled_rows_by_their_weights(tmp_path):
     )
 
 
-def test_a_cost_is_judged_in_money(run):
-    model = run.fit(technique=RULE)
+def test_a_cost_is_judged_in_money(fitted):
+    model = fitted(RULE)
     found, flagged = model.check(NEW), model.predict(NEW).decision == 1
     cost = NEW.amount[~flagged & (NEW.y == 1)].sum() + 20 * (flagged & (NEW.y == 0)).sum()
     assert (found.money.cost, found.broken) == (pytest.approx(cost / 0.6), False)
@@ -156,8 +159,8 @@ def test_with_only_the_alerts_reviewed_precision_alone_is_judged(model, rows, st
 
 
 @pytest.mark.parametrize("technique", ["f_measure", RULE])
-def test_a_file_of_the_reviewed_queue_does_not_stand_for_all_rows(run, technique):
-    model = run.fit(technique=technique)
+def test_a_file_of_the_reviewed_queue_does_not_stand_for_all_rows(fitted, technique):
+    model = fitted(technique)
     flagged = model.predict(NEW).decision == 1
     queue = NEW.loc[model.predict(NEW, top=flagged.sum() * 3 // 2).index]
     for reviewed in (queue, NEW[flagged | (NEW.y == 1)]):
@@ -266,16 +269,16 @@ def test_a_customers_rows_count_as_one(tmp_path):
     assert (repeated.low, repeated.high) == pytest.approx((single.low, single.high), abs=0.005)
 
 
-def test_retuning_mends_the_budget_and_the_probabilities_and_keeps_its_promise(run):
+def test_retuning_mends_the_budget_and_the_probabilities_and_keeps_its_promise(fitted):
     def drifted(seed):  # a sensor now reads too high
         rows, risk = known_risk(8000, seed)
         return rows.assign(a=rows.a + 1), risk
 
-    old, (month, _), (later, risk) = run.fit(technique=BUDGET), drifted(5), drifted(6)
+    old, (month, _), (later, risk) = fitted(BUDGET), drifted(5), drifted(6)
     new = old.retune(month)
-    scored = new.predict(later)
+    scored, found = new.predict(later), new.check(later)
     assert old.check(later).broken
-    assert (new.check(later).status, new.check(later).shifts) == ("kept", [])
+    assert (found.status, found.shifts) == ("kept", [])
     assert scored.decision.mean() == pytest.approx(0.05, abs=0.008)
     assert np.abs(scored.probability - risk_by_score(scored.score, risk)).mean() < 0.01
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import confusion_matrix, f1_score
+from sklearn.metrics import confusion_matrix, f1_score, precision_recall_curve
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from studies import command, rare_events, run_here, small_study
@@ -53,6 +53,11 @@ def run(tmp_path_factory):
     return out
 
 
+@pytest.fixture(scope="module")
+def opened(run):
+    return threshgrid.open_run(run)
+
+
 def test_exported_rows_add_up_to_the_results(run, tmp_path):
     command("export", run, "--classifier", "xgboost", "--ratio", "1:1", "--out", tmp_path / "rows.csv")
     rows = pd.read_csv(tmp_path / "rows.csv", dtype={"claim_id": str})
@@ -75,21 +80,19 @@ def test_exported_rows_keep_their_place_when_some_have_no_label(tmp_path):
 
 
 @pytest.mark.parametrize("name", CLASSIFIERS)
-def test_a_saved_model_runs_no_code_and_has_the_best_threshold_for_its_folds_scores(run, tmp_path, name):
-    model = tmp_path / "model"
-    command("fit", run, "--classifier", name, "--ratio", "1:1", "--out", model)
+def test_a_saved_model_runs_no_code_and_has_the_best_threshold_for_its_folds_scores(opened, tmp_path, name):
+    fitted = opened.fit(classifier=name, ratio="1:1")
+    fitted.save(model := tmp_path / "model")
     assert {path.name for path in model.iterdir()} == {"card.json", "details.json", CLASSIFIERS[name][1]}
-    scored, book = predict(model, FRAME), threshgrid.open_run(run)._tables.scores
+    scored, book = predict(model, FRAME), opened._tables.scores
     arm = book.manifest.arm_at(["data", name, "undersample", "1:1"])
     folds = [book.read(arm, 0, fold, "training_fold") for fold in range(3)]
     truth, scores = (np.concatenate([getattr(one, part) for one in folds]) for part in ("labels", "values"))
-    best, threshold = (
-        max(f1_score(truth, scores >= cut) for cut in set(scores[truth])),
-        card_of(model)["threshold"],
-    )
+    precision, recall, _ = precision_recall_curve(truth, scores)
+    best = max(2 * precision * recall / (precision + recall + 1e-300))
+    threshold = card_of(model)["threshold"]
     assert f1_score(truth, scores >= threshold) == pytest.approx(best, abs=1e-12)
     assert list(scored.decision == "fraud") == list(scored.score >= threshold)
-    fitted = threshgrid.open_run(run).fit(classifier=name, ratio="1:1")
     np.testing.assert_array_equal(scored.score, fitted.predict(FRAME).score)
 
 

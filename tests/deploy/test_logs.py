@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import average_precision_score
-from studies import command, plan_of, run_here
+from studies import command, plan_of, run_here, run_round
 
 import threshgrid
 from threshgrid import InputError
@@ -62,6 +62,11 @@ def scores(model):
     return model.predict(NEW, history=TRAIN).score
 
 
+@pytest.fixture(scope="module")
+def dataset(run):
+    return run.folder.load_dataset(run.folder.read_manifest().data["data"])
+
+
 def test_history_finds_what_no_single_row_shows(tmp_path, model, scores):
     assert {"earlier labels of shop", "earlier amount of card_id"} <= {
         track.name for track in model.card.columns.history.tracks
@@ -71,8 +76,7 @@ def test_history_finds_what_no_single_row_shows(tmp_path, model, scores):
     assert average_precision_score(NEW.y, scores) > 2 * average_precision_score(NEW.y, without)
 
 
-def test_a_row_gets_the_very_features_that_the_run_built(tmp_path, model):
-    dataset = dataset_of(tmp_path, TRAIN)
+def test_a_row_gets_the_very_features_that_the_run_built(dataset, model):
     rows = np.arange(len(dataset.labels))
     expected = model._predictor.model.score(dataset.features, rows)
     np.testing.assert_array_equal(model.predict(TRAIN).score[: len(rows)], expected)
@@ -231,7 +235,8 @@ def test_the_newest_labels_may_be_empty_or_0_but_no_older_one(tmp_path):
 def test_no_period_is_judged_with_a_label_that_had_not_arrived(tmp_path, changes):
     arms = {"classifiers": TREES | {"linear": {}}, "blend": True} | changes
     plan = plan_of(study() | arms, tmp_path, TRAIN)
-    run_here(study() | arms, tmp_path, TRAIN)
+    plan.save()
+    run_round(plan)
     book, times, blend = Scorebook(plan.folder, plan.manifest), TRAIN.paid_at, plan.manifest.blends["data"]
     splitter = Splitter(plan.datasets["data"], blend.recipe.splits, blend.recipe.seed)
     for fold in range(splitter.splits.folds):
@@ -395,8 +400,9 @@ def test_a_mistyped_year_changes_nothing_else(tmp_path, model):
 
     checks = (model.check(NEW, history=log).labelled_rows for log in (LOG, with_year(LOG, 2052)))
     assert len(set(checks)) == 1
-    starts = (dataset_of(tmp_path, log).schema.history.start for log in (TRAIN, with_year(TRAIN, 2015)))
-    assert len(set(starts)) == 1
+    assert (
+        dataset_of(tmp_path, with_year(TRAIN, 2015)).schema.history.start == model.card.columns.history.start
+    )
 
 
 @pytest.mark.parametrize("spell", [str, lambda time: time])

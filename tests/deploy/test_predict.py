@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from studies import command, run_here, small_study
 
+from threshgrid import load_model
 from threshgrid.tasks.errors import InputError
 
 ROWS = 400
@@ -79,21 +80,20 @@ def whole(model):
 
 
 @pytest.fixture(scope="module")
-def typed_model(tmp_path_factory):
+def loaded(model, tmp_path_factory):
+    """The model of the European file, and one of a sheet."""
     folder = tmp_path_factory.mktemp("typed")
     CLAIMS.to_excel(folder / "train.xlsx", index=False)
-    return fitted(folder, "train.xlsx")
+    return load_model(model), load_model(fitted(folder, "train.xlsx"))
 
 
 @pytest.mark.parametrize("name", WRITERS)
 @settings(max_examples=8, deadline=None, derandomize=True, database=None)
 @given(rows=st.lists(st.integers(0, ROWS - 1), min_size=1, max_size=12, unique=True))
-def test_any_rows_in_any_format_get_the_scores_that_they_got_in_the_whole(
-    model, typed_model, whole, name, rows
-):
+def test_any_rows_in_any_format_get_the_scores_that_they_got_in_the_whole(model, loaded, whole, name, rows):
     WRITERS[name](CLAIMS.iloc[rows], model.with_name(name))
-    for one in (model, typed_model):
-        scored, _ = predict(one, model.with_name(name))
+    for one in loaded:
+        scored = one.predict(model.with_name(name))
         np.testing.assert_allclose(scored.score, whole.score[rows], rtol=1e-9)
         assert list(scored.claim_id) == list(CLAIMS.claim_id[rows])
 

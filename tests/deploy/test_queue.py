@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import tracemalloc
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,6 @@ import pytest
 from risks import known_risk, risk_by_score
 from sklearn import metrics
 from studies import ROOT, command, run_here, small_study
-from studies import threshgrid as threshgrid_command
 
 import threshgrid
 from threshgrid.cli.model import predict
@@ -51,6 +51,12 @@ def run(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
+def fitted(run):
+    """The run's model for a technique, which is fitted once."""
+    return cache(lambda technique: run.fit(technique=technique))
+
+
+@pytest.fixture(scope="module")
 def models(tmp_path_factory):
     run = run_of(
         tmp_path_factory.mktemp("all"), classifiers=LEARNERS, tune_on=["training_fold"], ratios=["1:3"]
@@ -59,8 +65,8 @@ def models(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def saved(run, tmp_path_factory):
-    run.fit().save(path := tmp_path_factory.mktemp("saved") / "model")
+def saved(fitted, tmp_path_factory):
+    fitted(RULE).save(path := tmp_path_factory.mktemp("saved") / "model")
     return path
 
 
@@ -122,28 +128,28 @@ def test_no_test_label_reaches_a_calibration(tmp_path):
     assert first.gain.equals(second.gain)
 
 
-def test_a_saved_model_comes_within_five_percent_of_the_least_cost(run):
-    scored = run.fit().predict(NEW)
+def test_a_saved_model_comes_within_five_percent_of_the_least_cost(fitted):
+    scored = fitted(RULE).predict(NEW)
     alarm, miss = (1 - RISK) * 20, RISK * NEW.amount
     assert np.where(scored.decision, alarm, miss).sum() < 1.05 * np.minimum(alarm, miss).sum()
     assert scored.decision.eq(scored.probability * NEW.amount > (1 - scored.probability) * 20).all()
-    record = run.fit().predict(NEW.iloc[7].to_dict())
+    record = fitted(RULE).predict(NEW.iloc[7].to_dict())
     pd.testing.assert_frame_equal(record, scored[7:8].reset_index(drop=True))
 
 
-def test_a_budget_takes_the_rows_with_most_to_gain(run):
-    scored = run.fit(technique=f"{RULE} if flagged <= 0.02").predict(NEW)
+def test_a_budget_takes_the_rows_with_most_to_gain(fitted):
+    scored = fitted(f"{RULE} if flagged <= 0.02").predict(NEW)
     assert scored.decision.mean() == pytest.approx(0.02, abs=0.006)
     assert scored.gain[scored.decision == 1].min() > scored.gain[scored.decision == 0].max() > 0
 
 
 @pytest.mark.parametrize("technique", [RULE, "cost(fp=20, fn=amount)"])
-def test_the_money_is_that_of_the_held_out_decisions(run, technique):
+def test_the_money_is_that_of_the_held_out_decisions(run, fitted, technique):
     rows = run.scores(technique=technique).assign(amount=TRAIN.amount)
     missed, alarms = (rows.label == 1) & (rows.decision == 0), (rows.label == 0) & (rows.decision == 1)
     cost = (rows.amount[missed].sum() + 20 * alarms.sum()) / 0.6
     nothing, everything = TRAIN.amount[TRAIN.y == 1].sum() / 0.6, 20 * (TRAIN.y == 0).sum() / 0.6
-    model = run.fit(technique=technique)
+    model = fitted(technique)
     (recommended,) = (one for one in run.verdict.recommendations if one.technique == technique)
     for money in (model.card.expected.money, recommended.money):
         assert list(vars(money).values()) == pytest.approx([cost, nothing - cost, everything - cost])
@@ -167,8 +173,8 @@ def test_tune_gives_the_money_and_the_probabilities(tmp_path, sign):
     assert np.median(np.abs(probabilities - np.exp(sign * scores))) < 0.02
 
 
-def test_a_row_without_its_amount_is_refused_or_set_aside(run):
-    model, rows = run.fit(), NEW[:200].assign(amount=NEW.amount.mask(NEW.index == 3))
+def test_a_row_without_its_amount_is_refused_or_set_aside(fitted):
+    model, rows = fitted(RULE), NEW[:200].assign(amount=NEW.amount.mask(NEW.index == 3))
     with pytest.raises(InputError, match="row 3, column 'amount': an empty cell is not a valid cost"):
         model.predict(rows)
     with pytest.warns(UserWarning, match="no decision for 1 row"):
@@ -183,8 +189,8 @@ def test_a_cost_that_is_no_feature_is_read_too(tmp_path):
 
 
 @pytest.mark.parametrize(("technique", "urgency"), [(RULE, "gain"), (BUDGET, "score")])
-def test_the_top_rows_come_in_order_with_their_index(run, technique, urgency):
-    model, rows = run.fit(technique=technique), NEW.set_axis(NEW.index + 100)
+def test_the_top_rows_come_in_order_with_their_index(fitted, technique, urgency):
+    model, rows = fitted(technique), NEW.set_axis(NEW.index + 100)
     expected = model.predict(rows, reasons=2).nlargest(25, urgency)
     pd.testing.assert_frame_equal(model.predict(rows, top=25, reasons=2), expected)
     assert len(model.predict(rows[:4], top=25)) == 4
@@ -192,8 +198,8 @@ def test_the_top_rows_come_in_order_with_their_index(run, technique, urgency):
         model.predict(rows, top=0)
 
 
-def test_far_more_alerts_than_expected_name_the_shifted_column(run, tmp_path):
-    run.fit(technique=BUDGET).save(tmp_path / "model")
+def test_far_more_alerts_than_expected_name_the_shifted_column(fitted, tmp_path):
+    fitted(BUDGET).save(tmp_path / "model")
 
     def said(rows):
         rows.to_csv(tmp_path / "new.csv", index=False)
@@ -407,31 +413,27 @@ def test_memory_does_not_grow_with_the_rows(saved, tmp_path, monkeypatch):
     assert peak(80)[0] < 1.2 * peak(8)[0]  # the smaller file too has more pieces than are ever in flight
 
 
-@pytest.mark.parametrize("name", ["lightgbm", "network"])
-def test_the_default_members_score_exactly_alike_without_scikit_learn(tmp_path, name):
-    model = run_of(tmp_path / "run", TRAIN[:1500], classifiers=[name]).fit()
-    model.save(tmp_path / "model")
+def test_the_default_members_score_exactly_alike_without_scikit_learn(tmp_path):
+    run = run_of(tmp_path / "run", TRAIN[:1500], classifiers=["lightgbm", "network"])
+    models = {name: run.fit(classifier=name) for name in ("lightgbm", "network")}
     NEW[:300].to_parquet(tmp_path / "new.parquet")
-    script = (
-        "import sys; from threshgrid.cli.main import app; app(standalone_mode=False); print(*sys.modules)"
-    )
-    arguments = ["predict", "model", "new.parquet", "--out", "out.parquet"]
-    done = subprocess.run(
-        [sys.executable, "-c", script, *arguments], cwd=tmp_path, capture_output=True, text=True
-    )
+    script = "import sys; from threshgrid.cli.main import app\n"
+    for name, model in models.items():
+        model.save(tmp_path / name)
+        arguments = ["predict", name, "new.parquet", "--out", f"{name}.parquet"]
+        script += f"app({arguments}, standalone_mode=False)\n"
+    script += "assert 'sklearn' not in sys.modules"
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert "sklearn" not in done.stdout.split()
-    assert pd.read_parquet(tmp_path / "out.parquet").score.equals(model.predict(NEW[:300]).score)
+    for name, model in models.items():
+        assert pd.read_parquet(tmp_path / f"{name}.parquet").score.equals(model.predict(NEW[:300]).score)
 
 
 def test_a_booster_of_two_classes_scores_as_its_library_does(tmp_path):
     params = {"n_estimators": 5, "objective": "multi:softprob", "num_class": 2}
     model = run_of(tmp_path / "run", TRAIN[:1500], classifiers={"xgboost": {"params": params}}).fit()
     model.save(tmp_path / "model")
-    NEW.to_parquet(tmp_path / "new.parquet")
-    done = threshgrid_command("predict", "model", "new.parquet", "--out", "out.parquet", cwd=tmp_path)
-    assert done.returncode == 0, done.stderr
-    scores = pd.read_parquet(tmp_path / "out.parquet").score
+    scores = threshgrid.load_model(tmp_path / "model").predict(NEW).score
     assert scores.equals(model.predict(NEW).score)
     assert metrics.roc_auc_score(NEW.y, scores) > 0.7
 
@@ -467,3 +469,14 @@ def test_a_model_of_the_first_release_ranks_rows_and_says_what_it_lacks(tmp_path
     command("report", "run")
     command("fit", "run", "--out", "again")
     assert threshgrid.load_model("again").predict("data.csv", reasons=1).probability.notna().all()
+
+
+def test_a_model_that_cannot_test_its_scores_names_only_another_version(models, monkeypatch):
+    card = models["xgboost"].card.model_copy(update={"probe": None})
+
+    def notices(installed):
+        monkeypatch.setattr("threshgrid.deploy.predict.installed_version", lambda _: installed)
+        return list(Predictor(card, models["xgboost"].estimator).about_model(card.threshold))
+
+    assert notices(card.versions["xgboost"]) == []
+    assert "but you have 99" in notices("99")[0]

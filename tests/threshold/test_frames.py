@@ -14,7 +14,6 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
-from threadpoolctl import threadpool_limits
 from xgboost import XGBClassifier
 
 from threshgrid.threshold import DataError, ThresholdClassifier, optimize
@@ -45,12 +44,6 @@ def claims(seed, rows=400):
 
 
 X, Y = claims(0)
-
-
-@pytest.fixture(autouse=True)
-def one_thread():
-    with threadpool_limits(1):  # on a busy machine, threads that wait for each other take many times longer
-        yield
 
 
 def lightgbm():
