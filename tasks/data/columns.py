@@ -93,8 +93,6 @@ def _nearly_all(flags: Cells) -> bool:
 
 def _look_dated(sample: Cells, is_rare: bool) -> bool:
     """Whether each cell holds a day, and besides that only a time of day and a few words."""
-    if not _nearly_all(matches(sample, rf"(?s).*(?:\d\D+\d|{ENGLISH}).*")):  # the shapes compile slowly
-        return False
     words = pc.replace_substring_regex(sample, r"\PL+", "").unique()
     month = r"\pL{3,}" if 3 <= len(words) <= 12 else rf"{ENGLISH}\pL*"  # as many as there are months
     named = rf"(?:{DAY}\W*{month}|{month}\W*{DAY}\pL*\W)\W*{YEAR}|{DAY}[- ]{month}[- ]\d\d"
@@ -102,7 +100,9 @@ def _look_dated(sample: Cells, is_rare: bool) -> bool:
     timed = rf"(?:{day}|\d{{2,4}}[01]\d[0-3]\d|{NUMBERS}(?:\D\d\d)?|{DAY}\W*{month}|{month}\W*{DAY})"
     timed = rf"{timed}\D{{0,11}}[^\d.]{CLOCK}(?: .{{0,12}})?|{CLOCK} \D{{0,12}}{timed}"
     dated = rf"{LEAD}(?:{day}|{timed})\D{{0,12}}(?:\(.*\))?|{DAY}[- ]{ENGLISH}|{ENGLISH} \d\d?"
-    if _nearly_all(matches(sample, dated) & ~matches(sample, WORDY)):
+    if pc.all(pc.string_is_ascii(sample)).as_py():  # the letters of all scripts take long to compile
+        dated = dated.replace(r"\pL", "[A-Za-z]")
+    if _nearly_all(is_dated := matches(sample, dated)) and _nearly_all(is_dated & ~matches(sample, WORDY)):
         return True
     years = pc.utf8_slice_codeunits(sample, 0, 5).unique()
     is_one_year = len(years) == 1 and matches(years, rf"{YEAR}\W")[0] and not is_rare  # so it may end early

@@ -233,8 +233,8 @@ def test_the_newest_labels_may_be_empty_or_0_but_no_older_one(tmp_path):
 
 @pytest.mark.parametrize("changes", [{}, {"inner_folds": 2}, {"techniques": ["guarantee(fpr <= 0.1)"]}])
 def test_no_period_is_judged_with_a_label_that_had_not_arrived(tmp_path, changes):
-    arms = {"classifiers": TREES | {"linear": {}}, "blend": True} | changes
-    plan = plan_of(study() | arms, tmp_path, TRAIN)
+    arms = {"classifiers": TREES | {"logistic_regression": {}}, "blend": True} | changes
+    plan = plan_of(study(history=True) | arms, tmp_path, TRAIN)
     plan.save()
     run_round(plan)
     book, times, blend = Scorebook(plan.folder, plan.manifest), TRAIN.paid_at, plan.manifest.blends["data"]
@@ -266,7 +266,8 @@ def test_a_time_in_numbers_gives_a_history_too(tmp_path, unit, delay):
     log = LOG.assign(paid_at=(LOG.paid_at - start) // pd.Timedelta(unit))
     run_here(study(time="paid_at", label_delay=delay), tmp_path, log[: len(TRAIN)])
     model, new = threshgrid.open_run(tmp_path).fit(), log[len(TRAIN) :]
-    assert average_precision_score(NEW.y, model.predict(new, history=log, reasons=1).score) > 0.45
+    assert average_precision_score(NEW.y, model.predict(new, history=log).score) > 0.45
+    assert model.predict(new, history=log, reasons=1, top=100).reason_1.notna().all()
     ticks = WEEK // pd.Timedelta(unit)  # `check` takes a delay in the column's own unit, as the run does
     old_enough = (new.paid_at <= new.paid_at.max() - ticks).sum()
     assert model.check(new, history=log, label_delay=ticks).labelled_rows == old_enough
