@@ -39,6 +39,7 @@ COUNTS = {
 }
 # The formats of a time of day on its own. Each reads the cells of all the others.
 CLOCKS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p", "%H:%M:%S %z", "%H:%M:%S %Z")
+CLOCK_FIELD = "%[HIMSXTRc]"  # a format that has one reads whole cells, and not just their days
 ISO = r"\d{4}-\d\d(?:-\d\d(?:[T ][\d:.]+ ?(?:Z|[-+][\d:]+)?)?)?|\d{8}T[\d.]+(?:Z|[-+]\d+)?"
 DAY_AND_CLOCK = (
     r"^(?P<day>.*?\d)(?P<gap>\D*[^\d./]\D*)(?P<hour>\d\d?)(?:[:.h时時]|시 )(?P<minute>\d\d?)"
@@ -366,7 +367,7 @@ class Spelled:
         if form in CLOCKS:  # without seconds, what follows a dash is the end of a span, as in 07:00-15:00
             cells = pc.if_else(matches(cells, r"\d+:[^:]*-.*"), None, cells)
             return Spelled(pc.replace_substring_regex(cells, r"^(\d+:)", r"1900-01-01 \1"))._own(ISO_DAY)
-        if re.search("%[HIMSXTRc]", form):
+        if re.search(CLOCK_FIELD, form):
             return _strptime(_with_zeros(cells, form), form)
         days, places, with_times = self._cut
         by_day = _strptime(_with_zeros(days, form), form)

@@ -62,6 +62,7 @@ REMEDY = (
     "set {missing}."
 )
 VOTE: dict[Mark | None, int] = {".": 1, ",": -1, None: 0}
+ZONE = r"(?:UTC|GMT)?[-+]\d\d(?::?\d\d)?|[A-Z]{3,5}|[A-Z]\w+/[\w/-]+"
 MAX_UNITLESS = 2  # times the greatest number in training, or as far below the least duration
 
 
@@ -272,10 +273,11 @@ def read_new_column(table: Table, name: str, column: Column, trained_separator: 
 def _on_local_clock(table: Table, name: str, column: Column) -> Table:
     """The table with that column's times as its own zones' clocks showed them."""
     cells = table.columns[name]
+    has_strict_clock = re.search(dates.CLOCK_FIELD, f"{column.date_format} {table.settings.date_format}")
     if pa.types.is_timestamp(cells.type) and cells.type.tz:
         cells = pc.local_timestamp(cells)
-    elif pa.types.is_string(cells.type) and column.kind == "date" and not column.date_format:
-        cells = pc.replace_substring_regex(cells, r"(:\d\d(?:[.,]\d+)?) ?[-+]\d\d(?::?\d\d)?\s*$", r"\1")
+    elif pa.types.is_string(cells.type) and column.kind == "date" and not has_strict_clock:
+        cells = pc.replace_substring_regex(cells, rf"(:\d\d(?:[.,]\d+)?(?i: ?[ap]m)?) ?(?:{ZONE})\s*$", r"\1")
     return replace(table, columns=table.columns | {name: cells})
 
 

@@ -17,10 +17,11 @@ from babel.dates import format_date
 from threshgrid.tasks.data import dates
 from threshgrid.tasks.data.encode import NewRows, RecordReader
 from threshgrid.tasks.data.formats.files import frame_table
-from threshgrid.tasks.data.schema import Column
+from threshgrid.tasks.data.schema import DAY, Column, Timeline
 from threshgrid.tasks.data.settings import FileSettings
 from threshgrid.tasks.data.shifts import unit_faults
 from threshgrid.tasks.errors import InputError
+from threshgrid.threshold import daily
 
 NAN = np.nan
 RANDOM = np.random.default_rng(0)
@@ -247,6 +248,18 @@ def test_a_shift_is_a_category(load, form):
 
 def test_a_time_of_day_with_seconds_may_have_an_offset(load):
     assert_read(load, ["07:00:00-05:00", "09:00:00-05:00"], days(["1900-01-01 12:00", "1900-01-01 14:00"]))
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["%F %T-05:00", "%F %T EST", "%d/%b/%Y:%T -0500", "%m/%d/%Y %I:%M %p America/New_York", "%d.%m.%Y %R"],
+)
+def test_a_rows_day_is_that_of_its_own_clock_in_any_format(load, form):
+    cells = [one.strftime(form) for one in MOMENTS]
+    schema = load(frame_of(cells)).schema
+    timeline = Timeline(column=schema.columns[0], ticks=DAY, has_days=True)
+    new = new_rows(schema.model_copy(update={"timeline": timeline}), cells)
+    np.testing.assert_array_equal(new.keys(daily.DAYS), days(DAYS))
 
 
 def test_a_minus_sign_may_follow(load):
