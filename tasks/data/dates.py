@@ -83,8 +83,9 @@ def looks_like_dates(table: Table, name: str) -> bool:
     cells = table.columns[name]
     if _is_typed(cells) or pa.types.is_boolean(cells.type):
         return _is_typed(cells)
-    sample = _sample(table, name)
-    return bool(given_format(table, name) or (_formats(sample) and not _are_versions(sample)))
+    return bool(
+        given_format(table, name) or (_formats(table, name) and not _are_versions(_sample(table, name)))
+    )
 
 
 def numbers_are_dates(table: Table, name: str, *, is_time: bool = False) -> bool:
@@ -165,7 +166,8 @@ def _find_format(table: Table, name: str, may_count: bool = False) -> str | None
     """The format that reads most of a column, or None for ISO 8601. A tie between readings is refused."""
     if (given := given_format(table, name)) or _is_typed(table.columns[name]):
         return given
-    formats: Sequence[str | None] = _formats(sample := _sample(table, name)) or _number_formats(sample)
+    sample = _sample(table, name)
+    formats: Sequence[str | None] = _formats(table, name) or _number_formats(sample)
     if may_count and len(sample):
         if matches(sample, YEAR).all():
             return "%Y"
@@ -265,8 +267,14 @@ def _in_century(table: Table, name: str, stamps: Stamps, last_year: int) -> Stam
     return np.where(is_short, np.asarray(index), stamps)
 
 
-def _formats(sample: Cells) -> list[str | None]:
+def _formats(table: Table, name: str) -> list[str | None]:
     """The formats that read half of a sample of a column's values."""
+    if (key := f"formats of {name}") not in table.memo:
+        table.memo[key] = _formats_in(_sample(table, name))
+    return list(table.memo[key])
+
+
+def _formats_in(sample: Cells) -> list[str | None]:
     shaped = sample.filter(pa.array(matches(sample, SHAPE)))
     if 2 * len(shaped) < max(len(sample), 1):
         return []
