@@ -30,7 +30,9 @@ UNSEEN = -1  # in place of the index of a level that training never saw
 
 def fold(value: object) -> str:
     """What is left of a value without letter case, spare spaces, single quotes, or the zeros of 1.0."""
-    text = fold_name(str(value))
+    if (text := str(value)).isascii() and text.isalnum():  # as nearly all codes are
+        return text.lower()
+    text = fold_name(text)
     if len(text) > 2 and text[0] == text[-1] == "'":
         text = text[1:-1]
     return whole[1] if (whole := WHOLE_NUMBER.fullmatch(text)) else text

@@ -46,8 +46,10 @@ MAX_FITS = 128  # that a data set remembers
 def common_levels(codes: Floats, levels: int, groups: Codes | None = None) -> Flags:
     """Which levels of a category are so common that naming them tells of no one. A group counts once."""
     rows = np.flatnonzero(codes >= 0)
-    owners = rows if groups is None else groups[rows]
-    counts = np.bincount(np.unique(owners * levels + codes[rows].astype(np.int64)) % levels, minlength=levels)
+    found = codes[rows].astype(np.int64)
+    if groups is not None:
+        found = np.unique(groups[rows] * levels + found) % levels
+    counts = np.bincount(found, minlength=levels)
     return np.asarray(
         counts >= max(MIN_COMMON_ROWS, MIN_COMMON_SHARE * counts.sum() * (levels > MANY_LEVELS))
     )

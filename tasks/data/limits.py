@@ -20,8 +20,8 @@ def refuse_too_many_cells(source: str, rows: int, columns: int) -> None:
     if rows * columns > MAX_CELLS:
         raise InputError(
             f"{source} has at least {rows:,} rows and {columns:,} columns, and the limit is "
-            f"{MAX_CELLS:,} cells for a table that must be read whole. Save it as Parquet or CSV, which "
-            "are read in parts, or leave columns out with `drop`."
+            f"{MAX_CELLS:,} cells for a table that must be read whole. Leave columns out with `drop`, or "
+            "save it as Parquet or CSV, which are read in parts unless copies are to be dropped."
         )
 
 

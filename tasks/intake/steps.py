@@ -134,11 +134,6 @@ class Intake:
         )
         dataset = replace(dataset, counts=sample.counts[dataset.positions])
         dataset, findings = screen(dataset, self.settings, self.folds, log_of)
-        if findings.split.oversampled:
-            raise InputError(
-                f"{sample.table.source} is too large for its copies to be left out here. Remove the repeated "
-                "rows from it, or keep them all with --copies real."
-            )
         return with_daily_keys(dataset, self.daily_keys, self.settings), findings
 
     def _dealt(

@@ -133,8 +133,9 @@ def _from_source(
                 return record, folder.load_dataset(record)
 
     folds, before = settings.folds or study.folds, earlier.data.get(name) if earlier else None
-    # An older release may have begun the folder on the whole of it.
-    stays_whole = before and not before.is_large and before.rows > limits.LARGE_ROWS
+    # Copies can be left out only with all rows at hand. An older release may have begun on all of them, too.
+    was_whole = before and not before.is_large and before.rows > limits.LARGE_ROWS
+    stays_whole = was_whole or settings.copies == "drop"
     origin: Origin | None = FileOrigin.of(settings) if path and path.exists() and not stays_whole else None
     if origin is None:
         file_sha256 = file_sha256 or (fingerprint(path) if path else None)

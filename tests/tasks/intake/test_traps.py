@@ -140,3 +140,13 @@ def test_a_plan_accepts_the_new_question_that_a_run_would(tmp_path):
         load_study(study | {"techniques": ["cost(fp=1, fn=charged)"]}), RunFolder(tmp_path / "run")
     ).plan()
     assert len(plan.backlog) and not any(queue.sets for queue in plan.backlog.queues)
+
+
+def test_an_oversampled_table_raises_the_question_and_takes_either_answer(tmp_path):
+    frame = claims(ROWS).drop(columns="claim_id")
+    copied = pd.concat([frame, *[frame[frame["y"] == 1]] * 3]).sample(frac=1, random_state=0)
+    with pytest.raises(InputError, match="--copies drop"):
+        plan_of(study_of(), tmp_path / "asked", copied)
+    for answer, rows in (("drop", frame), ("real", copied)):
+        record = plan_of(study_of(copies=answer), tmp_path / answer, copied).manifest.data["data"]
+        assert (record.rows, record.positives) == (len(rows), rows["y"].sum())
