@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from threshgrid.tasks.data.dataset import Codes, Floats
+from threshgrid.tasks.data.dataset import Codes, Flags, Floats
 from threshgrid.tasks.data.design import row_hashes
 from threshgrid.tasks.data.schema import Column, History, Track
 from threshgrid.tasks.words import amount
@@ -42,7 +42,7 @@ def history_features(history: History, log: Floats, asked: Codes) -> NDArray[np.
     slots[asked] = np.arange(len(asked))
     for (entities, delay), group in groupby(history.tracks, lambda one: (one.entities, history.lag(one))):
         tracks = list(group)
-        for rows, keys in _parts(history, log, entities):
+        for rows, keys in _parts(history, log, entities, slots >= 0):
             part, own = log[rows], np.flatnonzero(slots[rows] >= 0)
             values = np.column_stack([one for track in tracks for one in _summands(history, track, part)])
             totals, idle = _sums(part[:, TIME], keys, values, own, delay + np.array([0, *history.windows]))
@@ -127,11 +127,19 @@ def _identities(history: History, log: Floats, *, is_named: bool) -> NDArray[np.
     return hashes
 
 
-def _parts(history: History, log: Floats, entities: Sequence[str]) -> Iterator[tuple[Codes, Codes]]:
-    """Rows in order of time, with their keys, a few whole entities at a time. Each has a time and a key."""
+def _parts(
+    history: History, log: Floats, entities: Sequence[str], is_asked: Flags
+) -> Iterator[tuple[Codes, Codes]]:
+    """The dated rows of the entities that are asked about, in order of time, with their keys.
+
+    They come a few whole entities at a time.
+    """
     columns = [log[:, history.place_of(name)] for name in entities]
     rows = np.flatnonzero(~np.isnan(sum(columns, log[:, TIME])))
     keys = (row_hashes(column[rows] for column in columns) >> np.uint64(1)).view(np.int64)
+    if not is_asked.all():
+        is_needed = pd.Index(keys).isin(keys[is_asked[rows]])
+        rows, keys = rows[is_needed], keys[is_needed]
     parts = (keys % (len(rows) // PART_ROWS + 1)).astype(np.uint16)
     for members in np.split(np.argsort(parts, kind="stable"), np.bincount(parts).cumsum()[:-1]):
         members = members[np.argsort(log[rows[members], TIME], kind="stable")]

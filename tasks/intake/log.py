@@ -23,15 +23,14 @@ from threshgrid.tasks.store.files import write_table
 
 SHARE_ROWS = 1_500_000  # about how many rows one task takes
 MAX_END_ROWS = 2_000_000  # that a model keeps. If it looks back further, it must be given a log
-POSITIONS = "positions"
+POSITIONS, SHARE = "positions", "share of "
 
 
 class Share(NamedTuple):
-    """One task: the tracks of one entity, for those of its values that leave this remainder."""
+    """One task: the tracks of one entity, for a share of its values."""
 
     history: History
-    remainder: int
-    divisor: int
+    number: int
 
 
 @dataclass
@@ -52,15 +51,16 @@ class StoredLog:
 
     def compute(self, history: History, asked: Codes | None = None) -> list[Path]:
         """Files with the features of the rows at those positions, which must rise, or of all."""
+        count = sum(piece.size for piece in self.pieces) // SHARE_ROWS + 1
         if self._wider is None:
             self._wider = history
-            self._paths = self.run(partial(_write_log, self.reader, history, self.scratch), self.pieces)
-        divisor = sum(piece.size for piece in self.pieces) // SHARE_ROWS + 1
+            write = partial(_write_log, self.reader, history, count, self.scratch)
+            self._paths = self.run(write, self.pieces)
         by_entity = groupby(
             sorted(history.tracks, key=lambda one: one.entities[0]), lambda one: one.entities[0]
         )
         parts = [history.model_copy(update={"tracks": tuple(tracks)}) for _, tracks in by_entity]
-        shares = [Share(part, remainder, divisor) for part in parts for remainder in range(divisor)]
+        shares = [Share(part, number) for part in parts for number in range(count)]
         return self.run(partial(_write_features, self._wider, self._paths, asked, self.scratch), shares)
 
     def end(self, history: History) -> Floats:
@@ -90,17 +90,18 @@ def features_at(history: History, files: Sequence[Path], positions: Codes) -> ND
     return features
 
 
-def _write_log(reader: RowReader, history: History, scratch: Path, piece: Piece) -> Path:
+def _write_log(reader: RowReader, history: History, shares: int, scratch: Path, piece: Piece) -> Path:
     path = scratch / f"log-{digest(history.model_dump(), reader.settings.on_reading(), piece.start)}.arrow"
     if not path.exists():
         table = piece.load()
         rows = NewRows(reader.schema.model_copy(update={"history": history}), table)
         log = rows.log(None, bad=np.zeros(len(table), dtype=bool))
         log[:, LABEL] = reader.labels(table)[0]
-        write_table(
-            path,
-            pa.table({str(place): one for place, one in enumerate(log.T)} | {POSITIONS: piece.positions}),
-        )
+        columns: dict[str, Any] = {str(place): one for place, one in enumerate(log.T)}
+        # Every task looks through all pieces for its rows, so that must be quick.
+        for name, place in history.entities:
+            columns[SHARE + name] = np.nan_to_num(log[:, place] % shares, nan=-1).astype(np.int16)
+        write_table(path, pa.table(columns | {POSITIONS: piece.positions}))
     return path
 
 
@@ -108,12 +109,10 @@ def _write_features(
     wider: History, logs: Sequence[Path], asked: Codes | None, scratch: Path, share: Share
 ) -> Path:
     history, wanted = share.history, None if asked is None else asked.tobytes().hex()
-    path = scratch / f"history-{digest(history.model_dump(), share[1:], logs[0].name, wanted)}.arrow"
+    path = scratch / f"history-{digest(history.model_dump(), share.number, logs[0].name, wanted)}.arrow"
     if not path.exists():
-        place, found = str(wider.place_of(history.tracks[0].entities[0])), []
-        for arrays in (arrays_of(read_mapped(one)) for one in logs):
-            keys = np.nan_to_num(arrays[place], nan=-1).astype(np.int64)
-            found.append(_rows(arrays, (keys % share.divisor == share.remainder) & (keys >= 0)))
+        shares, pieces = SHARE + history.tracks[0].entities[0], map(arrays_of, map(read_mapped, logs))
+        found = (_rows(arrays, arrays[shares] == share.number) for arrays in pieces)
         log, positions = map(np.concatenate, zip(*found, strict=True))
         own = np.arange(len(log)) if asked is None else np.flatnonzero(np.isin(positions, asked))
         features = history_features(history, log_for(history, wider, log), own)
@@ -125,5 +124,5 @@ def _write_features(
 def _rows(arrays: dict[str, Any], wanted: Any) -> tuple[Floats, Codes]:
     """Some rows of a stored log, and their positions."""
     rows = np.flatnonzero(wanted)
-    columns = [arrays[str(place)].take(rows) for place in range(len(arrays) - 1)]
+    columns = [arrays[place].take(rows) for place in filter(str.isdecimal, arrays)]
     return np.column_stack(columns), arrays[POSITIONS].take(rows)
