@@ -3,6 +3,7 @@
 Both take each test fold as an independent observation, which it is not. No verdict rests on them.
 """
 
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -13,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.special import chdtri, fdtrc, ndtr
+from scipy.special import fdtrc
 
 from threshgrid.tasks.store.manifest import Manifest
 from threshgrid.tasks.tables.comparison import complete
@@ -146,10 +147,15 @@ class MainEffects:
 
     def _tukey(self, means: Floats, covariance: Floats, levels: int) -> list[str]:
         """The means' letters by Tukey and Kramer's test, among that many levels in all."""
+        from scipy.stats import studentized_range  # slow to import
+
         variances = np.add.outer(*[covariance.diagonal()] * 2) - 2 * covariance
         errors = np.sqrt(variances.clip(0) * self._residual / self._df / 2)
-        gaps = np.abs(np.subtract.outer(means, means))
-        return letter_groups(gaps > critical_range(levels, self._df) * errors + ROUNDING * self._values.std())
+        ranges = np.abs(np.subtract.outer(means, means)) / (errors + ROUNDING * self._values.std())
+        # A p-value takes a while to find, so only those near the level are asked for.
+        rising = np.unique(ranges[ranges > 0])
+        alike = bisect_left(rising, True, key=lambda q: studentized_range.sf(q, levels, self._df) < ALPHA)
+        return letter_groups(np.isin(ranges, rising[alike:]))
 
     def _test(self, name: str) -> tuple[Fit, int, float]:
         """The fit that shows the factor's effects, and their degrees of freedom and sum of squares."""
@@ -212,23 +218,3 @@ def letter_groups(differ: NDArray[np.bool_]) -> list[str]:
     names = [letter + "'" * turn for turn in range(len(groups)) for letter in ascii_letters]
     named = list(zip(names, sorted(groups, key=sorted), strict=False))
     return ["".join(name for name, group in named if level in group) for level in range(len(differ))]
-
-
-@cache
-def critical_range(levels: int, df: int) -> float:
-    """The studentized range that chance exceeds with probability `ALPHA`.
-
-    scipy's `studentized_range` gives the same, but takes a tenth of a second each time, and more to import.
-    """
-    normal, step = np.linspace(-8, 8, 161, retstep=True)
-    lowest = levels * step * np.exp(-(normal**2) / 2) / np.sqrt(2 * np.pi)
-    ranges = np.linspace(0, 14, 701)
-    within = (ndtr(normal + ranges[:, None]) - ndtr(normal)) ** (levels - 1) @ lowest
-    variances = np.geomspace(chdtri(df, 1 - 1e-7), chdtri(df, 1e-7), 400) / df
-    weights = np.exp(df / 2 * (np.log(variances) - variances + 1))
-    low, high = 2.0, 100.0
-    while high - low > 1e-6:
-        middle = (low + high) / 2
-        chance = np.average(np.interp(middle * np.sqrt(variances), ranges, within), weights=weights)
-        low, high = (middle, high) if chance < 1 - ALPHA else (low, middle)
-    return high

@@ -23,7 +23,7 @@ from threshgrid.tasks.tables.differences import (
 )
 from threshgrid.tasks.tables.results import FOLD, KEYS, QUESTION, with_interval
 from threshgrid.tasks.tables.statistics import ALPHA
-from threshgrid.tasks.tables.yardstick import Yardstick, fold_values
+from threshgrid.tasks.tables.yardstick import Yardstick, area_values, fold_values
 
 RANK_COLUMNS = [*KEYS[1:], "measure", "datasets", "mean_rank"]
 METHOD_COLUMNS = [
@@ -102,15 +102,10 @@ class Comparison:
     @cached_property
     def within(self) -> pd.DataFrame:
         """Each method minus the reference, fold by fold, on each data set."""
-        rows, is_reference = self._folds, self._folds["method"] == self.reference
-        table = paired_differences(
-            self.manifest,
-            rows[~is_reference],
-            rows[is_reference],
-            ["dataset", "method"],
-            ["dataset"],
-            self.yardstick,
-        ).assign(other=self.reference)
+        rows = self._folds.assign(**self.yardstick.columns)
+        others, reference = rows[rows["method"] != self.reference], rows[rows["method"] == self.reference]
+        table = paired_differences(self.manifest, others, reference, ["dataset", "method"], ["dataset"])
+        table = table.assign(other=self.reference)
         return with_verdicts(table, table["dataset"]).reindex(columns=PAIR_COLUMNS)
 
     @cached_property
@@ -192,7 +187,7 @@ class Comparison:
         }
         results = results[pd.MultiIndex.from_frame(results[QUESTION[::-1]]).isin(list(sources.items()))]
         if stick.measure in AREAS:
-            values = results[[*KEYS, *FOLD]].assign(value=results[stick.measure], row_error=0.0)
+            values = area_values(results, stick.measure)
         else:
             # What an arm gains by breaking a constraint does not count towards its own objective.
             own = [name for name in techniques if Yardstick.of(self.manifest.study, name) == stick]
@@ -214,11 +209,11 @@ def rank_table(manifest: Manifest, values: pd.DataFrame) -> pd.DataFrame:
     rows = []
     values = complete(manifest, values, KEYS) if len(manifest.data) > 1 else values[:0]
     for (tune_on, technique), part in values.groupby(QUESTION, observed=True):
-        stick = Yardstick.of(manifest.study, str(technique))
+        measure, sign = part[["measure", "sign"]].iloc[0]
         scores = part.pivot_table("credit", "dataset", KEYS[1:4], observed=True)
-        ranks = ranks_of(stick.sign * scores)
+        ranks = ranks_of(sign * scores)
         for arm, mean in ranks.mean().dropna().sort_values(kind="stable").items():
-            rows.append((*arm, tune_on, technique, stick.measure, len(ranks), mean))  # type: ignore[misc]
+            rows.append((*arm, tune_on, technique, measure, len(ranks), mean))  # type: ignore[misc]
     return pd.DataFrame(rows, columns=RANK_COLUMNS)
 
 

@@ -12,7 +12,7 @@ from threshgrid.tasks.planning.lineup import OVER_ALL, UNTUNED, rivals_of_untune
 from threshgrid.tasks.store.manifest import Manifest
 from threshgrid.tasks.study.model import UNSAMPLED
 from threshgrid.tasks.tables.means import by_model
-from threshgrid.tasks.tables.results import ARM, CONTEST, FOLD, KEYS, with_interval
+from threshgrid.tasks.tables.results import CONTEST, FOLD, KEYS, with_interval
 from threshgrid.tasks.tables.statistics import (
     ALPHA,
     Means,
@@ -22,7 +22,7 @@ from threshgrid.tasks.tables.statistics import (
     holm,
     least_difference_error,
 )
-from threshgrid.tasks.tables.yardstick import Yardstick, fold_values, with_yardsticks, within_range
+from threshgrid.tasks.tables.yardstick import area_values, fold_values, within_range
 
 MIN_DATASETS = 6  # a signed-rank test on fewer cannot reach 5%, even if all agree
 MAX_EXACT = 50  # differences
@@ -92,8 +92,8 @@ def iman_davenport(chi2: float, datasets: int, methods: int) -> Friedman:
 def signed_rank_test(differences: ArrayLike) -> tuple[float, int]:
     """Wilcoxon's two-sided p-value, and the sign of the side with the larger ranks. Zeros are dropped.
 
-    Up to `MAX_EXACT` differences it is exact even if they tie, which scipy's is not. Beyond, it is scipy's
-    normal approximation.
+    Up to `MAX_EXACT` differences it is exact even if they tie. With ties, scipy's is exact only up to 13, and
+    takes half a second a pair. Beyond, it is scipy's normal approximation.
     """
     from scipy.stats import rankdata, wilcoxon  # slow to import
 
@@ -127,13 +127,9 @@ def duel(first: ArrayLike, second: ArrayLike, measure: str, sign: int) -> Duel:
 
 def difference_table(manifest: Manifest, results: pd.DataFrame, values: pd.DataFrame) -> pd.DataFrame:
     """The differences by each question's yardstick and in AUC and AUPRC, and then over all data sets."""
-    sampled = values[values["sampler"] != UNSAMPLED]
-    parts = [_from_unsampled(manifest, sampled, values, KEYS)]
-    models = by_model(results)
-    for area in ("auprc", "auc"):
-        rows = models.assign(value=models[area], row_error=0.0)
-        part = _from_unsampled(manifest, rows[rows["sampler"] != UNSAMPLED], rows, ARM, Yardstick.named(area))
-        parts.append(part.assign(tune_on="", technique=""))
+    models = by_model(results).assign(tune_on="", technique="")
+    measured = values, area_values(models, "auprc"), area_values(models, "auc")
+    parts = [_from_unsampled(manifest, rows[rows["sampler"] != UNSAMPLED], rows) for rows in measured]
     return _tested(manifest, pd.concat(parts, ignore_index=True))
 
 
@@ -147,26 +143,20 @@ def tuning_table(manifest: Manifest, results: pd.DataFrame) -> pd.DataFrame:
         fold_values(manifest, part)
         for part in (rows.astype({"technique": results["technique"].dtype}), results)
     )
-    return _tested(manifest, _from_unsampled(manifest, at_half, tuned, KEYS))
+    return _tested(manifest, _from_unsampled(manifest, at_half, tuned))
 
 
 def paired_differences(
-    manifest: Manifest,
-    rows: pd.DataFrame,
-    others: pd.DataFrame,
-    keys: list[str],
-    shared: list[str],
-    yardstick: Yardstick | None = None,
+    manifest: Manifest, rows: pd.DataFrame, others: pd.DataFrame, keys: list[str], shared: list[str]
 ) -> pd.DataFrame:
     """Each group's mean `value` minus that of the `others` with the same `shared` keys, fold by fold.
 
-    The `difference` comes with its interval and `p_value`, the others' mean `level`, and its `lead`, which is
-    above 0 where the group is better. Both sides need a `row_error`: one split has no spread, and is judged
-    by those. `yardstick` replaces each technique's own.
+    Both sides are as `fold_values` gives them. A group's rows of one fold count as one, by their mean. The
+    `difference` comes with its interval and `p_value`, the others' mean `level`, and its `lead`, which is
+    above 0 where the group is better. A single split has no spread, and is judged by its `row_error`.
     """
     pairing = [*shared, *FOLD]
     paired = rows.merge(others[[*pairing, "value", "row_error"]], on=pairing, suffixes=("", "_other"))
-    paired = with_yardsticks(manifest.study, paired, yardstick)
     paired["difference"] = paired["value"] - paired["value_other"]
     paired["level"] = paired["value_other"].where(paired["difference"].notna())
     datasets = paired["dataset"].astype(str)
@@ -181,13 +171,13 @@ def paired_differences(
     # The first of several folds has neither a spread nor those errors, and so allows no test.
     is_testable = (difference.count > 1) | table["dataset"].isin(single)
     difference = replace(difference, least_error=np.where(is_testable, difference.least_error, 0))
-    table = with_yardsticks(manifest.study, table, yardstick)
+    about = paired.groupby(keys, observed=True).agg({"measure": "first", "sign": "first", "level": "mean"})
+    table = table.assign(**about.reset_index(drop=True))
     return table.assign(
         difference=difference.mean,
         difference_low=within_range(difference.low, table["measure"]),
         difference_high=within_range(difference.high, table["measure"]),
         p_value=difference.p_value,
-        level=paired.groupby(keys, observed=True)["level"].mean().to_numpy(),
         lead=table["sign"] * difference.mean,
     )
 
@@ -204,15 +194,9 @@ def with_verdicts(table: pd.DataFrame, families: ArrayLike) -> pd.DataFrame:
     return table.assign(verdict=first_that_holds(cases, "inconclusive"))
 
 
-def _from_unsampled(
-    manifest: Manifest,
-    rows: pd.DataFrame,
-    every: pd.DataFrame,
-    keys: list[str],
-    stick: Yardstick | None = None,
-) -> pd.DataFrame:
-    shared = [key for key in keys if key not in ("sampler", "ratio")]
-    return paired_differences(manifest, rows, every[every["sampler"] == UNSAMPLED], keys, shared, stick)
+def _from_unsampled(manifest: Manifest, rows: pd.DataFrame, every: pd.DataFrame) -> pd.DataFrame:
+    unsampled = every[every["sampler"] == UNSAMPLED]
+    return paired_differences(manifest, rows, unsampled, KEYS, [*CONTEST, "classifier"])
 
 
 def _tested(manifest: Manifest, table: pd.DataFrame) -> pd.DataFrame:

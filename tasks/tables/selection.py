@@ -172,9 +172,9 @@ def rival_of(tables: Tables, selection: Selection) -> Rival | None:
     value = stick.overall(theirs, design.splits)
     # Each side's folds are shifted so that their mean is the figure that is quoted for it.
     shifted = stick.values(theirs) + value - stick.values(theirs).mean()
-    rule = own.assign(value=shifted, row_error=stick.row_error(theirs, sizes))
+    rule = own.assign(value=shifted, row_error=stick.row_error(theirs, sizes), **stick.columns)
     model = own.assign(value=ours[found], row_error=stick.row_error(own, sizes))
-    behind = paired_differences(manifest, rule, model, ["dataset"], ["dataset"], stick).iloc[0]
+    behind = paired_differences(manifest, rule, model, ["dataset"], ["dataset"]).iloc[0]
     ends = sorted(-stick.sign * behind[["difference_low", "difference_high"]])
     counts = threshold.Counts(*theirs[list(COUNTS)].sum())
     return Rival(

@@ -16,7 +16,7 @@ from threshgrid.tasks.study.model import most_trusted
 from threshgrid.tasks.tables.differences import paired_differences
 from threshgrid.tasks.tables.results import ARM, CONTEST, FOLD, KEYS, rows_where, with_interval
 from threshgrid.tasks.tables.statistics import ALPHA, ArmVerdict, Means, first_that_holds, holm
-from threshgrid.tasks.tables.yardstick import bounds, with_yardsticks
+from threshgrid.tasks.tables.yardstick import bounds
 
 if TYPE_CHECKING:
     from threshgrid.tasks.tables.reduction import Tables
@@ -70,12 +70,13 @@ def rank_arms(
     A race's finalists come first. `values` is what `on_shared_folds` gives.
     """
     table, value = Means.by(values, KEYS, "value", manifest, values["row_error"], ahead=True)
-    table = with_yardsticks(manifest.study, table)
+    groups = values.groupby(KEYS, observed=True)
+    table = table.join(groups[["measure", "sign", "relative"]].first(), on=KEYS)
     limits = np.reshape([bounds(measure) for measure in table["measure"]], (-1, 2))
     low, high = value.interval_within(*limits.T)
     credit = Means.by(values, KEYS, "credit", manifest)[1].mean
     keys = pd.MultiIndex.from_frame(table[KEYS])
-    marks = values.groupby(KEYS, observed=True)[["lags", "dropped", "head_start"]].max()
+    marks = groups[["lags", "dropped", "head_start"]].max()
     lags, dropped = marks[["lags", "dropped"]].to_numpy(bool).T
     most = (
         table["folds"]

@@ -55,6 +55,11 @@ class Yardstick:
         """
         return self.measure in ("cost", "fpr", "flagged")
 
+    @property
+    def columns(self) -> dict[str, Any]:
+        """What a table of its values says of it in each row."""
+        return {"measure": self.measure, "sign": self.sign, "relative": self.is_relative}
+
     def values(self, results: pd.DataFrame, prefix: str = "") -> Floats:
         """Each result's value on the test rows or, with the prefix `tune_`, on the tuning rows."""
         if self.of_counts is None:
@@ -94,16 +99,17 @@ def within_range(differences: ArrayLike, measures: ArrayLike) -> Floats:
 def fold_values(
     manifest: Manifest, results: pd.DataFrame, yardstick: Yardstick | None = None
 ) -> pd.DataFrame:
-    """Each fold's `value` by its yardstick, the `credit` that it gets for it, and the value's `row_error`.
+    """Each fold's `value`, its `credit` and its `row_error`, with the `columns` of the value's yardstick.
 
-    Random folds show the sampling of rows in their own spread, so theirs is 0. `yardstick` replaces each
+    Random folds show the sampling of rows in their own spread, so their error is 0. `yardstick` replaces each
     technique's own. A blend's `head_start` is what chance explains: of many arms that the rows cannot tell
     apart it is most often the best on new ones, and the leader is merely the luckiest.
     """
+    sticks = {name: yardstick or Yardstick.of(manifest.study, name) for name in manifest.study.techniques}
     value, (error, head_start) = np.full(len(results), np.nan), np.zeros((2, len(results)))
     parts: dict[Any, Any] = results.groupby(["dataset", "technique"], observed=True).indices
     for (dataset, technique), places in parts.items():
-        stick, rows = yardstick or Yardstick.of(manifest.study, technique), results.iloc[places]
+        stick, rows = sticks[technique], results.iloc[places]
         value[places], sizes = stick.values(rows), manifest.tested(dataset)
         if not (splits := manifest.designs[dataset].splits).is_random:
             error[places] = stick.row_error(rows, sizes.split_into(splits.folds))
@@ -111,21 +117,14 @@ def fold_values(
             is_blend = (rows["classifier"] == BLEND).to_numpy()
             head_start[places[is_blend]] = Z * pd.Series(stick.row_error(rows[is_blend], sizes)).mean()
     credit = np.where(results["credit"].isna(), value, results["credit"])
-    return results[[*KEYS, *FOLD]].assign(value=value, credit=credit, row_error=error, head_start=head_start)
-
-
-def with_yardsticks(study: Study, table: pd.DataFrame, yardstick: Yardstick | None = None) -> pd.DataFrame:
-    """Adds `measure`, `sign`, which is -1 where lower is better, and `relative`.
-
-    They are those of each row's technique, unless one `yardstick` is given for all.
-    """
-    if yardstick:
-        places, sticks = np.zeros(len(table), int), [yardstick]
-    else:
-        places, names = pd.factorize(table["technique"])
-        sticks = [Yardstick.of(study, name) for name in names]
-    return table.assign(
-        measure=np.array([stick.measure for stick in sticks], dtype=object)[places],
-        sign=np.array([stick.sign for stick in sticks], dtype=int)[places],
-        relative=np.array([stick.is_relative for stick in sticks], dtype=bool)[places],
+    values = results[[*KEYS, *FOLD]].assign(
+        value=value, credit=credit, row_error=error, head_start=head_start
     )
+    about = pd.DataFrame([stick.columns for stick in sticks.values()], index=list(sticks))
+    return pd.concat([values, about.loc[results["technique"]].set_axis(values.index)], axis="columns")
+
+
+def area_values(rows: pd.DataFrame, area: str) -> pd.DataFrame:
+    """The same for an area under the curves, which needs no threshold."""
+    keys = [key for key in (*KEYS, *FOLD) if key in rows]
+    return rows[keys].assign(value=rows[area], row_error=0.0, **Yardstick.named(area).columns)

@@ -20,7 +20,7 @@ from threshgrid.tasks.tables.results import ARM, CONTEST, KEYS, is_weighted, row
 from threshgrid.tasks.tables.selection import Rival, Selection, rival_of, select
 from threshgrid.tasks.tables.statistics import ArmVerdict, verdict_in_words
 from threshgrid.tasks.tables.subgroups import subgroup_table
-from threshgrid.tasks.tables.yardstick import Yardstick, with_yardsticks
+from threshgrid.tasks.tables.yardstick import Yardstick
 from threshgrid.threshold.daily import TopPerDay
 from threshgrid.threshold.objectives import Money
 
@@ -74,7 +74,7 @@ def ranked_arms(tables: Tables) -> dict[Contest, list[RankedArm]]:
     """The arms that have results in each contest, best first."""
     table = tables.standings.merge(tables.thresholds.drop(columns="folds"), on=KEYS)
     table = table.merge(tables.times[[*ARM, "fit_seconds"]], on=ARM, how="left")
-    table = with_yardsticks(tables.manifest.study, table).rename(columns={"score": "mean"})
+    table = table.merge(tables.ranked[[*KEYS, "sign"]], on=KEYS).rename(columns={"score": "mean"})
     parts = (
         table[names].itertuples(index=False, name=None)
         for names in (CONTEST, ARM, list(RankedArm._fields[1:]))

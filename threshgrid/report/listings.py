@@ -15,9 +15,9 @@ from threshgrid.analysis.wording import TUNING_ROWS, measure_title
 from threshgrid.tasks.planning.lineup import OVER_ALL
 from threshgrid.tasks.store.records import AREAS, COUNTS, LOSSES
 from threshgrid.tasks.study.model import UNSAMPLED
-from threshgrid.tasks.tables.results import ARM, MEASURES, QUESTION, rows_where, with_interval
+from threshgrid.tasks.tables.results import ARM, KEYS, MEASURES, QUESTION, rows_where, with_interval
 from threshgrid.tasks.tables.statistics import verdict_in_words
-from threshgrid.tasks.tables.yardstick import Yardstick, with_yardsticks
+from threshgrid.tasks.tables.yardstick import Yardstick
 
 TITLES = {
     "tune_on": "tuned on",
@@ -121,7 +121,7 @@ def listings(lead: Conclusion) -> dict[str, Listing]:
         return rows_where(table, dataset=lead.dataset)
 
     means = own(tables.thresholds).assign(gap=lambda rows: rows["objective"] - rows["tune_objective"])
-    measured = with_yardsticks(tables.manifest.study, means.dropna(subset="threshold"))
+    measured = means.dropna(subset="threshold").merge(tables.ranked[[*KEYS, "measure"]], on=KEYS)
     flaws = ["failed", "infeasible", "degenerate"]
     keys, tuning = [*NAMES, *QUESTION], {"tune_on": lead.tune_on}
     question = tuning | {"technique": lead.technique}

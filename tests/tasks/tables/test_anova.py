@@ -11,7 +11,6 @@ from threshgrid.tasks.tables.anova import (
     MAX_GROUPED,
     TUKEY_COLUMNS,
     MainEffects,
-    critical_range,
     letter_groups,
 )
 
@@ -43,13 +42,6 @@ def regression(rows, factors):
 def share_a_letter(levels, first, second):
     groups = levels.set_index("level")["group"]
     return bool(set(groups[first]) & set(groups[second]))
-
-
-@pytest.mark.parametrize(
-    ("levels", "df"), [(2, 1), (2, 8), (3, 2), (6, 24), (10, 1470), (100, 400), (3000, 60_000)]
-)
-def test_the_critical_range_is_scipys(levels, df):
-    assert stats.studentized_range.sf(critical_range(levels, df), levels, df) == pytest.approx(0.05, abs=1e-4)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -112,6 +104,11 @@ def test_no_sampling_counts_for_both_the_sampler_and_the_ratio():
 def test_factors_that_cannot_be_told_apart_get_no_test_and_no_letters():
     terms, levels = analysed(grid([("a", "1:1"), ("b", "original")], ["classifier", "ratio"]))
     assert list(terms["df"]) == [0, 0, 6] and terms["p_value"].isna().all() and levels.empty
+
+
+def test_levels_with_no_spread_differ_unless_they_are_equal():
+    rows = pd.DataFrame({"classifier": list("abc") * 3, "value": [0.1 + 0.2, 0.3, 0.1] * 3})
+    assert list(analysed(rows)[1]["group"]) == ["a", "a", "b"]
 
 
 def test_one_value_for_each_level_allows_no_test():
