@@ -8,8 +8,7 @@ import pytest
 from studies import ROOT, command, plan_of, run_here, small_study
 
 from threshgrid import load_model, open_run
-from threshgrid.analysis.answer import Answer
-from threshgrid.analysis.verdict import conclusions
+from threshgrid.analysis.answer import answers
 from threshgrid.tasks.planning.plan import with_default_arms
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.upgrade import with_folders_defaults
@@ -83,19 +82,19 @@ def test_an_older_folder_keeps_its_splits_and_says_what_a_new_one_would_get(tmp_
         run_here(wider, "run")
     else:
         Path("data.csv").unlink()
-    (conclusion, _) = conclusions(Tables.so_far(RunFolder("run")))["data"]
+    (conclusion, _) = answers(Tables.so_far(RunFolder("run")))["data"]
     assert (
         conclusion.record.findings.split.describe()
         == "Rows are split at random, and each model is tested on rows that it did not learn from."
     )
-    assert "Rows are split by 'customer'" in Answer(conclusion).cautions[0]
+    assert "Rows are split by 'customer'" in conclusion.cautions[0]
     assert "Rows are split by 'customer'" in " ".join(command("fit", "run", "--out", "again").output.split())
     assert load_model("again").card.encoder == load_model("model").card.encoder
 
 
 def test_an_older_folder_that_would_be_split_alike_says_nothing():
-    lead = conclusions(Tables.so_far(RunFolder(ROOT / "tests/stored/format-1/run")))["data"][0]
-    assert Answer(lead).cautions == []
+    lead = answers(Tables.so_far(RunFolder(ROOT / "tests/stored/format-1/run")))["data"][0]
+    assert lead.cautions == []
 
 
 @pytest.mark.parametrize("begun", sorted((ROOT / "tests/begun").iterdir()), ids=lambda path: path.name)

@@ -29,6 +29,10 @@ class Expectation(NamedTuple):
     low: float
     high: float
 
+    @property
+    def negated(self) -> "Expectation":
+        return Expectation(-self.value, -self.high, -self.low)
+
 
 @dataclass(frozen=True)
 class Promise:

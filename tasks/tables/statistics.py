@@ -173,11 +173,12 @@ def first_that_holds(cases: Mapping[Word, ArrayLike], otherwise: Word) -> NDArra
     return np.select(list(map(np.asarray, cases.values())), list(map(np.asarray, cases)), otherwise)
 
 
-def verdict_in_words(verdict: str, low: float, high: float, sign: int) -> str:
-    """A verdict as it is shown beside the interval of its difference. `sign` is -1 if lower is better.
+def verdicts_in_words(table: pd.DataFrame, sign: "int | pd.Series") -> pd.DataFrame:
+    """The table with each `verdict` as it is shown beside its interval. `sign` is -1 if lower is better.
 
     The interval is that of one pair, so it can exclude 0 where the test among many pairs finds nothing.
     """
-    if verdict != "inconclusive" or not low * high > 0:
-        return verdict
-    return "probably better" if sign * low > 0 else "probably worse"
+    low, high, verdict = table["difference_low"], table["difference_high"], table["verdict"]
+    is_probable = (verdict == "inconclusive") & (low * high > 0)
+    probable = np.where(sign * low > 0, "probably better", "probably worse")
+    return table.assign(verdict=np.where(is_probable, probable, verdict))

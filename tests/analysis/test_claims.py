@@ -3,7 +3,7 @@ import re
 import pytest
 from made_up import made_up_tables, noisy
 
-from threshgrid.analysis.claims import UndersamplingGrid, claims, remaining_loss
+from threshgrid.analysis.claims import UndersamplingGrid, claims
 from threshgrid.tasks.fitting.splits import ClassSizes
 
 PRIORS = {"1:1": 0.5, "1:9": 0.1, "original": 0.01}
@@ -26,7 +26,7 @@ def world(direction, **settings):
 
 
 def verdicts(tables):
-    return [claim.verdict for claim in claims(UndersamplingGrid(tables, "data"))]
+    return [claim.verdict for claim in claims(UndersamplingGrid(tables, "data"))[:5]]
 
 
 def test_claims_that_are_true_hold():
@@ -53,8 +53,12 @@ def test_measures_that_disagree_are_told_apart():
     ]
 
 
-def test_time_folds_settle_no_comparison():
-    assert verdicts(world(1, kind="time"))[2:] == ["unclear"] * 3
+def test_periods_are_compared_as_in_the_tables_however_often_they_were_tested():
+    tables = world(1, kind="time")
+    row = tables.differences.query("measure == 'auc' and classifier == 'a' and ratio == '1:9'").iloc[0]
+    check = claims(UndersamplingGrid(tables, "data"))[2].checks[0]
+    assert f"(95% interval {row['difference_low']:+.3f} to {row['difference_high']:+.3f})" in check.evidence
+    assert check.outcome == "holds"
 
 
 def test_one_arm_tests_nothing():
@@ -71,7 +75,7 @@ def test_the_loss_that_remains(recovered, verdict, share):
         for tune_on in ("fitted", "out_of_fold")
         for tp in [caught.get((ratio, tune_on), 40) + noisy(2, 1, 0)]
     ]
-    claim = remaining_loss(UndersamplingGrid(made_up_tables(folds), "data"))
+    claim = claims(UndersamplingGrid(made_up_tables(folds), "data"))[5]
     assert claim.verdict == verdict
     assert f"tuned on the sample it is -0.400, so {share} of that loss remains." in claim.checks[0].evidence
 
@@ -106,7 +110,7 @@ def test_each_check_quotes_what_decided_it(seed):
         for technique in ("f_measure", "default")
     ]
     grid = UndersamplingGrid(made_up_tables(folds), "data")
-    for check in (check for claim in (*claims(grid)[2:], remaining_loss(grid)) for check in claim.checks):
+    for check in (check for claim in claims(grid)[2:] for check in claim.checks):
         low, high = map(float, re.search(r"interval (\S+) to (\S+)\)", check.evidence).groups())
         if "at most the margin" in check.evidence:
             assert check.outcome == "fails" and low >= -0.02
@@ -123,4 +127,4 @@ def test_classifiers_that_share_no_ratio_compare_none():
     ]
     tables = made_up_tables(folds)
     assert verdicts(tables) == ["not tested"] * 5
-    assert remaining_loss(UndersamplingGrid(tables, "data")).verdict == "not tested"
+    assert claims(UndersamplingGrid(tables, "data"))[5].verdict == "not tested"

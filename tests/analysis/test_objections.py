@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from studies import rare_events, run_here, small_study
+from studies import plan_of, rare_events, run_here, small_study
 
 import threshgrid
 
@@ -12,9 +12,11 @@ def finished(out, frame, **changes):
     return threshgrid.open_run(out)
 
 
-def test_a_budget_does_not_excuse_losing_money(tmp_path):
+def test_a_budget_does_not_excuse_losing_money(tmp_path, caplog):
     run = finished(tmp_path, rare_events(), techniques=["cost(fp=1000, fn=1) if flagged <= 0.1"])
     assert run.verdict.best.outcome == "saves nothing"
+    run.fit()
+    assert run.verdict.headline in caplog.text
 
 
 @pytest.mark.parametrize(("noise", "outcome"), [(0.2, "behind today's rule"), (5, "use")])
@@ -41,3 +43,12 @@ def test_a_leak_is_named_in_the_manuscript_and_voids_a_comparison(tmp_path):
     run = finished(tmp_path, frame, **study)
     assert "first" not in str(run.verdict.details)
     assert "may give the label away" in (run.write_manuscript() / "verdict.md").read_text()
+    with pytest.warns(UserWarning, match="may give the label away"):
+        assert str(run.compare("classifier")).startswith("A column may give the label away")
+
+
+def test_a_comparison_of_an_unfinished_run_is_provisional(tmp_path):
+    finished(tmp_path, rare_events())
+    plan_of(small_study(ratios=["original"], iterations=2), tmp_path, rare_events()).save()
+    with pytest.warns(UserWarning, match="provisional"):
+        assert "provisional" in str(threshgrid.open_run(tmp_path).compare("technique"))

@@ -2,7 +2,7 @@
 
 from made_up import made_up_tables, noisy
 
-from threshgrid.analysis.remarks import tuning_remark
+from threshgrid.analysis.answer import answers
 from threshgrid.analysis.summary import Summary
 from threshgrid.tasks.study.model import CompareSettings
 
@@ -72,13 +72,31 @@ def test_a_mean_over_fewer_samplings_than_planned_says_so():
     assert "up to" not in Summary(even).basis[0]
 
 
-def test_an_interval_that_seems_to_contradict_its_test_says_why():
+def test_an_interval_that_excludes_0_is_never_shown_beside_no_difference():
     hits = {("original", "f_measure"): [34, 32, 36, 33, 37]}
     folds = [
         {"ratio": ratio, "technique": technique, "tp": hits.get((ratio, technique), [30] * 5), "fp": 9}
         for ratio in ("1:1", "1:9", "original")
         for technique in ("f_measure", "default")
     ]
-    remark = tuning_remark(made_up_tables(folds), {"technique": "f_measure"}, ["model"])
-    assert "cannot be told apart" in remark
-    assert "but among so many comparisons that may be chance (p = 0.0" in remark
+    tables = made_up_tables(folds)
+    assert "no sampling probably beats the best" in answers(tables)["data"][0].remarks[-1]
+    found = Summary(tables.compare(CompareSettings())[0])
+    assert set(found.comparison.pairs["verdict"]) == {"inconclusive"}
+    assert "probably beats" in found.headline and "told apart" not in found.headline
+    assert found.differences.legend == ["mean, probably worse"]
+
+
+def test_too_few_data_sets_for_a_test_get_no_interval():
+    found = summary(
+        {"a": range(3), "b": range(3)}, hits=lambda name, place: 20 + place % 2 * 2 * (name == "a")
+    )
+    assert "95% interval" not in found.tests.headings
+
+
+def test_a_clear_rank_test_beside_an_interval_that_holds_0_says_why():
+    def hits(name, place):
+        return 5 + (name == "a") * (1 if place else 44)
+
+    found = summary({"a": range(8), "b": range(8)}, hits=hits)
+    assert "It beats b" in found.headline and "goes by ranks" in found.tests.caption

@@ -6,11 +6,10 @@ import pytest
 from made_up import made_up_tables, noisy
 from studies import rare_events, run_here, small_study
 
-from threshgrid.analysis.answer import Answer
-from threshgrid.analysis.verdict import conclusions
-from threshgrid.analysis.wording import number, percent, threshold_text
+from threshgrid.analysis.answer import answers
+from threshgrid.analysis.wording import number, percent
 from threshgrid.api.results import Verdict
-from threshgrid.tasks.screening.findings import Findings, Leak
+from threshgrid.tasks.screening.findings import Findings, Leak, SplitChoice
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.study.load import load_study
 from threshgrid.tasks.tables.reduction import Tables
@@ -20,7 +19,7 @@ TP, FP = noisy(40, 3, 0), noisy(10, 3, 1)
 
 
 def lead(folds, **settings):
-    return Answer(conclusions(made_up_tables(folds, **settings))["data"][0])
+    return answers(made_up_tables(folds, **settings))["data"][0]
 
 
 def test_the_lead_is_the_first_technique_on_the_most_trustworthy_rows():
@@ -30,13 +29,13 @@ def test_the_lead_is_the_first_technique_on_the_most_trustworthy_rows():
         for technique in ("mcc", "f_measure")
     ]
     found = lead(folds)
-    assert (found.conclusion.technique, found.conclusion.tune_on) == ("mcc", "out_of_fold")
+    assert (found.technique, found.tune_on) == ("mcc", "out_of_fold")
     assert found.outcome.headline.startswith("Use model, trained on all rows. Flag a row when its score")
     # Each fold has 5,050 rows, with 40 of 50 positives caught and 101 false alarms.
     assert re.match(
         r"In 10,000 new rows, with 99.0 positives, the model catches 79.2 \(\S+ to \S+\) of them, "
         r"and raises 200 \(\d+ to \d+\) false alarms.",
-        found.conclusion.catch.describe(),
+        found.catch.describe(),
     )
 
 
@@ -62,9 +61,9 @@ def test_periods_are_added_up_and_each_broken_limit_is_named():
     folds = {"technique": "recall if flagged <= 0.02", "tp": [5, 10, 10, 5, 45], "fp": [5, 5, 5, 146, 5]}
     tables = made_up_tables([folds], kind="time")
     tables.results["fn"] = [5, 0, 0, 5, 5]  # so the mean recall is 0.78, and 75 of 90 are caught
-    found = Answer(conclusions(tables)["data"][0])
-    assert found.conclusion.expected.value == pytest.approx(75 / 90)
-    positives, caught, false_alarms, *_ = found.conclusion.catch
+    found = answers(tables)["data"][0]
+    assert found.expected.value == pytest.approx(75 / 90)
+    positives, caught, false_alarms, *_ = found.catch
     assert (positives, caught.value, false_alarms.value) == pytest.approx(np.array([90, 75, 166]) / 2.509)
     assert (
         found.doubts[0]
@@ -118,16 +117,16 @@ def test_where_the_ranking_is_void_no_view_names_a_model_or_a_threshold(kind):
 def test_a_saving_has_the_interval_of_its_cost():
     tables = made_up_tables([{"technique": "cost(fp=1, fn=10)", "tp": TP, "fp": FP}])
     tables.results[["cost_of_nothing", "cost_of_everything"]] = 500 / 5050, 5000 / 5050
-    found = Answer(conclusions(tables)["data"][0])
-    saved, cost = found.results[-1].estimate, found.conclusion.expected
+    found = answers(tables)["data"][0]
+    saved, cost = found.results[-1].estimate, found.expected
     assert saved.value == pytest.approx(np.mean(10 * TP - FP) / 5050 * 10_000)
     assert saved[1:] == pytest.approx(10_000 * (500 / 5050 - np.array([cost.high, cost.low])))
-    assert f"saves {saved.value:.0f} (95% interval {saved.low:.0f} to {saved.high:.0f})" in found.money
+    assert f"saves {saved.value:.0f} (95% interval {saved.low:.0f} to {saved.high:.0f})" in found.costs
 
 
 def test_an_interval_that_excludes_0_is_never_shown_as_inconclusive():
     rivals = [{"classifier": f"m{seed}", "tp": noisy(36, 3, seed), "fp": FP} for seed in range(1, 30)]
-    found = lead([{"tp": TP, "fp": FP}, *rivals]).conclusion
+    found = lead([{"tp": TP, "fp": FP}, *rivals])
     unsure = [row for row in found.ranked if row.verdict == "inconclusive"]
     assert {(row.difference_high < 0, row.standing) for row in unsure} == {
         (True, "probably worse"),
@@ -138,7 +137,7 @@ def test_an_interval_that_excludes_0_is_never_shown_as_inconclusive():
 def test_the_false_alarms_of_the_promise_are_those_that_are_printed():
     tables = made_up_tables([{"tp": TP, "fp": np.resize([10, 90], 50)}])
     tables.results["tn"] = np.resize([990, 8910], 50) + np.resize([0, 9000], 50)  # folds of unequal size
-    found = conclusions(tables)["data"][0]
+    found = answers(tables)["data"][0]
     assert 10_000 * found.promise.false_alarms == pytest.approx(found.catch.false_alarms.value)
 
 
@@ -151,16 +150,37 @@ def test_the_answer_fits_15_lines_and_keeps_its_warnings():
     tables.manifest.data["data"] = tables.manifest.data["data"].model_copy(update={"findings": findings})
     lines = [line.text for line in Verdict(tables).lines(80)]
     assert len(lines) < 15 and max(map(len, lines)) <= 80  # the command adds the report's path
-    text, doubts = " ".join(lines), Answer(conclusions(tables)["data"][0]).doubts
+    text, doubts = " ".join(lines), answers(tables)["data"][0].doubts
     assert findings.unused_labels.strip() in text and "threshgrid fit" in text
     missing = sum(doubt.strip() not in text for doubt in doubts)
     assert 0 < missing < len(doubts) and f"The report has {missing} more doubt" in text
 
 
+@pytest.mark.parametrize("leaks", [0, 1, 12])
+@pytest.mark.parametrize("datasets", [1, 5, 7])
+def test_with_any_number_of_warnings_the_answer_fits_and_keeps_the_gravest(leaks, datasets):
+    arm = {"classifier": "a_classifier_with_a_very_long_name", "tp": TP[:5], "fp": FP[:5]}
+    tables = made_up_tables([arm | {"dataset": f"d{place}"} for place in range(datasets)])
+    tables.results = tables.results[1:]
+    findings = Findings(
+        leaks=tuple(Leak(column=f"c{place}", evidence="is odd, " * 9) for place in range(leaks)),
+        newer_split=SplitChoice(),
+        unused_labels="Earlier labels would help. " * 9,
+    )
+    tables.manifest.data["d0"] = tables.manifest.data["d0"].model_copy(update={"findings": findings})
+    lines = [line.text for line in Verdict(tables).lines(80)]
+    assert len(lines) < 15 and max(map(len, lines)) <= 80
+    text = " ".join(lines).strip()
+    assert text.startswith("Unfinished run") and "threshgrid run" in text
+    if datasets == 1:
+        assert "Likely leak" in text if leaks else "Best so far" in text and "False alarms" in text
+        assert re.search(r"The report has .*\d more doubts", lines[-1])
+
+
 def test_the_baseline_and_its_column_are_named(tmp_path):
     frame = rare_events(1500, 150).rename(columns={"a": "age"})
     run_here(small_study(classifiers=["logistic_regression", "best_column"]), tmp_path, frame)
-    remarks = Answer(conclusions(Tables.so_far(RunFolder(tmp_path)))["data"][0]).remarks
+    remarks = answers(Tables.so_far(RunFolder(tmp_path)))["data"][0].remarks
     assert any(
         remark.startswith("A rule on one column alone (age) has a mean F-measure of 0.") for remark in remarks
     )
@@ -193,10 +213,6 @@ def test_the_papers_details_fit_the_width_of_a_small_terminal(monkeypatch):
         (number, 0.09996, "0.100"),
         (number, 0.99987, "0.99987"),
         (number, 1234.5, "1,234"),
-        (threshold_text, 0.5, "0.5"),
-        (threshold_text, 0.0, "0"),
-        (threshold_text, 9.999, "10"),
-        (threshold_text, 0.9999996, "0.9999996"),
         (percent, 0.998, "99.8"),
         (percent, 1.0, "100"),
     ],

@@ -9,7 +9,7 @@ from studies import plan_of, run_here, small_study
 
 import threshgrid
 from threshgrid.analysis import figures
-from threshgrid.analysis.verdict import conclusions
+from threshgrid.analysis.answer import answers
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.tables.reduction import Tables
@@ -69,7 +69,7 @@ def test_a_baseline_that_is_no_rule_is_refused(tmp_path, old, data, message):
 
 def lead_of(folder, frame):
     run_here(small_study(ratios=["1:1"], tune_on=["out_of_fold"]), folder, frame)
-    return next(iter(conclusions(Tables.so_far(RunFolder(folder))).values()))[0]
+    return next(iter(answers(Tables.so_far(RunFolder(folder))).values()))[0]
 
 
 def test_the_figures_show_true_probabilities_and_the_columns_that_drive_the_risk(tmp_path):

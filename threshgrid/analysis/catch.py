@@ -5,7 +5,7 @@ from math import nan
 from typing import Literal, NamedTuple, Self
 
 from threshgrid.analysis.wording import count, interval, number, percent, with_ends
-from threshgrid.tasks.tables.promise import Expectation, Promise
+from threshgrid.tasks.tables.promise import Expectation
 from threshgrid.threshold import parse
 from threshgrid.threshold.daily import TopPerDay
 from threshgrid.threshold.objectives import Money
@@ -37,10 +37,6 @@ class Catch(NamedTuple):
         caught = Expectation(*(positives * rate for rate in recall))
         false_alarms = Expectation(*((rows - positives) * rate for rate in false_alarm_rate))
         return cls(positives, caught, false_alarms, daily, rows)
-
-    @classmethod
-    def promised(cls, promise: Promise, technique: str) -> Self:
-        return cls.of(promise.prevalence, promise.measures["tpr"], promise.measures["fpr"], technique)
 
     @property
     def recall(self) -> str:
@@ -113,4 +109,4 @@ def saves(saved: Expectation) -> str:
     """The saving as "saves 12" or "loses 12", with its interval."""
     if saved.value >= 0:
         return f"saves {with_ends(saved)}"
-    return f"loses {with_ends(Expectation(-saved.value, -saved.high, -saved.low))}"
+    return f"loses {with_ends(saved.negated)}"

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from threshgrid import threshold
+from threshgrid.analysis.answer import Answer
 from threshgrid.analysis.figure import Axis, Figure, Panel, Series
-from threshgrid.analysis.verdict import Conclusion
 from threshgrid.analysis.wording import TUNING_ROWS
 from threshgrid.tasks.judge.answers import shortest_between
 from threshgrid.tasks.judge.scorebook import TestedFold
@@ -80,7 +80,7 @@ class FoldCurve:
     points: list[Point]
 
 
-def recommended_threshold(lead: Conclusion) -> float | None:
+def recommended_threshold(lead: Answer) -> float | None:
     """The threshold as the verdict prints it, or None if the verdict has none on the score."""
     if not lead.has_winner or not threshold.parse(lead.technique).cuts_scores:
         return None
@@ -93,9 +93,9 @@ def stated_cost(study: Study) -> Cost | None:
     return next((one for one in objectives if isinstance(one, Cost)), None)
 
 
-def fold_curves(lead: Conclusion) -> list[FoldCurve]:
+def fold_curves(lead: Answer) -> list[FoldCurve]:
     """The first iteration's curves: the leading arms first, and as many folds as there is room for."""
-    tables, manifest = lead.tables, lead.tables.manifest
+    tables, manifest = lead.tables, lead.manifest
     rows = rows_where(tables.results, dataset=lead.dataset, iteration=0)[
         [*ARM, *FOLD, *QUESTION, "threshold"]
     ]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 
 from threshgrid.threshold.measures import SIGNED_MEASURES
 
@@ -16,7 +17,7 @@ MAX_ROWS = 30
 MARGIN = 0.06  # of an axis, on either side of its values
 VERDICT_KEY = (
     "The marker gives the verdict, which allows for the number of comparisons. A bar is the 95% interval of "
-    "one comparison alone, so it can be clear of 0 and still inconclusive."
+    'one comparison alone, so where only the bar is clear of 0, the verdict says "probably".'
 )
 
 Mark = Literal["dots", "joined", "line", "guide"]
@@ -104,6 +105,23 @@ class RankDiagram:
 def scale_of(measure: str) -> str:
     """The scale that a measure is drawn on. Those of another range or size than most have their own."""
     return measure if measure in (*SIGNED_MEASURES, "auc", "cost", "fpr", "flagged") else ""
+
+
+def series_by(rows: pd.DataFrame, name: str, x: str, y: str, mark: Mark = "joined") -> list[Series]:
+    """A series for each value of the column `name`, or one unnamed series if `name` is empty.
+
+    The rows may have a `label`, and an interval along one axis, in columns that end in `_low` and `_high`.
+    """
+    bounded = x if f"{x}_low" in rows else y
+
+    def series(title: object, part: pd.DataFrame) -> Series:
+        extras = (
+            list(part[key]) if key in part else None for key in (f"{bounded}_low", f"{bounded}_high", "label")
+        )
+        low, high, labels = extras
+        return Series(str(title), list(part[x]), list(part[y]), mark, low, high, labels)
+
+    return [series(*group) for group in (rows.groupby(name, observed=True) if name else [("", rows)])]
 
 
 def guide(x: Iterable[float], y: Iterable[float]) -> Series:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from threshgrid import threshold
+from threshgrid.analysis.answer import Answer
 from threshgrid.analysis.figure import (
     MAX_ROWS,
     VERDICT_KEY,
@@ -15,15 +16,15 @@ from threshgrid.analysis.figure import (
     Series,
     guide,
     scale_of,
+    series_by,
     upright,
 )
-from threshgrid.analysis.verdict import Conclusion
 from threshgrid.analysis.wording import MEANINGS, TUNING_ROWS, arm_name, measure_title
 from threshgrid.tasks.judge.scorebook import TestedFold, calibration_of
 from threshgrid.tasks.study.classifiers import ORIGINAL, negatives_per_positive
 from threshgrid.tasks.study.model import UNSAMPLED, TuneOn
 from threshgrid.tasks.tables.results import ARM, rows_where
-from threshgrid.tasks.tables.statistics import wilson
+from threshgrid.tasks.tables.statistics import verdicts_in_words, wilson
 from threshgrid.tasks.tables.subgroups import EVERY_ROW
 from threshgrid.tasks.tables.yardstick import Yardstick, bounds
 from threshgrid.tasks.units.answers import ThresholdEvaluator
@@ -38,7 +39,7 @@ MAX_COLUMNS = 15
 MAX_DRAWN_ROWS = 5_000_000  # of a larger table, only some folds are drawn
 
 
-def areas_by_ratio(lead: Conclusion) -> Figure | None:
+def areas_by_ratio(lead: Answer) -> Figure | None:
     """Each classifier's AUC and AUPRC against the ratio."""
     ranking = rows_where(lead.tables.first_round.ranking, dataset=lead.dataset).dropna(subset="auprc")
     if len(ranking) < 2:
@@ -51,12 +52,8 @@ def areas_by_ratio(lead: Conclusion) -> Figure | None:
         rows = rows.assign(place=ticks.map(names.index)).sort_values("place")
         for area in ("auc", "auprc"):
             title = f"{measure_title(area)}, {sampler}"
-            series = [
-                Series(name, list(own["place"]), list(own[area])) for name, own in by(rows, "classifier")
-            ]
-            panels.append(
-                Panel(title, Axis("positives : negatives", names=names), Axis(scale=scale_of(area)), series)
-            )
+            axes = Axis("positives : negatives", names=names), Axis(scale=scale_of(area))
+            panels.append(Panel(title, *axes, series_by(rows, "classifier", "place", area)))
     caption = (
         "How well each model orders the test rows, before any threshold; higher is better. AUC is "
         f"{MEANINGS['auc']}. AUPRC is {MEANINGS['auprc']}. Means over the folds that all arms share."
@@ -64,7 +61,7 @@ def areas_by_ratio(lead: Conclusion) -> Figure | None:
     return Figure("areas", "AUC and AUPRC against ratio", caption, panels)
 
 
-def threshold_by_prior(lead: Conclusion) -> Figure | None:
+def threshold_by_prior(lead: Answer) -> Figure | None:
     """Each arm's mean threshold against the positives' share of its fitted rows."""
     shared = lead.tables.first_round
     priors = shared.ranking[[*ARM, "prior"]]
@@ -74,19 +71,18 @@ def threshold_by_prior(lead: Conclusion) -> Figure | None:
     if rows.empty:
         return None
     x = Axis.fitting("positives' share of the training rows", rows["prior"])
-    y, panels = Axis.fitting("mean threshold", rows["threshold"]), []
-    lines = [
-        (f"{classifier}, {sampler}", part)
-        for sampler, sampled in _by_sampler(rows)
-        for classifier, part in by(sampled, "classifier")
+    y = Axis.fitting("mean threshold", rows["threshold"])
+    lines = pd.concat(
+        part.assign(line=part["classifier"].astype(str) + f", {sampler}")
+        for sampler, part in _by_sampler(_labelled(lead, rows.sort_values("classifier", kind="stable")))
+    )
+    lines["line"] = pd.Categorical(lines["line"], lines["line"].unique())
+    panels = [
+        Panel(
+            technique, x, y, series_by(rows_where(lines, technique=technique), "line", "prior", "threshold")
+        )
+        for technique in _featured(lead, rows)
     ]
-    for technique in _featured(lead, rows):
-        parts = [(name, rows_where(part, technique=technique)) for name, part in lines]
-        series = [
-            Series(name, list(part["prior"]), list(part["threshold"]), labels=_titles(lead, part))
-            for name, part in parts
-        ]
-        panels.append(Panel(technique, x, y, series))
     caption = (
         "Sampling raises the positives' share of the training rows, which tends to raise the scores. "
         "There is a line "
@@ -95,18 +91,17 @@ def threshold_by_prior(lead: Conclusion) -> Figure | None:
     return Figure("prior", "How the threshold follows the sampling", caption, panels) if panels else None
 
 
-def threshold_spread(lead: Conclusion) -> Figure | None:
+def threshold_spread(lead: Answer) -> Figure | None:
     """The best arm's threshold in each fold, by technique."""
     if not lead.has_winner:
         return None
-    rows = rows_where(lead.tables.results, **lead.coordinates, tune_on=lead.tune_on).dropna(
-        subset="threshold"
-    )
-    if (rows := _on_scores(rows).groupby("technique", observed=True).head(MAX_DOTS)).empty:
+    rows = rows_where(lead.tables.results, **lead.coordinates, tune_on=lead.tune_on)
+    rows = _on_scores(rows.dropna(subset="threshold")).groupby("technique", observed=True).head(MAX_DOTS)
+    if rows.empty:
         return None
-    names = [name for name, _ in by(rows, "technique")]
-    dots = Series("", list(rows["threshold"]), [names.index(name) for name in rows["technique"]], "dots")
-    panel = Panel("", Axis.fitting("threshold", dots.x), Axis(names=names), [dots])
+    names = list(rows["technique"].sort_values().unique())
+    dots = series_by(_placed(rows, "technique", names), "", "threshold", "place", "dots")
+    panel = Panel("", Axis.fitting("threshold", rows["threshold"]), Axis(names=names), dots)
     caption = (
         f"{arm_name(lead.arm)}, tuned on {TUNING_ROWS[lead.tune_on]}. Each dot is a fold (at most "
         f"{MAX_DOTS}). A wide spread means that the data hardly pin the threshold down."
@@ -114,28 +109,19 @@ def threshold_spread(lead: Conclusion) -> Figure | None:
     return Figure("spread", "Thresholds from fold to fold", caption, [panel])
 
 
-def tuning_gap(lead: Conclusion) -> Figure | None:
+def tuning_gap(lead: Answer) -> Figure | None:
     """Each arm's objective on the test folds against that on its tuning rows."""
     rows = rows_where(lead.tables.first_round.thresholds, dataset=lead.dataset).dropna(subset="objective")
     source = ", tuned on " + rows["tune_on"].astype(str) if rows["tune_on"].nunique() > 1 else ""
-    rows = rows.assign(series=rows["sampler"].astype(str).map(_sampler_name) + source)
+    rows = _labelled(lead, rows).assign(series=rows["sampler"].astype(str).map(_sampler_name) + source)
     panels = []
     for technique in _featured(lead, rows):
         own = rows_where(rows, technique=technique)
         values = own[["objective", "tune_objective"]].to_numpy()
         room = 0.03 * abs(values).max()  # so that a tiny gap does not fill the panel
-        stick = Yardstick.of(lead.tables.manifest.study, technique)
+        stick = Yardstick.of(lead.manifest.study, technique)
         ends = np.clip([values.min() - room, values.max() + room], *bounds(stick.measure))
-        series = [
-            Series(
-                name,
-                list(part["tune_objective"]),
-                list(part["objective"]),
-                "dots",
-                labels=_titles(lead, part),
-            )
-            for name, part in by(own, "series")
-        ]
+        series = series_by(own, "series", "tune_objective", "objective", "dots")
         scale = scale_of(stick.measure)
         axes = Axis("on the tuning rows", scale=scale), Axis("on the test folds", scale=scale)
         panels.append(Panel(technique, *axes, [guide(ends, ends), *series]))
@@ -146,13 +132,14 @@ def tuning_gap(lead: Conclusion) -> Figure | None:
     return Figure("gap", "Does the test bear out the tuning?", caption, panels) if panels else None
 
 
-def tune_on_compared(lead: Conclusion) -> Figure | None:
+def tune_on_compared(lead: Answer) -> Figure | None:
     """The leading arms' means, by the rows that their thresholds were tuned on."""
     rows = rows_where(lead.tables.standings, dataset=lead.dataset, technique=lead.technique)
     if not lead.has_winner or rows["tune_on"].nunique() < 2:
         return None
     names = [arm_name(row.arm) for row in lead.ranked[:MAX_ROWS]]
-    series = [_on_rows(name, part, _titles(lead, part), names, "score") for name, part in by(rows, "tune_on")]
+    rows = _placed(_labelled(lead, rows), "label", names)[["tune_on", "score", "place"]]
+    series = series_by(rows, "tune_on", "score", "place", "dots")
     panel = Panel("", Axis(f"mean {lead.measure} on the test folds"), Axis(names=names), series)
     caption = f"{lead.technique}, for the leading arms. Means over folds."
     if threshold.parse(lead.technique).constraints:
@@ -160,17 +147,15 @@ def tune_on_compared(lead: Conclusion) -> Figure | None:
     return Figure("tune-on", "Which rows to tune on", caption, [panel])
 
 
-def sampling_effects(lead: Conclusion) -> Figure | None:
+def sampling_effects(lead: Answer) -> Figure | None:
     """Each arm's difference from the same classifier with no sampling."""
     rows = rows_where(lead.tables.differences, **lead.question).dropna(subset="difference")
     if rows.empty:
         return None
     stick = lead.yardstick
-    names = _titles(lead, rows.loc[(stick.sign * rows["difference"]).nlargest(MAX_ROWS).index].sort_index())
-    dots = [
-        _on_rows(verdict, part, _titles(lead, part), names, "difference", intervals=True)
-        for verdict, part in by(rows, "verdict")
-    ]
+    rows = verdicts_in_words(_labelled(lead, rows), stick.sign)
+    names = list(rows["label"][(stick.sign * rows["difference"]).nlargest(MAX_ROWS).index].sort_index())
+    dots = series_by(_placed(rows, "label", names), "verdict", "difference", "place", "dots")
     axis = Axis(f"difference in {lead.measure} ({'lower' if stick.minimizes else 'higher'} is better)")
     panel = Panel("", axis, Axis(names=names), [upright(0, names), *dots])
     better, worse = ((rows["verdict"] == verdict).sum() for verdict in ("better", "worse"))
@@ -182,9 +167,9 @@ def sampling_effects(lead: Conclusion) -> Figure | None:
     return Figure("remedies", "Does sampling help?", caption, [panel])
 
 
-def subgroup_rates(lead: Conclusion) -> Figure | None:
+def subgroup_rates(lead: Answer) -> Figure | None:
     """The best arm's recall, false-alarm rate and precision in each subgroup."""
-    rows = lead.subgroups
+    rows = lead.subgroups.assign(place=range(len(lead.subgroups)))
     if rows.empty:
         return None
     overall = rows_where(rows, column=EVERY_ROW).iloc[-1]
@@ -194,7 +179,7 @@ def subgroup_rates(lead: Conclusion) -> Figure | None:
             title,
             Axis(scale=scale_of(rate)),
             Axis(names=names),
-            [upright(overall[rate], names), _on_rows("", rows, names, names, rate, intervals=True)],
+            [upright(overall[rate], names), *series_by(rows, "", rate, "place", "dots")],
         )
         for rate, title in (("tpr", "Recall"), ("fpr", "False-alarm rate"), ("precision", "Precision"))
     ]
@@ -205,20 +190,15 @@ def subgroup_rates(lead: Conclusion) -> Figure | None:
     return Figure("subgroups", "One threshold, subgroup by subgroup", caption, panels)
 
 
-def by(rows: pd.DataFrame, column: str) -> list[tuple[str, pd.DataFrame]]:
-    """Each value of the column, with its rows."""
-    return [(str(name), part) for name, part in rows.groupby(column, observed=True)]
-
-
 def _on_scores(rows: pd.DataFrame) -> pd.DataFrame:
     """The rows whose thresholds apply to scores, and not to gains."""
     return rows.loc[[threshold.parse(name).cuts_scores for name in rows["technique"]]]
 
 
-def _featured(lead: Conclusion, rows: pd.DataFrame) -> list[str]:
+def _featured(lead: Answer, rows: pd.DataFrame) -> list[str]:
     """A few of the tuned techniques: the first, and then those with no constraint."""
     present = set(rows["technique"])
-    techniques = [threshold.parse(name) for name in lead.tables.manifest.study.techniques if name in present]
+    techniques = [threshold.parse(name) for name in lead.manifest.study.techniques if name in present]
     tuned = [technique for technique in techniques if technique.objective]
     tuned[1:] = sorted(tuned[1:], key=lambda technique: bool(technique.constraints))
     return [technique.name for technique in tuned[:MAX_PANELS]]
@@ -234,24 +214,21 @@ def _sampler_name(sampler: str) -> str:
     return "no sampling" if sampler == UNSAMPLED else sampler
 
 
-def _titles(lead: Conclusion, rows: pd.DataFrame) -> list[str]:
-    return [arm_name(lead.tables.manifest.arm_at(names)) for names in rows[ARM].itertuples(index=False)]
+def _labelled(lead: Answer, rows: pd.DataFrame) -> pd.DataFrame:
+    """The rows with their arm's name as their `label`."""
+    arms = map(lead.manifest.arm_at, rows[ARM].itertuples(index=False))
+    return rows.assign(label=list(map(arm_name, arms)))
 
 
-def _on_rows(
-    name: str, rows: pd.DataFrame, keys: list[str], names: list[str], column: str, *, intervals: bool = False
-) -> Series:
-    """Dots for the rows whose key is among the `names` of the vertical axis."""
-    shown = rows[[key in names for key in keys]]
-    places: list[float] = [names.index(key) for key in keys if key in names]
-    low, high = (list(shown[f"{column}_{end}"]) if intervals else None for end in ("low", "high"))
-    return Series(name, list(shown[column]), places, "dots", low, high)
+def _placed(rows: pd.DataFrame, key: str, names: list[str]) -> pd.DataFrame:
+    """The rows whose `key` is among the names of an axis, with their `place` on it in its stead."""
+    shown = rows[rows[key].isin(names)]
+    return shown.drop(columns=key).assign(place=list(map(names.index, shown[key])))
 
 
-def reliability(lead: Conclusion) -> Figure | None:
+def reliability(lead: Answer) -> Figure | None:
     """The share of positives against the probability, in bins that each expect equally many positives."""
-    folder, manifest = lead.tables.folder, lead.tables.manifest
-    if not (folds := _folds(lead)) or not folder.has_dataset(manifest.data[lead.dataset]):
+    if not (folds := lead.tested_folds(MAX_DRAWN_ROWS)) or not lead.tables.folder.has_dataset(lead.record):
         return None
     evaluator = lead.tables.scores.evaluator(lead.dataset)
     rows = pd.concat([_calibrated(fold, cast(TuneOn, lead.tune_on), evaluator) for fold in folds])
@@ -280,16 +257,9 @@ def reliability(lead: Conclusion) -> Figure | None:
     return Figure("reliability", "Do the probabilities come true?", caption, [panel])
 
 
-def column_shares(lead: Conclusion) -> pd.Series:
-    """Each column's share of what the best arm's highest scores rest on, the greatest first."""
-    first = _folds(lead, most=1)  # no other fold measures it
-    falls = pd.Series(first[0].scores.reliance if first else None, dtype=np.float64).clip(lower=0)
-    return (falls / falls.sum()).dropna().nlargest(MAX_COLUMNS)
-
-
-def columns_relied_on(lead: Conclusion) -> Figure | None:
-    """Those shares as a figure."""
-    if (shares := column_shares(lead)).empty:
+def columns_relied_on(lead: Answer) -> Figure | None:
+    """The columns that the best arm's highest scores rest on most."""
+    if (shares := lead.column_shares.head(MAX_COLUMNS)).empty:
         return None
     dots = Series("", list(shares), list(range(len(shares))), "dots", [0] * len(shares), list(shares))
     panel = Panel("", Axis("share of the fall in the highest scores"), Axis(names=list(shares.index)), [dots])
@@ -299,16 +269,6 @@ def columns_relied_on(lead: Conclusion) -> Figure | None:
         "is made."
     )
     return Figure("reliance", "Which columns it relies on", caption, [panel])
-
-
-def _folds(lead: Conclusion, most: int | None = None) -> list[TestedFold]:
-    if not lead.has_winner:
-        return []
-    results = rows_where(lead.tables.results, **lead.coordinates | lead.question, iteration=0)
-    rows = lead.tables.manifest.data[lead.dataset].rows
-    return list(
-        lead.tables.scores.behind(results.head(most or max(len(results) * MAX_DRAWN_ROWS // rows, 1)))
-    )
 
 
 def _calibrated(fold: TestedFold, tune_on: TuneOn, evaluator: ThresholdEvaluator) -> pd.DataFrame:

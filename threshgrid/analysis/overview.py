@@ -1,18 +1,20 @@
 """What holds for a whole study: its comparisons, and what to know of its data sets before reading them."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from threshgrid.analysis.answer import GO_ON, Answer, Step
+from threshgrid.analysis.answer import GO_ON, Answer, Step, answers
 from threshgrid.analysis.catch import counts_key
+from threshgrid.analysis.progress import progress_notice
 from threshgrid.analysis.summary import Summary
-from threshgrid.analysis.verdict import Conclusion, conclusions
-from threshgrid.analysis.wording import Sheet, arm_name, capitalized, interval, number, some
+from threshgrid.analysis.wording import Sheet, arm_name, capitalized, interval, measure_title, number, some
 from threshgrid.tasks.tables.differences import MIN_DATASETS
 from threshgrid.tasks.tables.reduction import Tables
 from threshgrid.tasks.words import amount, listed
+
+FIGURES = ["95% interval", "Caught", "False alarms"]  # the last headings of a sheet of answers
 
 
 @dataclass(frozen=True)
@@ -41,44 +43,44 @@ class Overview:
         datasets = amount(len(self.tables.manifest.data), "data set")
         return f"This study runs one model on {datasets}, so it compares nothing."
 
+    @cached_property
+    def leading(self) -> list[Answer]:
+        """Each data set's answer for the study's first technique."""
+        return [found[0] for found in answers(self.tables).values()]
+
     @property
     def cautions(self) -> list[str]:
         """What must be read before the figures."""
         manifest = self.tables.manifest
-        doubts = {"Left out, for faults or open questions in their data": list(manifest.left_out)}
-        if self.leads:  # a single data set's own verdict says these
-            outdated = [name for name, record in manifest.data.items() if record.findings.outdated_split()]
-            doubts |= {
-                "A column may give the label away in": list(filter(manifest.open_leaks, manifest.data)),
-                "The event seems to have stopped in": [
-                    name for name, record in manifest.data.items() if record.findings.split.stop_notice()
-                ],
-                "No model beats chance in": [
-                    one.conclusion.dataset
-                    for one in self.answers
-                    if one.outcome.kind == "no better than chance"
-                ],
-                "A new run folder would choose other splits for": outdated,
-            }
-        return [f"{doubt}: {some(names)}." for doubt, names in doubts.items() if names]
+        left_out = _naming({"Left out, for faults or open questions in their data": manifest.left_out})
+        if not self.leads:  # a single data set's own answer says the rest
+            return left_out
+        findings = {name: record.findings for name, record in manifest.data.items()}
+        stopped = [name for name, one in findings.items() if one.split.stop_notice()]
+        outdated = [name for name, one in findings.items() if one.outdated_split()]
+        doubts = {
+            "The event seems to have stopped in": stopped,
+            "A new run folder would choose other splits for": outdated,
+        }
+        return [*left_out, *self._objections, *_naming(doubts)]
 
     @property
-    def objections(self) -> list[str]:
-        """Why the models' order means nothing on some data sets, for what ranks them all the same."""
-        names = {
+    def caveats(self) -> list[str]:
+        """What goes with any ranking that is shown apart from the answer: why it may change, or be void."""
+        return list(filter(None, [progress_notice(self.tables), *self._objections]))
+
+    @property
+    def _objections(self) -> list[str]:
+        kinds = {
             "A column may give the label away in": "likely leak",
             "No model beats chance in": "no better than chance",
         }
-        found = {
-            text: [one.conclusion.dataset for one in self.answers if one.outcome.kind == kind]
-            for text, kind in names.items()
-        }
-        return [f"{text}: {some(datasets)}." for text, datasets in found.items() if datasets]
-
-    @cached_property
-    def leading(self) -> list[Conclusion]:
-        """Each data set's conclusion for the study's first technique."""
-        return [found[0] for found in conclusions(self.tables).values()]
+        return _naming(
+            {
+                text: [one.dataset for one in self.leading if one.outcome.kind == kind]
+                for text, kind in kinds.items()
+            }
+        )
 
     @property
     def next_step(self) -> Step:
@@ -87,34 +89,29 @@ class Overview:
             return GO_ON
         if self.stands_alone:
             return Step("Write the tables, figures and methods for a manuscript.", "report")
-        steps = [answer.outcome.step for answer in self.answers]
+        steps = [answer.outcome.step for answer in self.leading]
         return next((step for step in steps if step.verb), steps[0])
-
-    @cached_property
-    def answers(self) -> list[Answer]:
-        return list(map(Answer, self.leading))
 
     @property
     def answer_sheet(self) -> Sheet:
         """The model to use on each data set, and what to expect of it."""
-        rows = [[one.conclusion.dataset, *_summed_up(one)] for one in self.answers]
         caption = (
             "What to expect on new rows. Caught are the positives (the rows to find) that the model flags, "
-            "and false alarms are the other rows that it flags. "
-        ) + counts_key([self.leading[0].technique])
-        measure = capitalized(self.leading[0].measure)
-        headings = ["Data set", "Model", "Threshold", measure, "95% interval", "Caught", "False alarms"]
+            f"and false alarms are the other rows that it flags. {counts_key([self.leading[0].technique])}"
+        )
+        rows = [[one.dataset, *_summed_up(one)] for one in self.leading]
+        headings = ["Data set", "Model", "Threshold", capitalized(self.leading[0].measure), *FIGURES]
         return Sheet(caption, headings, rows, 2, "answers")
 
     @property
     def testing(self) -> list[tuple[str, str]]:
         """Each way in which rows were split, and the data sets that it goes for."""
-        return _with_datasets((one.testing, one.conclusion.dataset) for one in self.answers)
+        return _with_datasets((one.testing, one.dataset) for one in self.leading)
 
     @property
     def doubts(self) -> list[tuple[str, str]]:
         """Each doubt, and the data sets that it goes for."""
-        return _with_datasets((doubt, one.conclusion.dataset) for one in self.answers for doubt in one.doubts)
+        return _with_datasets((doubt, one.dataset) for one in self.leading for doubt in one.doubts)
 
     @property
     def datasets(self) -> Sheet:
@@ -133,18 +130,29 @@ class Overview:
         return Sheet(caption, ["Data set", "Rows", "Features", "Positives", "Imbalance"], rows, 1, "datasets")
 
 
+def technique_sheet(found: Sequence[Answer]) -> Sheet:
+    """The model to use for each technique of one data set, and what to expect of it."""
+    caption = (
+        "A technique is a way to choose the threshold. Expected is what it aims at, or else "
+        f"{measure_title(found[0].manifest.study.rank_by)}, corrected for picking the best model. "
+        f"{counts_key(one.technique for one in found)}"
+    )
+    rows = [[one.technique, *_summed_up(one)] for one in found]
+    return Sheet(caption, ["Technique", "Model", "Threshold", "Expected", *FIGURES], rows, 2)
+
+
 def _summed_up(answer: Answer) -> list[str]:
-    lead, outcome = answer.conclusion, answer.outcome
-    if not outcome.has_model:
-        return [f"none ({outcome.kind})", *[""] * 5]
-    model = arm_name(lead.arm) + f" ({outcome.kind})" * (outcome.kind != "use")
-    return [
-        model,
-        lead.stated_threshold,
-        number(lead.expected.value),
-        interval(lead.expected),
-        *lead.catch.cells,
-    ]
+    kind = answer.outcome.kind
+    if not answer.outcome.has_model:
+        return [f"none ({kind})", *[""] * 5]
+    expected = number(answer.expected.value), interval(answer.expected)
+    model = arm_name(answer.arm) + f" ({kind})" * (kind != "use")
+    return [model, answer.stated_threshold, *expected, *answer.catch.cells]
+
+
+def _naming(datasets: Mapping[str, Collection[str]]) -> list[str]:
+    """Each text that goes for some data sets, with their names."""
+    return [f"{text}: {some(names)}." for text, names in datasets.items() if names]
 
 
 def _with_datasets(said: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:

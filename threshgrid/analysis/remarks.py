@@ -1,12 +1,14 @@
 """Remarks on the best arm: how it compares with the others, whether sampling helps, and what is in doubt."""
 
-from collections.abc import Mapping, Sequence
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 from threshgrid import threshold
 from threshgrid.analysis.summary import OUTCOMES
-from threshgrid.analysis.verdict import Conclusion
 from threshgrid.analysis.wording import (
     Sheet,
     arm_phrase,
@@ -14,9 +16,7 @@ from threshgrid.analysis.wording import (
     constrained_measure,
     constraint_in_words,
     level_in_words,
-    measure_title,
     number,
-    p_text,
     percent,
     sampling_text,
     signed,
@@ -28,11 +28,12 @@ from threshgrid.tasks.store.records import COUNTS
 from threshgrid.tasks.study.classifiers import ORIGINAL
 from threshgrid.tasks.study.model import UNSAMPLED
 from threshgrid.tasks.tables.promise import Expectation
-from threshgrid.tasks.tables.reduction import Tables
 from threshgrid.tasks.tables.results import ARM, counts_of, rows_where, with_interval
-from threshgrid.tasks.tables.statistics import verdict_in_words
-from threshgrid.tasks.tables.yardstick import Yardstick
+from threshgrid.tasks.tables.statistics import verdicts_in_words
 from threshgrid.tasks.words import amount, listed, setting
+
+if TYPE_CHECKING:
+    from threshgrid.analysis.answer import Answer
 
 EFFECTS = {
     "better": "helps",
@@ -56,70 +57,25 @@ STANDINGS = {
 }
 
 
-def undersampling_remark(tables: Tables, question: Mapping[str, str], classifiers: Sequence[str]) -> str:
-    """A sentence on whether undersampling helps the first of those classifiers that ran with and without."""
-    rows = rows_where(tables.differences, **question, sampler="undersample").dropna(subset="difference")
-    if (classifier := next((name for name in classifiers if name in set(rows["classifier"])), None)) is None:
-        return ""
-    rows = rows_where(rows, classifier=classifier)
-    sign = Yardstick.of(tables.manifest.study, question["technique"]).sign
-    row = rows.iloc[(sign * rows["difference"]).argmax()]
-    difference = Expectation(*row[with_interval("difference")])
-    verdict = verdict_in_words(row["verdict"], difference.low, difference.high, sign)
-    effect, change = EFFECTS.get(verdict, "makes no clear difference to"), with_ends(difference, signed)
-    return (
-        f"Undersampling {effect} {classifier}: at {'the best ratio, ' * (len(rows) > 1)}{row['ratio']}, its "
-        f"{measure_title(row['measure'])} changes by {change}."
-    )
-
-
-def tuning_remark(tables: Tables, question: Mapping[str, str], classifiers: Sequence[str]) -> str:
-    """A sentence on the first of those classifiers that ran both ways, or nothing if none did."""
-    rows = rows_where(tables.tuning, **question).dropna(subset="difference")
-    rows = rows[rows["sampler"] != UNSAMPLED]
-    classifier = next((name for name in classifiers if name in set(rows["classifier"])), None)
-    if classifier is None:
-        return ""
-    rows = rows_where(rows, classifier=classifier)
-    row = rows.iloc[rows["difference"].argmax()]
-    lead = Expectation(-row["difference"], -row["difference_high"], -row["difference_low"])
-    rival = sampling_text(tables.manifest.arm_at(row[ARM]))
-    # The interval is that of one pair, so it can exclude 0 where the corrected test finds nothing.
-    seems_clear = row["verdict"] == "inconclusive" and lead.low * lead.high > 0
-    caveat = (
-        f", but among so many comparisons that may be chance ({p_text(row['p_holm'])})" if seems_clear else ""
-    )
-    return (
-        f"For {classifier}, a tuned threshold with no sampling {OUTCOMES[row['verdict']]} the best "
-        f"resampling at the usual threshold of 0.5 ({rival}). Their {measure_title(row['measure'])} "
-        f"differs by {with_ends(lead, signed)}{caveat}."
-    )
-
-
-def remarks(conclusion: Conclusion) -> list[str]:
+def remarks(lead: Answer) -> list[str]:
     """Sentences on the rivals, the baseline, the luck of winning, the race, and sampling."""
-    parts = (_members, _head_start, _rivals, _cheaper, _baseline, _correction, _race, _sampling)
-    return [remark for part in parts if (remark := part(conclusion))]
+    parts = (_members, _head_start, _rivals, _cheaper, _baseline, _correction, _race, _sampling, _tuning)
+    return [remark for part in parts if (remark := part(lead))]
 
 
-def _members(conclusion: Conclusion) -> str:
-    weights = rows_where(conclusion.tables.blend, dataset=conclusion.dataset).query("weight > 0")
-    if not conclusion.arm.is_blend or weights.empty:
+def _members(lead: Answer) -> str:
+    if not lead.arm.is_blend or not lead.members:
         return ""
-    weights = weights.sort_values("weight", ascending=False, kind="stable")
-    arms = map(conclusion.tables.manifest.arm_at, weights[ARM].itertuples(index=False))
-    named = (
-        f"{weight:.2f} to {arm.title.removesuffix(f' {ORIGINAL}')}"
-        for weight, arm in zip(weights["weight"], arms, strict=True)
-    )
+    members = sorted(lead.members, key=lambda member: -member[1])
+    named = (f"{weight:.2f} to {arm.title.removesuffix(f' {ORIGINAL}')}" for arm, weight in members)
     return f"The blend gives a weight of {some(named)}."
 
 
-def _head_start(conclusion: Conclusion) -> str:
-    sign = conclusion.yardstick.sign
-    rivals = [row for row in conclusion.ranked[1:] if row.verdict in ("equivalent", "inconclusive")]
+def _head_start(lead: Answer) -> str:
+    sign = lead.yardstick.sign
+    rivals = [row for row in lead.ranked[1:] if row.verdict in ("equivalent", "inconclusive")]
     ahead = max(rivals, key=lambda row: sign * row.difference, default=None)
-    if not conclusion.arm.is_blend or ahead is None or not sign * ahead.difference > 0:
+    if not lead.arm.is_blend or ahead is None or not sign * ahead.difference > 0:
         return ""
     return (
         f"In the tests, {arm_phrase(ahead.arm)} is ahead by {number(abs(ahead.difference), 2)}. Chance can "
@@ -127,12 +83,12 @@ def _head_start(conclusion: Conclusion) -> str:
     )
 
 
-def _rivals(conclusion: Conclusion) -> str:
-    ranked, tally = conclusion.ranked, conclusion.tally
-    if not tally or (set(tally) == {"inconclusive"} and not conclusion.arm.is_blend):  # the doubts say so
+def _rivals(lead: Answer) -> str:
+    ranked, tally = lead.ranked, lead.tally
+    if not tally or (set(tally) == {"inconclusive"} and not lead.arm.is_blend):  # the doubts say so
         return ""
     words = dict(STANDINGS)
-    words["equivalent"] += f" (within {conclusion.best.margin:.3g} in {conclusion.measure})"
+    words["equivalent"] += f" (within {lead.best.margin:.3g} in {lead.measure})"
     if len(ranked) == 2:
         return f"The other model is {words[ranked[1].standing]}."
     if len(tally) == 1:
@@ -146,11 +102,9 @@ def _rivals(conclusion: Conclusion) -> str:
     return f"Of the {len(ranked) - 1:,} other models, {listed(counts)}."
 
 
-def _cheaper(conclusion: Conclusion) -> str:
-    seconds = conclusion.best.fit_seconds
-    quicker = [
-        r for r in conclusion.ranked if r.verdict == "equivalent" and r.fit_seconds < CHEAPER * seconds
-    ]
+def _cheaper(lead: Answer) -> str:
+    seconds = lead.best.fit_seconds
+    quicker = [r for r in lead.ranked if r.verdict == "equivalent" and r.fit_seconds < CHEAPER * seconds]
     if not quicker:
         return ""
     row = min(quicker, key=lambda row: row.fit_seconds)
@@ -160,35 +114,35 @@ def _cheaper(conclusion: Conclusion) -> str:
     )
 
 
-def _baseline(conclusion: Conclusion) -> str:
-    if (row := conclusion.baseline) is None or row is conclusion.best:
+def _baseline(lead: Answer) -> str:
+    if (row := lead.baseline) is None or row is lead.best:
         return ""
     return (
-        f"A rule on one column alone ({conclusion.chosen_column}) has a mean {conclusion.measure} of "
+        f"A rule on one column alone ({lead.chosen_column}) has a mean {lead.measure} of "
         f"{number(row.mean)}, and is {STANDINGS[row.standing]}."
     )
 
 
-def _correction(conclusion: Conclusion) -> str:
-    own, expected = number(conclusion.best.mean), number(conclusion.expected.value)
+def _correction(lead: Answer) -> str:
+    own, expected = number(lead.best.mean), number(lead.expected.value)
     if own == expected:
         return ""
-    reasons = ["adds up the counts of all periods"] * conclusion.yardstick.is_pooled(conclusion.splits)
-    reasons += ["follows their fall into the next one"] * conclusion.promise.declines
-    reasons += ["allows for the luck of picking a winner"] * (conclusion.selection.best_of > 1)
+    reasons = ["adds up the counts of all periods"] * lead.yardstick.is_pooled(lead.splits)
+    reasons += ["follows their fall into the next one"] * lead.promise.declines
+    reasons += ["allows for the luck of picking a winner"] * (lead.selection.best_of > 1)
     reasons += ["counts all its tests"] * (
-        len(conclusion.selection.folds.dropna(subset="threshold")) > conclusion.best.folds
+        len(lead.selection.folds.dropna(subset="threshold")) > lead.best.folds
     )
     return (
-        f"The tables give this model a mean {conclusion.measure} of {own} over "
-        f"{amount(conclusion.best.folds, 'test')}. The expected {expected} differs, since it "
+        f"The tables give this model a mean {lead.measure} of {own} over "
+        f"{amount(lead.best.folds, 'test')}. The expected {expected} differs, since it "
         f"{listed(reasons)}."
     )
 
 
-def _race(conclusion: Conclusion) -> str:
-    manifest, technique = conclusion.tables.manifest, conclusion.technique
-    entrants = [arm for arm in manifest.entrants if arm.dataset == conclusion.dataset]
+def _race(lead: Answer) -> str:
+    manifest, technique = lead.manifest, lead.technique
+    entrants = [arm for arm in manifest.entrants if arm.dataset == lead.dataset]
     if not (dropped := [arm for arm in entrants if arm.stage == "dropped"]):
         return ""
     judge = manifest.study.techniques[0]
@@ -198,34 +152,58 @@ def _race(conclusion: Conclusion) -> str:
     )
     return (
         f"Of {len(entrants):,} models, {len(dropped):,} {'was' if len(dropped) == 1 else 'were'} dropped "
-        f"after a first round of {amount(conclusion.splits.folds, 'test')}: "
+        f"after a first round of {amount(lead.splits.folds, 'test')}: "
         f"{some(map(arm_phrase, dropped), MAX_NAMED)}.{other_goal * (technique != judge)}"
     )
 
 
-def _sampling(conclusion: Conclusion) -> str:
-    classifiers = [row.arm.classifier for row in conclusion.ranked]
-    sentences = (
-        one(conclusion.tables, conclusion.question, classifiers)
-        for one in (undersampling_remark, tuning_remark)
+def _sampling(lead: Answer) -> str:
+    rows = _samplings(lead, rows_where(lead.tables.differences, sampler="undersample"))
+    if rows.empty:
+        return ""
+    best = rows.iloc[0]
+    effect = EFFECTS.get(best["verdict"], "makes no clear difference to")
+    ratio = "the best ratio, " * (len(rows) > 1) + best["ratio"]
+    change = with_ends(Expectation(*best[with_interval("difference")]), signed)
+    return f"Undersampling {effect} {best['classifier']}: at {ratio}, its {lead.measure} changes by {change}."
+
+
+def _tuning(lead: Answer) -> str:
+    if (rows := _samplings(lead, lead.tables.tuning)).empty:
+        return ""
+    best = rows.iloc[0]
+    gain = Expectation(*best[with_interval("difference")]).negated
+    return (
+        f"For {best['classifier']}, a tuned threshold with no sampling {OUTCOMES[best['verdict']]} the best "
+        f"resampling at the usual threshold of 0.5 ({sampling_text(lead.manifest.arm_at(best[ARM]))}). Their "
+        f"{lead.measure} differs by {with_ends(gain, signed)}."
     )
-    return " ".join(filter(None, sentences))
 
 
-def period_counts(lead: Conclusion) -> tuple[list[int], threshold.Counts]:
+def _samplings(lead: Answer, differences: pd.DataFrame) -> pd.DataFrame:
+    """The sampled arms' differences, best first, for the best classifier that has any."""
+    rows = rows_where(differences, **lead.question).dropna(subset="difference")
+    rows = rows[rows["sampler"] != UNSAMPLED]
+    present = set(rows["classifier"])
+    best = next((row.arm.classifier for row in lead.ranked if row.arm.classifier in present), "")
+    rows = verdicts_in_words(rows_where(rows, classifier=best), lead.yardstick.sign)
+    return rows.sort_values("difference", ascending=lead.yardstick.minimizes, kind="stable")
+
+
+def period_counts(lead: Answer) -> tuple[list[int], threshold.Counts]:
     """The folds that have a threshold, and their counts as means over iterations."""
     folds = lead.selection.folds.dropna(subset="threshold")
     means = folds[list(COUNTS)].astype(np.float64).groupby(folds["fold"]).mean()
     return list(map(int, means.index)), counts_of(means)
 
 
-def period_name(lead: Conclusion, fold: int) -> str:
+def period_name(lead: Answer, fold: int) -> str:
     """The period by its first day or, if its times are not known, as the tables number it."""
-    spans = lead.tables.manifest.designs[lead.dataset].periods
+    spans = lead.manifest.designs[lead.dataset].periods
     return f"the period from {spans[fold][0]}" if spans else f"fold {fold}"
 
 
-def period_sheet(lead: Conclusion) -> Sheet | None:
+def period_sheet(lead: Answer) -> Sheet | None:
     """A row for each period and one for all together, or None if the rows were split in another way."""
     if not lead.has_winner or not lead.is_by_time:
         return None
@@ -235,7 +213,7 @@ def period_sheet(lead: Conclusion) -> Sheet | None:
     amounts = {lead.catch.counted: sum(counts), "Positives": tp + fn, "Caught": tp, "False alarms": fp}
     shares = {"Recall": "tpr", "Precision": "precision", "Share flagged": "flagged"}
     columns = {"Fold": [*map(str, periods), "All"]}
-    if spans := lead.tables.manifest.designs[lead.dataset].periods:
+    if spans := lead.manifest.designs[lead.dataset].periods:
         columns["Period"] = [*(" to ".join(dict.fromkeys(spans[fold])) for fold in periods), ""]
     names = len(columns)
     columns |= {title: list(map(tallied, values)) for title, values in amounts.items()}
@@ -258,7 +236,7 @@ def period_sheet(lead: Conclusion) -> Sheet | None:
     return Sheet(caption, list(columns), rows, names, "periods", bold, totals=1)
 
 
-def doubts(lead: Conclusion) -> list[str]:
+def doubts(lead: Answer) -> list[str]:
     """Sentences on each doubt, the gravest first. `lead` must have a winner."""
     parts = (
         _broken_constraints,
@@ -273,19 +251,19 @@ def doubts(lead: Conclusion) -> list[str]:
     return [doubt for part in parts if (doubt := part(lead))]
 
 
-def _unsure_saving(lead: Conclusion) -> str:
+def _unsure_saving(lead: Answer) -> str:
     unsure = (
         f"It may save nothing: the tests cannot rule out that flagging {lead.without_model} costs no more."
     )
     return unsure * bool(lead.saving and lead.saving.low <= 0)
 
 
-def _decline(lead: Conclusion) -> str:
+def _decline(lead: Answer) -> str:
     fall = "The results fell from period to period. The expected figures allow for that to go on."
     return fall * lead.promise.declines
 
 
-def _broken_constraints(lead: Conclusion) -> str:
+def _broken_constraints(lead: Answer) -> str:
     sentences = []
     for rule in threshold.parse(lead.technique).constraints:
         where = _broken_periods(lead, rule) if lead.is_by_time else _broken_folds(lead, rule)
@@ -293,12 +271,12 @@ def _broken_constraints(lead: Conclusion) -> str:
     return " ".join(sentences)
 
 
-def _broken_folds(lead: Conclusion, rule: threshold.Constraint) -> str:
+def _broken_folds(lead: Answer, rule: threshold.Constraint) -> str:
     held = rule.holds(counts_of(lead.selection.folds.dropna(subset="threshold")))
     return "" if held.all() else f"{(~held).sum():,} of {amount(len(held), 'test')}"
 
 
-def _broken_periods(lead: Conclusion, rule: threshold.Constraint) -> str:
+def _broken_periods(lead: Answer, rule: threshold.Constraint) -> str:
     periods, counts = period_counts(lead)
     measure = constrained_measure(rule)
     broken = [
@@ -309,7 +287,7 @@ def _broken_periods(lead: Conclusion, rule: threshold.Constraint) -> str:
     return f"{len(broken)} of {amount(len(periods), 'period')}: {listed(broken)}" * bool(broken)
 
 
-def _flawed_folds(lead: Conclusion) -> str:
+def _flawed_folds(lead: Answer) -> str:
     counts = {
         "failed with an error": lead.best.failed,
         "found no threshold within the constraint, and so went uncounted": lead.best.infeasible,
@@ -319,7 +297,7 @@ def _flawed_folds(lead: Conclusion) -> str:
     return f"Of this model's tests, {listed(flaws)}." if flaws else ""
 
 
-def _no_better_than_a_column(lead: Conclusion) -> str:
+def _no_better_than_a_column(lead: Answer) -> str:
     if (row := lead.baseline) is None or row.verdict not in ("best", "equivalent", "inconclusive"):
         return ""
     if row is lead.best:
@@ -331,7 +309,7 @@ def _no_better_than_a_column(lead: Conclusion) -> str:
     )
 
 
-def _weakest_subgroup(lead: Conclusion) -> str:
+def _weakest_subgroup(lead: Answer) -> str:
     """A sentence on the weakest subgroup, if its whole interval lies below the overall recall."""
     if lead.subgroups.empty or (weak := lead.subgroups[lead.subgroups["tpr_high"] < lead.best.tpr]).empty:
         return ""
@@ -342,7 +320,7 @@ def _weakest_subgroup(lead: Conclusion) -> str:
     )
 
 
-def _close_rivals(lead: Conclusion) -> str:
+def _close_rivals(lead: Answer) -> str:
     within = {member.classifier for member in lead.arm.members}  # a blend holds them, and so risks nothing
     close = [
         row.arm for row in lead.ranked if row.standing == "inconclusive" and row.arm.classifier not in within
@@ -360,7 +338,7 @@ def _close_rivals(lead: Conclusion) -> str:
     return f"The winner's lead may be chance: the tests cannot tell it from {others}, which {use} {names}."
 
 
-def _seen_rows(lead: Conclusion) -> str:
+def _seen_rows(lead: Answer) -> str:
     if lead.tune_on in ("out_of_fold", "holdout") or threshold.parse(lead.technique).objective is None:
         return ""
     return (

@@ -19,6 +19,7 @@ from threshgrid.analysis.figure import (
     Panel,
     RankDiagram,
     Series,
+    series_by,
     upright,
 )
 from threshgrid.analysis.wording import (
@@ -39,7 +40,7 @@ from threshgrid.tasks.tables.comparison import Comparison
 from threshgrid.tasks.tables.differences import MIN_DATASETS
 from threshgrid.tasks.tables.reduction import Tables
 from threshgrid.tasks.tables.results import rows_where
-from threshgrid.tasks.tables.statistics import ALPHA
+from threshgrid.tasks.tables.statistics import ALPHA, verdicts_in_words
 from threshgrid.tasks.words import amount, listed, slug
 
 TITLES = {"tuning": "A tuned threshold against resampling at 0.5", "sampling": "Sampling against none"}
@@ -52,7 +53,14 @@ TERMS = {
     f"the training rows, and 0.5 is the usual one. {RESAMPLING}",
     "sampling": RESAMPLING,
 }
-OUTCOMES = {"worse": "beats", "better": "loses to", "inconclusive": "cannot be told apart from"}
+# By a method's verdict, what the reference does to it.
+OUTCOMES = {
+    "worse": "beats",
+    "probably worse": "probably beats",
+    "better": "loses to",
+    "probably better": "probably loses to",
+    "inconclusive": "cannot be told apart from",
+}
 
 FACTOR_TITLES = {"tune_on": "tuning rows", "dataset": "data set"}
 
@@ -243,17 +251,8 @@ class Summary:
         if rows.empty:
             return None
         names, places = list(rows.index), [float(place) for place in range(len(rows))]
-        series = [
-            Series(
-                f"mean, {verdict}",
-                list(part["difference"]),
-                list(part["place"]),
-                "dots",
-                list(part["difference_low"]),
-                list(part["difference_high"]),
-            )
-            for verdict, part in rows.assign(place=places).groupby("verdict")
-        ]
+        means = rows.assign(place=places, verdict="mean, " + rows["verdict"])
+        series = series_by(means, "verdict", "difference", "place", "dots")
         if self.is_across:
             scores, reference = self.comparison.scores, self.comparison.reference
             gaps = scores[names].sub(scores[reference], axis="index")
@@ -273,11 +272,13 @@ class Summary:
 
     @cached_property
     def _against_reference(self) -> pd.DataFrame:
-        """By method, best first: its test against the reference."""
+        """By method, best first: its test against the reference. Where none was made, it has no interval."""
         comparison = self.comparison
         pairs = comparison.across if self.is_across else comparison.within
         rows = pairs[pairs["other"] == comparison.reference].set_index("method")
-        return rows.loc[[name for name in comparison.methods["method"] if name in rows.index]]
+        rows = rows.loc[[name for name in comparison.methods["method"] if name in rows.index]]
+        rows.loc[rows["verdict"] == "too few data sets", ["difference_low", "difference_high"]] = np.nan
+        return verdicts_in_words(rows, comparison.yardstick.sign)
 
     def _key(self, columns: Collection[str]) -> str:
         """What those columns of `tests` hold."""
@@ -289,7 +290,10 @@ class Summary:
         test = "Wilcoxon's signed-rank test" if self.is_across else "the corrected paired t-test"
         if self.is_across and self.comparison.yardstick.measure == "cost":
             test += " on relative differences"
-        return f"{key}; p is that of {test}, after Holm's correction."
+        clear = self._against_reference.query("verdict in ('better', 'worse')")
+        holds_zero = (clear["difference_low"] * clear["difference_high"] <= 0).any()
+        caveat = " The test goes by ranks, so it can be clear although the interval of the mean holds 0."
+        return f"{key}; p is that of {test}, after Holm's correction.{caveat * bool(holds_zero)}"
 
     @property
     def _omnibus(self) -> str:
@@ -301,7 +305,7 @@ class Summary:
         if test.p_value < ALPHA:
             return f"Friedman's test finds that the methods differ ({figures})."
         pairs = self._against_reference
-        overrules = ((pairs["p_holm"] < ALPHA) & (pairs["verdict"] == "inconclusive")).any()
+        overrules = ((pairs["p_holm"] < ALPHA) & ~pairs["verdict"].isin(["better", "worse"])).any()
         consequence = ", so a pair's small p does not count" if overrules else ""
         return f"Friedman's test does not show that the methods differ ({figures}){consequence}."
 

@@ -119,11 +119,6 @@ def p_text(value: float) -> str:
     return "p < 0.001" if value < 0.001 else f"p = {floor(1000 * value) / 1000:.3f}"
 
 
-def threshold_text(value: float) -> str:
-    """The threshold without trailing zeros, so that 0.5 stays 0.5."""
-    return number(value).rstrip("0").rstrip(".") if 1e-6 <= abs(value) < 10 else number(value)
-
-
 def percent(share: float) -> str:
     """The share in percent, without the sign. It never rounds some to none, or most to all."""
     whole = f"{100 * share:.0f}"

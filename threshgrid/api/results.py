@@ -1,5 +1,6 @@
 """A run folder, opened, and its verdict as values, as text and as HTML."""
 
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,15 +11,14 @@ from typing import Any, Unpack
 import pandas as pd
 
 from threshgrid import outputs
-from threshgrid.analysis.answer import Answer, OutcomeKind
+from threshgrid.analysis.answer import Answer, OutcomeKind, answers
 from threshgrid.analysis.overview import Overview
 from threshgrid.analysis.screen import Block, Role, screen
 from threshgrid.analysis.summary import Summary
-from threshgrid.analysis.verdict import Conclusion, conclusions
 from threshgrid.analysis.wording import Sheet
 from threshgrid.api.model import Model, as_classes
 from threshgrid.cluster.forks import owns_process
-from threshgrid.deploy.choice import ArmNames, Choice, choose
+from threshgrid.deploy.choice import ArmNames, choose
 from threshgrid.deploy.export import every_arms_rows, held_out_rows
 from threshgrid.deploy.fit import fit_model, refuse_leaks, refuse_unfit
 from threshgrid.tasks.errors import InputError, suggest
@@ -72,7 +72,7 @@ class Verdict:
     def headline(self) -> str:
         """The first sentence: the answer across the data sets, or the verdict on the only one."""
         overview = self._overview
-        return overview.headline if overview.leads else overview.answers[0].outcome.headline
+        return overview.headline if overview.leads else overview.leading[0].outcome.headline
 
     @property
     def best(self) -> Recommendation | None:
@@ -83,7 +83,7 @@ class Verdict:
     @property
     def recommendations(self) -> list[Recommendation]:
         """A recommendation for each data set and technique that has a threshold."""
-        count, every = len(self._tables.manifest.study.techniques), conclusions(self._tables).values()
+        count, every = len(self._tables.manifest.study.techniques), answers(self._tables).values()
         return [_recommendation(one) for found in every for one in found[:count] if one.has_winner]
 
     def lines(self, width: int = MAX_WIDTH) -> Iterator[Line]:
@@ -91,27 +91,31 @@ class Verdict:
         return verdict_lines(self._tables, width, in_full=self._in_full)
 
     def __repr__(self) -> str:
-        return printable("\n".join(line.text for line in self.lines())).strip()
+        return _text(self.lines())
 
     def _repr_html_(self) -> str:
         return "\n".join(["<div>", *map(_html, screen(self._overview, in_full=self._in_full)), "</div>"])
 
 
-def _recommendation(conclusion: Conclusion) -> Recommendation:
-    arm, promise = conclusion.arm, conclusion.promise
+def _recommendation(answer: Answer) -> Recommendation:
+    arm, promise = answer.arm, answer.promise
     return Recommendation(
-        dataset=conclusion.dataset,
-        technique=conclusion.technique,
+        dataset=answer.dataset,
+        technique=answer.technique,
         classifier=arm.classifier,
         sampler=arm.sampler,
         ratio=arm.ratio,
-        threshold=conclusion.nearest_threshold,
+        threshold=answer.nearest_threshold,
         expected=promise.measures,
         beats_chance=promise.beats_chance,
-        money=conclusion.money,
-        baseline=conclusion.rival,
-        outcome=Answer(conclusion).outcome.kind,
+        money=answer.money,
+        baseline=answer.rival,
+        outcome=answer.outcome.kind,
     )
+
+
+def _text(lines: Iterator[Line]) -> str:
+    return printable("\n".join(line.text for line in lines)).strip()
 
 
 def _html(block: Block) -> str:
@@ -131,11 +135,11 @@ def _element(tag: str, text: str) -> str:
 class Comparison:
     """Methods set against each other, from `Run.compare`. Print it, or take its tables."""
 
-    def __init__(self, summary: Summary) -> None:
-        self._summary = summary
+    def __init__(self, tables: Tables, summary: Summary) -> None:
+        self._tables, self._summary = tables, summary
 
     def __repr__(self) -> str:
-        return printable("\n".join(line.text for line in summary_lines(self._summary, MAX_WIDTH))).strip()
+        return _text(summary_lines(self._tables, [self._summary], MAX_WIDTH))
 
     @property
     def headline(self) -> str:
@@ -220,9 +224,9 @@ class Run:
         Naming a classifier, sampler or ratio gives one arm alone. What is not named of it is the best.
         """
         if any(value for key, value in arm.items() if key not in ("dataset", *QUESTION)):
-            choice = self.choose(**arm)
+            answer = self.choose(**arm)
             return self._with_classes(
-                pd.concat(held_out_rows(self.folder, choice), ignore_index=True), choice.selection.arm
+                pd.concat(held_out_rows(self.folder, answer), ignore_index=True), answer.arm
             )
         parts = {
             one.coordinates: self._with_classes(rows, one) for one, rows in every_arms_rows(self._tables, arm)
@@ -239,11 +243,14 @@ class Run:
         """Compares the methods that the factors in `by` form. Without `by`: tuning against resampling.
 
         `settings` are the other keys of a study's `[[compare]]` table, such as `measure` and `classifier`.
+        It warns if the run is unfinished, a leak is open or no model beats chance.
         """
         found = self._tables.compare(CompareSettings.from_table({"by": by, **settings}, "The comparison"))
         if not found:
             raise InputError('This study has one arm. To compare its techniques, give by="technique".')
-        return Comparison(Summary(found[0]))
+        for caveat in Overview(self._tables).caveats:
+            warnings.warn(printable(caveat), stacklevel=3)
+        return Comparison(self._tables, Summary(found[0]))
 
     @errors_in_callers_terms()
     def write_manuscript(
@@ -272,14 +279,14 @@ class Run:
 
         if owns_process():
             hasten_imports(self._manifest.study)
-        choice = self.choose(**arm)
-        refuse_leaks(choice, [known] if isinstance(known, str) else known)
+        answer = self.choose(**arm)
+        refuse_leaks(answer, [known] if isinstance(known, str) else known)
         if not anyway:
-            refuse_unfit(self._tables, choice, self.tally)
-        return Model(*fit_model(self.folder, choice, threads=CPU_COUNT))
+            refuse_unfit(answer, self.tally)
+        return Model(*fit_model(answer, threads=CPU_COUNT))
 
-    def choose(self, **arm: Unpack[ArmNames]) -> Choice:
-        """The arm and question that `scores` and `fit` take for these names."""
+    def choose(self, **arm: Unpack[ArmNames]) -> Answer:
+        """The answer, with its arm and question, that `scores` and `fit` take for these names."""
         return choose(self._tables, arm)
 
     def _with_classes(self, rows: pd.DataFrame, arm: Arm) -> pd.DataFrame:

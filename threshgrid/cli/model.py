@@ -99,7 +99,7 @@ def fit(
 
     ModelFolder(out).check_destination(force=force)
     run = open_run(directory)
-    print_stdout(f"Fitting {run.choose(**arm).describe()}.")
+    print_stdout(f"Fitting {run.choose(**arm).choice}.")
     model = run.fit(known=comma_list(known) or (), anyway=anyway, **arm)
     model.save(out, force=force)
     print_lines(model_lines(model.card))
@@ -123,10 +123,10 @@ def export(arm: "ArmNames", directory: RunArgument, out: RowsFile, force: Force 
     run = open_run(directory)
     folder = run.folder
     destination = rows_destination(out, "export", folder.protected(), force=force)
-    choice = run.choose(**arm)
-    written = destination.write(held_out_rows(folder, choice))
+    answer = run.choose(**arm)
+    written = destination.write(held_out_rows(folder, answer))
     summarize = print_stderr if destination.is_stdout else print_stdout
-    summarize(f"Wrote {amount(written, 'held-out row')} to {out}. They are from {choice.describe()}.")
+    summarize(f"Wrote {amount(written, 'held-out row')} to {out}. They are from {answer.choice}.")
 
 
 def predict(

@@ -272,7 +272,6 @@ def report(
       threshgrid report runs/claims --compare classifier --measure auprc
     """
     from threshgrid import outputs
-    from threshgrid.analysis.overview import Overview
     from threshgrid.analysis.summary import Summary
     from threshgrid.tasks.planning.lineup import lineups
     from threshgrid.tasks.store.folder import RunFolder
@@ -293,11 +292,7 @@ def report(
 
     def show(tables: Tables) -> None:
         if asked:
-            for objection in Overview(tables).objections:
-                print_stderr(objection, style="yellow")
-            print_lines(
-                line for summary in summaries(tables) for line in summary_lines(summary, stdout.width)
-            )
+            print_lines(summary_lines(tables, summaries(tables), stdout.width))
         else:
             show_verdict(tables)
         print_stderr(f"Report: {folder.report_path}")

@@ -1,19 +1,18 @@
 """Which arm and question a command means: what the user named, and the best for the rest."""
 
-from dataclasses import dataclass
 from typing import TypedDict
 
 import pandas as pd
 
 from threshgrid import threshold
-from threshgrid.analysis.wording import TUNING_ROWS, arm_phrase, no_threshold_remedy
+from threshgrid.analysis.answer import Answer
+from threshgrid.analysis.wording import no_threshold_remedy
 from threshgrid.tasks.errors import InputError, suggest
-from threshgrid.tasks.store.manifest import Manifest
 from threshgrid.tasks.study.classifiers import parse_ratio
 from threshgrid.tasks.study.model import most_trusted
 from threshgrid.tasks.tables.reduction import Tables
 from threshgrid.tasks.tables.results import ARM
-from threshgrid.tasks.tables.selection import Selection, select
+from threshgrid.tasks.tables.selection import select
 
 
 class ArmNames(TypedDict, total=False):
@@ -27,26 +26,8 @@ class ArmNames(TypedDict, total=False):
     tune_on: str | None
 
 
-@dataclass(frozen=True, eq=False)
-class Choice:
-    """The arm and question that a command acts on, with the run's manifest."""
-
-    manifest: Manifest
-    selection: Selection
-
-    def describe(self) -> str:
-        chosen = self.selection
-        best = f", the best of {chosen.best_of} arms" * (chosen.best_of > 1)
-        finished, planned = len(chosen.folds), len(self.manifest.units(chosen.arm))
-        partial = f" (only {finished} of its {planned} folds finished)" * (finished < planned)
-        return (
-            f"{arm_phrase(chosen.arm)} on {chosen.arm.dataset}{best}, "
-            f"with the threshold chosen by `{chosen.technique}` on {TUNING_ROWS[chosen.tune_on]}{partial}"
-        )
-
-
-def choose(tables: Tables, names: ArmNames) -> Choice:
-    """The best arm of those that match the names."""
+def choose(tables: Tables, names: ArmNames) -> Answer:
+    """The answer for the best arm of those that match the names."""
     for key in names.keys() - ArmNames.__optional_keys__:
         raise InputError(f"There is no setting {key!r}. {suggest(key, ArmNames.__annotations__)}")
     manifest, results = tables.manifest, tables.results
@@ -80,7 +61,7 @@ def choose(tables: Tables, names: ArmNames) -> Choice:
     )
     if selection is None:
         raise InputError(f"No fold found a threshold for `{technique}`. {no_threshold_remedy(technique)}")
-    return Choice(manifest, selection)
+    return Answer(tables, dataset, tune_on, technique, selection.arm)
 
 
 def narrow(results: pd.DataFrame, column: str, wanted: str | None) -> pd.DataFrame:

@@ -7,7 +7,8 @@ import pandas as pd
 import pyarrow as pa
 
 from threshgrid import threshold
-from threshgrid.deploy.choice import ArmNames, Choice, narrow
+from threshgrid.analysis.answer import Answer
+from threshgrid.deploy.choice import ArmNames, narrow
 from threshgrid.deploy.rows import with_ids
 from threshgrid.tasks.data.dataset import POSITION, Dataset
 from threshgrid.tasks.errors import InputError
@@ -22,7 +23,7 @@ PIECE_ROWS = 500_000
 UNTESTED = -1
 
 
-def held_out_rows(folder: RunFolder, choice: Choice) -> Iterator[pd.DataFrame]:
+def held_out_rows(folder: RunFolder, choice: Answer) -> Iterator[pd.DataFrame]:
     """Each row's held-out score and decision, once an iteration, in pieces.
 
     A fold with no threshold has no decisions.

@@ -1,7 +1,6 @@
 """Training the chosen arm on all the rows, and writing its card. The judge has made every choice."""
 
 import logging
-import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from math import isnan
@@ -11,9 +10,9 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from threshgrid import threshold
+from threshgrid.analysis.answer import GO_ON, Answer
 from threshgrid.analysis.wording import no_threshold_remedy
 from threshgrid.deploy.card import Card, Expected, FloatType, Member, TrainingData, rates_of, rule_of
-from threshgrid.deploy.choice import ArmNames, Choice, choose
 from threshgrid.deploy.cutoff import (
     Cutoff,
     as_linear,
@@ -47,8 +46,7 @@ from threshgrid.tasks.store.ledger import Tally
 from threshgrid.tasks.store.manifest import Arm, Manifest, Unit
 from threshgrid.tasks.store.records import Scores, ScoreSet
 from threshgrid.tasks.study.classifiers import BLEND
-from threshgrid.tasks.tables.promise import extreme_costs, promised_money
-from threshgrid.tasks.tables.reduction import Tables
+from threshgrid.tasks.tables.promise import extreme_costs
 from threshgrid.tasks.tables.results import counts_of
 from threshgrid.tasks.tables.selection import Selection
 from threshgrid.tasks.units.scoring import Scorer, pooled
@@ -57,53 +55,50 @@ from threshgrid.threshold.measures import SPELLINGS
 from threshgrid.threshold.objectives import Money
 
 CHECKED_ROWS = 300_000
+OBJECTIONS = ("saves nothing", "misses constraint", "behind today's rule")  # that stop no fit
 
 log = logging.getLogger(__name__)
 
 
-def refuse_leaks(choice: Choice, known: Sequence[str]) -> None:
+def refuse_leaks(answer: Answer, known: Sequence[str]) -> None:
     """Refuses data with a likely leak that neither `known` nor the study calls known at decision time."""
-    dataset = choice.selection.arm.dataset
-    schema = choice.manifest.data[dataset].columns
+    schema = answer.record.columns
     for name in known:
         if schema.match(name) is None:
             hint = suggest(name, (column.name for column in schema.columns))
             raise InputError(f"The model has no column {name!r} (named in --known). {hint}")
-    if leaks := unconfirmed(choice.manifest.open_leaks(dataset), known):
+    if leaks := unconfirmed(answer.manifest.open_leaks(answer.dataset), known):
         raise InputError(f"{describe_leaks(leaks)} No model was saved. {leak_remedy(leaks)}")
 
 
-def refuse_unfit(tables: Tables, choice: Choice, tally: Tally) -> None:
+def refuse_unfit(answer: Answer, tally: Tally) -> None:
     """Refuses a run that was interrupted, or in which no model beats chance."""
-    chosen, remedy = choice.selection, "To save a model all the same, pass --anyway."
+    remedy = "To save a model all the same, pass --anyway."
     if tally.left:
         raise InputError(
             f"The run is unfinished, with {amount(tally.left, 'test')} to go. No model was saved. To go on "
-            f"with it: threshgrid run {shlex.quote(str(tables.folder.path))}\n{remedy}"
+            f"with it: {GO_ON.command(answer.tables.folder.path)}\n{remedy}"
         )
-    question: ArmNames = {
-        "dataset": chosen.arm.dataset,
-        "technique": chosen.technique,
-        "tune_on": chosen.tune_on,
-    }
-    if chosen.promise.beats_chance is False and not choose(tables, question).selection.promise.beats_chance:
+    if not (answer.promise.beats_chance or answer.unnamed.promise.beats_chance):
         raise InputError(
             "No model of this run beats chance, so none was saved. Add columns that tell more about the "
             f"event, or more rows that have it. {remedy}"
         )
 
 
-def fit_model(folder: RunFolder, choice: Choice, threads: int = 1) -> tuple[Card, Any]:
-    """The card and the estimator of the chosen arm, trained on all rows."""
-    manifest, selection, arm = choice.manifest, choice.selection, choice.selection.arm
-    study, record, settings = manifest.study, manifest.data[arm.dataset], manifest.study.datasets[arm.dataset]
+def fit_model(answer: Answer, threads: int = 1) -> tuple[Card, Any]:
+    """The card and the estimator of the answer's arm, trained on all rows."""
+    manifest, selection, arm, record = answer.manifest, answer.selection, answer.arm, answer.record
+    study, settings = manifest.study, manifest.study.datasets[arm.dataset]
+    if answer.outcome.kind in OBJECTIONS:
+        log.warning(f"The run's answer still stands. {answer.outcome.headline}")
     search_also(study.home)
     for member in manifest.members(arm):
         _check_code(member)
         warn_without_gpu(member.recipe.learner)
     technique = threshold.parse(selection.technique)
     with threadpool_limits(1):
-        training = _Training(folder, manifest, arm.dataset, threads)
+        training = _Training(answer.tables.folder, manifest, arm.dataset, threads)
         (model, members, rule), evaluator = training.of(selection), training.evaluator
         if rule.threshold is None:
             raise InputError(
@@ -123,7 +118,7 @@ def fit_model(folder: RunFolder, choice: Choice, threads: int = 1) -> tuple[Card
         technique=technique.name,
         tune_on=selection.tune_on,
         tuned_threshold=cutoff.moved_from,
-        expected=_expected(selection, cutoff),
+        expected=_expected(answer, cutoff),
         split=" ".join(
             filter(None, [split.stop_notice(), split.describe(), record.findings.outdated_split()])
         ),
@@ -271,14 +266,17 @@ def _check_code(arm: Arm) -> None:
         log.warning(f"The run tested {measured}, but this fit uses {present}. The results may differ.")
 
 
-def _expected(selection: Selection, cutoff: Cutoff) -> Expected:
-    promise, feasible = selection.promise, selection.folds.dropna(subset="threshold")
-    objective = threshold.parse(selection.technique).objective_name
-    estimates = promise.measures | ({objective: promise.yardstick} if objective else {})
+def _expected(answer: Answer, cutoff: Cutoff) -> Expected:
+    """The answer's promise as a card holds it."""
+    promise, selection, money = answer.promise, answer.selection, answer.money
+    feasible, objective = (
+        selection.folds.dropna(subset="threshold"),
+        threshold.parse(answer.technique).objective_name,
+    )
+    estimates = promise.measures | ({objective: answer.expected} if objective else {})
     means = {name: estimate.value for name, estimate in estimates.items()}
     ends = {name: (low, high) for name, (_, low, high) in estimates.items() if not isnan(low)}
     false_alarms, met = promise.false_alarms, feasible["constraints_met"].dropna()
-    money = promised_money(feasible, promise)
     if cutoff.flags != "some rows":  # then the folds do not matter: the class mix says it all
         tp, fp, fn, tn = map(np.sum, counts_of(feasible))
         counts = threshold.Counts(

@@ -9,14 +9,14 @@ from typing import Any, Literal
 import pandas as pd
 
 from threshgrid import threshold
-from threshgrid.analysis.verdict import Conclusion
+from threshgrid.analysis.answer import Answer
 from threshgrid.analysis.wording import MEANINGS as MEASURE_MEANINGS
 from threshgrid.analysis.wording import TUNING_ROWS, measure_title
 from threshgrid.tasks.planning.lineup import OVER_ALL
 from threshgrid.tasks.store.records import AREAS, COUNTS, LOSSES
 from threshgrid.tasks.study.model import UNSAMPLED
 from threshgrid.tasks.tables.results import ARM, KEYS, MEASURES, QUESTION, rows_where, with_interval
-from threshgrid.tasks.tables.statistics import verdict_in_words
+from threshgrid.tasks.tables.statistics import verdicts_in_words
 from threshgrid.tasks.tables.yardstick import Yardstick
 
 TITLES = {
@@ -50,7 +50,6 @@ TITLES = {
     "cpu_seconds": "processor seconds",
     "peak_memory": "peak memory (MB)",
     **{f"{area}_std": f"standard deviation of {measure_title(area)}" for area in AREAS},
-    **{tune_on: f"mean {{measure}}, tuned on {rows}" for tune_on, rows in TUNING_ROWS.items()},
 }
 INTERVAL_SUBJECTS = {"score": "the mean", "difference": "the difference", "slack": "the slack"}
 MEANINGS = {
@@ -75,7 +74,7 @@ NAMES = ARM[1:]
 FILTERS = (*QUESTION, *NAMES, "measure", "column", "verdict", "outcome")
 ROW_NAMES = (*NAMES, *QUESTION, "constraint", "column", "subgroup", "chosen_column")
 PLAIN_SAMPLERS = {"undersample", UNSAMPLED}  # the ratio tells these apart
-DRAWN_FROM = {"stability": "thresholds", "flaws": "thresholds", "tune_on": "standings"}
+DRAWN_FROM = {"stability": "thresholds", "flaws": "thresholds"}
 
 CellKind = Literal["text", "count", "number", "threshold", "interval"]
 
@@ -113,7 +112,7 @@ class Listing:
     file: str  # in the run folder, which has every row
 
 
-def listings(lead: Conclusion) -> dict[str, Listing]:
+def listings(lead: Answer) -> dict[str, Listing]:
     """The listings of one data set that have rows, by the names that chapter.html uses."""
     tables = lead.tables
 
@@ -142,7 +141,6 @@ def listings(lead: Conclusion) -> dict[str, Listing]:
         "standings": (_credited(own(tables.standings))[["rank", *keys, *ranked, *compared]], question),
         "constraints": (own(tables.constraints).drop(columns="dataset"), of_winner | tuning),
         "stability": (measured[[*keys, *spread, "measure", "tune_objective", "objective", "gap"]], question),
-        "tune_on": (_side_by_side(own(tables.standings)), {"technique": lead.technique}),
         "differences": (own(tables.differences)[[*keys, "measure", "folds", *compared]], question),
         "tuning": (own(tables.tuning)[[*keys, "measure", "folds", *compared]], question),
         "subgroups": (
@@ -161,7 +159,7 @@ def listings(lead: Conclusion) -> dict[str, Listing]:
     }
 
 
-def across_datasets(lead: Conclusion) -> dict[str, Listing]:
+def across_datasets(lead: Answer) -> dict[str, Listing]:
     """The listings over all data sets that have rows, by the names that overview.html uses."""
     tables, first = lead.tables, {"tune_on": lead.tune_on, "technique": lead.technique}
     chosen = {"ranks": tables.ranks}
@@ -170,12 +168,6 @@ def across_datasets(lead: Conclusion) -> dict[str, Listing]:
     return {
         name: _listing(lead, name, table, first, MAX_ROWS) for name, table in chosen.items() if len(table)
     }
-
-
-def _side_by_side(standings: pd.DataFrame) -> pd.DataFrame:
-    wide = standings.pivot(index=[*NAMES, "technique", "measure"], columns="tune_on", values="score")
-    wide = wide.dropna(axis="columns", how="all")
-    return wide.rename(columns=str).reset_index() if wide.shape[1] > 1 else pd.DataFrame()
 
 
 def _credited(ranked: pd.DataFrame) -> pd.DataFrame:
@@ -192,7 +184,7 @@ def _times(times: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def _listing(lead: Conclusion, name: str, table: pd.DataFrame, first: dict[str, str], room: int) -> Listing:
+def _listing(lead: Answer, name: str, table: pd.DataFrame, first: dict[str, str], room: int) -> Listing:
     left_out = max(len(table) - room, 0)
     if left_out:  # the rows that the reader sees first are kept first
         misses = table[list(first)].astype(str).ne(pd.Series(first)).sum(axis=1).reset_index(drop=True)
@@ -222,27 +214,25 @@ def _listing(lead: Conclusion, name: str, table: pd.DataFrame, first: dict[str, 
     return Listing(columns, rows, filters, left_out, f"tables/{DRAWN_FROM.get(name, name)}.csv")
 
 
-def _in_words(lead: Conclusion, table: pd.DataFrame) -> pd.DataFrame:
+def _in_words(lead: Answer, table: pd.DataFrame) -> pd.DataFrame:
     """The table with words for stored names, and beside each measure the direction in which it is better."""
     table = table.copy()
     if "tune_on" in table:
         table["tune_on"] = table["tune_on"].map(TUNING_ROWS)
     if "measure" in table:
-        study = lead.tables.manifest.study
+        study = lead.manifest.study
         sticks = [Yardstick.of(study, technique) for technique in study.techniques]
         better = dict.fromkeys(AREAS, "higher") | {
             one.measure: "lower" if one.minimizes else "higher" for one in sticks
         }
         table.insert(list(table).index("measure") + 1, "better", table["measure"].map(better))
         if {"verdict", "difference_low"} <= set(table):
-            signs = table["better"].map({"higher": 1, "lower": -1})
-            ends = table["difference_low"], table["difference_high"]
-            table["verdict"] = list(map(verdict_in_words, table["verdict"], *ends, signs))
+            table = verdicts_in_words(table, table["better"].map({"higher": 1, "lower": -1}).astype(float))
         table["measure"] = table["measure"].map(measure_title, na_action="ignore")
     return table
 
 
-def _obvious(lead: Conclusion, table: pd.DataFrame) -> list[str]:
+def _obvious(lead: Answer, table: pd.DataFrame) -> list[str]:
     """The table's columns that tell the reader of this study nothing."""
     means = lead.tables.thresholds
     by_name = {"tune_on": means["tune_on"].nunique() == 1, "sampler": set(means["sampler"]) <= PLAIN_SAMPLERS}

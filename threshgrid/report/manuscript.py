@@ -7,13 +7,12 @@ from pathlib import Path
 
 import pandas as pd
 
+from threshgrid.analysis.answer import answers
 from threshgrid.analysis.curves import curve_figure
-from threshgrid.analysis.cut import cut_notice
 from threshgrid.analysis.figure import Figure, RankDiagram
-from threshgrid.analysis.overview import Overview
-from threshgrid.analysis.progress import progress_notice
+from threshgrid.analysis.overview import Overview, technique_sheet
+from threshgrid.analysis.progress import cut_notice
 from threshgrid.analysis.summary import Summary, anova_sheets
-from threshgrid.analysis.verdict import Conclusion, conclusions
 from threshgrid.analysis.wording import (
     TUNING_ROWS,
     Sheet,
@@ -21,7 +20,6 @@ from threshgrid.analysis.wording import (
     arm_phrase,
     capitalized,
     cell,
-    interval,
     measure_title,
     sampling_text,
 )
@@ -64,7 +62,7 @@ class Manuscript:
 
     def __init__(self, tables: Tables, place: Path) -> None:
         self._tables, self._folder, self._place = tables, tables.folder, place
-        self._notice = " ".join(filter(None, [progress_notice(tables), *Overview(tables).objections]))
+        self._notice = " ".join(Overview(tables).caveats)
         self._written: list[Path] = []
         self._captions: list[str] = []
 
@@ -122,8 +120,8 @@ class Manuscript:
 
     def _each_dataset(self) -> Iterator[str]:
         """Writes the tables and figures of each data set, and yields their part of main.tex."""
-        chapters = [Chapter(name, found) for name, found in conclusions(self._tables).items()]
-        yield self._sheets("verdict", *_verdict_sheets(chapters, self._tables.manifest.study.rank_by))
+        chapters = [Chapter(name, found) for name, found in answers(self._tables).items()]
+        yield self._sheets("verdict", *_verdict_sheets(self._tables))
         yield self._sheets("ranking", *_ranking_sheets(self._tables))
         yield self._sheets("thresholds", *_threshold_sheets(self._tables))
         for place, chapter in enumerate(chapters, 1):
@@ -230,64 +228,29 @@ def _sheet_of_means(caption: str, label: str, rows: pd.DataFrame, key: str, mean
     """A sheet whose rows hold their `key` and their `means`. The caption says over how many folds."""
     most = int(rows["folds"].max())
     cells = [
-        [name + f" ({amount(folds, 'fold')})" * (folds < most), *map(_cell, values)]
+        [name + f" ({amount(folds, 'fold')})" * (folds < most), *(cell(value, ".4f") for value in values)]
         for name, *values, folds in rows[[key, *means, "folds"]].itertuples(index=False)
     ]
-    headings = _headings(key, *(SHORT.get(name, name) for name in means))
+    headings = [capitalized(key), *(SHORT.get(name) or measure_title(name) for name in means)]
     return Sheet(f"{caption} Means over {amount(most, 'test fold')}.", headings, cells, 1, label)
 
 
-def _verdict_sheets(chapters: list[Chapter], rank_by: str) -> tuple[list[Sheet], pd.DataFrame]:
+def _verdict_sheets(tables: Tables) -> tuple[list[Sheet], pd.DataFrame]:
     """One table for each data set and `tune_on`, with each technique's best arm."""
-    winners = [
-        conclusion for chapter in chapters for conclusion in chapter.conclusions if conclusion.has_winner
-    ]
-    groups: dict[tuple[str, str], list[Conclusion]] = {}
-    for conclusion in winners:
-        groups.setdefault((conclusion.dataset, conclusion.tune_on), []).append(conclusion)
-    headings = _headings("technique", "best arm", "threshold", "expected", "95% interval")
-    sheets = [
-        Sheet(
-            f"{dataset}: the best arm for each technique, tuned on {TUNING_ROWS[tune_on]}. "
-            f"Expected is the technique's objective, or else the {measure_title(rank_by)}, corrected for "
-            "picking the best.",
-            headings,
-            [_verdict_cells(conclusion) for conclusion in found],
-            2,
-            slug("verdict", dataset, tune_on),
+    winners = [one for found in answers(tables).values() for one in found if one.has_winner]
+    sheets = []
+    for dataset, tune_on in dict.fromkeys((one.dataset, one.tune_on) for one in winners):
+        sheet = technique_sheet([one for one in winners if (one.dataset, one.tune_on) == (dataset, tune_on)])
+        caption = (
+            f"{dataset}: the best arm for each technique, tuned on {TUNING_ROWS[tune_on]}. {sheet.caption}"
         )
-        for (dataset, tune_on), found in groups.items()
-    ]
-    columns = [*ARM, *QUESTION, "measure", "threshold", *with_interval("score"), "short"]
+        sheets.append(sheet._replace(caption=caption, label=slug("verdict", dataset, tune_on)))
     rows = [
-        (
-            *one.arm.coordinates,
-            one.tune_on,
-            one.technique,
-            one.best.measure,
-            one.nearest_threshold,
-            *one.expected,
-            one.best.short,
-        )
+        one.coordinates
+        | one.question
+        | {"measure": one.yardstick.measure, "threshold": one.nearest_threshold, "short": one.best.short}
+        | dict(zip(with_interval("score"), one.expected, strict=True))
         for one in winners
     ]
+    columns = [*ARM, *QUESTION, "measure", "threshold", *with_interval("score"), "short"]
     return sheets, pd.DataFrame(rows, columns=columns)
-
-
-def _verdict_cells(conclusion: Conclusion) -> list[str]:
-    arm = arm_name(conclusion.arm) + (" (all short)" if conclusion.best.short else "")
-    value, low, high = map(_cell, conclusion.expected)
-    numbers = [
-        conclusion.stated_threshold,
-        value,
-        interval(conclusion.expected) and f"{low} to {high}",
-    ]
-    return [conclusion.technique, arm, *numbers]
-
-
-def _headings(*names: str) -> list[str]:
-    return [capitalized(measure_title(name)) for name in names]
-
-
-def _cell(value: float) -> str:
-    return cell(value, ".4f")

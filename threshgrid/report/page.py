@@ -18,17 +18,15 @@ from pydantic_core import to_json
 
 from threshgrid import threshold
 from threshgrid.analysis import figures, wording
-from threshgrid.analysis.answer import GO_ON, PROVISO, Answer, offers_choice, repeating
+from threshgrid.analysis.answer import GO_ON, PROVISO, Answer, RankedArm, answers, offers_choice, repeating
 from threshgrid.analysis.catch import counts_key
-from threshgrid.analysis.claims import Claim, UndersamplingGrid, claims, remaining_loss
+from threshgrid.analysis.claims import Claim, UndersamplingGrid, claims
 from threshgrid.analysis.curves import FoldCurve, fold_curves, recommended_threshold, stated_cost
 from threshgrid.analysis.figure import COLOURS, SHAPES, Figure, RankDiagram
-from threshgrid.analysis.figures import columns_relied_on, reliability
 from threshgrid.analysis.overview import Overview
 from threshgrid.analysis.progress import run_notice
 from threshgrid.analysis.remarks import STANDINGS, period_sheet
 from threshgrid.analysis.summary import anova_sheets
-from threshgrid.analysis.verdict import Conclusion, RankedArm, conclusions
 from threshgrid.analysis.wording import TUNING_ROWS, Sheet
 from threshgrid.report.listings import Listing, across_datasets, listings
 from threshgrid.tasks import words
@@ -41,8 +39,8 @@ from threshgrid.tasks.tables.subgroups import MAX_ITERATIONS
 
 MAX_RIVALS = 6
 FIGURES = (
-    columns_relied_on,
-    reliability,
+    figures.columns_relied_on,
+    figures.reliability,
     figures.areas_by_ratio,
     figures.sampling_effects,
     figures.threshold_by_prior,
@@ -69,22 +67,20 @@ MAX_FULL_CHAPTERS = 20  # beyond, each data set gets its verdict alone, so that 
 
 @dataclass(frozen=True)
 class Chapter:
+    """One data set's part of the page."""
+
     name: str
-    conclusions: list[Conclusion]
+    answers: list[Answer]
 
     @property
-    def lead(self) -> Conclusion:
-        """The conclusion for the first technique, on the most trusted `tune_on`."""
-        return self.conclusions[0]
-
-    @cached_property
-    def answers(self) -> list[Answer]:
-        return list(map(Answer, self.conclusions))
+    def lead(self) -> Answer:
+        """The answer for the first technique, on the most trusted `tune_on`."""
+        return self.answers[0]
 
     @property
     def ranks_models(self) -> bool:
         """Whether the page goes on from the answer to the models' ranking, figures and thresholds."""
-        return not self.answers[0].outcome.voids_ranking
+        return not self.lead.outcome.voids_ranking
 
     @property
     def lists_techniques(self) -> bool:
@@ -100,8 +96,7 @@ class Chapter:
 
     @cached_property
     def claims(self) -> list[Claim]:
-        """The paper's claims, and last the question that it leaves open."""
-        return [*claims(self.grid), remaining_loss(self.grid)]
+        return claims(self.grid)
 
     @cached_property
     def figures(self) -> dict[str, Figure]:
@@ -127,10 +122,10 @@ class League(NamedTuple):
     rows: list[tuple[RankedArm, Bar]]
 
 
-def league(conclusion: Conclusion) -> League:
+def league(answer: Answer) -> League:
     """The leading arms, and where their differences from the best fall along a bar."""
-    arms = [arm for arm in conclusion.ranked[:MAX_RIVALS] if arm.folds]
-    band = -conclusion.best.margin, 0.0, conclusion.best.margin
+    arms = [arm for arm in answer.ranked[:MAX_RIVALS] if arm.folds]
+    band = -answer.best.margin, 0.0, answer.best.margin
     differences = [(arm.difference_low, arm.difference, arm.difference_high) for arm in arms]
     ends = [*band, *(value for values in differences for value in values if isfinite(value))]
     low, width = min(ends), (max(ends) - min(ends)) or 1
@@ -140,7 +135,7 @@ def league(conclusion: Conclusion) -> League:
             *(round(3 + 94 * (value - low) / width, 1) if isfinite(value) else None for value in values)
         )
 
-    is_constrained = bool(threshold.parse(conclusion.technique).constraints)
+    is_constrained = bool(threshold.parse(answer.technique).constraints)
     return League(is_constrained, span(band), list(zip(arms, map(span, differences), strict=True)))
 
 
@@ -161,7 +156,7 @@ def explorer(chapter: Chapter) -> Explorer | None:
         return None
     lead = chapter.lead
     recommended = recommended_threshold(lead)
-    cost = stated_cost(lead.tables.manifest.study)
+    cost = stated_cost(lead.manifest.study)
     prices: dict[str, Fraction | int | str] = {"fp": cost.fp, "fn": cost.fn} if cost else {"fp": 1, "fn": 1}
     return Explorer(
         curves=chapter.curves,
@@ -174,13 +169,13 @@ def explorer(chapter: Chapter) -> Explorer | None:
     )
 
 
-def _about_recommended(lead: Conclusion) -> str:
+def _about_recommended(lead: Answer) -> str:
     is_mean = lead.threshold is None
     mean = " It is the mean of the thresholds that were tuned for each fold." * is_mean
     return f"The recommended threshold belongs to {lead.arm.title}, and may not suit another model.{mean}"
 
 
-def _why_none(lead: Conclusion) -> str:
+def _why_none(lead: Answer) -> str:
     if not lead.has_winner:
         return f"This run recommends no threshold. {LIKE_POSITIVES}"
     return (
@@ -259,7 +254,7 @@ def is_page_of(path: Path, state: str) -> bool:
 
 def render(tables: Tables, state: str | None) -> str:
     """The page's HTML."""
-    chapters = [Chapter(name, found) for name, found in conclusions(tables).items()]
+    chapters = [Chapter(name, found) for name, found in answers(tables).items()]
     is_brief = len(chapters) > MAX_FULL_CHAPTERS
     shown = [
         ChapterData(one.name, {}, {})

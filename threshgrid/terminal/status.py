@@ -5,7 +5,7 @@ from typing import Literal, Self
 from pydantic import BaseModel
 from rich.table import Column, Table
 
-from threshgrid.analysis.cut import cut_notice
+from threshgrid.analysis.progress import cut_notice
 from threshgrid.cluster.slurm.queue import jobs_now
 from threshgrid.tasks.store.folder import RunFolder, SlurmJob, read_heartbeat
 from threshgrid.tasks.store.ledger import Failure, Tally, tally_by_classifier

@@ -8,7 +8,7 @@ from rich.cells import cell_len
 
 from threshgrid.analysis.catch import Catch, money_text
 from threshgrid.analysis.overview import Overview
-from threshgrid.analysis.screen import Block, Role, comparison, screen
+from threshgrid.analysis.screen import ESSENTIAL, GRAVE, Block, Role, compared, screen
 from threshgrid.analysis.summary import Summary
 from threshgrid.analysis.wording import Sheet, daily_rule, measure_title, number
 from threshgrid.deploy.card import Card, Expected
@@ -22,6 +22,7 @@ MIN_WIDTH = 20
 MAX_WIDTH = 100
 SCREEN_WIDTH = 80
 SCREEN_LINES = 14  # the path of the report makes 15
+MIN_ROWS = 3  # of a table that is cut short
 STYLES: dict[Role, str] = {"headline": "bold", "command": "bold", "warning": "yellow", "note": "dim"}
 
 MAX_SHIFTS = 10
@@ -30,33 +31,63 @@ MAX_SHIFTS = 10
 def verdict_lines(tables: Tables, width: int, *, in_full: bool = False) -> Iterator[Line]:
     """The answer, wrapped to at most that many columns. Unless it is wanted `in_full`, it fits one screen."""
     blocks = screen(Overview(tables), in_full=in_full)
-    return _lines(blocks if in_full else _fitted(blocks), width)
+    has_failures = tables.units["error"].notna().any()  # the command then adds a line on those
+    return _lines(blocks if in_full else _fitted(blocks, SCREEN_LINES - int(has_failures)), width)
 
 
-def summary_lines(summary: Summary, width: int) -> Iterator[Line]:
-    """One comparison in words, and its leading methods in a table."""
-    return _lines(comparison(summary), width)
+def summary_lines(tables: Tables, summaries: Iterable[Summary], width: int) -> Iterator[Line]:
+    """Comparisons in words, each with its leading methods in a table."""
+    return _lines(compared(Overview(tables), summaries), width)
 
 
 def show_verdict(tables: Tables) -> None:
     print_lines(verdict_lines(tables, stdout.width, in_full=True))
 
 
-def _fitted(blocks: list[Block]) -> list[Block]:
-    """The blocks less those that must give way, from the last one up, and with the gaps that still fit."""
+def _fitted(blocks: list[Block], lines: int) -> list[Block]:
+    """The blocks in that many lines, with a note on what the report has besides, and the gaps that still fit.
 
-    def room(shown: list[Block]) -> int:
-        return SCREEN_LINES - len(list(_lines([one._replace(opens=False) for one in shown], SCREEN_WIDTH)))
-
-    kept, doubts = list(blocks), 0
-    note: list[Block] = []
-    for block in reversed(blocks):
-        if not block.is_needed and room(kept + note) < 0:
-            kept.remove(block)
-            doubts += block.role == "doubt"
-            note = [Block(f"The report has {amount(doubts, 'more doubt')}.", "note")] * bool(doubts)
-    gaps = [block for block in reversed(kept) if block.opens][: max(room(kept + note), 0)]
+    First, blocks give way by their rank, from the last one up. What is essential stays, and so does the first
+    grave warning. If those are still too long, the longest is cut short.
+    """
+    gravest = next((block for block in blocks if block.rank == GRAVE), None)
+    spare = [block for block in blocks if block.rank != ESSENTIAL and block is not gravest]
+    spare.sort(key=lambda block: block.rank)
+    kept, note, doubts = list(blocks), list[Block](), 0
+    while (room := lines - sum(map(_height, kept + note))) < 0:
+        if spare:
+            kept.remove(dropped := spare.pop())
+            doubts += dropped.role in ("warning", "doubt")
+            more = amount(doubts, "more doubt") if doubts else ""
+        else:
+            place = kept.index(max(filter(_shortened, kept), key=_height))
+            kept[place] = _shortened(kept[place]) or kept[place]
+            more = "the rest" + f", and {amount(doubts, 'more doubt')}" * bool(doubts)
+        note = [Block(f"The report has {more}.", "note")] * bool(more)
+    gaps = [block for block in reversed(kept) if block.opens][:room]
     return [block._replace(opens=block in gaps) for block in kept] + note
+
+
+def _height(block: Block) -> int:
+    return len(list(_lines([block._replace(opens=False)], SCREEN_WIDTH)))
+
+
+def _shortened(block: Block) -> Block | None:
+    """The block less its last row or line, or None if it has none to spare."""
+    if isinstance(whole := block.content, Sheet):
+        return (
+            block._replace(content=whole._replace(rows=whole.rows[:-1]))
+            if len(whole.rows) > MIN_ROWS
+            else None
+        )
+    if (height := _height(block)) == 1:
+        return None
+    lines = _wrapped(whole, SCREEN_WIDTH, height - 1)
+    return block._replace(content=" ".join(lines))
+
+
+def _wrapped(text: str, width: int, most: int | None = None) -> list[str]:
+    return wrap(in_callers_terms(text), width, break_on_hyphens=False, max_lines=most, placeholder=" ...")
 
 
 def _lines(blocks: Iterable[Block], width: int) -> Iterator[Line]:
@@ -68,8 +99,7 @@ def _lines(blocks: Iterable[Block], width: int) -> Iterator[Line]:
         elif role == "command":
             yield Line(f"  {content}", STYLES[role])  # unbroken, so that it can be pasted
         else:
-            texts = wrap(in_callers_terms(content), width, break_on_hyphens=False)
-            yield from (Line(text, STYLES.get(role)) for text in texts)
+            yield from (Line(text, STYLES.get(role)) for text in _wrapped(content, width))
 
 
 def _table(sheet: Sheet, width: int) -> Iterator[Line]:
@@ -90,8 +120,9 @@ def _table(sheet: Sheet, width: int) -> Iterator[Line]:
 def model_lines(card: Card) -> Iterator[Line]:
     """Lines on the model's threshold, what to expect of it, and anything that is wrong with it."""
     expected = card.expected
+    rates = _estimate(expected, "tpr"), _estimate(expected, "fpr")
+    catch = Catch.of(expected.prevalence or card.prevalence, *rates, card.technique)
     # In full: a rounded threshold would flag other rows than the model does.
-    catch = _catch(card)
     yield Line(daily_rule(catch.daily) if catch.daily else f"Threshold: {card.threshold!r}. {card.rule}.")
     yield Line(catch.describe())
     tests = amount(expected.folds - expected.folds_without_threshold, "test")
@@ -159,12 +190,6 @@ def check_lines(check: Check) -> Iterator[Line]:
     yield from (Line(f"  {column} {change}.") for column, change in check.shifts[:MAX_SHIFTS])
     if len(check.shifts) > MAX_SHIFTS:
         yield Line(f"  And {amount(len(check.shifts) - MAX_SHIFTS, 'more column')}.")
-
-
-def _catch(card: Card) -> Catch:
-    expected = card.expected
-    rates = _estimate(expected, "tpr"), _estimate(expected, "fpr")
-    return Catch.of(expected.prevalence or card.prevalence, *rates, card.technique)
 
 
 def _estimate(expected: Expected, measure: str) -> Expectation:

@@ -4,8 +4,8 @@ import pytest
 from scipy import stats
 from studies import rare_events, run_here, small_study
 
+from threshgrid.analysis.answer import answers
 from threshgrid.analysis.remarks import doubts
-from threshgrid.analysis.verdict import conclusions
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.store.manifest import Unit
 from threshgrid.tasks.tables.reduction import Tables
@@ -50,7 +50,7 @@ def test_subgroups_of_a_finished_run_match_a_count_row_by_row(tmp_path, weight, 
     *parts, whole = tables.subgroups_with_totals.query("technique == 'f_measure'").itertuples()
     assert (whole.subgroup, whole.positives, whole.negatives) == ("(all)", 120, 780)
     assert (whole.tp, whole.fp) == pytest.approx(np.sum([(part.tp, part.fp) for part in parts], axis=0))
-    lead = conclusions(tables)["data"][0]
+    lead = answers(tables)["data"][0]
     assert any(doubt.startswith("Where age is under 65, it catches only") for doubt in doubts(lead))
 
 
