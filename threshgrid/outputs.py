@@ -3,30 +3,17 @@
 import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from threshgrid.analysis.summary import Summary
-from threshgrid.report.page import is_page_of, write_page
+from threshgrid.report.page import render
 from threshgrid.tasks.judge.scorebook import Scorebook
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.tables.reduction import Tables
 from threshgrid.tasks.tables.selection import gather
 
+HEAD_BYTES = 300  # of a page, which hold the state key that it was written for
+
 log = logging.getLogger(__name__)
-
-
-class ManuscriptRequest(NamedTuple):
-    """What a manuscript is to hold besides the study's own comparisons."""
-
-    summaries: Sequence[Summary] = ()
-    every_dataset: bool = False
-
-
-def write_all(folder: RunFolder) -> Tables:
-    """Gathers the units, writes the tables and the report, and returns the tables."""
-    tables = write_tables(folder)
-    write_report(tables)
-    return tables
 
 
 def write_tables(folder: RunFolder) -> Tables:
@@ -40,18 +27,24 @@ def write_tables(folder: RunFolder) -> Tables:
     return tables
 
 
-def write_report(tables: Tables, manuscript: ManuscriptRequest | None = None) -> None:
+def write_report(
+    tables: Tables, asked: Sequence[Summary] | None = None, *, every_dataset: bool = False
+) -> None:
     """Draws the page from tables that are already written, and marks the outputs as current.
 
-    A manuscript's files take seconds to draw. They wait to be asked for, and are then kept up to date.
+    A manuscript's files take seconds to draw. They wait until its comparisons are `asked` for, even if those
+    are none but the study's own, and are then kept up to date.
     """
     folder = tables.folder
-    write_page(tables, folder.state_key())
-    if manuscript or manuscript_path(folder).exists():
+    folder.write_output(folder.report_path, render(tables, folder.state_key()))
+    if asked is None and manuscript_path(folder).exists():
+        asked, every_dataset = (
+            (),
+            any(folder.figures_path.glob("1-*.pdf")),
+        )  # the first one's own figures
+    if asked is not None:
         from threshgrid.report.manuscript import Manuscript
 
-        has_every_dataset = any(folder.figures_path.glob("1-*.pdf"))  # the first one's own figures
-        asked, every_dataset = manuscript or ManuscriptRequest(every_dataset=has_every_dataset)
         Manuscript(tables, manuscript_path(folder)).write(asked, every_dataset=every_dataset)
     for edited, fresh in folder.edited_outputs().items():
         log.warning(
@@ -68,7 +61,9 @@ def manuscript_path(folder: RunFolder) -> Path:
 def write_preview(folder: RunFolder) -> Tables:
     """Writes the page alone, for a folder that a live run holds. It never passes for current."""
     tables = Tables.so_far(folder)
-    write_page(tables, None, unless=lambda: are_current(folder))
+    page = render(tables, None)
+    if not are_current(folder):  # the run may have ended meanwhile
+        folder.write_output(folder.report_path, page)
     return tables
 
 
@@ -77,4 +72,5 @@ def are_current(folder: RunFolder) -> bool:
     if not all(path.exists() for path in (folder.tables_path / "thresholds.csv", folder.report_path)):
         return False
     state = folder.state_key()
-    return folder.has_stamped_outputs(state) and is_page_of(folder.report_path, state)
+    with folder.report_path.open("rb") as page:
+        return folder.has_stamped_outputs(state) and state.encode() in page.read(HEAD_BYTES)

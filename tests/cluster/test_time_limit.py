@@ -13,10 +13,11 @@ from studies import (
     run_here,
     small_study,
     threshgrid,
+    write_all,
     write_study,
 )
 
-from threshgrid import InputError, open_run, outputs
+from threshgrid import InputError, open_run
 from threshgrid.cluster.graph import plan_graphs
 from threshgrid.request import request_run
 from threshgrid.tasks.planning.time_limit import TimeLimit, cut_short
@@ -45,7 +46,7 @@ def run_first(plan, units):
 
 def cut(plan):
     plan.folder.write_manifest(cut_short(plan.manifest, plan.folder.read_ledger(), "1m"))
-    outputs.write_all(plan.folder)
+    write_all(plan.folder)
     return open_run(plan.folder.path)
 
 

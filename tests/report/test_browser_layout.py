@@ -98,7 +98,7 @@ def test_on_a_phone_a_rows_name_stays_in_view_and_the_rest_has_a_cue(phone, odd_
     standings.get_by_role("button", name="Show all").click()
     assert "more rows" in standings.inner_text()
     phone.get_by_label("Data set").select_option(index=0)
-    assert scrolled(phone.locator("article:visible section > .scroll").first)
+    assert scrolled(phone.locator("article:visible .answers .scroll"))
 
 
 def test_on_a_phone_the_menu_has_a_cue_and_the_explorer_steps(phone):

@@ -4,7 +4,7 @@ import tomllib
 from xml.etree import ElementTree
 
 import pytest
-from studies import plan_of, rare_events, run_here, small_study
+from studies import plan_of, rare_events, run_here, small_study, write_all
 
 from threshgrid import outputs
 from threshgrid.analysis.wording import Sheet
@@ -67,7 +67,7 @@ def test_a_live_run_gets_only_a_page_that_never_passes_for_current(tmp_path):
     assert "Unfinished run: 6 of 12 units finished" in preview
     assert "Best so far" in preview
 
-    outputs.write_all(folder)
+    write_all(folder)
     assert outputs.are_current(folder)
     folder.report_path.write_text(preview)  # as if the preview had landed just after the run's own page
     assert not outputs.are_current(folder)

@@ -6,10 +6,9 @@ import shlex
 import pandas as pd
 import pytest
 from pages import headings, listing_of, settle
-from studies import batches_of, command, plan_of, rare_events, run_here, small_study
+from studies import batches_of, command, plan_of, rare_events, run_here, small_study, write_all
 
 import threshgrid
-from threshgrid import outputs
 from threshgrid.request import request_run
 from threshgrid.tasks.store.folder import RunFolder
 from threshgrid.tasks.units.work import run_batch
@@ -167,7 +166,7 @@ def test_an_interrupted_run_is_provisional_and_says_what_is_missing(open_page, t
         if batch.requests[0].unit.fold < wanted[plan.manifest.arms[batch.arm_index].ratio]:
             run_batch(batch)
     plan.folder.pack()
-    tables = outputs.write_all(plan.folder)
+    tables = write_all(plan.folder)
     page = open_page(plan.folder.report_path)
     settle(page)
 

@@ -80,6 +80,13 @@ def decided(plan):
     return plan
 
 
+def write_all(folder):
+    """Gathers the units, writes the tables and the report, and returns the tables."""
+    tables = outputs.write_tables(folder)
+    outputs.write_report(tables)
+    return tables
+
+
 def run_here(study, out, frame=None, *, write_outputs=False):
     """Runs a study's units in this process, without Dask, and returns its results."""
     plan = plan_of(study, out, frame)
@@ -89,7 +96,7 @@ def run_here(study, out, frame=None, *, write_outputs=False):
     if plan.manifest.is_racing:
         run_round(plan := decided(plan))
     if write_outputs:
-        outputs.write_all(folder)
+        write_all(folder)
     return gather_results(folder, plan.manifest)
 
 

@@ -134,8 +134,7 @@ def technique_sheet(found: Sequence[Answer]) -> Sheet:
     """The model to use for each technique of one data set, and what to expect of it."""
     caption = (
         "A technique is a way to choose the threshold. Expected is what it aims at, or else "
-        f"{measure_title(found[0].manifest.study.rank_by)}, corrected for picking the best model. "
-        f"{counts_key(one.technique for one in found)}"
+        f"{measure_title(found[0].manifest.study.rank_by)}, corrected for picking the best model."
     )
     rows = [[one.technique, *_summed_up(one)] for one in found]
     return Sheet(caption, ["Technique", "Model", "Threshold", "Expected", *FIGURES], rows, 2)

@@ -124,7 +124,7 @@ def _techniques(overview: Overview) -> Iterator[Block]:
     if len(found) == 1 or not offers_choice(found):
         return
     yield Block(sheet := technique_sheet(found), opens=True)
-    yield Block(sheet.caption, "note")
+    yield Block(f"{sheet.caption} {counts_key(one.technique for one in found)}", "note")
     yield from (
         Block(f"{one.technique}: {one.costs}") for one in found[1:] if one.outcome.has_model and one.costs
     )

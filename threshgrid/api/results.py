@@ -263,9 +263,9 @@ class Run:
         have edited is kept, unless `force`.
         """
         folder = RunFolder(self.path, replaces_edits=force)
-        asked = outputs.ManuscriptRequest([one._summary for one in comparisons], every_dataset)
+        asked = [one._summary for one in comparisons]
         with folder.lock():
-            outputs.write_report(outputs.write_tables(folder), asked)
+            outputs.write_report(outputs.write_tables(folder), asked, every_dataset=every_dataset)
         return outputs.manuscript_path(folder)
 
     @errors_in_callers_terms()

@@ -310,7 +310,7 @@ def report(
         print_stderr("Rebuilding the tables.")
         tables = outputs.write_tables(folder)
         print_stderr(f"Drawing the report and the figures{' of every data set' * every_dataset}.")
-        outputs.write_report(tables, outputs.ManuscriptRequest(summaries(tables), every_dataset))
+        outputs.write_report(tables, summaries(tables), every_dataset=every_dataset)
     show(tables)
     print_stderr(
         f"The tables for a manuscript are in {outputs.manuscript_path(folder)}, and the figures are in "

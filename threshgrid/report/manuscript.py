@@ -244,7 +244,8 @@ def _verdict_sheets(tables: Tables) -> tuple[list[Sheet], pd.DataFrame]:
         caption = (
             f"{dataset}: the best arm for each technique, tuned on {TUNING_ROWS[tune_on]}. {sheet.caption}"
         )
-        sheets.append(sheet._replace(caption=caption, label=slug("verdict", dataset, tune_on)))
+        headings, *cells = (row[:-2] for row in (sheet.headings, *sheet.rows))  # no room for the counts
+        sheets.append(Sheet(caption, headings, cells, 2, slug("verdict", dataset, tune_on)))
     rows = [
         one.coordinates
         | one.question

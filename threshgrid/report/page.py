@@ -1,7 +1,7 @@
 """report.html: a chapter for each data set, in one file that holds its own style, script and data."""
 
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache, cached_property
@@ -56,12 +56,7 @@ MAX_MESSAGES = 10
 MAX_MESSAGE_LENGTH = 400
 
 ASSETS = Path(__file__).parent / "assets"
-STYLES = ("page.css", "tables.css", "charts.css", "verdict.css")
-SCRIPTS = (
-    *("elements.js", "address.js", "fitting.js", "axes.js", "chart.js", "download.js", "tables.js"),
-    *("listing.js", "counts.js", "explorer.js", "folder.js", "page.js", "print.js"),
-)
-HEAD_BYTES = 300
+SCRIPTS = ("elements.js", "address.js", "chart.js", "tables.js", "explorer.js", "page.js")
 MAX_FULL_CHAPTERS = 20  # beyond, each data set gets its verdict alone, so that the page stays small and quick
 
 
@@ -236,24 +231,8 @@ class ChapterData:
     explorer: Explorer | None = None
 
 
-def write_page(tables: Tables, state: str | None, unless: Callable[[], bool] = lambda: False) -> None:
-    """Writes report.html.
-
-    `state` is the folder's state key, or None for a preview. `unless` is asked just before writing.
-    """
-    page = render(tables, state)
-    if not unless():
-        tables.folder.write_output(tables.folder.report_path, page)
-
-
-def is_page_of(path: Path, state: str) -> bool:
-    """Whether the page was written for a folder with that state key."""
-    with path.open("rb") as file:
-        return state.encode() in file.read(HEAD_BYTES)
-
-
 def render(tables: Tables, state: str | None) -> str:
-    """The page's HTML."""
+    """The page's HTML. `state` is the folder's state key, or None for a preview."""
     chapters = [Chapter(name, found) for name, found in answers(tables).items()]
     is_brief = len(chapters) > MAX_FULL_CHAPTERS
     shown = [
@@ -299,9 +278,9 @@ def _template() -> Template:
         lstrip_blocks=True,
     )
     environment.globals |= {
-        "style": _joined(STYLES),
-        "print_style": _joined(("print.css",)),
-        "script": _joined(SCRIPTS),
+        "style": _joined("page.css"),
+        "print_style": _joined("print.css"),
+        "script": _joined(*SCRIPTS),
         "words": words,
         "wording": wording,
         "counts_key": counts_key,
@@ -317,5 +296,5 @@ def _template() -> Template:
     return environment.get_template("page.html")
 
 
-def _joined(assets: tuple[str, ...]) -> Markup:
+def _joined(*assets: str) -> Markup:
     return Markup("\n".join((ASSETS / name).read_text(encoding="utf-8") for name in assets))

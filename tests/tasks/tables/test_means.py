@@ -1,6 +1,6 @@
 import pandas as pd
 import pytest
-from studies import plan_of, rare_events, run_here, small_study
+from studies import plan_of, rare_events, run_here, small_study, write_all
 
 from threshgrid import outputs
 from threshgrid.tasks.store.folder import RunFolder
@@ -54,7 +54,7 @@ def test_failed_and_pending_folds_are_counted_by_question(tmp_path):
     units = plan.manifest.units(plan.manifest.arms[0])
     for unit in (units[0], units[-1]):  # one that has an earlier answer, and one that has none
         record_failure(plan.folder, unit, plan.folder.record_name(unit, "0" * 8), "ValueError: no luck")
-    outputs.write_all(plan.folder)
+    write_all(plan.folder)
     assert read(tmp_path, "thresholds")[["folds", "failed", "pending"]].to_numpy().tolist() == [
         [3, 1, 2],
         [0, 2, 4],
