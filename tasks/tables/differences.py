@@ -171,13 +171,14 @@ def paired_differences(
     # The first of several folds has neither a spread nor those errors, and so allows no test.
     is_testable = (difference.count > 1) | table["dataset"].isin(single)
     difference = replace(difference, least_error=np.where(is_testable, difference.least_error, 0))
-    about = paired.groupby(keys, observed=True).agg({"measure": "first", "sign": "first", "level": "mean"})
-    table = table.assign(**about.reset_index(drop=True))
+    groups = paired.groupby(keys, observed=True)
+    table = table.assign(**{name: groups[name].first().to_numpy() for name in ("measure", "sign")})
     return table.assign(
         difference=difference.mean,
         difference_low=within_range(difference.low, table["measure"]),
         difference_high=within_range(difference.high, table["measure"]),
         p_value=difference.p_value,
+        level=groups["level"].mean().to_numpy(),
         lead=table["sign"] * difference.mean,
     )
 

@@ -85,12 +85,12 @@ class Means:
             partition=rows["iteration"].where(rows["dataset"].isin(random), 0),
             least=np.where(rows[column].isna(), np.nan, np.square(least_error)),
         )
-        groups = rows.groupby(keys, observed=True).agg(folds=(column, "count"), least=("least", "mean"))
+        groups = rows.groupby(keys, observed=True)
+        table = groups[column].count().rename("folds").reset_index()
         once = rows.groupby([*keys, "partition", "fold"], observed=True)[column].mean()
-        summary = once.groupby(keys, observed=True).agg(["mean", "std", "count"])
-        table = groups["folds"].reset_index()
+        means = once.groupby(keys, observed=True)
         overlap = table["dataset"].astype(str).map(overlaps(manifest, ahead=ahead))
-        parts = (summary["mean"], summary["std"], summary["count"], overlap, np.sqrt(groups["least"]))
+        parts = (means.mean(), means.std(), means.count(), overlap, np.sqrt(groups["least"].mean()))
         return table, cls(*(np.asarray(part, dtype=np.float64) for part in parts))
 
     @property

@@ -48,7 +48,7 @@ def test_a_leak_is_named_in_the_manuscript_and_voids_a_comparison(tmp_path):
 
 
 def test_a_comparison_of_an_unfinished_run_is_provisional(tmp_path):
-    finished(tmp_path, rare_events())
+    run_here(small_study(ratios=["original"]), tmp_path, rare_events())
     plan_of(small_study(ratios=["original"], iterations=2), tmp_path, rare_events()).save()
     with pytest.warns(UserWarning, match="provisional"):
         assert "provisional" in str(threshgrid.open_run(tmp_path).compare("technique"))

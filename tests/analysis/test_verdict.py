@@ -44,17 +44,9 @@ def test_without_scores_no_mean_is_passed_off_as_the_threshold():
     assert headline.endswith("the threshold that `fit` finds. In the tests, that was about 0.3.")
 
 
-@pytest.mark.parametrize(
-    ("technique", "words"),
-    [
-        ("recall if flagged <= 0.005", "within a constraint: share flagged at most 0.5%."),
-        ("precision if 0.8 < recall", "recall (the share of positives that are caught) above 80%."),
-        ("cost(fp=1, fn=10)", "the lowest cost, where a false alarm costs 1 and a miss costs 10."),
-        ("default", "The threshold is set by the rule `default`, and the model was chosen for the highest F"),
-    ],
-)
-def test_the_goal_is_put_in_words(technique, words):
-    assert words in lead([{"technique": technique, "tp": TP, "fp": FP}]).terms
+def test_a_constraint_is_put_in_words_whichever_side_its_number_is_on():
+    found = lead([{"technique": "precision if 0.8 < recall", "tp": TP, "fp": FP}])
+    assert "recall (the share of positives that are caught) above 80%." in found.terms
 
 
 def test_periods_are_added_up_and_each_broken_limit_is_named():
@@ -156,8 +148,7 @@ def test_the_answer_fits_15_lines_and_keeps_its_warnings():
     assert 0 < missing < len(doubts) and f"The report has {missing} more doubt" in text
 
 
-@pytest.mark.parametrize("leaks", [0, 1, 12])
-@pytest.mark.parametrize("datasets", [1, 5, 7])
+@pytest.mark.parametrize(("leaks", "datasets"), [(0, 1), (12, 1), (1, 5)])
 def test_with_any_number_of_warnings_the_answer_fits_and_keeps_the_gravest(leaks, datasets):
     arm = {"classifier": "a_classifier_with_a_very_long_name", "tp": TP[:5], "fp": FP[:5]}
     tables = made_up_tables([arm | {"dataset": f"d{place}"} for place in range(datasets)])

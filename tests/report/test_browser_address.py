@@ -147,6 +147,7 @@ def firefox(tmp_path):
         browser.cleanup()
 
 
+@pytest.mark.slow
 def test_back_and_reload_in_firefox(firefox, finished):
     def find(selector):
         return firefox.find_element("css selector", selector)

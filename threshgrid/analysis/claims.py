@@ -195,9 +195,8 @@ def _balance(grid: UndersamplingGrid) -> Claim:
         "Means over the test folds.",
     )
     if "default" in grid.study.techniques and grid.compares("1:1"):
-        at_half = pd.concat([grid.at("default", name) for name in PAPERS_MEASURES])
-        _check_lead(claim, grid, "1:1", at_half, " at 0.5")
-        _check_lead(claim, grid, "1:1", grid.area("auprc").assign(sign=-1))
+        at_half = (grid.at("default", name) for name in PAPERS_MEASURES)
+        _check_lead(claim, grid, "1:1", pd.concat([*at_half, grid.area("auprc").assign(sign=-1)]), " at 0.5")
     return claim
 
 
@@ -264,7 +263,7 @@ def _check_lead(
     gaps["p_holm"] = holm(gaps["p_value"], gaps["measure"])
     means = rows.groupby(["measure", "classifier", "ratio"], observed=True)["value"].mean().reset_index()
     for measure in rows["measure"].unique():
-        title = measure_title(measure) + where
+        title = measure_title(measure) + where * (measure in PAPERS_MEASURES)
         claim.checks.append(ClaimCheck(title, *_lead(rows_where(gaps, measure=measure), ratio)))
         series = series_by(grid.placed(rows_where(means, measure=measure)), "classifier", "place", "value")
         axes = Axis(RATIO_AXIS, names=grid.ratios), Axis(scale=scale_of(measure))
