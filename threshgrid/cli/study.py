@@ -233,7 +233,6 @@ def report(
       threshgrid report runs/claims --compare classifier --measure auprc
     """
     from threshgrid import outputs
-    from threshgrid.analysis.overview import Overview
     from threshgrid.analysis.summary import Summary
     from threshgrid.tasks.planning.lineup import lineups
     from threshgrid.tasks.store.folder import RunFolder
@@ -253,11 +252,7 @@ def report(
 
     def show(tables: Tables) -> None:
         if asked:
-            for objection in Overview(tables).objections:
-                print_stderr(objection, style="yellow")
-            print_lines(
-                line for summary in summaries(tables) for line in summary_lines(summary, stdout.width)
-            )
+            print_lines(summary_lines(tables, summaries(tables), stdout.width))
         else:
             show_verdict(tables)
         print_stderr(f"Report: {folder.report_path}")
@@ -275,7 +270,7 @@ def report(
         print_stderr("Rebuilding the tables.")
         tables = outputs.write_tables(folder)
         print_stderr(f"Drawing the report and the figures{' of every data set' * every_dataset}.")
-        outputs.write_report(tables, outputs.ManuscriptRequest(summaries(tables), every_dataset))
+        outputs.write_report(tables, summaries(tables), every_dataset=every_dataset)
     show(tables)
     print_stderr(
         f"The tables for a manuscript are in {outputs.manuscript_path(folder)}, and the figures are in "
