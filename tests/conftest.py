@@ -1,4 +1,8 @@
+import gc
+
 import pytest
+
+gc.set_threshold(50_000)  # with every library loaded, frequent collections take 5% of the time
 
 # These need a tool or an install, or make many whole runs. `make test-slow` runs them.
 SLOW_FILES = (

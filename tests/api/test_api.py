@@ -206,6 +206,7 @@ def test_bad_input_raises_input_error_in_pythons_terms(run, model, tmp_path, mon
         ("pass --allow emp.rate.", 'pass `allow=["emp.rate"]`.'),
         ('with `drop = ["x"]` (--drop) and a new --out.', 'with `drop = ["x"]` and a new `out`.'),
         ("The cell '--force' is wrong; skip --mem or --time=5.", None),
+        ("Then `threshgrid predict model FILE --history LOG` flags rows.", None),
     ],
 )
 def test_options_become_keywords_and_the_users_text_stays(said, meant):

@@ -110,7 +110,7 @@ def test_the_default_is_the_best_arm_refitted_on_all_rows(tmp_path):
     folds = results.query(
         "classifier == 'logistic_regression' and tune_on == 'out_of_fold' and technique == 'f_measure'"
     )
-    assert card["expected"]["means"]["tpr"] == pytest.approx(folds.tpr.mean(), abs=1e-6)
+    assert card["expected"]["means"]["tpr"] == pytest.approx(folds.tpr.mean(), rel=1e-12)
     X = frame.drop(columns="y")
     theirs = make_pipeline(StandardScaler(), LogisticRegression()).fit(X, frame.y).predict_proba(X)[:, 1]
     np.testing.assert_allclose(predict(tmp_path / "model", X).score, theirs, atol=1e-9)

@@ -195,7 +195,7 @@ def takes_frame(encoder: Encoder | Terms) -> bool:
 
 def rates_of(point: OperatingPoint) -> dict[str, float]:
     """The rates that a card keeps of a threshold's counts."""
-    return {name: round(getattr(point, name), 6) for name in ("flagged", "tpr", "fpr", "precision")}
+    return {name: getattr(point, name) for name in ("flagged", "tpr", "fpr", "precision")}
 
 
 def rule_of(schema: Schema, technique: Technique, flags: Flagging) -> str:

@@ -289,20 +289,16 @@ def _expected(answer: Answer, cutoff: Cutoff) -> Expected:
             if not isnan(cost := everything if cutoff.flags == "every row" else nothing):
                 means["cost"], money = cost, Money.of(cost, nothing, everything)
         ends = {name: (min(low, means[name]), max(high, means[name])) for name, (low, high) in ends.items()}
-    intervals = {name: (round(low, 6), round(high, 6)) for name, (low, high) in ends.items()}
     return Expected(
         folds=len(selection.folds),
         folds_without_threshold=len(selection.folds) - len(feasible),
         best_of_arms=selection.best_of,
         corrected=True,
         beats_chance=promise.beats_chance,
-        means={
-            name: round(mean, 6)
-            for name, mean in (means | {"auc": promise.auc, "auprc": promise.auprc}).items()
-        },
-        intervals=intervals,
-        recall_interval=intervals.get("tpr"),
-        false_alarms_in_10000_rows=round(10_000 * false_alarms, 3),
+        means=means | {"auc": promise.auc, "auprc": promise.auprc},
+        intervals=ends,
+        recall_interval=ends.get("tpr"),
+        false_alarms_in_10000_rows=10_000 * false_alarms,
         prevalence=promise.prevalence,
         constraints_met_in_folds=int(met.sum()) if len(met) else None,
         at_threshold=rates_of(cutoff.point),

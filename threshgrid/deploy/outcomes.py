@@ -349,19 +349,18 @@ def _refuse_unfit(outcomes: Outcomes, rule: threshold.Technique) -> None:
 def _expected(estimate: threshold.Estimate, rule: threshold.Technique, curve: threshold.Curve) -> Expected:
     keys = {name: name for name in MEASURES}
     keys |= {rule.objective.name: "objective"} if rule.objective else {}
-    means = {name: round(estimate.expected[key], 6) for name, key in keys.items()}
-    ends = {name: estimate.held_out[key] for name, key in keys.items()}
-    intervals = {name: (round(low, 6), round(high, 6)) for name, (low, high) in ends.items()}
+    means = {name: estimate.expected[key] for name, key in keys.items()}
+    intervals = {name: estimate.held_out[key] for name, key in keys.items()}
     cost = rule.objective if isinstance(rule.objective, Cost) else None
     return Expected(
         folds=estimate.resamples,
         folds_without_threshold=estimate.infeasible,
         best_of_arms=1,
         corrected=True,
-        means=means | {"auc": round(curve.auc, 6), "auprc": round(curve.auprc, 6)},
+        means=means | {"auc": curve.auc, "auprc": curve.auprc},
         intervals=intervals,
         recall_interval=intervals["tpr"],
-        false_alarms_in_10000_rows=round(10_000 * means["fpr"] * curve.negatives.total / curve.total, 3),
+        false_alarms_in_10000_rows=10_000 * means["fpr"] * curve.negatives.total / curve.total,
         prevalence=curve.positives.total / curve.total,
         constraints_met_in_folds=None,
         at_threshold=rates_of(estimate.point),

@@ -34,9 +34,9 @@ WITH_VALUES = (
     "|positive|prevalence|ratios?|reasons|samplers?|technique|time-limit|time|top|tune-on|weight|workers"
 )
 VALUE = r"\d+(?:\.\d+)?[hdw]?|[A-Z]{3,}|training_fold|real|drop|none"
-# Quoted text is the user's own, and stays. A setting's option in brackets would only say it twice.
+# The user's quoted text stays, as does a whole command. A setting's option in brackets would say it twice.
 OPTION = re.compile(
-    r"""(?<!\w)'[^']*'(?!\w)|(?P<repeat>(?<=`) \(--[\w-]+[^)]*\))"""
+    r"""(?<!\w)'[^']*'(?!\w)|`threshgrid [^`]*`|(?P<repeat>(?<=`) \(--[\w-]+[^)]*\))"""
     rf"""|--allow (?P<columns>(?:'[^']*'|"'"|[^\s'])+?)(?=\.?(?:\s|$))"""
     rf"|(?<![\w-])--(?P<name>{'|'.join(SWITCHES)}|{WITH_VALUES})(?![\w=-])(?: (?P<value>{VALUE})\b)?"
 )
