@@ -16,9 +16,8 @@ from threshgrid.cluster.pool import Pool
 from threshgrid.cluster.worker import DASK_SETTINGS
 from threshgrid.tasks.planning.plan import make_plan
 from threshgrid.tasks.store.folder import RunFolder
-from threshgrid.tasks.store.records import Attempt
 from threshgrid.tasks.study.load import load_study
-from threshgrid.tasks.units.work import Batch, Outcome
+from threshgrid.tasks.units.work import Batch, Outcome, record_failure
 
 CORES_PER_NODE = 16
 SCALES = {4: 0.5, 16: 1.0}  # nodes, and sleep for each recorded second; the driver's own time is not scaled
@@ -43,7 +42,7 @@ class Sleeper:
         folder = RunFolder(batch.folder)
         records = [folder.record_name(request.unit, batch.pack) for request in batch.requests]
         for request, record in zip(batch.requests, records, strict=True):  # for the packs to work on
-            folder.write_unit(request.unit, record, Attempt(time.time(), error="simulated"), [], {})
+            record_failure(folder, request.unit, record, "simulated")
         Sleeper.last_ended = time.perf_counter()
         return list(map(Outcome, records, times))
 

@@ -173,4 +173,4 @@ def test_the_wheel_runs_beside_a_users_modules_and_without_posix_calls(wheel, tm
 
 def test_memory_is_measured_without_proc(tmp_path, monkeypatch):
     monkeypatch.setattr(work, "Path", lambda path: tmp_path / path.lstrip("/"))
-    assert 10 * 2**20 < work.Meter().peak_memory < 100 * 2**30
+    assert 10 * 2**20 < work.peak_memory() < 100 * 2**30

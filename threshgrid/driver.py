@@ -1,8 +1,5 @@
 """One run from start to end: plan, run and judge the owed units until none is left, and report."""
 
-import os
-import socket
-import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache, partial
@@ -164,15 +161,7 @@ def _run_graphs(plan: Plan, pool: Pool, limit: TimeLimit | None) -> Reduced | No
                 now = now._replace(seconds_left=limit.seconds_left)
             display(now)
             heartbeat = Heartbeat(
-                host=socket.gethostname(),
-                pid=os.getpid(),
-                written_at=time.time(),
-                dashboard=dashboard,
-                tunnel=tunnel,
-                jobs=pool.jobs(),
-                cores=now.cores,
-                running=min(now.cores, now.total - now.done - now.failed),
-                seconds_left=now.seconds_left,
+                seconds_left=now.seconds_left, dashboard=dashboard, tunnel=tunnel, jobs=pool.jobs()
             )
             write_heartbeat(plan.folder, heartbeat)
 

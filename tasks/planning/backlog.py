@@ -13,9 +13,9 @@ from threshgrid.tasks.fitting.forms import width_of
 from threshgrid.tasks.fitting.large import ENCODER_ROWS, trains_from_disk
 from threshgrid.tasks.fitting.learners import learner_as_named
 from threshgrid.tasks.fitting.recipe import Component
-from threshgrid.tasks.store.ledger import Duty, Ledger, Timing, duties, sets_needed
+from threshgrid.tasks.store.ledger import Duty, Ledger, Timing, duties
 from threshgrid.tasks.store.manifest import Arm, Manifest, Unit
-from threshgrid.tasks.study.learners import BUILT_IN, CostRates, Learner, plain_name
+from threshgrid.tasks.study.learners import CostRates, plain_name
 from threshgrid.tasks.units.answers import condenses
 from threshgrid.tasks.units.scoring import HOLDOUT_SETS, OUTER_SETS
 from threshgrid.tasks.units.work import UnitRequest
@@ -40,19 +40,14 @@ BATCH_SECONDS = 2.0  # long enough to hide Dask's overhead, short enough for all
 TESTED: ScoreSets = frozenset({"test"})
 
 
-@dataclass
-class _Totals:
-    measured: float = 0.0
-    guessed: float = 0.0
-
-
 class CostModel:
     """Estimates each unit's time, disk and memory."""
 
     def __init__(self, manifest: Manifest, timings: Iterable[Timing] = ()) -> None:
         self._manifest = manifest
         self._rates: dict[str, CostRates] = {}
-        self._totals: defaultdict[object, _Totals] = defaultdict(_Totals)
+        self._measured: defaultdict[object, float] = defaultdict(float)  # seconds, by kind of unit
+        self._guessed: defaultdict[object, float] = defaultdict(float)  # the guesses for those same units
         self._guesses: dict[tuple[str, ScoreSets], float] = {}
         arms = {arm.recipe.key: arm for arm in manifest.arms}
         for recipe, sets, seconds in timings:
@@ -66,18 +61,18 @@ class CostModel:
     def observe(self, arm: Arm, sets: ScoreSets, seconds: float) -> None:
         """Takes in the core-seconds of one unit, which correct the estimates for similar ones."""
         for key in self._similar_keys(arm, sets):
-            self._totals[key].measured += seconds
-            self._totals[key].guessed += self._guess(arm, sets)
+            self._measured[key] += seconds
+            self._guessed[key] += self._guess(arm, sets)
 
     def is_measured(self, arm: Arm, sets: ScoreSets) -> bool:
-        return self._similar_keys(arm, sets)[0] in self._totals
+        return self._similar_keys(arm, sets)[0] in self._measured
 
     def seconds(self, arm: Arm, sets: ScoreSets) -> float:
         """The core-seconds of a unit that computes `sets`: a guess, scaled by similar measured units."""
         piloted = arm.recipe.key in self._rates
         for key in () if piloted and sets else self._similar_keys(arm, sets):
-            if totals := self._totals.get(key):
-                return self._guess(arm, sets) * totals.measured / totals.guessed
+            if key in self._measured:
+                return self._guess(arm, sets) * self._measured[key] / self._guessed[key]
         return self._guess(arm, sets)
 
     def disk_bytes(self, arm: Arm, sets: ScoreSets, questions: int) -> float:
@@ -155,7 +150,7 @@ class CostModel:
 
 def _rough_rates(component: Component) -> CostRates:
     """The learner's usual rates, in proportion to its number of trees."""
-    learner = BUILT_IN.get(component.name) or Learner(component.name)
+    learner = learner_as_named(component)
     trees = {plain_name(name): value for name, value in component.params.items()}.get("n_estimators")
     share = trees / learner.default_trees if isinstance(trees, int) and learner.default_trees else 1
     return CostRates(*(share * rate for rate in learner.rough_rates))
@@ -304,7 +299,8 @@ class Backlog:
             questions, for_judge = by_fold[fold]
             # With nothing left to answer, the unit is here for its scores, which the study now keeps.
             asked = tuple(question for question in questions if question.key not in answered) or questions
-            return Duty(asked, for_judge), (sets_needed(arm.recipe, asked) | for_judge).difference(kept)
+            duty = Duty(asked, for_judge)
+            return duty, duty.sets(arm.recipe).difference(kept)
 
         queues: dict[ScoreSets, ArmQueue] = {}
         for unit in units:

@@ -58,7 +58,6 @@ class Plan:
     datasets: dict[str, Dataset]
     ledger: Ledger
     backlog: Backlog
-    damaged_bundles: Sequence[Path] = ()
     own_data: bool = False  # whether a folder's copies may stand in for the files
 
     def disk_bytes(self) -> float:
@@ -110,7 +109,7 @@ class Plan:
         for name, dataset in self.datasets.items():
             self.folder.save_dataset(self.manifest.data[name], dataset)
         self.folder.clear_intake()
-        for path in self.damaged_bundles:
+        for path in self.ledger.damaged:
             self.folder.mend(path)
 
     def notices(self) -> Iterator[str]:
@@ -120,7 +119,7 @@ class Plan:
             yield from outdated_copies(self.manifest)
         for path in self.folder.damaged_data(self.manifest):
             yield f"{path} is damaged, so the data is read again."
-        for path in self.damaged_bundles:
+        for path in self.ledger.damaged:
             yield f"{path} is damaged, so the results that it lost are computed again."
         for name, record in self.manifest.data.items():
             if record.is_large and not record.parts:
@@ -204,7 +203,7 @@ def make_plan(
     if not states_iterations and one_iteration_serves(study, records, designs):
         study = study.model_copy(update={"iterations": 1})
 
-    ledger, damaged_bundles = folder.survey()
+    ledger = folder.survey()
     finished = arms_with_units(earlier, ledger)
     refuse_changes(folder.path, finished, arms)
     present = {arm.coordinates for arm in arms}
@@ -220,7 +219,7 @@ def make_plan(
     _refuse_empty(manifest := entered(manifest))
     for comparison in study.compare:
         lineups(manifest, comparison)  # refuses one that cannot be made
-    return Plan(folder, manifest, datasets, ledger, Backlog(manifest, ledger), damaged_bundles, own_data)
+    return Plan(folder, manifest, datasets, ledger, Backlog(manifest, ledger), own_data)
 
 
 def _refuse_empty(manifest: Manifest) -> None:

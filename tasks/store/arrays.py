@@ -19,6 +19,7 @@ from threshgrid.tasks.data.parts import PartFiles, Parts, read_mapped
 from threshgrid.tasks.digest import digest, file_sha256
 from threshgrid.tasks.fitting.recipe import DataIdentity
 from threshgrid.tasks.store.files import (
+    OWNER_ONLY,
     REMEDY,
     DamagedFile,
     Stamp,
@@ -31,7 +32,8 @@ from threshgrid.tasks.store.files import (
     stamp_of,
     write_table,
 )
-from threshgrid.tasks.store.manifest import DataRecord, StoredPart
+from threshgrid.tasks.store.layout import FolderLayout
+from threshgrid.tasks.store.manifest import DataRecord, Manifest, StoredPart
 
 EXTRAS = "extras"
 PART = ".arrow"
@@ -57,23 +59,6 @@ def identify_extras(dataset: Dataset) -> dict[str, str]:
     return {str(name): column_hash(column) for name, column in dataset.extras.items()}
 
 
-def files_of(folder: Path, record: DataRecord) -> dict[str, Path]:
-    """The paths of a data set's files, by array.
-
-    Files are named after their content, so changed data can never overwrite or pass for the old.
-    """
-    content = record.identity.content
-    arrays = {name: folder / f"{name}-{content[name]}.npy" for name in STORED if name in content}
-    extras = {EXTRAS: folder / f"extras-{digest(record.extras)}.parquet"} if record.extras else {}
-    parts = {
-        path.name: path
-        for part in record.parts
-        for path in part_files(folder, part)[1:]
-        if isinstance(path, Path)
-    }
-    return arrays | extras | parts
-
-
 def part_files(folder: Path, part: StoredPart) -> PartFiles:
     extras = folder / f"{EXTRAS}-{part.extras}{PART}" if part.extras else None
     return PartFiles(part.rows, folder / f"part-{part.content}{PART}", extras)
@@ -91,16 +76,16 @@ def write_part(folder: Path, arrays: pa.Table, extras: pa.Table) -> StoredPart:
     return part
 
 
-class DataFiles:
-    """The files of a run's data sets. Each is checked against its record once, and again if it changes."""
+class DataFolder(FolderLayout):
+    """A run folder's data sets. Each file is checked against its record once, and again if it changes."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, path: str | Path) -> None:
+        super().__init__(path)
         self._checked: set[Stamp] = set()
 
-    def save(self, record: DataRecord, dataset: Dataset) -> None:
+    def save_dataset(self, record: DataRecord, dataset: Dataset) -> None:
         """Writes the files that are missing or damaged."""
-        for name, path in files_of(self._folder, record).items():
+        for name, path in self._files(record).items():
             if path.exists() and self._is_whole(record, name, path):
                 continue
             if name.endswith(PART):
@@ -114,28 +99,28 @@ class DataFiles:
                     _write_array(file, getattr(dataset, name))
             self._checked.add(stamp_of(path))
 
-    def has(self, record: DataRecord) -> bool:
-        files = files_of(self._folder, record).items()
+    def has_dataset(self, record: DataRecord) -> bool:
+        """Whether all its files are there, and hold what their hashes say."""
+        files = self._files(record).items()
         is_there = all(path.exists() and self._is_whole(record, name, path) for name, path in files)
         return is_there and not record.columns.is_outline
 
-    def damaged(self, record: DataRecord, *, quick: bool = False) -> list[Path]:
+    def damaged_data(self, manifest: Manifest, *, quick: bool = False) -> list[Path]:
         """The files that exist, and are not whole. `quick` does without pandas, and so without its hashes."""
-        return [
-            path
-            for name, path in files_of(self._folder, record).items()
+        is_whole = {
+            path: _has_sound_pages(path) if quick and name == EXTRAS else self._is_whole(record, name, path)
+            for record in manifest.data.values()
+            for name, path in self._files(record).items()
             if path.exists()
-            and not (
-                _has_sound_pages(path) if quick and name == EXTRAS else self._is_whole(record, name, path)
-            )
-        ]
+        }
+        return [path for path in is_whole if not is_whole[path]]
 
-    def stamps(self, record: DataRecord) -> tuple[Stamp, ...]:
-        return tuple(stamp_of(path) for path in files_of(self._folder, record).values() if path.exists())
+    def data_stamps(self, record: DataRecord) -> tuple[Stamp, ...]:
+        return tuple(stamp_of(path) for path in self._files(record).values() if path.exists())
 
-    def load(self, record: DataRecord, extras: list[str] | None = None) -> Dataset:
+    def load_dataset(self, record: DataRecord, extras: list[str] | None = None) -> Dataset:
         """The data set, with its arrays mapped. `extras` names those to load beside texts; None loads all."""
-        files = files_of(self._folder, record)
+        files = self._files(record)
         for name, path in files.items():
             if not path.exists():
                 raise DamagedFile(f"{path} is missing. {REMEDY}")
@@ -143,10 +128,10 @@ class DataFiles:
                 raise damaged(path)
         if record.columns.is_outline:
             raise DamagedFile(
-                f"The details of the columns in {self._folder} are missing or damaged. {REMEDY}"
+                f"The details of the columns in {self.data_path} are missing or damaged. {REMEDY}"
             )
         texts = (column.name for column in record.columns.columns if column.kind == "text")
-        parts = Parts(record.columns, [part_files(self._folder, part) for part in record.parts], extras)
+        parts = Parts(record.columns, [part_files(self.data_path, part) for part in record.parts], extras)
         extras = None if extras is None else list(dict.fromkeys([*extras, *texts]))
         table = pq.read_table(files.pop(EXTRAS), columns=extras) if record.extras else pa.table({})
         arrays: dict[str, Any] = {
@@ -155,6 +140,32 @@ class DataFiles:
         return Dataset(
             schema=record.columns, extras=table.to_pandas(), parts=parts if record.parts else None, **arrays
         )
+
+    def intake_folder(self, key: str) -> Path:
+        """The place for the work on the table with that key, which an earlier driver may have begun."""
+        self.data_path.mkdir(OWNER_ONLY, parents=True, exist_ok=True)
+        (path := self.data_path / f"intake-{key}").mkdir(OWNER_ONLY, exist_ok=True)
+        return path
+
+    def intake_bytes(self) -> int:
+        return sum(file.stat().st_size for path in self.intake_folders() for file in path.iterdir())
+
+    def clear_intake(self) -> None:
+        for path in self.intake_folders():
+            shutil.rmtree(path, ignore_errors=True)
+
+    def _files(self, record: DataRecord) -> dict[str, Path]:
+        """The paths of a data set's files, by array.
+
+        Files are named after their content, so changed data can never overwrite or pass for the old.
+        """
+        content = record.identity.content
+        files = {name: self.data_path / f"{name}-{content[name]}.npy" for name in STORED if name in content}
+        if record.extras:
+            files[EXTRAS] = self.data_path / f"extras-{digest(record.extras)}.parquet"
+        for _, *paths in (part_files(self.data_path, part) for part in record.parts):
+            files |= {path.name: path for path in paths if path}
+        return files
 
     def _is_whole(self, record: DataRecord, name: str, path: Path) -> bool:
         if (stamp := stamp_of(path)) not in self._checked:
@@ -173,13 +184,12 @@ def _holds_part(stamp: Stamp) -> bool:
 
 
 def _holds(path: Path, record: DataRecord, name: str) -> bool:
+    """Whether the file has the recorded values. An array's header must give them their shape and type."""
     if name.endswith(PART):
         return _holds_part(stamp_of(path))
-    return _holds_extras(path, record) if name == EXTRAS else _holds_array(path, record, name)
-
-
-def _holds_array(path: Path, record: DataRecord, name: str) -> bool:
-    """Whether the file has the recorded bytes, under a header that gives them their shape and type."""
+    if name == EXTRAS:
+        extras = pq.read_table(path, page_checksum_verification=True).to_pandas()
+        return {name: column_hash(column) for name, column in extras.items()} == record.extras
     array = np.load(path, mmap_mode="r")
     rows = len(array) if record.is_large else record.rows
     shape = (rows, len(record.identity.features)) if name == "features" else (rows,)
@@ -187,11 +197,6 @@ def _holds_array(path: Path, record: DataRecord, name: str) -> bool:
         shape = len(array), len(record.columns.history.columns) + 2
     is_meant = array.shape == shape and array.dtype.kind == KINDS[name] and array.dtype.isnative
     return bool(is_meant and array_hash(array) == record.identity.content[name])
-
-
-def _holds_extras(path: Path, record: DataRecord) -> bool:
-    extras = pq.read_table(path, page_checksum_verification=True).to_pandas()
-    return {name: column_hash(column) for name, column in extras.items()} == record.extras
 
 
 def _has_sound_pages(path: Path) -> bool:

@@ -7,44 +7,35 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from math import inf
 from pathlib import Path
-from typing import Any, BinaryIO, Literal, NamedTuple
+from typing import Any, BinaryIO, Literal
 
 import pyarrow as pa
 from pydantic import BaseModel, ValidationError
 
-from threshgrid.tasks.data.dataset import Dataset
 from threshgrid.tasks.digest import digest, file_sha256
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.store import liveness
-from threshgrid.tasks.store.arrays import DataFiles
-from threshgrid.tasks.store.files import OWNER_ONLY, PARTIAL_NAME, Stamp, await_files, damaged, write_text
+from threshgrid.tasks.store.arrays import DataFolder
+from threshgrid.tasks.store.files import OWNER_ONLY, PARTIAL_NAME, await_files, damaged, write_text
 from threshgrid.tasks.store.layout import (
     BUNDLE_NAME,
-    FolderLayout,
     Protected,
     Receipts,
     check_run_folder,
     named_like,
 )
 from threshgrid.tasks.store.layout import FOLDER as RECEIPTS
-from threshgrid.tasks.store.ledger import Ledger, StoredAttempt
-from threshgrid.tasks.store.manifest import FORMAT_VERSION, DataRecord, Manifest, Unit
+from threshgrid.tasks.store.ledger import Ledger
+from threshgrid.tasks.store.manifest import FORMAT_VERSION, Manifest, Unit
 from threshgrid.tasks.store.records import (
     SCHEMAS,
-    Attempt,
-    BundleTables,
-    FoldAnswer,
+    Bundle,
     Scores,
     ScoreSet,
     TableName,
-    attempts_in,
-    merge_bundles,
+    read_bundle,
     read_scores,
-    read_tables,
-    salvage,
-    score_member,
-    tables_of,
-    write_bundle,
+    write_bundles,
 )
 from threshgrid.tasks.study.model import Study
 
@@ -64,21 +55,13 @@ def data_paths(study: Study) -> list[Path]:
     return [path for data in study.datasets.values() for path in (data.path, data.test_path) if path]
 
 
-class Survey(NamedTuple):
-    """The units that are whole, and the bundles that held others."""
-
-    ledger: Ledger
-    damaged: list[Path]
-
-
-class RunFolder(FolderLayout):
+class RunFolder(DataFolder):
     """A run folder, which need not exist yet. All that a run stores goes through it."""
 
     def __init__(self, path: str | Path, *, replaces_edits: bool = False) -> None:
         super().__init__(path)
         self.replaces_edits = replaces_edits
         self._receipts = Receipts(self.path, "run")
-        self._data = DataFiles(self.data_path)
 
     def protected(self) -> Protected:
         """What a command that reads this run must not replace."""
@@ -105,7 +88,7 @@ class RunFolder(FolderLayout):
             if content["format_version"] < FORMAT_VERSION:
                 from threshgrid.tasks.store.upgrade import upgraded_manifest  # slow to import
 
-                return upgraded_manifest(self.manifest_path.read_bytes(), self.data_path)
+                return upgraded_manifest(self.manifest_path.read_bytes(), self.path)
             return Manifest.model_validate(self._with_details(content))
         except InputError:
             raise
@@ -178,8 +161,10 @@ class RunFolder(FolderLayout):
 
     def _close_to_others(self) -> None:
         """Leaves the copies of the data to their owner alone, however the folder came here."""
-        copies, is_shared = self.data_files(), len(self.data_files()) < len(list(self.data_path.glob("*")))
-        for path in (self.journal_path, self.packs_path, *copies, *[self.data_path] * (not is_shared)):
+        copies = self.data_files()
+        if len(copies) == len(list(self.data_path.glob("*"))):  # the user keeps nothing else there
+            copies.append(self.data_path)
+        for path in (self.journal_path, self.packs_path, *copies):
             with suppress(OSError):  # only its owner may change a file's mode
                 path.chmod(path.stat().st_mode & OWNER_ONLY)
 
@@ -201,40 +186,6 @@ class RunFolder(FolderLayout):
     def free_bytes(self) -> int:
         nearest = next(path for path in (self.path, *self.path.parents) if path.exists())
         return shutil.disk_usage(nearest).free
-
-    # Prepared data
-
-    def has_dataset(self, record: DataRecord) -> bool:
-        """Whether all its files are there, and hold what their hashes say."""
-        return self._data.has(record)
-
-    def save_dataset(self, record: DataRecord, dataset: Dataset) -> None:
-        self._data.save(record, dataset)
-
-    def intake_folder(self, key: str) -> Path:
-        """The place for the work on the table with that key, which an earlier driver may have begun."""
-        self.data_path.mkdir(OWNER_ONLY, parents=True, exist_ok=True)
-        (path := self.data_path / f"intake-{key}").mkdir(OWNER_ONLY, exist_ok=True)
-        return path
-
-    def intake_bytes(self) -> int:
-        return sum(file.stat().st_size for path in self.intake_folders() for file in path.iterdir())
-
-    def clear_intake(self) -> None:
-        for path in self.intake_folders():
-            shutil.rmtree(path, ignore_errors=True)
-
-    def load_dataset(self, record: DataRecord, extras: list[str] | None = None) -> Dataset:
-        return self._data.load(record, extras)
-
-    def data_stamps(self, record: DataRecord) -> tuple[Stamp, ...]:
-        return self._data.stamps(record)
-
-    def damaged_data(self, manifest: Manifest, *, quick: bool = False) -> list[Path]:
-        found = (
-            path for record in manifest.data.values() for path in self._data.damaged(record, quick=quick)
-        )
-        return list(dict.fromkeys(found))
 
     def refuse_damaged_data(self) -> None:
         """Raises DamagedFile if the folder's copy of the data is damaged.
@@ -311,20 +262,8 @@ class RunFolder(FolderLayout):
         # In this order, since a record leaves the journal only after its pack is written.
         return (self.journal_path / record).exists() or (self.packs_path / pack).exists()
 
-    def write_unit(
-        self,
-        unit: Unit,
-        record: str,
-        attempt: Attempt,
-        answers: Sequence[FoldAnswer],
-        scores: dict[ScoreSet, Scores],
-    ) -> None:
-        """Writes one attempt at a unit, with its answers and scores, to the journal file `record`."""
-        write_bundle(
-            self.journal_path / record,
-            tables_of(unit, attempt, answers),
-            ((score_member(unit, name), kept.to_parquet()) for name, kept in scores.items()),
-        )
+    def write_record(self, record: str, bundle: Bundle) -> None:
+        write_bundles(self.journal_path / record, [bundle])
 
     def read_scores(self, unit: Unit, name: ScoreSet, kept: Mapping[str, str]) -> Scores | None:
         """The scores, or None if they were not kept. `kept` is the unit's entry in the ledger."""
@@ -338,27 +277,19 @@ class RunFolder(FolderLayout):
 
     def read_ledger(self) -> Ledger:
         """Every unit's state. It raises DamagedFile, where `survey` passes over the damage."""
-        return Ledger(attempt for path, tables in self._read_bundles() for attempt in _attempts(path, tables))
+        return Ledger(self._whole_bundles())
 
-    def survey(self, *, with_scores: bool = True) -> Survey:
-        """Checks every bundle or, without scores, only their tables."""
-        attempts: list[StoredAttempt] = []
-        broken = []
-        for path in self._bundle_paths():
-            with suppress(FileNotFoundError):
-                found = salvage(path, with_scores=with_scores)
-                attempts += _attempts(path, found.tables)
-                if not found.is_whole:
-                    broken.append(path)
-        return Survey(Ledger(attempts), broken)
+    def survey(self, *, with_scores: bool = True) -> Ledger:
+        """The state of the units that are whole. Without scores, only the bundles' tables are checked."""
+        return Ledger(self._bundles(with_scores))
 
     def mend(self, path: Path) -> None:
         """Rewrites a damaged bundle with only its whole units."""
-        merge_bundles(path, [path])
+        write_bundles(path, [read_bundle(path)], durable=True)
 
     def read_table(self, name: TableName) -> pa.Table:
         """The attempts or the answers of all bundles, as one table."""
-        parts = [tables[name] for _, tables in self._read_bundles()]
+        parts = [bundle.tables[name] for _, bundle in self._whole_bundles()]
         return pa.concat_tables(parts) if parts else SCHEMAS[name].empty_table()
 
     def state_key(self) -> str:
@@ -381,33 +312,34 @@ class RunFolder(FolderLayout):
     def pack_into(self, pack: str, records: Sequence[str]) -> None:
         """Moves those journal files into that pack, unless it exists. Any number of calls may run at once.
 
-        A crash in between leaves a unit in both, which is harmless.
+        A crash in between leaves a unit in both, which is harmless. A damaged unit counts as not done.
         """
         target, paths = self.packs_path / pack, [self.journal_path / record for record in records]
         await_files(self.journal_path, records, unless=target)
         try:
             if not target.exists():
-                merge_bundles(target, paths)
+                write_bundles(target, map(read_bundle, paths), durable=True)
         except FileNotFoundError:
             if not target.exists():  # or else another call was quicker
                 raise
         for path in paths:
             path.unlink(missing_ok=True)
 
-    def _read_bundles(self) -> Iterator[tuple[Path, BundleTables]]:
+    def _whole_bundles(self) -> Iterator[tuple[Path, Bundle]]:
+        for path, bundle in self._bundles(with_scores=False):
+            if not bundle.is_whole:
+                raise damaged(path)
+            yield path, bundle
+
+    def _bundles(self, with_scores: bool) -> Iterator[tuple[Path, Bundle]]:
         for path in self._bundle_paths():
             with suppress(FileNotFoundError):
-                yield path, read_tables(path)
+                yield path, read_bundle(path, with_scores=with_scores)
 
     def _bundle_paths(self) -> Iterator[Path]:
         # Packs are listed after the journal is read: what a live driver moves meanwhile turns up there.
         for folder in (self.journal_path, self.packs_path):
             yield from named_like(folder, BUNDLE_NAME)
-
-
-def _attempts(path: Path, tables: BundleTables) -> list[StoredAttempt]:
-    place = f"{path.parent.name}/{path.name}"
-    return [StoredAttempt(unit, attempt, place) for unit, attempt in attempts_in(tables)]
 
 
 class SlurmJob(BaseModel):
@@ -427,13 +359,10 @@ class SlurmJob(BaseModel):
 
 
 class Heartbeat(BaseModel):
-    host: str
-    pid: int
-    written_at: float
-    dashboard: str | None
-    cores: int
-    running: int
+    """What a driver last told `status`."""
+
     seconds_left: float | None
+    dashboard: str | None
     tunnel: str | None = None
     jobs: list[SlurmJob] = []
 

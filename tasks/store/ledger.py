@@ -4,11 +4,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cache
 from operator import sub
+from pathlib import Path
 from typing import NamedTuple
 
 from threshgrid.tasks.fitting.recipe import Recipe, Splits
 from threshgrid.tasks.store.manifest import OUT_OF_TIME, Arm, Manifest, Question, Unit
-from threshgrid.tasks.store.records import Attempt, ScoreSet
+from threshgrid.tasks.store.records import Attempt, Bundle, ScoreSet
 from threshgrid.tasks.study.model import TuneOn
 
 TESTED = frozenset({"test", "holdout_test"})  # the score sets that tables are made from
@@ -21,6 +22,10 @@ class Duty(NamedTuple):
 
     questions: tuple[Question, ...]  # that need no scores but its own
     for_judge: frozenset[ScoreSet]  # kept whatever `keep_scores` says
+
+    def sets(self, recipe: Recipe) -> frozenset[ScoreSet]:
+        """All the score sets that it takes."""
+        return sets_needed(recipe, self.questions) | self.for_judge
 
     def joined(self, other: "Duty") -> "Duty":
         questions = {question.key: question for question in (*self.questions, *other.questions)}
@@ -66,12 +71,6 @@ def duties(manifest: Manifest, arm: Arm) -> list[Duty]:
     ]
 
 
-class StoredAttempt(NamedTuple):
-    unit: Unit
-    attempt: Attempt
-    bundle: str  # the file that holds it, by its path within the run folder
-
-
 class Timing(NamedTuple):
     """How long one unit took to compute some score sets."""
 
@@ -83,7 +82,7 @@ class Timing(NamedTuple):
 @dataclass(slots=True)
 class UnitState:
     answered: frozenset[str] = frozenset()  # question keys
-    kept: dict[str, str] = field(default_factory=dict)  # score set -> bundle
+    kept: dict[str, str] = field(default_factory=dict)  # score set -> bundle, by its path within the folder
     error: str | None = None  # of the latest attempt
 
     def is_done(self, duty: Duty, keep_scores: bool) -> bool:
@@ -96,10 +95,17 @@ class UnitState:
 class Ledger:
     """Each unit's state. A unit with no attempt has an empty one."""
 
-    def __init__(self, attempts: Iterable[StoredAttempt]) -> None:
+    def __init__(self, bundles: Iterable[tuple[Path, Bundle]]) -> None:
         self._states: dict[Unit, UnitState] = {}
         self.timings: list[Timing] = []
-        for stored in sorted(attempts, key=lambda stored: stored.attempt.finished_at):
+        self.damaged: list[Path] = []  # the bundles that have lost units
+        attempts: list[tuple[Unit, Attempt, str]] = []
+        for path, bundle in bundles:
+            place = f"{path.parent.name}/{path.name}"
+            attempts += ((unit, attempt, place) for unit, attempt in bundle.attempts())
+            if not bundle.is_whole:
+                self.damaged.append(path)
+        for stored in sorted(attempts, key=lambda stored: stored[1].finished_at):
             self._enter(*stored)
 
     def __getitem__(self, unit: Unit) -> UnitState:
@@ -132,8 +138,7 @@ def _union(left: frozenset[str], right: frozenset[str]) -> frozenset[str]:
     return left | right
 
 
-@dataclass(frozen=True)
-class Failure:
+class Failure(NamedTuple):
     arm: Arm
     unit: Unit
     error: str

@@ -4,7 +4,7 @@ Each member has a CRC-32, which `zipfile` checks whenever it reads one.
 """
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -28,8 +28,6 @@ ByteCount = NewType("ByteCount", int)
 
 TableName = Literal["attempts", "answers"]
 MEMBERS: dict[TableName, str] = {"attempts": "visits.arrows", "answers": "answers.arrows"}
-
-BundleTables = dict[TableName, pa.Table]
 
 
 class Attempt(NamedTuple):
@@ -90,7 +88,8 @@ def _schema(record: type) -> pa.Schema:
     return pa.schema({name: types[next(iter(get_args(hint)), hint)] for name, hint in hints.items()})
 
 
-ATTEMPTS, ANSWERS = _schema(Attempt), _schema(FoldAnswer)
+ANSWERS = _schema(FoldAnswer)
+SCHEMAS: dict[TableName, pa.Schema] = {"attempts": _schema(Attempt), "answers": ANSWERS}
 
 ScoreSet = Literal["test", "fitted", "training_fold", "out_of_fold", "holdout", "holdout_test"]
 
@@ -149,100 +148,87 @@ class Scores:
         return cls(rows, labels, values, **json.loads(file.schema_arrow.metadata[b"model"]))
 
 
-SCHEMAS: dict[TableName, pa.Schema] = {"attempts": ATTEMPTS, "answers": ANSWERS}
+class Bundle(NamedTuple):
+    """What a zip file holds of some units."""
 
-
-class Salvage(NamedTuple):
-    """The units of a bundle that are whole in every part."""
-
-    tables: BundleTables
+    tables: dict[TableName, pa.Table]
     scores: dict[str, bytes]  # by member
-    is_whole: bool  # nothing was lost
+    is_whole: bool = True  # or else it lost some units to damage
+
+    @classmethod
+    def of(
+        cls, unit: Unit, attempt: Attempt, answers: Iterable[FoldAnswer], scores: Mapping[ScoreSet, Scores]
+    ) -> Self:
+        key = unit._asdict()
+        rows = {"attempts": [key | attempt._asdict()], "answers": [key | one._asdict() for one in answers]}
+        return cls(
+            {name: pa.Table.from_pylist(rows[name], schema) for name, schema in SCHEMAS.items()},
+            {_member(unit, name): kept.to_parquet() for name, kept in scores.items()},
+        )
+
+    def attempts(self) -> Iterator[tuple[Unit, Attempt]]:
+        table = self.tables["attempts"]
+        attempts = map(Attempt, *(table[field].to_pylist() for field in Attempt._fields))
+        return zip(_units(table), attempts, strict=True)
 
 
-def score_member(unit: Unit, name: str) -> str:
-    return f"scores/{unit.recipe}/{unit.iteration}/{unit.fold}/{name}.parquet"
-
-
-def tables_of(unit: Unit, attempt: Attempt, answers: Iterable[FoldAnswer]) -> BundleTables:
-    """The tables of a bundle that holds one unit."""
-    key = unit._asdict()
-    return {
-        "attempts": pa.Table.from_pylist([key | attempt._asdict()], ATTEMPTS),
-        "answers": pa.Table.from_pylist([key | answer._asdict() for answer in answers], ANSWERS),
-    }
-
-
-def attempts_in(tables: BundleTables) -> Iterable[tuple[Unit, Attempt]]:
-    table = tables["attempts"]
-    attempts = map(Attempt, *(table[field].to_pylist() for field in Attempt._fields))
-    return zip(_units(table), attempts, strict=True)
-
-
-def write_bundle(path: Path, tables: BundleTables, scores: Iterable[tuple[str, bytes]]) -> None:
-    with atomic(path, private=True) as partial, ZipFile(partial, "w") as bundle:
-        for member, content in scores:
-            bundle.writestr(member, content)
-        for name, table in tables.items():
-            _write_table(bundle, name, table)
-
-
-def merge_bundles(path: Path, bundles: Iterable[Path]) -> None:
-    """Writes the whole units of `bundles` to `path`, which may be one of them. The rest count as not done."""
+def write_bundles(path: Path, bundles: Iterable[Bundle], *, durable: bool = False) -> None:
+    """Writes the bundles as one, and holds the scores of only one of them at a time."""
     tables: dict[TableName, list[pa.Table]] = {name: [] for name in SCHEMAS}
-    with atomic(path, private=True, durable=True) as partial, ZipFile(partial, "w") as merged:
-        for found in map(salvage, bundles):
-            for member in found.scores.keys() - merged.NameToInfo.keys():
-                merged.writestr(member, found.scores[member])
+    with atomic(path, private=True, durable=durable) as partial, ZipFile(partial, "w") as merged:
+        for bundle in bundles:
+            for member in bundle.scores.keys() - merged.NameToInfo.keys():
+                merged.writestr(member, bundle.scores[member])
             for name in SCHEMAS:
-                tables[name].append(found.tables[name])
+                tables[name].append(bundle.tables[name])
         for name, parts in tables.items():
-            _write_table(merged, name, pa.concat_tables(parts).combine_chunks())
+            with pa.ipc.new_stream(sink := pa.BufferOutputStream(), SCHEMAS[name]) as writer:
+                writer.write_table(pa.concat_tables(parts).combine_chunks())
+            merged.writestr(MEMBERS[name], bytes(sink.getvalue()), ZIP_DEFLATED, compresslevel=1)
 
 
-def read_tables(path: Path) -> BundleTables:
-    """A bundle's attempts and answers.
+def read_bundle(path: Path, *, with_scores: bool = True) -> Bundle:
+    """The units that are whole in every part or, without scores, in both tables.
 
-    Raises DamagedFile if either table is damaged: an attempt must not vouch for lost answers.
+    If either table is damaged, there are none: an attempt must not vouch for lost answers.
     """
-    with reading(path), ZipFile(path) as bundle:
-        return {name: _read_table(bundle, name) for name in SCHEMAS}
+    try:
+        with reading(path), ZipFile(path) as file:
+            bundle = Bundle({name: _read_table(file, name) for name in SCHEMAS}, {})
+    except DamagedFile:
+        empty = {name: pa.Table.from_batches([], schema) for name, schema in SCHEMAS.items()}
+        return Bundle(empty, {}, is_whole=False)
+    if not with_scores:
+        return bundle
+
+    lost: set[Unit] = set()
+    with ZipFile(path) as file:
+        for unit, attempt in bundle.attempts():
+            members = [_member(unit, name) for name in (attempt.kept or "").split()]
+            try:
+                with reading(path):
+                    bundle.scores.update({member: file.read(member) for member in members})
+            except DamagedFile:
+                lost.add(unit)
+    if not lost:
+        return bundle
+    tables = {name: _without(table, lost) for name, table in bundle.tables.items()}
+    return Bundle(tables, bundle.scores, is_whole=False)
 
 
 def is_bundle(path: Path) -> bool:
-    with suppress(DamagedFile, OSError):
-        return bool(read_tables(path))
+    with suppress(OSError):
+        return read_bundle(path, with_scores=False).is_whole
     return False
 
 
 def read_scores(path: Path, unit: Unit, name: ScoreSet) -> Scores:
     with reading(path):
-        return Scores.from_parquet(_open(stamp_of(path)).read(score_member(unit, name)))
+        return Scores.from_parquet(_open(stamp_of(path)).read(_member(unit, name)))
 
 
-def salvage(path: Path, *, with_scores: bool = True) -> Salvage:
-    """Reads all that the bundle holds or, without scores, only its tables."""
-    try:
-        tables = read_tables(path)
-    except DamagedFile:
-        return Salvage(
-            {name: pa.Table.from_batches([], schema) for name, schema in SCHEMAS.items()}, {}, is_whole=False
-        )
-    if not with_scores:
-        return Salvage(tables, {}, is_whole=True)
-
-    scores: dict[str, bytes] = {}
-    lost: set[Unit] = set()
-    with ZipFile(path) as bundle:
-        for unit, attempt in attempts_in(tables):
-            members = [score_member(unit, name) for name in (attempt.kept or "").split()]
-            with suppress(DamagedFile), reading(path):
-                scores |= {member: bundle.read(member) for member in members}
-                continue
-            lost.add(unit)
-    if lost:
-        tables = {name: _without(table, lost) for name, table in tables.items()}
-    return Salvage(tables, scores, is_whole=not lost)
+def _member(unit: Unit, name: str) -> str:
+    return f"scores/{unit.recipe}/{unit.iteration}/{unit.fold}/{name}.parquet"
 
 
 @lru_cache(maxsize=16)
@@ -259,13 +245,6 @@ def _without(table: pa.Table, units: set[Unit]) -> pa.Table:
     """The table without these units. It goes row by row, as Arrow would import pandas to make a mask."""
     rows = [table.slice(place, 1) for place, unit in enumerate(_units(table)) if unit not in units]
     return pa.concat_tables([table.slice(0, 0), *rows])
-
-
-def _write_table(bundle: ZipFile, name: TableName, table: pa.Table) -> None:
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, table.schema) as writer:
-        writer.write_table(table)
-    bundle.writestr(MEMBERS[name], bytes(sink.getvalue()), ZIP_DEFLATED, compresslevel=1)
 
 
 def _read_table(bundle: ZipFile, name: TableName) -> pa.Table:

@@ -7,7 +7,7 @@ import io
 import json
 import pickle
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,16 +21,15 @@ from threshgrid.tasks.data.columns import sizes_of
 from threshgrid.tasks.data.dataset import Aside, Codes, Dataset
 from threshgrid.tasks.data.design import identical_rows, join_groups, ordered_values
 from threshgrid.tasks.data.reshape import keep_rows, without_features
-from threshgrid.tasks.data.schema import Schema
 from threshgrid.tasks.data.settings import DataSettings
-from threshgrid.tasks.fitting.recipe import Conventions, DataIdentity
+from threshgrid.tasks.fitting.recipe import Conventions
 from threshgrid.tasks.fitting.splits import tested_rows
 from threshgrid.tasks.screening.clocks import read_moments
 from threshgrid.tasks.screening.entities import Repeats, find_copies, repeating_columns
 from threshgrid.tasks.screening.findings import Findings
 from threshgrid.tasks.screening.leaks import find_leaks
 from threshgrid.tasks.screening.screen import OF_TIME, advice, choose_split, stated_split
-from threshgrid.tasks.store.arrays import DataFiles, identify
+from threshgrid.tasks.store.arrays import DataFolder, identify
 from threshgrid.tasks.store.manifest import FORMAT_VERSION, DataRecord, Manifest
 from threshgrid.tasks.study.model import Study
 
@@ -56,8 +55,8 @@ BESIDE = ("report_by", "prevalence", "standardize")  # settings that change neit
 
 
 @lru_cache(maxsize=2)  # a command opens it several times, and format 1 takes screening
-def upgraded_manifest(stored: bytes, data_path: Path) -> Manifest:
-    """The manifest of an older run.json. `data_path` holds the folder's copy of the data."""
+def upgraded_manifest(stored: bytes, folder: Path) -> Manifest:
+    """The manifest of an older run.json, which lies in that folder."""
     content = json.loads(stored)
     arms = [*content["arms"], *content["earlier_arms"]]
     for holder in (*content["data"].values(), *(arm["recipe"] for arm in arms)):
@@ -68,7 +67,7 @@ def upgraded_manifest(stored: bytes, data_path: Path) -> Manifest:
     for arm in (arm for arm in arms if arm.get("stage") == "failed"):
         arm["stage"] = "dropped"
     manifest = Manifest.model_validate(content | {"format_version": FORMAT_VERSION})
-    return _with_findings(manifest, DataFiles(data_path)) if content["format_version"] == 1 else manifest
+    return _with_findings(manifest, DataFolder(folder)) if content["format_version"] == 1 else manifest
 
 
 def with_folders_defaults(study: Study, earlier: Manifest | None) -> Study:
@@ -104,48 +103,33 @@ def read_as_begun(
     folds: int,
 ) -> Reread | None:
     """The data set as an older release read and split it in this folder, or None if none did."""
-    if begun := _begun_by_release_1(earlier, name, file_sha256):
-        dataset = _with_sizes(read(begun.pin(settings), before=begun.schema))
+    # A data set of 0.1.0 is known by its name, by its file if it was renamed, or by the arms that it left.
+    same_file = (one for one in earlier.data.values() if file_sha256 and one.file_sha256 == file_sha256)
+    known = earlier.data.get(name) or next(same_file, None)
+    left = (arm.recipe.recipe_version for arm in earlier.earlier_arms if arm.dataset == name)
+    if known.recipe_version == 1 if known else 1 in left:
+        dataset = _with_sizes(_read_like(known, read, settings) if known else read(settings))
         return Reread(dataset, _findings_of(dataset, settings, folds), 1)
     for old_name, record in earlier.data.items():
         own, old = (one.on_reading(*BESIDE) for one in (settings, earlier.study.datasets[old_name]))
         is_same = old_name == name or (file_sha256 and record.file_sha256 == file_sha256)
         if record.recipe_version == 2 and is_same and own == old:
-            dataset = read(Begun(record.identity, record.columns).pin(settings), before=record.columns)
-            if identify(dataset := _split_as_release_2(dataset, record, settings)) == record.identity:
+            dataset = _split_as_release_2(_read_like(record, read, settings), record, settings)
+            if identify(dataset) == record.identity:
                 schema = dataset.schema if record.columns.is_outline else record.columns
                 return Reread(replace(dataset, schema=schema), record.findings, 2)
     return None
 
 
-@dataclass(frozen=True)
-class Begun:
-    """What an earlier release made of a data set, where later releases decide otherwise."""
-
-    identity: DataIdentity
-    schema: Schema | None = None  # None if the data set has left the study since
-
-    def pin(self, settings: DataSettings) -> DataSettings:
-        """Settings that choose the same positive class."""
-        same_label = settings.label.strip().casefold() in (self.identity.label.casefold(), "first", "last")
-        if settings.positive is None and same_label and self.schema:
-            return settings.model_copy(update={"positive": self.schema.positive})
-        return settings
+def _read_like(record: DataRecord, read: Callable[..., Dataset], settings: DataSettings) -> Dataset:
+    """The data set with the record's columns and positive class, where later releases decide otherwise."""
+    same_label = settings.label.strip().casefold() in (record.identity.label.casefold(), "first", "last")
+    if settings.positive is None and same_label:
+        settings = settings.model_copy(update={"positive": record.columns.positive})
+    return read(settings, before=record.columns)
 
 
-def _begun_by_release_1(earlier: Manifest, name: str, file_sha256: str | None) -> Begun | None:
-    """What release 0.1.0 made of the data set, or None if it did not begin it.
-
-    The data set is known by its name or, if it was renamed, by its file.
-    """
-    same_file = [one for one in earlier.data.values() if file_sha256 and one.file_sha256 == file_sha256]
-    if record := earlier.data.get(name) or next(iter(same_file), None):
-        return Begun(record.identity, record.columns) if record.recipe_version == 1 else None
-    recipes = (arm.recipe for arm in earlier.earlier_arms if arm.dataset == name)
-    return next((Begun(recipe.data) for recipe in recipes if recipe.recipe_version == 1), None)
-
-
-def _with_findings(manifest: Manifest, files: DataFiles) -> Manifest:
+def _with_findings(manifest: Manifest, folder: DataFolder) -> Manifest:
     """The manifest with what format 1 did not store, found from the folder's copy of the data."""
     records, designs, datasets = dict(manifest.data), dict(manifest.designs), {}
     for name, record in manifest.data.items():
@@ -157,8 +141,8 @@ def _with_findings(manifest: Manifest, files: DataFiles) -> Manifest:
         }
         datasets[name] = settings = stated.model_copy(update=update)
         found: dict[str, object] = {"findings": Findings(split=stated_split(settings))}
-        if files.has(record):
-            dataset = _with_sizes(files.load(record))
+        if folder.has_dataset(record):
+            dataset = _with_sizes(folder.load_dataset(record))
             found = {
                 "findings": _findings_of(dataset, settings, designs[name].splits.folds),
                 "columns": dataset.schema,

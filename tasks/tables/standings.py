@@ -134,7 +134,7 @@ def _verdicts(table: pd.DataFrame, best: pd.DataFrame) -> NDArray[np.str_]:
 def at_present_round(plan: Plan) -> Plan:
     """The plan with its races decided as its folder has them, unless something calls for a new decision."""
     manifest, folder = plan.manifest, plan.folder
-    if not manifest.is_racing or not folder.exists() or plan.damaged_bundles:
+    if not manifest.is_racing or not folder.exists() or plan.ledger.damaged:
         return plan
     earlier = folder.read_manifest()
     has_failed = any(plan.ledger[unit].error for arm in manifest.entrants for unit in manifest.units(arm))
@@ -157,9 +157,7 @@ def _terms(manifest: Manifest) -> object:
 
 
 def _replanned(plan: Plan, manifest: Manifest, ledger: Ledger) -> Plan:
-    return replace(
-        plan, manifest=manifest, ledger=ledger, backlog=Backlog(manifest, ledger), damaged_bundles=()
-    )
+    return replace(plan, manifest=manifest, ledger=ledger, backlog=Backlog(manifest, ledger))
 
 
 def claims_in_order(first: "Tables") -> list[Arm]:

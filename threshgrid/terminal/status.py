@@ -71,7 +71,8 @@ def read_status(folder: RunFolder) -> Status:
     manifest = folder.read_manifest()
     running = folder.is_in_use()
     is_thorough = not running and folder.used_bytes() <= MAX_CHECKED_BYTES
-    ledger, damaged = folder.survey(with_scores=is_thorough)
+    ledger = folder.survey(with_scores=is_thorough)
+    damaged = list(ledger.damaged)
     if is_thorough:
         damaged += [*folder.damaged_data(manifest, quick=True), *folder.damaged_outputs()]
     tallies = tally_by_classifier(manifest, ledger)

@@ -183,6 +183,9 @@ class Project:
     def heartbeat(self):
         return read_heartbeat(self.folder)
 
+    def driver_pid(self):
+        return json.loads(self.folder.holder_path.read_text())["pid"]
+
     def status(self):
         return json.loads(threshgrid("status", self.folder.path, "--json").stdout)
 

@@ -52,7 +52,8 @@ def test_a_driver_that_is_cancelled_or_killed_leaves_nothing_and_can_be_resubmit
     driver = project.sbatch()
     project.wait_for_fits(4)
     assert project.workers("PENDING")
-    process = psutil.Process(wait_until(project.heartbeat, "a heartbeat").pid)
+    wait_until(project.heartbeat, "a heartbeat")
+    process = psutil.Process(project.driver_pid())
     for each in (*process.children(), process):  # as when its node fails
         with suppress(psutil.NoSuchProcess):
             each.kill()

@@ -154,7 +154,7 @@ def assert_http_stays_on_loopback(keys, project):
     assert [worker["nthreads"] for worker in workers.values()] == [1, 1]
 
     fitting = project.fitting_processes()
-    pids = {heartbeat.pid, *(each.pid for each in fitting), *(each.ppid() for each in fitting)}
+    pids = {project.driver_pid(), *(each.pid for each in fitting), *(each.ppid() for each in fitting)}
     listening = [
         each.laddr for each in psutil.net_connections() if each.pid in pids and each.status == "LISTEN"
     ]
