@@ -1,17 +1,14 @@
 """The worker jobs of one driver: as many as are wanted, each watched until it ends.
 
-No method waits for SLURM. Calls go to the launcher's one thread, and `watch` takes in their answers in the
-order of the calls, so a listing never speaks of a time before a submission that is already known.
+`tend` waits for SLURM, which can take seconds, so the pool calls it in a thread of its own.
 """
 
 import logging
 import time
-from collections import deque
-from collections.abc import Callable, Collection
-from concurrent.futures import Future
+from collections.abc import Collection
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, NamedTuple, Protocol, TypeVar
+from functools import cache
+from typing import Protocol
 
 from threshgrid.cluster.slurm.queue import (
     Queue,
@@ -32,12 +29,10 @@ from threshgrid.tasks.errors import InputError, RunStopped
 from threshgrid.tasks.store.folder import RunFolder, SlurmJob
 from threshgrid.tasks.study.slurm import SlurmSettings
 
+log = logging.getLogger(__name__)
+
 MAX_GAP_SECONDS = 30
 CALM_SECONDS = 60  # a request that follows another within this time goes on with its back-off
-
-log = logging.getLogger(__name__)
-T = TypeVar("T")
-
 FAILED_STARTS = 2  # one may be a bad node's
 LOSSES_PER_NODE = 3  # with no unit finished in between
 MAX_PAUSE_SECONDS = 300
@@ -81,7 +76,6 @@ class Schedule:
 
 
 class Launcher(Protocol):
-    def in_background(self, work: Callable[[], T]) -> Future[T]: ...
     def start_job(self) -> str: ...
     def stop_job(self, job_id: str) -> None: ...
 
@@ -94,152 +88,101 @@ class TrackedJob:
     joined: bool = False  # whether it ever had a worker
 
 
-class Submission(NamedTuple):
-    ids: list[str]
-    refusal: SlurmError | None = None
-    has_other_jobs: bool = False  # whose end may lift a cap
-
-
-class JobListing(NamedTuple):
-    jobs: list[SlurmJob]
-    may_run_other_jobs: bool  # looked up only while a job waits for the user's others
-
-
-@dataclass
-class Setbacks:
-    failed_starts: int = 0
-    losses: int = 0
-    refusals: int = 0
-    last_lost: str = ""
-    capped_since: float | None = None
-    paused_until: float = float("-inf")
-
-
 class Fleet:
     def __init__(self, launcher: Launcher, settings: SlurmSettings, folder: RunFolder) -> None:
         self.members: dict[str, TrackedJob] = {}
         self.endings: dict[str, str] = {}  # the last state of each job that is gone
         self._launcher, self._settings, self._folder = launcher, settings, folder
         self._queue, self._names = Queue(settings.cluster), job_names(folder)
-        self._schedule, self._setbacks = Schedule(time.monotonic() + MAX_GAP_SECONDS), Setbacks()
-        self._calls: deque[tuple[Future[Any], Callable[[Any], None]]] = deque()
+        self._schedule = Schedule(time.monotonic() + MAX_GAP_SECONDS)
         self._staffed: set[str] = set()
+        self._failed_starts = self._losses = self._refusals = 0  # each in a row
+        self._last_lost = ""
+        self._capped_since: float | None = None
+        self._paused_until = float("-inf")
 
     def note_progress(self) -> None:
-        self._setbacks.losses = 0
+        self._losses = 0
 
     def look_soon(self) -> None:
         """Asks SLURM within a second, and then at growing gaps. Calling it again and again adds no call."""
         self._schedule.hurry(time.monotonic())
 
-    def watch(self, staffed: Collection[str]) -> None:
-        """Takes in what SLURM has answered. `staffed` are the jobs that have a worker."""
-        now = time.monotonic()
-        if self._staffed.difference(staffed) & self.members.keys():
-            self.look_soon()
-        self._staffed = set(staffed)
-        self._take_answers()
-        for job_id in self._staffed & self.members.keys():
-            member = self.members[job_id]
-            if not member.joined:
-                self._setbacks.failed_starts = 0
-                member.job = member.job.model_copy(update={"state": "RUNNING", "reason": ""})
-            member.joined, member.heard_at = True, now
-        if not self._awaits(self._note_listing) and self._schedule.take(now):
-            self._call(self._list, self._note_listing)
+    def tend(self, wanted: int, staffed: Collection[str], busy: Collection[str]) -> None:
+        """Brings the jobs towards that number, and looks them up if that is due.
 
-    def resize(self, wanted: int, busy: Collection[str]) -> None:
-        """Submits jobs, or gives back idle ones: those that have not started first."""
+        The `staffed` jobs have a worker, and the `busy` ones a task. Of the idle ones, those that have not
+        started are given back first.
+        """
+        self._note_workers(set(staffed))
         idle = [member for job_id, member in reversed(self.members.items()) if job_id not in busy]
-        idle.sort(key=lambda member: (member.job.id in self._staffed, member.job.state != "PENDING"))
+        idle.sort(key=lambda member: (member.job.id in staffed, member.job.state != "PENDING"))
         for member in idle[: max(0, len(self.members) - wanted)]:
             log.info(f"Job {member.job.id} is no longer needed.")
             self._drop(member.job.id, "CANCELLED")
-        missing = min(wanted - len(self.members), MAX_SUBMISSIONS_AT_ONCE)
-        may_submit = time.monotonic() >= self._setbacks.paused_until
-        if missing > 0 and may_submit and not self._awaits(self._note_submitted):
-            self._call(partial(self._submit, missing), self._note_submitted)
+        if time.monotonic() >= self._paused_until:
+            self._submit(min(wanted - len(self.members), MAX_SUBMISSIONS_AT_ONCE))
+        if self._schedule.take(time.monotonic()):
+            self._look()
 
-    # The calls, and what runs in the launcher's thread
+    def _note_workers(self, staffed: set[str]) -> None:
+        if (self._staffed - staffed) & self.members.keys():
+            self.look_soon()
+        self._staffed = staffed
+        for job_id in staffed & self.members.keys():
+            member = self.members[job_id]
+            if not member.joined:
+                self._failed_starts = 0
+                member.job = member.job.model_copy(update={"state": "RUNNING", "reason": ""})
+            member.joined, member.heard_at = True, time.monotonic()
 
-    def _call(self, work: Callable[[], T], then: Callable[[T], None] = lambda _: None) -> None:
-        self._calls.append((self._launcher.in_background(work), then))
-
-    def _awaits(self, answer: Callable[[Any], None]) -> bool:
-        return any(then == answer for _, then in self._calls)
-
-    def _take_answers(self) -> None:
-        while self._calls and self._calls[0][0].done():
-            call, then = self._calls.popleft()
-            then(call.result())
-
-    def _submit(self, count: int) -> Submission:
-        ids: list[str] = []
+    def _submit(self, count: int) -> None:
+        is_first, cluster = not (self.members or self.endings), self._settings.cluster or own_cluster()
         try:
-            while len(ids) < count:
-                ids.append(self._launcher.start_job())
-        except SlurmError as error:
-            return Submission(ids, error, is_cap(error) and self._queue.other_jobs(*self._names) != [])
-        return Submission(ids)
+            for _ in range(count):
+                job_id, now = self._launcher.start_job(), time.monotonic()
+                log.info(f"Submitted worker job {job_id}.")
+                job = SlurmJob(id=job_id, name=self._names[0], state="PENDING", cluster=cluster)
+                self.members[job_id], self._refusals = TrackedJob(job, heard_at=now, reason_since=now), 0
+                self._schedule.note_submission(now)
+        except SlurmError as refusal:
+            self._note_refusal(refusal)
+        if is_first and self.members:
+            sweep_after_driver(self._folder, self._settings)
 
-    def _list(self) -> JobListing | None:
-        try:
-            jobs = self._queue.jobs_named(self._names[0])
-        except SlurmError:  # a busy controller says nothing about our jobs
-            return None
-        is_blocked = not any(job.state in ON_A_NODE for job in jobs) and any(
-            job.state == "PENDING" and waits_for_own_jobs(job.reason) for job in jobs
-        )
-        others = self._queue.other_jobs(*self._names) if is_blocked else None
-        return JobListing(jobs, others is None or any(job.state != "PENDING" for job in others))
-
-    # The answers
-
-    def _note_submitted(self, submitted: Submission) -> None:
-        now, setbacks = time.monotonic(), self._setbacks
-        if submitted.ids and not (self.members or self.endings):
-            self._call(partial(sweep_after_driver, self._folder, self._settings))
-        for job_id in submitted.ids:
-            log.info(f"Submitted worker job {job_id}.")
-            cluster = self._settings.cluster or own_cluster()
-            job = SlurmJob(id=job_id, name=self._names[0], state="PENDING", cluster=cluster)
-            self.members[job_id] = TrackedJob(job, heard_at=now, reason_since=now)
-            self._schedule.note_submission(now)
-            setbacks.refusals = 0
-        if not (refusal := submitted.refusal):
-            return
-        if not self.members and (not is_transient(refusal) or self._is_shut_out(submitted)):
-            raise InputError(explain_refusal(refusal))
-        if not setbacks.refusals:
+    def _note_refusal(self, refusal: SlurmError) -> None:
+        if not self.members and (not is_transient(refusal) or self._is_shut_out(refusal)):
+            raise InputError(explain_refusal(refusal)) from None
+        if not self._refusals:
             outcome = "goes on with fewer" if self.members else "tries again"
             log.warning(f"SLURM takes no more jobs for now, so the run {outcome}: {refusal}")
-        setbacks.refusals += 1
-        self._pause(setbacks.refusals)
+        self._refusals += 1
+        self._pause(self._refusals)
 
-    def _is_shut_out(self, submitted: Submission) -> bool:
+    def _is_shut_out(self, refusal: SlurmError) -> bool:
         """Whether a cap has let no job in for a while, and no other job's end is likely to change that."""
-        cap, now = submitted.refusal, time.monotonic()
-        if self.endings or not (cap and is_cap(cap)):
+        if self.endings or not is_cap(refusal):
             return False
-        if self._setbacks.capped_since is None or (may_lift(cap) and submitted.has_other_jobs):
-            self._setbacks.capped_since = now
-        return now - self._setbacks.capped_since >= HOPELESS_SECONDS
+        if self._capped_since is None or (may_lift(refusal) and self._queue.other_jobs(*self._names) != []):
+            self._capped_since = time.monotonic()
+        return time.monotonic() - self._capped_since >= HOPELESS_SECONDS
 
     def _pause(self, setbacks: int) -> None:
-        self._setbacks.paused_until = time.monotonic() + min(2**setbacks, MAX_PAUSE_SECONDS)
+        self._paused_until = time.monotonic() + min(2**setbacks, MAX_PAUSE_SECONDS)
 
-    def _note_listing(self, listing: JobListing | None) -> None:
-        if listing is None:
+    def _look(self) -> None:
+        try:
+            listed = {job.id: job for job in self._queue.jobs_named(self._names[0])}
+        except SlurmError:  # a busy controller says nothing about our jobs
             return
-        listed = {job.id: job for job in listing.jobs}
-        for job in listing.jobs:
+        for job in listed.values():
             if job.id not in self.members and job.is_live and job.state != "COMPLETING":
-                self._call(partial(self._queue.cancel, job.id))  # sbatch or scancel timed out on it
+                self._queue.cancel(job.id)  # sbatch or scancel timed out on it
         for job_id, member in list(self.members.items()):
             job = listed.get(job_id) or member.job.model_copy(update={"state": "FORGOTTEN"})
-            if not (job.state == "PENDING" and job_id in self._staffed):  # or it started since
+            if not (job.state == "PENDING" and job_id in self._staffed):  # or the listing is out of date
                 self._update(member, job.model_copy(update={"cluster": member.job.cluster}))
-        self._stop_if_hopeless(listing)
+        self._stop_if_hopeless()
 
     def _update(self, member: TrackedJob, job: SlurmJob) -> None:
         before, member.job, now = member.job, job, time.monotonic()
@@ -262,46 +205,49 @@ class Fleet:
             log.info(f"Job {job.id} runs on {job.node}.")
 
     def _lose(self, member: TrackedJob, state: str) -> None:
-        job_id, setbacks = member.job.id, self._setbacks
+        self._last_lost = job_id = member.job.id
         self._drop(job_id, state)
         self._schedule.note_ending()
-        setbacks.last_lost = job_id
         if member.joined or state in TAKEN_AWAY:
             log.warning(f"Job {job_id} ended ({state}). Its units will run again.")
-            setbacks.losses += 1
+            self._losses += 1
         else:
             log.warning(f"Job {job_id} ended ({state}) before any of its workers connected.")
-            setbacks.failed_starts += 1
-            self._pause(setbacks.failed_starts)
+            self._failed_starts += 1
+            self._pause(self._failed_starts)
 
     def _drop(self, job_id: str, state: str) -> None:
-        self._call(partial(self._launcher.stop_job, job_id))
-        del self.members[job_id]
         self.endings[job_id] = state
+        del self.members[job_id]
+        self._launcher.stop_job(job_id)
 
-    def _stop_if_hopeless(self, listing: JobListing) -> None:
-        if (losses := self._setbacks.losses) > LOSSES_PER_NODE * self._settings.nodes:
+    def _stop_if_hopeless(self) -> None:
+        if self._losses > LOSSES_PER_NODE * self._settings.nodes:
             raise RunStopped(
-                f"{losses} worker jobs ended in a row, and no unit finished in that time. "
+                f"{self._losses} worker jobs ended in a row, and no unit finished in that time. "
                 f"{self._last_words()}"
             )
         if any(
             job_id in self._staffed or each.job.state in ON_A_NODE for job_id, each in self.members.items()
         ):
             return
-        if self._setbacks.failed_starts >= FAILED_STARTS:
+        if self._failed_starts >= FAILED_STARTS:
             raise InputError(f"The worker jobs end before any worker connects. {self._last_words()}")
-        now = time.monotonic()
+        now, may_run_others = time.monotonic(), cache(self._may_run_other_jobs)
         for member in self.members.values():
             job, is_blocked = member.job, waits_for_own_jobs(member.job.reason)
-            if is_blocked and listing.may_run_other_jobs:
+            if is_blocked and may_run_others():
                 member.reason_since = now
             elif now - member.reason_since >= HOPELESS_SECONDS and (is_blocked or is_hopeless(job.reason)):
                 cure = only_slot("running") if is_blocked and own_job() else remedy_for(job.reason)
                 raise InputError(f"Job {job.id} can never start: {job.reason}. {cure}")
 
+    def _may_run_other_jobs(self) -> bool:
+        others = self._queue.other_jobs(*self._names)
+        return others is None or any(job.state != "PENDING" for job in others)
+
     def _last_words(self) -> str:
-        job_id = self._setbacks.last_lost
+        job_id = self._last_lost
         state = self.endings[job_id]
         what = {
             SILENT: f"had no worker for {self._settings.startup_seconds} s. Check interface and setup "

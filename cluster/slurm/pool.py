@@ -12,7 +12,8 @@ from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any
 from uuid import uuid4
 
 import dask
@@ -30,10 +31,9 @@ from threshgrid.cluster.slurm.script import keys_path, worker_script
 from threshgrid.cluster.slurm.shell import SlurmError, own_job
 from threshgrid.cluster.slurm.sweep import swept
 from threshgrid.cluster.worker import DASK_SETTINGS, allow_many_connections
+from threshgrid.tasks.errors import RunStopped
 from threshgrid.tasks.store.folder import RunFolder, SlurmJob
 from threshgrid.tasks.study.slurm import SlurmSettings
-
-T = TypeVar("T")
 
 WHOLE_LIFE = 0.9  # a batch that had this share of its worker's life would fare no better on a new one
 
@@ -97,34 +97,30 @@ class Jobs:
 
     def __init__(self, cluster: SLURMCluster) -> None:
         self._cluster = cluster
-        self._scheduler: Any = cluster.scheduler
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="slurm")
+        self._call: Future[None] | None = None
         self._is_closed = False
 
     def close(self) -> None:
-        """Waits for the call under way, so that no job comes after the clean-up, and drops the rest."""
+        """Waits for the call under way, so that no job comes after the clean-up."""
         self._is_closed = True
-        self._thread.shutdown(cancel_futures=True)
+        self._thread.shutdown()
 
-    def in_background(self, work: Callable[[], T]) -> Future[T]:
-        """Runs it after all that was given before. A call to SLURM can take seconds."""
-        return self._thread.submit(work)
-
-    @property
-    def dashboard_port(self) -> int:
-        return int(self._scheduler.http_server.port)
+    def in_background(self, work: Callable[[], None]) -> None:
+        """Starts the work, unless the last is still under way. It raises what that one raised."""
+        if self._call and not self._call.done():
+            return
+        if self._call:
+            self._call.result()
+        self._call = self._thread.submit(work)
 
     def start_job(self) -> str:
         if self._is_closed:
-            raise SlurmError("the driver is ending")
+            raise RunStopped("The driver is ending.")
         return str(self._cluster.sync(self._start_job))
 
     def stop_job(self, job_id: str) -> None:
         self._cluster.sync(self._stop_job, job_id)
-
-    def worker_names(self) -> dict[str, str]:
-        """Each worker's name, by its address."""
-        return dict(self._cluster.sync(self._worker_names))
 
     async def _start_job(self) -> str:
         cluster, name = self._cluster, uuid4().hex
@@ -139,9 +135,6 @@ class Jobs:
     async def _stop_job(self, job_id: str) -> None:
         cluster = self._cluster
         await cluster.scale_down([name for name, job in cluster.workers.items() if job.job_id == job_id])
-
-    async def _worker_names(self) -> dict[str, str]:
-        return {worker.address: str(worker.name) for worker in self._scheduler.running}
 
 
 @dataclass
@@ -166,7 +159,8 @@ class SlurmPool(Pool):
         super().__init__(client, Machine(settings.cores, processes))
         self._jobs, self._settings, self._processes = jobs, settings, processes
         self._fleet = Fleet(jobs, settings, folder)
-        self._port = jobs.dashboard_port
+        self._scheduler: Any = client.cluster and client.cluster.scheduler
+        self._port = self._scheduler.http_server.port
         self._seen: dict[str, Sighting] = {}
         self._tasks = 0
 
@@ -184,7 +178,7 @@ class SlurmPool(Pool):
         )
 
     def jobs(self) -> list[SlurmJob]:
-        workers = [member.job for member in self._fleet.members.values()]
+        workers = [member.job for member in list(self._fleet.members.values())]  # a thread changes it
         if not (driver := own_job()):
             return workers
         name, node = os.getenv("SLURM_JOB_NAME", ""), os.getenv("SLURMD_NODENAME", "")
@@ -201,9 +195,9 @@ class SlurmPool(Pool):
         for address in workers:
             if (now := tuple(running.get(address, ()))) != self._seen[address].tasks:
                 self._seen[address].tasks, self._seen[address].busy_since = now, time.monotonic()
-        busy = [address for address in workers if self._seen[address].tasks]
-        self._fleet.watch(self._jobs_of(workers))
-        self._fleet.resize(jobs_for(tasks, self._settings, self._processes, on_gpus), self._jobs_of(busy))
+        busy = self._jobs_of([address for address in workers if self._seen[address].tasks])
+        wanted = jobs_for(tasks, self._settings, self._processes, on_gpus)
+        self._jobs.in_background(partial(self._fleet.tend, wanted, self._jobs_of(workers), busy))
 
     def explain(self, worker: str) -> Death | None:
         if (seen := self._seen.get(worker)) is None:  # it lived for less than a tick
@@ -222,10 +216,13 @@ class SlurmPool(Pool):
 
     def _workers(self) -> list[str]:
         """The addresses of the workers whose jobs are still ours."""
-        now, present = time.monotonic(), self._jobs.worker_names()
+        now, present = time.monotonic(), self.client.sync(self._worker_names)
         for address, name in present.items():
             self._seen.setdefault(address, Sighting(name, now, now)).last = now
         return [address for address in present if self._seen[address].job_id in self._fleet.members]
+
+    async def _worker_names(self) -> dict[str, str]:
+        return {worker.address: str(worker.name) for worker in self._scheduler.running}
 
     def _jobs_of(self, workers: Collection[str]) -> set[str]:
         return {self._seen[address].job_id for address in workers}

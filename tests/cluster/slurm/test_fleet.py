@@ -1,7 +1,6 @@
 """The driver's decisions in cases that a small test SLURM cannot stage, against a scripted queue."""
 
 import re
-from concurrent.futures import Future
 from types import SimpleNamespace
 
 import pytest
@@ -20,16 +19,6 @@ class Site:
     def __init__(self, folder):
         self.jobs, self.now, self.cap, self.answers, self.listings = {}, 0.0, 100, True, 0
         self.folder, self.refusal, self.others = folder, "QOSMaxSubmitJobPerUserLimit", []
-        self.calls, self.is_slow = [], False
-
-    def in_background(self, work):
-        self.calls.append((Future(), work))
-        return self.calls[-1][0]
-
-    def answer(self):
-        while self.calls and not self.is_slow:
-            future, work = self.calls.pop(0)
-            future.set_result(work())
 
     def sweep(self, *_):
         self.live_at_sweeps = [*getattr(self, "live_at_sweeps", []), self.live()]
@@ -60,10 +49,8 @@ class Site:
     def tick(self, wanted, staffed="", busy="", seconds=60):
         """Job ids have one digit, so a string stands for a set of them."""
         self.now += seconds
-        for _ in range(3):  # to ask, to act on the answer, and to hear what came of that
-            self.fleet.watch(set(staffed))
-            self.fleet.resize(wanted, set(busy))
-            self.answer()
+        for _ in range(2):  # to ask, and to act on the answer
+            self.fleet.tend(wanted, set(staffed), set(busy))
 
     def wait(self, seconds, wanted=1, staffed=""):
         for _ in range(seconds):
@@ -133,15 +120,6 @@ def test_asking_to_look_soon_again_and_again_backs_off(site):
         site.wait(1, staffed="1")
         seen.append(site.listings)
     assert seen[1] == seen[0] + 1 and seen[-1] <= seen[0] + 6 + 300 / 30
-
-
-def test_a_slow_controller_holds_nothing_up_and_gets_no_second_call(site):
-    site.is_slow = True
-    site.wait(200, wanted=2)
-    assert (len(site.calls), site.jobs) == (2, {})  # one round of submissions, and one listing
-    site.is_slow = False
-    site.wait(5, wanted=2)
-    assert site.live() == list(site.fleet.members) == ["1", "2"]
 
 
 def test_a_listing_from_before_a_job_started_is_no_requeue(site):

@@ -196,8 +196,7 @@ def test_every_call_names_the_cluster_and_none_holds_the_driver_up(stand_ins, in
     def tick():
         time.sleep(0.05)
         fleet.look_soon()
-        fleet.watch(set())
-        fleet.resize(1, ())
+        jobs.in_background(lambda: fleet.tend(1, (), ()))
         return fleet.members.get("7")
 
     with (
@@ -212,7 +211,9 @@ def test_every_call_names_the_cluster_and_none_holds_the_driver_up(stand_ins, in
             lambda: tick() and stand_ins.calls("squeue")[-1].endswith(f"{job_name(folder)} --noheader --all"),
             "a listing",
         )
-        assert tick().job.reason == ""  # squeue has not answered
+        calls = stand_ins.calls()
+        assert [tick().job.reason for _ in range(15)] == [""] * 15  # squeue has not answered
+        assert stand_ins.calls() == calls  # and a slow controller gets no second call
         gate.touch()
         wait_until(lambda: tick().job.reason == "Priority", "its answer")
 
