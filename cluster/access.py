@@ -1,7 +1,7 @@
 """Who can reach a scheduler: the keys that a worker needs to join, and the dashboard's pages.
 
-They have no login, so any user of the machine can open them. They show only task names and load. Dask's other
-pages show logs, exceptions and call stacks, which may quote the data, or they set the workers to work.
+The pages have no login, so any user of the machine can open them. They show only task names and load. Dask's
+other pages show logs, exceptions and call stacks, which may quote the data, or they set the workers to work.
 """
 
 import os

@@ -8,15 +8,13 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from uuid import uuid4
 
-from distributed import KilledWorker
-
 from threshgrid.cluster.graph import RunBatch, UnitTask, plan_graphs, submit, submit_to_gpu, with_threads
-from threshgrid.cluster.pool import Death, Pool
+from threshgrid.cluster.pool import DEATHS, Death, Pool
 from threshgrid.tasks.errors import RunStopped
 from threshgrid.tasks.judge.answers import cases
 from threshgrid.tasks.planning.backlog import Backlog
@@ -185,40 +183,24 @@ class Execution:
 
     def _is_settled(self, future: "Future[Any]", task: UnitTask) -> bool:
         """Deals with a task that has ended. False if it runs again, or if its death is not explained yet."""
-        status = future.status  # it goes back to "lost" at any time, if the worker with the result dies
-        if status not in ("error", "cancelled"):
-            return status == "finished"
-        if status == "cancelled":
-            raise RunStopped(
-                "The Dask cluster has closed, or has cancelled the run. Start the run again to go on."
-            )
-        error = future.exception()
-        if isinstance(error, MemoryError):
-            death: Death | None = Death(f"it ran out of memory: {error}".rstrip(": "), is_blamed=True)
-        elif isinstance(error, KilledWorker):
-            death = self._pool.explain(error.last_worker.address)
-        else:
+        if death := self._pool.blame(future):
+            self._suspect(task, death)
+            return True
+        if future.status == "error" and not isinstance(error := future.exception(), DEATHS):
             raise error
-        if death and death.is_blamed:
-            had_company = (
-                isinstance(error, KilledWorker) and self._pool.tasks_on(error.last_worker.address) > 1
-            )
-            self._suspect(task, death.reason, had_company)
-        elif death:
-            future.retry()
-        return bool(death and death.is_blamed)
+        return bool(future.status == "finished")  # it is "lost" again if the worker with the result dies
 
-    def _suspect(self, task: UnitTask, reason: str, had_company: bool) -> None:
+    def _suspect(self, task: UnitTask, death: Death) -> None:
         """Sets a task aside for later. It may be a bystander, so only a death on its own can fail it."""
-        requests = task.batch.requests
+        requests, tries = task.batch.requests, task.deaths + 1
         if len(requests) > 1:
             self._suspects += [task.changed(requests=(request,)) for request in requests]
-        elif task.deaths + 1 < (MAX_ATTEMPTS_IN_COMPANY if had_company else MAX_ATTEMPTS):
-            self._suspects.append(replace(task.changed(threads=1), deaths=task.deaths + 1))
+        elif tries < (MAX_ATTEMPTS_IN_COMPANY if death.had_company else MAX_ATTEMPTS):
+            self._suspects.append(replace(task.changed(threads=1), deaths=tries))
         else:
             unit = requests[0].unit
-            how = "beside other work on the cluster" if had_company else "alone"
-            error = f"The unit was tried {task.deaths + 1} times. The last time it ran {how}, and {reason}."
+            how = "beside other work on the cluster" if death.had_company else "alone"
+            error = f"The unit was tried {tries} times. The last time it ran {how}, and {death.reason}."
             record_failure(self._folder, unit, self._folder.record_name(unit, task.batch.pack), error)
             self._tracker.count(task, [(None, True)])
 
@@ -243,53 +225,43 @@ class Execution:
         self._show(self._tracker.progress(self._cores))
 
 
+@dataclass(frozen=True)
 class PoolMap:
-    """Calls a function on each item, on the pool's workers. `show` gets the tasks that are done, and all."""
+    """Calls a function on each item, on the pool's workers."""
 
-    def __init__(self, pool: Pool, show: Callable[[int, int], None]) -> None:
-        self._pool, self._show = pool, show
-        self._ticked_at = 0.0
+    pool: Pool
+    show: Callable[[int, int], None]  # gets the tasks that are done, and all, about once a second
 
     def __call__(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """The results in order. Of several errors the first item's is raised, as a lone process would."""
-        futures = self._pool.client.map(function, items, key=f"intake-{uuid4().hex}", pure=False)
+        futures = self.pool.client.map(function, items, key=f"intake-{uuid4().hex}", pure=False)
+        left, deaths, ticked_at = deque(futures), Counter[object](), 0.0
         results: list[Result] = []
-        deaths = Counter[int]()
         try:
-            while len(results) < len(futures):
-                for place, future in enumerate(futures[len(results) :], len(results)):
-                    deaths[place] += self._retry(future, deaths[place])
-                first = futures[len(results)]
-                if first.status == "cancelled":
-                    raise RunStopped("The Dask cluster has closed. Start the run again to go on.")
-                with suppress(
-                    TimeoutError, KilledWorker
-                ):  # its worker may go before it hands the result over
-                    results.append(first.result(TICK_SECONDS))
-                    first.release()
-                self._tick(sum(not future.done() for future in futures[len(results) :]), len(futures))
+            while left:
+                for future in left:
+                    if death := self.pool.blame(future):
+                        deaths[future.key] += 1
+                        _try_again(future, deaths[future.key], death)
+                try:
+                    results.append(left[0].result(TICK_SECONDS))
+                    left.popleft().release()
+                except (TimeoutError, *DEATHS):  # its worker may go before it hands the result over
+                    time.sleep(LOOK_SECONDS)
+                if time.monotonic() - ticked_at >= TICK_SECONDS:
+                    ticked_at = time.monotonic()
+                    self.pool.rescale(len(futures))  # the next step will need the same workers
+                    self.show(len(results) + sum(future.done() for future in left), len(futures))
         finally:
-            for future in futures:
+            for future in left:
                 future.release()
         return results
 
-    def _retry(self, future: "Future[Any]", deaths: int) -> bool:
-        """Runs a task again if its worker died, and says whether the task may be to blame."""
-        if future.status != "error" or not isinstance(error := future.exception(), KilledWorker):
-            return False
-        if (death := self._pool.explain(error.last_worker.address)) is None:
-            time.sleep(LOOK_SECONDS)
-            return False
-        if death.is_blamed and deaths + 1 >= MAX_ATTEMPTS:
-            raise RunStopped(
-                f"A part of the table was tried {MAX_ATTEMPTS} times, and {death.reason}. Give the run more "
-                "memory or fewer --workers, and start it again. The parts that were read are kept."
-            )
-        future.retry()
-        return death.is_blamed
 
-    def _tick(self, pending: int, total: int) -> None:
-        if time.monotonic() - self._ticked_at >= TICK_SECONDS:
-            self._ticked_at = time.monotonic()
-            self._pool.rescale(total)  # the next step will need the same workers
-            self._show(total - pending, total)
+def _try_again(future: "Future[Any]", tries: int, death: Death) -> None:
+    if tries >= MAX_ATTEMPTS:
+        raise RunStopped(
+            f"A part of the table was tried {tries} times, and {death.reason}. Give the run more memory or "
+            "fewer --workers, and start it again. The parts that were read are kept."
+        )
+    future.retry()

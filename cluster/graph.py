@@ -47,13 +47,6 @@ class UnitTask:
         return replace(self, batch=self.batch._replace(**changes))
 
 
-class Submitted(NamedTuple):
-    """The futures of one graph."""
-
-    units: "list[Future[list[str]]]"  # in the order of the tasks
-    later: "list[Future[Any]]"  # the packs and, if the graph has them, last of all the tables
-
-
 def plan_graphs(backlog: Backlog, folder: RunFolder, *, by_worth: bool = False) -> list[list[UnitTask]]:
     """The owed units in order, as the tasks of one graph or, if they are too many, of several."""
     graphs: list[list[UnitTask]] = [[]]
@@ -72,9 +65,10 @@ def submit(
     *,
     packs: bool,
     cases: Sequence[Case] | None,
-) -> Submitted:
+) -> "tuple[list[Future[Any]], list[Future[Any]]]":
     """Submits the tasks, to start in their order, with or without the steps that follow them.
 
+    It returns the tasks' futures, and then those of the packs and, last of all, of any tables.
     With `cases`, which are what the judge has to take, the graph ends in the results and the tables.
     Every key holds `token`, which is also the topic under which each task publishes its place among them and
     its outcomes. The driver need not fetch a result for that, which a worker in a long fit is slow to give.
@@ -100,7 +94,8 @@ def submit(
     priorities = {task.key: 0 for task in graph} | {unit.key: -1 - place for place, unit in enumerate(units)}
     with annotate(priority=priorities.get):
         wanted = [[task.key for task in part] for part in (units, later)]
-        return Submitted(*client.get({task.key: task for task in graph}, wanted, sync=False))
+        of_units, of_later = client.get({task.key: task for task in graph}, wanted, sync=False)
+    return of_units, of_later
 
 
 def submit_to_gpu(

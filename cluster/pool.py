@@ -3,10 +3,10 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import dask
-from distributed import Client, LocalCluster, Scheduler
+from distributed import Client, KilledWorker, LocalCluster, Scheduler
 
 from threshgrid.cluster.graph import Machine
 from threshgrid.cluster.worker import GPU, KEEP_RESTARTING
@@ -14,7 +14,12 @@ from threshgrid.tasks.errors import RunStopped
 from threshgrid.tasks.planning.plan import Plan
 from threshgrid.tasks.store.folder import RunFolder, SlurmJob
 
+if TYPE_CHECKING:
+    from distributed import Future
+
 log = logging.getLogger(__name__)
+
+DEATHS = (KilledWorker, MemoryError)  # the errors that another try may not meet
 
 
 class Death(NamedTuple):
@@ -22,6 +27,7 @@ class Death(NamedTuple):
 
     reason: str  # a clause about the unit that it ran
     is_blamed: bool  # whether it uses up one of the unit's attempts
+    had_company: bool = False  # whether the worker held other tasks too, ours or not
 
 
 class Demand(NamedTuple):
@@ -107,10 +113,23 @@ class Pool:
         """Why the worker at that address vanished, or None to be asked again shortly."""
         return Death("its worker died, most likely from a crash or for lack of memory", is_blamed=True)
 
-    def tasks_on(self, worker: str) -> int:
-        """How many tasks, ours or not, a worker held when it vanished."""
-        events = (event for _, event in self.client.get_events(worker) if isinstance(event, dict))
-        return max((len(event.get("processing-tasks", ())) for event in events), default=1)
+    def blame(self, future: "Future[Any]") -> Death | None:
+        """The death that a task may have caused, or None. A task that is not to blame is run again."""
+        if future.status == "cancelled":
+            raise RunStopped(
+                "The Dask cluster has closed, or has cancelled the run. Start the run again to go on."
+            )
+        error = future.exception() if future.status == "error" else None
+        if isinstance(error, MemoryError):
+            return Death(f"it ran out of memory: {error}".rstrip(": "), is_blamed=True)
+        if not (isinstance(error, KilledWorker) and (death := self.explain(error.last_worker.address))):
+            return None
+        if not death.is_blamed:
+            future.retry()
+            return None
+        events = (event for _, event in self.client.get_events(error.last_worker.address))
+        held = (event.get("processing-tasks", ()) for event in events if isinstance(event, dict))
+        return death._replace(had_company=any(len(tasks) > 1 for tasks in held))
 
 
 def _count_gpus(dask_scheduler: Scheduler) -> tuple[float, int]:
