@@ -18,10 +18,9 @@ from threshgrid.tasks.fitting.forms import FormedRows, width_of
 from threshgrid.tasks.fitting.learners import build_estimator, learner_for
 from threshgrid.tasks.fitting.model import FittedModel, train
 from threshgrid.tasks.fitting.recipe import Recipe
-from threshgrid.tasks.fitting.samplers import SYNTHETIC, Sample, sampled_counts
+from threshgrid.tasks.fitting.samplers import SYNTHETIC, Sample, class_weight, sampled_counts
 from threshgrid.tasks.fitting.splits import Rows, Splitter
 from threshgrid.tasks.fitting.terms import Terms
-from threshgrid.tasks.study.classifiers import negatives_per_positive
 
 MIN_NEGATIVES = 100_000  # that an encoder learns from, however few the model gets
 EXTERNAL_CELLS = 100_000_000  # from which XGBoost trains from disk. It is fixed, so all machines agree
@@ -52,20 +51,19 @@ def trains_from_disk(recipe: Recipe, schema: Schema, rows: int) -> bool:
 
 def train_on_parts(
     sample: Dataset, recipe: Recipe, rows: Rows, coordinates: tuple[object, ...], threads: int = 1
-) -> tuple[FittedModel, Sample]:
-    """As `train`, on the table's rows that go with those `rows` of its sample."""
+) -> tuple[FittedModel, Sample | None]:
+    """As `train`, on the table's rows that go with those `rows` of its sample.
+
+    A fit from disk takes them all, and so gives no sample.
+    """
     parts, side = sample.parts, Side.of(sample, rows)
     assert parts
     sizes = parts.class_sizes(side)
-    is_external = trains_from_disk(recipe, sample.schema, sum(sizes))
-    wanted = (
-        (min(sizes[0], ENCODER_ROWS), min(sizes[1], ENCODER_ROWS))
-        if is_external
-        else rows_to_read(recipe, *sizes)
-    )
-    drawn = parts.draw(side, sizes, wanted, derive_seed(recipe.seed, "rows", *coordinates))
-    if is_external:
-        return _train_from_disk(sample, recipe, side, sizes, parts.take(drawn), coordinates, threads)
+    seed = derive_seed(recipe.seed, "rows", *coordinates)
+    if trains_from_disk(recipe, sample.schema, sum(sizes)):
+        drawn = parts.draw(side, sizes, (min(sizes[0], ENCODER_ROWS), min(sizes[1], ENCODER_ROWS)), seed)
+        return _train_from_disk(sample, recipe, side, sizes, parts.take(drawn), coordinates, threads), None
+    drawn = parts.draw(side, sizes, rows_to_read(recipe, *sizes), seed)
     model, used = train(parts.take(drawn), recipe, np.arange(len(drawn)), coordinates, threads)
     return model, replace(used, rows=np.where(used.rows == SYNTHETIC, SYNTHETIC, drawn[used.rows]))
 
@@ -78,16 +76,15 @@ def _train_from_disk(
     drawn: Dataset,
     coordinates: tuple[object, ...],
     threads: int,
-) -> tuple[FittedModel, Sample]:
+) -> FittedModel:
     """Fits XGBoost on all rows of the side, with an encoder that the `drawn` ones of them give."""
     import xgboost
 
     learner, parts = learner_for(recipe.learner), sample.parts
     assert parts
     encoder, by_side = _encoders(drawn, recipe)
-    positive_weight = (
-        max(1.0, sizes[1] / negatives_per_positive(recipe.ratio) / sizes[0]) if recipe.sampler else 1
-    )
+    positive_weight = class_weight(recipe.ratio, *sizes)
+    width = width_of(sample.schema, recipe.learner.form)
     scale = 1 if sample.weights is None else np.average(sample.weights, weights=sample.counts)
     totals = np.zeros(2)
 
@@ -95,9 +92,7 @@ def _train_from_disk(
         totals[:] = 0
         for within, own in by_side:
             for rows in parts.rows_in(side, within):
-                for some in np.array_split(
-                    rows, len(rows) * width_of(sample.schema, recipe.learner.form) // BATCH_CELLS + 1
-                ):
+                for some in np.array_split(rows, len(rows) * width // BATCH_CELLS + 1):
                     piece = parts.take(some)
                     weights = None if piece.weights is None else piece.weights / scale
                     totals[:] += np.bincount(piece.labels, weights, 2) * [1, positive_weight]
@@ -123,10 +118,7 @@ def _train_from_disk(
         estimator.load_model(bytearray(booster.save_raw()))
         del booster, matrix  # they remove their own files
     estimator.set_params(n_jobs=1)
-    none = np.arange(0)
-    return FittedModel(learner, encoder, estimator, float(totals[1] / totals.sum())), Sample(
-        none, none > 0, np.empty((0, 0))
-    )
+    return FittedModel(learner, encoder, estimator, float(totals[1] / totals.sum()))
 
 
 def _encoders(drawn: Dataset, recipe: Recipe) -> tuple[Encoder | Terms, list[tuple[Side, Encoder | Terms]]]:

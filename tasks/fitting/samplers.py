@@ -88,6 +88,11 @@ def sampled_counts(sampler: Component, ratio: str, positives: int, negatives: in
     return max(positives, round(negatives / wanted)), negatives
 
 
+def class_weight(ratio: str, positives: int, negatives: int) -> float:
+    """What each positive must weigh for the classes to stand in that ratio."""
+    return max(1.0, negatives / negatives_per_positive(ratio) / positives)
+
+
 def draw_sample(training: TrainingRows, sampler: Component | None, ratio: str, seed: int) -> Sample:
     """The rows to fit on, brought to the ratio by the sampler. With no sampler, all of them."""
     if sampler is None:
@@ -95,7 +100,7 @@ def draw_sample(training: TrainingRows, sampler: Component | None, ratio: str, s
     positives = int(training.labels.sum())
     negatives = len(training.labels) - positives
     if sampler.name == "class_weight":
-        return training.pick(positive_weight=max(1.0, negatives / negatives_per_positive(ratio) / positives))
+        return training.pick(positive_weight=class_weight(ratio, positives, negatives))
 
     strategy = None
     if takes_ratio(sampler):

@@ -1,8 +1,4 @@
-"""The score sets of one unit, the models that make them, and several folds' scores as one set.
-
-Only the number of negatives between two positives bears on a threshold. So the negatives between two marks
-become the lowest and the highest of them, each with a count. All counts at a mark are then exact.
-"""
+"""The score sets of one unit, the models that make them, and several folds' scores as one set."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -51,9 +47,7 @@ class Scorer:
         if "out_of_fold" in names:
             inner = enumerate(self._splitter.inner(self._split.train, self.draw, self.fold))
             folds = [self.score(self._train(one.train, "inner", index)[0], one.test) for index, one in inner]
-            scores["out_of_fold"] = replace(
-                pooled(folds), parts=()
-            )  # as they will be when they are read again
+            scores["out_of_fold"] = replace(pooled(folds), parts=())  # as when they are read again
         if names & HOLDOUT_SETS:
             model = self.model(sets_aside=True)
             scores["holdout"] = self.score(model, self.holdout.test)
@@ -97,11 +91,14 @@ class Scorer:
             scores["test"] = self._test(model, outer.test)
         if "training_fold" in names:
             scores["training_fold"] = self.score(model, outer.train)
-        if "fitted" in names:
-            scores["fitted"] = _score_sample(model, sample)
+        if "fitted" in names and sample:
+            values = model.score_encoded(sample.matrix)
+            scores["fitted"] = Scores(sample.rows, sample.labels, values, model.prior)
+        elif "fitted" in names:  # it was fitted from disk, on all training rows
+            scores["fitted"] = self.score(model, outer.train)
         return scores
 
-    def _train(self, rows: Rows, *role: object) -> tuple[FittedModel, Sample]:
+    def _train(self, rows: Rows, *role: object) -> tuple[FittedModel, Sample | None]:
         fit = train if self.dataset.parts is None else train_on_parts
         return fit(self.dataset, self.recipe, rows, (self.iteration, self.fold, *role), self.threads)
 
@@ -109,20 +106,12 @@ class Scorer:
         scores = self.score(model, rows)
         if self.iteration or self.fold:
             return scores
-        if (parts := self.dataset.parts) is None:
-            return replace(
-                scores, reliance=reliance(model, model.scored or self.dataset, rows, scores.values)
-            )
-        some = slice(None, None, len(scores.rows) // RELIANCE_ROWS + 1)
-        piece = parts.take(scores.rows[some])
-        piece = replace(piece, features=model.features_of(piece))
-        return replace(
-            scores, reliance=reliance(model, piece, np.arange(len(piece.labels)), scores.values[some])
-        )
-
-
-def _score_sample(model: FittedModel, sample: Sample) -> Scores:
-    return Scores(sample.rows, sample.labels, model.score_encoded(sample.matrix), model.prior)
+        data, values = model.scored or self.dataset, scores.values
+        if parts := self.dataset.parts:
+            some = slice(None, None, len(values) // RELIANCE_ROWS + 1)
+            piece, values = parts.take(scores.rows[some]), values[some]
+            data, rows = replace(piece, features=model.features_of(piece)), np.arange(len(values))
+        return replace(scores, reliance=reliance(model, data, rows, values))
 
 
 def pooled(parts: Sequence[Scores]) -> Scores:
@@ -146,7 +135,8 @@ def pooled(parts: Sequence[Scores]) -> Scores:
 def condensed(scores: Scores, marks: ArrayLike = ()) -> Scores:
     """The scores, with counts that are exact at each positive's score and at the `marks`.
 
-    Folds that have been pooled stay as they are.
+    Only the number of negatives between two positives bears on a threshold. So the negatives between two
+    marks become the lowest and the highest of them, each with a count. Pooled folds stay as they are.
     """
     if scores.counts is not None and scores.negatives is None:
         return scores

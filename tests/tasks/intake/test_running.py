@@ -238,6 +238,22 @@ def test_xgboost_from_disk_does_as_well_as_in_memory(tmp_path, monkeypatch, colu
     assert roc_auc_score(new["y"], threshgrid.load_model(tmp_path / "model").predict(new)["score"]) > 0.8
 
 
+def test_a_weighted_fit_from_disk_is_tuned_on_the_rows_that_it_was_fitted_on(tmp_path, monkeypatch):
+    monkeypatch.setattr(large, "EXTERNAL_CELLS", 1_000)
+    results = run_here(
+        small_study(
+            classifiers={"xgboost": {"params": {"n_estimators": 5}}},
+            samplers=["class_weight"],
+            ratios=["1:5"],
+            tune_on=["fitted", "training_fold"],
+        ),
+        tmp_path,
+        claims()[["charged", "age", "y"]],
+    )
+    fitted, training = (list(rows.threshold) for _, rows in results.groupby("tune_on", observed=True))
+    assert fitted == training and list(results.prior) == pytest.approx([1 / 6] * len(results))
+
+
 def test_an_arm_that_would_not_fit_is_refused_with_its_memory(tmp_path, monkeypatch):
     monkeypatch.setattr(large, "EXTERNAL_CELLS", 1_000)
     monkeypatch.setattr("threshgrid.tasks.planning.backlog.BYTES_PER_FITTED_CELL", 10_000)
