@@ -36,7 +36,7 @@ WEIGHT_PARAMETERS = ("scale_pos_weight", "class_weight")
 
 log = logging.getLogger(__name__)
 
-ROWS, LABELS = np.arange(40.0)[:, None], np.arange(40) % 2
+ROWS, LABELS = np.arange(40.0)[:, None], np.arange(40) % 2  # for a trial fit
 
 
 def build_estimator(

@@ -25,7 +25,7 @@ class Conventions(Settings):
     clips_outliers: bool = True
     staggers_groups: bool = True
     has_forms: bool = True  # whether a learner takes its own form where none is stated
-    places_thresholds: bool = True  # see `units.placement`
+    places_thresholds: bool = True  # whether a budget is spent, and a threshold centred between scores
     lists_dropped: bool = True  # whether an arm that a race dropped is in the results
 
 

@@ -9,11 +9,11 @@ from copy import deepcopy
 from pkgutil import resolve_name
 from typing import Any
 
-import numpy as np
-
 from threshgrid.tasks.errors import InputError, suggest
 from threshgrid.tasks.fitting.imports import parameters_of, paths_in, takes_any_keyword, version_of
 from threshgrid.tasks.fitting.learners import (
+    LABELS,
+    ROWS,
     THREAD_PARAMETERS,
     TREE_PARAMETERS,
     WEIGHT_PARAMETERS,
@@ -136,9 +136,8 @@ def _fit_one_tree(learner: Learner, params: Params) -> None:
     """Makes the library check the values."""
     plain = {name: value for name, value in params.items() if not may_name_columns(value)}
     trees = {name: 1 for name in TREE_PARAMETERS if isinstance(plain.get(name), int)} or {"n_estimators": 1}
-    rows = np.arange(40.0)
     with warnings.catch_warnings(action="ignore"):
-        build_estimator(learner, plain | trees, seed=0).fit(rows[:, None], (rows % 2).astype(int))
+        build_estimator(learner, plain | trees, seed=0).fit(ROWS, LABELS)
 
 
 def refuse_unknown_parameters(path: str, given: Iterable[str]) -> None:
@@ -177,9 +176,8 @@ def _ignored_by_xgboost(estimator: Any) -> set[str]:
         if may_name_columns(getattr(estimator, name, None))
     }
     trial = deepcopy(estimator).set_params(**unset, n_estimators=1, verbosity=1, validate_parameters=True)
-    rows = np.arange(40.0)
     with warnings.catch_warnings(record=True, action="always") as caught, suppress(ValueError):
-        trial.fit(rows[:, None], (rows % 2).astype(int))
+        trial.fit(ROWS, LABELS)
     lists = re.findall(r"\{(.*?)\} are not used", " ".join(str(warning.message) for warning in caught))
     return set(re.findall(r'"(.*?)"', " ".join(lists)))
 

@@ -7,7 +7,6 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from threshgrid import threshold
 from threshgrid.tasks.data.dataset import UNDATED, Dataset
 from threshgrid.tasks.data.design import refuse_divided_groups
 from threshgrid.tasks.errors import InputError
@@ -180,18 +179,14 @@ def _parts(
     yield "One fold's test rows", outer.test, 1, ""
     yield "One fold's training rows", outer.train, MIN_TO_FIT, ""
     is_first = not (fold or splitter.splits.is_random)  # and so has no other fold to tune on
-    if ("out_of_fold" in study.tune_on or study.blend) and (study.inner_folds or is_first):
+    if "out_of_fold" in study.tuning_sets and (study.inner_folds or is_first):
         remedy = "Or choose the threshold without inner models: --tune-on training_fold."
         inner = splitter.inner(outer.train, draw, fold)
         for split in inner:
             yield "The training rows of an inner model", split.train, MIN_TO_FIT, remedy
-        yield (
-            "The rows for choosing the threshold",
-            np.concatenate([split.test for split in inner]),
-            1,
-            remedy,
-        )
-    if "holdout" in study.tune_on or any(threshold.parse(name).needs_holdout for name in study.techniques):
+        tuning = np.concatenate([split.test for split in inner])
+        yield "The rows for choosing the threshold", tuning, 1, remedy
+    if "holdout" in study.tuning_sets:
         kept, set_aside = splitter.holdout(outer.train, draw, fold)
         yield "The holdout rows", set_aside, 1, "Or raise `holdout`."
         yield "The training rows outside the holdout", kept, MIN_TO_FIT, "Or lower `holdout`."

@@ -258,7 +258,7 @@ def _smallest_fit(study: Study, splits: Splits, fold: ClassCounts) -> ClassCount
         "out_of_fold": ClassCounts(*(count * (parts - 1) // parts for count in fold)) if parts else fold,
         "holdout": ClassCounts(*(round(count * (1 - study.holdout)) for count in fold)),
     }
-    return min(left.get(tune_on, fold) for tune_on in study.tune_on)
+    return min(left.get(tune_on, fold) for tune_on in study.tuning_sets)
 
 
 def _sampler_neighbours(sampler: Component) -> int:

@@ -1,6 +1,6 @@
 """A study's classifiers and ratios: the presets, and the single settings that a table stands for.
 
-docs/performance.md has the trials that chose them. A study stores a preset's parameters, not its name alone.
+docs/performance.md has the trials of the presets. A study stores their parameters, not only a name.
 """
 
 import re

@@ -89,7 +89,7 @@ def _shown(value: Any) -> str:
         return f"[{', '.join(map(_shown, value))}]"
     if not isinstance(value, dict):
         return str(value).lower() if isinstance(value, bool) else str(value)
-    # Beside plain tables there are those of `fitting.objects`, which describe Python's values.
+    # Beside plain tables there are those of `fitting.imports`, which describe Python's values.
     call = value.get("$call", "")
     if call in ("builtins.tuple", "builtins.float"):
         return _shown(value["args"][0])

@@ -39,6 +39,15 @@ MOST_TRUSTED_FIRST = ("out_of_fold", "holdout", "training_fold", "fitted")
 UNSAMPLED = "none"
 
 
+def _one_of(measures: Collection[str]) -> AfterValidator:
+    def check(name: str) -> str:
+        if name not in measures:
+            raise ValueError(f"{name!r} is not a measure. {suggest(name, measures)}")
+        return name
+
+    return AfterValidator(check)
+
+
 class CompareSettings(Settings):
     """A comparison, in place of the usual three. Each combination of the factors in `by` is a method."""
 
@@ -47,7 +56,7 @@ class CompareSettings(Settings):
         "The factors to vary: `classifier`, `sampler`, `ratio` or `technique`.",
         unset="the usual three comparisons",
     )
-    measure: str | None = described(
+    measure: Annotated[str, _one_of(MEASURES)] | None = described(
         None, "Any measure, `auc`, `auprc`, `auc50` or `cost`.", unset="the first technique's"
     )
     against: str | None = described(
@@ -59,13 +68,6 @@ class CompareSettings(Settings):
     ratio: Names = described((), "The ratios to include.", unset="all")
     technique: Names = described((), "The techniques to include.", unset="all")
     tune_on: Names = described((), "The rows on which the thresholds were chosen.", unset="the most trusted")
-
-    @field_validator("measure")
-    @classmethod
-    def _known_measure(cls, name: str | None) -> str | None:
-        if name is not None and name not in MEASURES:
-            raise ValueError(f"{name!r} is not a measure. {suggest(name, MEASURES)}")
-        return name
 
     @field_validator("technique")
     @classmethod
@@ -110,7 +112,7 @@ class Study(Settings):
         "--technique RULE ...",
     )
 
-    # `planning.defaults` settles `effort`, `classifiers`, `blend` and `iterations` where they are not set.
+    # `planning.plan` settles `effort`, `classifiers`, `blend` and `iterations` where they are not set.
     effort: EffortName | None = described(
         None,
         "How much to try: `quick`, `normal` or `thorough`. `threshgrid plan` shows how long each takes.",
@@ -179,7 +181,7 @@ class Study(Settings):
     )
     holdout: float = described(0.25, "The share of the training rows that `holdout` sets aside.", gt=0, lt=1)
 
-    rank_by: str = described(
+    rank_by: Annotated[str, _one_of(threshold.MEASURES)] = described(
         "f_measure", "The measure that ranks models under `prior`, `default` and fixed thresholds."
     )
     margin: float = described(0.02, "How close two models must be to count as equivalent.", gt=0)
@@ -214,13 +216,6 @@ class Study(Settings):
     @classmethod
     def _spell_out(cls, tables: dict[str, ClassifierSettings]) -> dict[str, ClassifierSettings]:
         return {name: table.spelled_out(name) for name, table in tables.items()}
-
-    @field_validator("rank_by")
-    @classmethod
-    def _known_measure(cls, name: str) -> str:
-        if name not in threshold.MEASURES:
-            raise ValueError(f"{name!r} is not a measure. {suggest(name, threshold.MEASURES)}")
-        return name
 
     @model_validator(mode="after")
     def _known_names(self) -> Self:
@@ -270,6 +265,16 @@ class Study(Settings):
     def searches(self) -> dict[str, ClassifierSettings]:
         """The searches that its effort adds to its own classifiers. They run at its least sampled ratio."""
         return added_searches(self.classifiers, self.planned_effort.draws)
+
+    @property
+    def tuning_sets(self) -> set[TuneOn]:
+        """The values of `tune_on`, with those that a blend and a guarantee need whatever it says."""
+        sets = set(self.tune_on)
+        if self.blend:
+            sets.add("out_of_fold")
+        if any(threshold.parse(name).needs_holdout for name in self.techniques):
+            sets.add("holdout")
+        return sets
 
     @property
     def cost_columns(self) -> list[str]:

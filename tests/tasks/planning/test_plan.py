@@ -157,3 +157,12 @@ def test_another_library_version_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr("threshgrid.tasks.planning.components.version_of", lambda path: "sklearn 99")
     with pytest.raises(InputError, match=r"learner\.version: was 'sklearn .*', is now 'sklearn 99'"):
         plan_of(small_study(), tmp_path, FRAME)
+
+
+def test_a_sampler_is_skipped_if_a_guarantees_holdout_leaves_it_too_few_positives(tmp_path):
+    def skipped(technique):
+        study = small_study(samplers={"smote": {"params": {"k_neighbors": 35}}}, techniques=[technique])
+        return [arm.skipped for arm in plan_of(study, tmp_path, rare_events()).manifest.arms]
+
+    assert skipped("f_measure") == [None, None]
+    assert "would get only 30" in skipped("guarantee(fpr <= 0.1)")[0]
