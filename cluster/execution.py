@@ -20,6 +20,7 @@ from threshgrid.tasks.judge.answers import cases
 from threshgrid.tasks.planning.backlog import Backlog
 from threshgrid.tasks.planning.time_limit import TimeLimit
 from threshgrid.tasks.store.folder import RunFolder
+from threshgrid.tasks.store.manifest import Unit
 from threshgrid.tasks.tables.reduction import Reduced
 from threshgrid.tasks.units.work import record_failure, run_batch
 
@@ -51,16 +52,16 @@ class Tracker:
     def __init__(self, backlog: Backlog) -> None:
         self._backlog = backlog
         self._left = Counter({queue: len(queue.requests) for queue in backlog.queues})
-        self._counted: set[UnitTask] = set()
+        self._counted: set[Unit] = set()
         self._failed = 0
 
     def count(self, task: UnitTask, outcomes: Sequence[tuple[float | None, bool]]) -> None:
-        """Takes each unit's seconds and whether it failed. A task that ran twice counts once."""
-        if task in self._counted:
-            return
-        self._counted.add(task)
-        self._left[task.queue] -= len(outcomes)
-        for seconds, has_failed in outcomes:
+        """Takes each unit's seconds and whether it failed. One that ran twice, in any task, counts once."""
+        for request, (seconds, has_failed) in zip(task.batch.requests, outcomes, strict=True):
+            if request.unit in self._counted:
+                continue
+            self._counted.add(request.unit)
+            self._left[task.queue] -= 1
             self._failed += has_failed
             if seconds is not None and not has_failed:
                 self._backlog.costs.observe(task.queue.arm, task.queue.sets, seconds * task.batch.threads)

@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_info
 
 import threshgrid
 from threshgrid.cluster import graph
-from threshgrid.cluster.execution import Execution
+from threshgrid.cluster.execution import Execution, Tracker
 from threshgrid.cluster.graph import Machine
 from threshgrid.cluster.local import worker_count
 from threshgrid.cluster.pool import Death, Pool
@@ -239,6 +239,14 @@ def test_a_task_that_dask_repeats_does_no_work_again(tmp_path):
     (third,) = run_batch(batch)
     assert (first.seconds > 0, second.seconds, third.seconds) == (True, None, None)
     assert len(plan.folder.read_table("attempts")) == 1
+
+
+def test_a_unit_whose_worker_dies_as_it_ends_counts_once(tmp_path):
+    plan = plan_of(small_study(), tmp_path, FRAME)
+    tracker, task = Tracker(plan.backlog), graph.plan_graphs(plan.backlog, plan.folder)[0][0]
+    tracker.count(task, [(1.0, False)])
+    tracker.count(task.changed(threads=1), [(None, False)])  # as it is tried again
+    assert tracker.done == 1
 
 
 def test_an_adaptive_cluster_that_starts_with_no_workers_finishes(tmp_path):
