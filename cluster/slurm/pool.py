@@ -159,7 +159,8 @@ class SlurmPool(Pool):
         super().__init__(client, Machine(settings.cores, processes))
         self._jobs, self._settings, self._processes = jobs, settings, processes
         self._fleet = Fleet(jobs, settings, folder)
-        self._scheduler: Any = client.cluster and client.cluster.scheduler
+        assert client.cluster and client.cluster.scheduler
+        self._scheduler: Any = client.cluster.scheduler
         self._port = self._scheduler.http_server.port
         self._seen: dict[str, Sighting] = {}
         self._tasks = 0
