@@ -1,3 +1,6 @@
+from contextlib import nullcontext
+from unittest.mock import Mock
+
 import pytest
 
 # These need a tool or an install, or make many whole runs. `make test-slow` runs them.
@@ -28,3 +31,31 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.slow)
         if not item.get_closest_marker("xdist_group"):
             item.add_marker(pytest.mark.xdist_group("browser" if in_browser else item.path.stem))
+
+
+@pytest.fixture
+def no_dask(monkeypatch):
+    """Runs a request's units in this process, and notes the score sets that each had to compute."""
+    from studies import batches_of  # slow to import
+
+    from threshgrid import driver
+    from threshgrid.tasks.units.work import run_batch
+
+    computed = []
+
+    def run_units(plan, *_):
+        computed.extend(queue.sets for queue in plan.backlog.queues)
+        for batch in batches_of(plan):
+            run_batch(batch)
+
+    monkeypatch.setattr(driver, "_run_graphs", run_units)
+    monkeypatch.setattr(driver, "forking", nullcontext)
+    monkeypatch.setattr(driver, "local_pool", lambda *_, **__: nullcontext(Mock(dashboard=None, tunnel=None)))
+    return computed
+
+
+@pytest.fixture
+def only_results(monkeypatch):
+    """A run gathers its results, and writes no CSV file or page, which take most of a small one's time."""
+    monkeypatch.setattr("threshgrid.tasks.tables.reduction.Tables.write", lambda _: None)
+    monkeypatch.setattr("threshgrid.outputs.write_report", lambda _: None)

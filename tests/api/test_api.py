@@ -3,19 +3,15 @@
 import datetime
 import re
 import shutil
-from contextlib import nullcontext
-from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
 from sklearn.metrics import f1_score
-from studies import ROOT, batches_of, command, rare_events, run_here, small_study
+from studies import ROOT, command, rare_events, run_here, small_study
 
 import threshgrid
-from threshgrid import driver
-from threshgrid.tasks.units.work import run_batch
 from threshgrid.terminal.streams import in_callers_terms
 
 RANDOM = np.random.default_rng(0)
@@ -40,21 +36,6 @@ def model(run):
     return run.fit()
 
 
-@pytest.fixture
-def no_dask(monkeypatch):
-    """Runs a request's units in this process, and notes the score sets that each had to compute."""
-    computed = []
-
-    def run_units(plan, *_):
-        computed.extend(queue.sets for queue in plan.backlog.queues)
-        for batch in batches_of(plan):
-            run_batch(batch)
-
-    monkeypatch.setattr(driver, "_run_graphs", run_units)
-    monkeypatch.setattr(driver, "local_pool", lambda *_, **__: nullcontext(Mock(dashboard=None, tunnel=None)))
-    return computed
-
-
 def test_a_run_gives_what_its_folder_holds(run):
     assert run.complete
     pd.testing.assert_frame_equal(run.results, pd.read_parquet(run.path / "results.parquet"))
@@ -74,6 +55,7 @@ def test_a_run_gives_what_its_folder_holds(run):
     )
 
 
+@pytest.mark.usefixtures("no_dask", "only_results")
 def test_the_verdict_prints_as_the_command_does_and_escapes_its_html(run, tmp_path):
     copy = shutil.copytree(run.path, tmp_path / "copy")
     for verbose, options in ((False, []), (True, ["--verbose"])):
@@ -146,6 +128,7 @@ def test_notices_are_warnings(model):
     assert caught[0].filename == __file__
 
 
+@pytest.mark.usefixtures("only_results")
 def test_a_run_folder_goes_on_with_its_own_data_and_gains_a_question_with_no_fit(run, tmp_path, no_dask):
     copy = shutil.copytree(run.path, tmp_path / "copy")
     command("run", copy, "--technique", "mcc")
@@ -156,12 +139,14 @@ def test_a_run_folder_goes_on_with_its_own_data_and_gains_a_question_with_no_fit
 
 
 @pytest.mark.parametrize("name", ["format-1", "format-1-customers", "format-2"])
+@pytest.mark.usefixtures("only_results")
 def test_a_stored_folder_goes_on_without_its_file(tmp_path, no_dask, name):
     copy = shutil.copytree(ROOT / "tests/stored" / name / "run", tmp_path / "run")
     assert threshgrid.run(copy, technique="kappa").complete
     assert set(no_dask) == {frozenset()}
 
 
+@pytest.mark.usefixtures("only_results")
 def test_a_frame_and_keywords_make_a_study(tmp_path, monkeypatch, no_dask):
     monkeypatch.chdir(tmp_path)
     settings = {key: value for key, value in STUDY.items() if key != "data"}

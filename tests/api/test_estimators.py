@@ -198,16 +198,22 @@ class Mine(LogisticRegression):
     def predict_proba(self, X):
         return super().predict_proba(X) / len(NAMES)
 
-run = threshgrid.run(pd.read_csv("data.csv"), label="y", classifiers=[Mine()], ratios="original", workers=1)
-print(run.complete, run.scores()["score"].max() < 0.5)
+study = {"label": "y", "classifiers": [Mine()], "ratios": "original", "techniques": "mcc", "iterations": 1}
+"""
+RUN = """
+run = threshgrid.run(pd.read_csv("data.csv"), workers=1, **study)
+print(run.tally.done, run.complete, run.scores()["score"].max() < 0.5)
+"""
+RESUME = """
+print(threshgrid.plan(pd.read_csv("data.csv"), **study).units)
 """
 
 
 def test_a_class_in_the_callers_script_runs_on_workers_and_resumes(tmp_path):
     FRAME.to_csv(tmp_path / "data.csv", index=False)
-    for to_train, comment in (("15 units", ""), ("and 0", "# This moves every line.\n")):
-        (tmp_path / "script.py").write_text(comment + SCRIPT)
+    moved = "# This moves every line.\n" + SCRIPT
+    for script, printed in ((SCRIPT + RUN, "5 True True\n"), (moved + RESUME, "0\n")):
+        (tmp_path / "script.py").write_text(script)
         done = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True)
-        assert done.stdout == "True True\n", done.stderr
-        assert f"{to_train} to train" in done.stderr
+        assert done.stdout == printed, done.stderr
     assert threshgrid.open_run(tmp_path / "runs/y").fit().predict(pd.DataFrame(FRAME))["score"].max() < 0.5

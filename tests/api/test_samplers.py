@@ -86,6 +86,7 @@ def test_a_recipe_that_was_stored_with_an_idle_shrinkage_keeps_its_meaning(tmp_p
     assert today.key != stored.key
 
 
+@pytest.mark.usefixtures("only_results")
 def test_an_object_runs_on_workers_and_is_fitted_from_the_folder(tmp_path):
     sampler = unimportable(NearMiss)(version=2)
     settings = small_study(samplers=[sampler, RandomUnderSampler(), "smote"], ratios=["1:2"])

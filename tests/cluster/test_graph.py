@@ -18,12 +18,12 @@ from threadpoolctl import threadpool_info
 
 import threshgrid
 from threshgrid.cluster import graph
-from threshgrid.cluster.execution import Execution, Tracker
+from threshgrid.cluster.execution import Execution, PoolMap, Tracker
 from threshgrid.cluster.graph import Machine
 from threshgrid.cluster.local import worker_count
 from threshgrid.cluster.pool import Death, Pool
 from threshgrid.cluster.worker import DASK_SETTINGS
-from threshgrid.tasks.errors import InputError
+from threshgrid.tasks.errors import InputError, RunStopped
 from threshgrid.tasks.planning import backlog
 from threshgrid.tasks.units.work import run_batch
 
@@ -128,6 +128,7 @@ def test_the_whole_study_is_one_graph_that_waits_on_the_scheduler(client, tmp_pa
     assert b"Bokeh" in direct.open(client.dashboard_link).read()
 
 
+@pytest.mark.usefixtures("only_results")
 def test_a_very_large_study_goes_in_as_several_graphs_of_batches(client, tmp_path, monkeypatch):
     monkeypatch.setattr(graph, "MAX_TASKS", 8)
     monkeypatch.setattr(backlog, "MAX_SINGLE_UNITS", 10)
@@ -161,11 +162,28 @@ def test_a_unit_short_of_memory_is_tried_again_with_fewer_neighbours(client, tmp
     assert failures.error.str.contains("3 times. The last time it ran alone, and it ran out of memory").all()
 
 
+@pytest.mark.usefixtures("only_results")
 def test_cores_that_would_idle_are_lent_as_threads(client, tmp_path):
     gate.set()
     forest = {"extra_trees": {"params": {"n_estimators": 5}}}
     execute(Pool(client, Machine(4, 4)), tmp_path, held, folds=2, ratios=["original"], classifiers=forest)
     assert [batch.threads for batch in seen] == [2, 2]
+
+
+def short_at_first(tries):
+    seen.append(tries)
+    if seen.count(tries) < tries:
+        raise MemoryError("no room")
+    return 6 // tries
+
+
+def test_a_part_of_a_table_is_tried_three_times_and_other_errors_pass(client):
+    pool_map = PoolMap(Pool(client), lambda done, total: None)
+    assert pool_map(short_at_first, [3, 1, 2]) == [2, 6, 3]
+    with pytest.raises(RunStopped, match="tried 3 times, and it ran out of memory"):
+        pool_map(short_at_first, [4])
+    with pytest.raises(ZeroDivisionError):
+        pool_map(short_at_first, [1, 0])
 
 
 def lose_worker(client, address):
@@ -249,6 +267,7 @@ def test_a_unit_whose_worker_dies_as_it_ends_counts_once(tmp_path):
     assert tracker.done == 1
 
 
+@pytest.mark.usefixtures("only_results")
 def test_an_adaptive_cluster_that_starts_with_no_workers_finishes(tmp_path):
     with cluster_of(0) as client:
         client.cluster.adapt(minimum=0, maximum=2, interval="100ms")
@@ -260,6 +279,7 @@ def other_work():
     return gate.wait() and "mine"
 
 
+@pytest.mark.usefixtures("only_results")
 def test_threads_of_a_shared_cluster_give_the_same_numbers_and_leave_its_settings_alone(tmp_path):
     study = {
         "classifiers": {"logistic_regression": {"params": {"max_iter": 2}}, "best_column": {}},
@@ -294,6 +314,7 @@ PAUSED_ON_CUE = {
 }
 
 
+@pytest.mark.usefixtures("only_results")
 def test_a_task_that_waits_on_a_paused_worker_goes_to_another(tmp_path):
     with ThreadPoolExecutor(1) as driver, cluster_of(2, settings=PAUSED_ON_CUE) as client:
         running = driver.submit(execute, Pool(client), tmp_path, held)
@@ -308,6 +329,7 @@ def test_a_task_that_waits_on_a_paused_worker_goes_to_another(tmp_path):
     assert is_reduced and progress.done == progress.total == len(seen)
 
 
+@pytest.mark.usefixtures("only_results")
 def test_a_run_whose_workers_are_all_paused_says_so_once_and_goes_on_later(tmp_path, caplog):
     with ThreadPoolExecutor(1) as driver, cluster_of(1, settings=PAUSED_ON_CUE) as client:
         set_status(client.cluster.workers[0], Status.paused)

@@ -1,9 +1,11 @@
 """A pattern of files as data sets, and what becomes of those that cannot be used."""
 
 import pytest
-from studies import command, plan_of, rare_events, run_here, small_study, threshgrid
+from studies import command, plan_of, rare_events, run_here, small_study
+from typer.testing import CliRunner
 
 from threshgrid import open_run
+from threshgrid.cli.main import app
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.study.load import load_study
 
@@ -63,10 +65,11 @@ def test_mistakes_with_patterns_are_named_once(sets):
         load_study(study)
 
 
-def test_faulty_files_are_left_out_and_the_exit_status_says_so(flawed, tmp_path):
+def test_faulty_files_are_left_out_and_the_exit_status_says_so(flawed, tmp_path, no_dask):
     out = tmp_path / "run"
-    done = threshgrid("run", *sorted(flawed.glob("[a-z]*.csv")), "--label", "y", *QUICK, "--out", out)
-    assert done.returncode == 1, done.stderr
+    arguments = ("run", *sorted(flawed.glob("[a-z]*.csv")), "--label", "y", *QUICK, "--out", out)
+    done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert done.exit_code == 1, done.stderr
     assert "empty.csv is empty" in done.stderr
     assert "thin: There are too few positive rows" in done.stderr
     run = open_run(out)

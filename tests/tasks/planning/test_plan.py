@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pytest
 from studies import plan_of, rare_events, run_here, small_study, write_study
@@ -85,6 +87,12 @@ def test_the_unsampled_arm_is_fitted_once_and_larger_samples_are_counted(tmp_pat
     )
 
 
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    run_here(small_study(), out := tmp_path_factory.mktemp("finished"), FRAME)
+    return out
+
+
 @pytest.mark.parametrize(
     ("changes", "new_units"),
     [
@@ -95,8 +103,8 @@ def test_the_unsampled_arm_is_fitted_once_and_larger_samples_are_counted(tmp_pat
         ({"classifiers": {LR: {}, "again": {"estimator": LR}}}, 0),
     ],
 )
-def test_a_wider_grid_runs_only_what_is_new_and_equals_a_fresh_run(tmp_path, changes, new_units):
-    run_here(small_study(), tmp_path / "old", FRAME)
+def test_a_wider_grid_runs_only_what_is_new_and_equals_a_fresh_run(finished, tmp_path, changes, new_units):
+    shutil.copytree(finished, tmp_path / "old")
     assert len(plan_of(small_study(**changes), tmp_path / "old", FRAME).backlog) == new_units
     widened, fresh = (run_here(small_study(**changes), tmp_path / out, FRAME) for out in ("old", "new"))
     assert widened.equals(fresh)
@@ -130,8 +138,8 @@ def test_narrowing_deletes_nothing_and_still_guards_what_it_hides(tmp_path):
         ({}, FRAME.assign(y=FRAME.y.to_numpy()[::-1]), "the labels"),
     ],
 )
-def test_a_change_is_refused_by_name_and_loses_nothing(tmp_path, changes, frame, difference):
-    run_here(small_study(), tmp_path, FRAME)
+def test_a_change_is_refused_by_name_and_loses_nothing(finished, tmp_path, changes, frame, difference):
+    shutil.copytree(finished, tmp_path, dirs_exist_ok=True)
     with pytest.raises(InputError) as refusal:
         plan_of(small_study(**changes), tmp_path, frame)
     assert difference in str(refusal.value)

@@ -72,20 +72,20 @@ def test_any_flipped_byte_of_a_pack_is_named_or_changes_nothing(folder):
     for place in [*headers, *listing, *range(0, len(content), 97)]:
         pack.write_bytes(content)
         flip(pack, place, int(random.integers(1, 256)))
-        status = read_status(folder)
-        if status.damaged:
-            assert (status.state, status.damaged) == ("stopped", [f"packs/{pack.name}"])
-            assert status.units.left
+        if (ledger := folder.survey()).damaged:
+            assert ledger.damaged == [pack] and len(ledger.finished_units) < 3
             named += 1
         else:
             assert folder.read_table("answers").to_pandas().equals(answers)
-            assert stored_scores(folder, folder.read_ledger()) == scores
+            assert stored_scores(folder, ledger) == scores
     assert named > 300
 
 
 def test_damaged_scores_stop_what_needs_them_and_cost_one_fit(folder, whole):
     pack = only(folder, "packs/*")
     flip_scores(pack, "/1/test.parquet")
+    status = read_status(folder)
+    assert (status.state, status.damaged, status.units.left) == ("stopped", [f"packs/{pack.name}"], 1)
     for arguments in (["report", "run"], ["export", "run", "--out", "rows.csv"]):
         with pytest.raises(DamagedFile, match=pack.name):
             command(*arguments)
@@ -118,6 +118,7 @@ def test_a_pack_without_its_tables_is_not_passed_over(folder):
 
 
 @pytest.mark.parametrize("name", ["features", "labels", "extras"])
+@pytest.mark.usefixtures("no_dask", "only_results")
 def test_damaged_data_is_named_and_read_again(folder, name):
     path = only(folder, f"data/{name}-*")
     content = path.read_bytes()
@@ -165,6 +166,7 @@ def test_a_folder_of_format_1_is_checked_and_repaired(tmp_path, monkeypatch, pat
     np.testing.assert_allclose(results.auc, pd.read_csv("results.csv").auc)
 
 
+@pytest.mark.usefixtures("no_dask", "only_results")
 def test_damaged_results_are_named_and_rebuilt(folder, whole):
     assert outputs.are_current(folder)
     flip(folder.results_path, 300)
