@@ -350,7 +350,7 @@ def _expected(estimate: threshold.Estimate, rule: threshold.Technique, curve: th
     keys = {name: name for name in MEASURES}
     keys |= {rule.objective.name: "objective"} if rule.objective else {}
     means = {name: estimate.expected[key] for name, key in keys.items()}
-    intervals = {name: estimate.held_out[key] for name, key in keys.items()}
+    intervals: dict[str, tuple[float, float]] = {name: estimate.held_out[key] for name, key in keys.items()}
     cost = rule.objective if isinstance(rule.objective, Cost) else None
     return Expected(
         folds=estimate.resamples,
