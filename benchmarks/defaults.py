@@ -91,6 +91,7 @@ def promises(new: Path, out: Path, truth: np.ndarray, flagged: np.ndarray) -> di
     return {
         "gap": gap,
         "covered": float(abs(gap) <= np.hypot((high - low) / 2, own_reach)),
+        "inside": float(low <= f1_score(truth, flagged) <= high),
         "budget": pd.read_parquet(out)["decision"].astype(int).mean(),
     }
 
@@ -142,6 +143,7 @@ def suite(data: Path, scratch: Path) -> None:
     gaps = f"{gap:+.3f}, standard error {ours['gap'].sem():.3f}"
     finding("Promised less delivered F-measure", gaps, "within 0.015", abs(gap) <= 0.015)
     finding("Intervals that cover it", f"{covered:.0%}", "90%", covered >= 0.9)
+    finding("The same, without the new rows' own noise", f"{ours['inside'].mean():.0%}")
     finding("A 3% budget flags", f"{budget:.2%}", "2.7% to 3.3%", 0.027 <= budget <= 0.033)
 
     catboost = measured("catboost", partial(script, sys.executable, "catboost"))
