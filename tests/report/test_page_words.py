@@ -188,3 +188,10 @@ def test_an_interrupted_run_is_provisional_and_says_what_is_missing(open_page, t
     assert [row.locator("td:not(:has(.badge))").all_inner_texts()[:3] for row in rows] == [
         [f"logistic_regression {ratio}", f"{mean:.3f}", "4"] for ratio, mean in means.items()
     ]
+
+
+def test_a_table_that_leaves_rivals_out_says_so(open_page, tmp_path):
+    study = small_study(ratios=[f"1:{negatives}" for negatives in range(1, 10)], folds=2)
+    run_here(study, tmp_path, rare_events(1200, 50), write_outputs=True)
+    rivals = open_page(RunFolder(tmp_path).report_path).locator("[data-title=Rivals]")
+    assert f"the first {rivals.locator('.league tbody tr').count()} of 9 arms" in rivals.inner_text()

@@ -37,7 +37,7 @@ from threshgrid.tasks.tables.reduction import Tables
 from threshgrid.tasks.tables.results import MEASURES
 from threshgrid.tasks.tables.subgroups import MAX_ITERATIONS
 
-MAX_RIVALS = 6
+MAX_RIVALS = 8
 FIGURES = (
     figures.columns_relied_on,
     figures.reliability,
