@@ -4,11 +4,13 @@ Dask places, orders and queues the work. All that is decided here is whom a work
 time is up, and when a GPU gets its next task, since Dask queues no task that takes a resource.
 """
 
+import pickle
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from uuid import uuid4
@@ -235,7 +237,9 @@ class PoolMap:
 
     def __call__(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """The results in order. Of several errors the first item's is raised, as a lone process would."""
-        futures = self.pool.client.map(function, items, key=f"intake-{uuid4().hex}", pure=False)
+        # A reader may hold 500,000 levels, which Dask would pickle and unpickle again for each task.
+        call = partial(_call_pickled, pickle.dumps(function))
+        futures = self.pool.client.map(call, items, key=f"intake-{uuid4().hex}", pure=False)
         left, deaths, ticked_at = deque(futures), Counter[object](), 0.0
         results: list[Result] = []
         try:
@@ -257,6 +261,15 @@ class PoolMap:
             for future in left:
                 future.release()
         return results
+
+
+@lru_cache(1)
+def _unpickled(function: bytes) -> Any:
+    return pickle.loads(function)
+
+
+def _call_pickled(function: bytes, item: object) -> Any:
+    return _unpickled(function)(item)
 
 
 def _try_again(future: "Future[Any]", tries: int, death: Death) -> None:
