@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from threshgrid.threshold.errors import DataError
 from threshgrid.threshold.measures import Flags, Floats, Indices
 
+CLEAR_LEAD = 2.33  # of an `auc_lead`; chance goes that far once in 100 times
 CLEARLY_RARER = 0.25  # of a sample's rows. A class above this share may have been drawn to match the other
 
 
@@ -86,6 +87,13 @@ def effective_rows(weights: ArrayLike) -> float:
     """Kish's sample size: how many rows of equal weight would measure a share as precisely."""
     values = np.asarray(weights, dtype=np.float64)
     return float(values.sum() ** 2 / (values**2).sum()) if values.any() else 0.0
+
+
+def auc_lead(auc: float, labels: Flags, weights: Floats | None = None) -> float:
+    """By how many standard errors an AUC is above 0.5, as Mann and Whitney's test has it."""
+    weights = np.ones(len(labels)) if weights is None else weights
+    positives, negatives = effective_rows(weights[labels]), effective_rows(weights[~labels])
+    return float((auc - 0.5) * np.sqrt(12 * positives * negatives / (positives + negatives + 1)))
 
 
 def is_amount(values: Floats) -> Flags:

@@ -187,6 +187,10 @@ class Zou(Optimum):
 
     needs_whole_batch = True
 
+    @property
+    def flagging(self) -> str:
+        return "score >= threshold, once that is moved to the batch's range of scores"
+
     def carry_over(self, threshold: float, tuning_range: tuple[float, float], batch: ArrayLike) -> float:
         scores = read_scores("target_score", batch)
         # Fractions, so that an end of one range lands exactly on the same end of the other.

@@ -62,7 +62,12 @@ REMEDY = (
     "set {missing}."
 )
 VOTE: dict[Mark | None, int] = {".": 1, ",": -1, None: 0}
-ZONE = r"(?:UTC|GMT)?[-+]\d\d(?::?\d\d)?|[A-Z]{3,5}|[A-Z]\w+/[\w/-]+"
+CLOCK_END = r"\d:\d\d(?:[.,]\d+)?(?i: ?[ap]m)? ?"
+# How a zone follows a clock, and what makes it UTC.
+ZONES = {
+    r"(UTC|GMT)?[-+]\d\d?(?::?\d\d)?(\s|$)": r"\1\2+0000\3",
+    r"(?:[A-Z]{3,5}|[A-Z]\w+/[\w/-]+)(\s|$)": r"\1UTC\2",
+}
 MAX_UNITLESS = 2  # times the greatest number in training, or as far below the least duration
 
 
@@ -273,11 +278,11 @@ def read_new_column(table: Table, name: str, column: Column, trained_separator: 
 def _on_local_clock(table: Table, name: str, column: Column) -> Table:
     """The table with that column's times as its own zones' clocks showed them."""
     cells = table.columns[name]
-    has_strict_clock = re.search(dates.CLOCK_FIELD, f"{column.date_format} {table.settings.date_format}")
     if pa.types.is_timestamp(cells.type) and cells.type.tz:
         cells = pc.local_timestamp(cells)
-    elif pa.types.is_string(cells.type) and column.kind == "date" and not has_strict_clock:
-        cells = pc.replace_substring_regex(cells, rf"(:\d\d(?:[.,]\d+)?(?i: ?[ap]m)?) ?(?:{ZONE})\s*$", r"\1")
+    elif pa.types.is_string(cells.type) and column.kind == "date":
+        for zone, neutral in ZONES.items():  # one of the same shape, as a stated format may insist on it
+            cells = pc.replace_substring_regex(cells, rf"({CLOCK_END}){zone}", neutral)
     return replace(table, columns=table.columns | {name: cells})
 
 

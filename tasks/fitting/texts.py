@@ -18,6 +18,7 @@ from threshgrid.tasks.data.table import Cells
 from threshgrid.tasks.data.text import BUCKETS, CHUNK_ROWS, n_grams, packed, text_scores, unpacked
 from threshgrid.tasks.fitting.splits import Rows, Split
 from threshgrid.threshold import Curve
+from threshgrid.threshold.inputs import auc_lead
 
 SAMPLED_ROWS = 15_000  # of each class
 SAMPLED_LENGTH = 2_000_000  # characters of each class
@@ -122,6 +123,4 @@ def _fit_weights(grams: csr_array, labels: Flags, row_weights: Floats) -> NDArra
 
 
 def _beats_chance(scores: Floats, labels: Flags) -> bool:
-    positives, negatives = int(labels.sum()), int((~labels).sum())
-    error = np.sqrt((len(labels) + 1) / 12 / max(positives * negatives, 1))  # of an AUC, by Mann and Whitney
-    return bool(positives and negatives and Curve(labels, scores).auc > 0.5 + CLEAR * error)
+    return bool(0 < labels.sum() < len(labels) and auc_lead(Curve(labels, scores).auc, labels) > CLEAR)

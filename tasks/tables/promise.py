@@ -43,8 +43,13 @@ class Promise:
     auc: float
     auprc: float
     prevalence: float  # the positives' share of the tested rows
-    beats_chance: bool
+    has_signal: bool  # whether the tests show that positives score higher than negatives
+    has_faded: bool = False  # the last period shows no signal, and the trend leaves none for the next
     declines: bool = False  # the results fell from period to period, and the promise follows that trend
+
+    @property
+    def beats_chance(self) -> bool:
+        return self.has_signal and not self.has_faded
 
     @property
     def false_alarms(self) -> float:
@@ -71,11 +76,16 @@ def promise_of(manifest: Manifest, own: pd.DataFrame, contenders: pd.DataFrame) 
         promised = picked  # the rule puts every arm at about the same point
     else:
         promised = _with_fewer_hits(own, merit, merit(picked))
-    record = manifest.data[dataset]
+    record, sizes, has_faded = manifest.data[dataset], manifest.tested(dataset), False
     waiting = record.findings.split.clock.unlabelled if record.findings.split.clock else 0
     ahead = 1 + waiting / record.rows * (splits.folds + 1)  # new rows follow those that wait for a label
     if decline := _decline(own, stick, ahead) if stick.is_pooled(splits) else 0:
         promised = _with_fewer_hits(promised, merit, merit(promised) - decline)
+        # Results also fall when the event grows rarer, although the model is as good as ever.
+        last = own[own["fold"] == own["fold"].max()]
+        if threshold.MEASURES["youden"](counts_of(promised)).mean() <= 0:
+            has_faded = not _has_signal(last, sizes.split_into(splits.folds), splits.is_random)
+            promised = promised if has_faded else last
 
     def estimate(measure: Yardstick) -> Expectation:
         tests = (own, picked) if measure.measure == stick.measure else (own,)
@@ -94,7 +104,8 @@ def promise_of(manifest: Manifest, own: pd.DataFrame, contenders: pd.DataFrame) 
         auc=float(min(own["auc"].mean(), picked["auc"].mean())),
         auprc=float(min(own["auprc"].mean(), picked["auprc"].mean())),
         prevalence=float(np.sum(counts.tp + counts.fn) / np.sum(counts)),
-        beats_chance=_beats_chance(picked, manifest.tested(dataset), splits.is_random),
+        has_signal=_has_signal(picked, sizes, splits.is_random),
+        has_faded=has_faded,
         declines=bool(decline),
     )
 
@@ -167,7 +178,7 @@ def _typical(errors: Floats) -> float:
     return float(np.sqrt(np.mean(errors**2)))
 
 
-def _beats_chance(picked: pd.DataFrame, sizes: ClassSizes, is_random: bool) -> bool:
+def _has_signal(picked: pd.DataFrame, sizes: ClassSizes, is_random: bool) -> bool:
     """Whether positives score higher than negatives, over all rows or among the flagged ones."""
     counts = counts_of(picked)
     flagged = threshold.MEASURES["flagged"](counts).mean()

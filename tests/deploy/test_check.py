@@ -321,8 +321,9 @@ def test_the_command_saves_the_retuned_model_beside_the_old_one(checked, tmp_pat
         (NEW[:60], ["--out", "new"], "10 rows of each class"),
         (NEW.drop(columns="y"), ["--out", "new", "--no-labels"], "needs labels"),
         (pd.concat([TRAIN, NEW]), ["--out", "new"], "rows that the model was fitted on"),
+        (NEW.assign(y=np.roll(NEW.y, 1)), ["--out", "new"], "does not beat chance"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_retuning_refuses_what_would_mislead(checked, tmp_path, rows, options, message):
     with pytest.raises(InputError, match=message):

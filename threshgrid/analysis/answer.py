@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 import pandas as pd
@@ -50,6 +50,7 @@ from threshgrid.tasks.tables.yardstick import Yardstick
 from threshgrid.tasks.words import amount, listed
 from threshgrid.threshold.daily import TopPerDay
 from threshgrid.threshold.objectives import Money
+from threshgrid.threshold.techniques import Zou
 
 UNCONSTRAINED = "f_measure"
 
@@ -239,7 +240,8 @@ class Answer:
                 f"Flag a row when its {subject} reaches the threshold that `fit` finds. In the tests, that "
                 f"was {self.stated_threshold}."
             )
-        return f"Flag a row when its {subject} is at least {self.stated_threshold}."
+        moved = ", once that is moved to its batch's range of scores" * isinstance(technique, Zou)
+        return f"Flag a row when its {subject} is at least {self.stated_threshold}{moved}."
 
     @property
     def members(self) -> list[tuple[Arm, float]]:
@@ -325,19 +327,20 @@ class Answer:
         counts = threshold.Counts(*((*sizes, *none) if flagged == "everything" else (*none, *sizes)))
         return all(rule.holds(counts).all() for rule in threshold.parse(self.technique).constraints)
 
+    @cached_property
+    def _savings(self) -> dict[Flagged, Expectation]:
+        money, allowed = self.money, filter(self.allows, get_args(Flagged))
+        return {way: saved for way in allowed if money and (saved := saving(money, self.expected, way))}
+
     @property
     def without_model(self) -> Flagged:
-        """What is cheaper to flag with no model, under a cost. A constraint may forbid everything."""
-        money, is_free = self.money, self.allows("everything")
-        nothing, everything = (
-            (money.saving_against_nothing, money.saving_against_everything) if money else (0, 0)
-        )
-        return "everything" if is_free and (everything or 0) < (nothing or 0) else "nothing"
+        """What is cheaper to flag with no model, of what the constraints allow."""
+        return min(self._savings, key=lambda way: self._savings[way].value, default="nothing")
 
     @property
     def saving(self) -> Expectation | None:
-        """What the best arm saves in 10,000 rows against that, if the technique is a cost."""
-        return saving(self.money, self.expected, self.without_model) if self.money else None
+        """What the best arm saves in 10,000 rows against that. None without a cost, or if none is allowed."""
+        return self._savings.get(self.without_model)
 
     @cached_property
     def baseline(self) -> RankedArm | None:
@@ -376,6 +379,11 @@ class Answer:
     def outcome(self) -> Outcome:
         """The gravest objection to using the best model or, if there is none, the advice to use it."""
         return _outcome(self.unnamed)
+
+    @property
+    def outcome_of_results(self) -> Outcome:
+        """That outcome, were no leak open and the event still going on."""
+        return _by_results(self.unnamed)
 
     @property
     def cautions(self) -> list[str]:
@@ -430,6 +438,13 @@ class Answer:
     @property
     def evidence(self) -> list[str]:
         """Sentences on what else the choice rests on: today's rule, or the figure that rules a model out."""
+        if self.outcome.kind == "no better than chance" and self.promise.has_signal:
+            folds = self.selection.folds.dropna(subset="threshold")
+            first, *_, last = pd.Series(self.yardstick.values(folds)).groupby(folds["fold"].to_numpy()).mean()
+            return [
+                f"The best model's {self.measure} was {number(first)} in the first period, and "
+                f"{number(last)} in the last. If that goes on, it does no better than guessing on new rows."
+            ]
         if self.outcome.kind == "no better than chance":
             return [
                 f"The {explained('auc')} is {number(self.promise.auc)}. Guessing gives 0.5, and the tests "
@@ -576,11 +591,15 @@ def _by_results(lead: Answer) -> Outcome:
     if not lead.has_winner:
         headline = f"{no} model has a threshold that gives {wanted}. {no_threshold_remedy(lead.technique)}"
         return Outcome("no threshold", headline, _asking_less(lead))
+    if lead.promise.has_signal and lead.promise.has_faded:
+        headline = f"{no} model beats chance any longer: the results fell from period to period."
+        step = Step("Find out what has changed. Then run the study on the rows since, or with more columns.")
+        return Outcome("no better than chance", headline, step)
     if not lead.promise.beats_chance:
         headline = f"{no} model beats chance: the data does not show that these columns predict the label."
         step = Step("Look for columns that say more about the label, or for more rows.")
         return Outcome("no better than chance", headline, step)
-    if lead.saving and lead.saving.value <= 0 and lead.allows(lead.without_model):
+    if lead.saving and lead.saving.value <= 0:
         headline = f"{no} model saves money: flagging {lead.without_model} costs no more."
         step = Step("Check the two costs. If they are right, you need no model.")
         return Outcome("saves nothing", headline, step)

@@ -259,7 +259,7 @@ def _unsure_saving(lead: Answer) -> str:
 
 
 def _decline(lead: Answer) -> str:
-    fall = "The results fell from period to period. The expected figures allow for that to go on."
+    fall = "The results fell from period to period. The expected figures allow for that."
     return fall * lead.promise.declines
 
 

@@ -80,18 +80,16 @@ def refuse_unfit(answer: Answer, tally: Tally) -> None:
             f"with it: {GO_ON.command(answer.tables.folder.path)}\n{remedy}"
         )
     if not (answer.promise.beats_chance or answer.unnamed.promise.beats_chance):
-        raise InputError(
-            "No model of this run beats chance, so none was saved. Add columns that tell more about the "
-            f"event, or more rows that have it. {remedy}"
-        )
+        _, headline, step = answer.outcome_of_results
+        raise InputError(f"{headline} No model was saved. {step.purpose} {remedy}")
 
 
 def fit_model(answer: Answer, threads: int = 1) -> tuple[Card, Any]:
     """The card and the estimator of the answer's arm, trained on all rows."""
     manifest, selection, arm, record = answer.manifest, answer.selection, answer.arm, answer.record
     study, settings = manifest.study, manifest.study.datasets[arm.dataset]
-    if answer.outcome.kind in OBJECTIONS:
-        log.warning(f"The run's answer still stands. {answer.outcome.headline}")
+    if (outcome := answer.outcome_of_results).kind in OBJECTIONS:
+        log.warning(f"The run's answer still stands. {outcome.headline}")
     search_also(study.home)
     for member in manifest.members(arm):
         _check_code(member)

@@ -25,6 +25,7 @@ from threshgrid.tasks.screening.clocks import waiting_rows
 from threshgrid.tasks.tables.results import MEASURES
 from threshgrid.tasks.words import amount
 from threshgrid.threshold.daily import DAYS
+from threshgrid.threshold.inputs import CLEAR_LEAD, auc_lead
 from threshgrid.threshold.objectives import Cost, Money
 
 MIN_COVERAGE = 0.9  # between the shares of alerts and of other rows that have a label, for recall to show
@@ -291,6 +292,12 @@ def retune(outcomes: Outcomes, technique: str | None = None) -> Card:
     point = estimate.point
     if point.threshold is None or isnan(estimate.expected["tpr"]):
         raise InputError(f"On these rows, no threshold meets `{rule}`. {no_threshold_remedy(rule.name)}")
+    is_precise = estimate.held_out["tpr"].low > estimate.held_out["fpr"].high
+    if not (is_precise or auc_lead(curve.auc, labels, outcomes.weights) > CLEAR_LEAD):
+        raise InputError(
+            f"In {batch.source}, the model does not beat chance: its AUC is {curve.auc:.3f}. No model was "
+            "saved. Gather more rows, or run the study again with the new ones."
+        )
     flags: Flagging = "some rows" if not point.degenerate else "every row" if point.tp else "no row"
     calibration = threshold.Calibration.fit(curve)
     retuned = Retuning(source=batch.source, rows=len(labels), positives=int(labels.sum()))
@@ -357,6 +364,7 @@ def _expected(estimate: threshold.Estimate, rule: threshold.Technique, curve: th
         folds_without_threshold=estimate.infeasible,
         best_of_arms=1,
         corrected=True,
+        beats_chance=True,
         means=means | {"auc": curve.auc, "auprc": curve.auprc},
         intervals=intervals,
         recall_interval=intervals["tpr"],

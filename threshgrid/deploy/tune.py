@@ -3,26 +3,24 @@
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from math import isfinite, sqrt
+from math import isfinite
 from typing import Any
 
 import numpy as np
 
 from threshgrid import threshold
-from threshgrid.tasks.data.dataset import Floats
 from threshgrid.tasks.data.labels import Labels, label_column
 from threshgrid.tasks.data.numbers import amount_column, numeric_column
 from threshgrid.tasks.data.table import Table
 from threshgrid.tasks.errors import InputError
 from threshgrid.tasks.store.records import AREAS, COUNTS
 from threshgrid.tasks.tables.results import MEASURES
-from threshgrid.threshold.inputs import effective_rows
+from threshgrid.threshold.inputs import CLEAR_LEAD, auc_lead
 from threshgrid.threshold.objectives import Cost, Money
 from threshgrid.threshold.techniques import Default, Fixed, Prior, require_probabilities
 
 STOPS = 41  # of each class's scores, at which the probability is given
 MAX_REVERSED_AUC = 0.45
-MIN_REVERSED_Z = 2.33  # standard errors below an AUC of 0.5; chance goes that far once in 100 files
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +101,7 @@ def tune(
     rising = -scores if lower_is_positive else scores
     curve = threshold.Curve(labels.values, rising, sample_weight=weights, columns=costs)
     curve.require_both_classes()
-    if _is_clearly_reversed(curve.auc, labels, weights):
+    if curve.auc < MAX_REVERSED_AUC and auc_lead(curve.auc, labels.values, weights) < -CLEAR_LEAD:
         raise InputError(_reversal(curve.auc, labels, lower_is_positive))
     if lower_is_positive:
         parsed = [_for_negated_scores(technique, curve) for technique in parsed]
@@ -128,14 +126,6 @@ def tune(
         )
     areas = {area: getattr(curve, area) for area in AREAS}
     return Tuned(labels, areas, estimates, money, probabilities, lower_is_positive)
-
-
-def _is_clearly_reversed(auc: float, labels: Labels, weights: Floats | None) -> bool:
-    """Whether the AUC is far below 0.5, and further than chance explains by the Mann-Whitney test."""
-    weights = np.ones(len(labels.values)) if weights is None else weights
-    positives, negatives = effective_rows(weights[labels.values]), effective_rows(weights[~labels.values])
-    error = sqrt((positives + negatives + 1) / (12 * positives * negatives))
-    return auc < min(MAX_REVERSED_AUC, 0.5 - MIN_REVERSED_Z * error)
 
 
 def _reversal(auc: float, labels: Labels, lower_is_positive: bool) -> str:

@@ -251,14 +251,25 @@ def test_a_time_of_day_with_seconds_may_have_an_offset(load):
 
 
 @pytest.mark.parametrize(
-    "form",
-    ["%F %T-05:00", "%F %T EST", "%d/%b/%Y:%T -0500", "%m/%d/%Y %I:%M %p America/New_York", "%d.%m.%Y %R"],
+    ("form", "stated"),
+    [
+        ("%F %T-05:00", None),
+        ("%F %T EST", None),
+        ("%d/%b/%Y:%T -0500", None),
+        ("%m/%d/%Y %I:%M %p America/New_York", None),
+        ("%d.%m.%Y %R", None),
+        ("%a %b %d %T PST %Y", None),
+        ("%a %b %d %Y %T GMT-0800 (Pacific Standard Time)", None),
+        ("%d/%m/%Y %T -0800", "%d/%m/%Y %H:%M:%S %z"),
+        ("%d/%m/%Y %T Asia/Tokyo", "%d/%m/%Y %H:%M:%S %Z"),
+        ("%R-%d-%m-%Y", "%H:%M-%d-%m-%Y"),
+    ],
 )
-def test_a_rows_day_is_that_of_its_own_clock_in_any_format(load, form):
+def test_a_rows_day_is_that_of_its_own_clock_in_any_format(load, form, stated):
     cells = [one.strftime(form) for one in MOMENTS]
-    schema = load(frame_of(cells)).schema
+    schema = load(frame_of(cells), date_format=stated).schema
     timeline = Timeline(column=schema.columns[0], ticks=DAY, has_days=True)
-    new = new_rows(schema.model_copy(update={"timeline": timeline}), cells)
+    new = new_rows(schema.model_copy(update={"timeline": timeline}), cells, date_format=stated)
     np.testing.assert_array_equal(new.keys(daily.DAYS), days(DAYS))
 
 
