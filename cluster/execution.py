@@ -15,6 +15,8 @@ from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from uuid import uuid4
 
+import dask
+
 from threshgrid.cluster.graph import RunBatch, UnitTask, plan_graphs, submit, submit_to_gpu, with_threads
 from threshgrid.cluster.pool import DEATHS, Death, Pool
 from threshgrid.tasks.errors import RunStopped
@@ -239,7 +241,8 @@ class PoolMap:
         """The results in order. Of several errors the first item's is raised, as a lone process would."""
         # A reader may hold 500,000 levels, which Dask would pickle and unpickle again for each task.
         call = partial(_call_pickled, pickle.dumps(function))
-        futures = self.pool.client.map(call, items, key=f"intake-{uuid4().hex}", pure=False)
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
+            futures = self.pool.client.map(call, items, key=f"intake-{uuid4().hex}", pure=False)
         left, deaths, ticked_at = deque(futures), Counter[object](), 0.0
         results: list[Result] = []
         try:

@@ -77,14 +77,15 @@ class NewRows:
 
     schema: Schema
     table: Table
-    is_history: bool = False  # then no option lets a fault pass, and no message may suggest one
+    remedy: str | None = ""  # for any fault. If None, a message names the option that lets the fault pass
     gaps: dict[str, Flags] = field(default_factory=dict, init=False)  # of each column that has been read
 
     @classmethod
     def of(cls, schema: Schema, table: Table) -> "NewRows":
         missing = (*schema.markers, *table.settings.missing)
         table = replace(table, settings=table.settings.model_copy(update={"missing": missing}))
-        return cls(schema, table if table.named or not schema.positions else _named_by_place(schema, table))
+        table = table if table.named or not schema.positions else _named_by_place(schema, table)
+        return cls(schema, table, remedy=None)
 
     @cached_property
     def names(self) -> dict[str, str]:
@@ -218,7 +219,7 @@ class NewRows:
             )
 
     def _refusal(self, fault: str, way_round: str) -> InputError:
-        return InputError(f"{fault} {'Correct the history.' if self.is_history else way_round}")
+        return InputError(f"{fault} {way_round if self.remedy is None else self.remedy}".rstrip())
 
 
 def allow_option(columns: Collection[str]) -> str:

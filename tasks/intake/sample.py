@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial, reduce
+from heapq import nlargest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,6 +36,7 @@ MIN_ENTITIES = 1 / 200  # for each row of the sample; with fewer, it would miss 
 MAX_ENTITY_SHARE = 0.02  # of the first rows. A value with more, such as "guest", is not one entity
 MAX_CLASSES = 50  # of the label's values in one piece. More make it no label
 MAX_EXCESS = 3  # times the room, which whole entities may take
+MAX_NAMED = 2  # columns with the name of an id, each of which gets a share of the sample
 PROBED_IDS = 1_000
 ROWS_PER_SCARCE_ENTITY = 2_000
 MIN_SCARCE_ENTITIES = 20
@@ -70,6 +72,14 @@ class EntityKeys(NamedTuple):
         return keys
 
 
+class Draw(NamedTuple):
+    """A part of the sample, which stands for the whole table by itself."""
+
+    positions: Codes
+    counts: Floats
+    is_by_row: bool
+
+
 class Survey(NamedTuple):
     """The rows of one label value on one side of a fixed split, in one piece."""
 
@@ -94,25 +104,37 @@ def draw_sample(pieces: Sequence[Piece], settings: DataSettings, run: Map) -> Ta
     head = pieces[0].load()
     head = head.keep(np.arange(len(head)) < HEAD_ROWS)
     room = min(SAMPLE_ROWS, max(SAMPLE_CELLS // len(head.columns), SAMPLE_ROWS // 10), limits.LARGE_ROWS // 2)
-    entity = _likely_entity(head, pieces, run)
-    positions, keys, counts = _chosen(pieces, entity, room, run)
-    if entity.columns and (len(np.unique(keys)) < MIN_ENTITIES * room or len(keys) > MAX_EXCESS * room):
-        positions, _, counts = _chosen(pieces, EntityKeys(), room, run)
+    entities = _likely_entities(head, pieces, run)
+    draws = [_drawn(pieces, entity, room // len(entities), run) for entity in entities]
+    positions, places = np.unique(np.concatenate([one.positions for one in draws]), return_inverse=True)
+    counts = np.bincount(places, np.concatenate([one.counts for one in draws])) / len(draws)
 
     shares = np.split(positions, positions.searchsorted([piece.start for piece in pieces[1:]]))
     tables = list(zip(run(_taken, list(zip(pieces, shares, strict=True))), pieces, strict=True))
     sides = ([table for table, piece in tables if piece.is_test == side] for side in (False, True))
     own, *tested = (replace(reduce(_joined, side), appended=None) for side in sides if side)
     table = reduce(_joined, tested, own)
-    return TableSample(replace(table, notes=tuple(dict.fromkeys(table.notes))), positions, counts)
+    notes, is_by_row = tuple(dict.fromkeys(table.notes)), all(one.is_by_row for one in draws)
+    return TableSample(replace(table, notes=notes, is_drawn_by_row=is_by_row), positions, counts)
+
+
+def _drawn(pieces: Sequence[Piece], entity: EntityKeys, room: int, run: Map) -> Draw:
+    """Whole entities or, if those are too few or too large, single rows."""
+    positions, keys, counts = _chosen(pieces, entity, room, run)
+    if entity.columns and (len(np.unique(keys)) < MIN_ENTITIES * room or len(keys) > MAX_EXCESS * room):
+        return _drawn(pieces, EntityKeys(), room, run)
+    return Draw(positions, counts, not entity.columns)
 
 
 def _joined(first: Table, second: Table) -> Table:
     return first.append(second, ())
 
 
-def _likely_entity(head: Table, pieces: Sequence[Piece], run: Map) -> EntityKeys:
-    """The stated group, or else the column that looks most like ids that repeat."""
+def _likely_entities(head: Table, pieces: Sequence[Piece], run: Map) -> list[EntityKeys]:
+    """The stated group, or else the columns that look most like ids that repeat, by name and by values.
+
+    Small entities hardly repeat in a sample that was drawn by any other column.
+    """
     settings = pieces[0].settings
     ranks, found = {}, {}
     for name in [head.find(settings.group, "group")] if settings.group else head.columns:
@@ -136,7 +158,9 @@ def _likely_entity(head: Table, pieces: Sequence[Piece], run: Map) -> EntityKeys
         ):
             if rows <= 1.05 * len(firsts[name]):
                 del ranks[name]
-    return found[max(ranks, key=ranks.__getitem__)] if ranks else EntityKeys()
+    by_name = nlargest(MAX_NAMED, (name for name in ranks if ranks[name][1]), key=ranks.__getitem__)
+    by_values = nlargest(1, ranks, key=lambda name: ranks[name][2])
+    return [found[name] for name in dict.fromkeys(by_name + by_values)] or [EntityKeys()]
 
 
 def _may_be_ids(head: Table, name: str) -> bool:

@@ -28,6 +28,7 @@ from threshgrid.tasks.intake.pieces import Map, Origin, Piece, in_turn, remember
 from threshgrid.tasks.intake.rows import Grouping, Links, RowReader, count_copies, count_divided, used_cells
 from threshgrid.tasks.intake.sample import TableSample, draw_sample
 from threshgrid.tasks.screening.clocks import with_daily_keys
+from threshgrid.tasks.screening.entities import MAX_SHARE
 from threshgrid.tasks.screening.findings import Findings
 from threshgrid.tasks.screening.history import FileLog, Log
 from threshgrid.tasks.screening.screen import screen
@@ -90,16 +91,10 @@ class Intake:
         pieces = self.origin.probe()
         seen = sum(piece.size for piece in pieces)
         sample = draw_sample(pieces, self.settings, in_turn)
-        try:
-            dataset, findings = self._screened(
-                sample._replace(counts=sample.counts * self.origin.rows / sample.counts.sum()), FileLog
-            )
-        except InputError as error:
-            if seen >= self.origin.rows:
-                raise
-            raise InputError(
-                f"{error}\nThis goes by {seen:,} rows from all over the table. `run` reads them all."
-            ) from None
+        sample = sample._replace(counts=sample.counts * self.origin.rows / sample.counts.sum())
+        dataset, findings = self._screened(
+            sample, FileLog, " `run` reads them all." * (seen < self.origin.rows)
+        )
         dataset, findings, _ = self._dealt(dataset, findings, sample, pieces, in_turn)
         rows, positives = dataset.tally(np.ones_like(dataset.labels)), dataset.tally(dataset.labels)
         return Taken(replace(dataset, schema=_counted(dataset, rows, positives)), findings, rows, positives)
@@ -125,15 +120,19 @@ class Intake:
         stored = [Stored(*one) for one in run(partial(_store_once, reader, history, scratch, how), pieces)]
         return _taken(dataset, findings, stored, scratch)._replace(file_sha256=file_sha256)
 
-    def _screened(self, sample: TableSample, log_of: Callable[[Dataset], Log]) -> tuple[Dataset, Findings]:
-        dataset = prepare(
-            self.settings,
-            cost_columns=self.cost_columns,
-            frame=self.is_frame or None,
-            source=replace(sample.table, stands_for=round(sample.counts.sum())),
-        )
-        dataset = replace(dataset, counts=sample.counts[dataset.positions])
-        dataset, findings = screen(dataset, self.settings, self.folds, log_of)
+    def _screened(
+        self, sample: TableSample, log_of: Callable[[Dataset], Log], caveat: str = ""
+    ) -> tuple[Dataset, Findings]:
+        source = replace(sample.table, stands_for=round(sample.counts.sum()))
+        try:
+            dataset = prepare(
+                self.settings, cost_columns=self.cost_columns, frame=self.is_frame or None, source=source
+            )
+            dataset = replace(dataset, counts=sample.counts[dataset.positions])
+            dataset, findings = screen(dataset, self.settings, self.folds, log_of)
+        except InputError as error:
+            basis = f"This goes by a sample of {len(source):,} of the table's rows.{caveat}"
+            raise InputError(f"{error}\n{basis}") from None
         return with_daily_keys(dataset, self.daily_keys, self.settings), findings
 
     def _dealt(
@@ -159,8 +158,14 @@ class Intake:
                 split = split.model_copy(update={"copies": count_copies(links) if split.copies else 0})
 
         features, dealt = dataset.features.copy("F"), reader.dealt(rows)
-        features[:, : len(rows.features)] = np.transpose(rows.features)
         groups = renumber(dealt["groups"]) if "groups" in dealt else None
+        # The sample lacks most links, so only now does it show that customers and devices link all rows.
+        if groups is not None and len(split.entities) > 1:
+            sizes = np.bincount(groups, dataset.counts)
+            if sizes.max() > MAX_SHARE * sizes.sum():
+                fewer = split.model_copy(update={"entities": split.entities[:-1]})
+                return self._dealt(dataset, findings.model_copy(update={"split": fewer}), sample, pieces, run)
+        features[:, : len(rows.features)] = np.transpose(rows.features)
         extras = with_ids_as_text(reader.extras(rows)).to_pandas()
         dataset = replace(dataset, features=features, groups=groups, lots=dealt["lots"], extras=extras)
         return (

@@ -43,6 +43,7 @@ MAX_QUIET_ROWS = (1 / 3, 0.8)  # as a share: along a mere counter, and along a c
 STRETCHES = 20  # a group's rows within one of these are a single piece of evidence
 
 MIN_TIMES = 4  # with fewer, a column is presumed to be a clock only if the file is sorted by it
+MAX_ENDLESS = 0.01  # of the rows. With fewer, a date such as 9999-12-31 only stands for an unknown one
 MAX_YEARS = 5  # unsorted dates that span more, or start before 2000, may well be births
 MAX_SORTED_YEARS = 25
 MANY_TIMES = 120  # more than ages or percentages have
@@ -127,9 +128,12 @@ def read_moments(dataset: Dataset) -> Iterator[Moments]:
 
 
 def _ordered(dataset: Dataset) -> Iterator[Moments]:
-    # A time of day has no date, and what may have no end is a term.
-    timeless = {
-        one.name for one in dataset.schema.columns if one.date_format in CLOCKS or ENDLESS in one.parts
+    # A time of day has no date, and what often has no end is a term.
+    timeless = {one.name for one in dataset.schema.columns if one.date_format in CLOCKS} | {
+        feature.column
+        for feature, values in dataset.columns()
+        if feature.name == f"{feature.column} ({ENDLESS})"
+        and dataset.tally(values == 1) > MAX_ENDLESS * dataset.tally(values >= 0)
     }
     for feature, values in dataset.columns():
         if feature.levels is not None:

@@ -245,11 +245,11 @@ def find_copies(dataset: Dataset, settings: DataSettings) -> Copies:
     Across a fixed split, the codes of equal rows differ by 1, so that the stated sides stay as they are.
     """
     columns = dataset.compared_columns()
-    found = equal = _copies(columns, dataset.labels, settings)
+    found = equal = _copies(columns, dataset, settings)
     ids = [one.values for one in dataset.aside.values() if not one.names_rows]
     ids += [] if dataset.groups is None else [dataset.groups.astype(np.float64)]
     if ids and equal.surplus.any():
-        found = _copies([*columns, *ids], dataset.labels, settings)
+        found = _copies([*columns, *ids], dataset, settings)
     return found._replace(twins=equal.twins if dataset.is_test is None else 2 * equal.twins + dataset.is_test)
 
 
@@ -274,7 +274,8 @@ def question(dataset: Dataset, surplus: Flags) -> str:
     )
 
 
-def _copies(columns: list[Floats], labels: Flags, settings: DataSettings) -> Copies:
+def _copies(columns: list[Floats], dataset: Dataset, settings: DataSettings) -> Copies:
+    labels = dataset.labels
     twins = _without_commonplace(identical_rows(columns), labels)
     sizes = [np.bincount(twins[members], minlength=twins.max() + 1) for members in (~labels, labels)]
     distinct = [np.count_nonzero(size) for size in sizes]
@@ -286,6 +287,9 @@ def _copies(columns: list[Floats], labels: Flags, settings: DataSettings) -> Cop
     copied = [not is_coarse and _exceed_chance(columns, twins, members) for members in (~labels, labels)]
 
     growth = [size.sum() / count for size, count in zip(sizes, distinct, strict=True)]
+    if dataset.source and dataset.source.is_drawn_by_row:  # the thinner a class, the fewer of its twins show
+        thinning = dataset.tally(labels) / labels.sum() / (dataset.tally(~labels) / (~labels).sum())
+        growth[0] = 1 + (growth[0] - 1) / thinning
     stands_out = (sizes[rare] > 1).sum() >= MIN_COPIED and growth[rare] >= OVERSAMPLED * growth[1 - rare]
     occurrence = pd.Series(twins).groupby(2 * twins + labels).cumcount().to_numpy()
     if (copied[rare] and stands_out) or (any(copied) and settings.copies == "drop"):

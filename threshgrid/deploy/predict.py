@@ -195,7 +195,7 @@ class Predictor:
         assert schema.history
         expected = [column.name for column in schema.history.columns]
         tables = read_pieces(rows, how, expected) if isinstance(rows, Path) else [frame_table(rows, how)]
-        parts = (replace(NewRows.of(schema, table), is_history=True) for table in tables)
+        parts = (replace(NewRows.of(schema, table), remedy="Correct the history.") for table in tables)
         return np.vstack(list(in_threads(lambda new: new.log(new.label_column(label)), parts)))
 
     def _file_settings(self, given: Mapping[str, Any]) -> FileSettings:

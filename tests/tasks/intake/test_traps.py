@@ -1,5 +1,7 @@
 """What the sample alone would get wrong: groups, rare values, and columns of many levels."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -69,6 +71,48 @@ def test_a_panel_that_is_stored_wave_by_wave_keeps_its_entity(tmp_path, random, 
         a=random.normal(size=60_000), b=random.normal(size=60_000)
     )
     assert_kept_whole(tmp_path, frame, [frame[name]])
+
+
+def test_an_unrelated_id_does_not_hide_a_small_entity(tmp_path, random):
+    people = random.permutation(60_000) // 2
+    frame = pd.DataFrame(
+        {
+            "email": [f"u{one}@example.com" for one in people],
+            "store_id": random.integers(1_500, size=len(people)),
+            "a": random.normal(size=len(people)),
+            "y": (random.random(30_000) < 0.01)[people].astype(int),
+        }
+    )
+    plan = plan_of(study_of(), tmp_path, frame)
+    assert ("email",) in [one.columns for one in plan.manifest.data["data"].findings.split.entities]
+
+
+def test_of_two_entities_that_link_all_rows_one_is_kept_whole(tmp_path, random):
+    ids = {
+        name: random.permutation(ROWS) // rows + 10**6 for name, rows in (("user_id", 2), ("device_id", 4))
+    }
+    frame = claims()[["charged", "noise", "y"]].assign(**ids)
+    split = assert_kept_whole(tmp_path, frame, [frame["device_id"]])
+    assert [one.columns for one in split.entities] == [("device_id",)]
+
+
+@pytest.mark.parametrize("more_positives", [0, 2])
+def test_copies_raise_the_question_only_if_one_class_has_more(tmp_path, random, more_positives):
+    frame = pd.DataFrame(random.normal(size=(40_000, 3)), columns=[*"abc"])
+    frame["y"] = (random.random(len(frame)) < 0.01).astype(int)
+    frame = pd.concat([frame, frame[:10_000], *[frame[frame["y"] == 1]] * more_positives], ignore_index=True)
+    with (
+        pytest.raises(InputError, match=r"(?s)oversampled.*a sample of") if more_positives else nullcontext()
+    ):
+        assert plan_of(study_of(), tmp_path, frame).manifest.data["data"].findings.split.copies == 10_000
+
+
+def test_a_bad_date_is_not_met_with_an_option_of_predict(tmp_path):
+    days = pd.Series(pd.Timestamp("2022-01-01") + pd.to_timedelta(np.arange(ROWS) // 30, "D")).astype(str)
+    frame = claims().assign(day=days.mask(days.index == ROWS - 5, "2023-13-45"))
+    with pytest.raises(InputError, match="2023-13-45") as refusal:
+        plan_of(study_of(), tmp_path, frame)
+    assert "--skip-bad-rows" not in str(refusal.value)
 
 
 def test_a_group_on_both_sides_of_a_fixed_split_is_refused(tmp_path):

@@ -143,6 +143,13 @@ def test_a_date_that_may_have_no_end_is_no_clock(screened):
     assert screened(steady().assign(c1=ends))[1].split.clock is None
 
 
+def test_a_stray_date_with_no_end_leaves_its_row_undated(screened):
+    dates = pd.Series(days(np.arange(3000) // 5).strftime("%Y-%m-%d"))
+    dataset, findings = screened(steady().assign(c1=dates.mask(dates.index == 2990, "9999-12-31")))
+    assert (findings.split.clock.column, findings.split.clock.undated) == ("c1", 1)
+    assert "c1" not in {one.column for one in dataset.schema.features}
+
+
 def test_dates_that_run_on_into_the_future_are_no_clock(screened):
     due = days(np.random.default_rng(0).integers(-400, 100, 3000), pd.Timestamp.today().normalize())
     assert screened(steady().assign(c1=due))[1].split.clock is None
