@@ -90,6 +90,8 @@ class Dataset:
     source: "Table | None" = None  # the whole file, with the rows that are left out
     time: Aside | None = None  # the stated column
     aside: dict[str, Aside] = field(default_factory=dict)
+    # For each column whose entities a sample took whole, the `counts` of the source's rows in that draw alone
+    draws: dict[str, Floats] = field(default_factory=dict)
 
     def columns(self) -> Iterator[tuple[Feature, Floats]]:
         """Each feature with its values, but for texts, which have none until they are scored."""

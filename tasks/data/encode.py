@@ -62,10 +62,10 @@ REMEDY = (
     "set {missing}."
 )
 VOTE: dict[Mark | None, int] = {".": 1, ",": -1, None: 0}
-CLOCK_END = r"\d:\d\d(?:[.,]\d+)?(?i: ?[ap]m)? ?"
+CLOCK_END = r"(?:\d:\d\d|T\d{4,6})(?:[.,]\d+)?(?i: ?[ap]m)? ?"
 # How a zone follows a clock, and what makes it UTC.
 ZONES = {
-    r"(UTC|GMT)?[-+]\d\d?(?::?\d\d)?(\s|$)": r"\1\2+0000\3",
+    r"(UTC|GMT)?[-+]\d\d?(?::?\d\d)?([\s\[]|$)": r"\1\2+0000\3",
     r"(?:[A-Z]{3,5}|[A-Z]\w+/[\w/-]+)(\s|$)": r"\1UTC\2",
 }
 MAX_UNITLESS = 2  # times the greatest number in training, or as far below the least duration
@@ -144,7 +144,11 @@ class NewRows:
         own = self.table.find(timeline.column.name if name == DAYS else name.removeprefix(CASES), "technique")
         if name != DAYS:
             return read_new_column(self.table, own, Column(name=own, kind="entity"), None)[0]
-        days = replace(self, table=_on_local_clock(self.table, own, timeline.column)).times(bad) // DAY
+        times, table = self.times(bad), _on_local_clock(self.table, own, timeline.column)
+        if not table.columns[own].equals(self.table.columns[own]):
+            local = replace(self, table=table).times(np.zeros(len(table), dtype=bool))
+            times = np.where(np.abs(local - times) < DAY, local, times)  # what looked like a zone may be none
+        days = times // DAY
         if bad is None:
             remedy = "Fill it in. To set such rows aside, pass --skip-bad-rows."
             self.table.refuse(own, np.isnan(days), "leaves its row without a day", remedy)

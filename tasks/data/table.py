@@ -73,7 +73,6 @@ class Table:
     value_labels: dict[str, dict[str, str]] = field(default_factory=dict)  # by column, then by code
     exact: dict[str, Cells] = field(default_factory=dict)  # the numbers that a text column stores as numbers
     stands_for: int = 0  # the rows of a large table, if these are a sample of it
-    is_drawn_by_row: bool = False  # and not by entities, so that most rows' twins are not in that sample
     memo: dict[str, Any] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:

@@ -49,6 +49,7 @@ class TableSample(NamedTuple):
     table: Table
     positions: Codes  # of its rows in the whole table
     counts: Floats  # how many rows each stands for
+    draws: dict[str, Floats]  # as a `Dataset` has them
 
 
 class EntityKeys(NamedTuple):
@@ -75,9 +76,9 @@ class EntityKeys(NamedTuple):
 class Draw(NamedTuple):
     """A part of the sample, which stands for the whole table by itself."""
 
+    entity: EntityKeys
     positions: Codes
     counts: Floats
-    is_by_row: bool
 
 
 class Survey(NamedTuple):
@@ -106,16 +107,21 @@ def draw_sample(pieces: Sequence[Piece], settings: DataSettings, run: Map) -> Ta
     room = min(SAMPLE_ROWS, max(SAMPLE_CELLS // len(head.columns), SAMPLE_ROWS // 10), limits.LARGE_ROWS // 2)
     entities = _likely_entities(head, pieces, run)
     draws = [_drawn(pieces, entity, room // len(entities), run) for entity in entities]
-    positions, places = np.unique(np.concatenate([one.positions for one in draws]), return_inverse=True)
-    counts = np.bincount(places, np.concatenate([one.counts for one in draws])) / len(draws)
+    positions = np.unique(np.concatenate([one.positions for one in draws]))
+    counts = np.zeros((len(draws), len(positions)))
+    for place, one in enumerate(draws):
+        counts[place, positions.searchsorted(one.positions)] = one.counts
+    by_entity = {
+        one.entity.columns[0]: own for one, own in zip(draws, counts, strict=True) if one.entity.columns
+    }
 
     shares = np.split(positions, positions.searchsorted([piece.start for piece in pieces[1:]]))
     tables = list(zip(run(_taken, list(zip(pieces, shares, strict=True))), pieces, strict=True))
     sides = ([table for table, piece in tables if piece.is_test == side] for side in (False, True))
     own, *tested = (replace(reduce(_joined, side), appended=None) for side in sides if side)
     table = reduce(_joined, tested, own)
-    notes, is_by_row = tuple(dict.fromkeys(table.notes)), all(one.is_by_row for one in draws)
-    return TableSample(replace(table, notes=notes, is_drawn_by_row=is_by_row), positions, counts)
+    table = replace(table, notes=tuple(dict.fromkeys(table.notes)))
+    return TableSample(table, positions, counts.mean(axis=0), by_entity)
 
 
 def _drawn(pieces: Sequence[Piece], entity: EntityKeys, room: int, run: Map) -> Draw:
@@ -123,7 +129,7 @@ def _drawn(pieces: Sequence[Piece], entity: EntityKeys, room: int, run: Map) -> 
     positions, keys, counts = _chosen(pieces, entity, room, run)
     if entity.columns and (len(np.unique(keys)) < MIN_ENTITIES * room or len(keys) > MAX_EXCESS * room):
         return _drawn(pieces, EntityKeys(), room, run)
-    return Draw(positions, counts, not entity.columns)
+    return Draw(entity, positions, counts)
 
 
 def _joined(first: Table, second: Table) -> Table:

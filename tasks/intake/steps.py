@@ -128,7 +128,7 @@ class Intake:
             dataset = prepare(
                 self.settings, cost_columns=self.cost_columns, frame=self.is_frame or None, source=source
             )
-            dataset = replace(dataset, counts=sample.counts[dataset.positions])
+            dataset = replace(dataset, counts=sample.counts[dataset.positions], draws=sample.draws)
             dataset, findings = screen(dataset, self.settings, self.folds, log_of)
         except InputError as error:
             basis = f"This goes by a sample of {len(source):,} of the table's rows.{caveat}"

@@ -158,7 +158,9 @@ def _from_source(
     if settings.delay.amount and not (begun or taken.findings.split.clock) and len(study.datasets) == 1:
         raise InputError("`label_delay` needs to know when each row happened. Name that column with --time.")
 
-    taken = taken._replace(dataset=(dataset := replace(taken.dataset, source=None, aside={}, time=None)))
+    taken = taken._replace(
+        dataset=(dataset := replace(taken.dataset, source=None, aside={}, draws={}, time=None))
+    )
     pa.default_memory_pool().release_unused()  # the caller lives as long as the study
     identity = identify(dataset, taken.parts)
     version = begun.recipe_version if begun else _recipe_version(earlier, identity)

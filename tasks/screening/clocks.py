@@ -245,9 +245,10 @@ class FoundClock(NamedTuple):
 
 def possible_clocks(dataset: Dataset, excluded: Collection[str]) -> list[Moments]:
     """The columns that could be the clock, the likeliest first."""
-    found = (
-        one for one in read_moments(dataset) if one.column not in excluded and _may_be_clock(one, dataset)
+    dated = (
+        one for one in read_moments(dataset) if np.isnan(one.values[dataset.labels]).mean() <= MAX_UNDATED
     )
+    found = (one for one in dated if one.column not in excluded and _may_be_clock(one, dataset))
     return sorted(
         found, key=lambda one: (not _presumed(one), not one.is_sorted, not names_time(one.column), one.span)
     )

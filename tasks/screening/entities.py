@@ -151,10 +151,15 @@ class Entities:
 
     def _shared_label(self, column: Repeats) -> float:
         """How far beyond chance the peers of a positive are positive too, from 0 to 1."""
-        labels, used = self._dataset.labels, self._distinct & (column.codes >= 0)
-        counts = np.ones(len(labels)) if self._dataset.counts is None else self._dataset.counts
+        dataset, labels = self._dataset, self._dataset.labels
+        counts = np.ones(len(labels)) if dataset.counts is None else dataset.counts
+        if (drawn := dataset.draws.get(column.columns[0])) is not None and drawn[dataset.positions][
+            labels
+        ].any():
+            counts = drawn[dataset.positions]
+        used = self._distinct & (column.codes >= 0) & (counts > 0)
         # In a sample, a negative may stand for more rows than a positive does.
-        own = counts[used] / counts[labels].mean()
+        own = counts[used] / counts[labels & (counts > 0)].mean()
         rows, positives = (
             np.bincount(column.codes[used], weights, 1)
             for weights in (np.where(labels[used], 1, own), labels[used])
@@ -286,18 +291,31 @@ def _copies(columns: list[Floats], dataset: Dataset, settings: DataSettings) -> 
     is_coarse = contradicted > max(MAX_CONTRADICTED * (repeated & (sizes[rare] > 0)).sum(), MIN_COPIED)
     copied = [not is_coarse and _exceed_chance(columns, twins, members) for members in (~labels, labels)]
 
-    growth = [size.sum() / count for size, count in zip(sizes, distinct, strict=True)]
-    if dataset.source and dataset.source.is_drawn_by_row:  # the thinner a class, the fewer of its twins show
-        thinning = dataset.tally(labels) / labels.sum() / (dataset.tally(~labels) / (~labels).sum())
-        growth[0] = 1 + (growth[0] - 1) / thinning
+    growth = _growth(twins, dataset)
     stands_out = (sizes[rare] > 1).sum() >= MIN_COPIED and growth[rare] >= OVERSAMPLED * growth[1 - rare]
     occurrence = pd.Series(twins).groupby(2 * twins + labels).cumcount().to_numpy()
     if (copied[rare] and stands_out) or (any(copied) and settings.copies == "drop"):
         surplus = (occurrence > 0) & np.where(labels, copied[1], copied[0])
+    elif dataset.counts is not None and not stands_out:  # a sample's thinner class only seems to repeat less
+        surplus = np.zeros_like(labels)
     else:
         kept = np.maximum(np.round(sizes[rare] / _times_repeated(sizes[rare], sizes[1 - rare])), 1)
         surplus = (labels == rare) & (occurrence >= kept[twins])
     return Copies(twins if any(copied) else np.arange(len(twins)), surplus, bool(surplus.any() and not rare))
+
+
+def _growth(twins: Codes, dataset: Dataset) -> tuple[float, float]:
+    """How many rows the negatives, and the positives, have for each distinct one."""
+    labels, draw = dataset.labels, next(iter(dataset.draws.values()), None)
+    used = True if draw is None else draw[dataset.positions] > 0  # an entity comes with its rows' twins
+    sizes = [np.unique(twins[members & used], return_counts=True)[1] for members in (~labels, labels)]
+    negative, positive = (float(size.sum() / max(len(size), 1)) for size in sizes)
+    if dataset.counts is None or draw is not None or positive == 1:
+        return negative, positive
+    # A sample of single rows is thinner in negatives, so they are set against positives that are as thin.
+    share = min(dataset.counts[labels].mean() / dataset.counts[~labels].mean(), 1)
+    thinned = share * sizes[1].sum() / np.sum(1 - (1 - share) ** sizes[1])
+    return 1 + (positive - 1) * (negative - 1) / (thinned - 1), positive
 
 
 def _without_commonplace(twins: Codes, labels: Flags) -> Codes:

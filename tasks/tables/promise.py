@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy.optimize import brentq
 from scipy.special import ndtri
 
@@ -76,16 +77,20 @@ def promise_of(manifest: Manifest, own: pd.DataFrame, contenders: pd.DataFrame) 
         promised = picked  # the rule puts every arm at about the same point
     else:
         promised = _with_fewer_hits(own, merit, merit(picked))
-    record, sizes, has_faded = manifest.data[dataset], manifest.tested(dataset), False
+    record, sizes = manifest.data[dataset], manifest.tested(dataset)
     waiting = record.findings.split.clock.unlabelled if record.findings.split.clock else 0
     ahead = 1 + waiting / record.rows * (splits.folds + 1)  # new rows follow those that wait for a label
-    if decline := _decline(own, stick, ahead) if stick.is_pooled(splits) else 0:
+    if decline := _decline(own, stick.sign * stick.values(own), ahead) if stick.is_pooled(splits) else 0:
         promised = _with_fewer_hits(promised, merit, merit(promised) - decline)
-        # Results also fall when the event grows rarer, although the model is as good as ever.
-        last = own[own["fold"] == own["fold"].max()]
-        if threshold.MEASURES["youden"](counts_of(promised)).mean() <= 0:
-            has_faded = not _has_signal(last, sizes.split_into(splits.folds), splits.is_random)
-            promised = promised if has_faded else last
+    latest = [own[own["fold"] >= fold] for fold in sorted(set(own["fold"]), reverse=True)]
+    is_spent = bool(decline) and not _catches(promised)
+    has_faded = (
+        splits.kind == "time"
+        and (is_spent or 0 < _decline(own, own["auc"], ahead) >= own["auc"].mean() - 0.5)
+        and not _has_signal(latest[0], sizes.split_into(splits.folds), splits.is_random)
+    )
+    if is_spent and not has_faded:  # results also fall as the event grows rarer, however good the model stays
+        promised = next(filter(_catches, latest), promised)
 
     def estimate(measure: Yardstick) -> Expectation:
         tests = (own, picked) if measure.measure == stick.measure else (own,)
@@ -126,12 +131,18 @@ def picked_elsewhere(contenders: pd.DataFrame, stick: Yardstick) -> pd.DataFrame
     return contenders.loc[best.to_numpy()]
 
 
-def _decline(own: pd.DataFrame, stick: Yardstick, ahead: float) -> float:
+def _catches(results: pd.DataFrame) -> bool:
+    """Whether the counts, added up, flag a greater share of the positives than of the negatives."""
+    tp, fp, fn, tn = map(np.sum, counts_of(results))
+    return bool(tp * tn > fp * fn)
+
+
+def _decline(own: pd.DataFrame, values: ArrayLike, ahead: float) -> float:
     """How far results lie below average so many periods `ahead`, if they fall by over a standard error.
 
     Under drift, each model has more stale rows than the last, and the saved model has the most.
     """
-    merits = pd.Series(stick.sign * stick.values(own)).groupby(own["fold"].to_numpy()).mean()
+    merits = pd.Series(np.asarray(values, np.float64)).groupby(own["fold"].to_numpy()).mean().dropna()
     if len(merits) < 3:
         return 0
     periods = merits.index.to_numpy(np.float64)

@@ -47,13 +47,14 @@ def test_a_known_leak_hides_no_other_objection(tmp_path, caplog):
     assert "Keep today's rule" in caplog.text
 
 
+@pytest.mark.parametrize("technique", ["f_measure", "cost(fp=1, fn=20)"])
 @pytest.mark.parametrize(("fading", "outcome"), [(1.6, "no better than chance"), (0, "use")])
-def test_a_signal_that_has_faded_is_not_recommended(tmp_path, fading, outcome):
+def test_a_signal_that_has_faded_is_not_recommended(tmp_path, fading, outcome, technique):
     random, days = np.random.default_rng(0), np.arange(3_000)
     strength, values = 3 * np.clip(1 - fading * days / len(days), 0, 1), random.normal(size=len(days))
     labels = random.random(len(days)) < expit(strength * (values - 0.6) - 3)
     frame = pd.DataFrame({"day": days, "a": values, "y": labels.astype(int)})
-    run = finished(tmp_path, frame, data={"label": "y", "time": "day"}, folds=5)
+    run = finished(tmp_path, frame, data={"label": "y", "time": "day"}, folds=5, techniques=[technique])
     assert run.verdict.best.outcome == outcome
     if fading:
         with pytest.raises(threshgrid.InputError, match="fell from period to period"):

@@ -440,10 +440,10 @@ class Answer:
         """Sentences on what else the choice rests on: today's rule, or the figure that rules a model out."""
         if self.outcome.kind == "no better than chance" and self.promise.has_signal:
             folds = self.selection.folds.dropna(subset="threshold")
-            first, *_, last = pd.Series(self.yardstick.values(folds)).groupby(folds["fold"].to_numpy()).mean()
+            first, *_, last = folds.groupby("fold")["auc"].mean()
             return [
-                f"The best model's {self.measure} was {number(first)} in the first period, and "
-                f"{number(last)} in the last. If that goes on, it does no better than guessing on new rows."
+                f"The best model's {explained('auc')} was {number(first)} in the first period, and "
+                f"{number(last)} in the last. Guessing gives 0.5."
             ]
         if self.outcome.kind == "no better than chance":
             return [

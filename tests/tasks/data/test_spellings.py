@@ -263,6 +263,10 @@ def test_a_time_of_day_with_seconds_may_have_an_offset(load):
         ("%d/%m/%Y %T -0800", "%d/%m/%Y %H:%M:%S %z"),
         ("%d/%m/%Y %T Asia/Tokyo", "%d/%m/%Y %H:%M:%S %Z"),
         ("%R-%d-%m-%Y", "%H:%M-%d-%m-%Y"),
+        ("%d %b %Y %T GMT", "%d %b %Y %H:%M:%S GMT"),
+        ("%R %^b %d %Y", "%H:%M %b %d %Y"),
+        ("%FT%T-05:00[America/New_York]", None),
+        ("%Y%m%dT%H%M%S-0500", "%Y%m%dT%H%M%S%z"),
     ],
 )
 def test_a_rows_day_is_that_of_its_own_clock_in_any_format(load, form, stated):

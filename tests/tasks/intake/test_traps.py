@@ -96,15 +96,30 @@ def test_of_two_entities_that_link_all_rows_one_is_kept_whole(tmp_path, random):
     assert [one.columns for one in split.entities] == [("device_id",)]
 
 
-@pytest.mark.parametrize("more_positives", [0, 2])
-def test_copies_raise_the_question_only_if_one_class_has_more(tmp_path, random, more_positives):
-    frame = pd.DataFrame(random.normal(size=(40_000, 3)), columns=[*"abc"])
+def test_a_second_id_does_not_make_a_shared_label_look_fixed(tmp_path, random):
+    people = random.permutation(60_000) // 10
+    risks = 0.62 * (random.random(6_000) < 0.01)
+    frame = (
+        pd.DataFrame({"user_id": people, "terminal_id": random.integers(20_000, size=len(people))}) + 10**6
+    )
+    frame = frame.assign(a=random.normal(size=len(frame)), y=random.random(len(frame)) < risks[people])
+    split = plan_of(study_of(), tmp_path, frame).manifest.data["data"].findings.split
+    assert split.entities and "fixed_label" not in {one.evidence for one in split.entities}
+
+
+@pytest.mark.parametrize(("ids", "more_positives"), [(0, 0), (0, 4), (10_000, 0), (10_000, 4)])
+def test_copies_raise_the_question_only_if_one_class_has_more(tmp_path, random, ids, more_positives):
+    frame = pd.DataFrame(random.normal(size=(20_000, 3)), columns=[*"abc"])
+    if ids:
+        frame = frame.assign(
+            order_id=random.integers(ids, size=len(frame)), shop_id=np.arange(len(frame)) % 7
+        )
     frame["y"] = (random.random(len(frame)) < 0.01).astype(int)
-    frame = pd.concat([frame, frame[:10_000], *[frame[frame["y"] == 1]] * more_positives], ignore_index=True)
+    frame = pd.concat([frame, frame, *[frame[frame["y"] == 1]] * more_positives], ignore_index=True)
     with (
         pytest.raises(InputError, match=r"(?s)oversampled.*a sample of") if more_positives else nullcontext()
     ):
-        assert plan_of(study_of(), tmp_path, frame).manifest.data["data"].findings.split.copies == 10_000
+        assert plan_of(study_of(), tmp_path, frame).manifest.data["data"].findings.split.copies == 20_000
 
 
 def test_a_bad_date_is_not_met_with_an_option_of_predict(tmp_path):

@@ -150,6 +150,16 @@ def test_a_stray_date_with_no_end_leaves_its_row_undated(screened):
     assert "c1" not in {one.column for one in dataset.schema.features}
 
 
+@pytest.mark.parametrize("gap", ["9999-12-31", None])
+def test_a_date_that_most_positives_lack_is_a_leak_and_no_clock(screened, gap):
+    frame = steady().assign(y=np.arange(3000) % 75 == 0)
+    dates = pd.Series(days(np.arange(3000) // 5).strftime("%Y-%m-%d"))
+    _, findings = screened(
+        frame.assign(c1=dates.mask(frame["y"] & (dates.index % 4 > 0) & (dates.index > 200), gap))
+    )
+    assert findings.split.clock is None and [one.column for one in findings.leaks] == ["c1"]
+
+
 def test_dates_that_run_on_into_the_future_are_no_clock(screened):
     due = days(np.random.default_rng(0).integers(-400, 100, 3000), pd.Timestamp.today().normalize())
     assert screened(steady().assign(c1=due))[1].split.clock is None
