@@ -18,7 +18,7 @@ SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 CLOSING_SECONDS = 2.0
 CLOSING_SECONDS_PER_DATASET = 0.2
 CLOSING_SECONDS_PER_UNIT = 0.005
-CLOSING_SECONDS_PER_TESTED_ROW = 8e-7  # with some room for a busy machine
+CLOSING_SECONDS_PER_TESTED_ROW = 5.5e-7  # as measured with a blend, which is the costliest to judge
 
 
 @dataclass
