@@ -45,7 +45,7 @@ class Promise:
     auprc: float
     prevalence: float  # the positives' share of the tested rows
     has_signal: bool  # whether the tests show that positives score higher than negatives
-    has_faded: bool = False  # the last period shows no signal, and the trend leaves none for the next
+    has_faded: bool = False  # the last period shows no signal, and the AUC is due to fall to 0.5
     declines: bool = False  # the results fell from period to period, and the promise follows that trend
 
     @property
@@ -83,13 +83,13 @@ def promise_of(manifest: Manifest, own: pd.DataFrame, contenders: pd.DataFrame) 
     if decline := _decline(own, stick.sign * stick.values(own), ahead) if stick.is_pooled(splits) else 0:
         promised = _with_fewer_hits(promised, merit, merit(promised) - decline)
     latest = [own[own["fold"] >= fold] for fold in sorted(set(own["fold"]), reverse=True)]
-    is_spent = bool(decline) and not _catches(promised)
     has_faded = (
         splits.kind == "time"
-        and (is_spent or 0 < _decline(own, own["auc"], ahead) >= own["auc"].mean() - 0.5)
+        and 0 < _decline(own, own["auc"], ahead) >= own["auc"].mean() - 0.5
         and not _has_signal(latest[0], sizes.split_into(splits.folds), splits.is_random)
     )
-    if is_spent and not has_faded:  # results also fall as the event grows rarer, however good the model stays
+    # A line can fall to guessing by luck, or as the event grows rarer, although the model stays good.
+    if decline and not (has_faded or _catches(promised)):
         promised = next(filter(_catches, latest), promised)
 
     def estimate(measure: Yardstick) -> Expectation:
@@ -110,7 +110,7 @@ def promise_of(manifest: Manifest, own: pd.DataFrame, contenders: pd.DataFrame) 
         auprc=float(min(own["auprc"].mean(), picked["auprc"].mean())),
         prevalence=float(np.sum(counts.tp + counts.fn) / np.sum(counts)),
         has_signal=_has_signal(picked, sizes, splits.is_random),
-        has_faded=has_faded,
+        has_faded=bool(has_faded),
         declines=bool(decline),
     )
 
