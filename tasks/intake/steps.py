@@ -157,7 +157,7 @@ class Intake:
                 )
                 split = split.model_copy(update={"copies": count_copies(links) if split.copies else 0})
 
-        features, dealt = dataset.features.copy("F"), reader.dealt(rows)
+        dealt = reader.dealt(rows)
         groups = renumber(dealt["groups"]) if "groups" in dealt else None
         # The sample lacks most links, so only now does it show that customers and devices link all rows.
         if groups is not None and len(split.entities) > 1:
@@ -165,6 +165,7 @@ class Intake:
             if sizes.max() > MAX_SHARE * sizes.sum():
                 fewer = split.model_copy(update={"entities": split.entities[:-1]})
                 return self._dealt(dataset, findings.model_copy(update={"split": fewer}), sample, pieces, run)
+        features = dataset.features.copy("F")
         features[:, : len(rows.features)] = np.transpose(rows.features)
         extras = with_ids_as_text(reader.extras(rows)).to_pandas()
         dataset = replace(dataset, features=features, groups=groups, lots=dealt["lots"], extras=extras)

@@ -153,10 +153,9 @@ class Entities:
         """How far beyond chance the peers of a positive are positive too, from 0 to 1."""
         dataset, labels = self._dataset, self._dataset.labels
         counts = np.ones(len(labels)) if dataset.counts is None else dataset.counts
-        if (drawn := dataset.draws.get(column.columns[0])) is not None and drawn[dataset.positions][
-            labels
-        ].any():
-            counts = drawn[dataset.positions]
+        if (draw := dataset.draws.get(column.columns[0])) is not None:
+            drawn = draw[dataset.positions]
+            counts = drawn if drawn[labels].any() else counts
         used = self._distinct & (column.codes >= 0) & (counts > 0)
         # In a sample, a negative may stand for more rows than a positive does.
         own = counts[used] / counts[labels & (counts > 0)].mean()

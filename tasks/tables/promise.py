@@ -82,14 +82,15 @@ def promise_of(manifest: Manifest, own: pd.DataFrame, contenders: pd.DataFrame) 
     ahead = 1 + waiting / record.rows * (splits.folds + 1)  # new rows follow those that wait for a label
     if decline := _decline(own, stick.sign * stick.values(own), ahead) if stick.is_pooled(splits) else 0:
         promised = _with_fewer_hits(promised, merit, merit(promised) - decline)
-    latest = [own[own["fold"] >= fold] for fold in sorted(set(own["fold"]), reverse=True)]
+    folds = own["fold"]
     has_faded = (
         splits.kind == "time"
         and 0 < _decline(own, own["auc"], ahead) >= own["auc"].mean() - 0.5
-        and not _has_signal(latest[0], sizes.split_into(splits.folds), splits.is_random)
+        and not _has_signal(own[folds == folds.max()], sizes.split_into(splits.folds), splits.is_random)
     )
     # A line can fall to guessing by luck, or as the event grows rarer, although the model stays good.
     if decline and not (has_faded or _catches(promised)):
+        latest = (own[folds >= fold] for fold in sorted(set(folds), reverse=True))
         promised = next(filter(_catches, latest), promised)
 
     def estimate(measure: Yardstick) -> Expectation:

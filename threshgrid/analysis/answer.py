@@ -329,8 +329,10 @@ class Answer:
 
     @cached_property
     def _savings(self) -> dict[Flagged, Expectation]:
-        money, allowed = self.money, filter(self.allows, get_args(Flagged))
-        return {way: saved for way in allowed if money and (saved := saving(money, self.expected, way))}
+        if not self.money:
+            return {}
+        allowed = filter(self.allows, get_args(Flagged))
+        return {way: saved for way in allowed if (saved := saving(self.money, self.expected, way))}
 
     @property
     def without_model(self) -> Flagged:
